@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside peers. Run each as `python -m benchmarks.NAME` from the checkout."""

@@ -1,0 +1,1 @@
+"""Errors, input checks and frozen values that every layer shares."""

@@ -1,0 +1,25 @@
+"""The library's own warning, and the message for a missing extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver stopped before it reached its tolerance."""
+
+
+class MissingExtraError(ModuleNotFoundError):
+    """A feature needs an optional dependency that is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import inside the block into one line that says what to install."""
+    try:
+        yield
+    except MissingExtraError:
+        raise
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{error.name} is not installed: run pip install "rgml-numba[{extra}]"', name=error.name
+        ) from None

@@ -1,0 +1,56 @@
+"""Class labels of any hashable kind, as integer codes."""
+
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.base.values import Ints
+
+Labels: TypeAlias = "ArrayLike | Iterable[Hashable]"
+
+
+def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
+    """Codes 0..K−1 and the K labels, sorted if they can be and otherwise in order of appearance."""
+    labels = as_labels(y, n_rows)
+    if isinstance(labels, np.ndarray):
+        if labels.dtype.kind in "iub":
+            found, codes = np.unique(labels, return_inverse=True)
+            return codes.astype(np.int64, copy=False), tuple(found.tolist())
+        labels = labels.tolist()
+    try:
+        classes = list(dict.fromkeys(labels))
+    except TypeError as error:
+        raise ValueError(f"y must be 1-dimensional and its labels hashable ({error})") from None
+    for label in classes:
+        if _is_missing(label):
+            row = next(row for row, other in enumerate(labels) if other is label)
+            raise ValueError(f"y has a missing label (NaN, infinity or NA) at row {row}")
+    with suppress(TypeError):
+        classes = sorted(classes)
+    code_of = {label: code for code, label in enumerate(classes)}
+    return np.fromiter(map(code_of.__getitem__, labels), np.int64, n_rows), tuple(classes)
+
+
+def as_labels(y: Any, n_rows: int) -> Any:
+    """One label per row, as a 1-d array or a list. Lists stay lists, since NumPy would merge 1 and "1"."""
+    if hasattr(y, "__array__"):
+        y = np.asarray(y)
+        if y.ndim != 1:
+            raise ValueError(f"y must be 1-dimensional, but has shape {y.shape}")
+    elif isinstance(y, Iterable) and not isinstance(y, str | bytes):
+        y = list(y)
+    else:
+        raise ValueError(f"y must hold one label per row, not {y!r}")
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels: their lengths must match")
+    return y
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return bool(label != label) or (isinstance(label, float) and abs(label) == np.inf)
+    except TypeError:  # pandas.NA has no truth value
+        return True

@@ -1,0 +1,57 @@
+"""Array types, and what makes a frozen dataclass of arrays a true value."""
+
+from dataclasses import fields
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Seed: TypeAlias = "int | np.integer[Any] | np.random.Generator"
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+_Value = TypeVar("_Value")
+
+
+def freeze(array: _Array) -> _Array:
+    """Make an array that nobody else holds read-only."""
+    array.setflags(write=False)
+    return array
+
+
+def assemble(kind: type[_Value], /, **values: object) -> _Value:
+    """Build a frozen value from all its fields, skipping the checks and copies of its constructor."""
+    value = object.__new__(kind)
+    value.__dict__.update(values)
+    return value
+
+
+class ArrayValue:
+    """Base of `@dataclass(frozen=True, eq=False)` classes that hold arrays.
+
+    They compare by content, and their arrays stay read-only through pickling and copying.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
+        return all(_same(getattr(self, name), getattr(other, name)) for name in names)
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        for value in state.values():
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, np.ndarray):
+                    freeze(item)
+        self.__dict__.update(state)
+
+
+def _same(left: Any, right: Any) -> bool:
+    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        return np.array_equal(left, right)
+    if isinstance(left, tuple) and isinstance(right, tuple):
+        return len(left) == len(right) and all(map(_same, left, right))
+    return bool(left == right)

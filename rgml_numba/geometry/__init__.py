@@ -1,0 +1,1 @@
+"""Manifolds, points, tangent vectors and matrix functions."""

@@ -1,0 +1,1 @@
+"""Every compiled function: arrays and scalars in, status codes out."""

@@ -1,0 +1,1 @@
+"""RGML and the other methods, the `Metric` they return, and model files."""

@@ -1,0 +1,74 @@
+"""The learned metric, and what can be computed from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.base.validation import as_rows, column_names, require_finite, row_blocks
+from rgml_numba.base.values import ArrayValue, Floats
+from rgml_numba.methods.generic import transform
+from rgml_numba.optimisation.solution import Solution
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """What a fit did not use: positions of rows and columns, and labels of classes."""
+
+    rows: tuple[int, ...] = ()
+    columns: tuple[int, ...] = ()
+    classes: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Metric(ArrayValue):
+    """The map Z = (X − offset) Lᵀ, scaled to unit length if `normalize`, with L = `components` (d, p).
+
+    `classes` holds every label seen. RGML's class matrices follow its order, less `set_aside.classes`, in the
+    coordinates `basis @ x`, which are the features themselves where `basis` is None.
+    """
+
+    components: Floats
+    offset: Floats
+    normalize: bool = False
+    method: Any = None
+    solution: Solution | None = None
+    classes: tuple[Any, ...] = ()
+    feature_names: tuple[str, ...] | None = None
+    set_aside: SetAside = SetAside()
+    basis: Floats | None = None
+
+
+@transform.register
+def _transform_linear(metric: Metric, X: ArrayLike) -> Floats:
+    rows = as_model_input(X, metric.components.shape[1], metric.feature_names)
+    Z = np.empty((len(rows), len(metric.components)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for block in row_blocks(rows):
+            np.matmul(np.subtract(rows[block], metric.offset, order="C"), metric.components.T, out=Z[block])
+            if metric.normalize:
+                lengths = np.linalg.norm(Z[block], axis=1, keepdims=True)
+                Z[block] /= np.where(lengths > 0, lengths, 1.0)
+    require_finite(Z, "X is too large for this metric: the result")
+    return Z
+
+
+def as_model_input(X: ArrayLike, n_features: int, feature_names: tuple[str, ...] | None) -> Any:
+    """Finite rows with a model's columns. A data frame's columns are matched by name."""
+    names = column_names(X)
+    if names is not None and feature_names is not None and names != feature_names:
+        missing = [name for name in feature_names if name not in names]
+        if missing:
+            raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(missing)}")
+        X = X[list(feature_names)]  # type: ignore[index, call-overload]
+    rows = as_rows(X)
+    if rows.shape[1] != n_features:
+        raise ValueError(f"X has {rows.shape[1]} columns (features), but the model was fitted on {n_features}")
+    require_finite(rows, "X")
+    return rows
+
+
+def mahalanobis_matrix(metric: Metric) -> Floats:
+    """M = LᵀL, so that d(x, y)² = (x − y)ᵀ M (x − y) before any normalising."""
+    return metric.components.T @ metric.components

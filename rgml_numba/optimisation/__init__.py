@@ -1,0 +1,1 @@
+"""Differences, losses, the RGML problem, its solvers and its checks."""
