@@ -1,0 +1,144 @@
+"""What the classical methods share: checked and standardised input, and the way back to a `Metric`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.base.labels import encode_labels
+from rgml_numba.base.validation import as_table, as_weights, column_names
+from rgml_numba.base.values import Floats, Ints, freeze
+from rgml_numba.methods.metric import Metric, SetAside
+from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.optimisation.solution import Solution
+
+UNLABELLED = -1
+
+_ROUNDING = 4 * np.finfo(np.float64).eps
+_THINNEST = 1e-9
+"""A direction of the standardised rows whose spread is below this share of the widest is not in their span."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows of positive weight, and what is known about them."""
+
+    method: Any
+    table: Floats
+    """The rows as given."""
+    rows: Floats
+    """`(table − offset)[:, columns] / spread`: the columns that vary, with mean 0 and variance 1."""
+    weights: Floats
+    """They sum to 1."""
+    codes: Ints
+    """Each row's position in `classes`, or `UNLABELLED`."""
+    classes: tuple[Any, ...]
+    offset: Floats
+    columns: Ints
+    spread: Floats
+    feature_names: tuple[str, ...] | None
+    set_aside: SetAside
+
+
+def prepare(
+    method: object, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, accepts: tuple[type, ...]
+) -> Training:
+    """Check a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
+    table = as_table(X)
+    codes, classes = read_labels(method, y, len(table), accepts)
+    weights, unused = np.ones(len(table)), np.empty(0, dtype=np.int64)
+    if sample_weight is not None:
+        if isinstance(y, Pairs | Triplets):
+            raise ValueError(f"sample_weight cannot be combined with {type(y).__name__}; repeat them instead")
+        weights = as_weights(sample_weight, len(table))
+        used, unused = weights > 0, np.flatnonzero(weights == 0)
+        table, codes, weights = table[used], codes[used], weights[used] / weights.max()
+    weights = weights / weights.sum()
+
+    low, high = table.min(axis=0), table.max(axis=0)
+    size = np.maximum(-low, high)
+    varies = high / 2 - low / 2 > _ROUNDING * size
+    if not varies.any():
+        raise ValueError(
+            f"every column of X is constant over its {len(table)} sample(s): nothing can be learned"
+        )
+    offset = np.where(varies, weights @ table, low)
+    # Dividing first keeps the squares from overflowing or vanishing.
+    rows = np.ascontiguousarray((table[:, varies] - offset[varies]) / size[varies])
+    deviation = np.sqrt(weights @ rows**2)
+    rows /= deviation
+
+    absent = np.setdiff1d(np.arange(len(classes)), codes) if len(unused) else ()
+    set_aside = SetAside(
+        tuple(unused.tolist()), tuple(np.flatnonzero(~varies).tolist()), tuple(classes[k] for k in absent)
+    )
+    columns, spread = np.flatnonzero(varies), deviation * size[varies]
+    return Training(
+        method, table, rows, weights, codes, classes, offset, columns, spread, column_names(X), set_aside
+    )
+
+
+def read_labels(method: object, y: Any, n_rows: int, accepts: tuple[type, ...]) -> tuple[Ints, tuple[Any, ...]]:
+    """Each row's class code, or `UNLABELLED`, and the classes."""
+    codes = np.full(n_rows, UNLABELLED)
+    if isinstance(y, PartlyLabelled):
+        rows, labels = y.labelled(n_rows)
+        codes[rows], classes = encode_labels(labels, len(rows))
+        return codes, classes
+    if y is not None and not isinstance(y, Pairs | Triplets):
+        return encode_labels(y, n_rows)
+    if not isinstance(y, accepts):
+        needed = " or ".join(["labels", *(kind.__name__ for kind in accepts)])
+        given = "None" if y is None else type(y).__name__
+        raise ValueError(f"{type(method).__name__} needs {needed} as y, not {given}")
+    if isinstance(y, Pairs | Triplets):
+        y.require_within(n_rows)
+    return codes, ()
+
+
+def refuse(method: object, **arguments: object) -> None:
+    """Raise if one of these arguments of `fit` was given."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"{type(method).__name__} cannot use {name}")
+
+
+def class_weights(training: Training) -> Floats:
+    """The total weight of each class, once it is sure that rows can be both alike and unlike."""
+    labelled = training.codes != UNLABELLED
+    sizes = np.bincount(training.codes[labelled])
+    name = type(training.method).__name__
+    if np.count_nonzero(sizes) < 2:
+        raise ValueError(f"{name} needs at least two classes, but y has only one class")
+    if sizes.max() < 2:
+        raise ValueError(f"{name} has no usable pair: every class has a single row")
+    return np.bincount(training.codes[labelled], training.weights[labelled]).astype(np.float64)
+
+
+def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
+    """The singular values of standardised rows, largest first, and their directions, over the span only."""
+    _, lengths, axes = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
+    spanned = lengths > _THINNEST * lengths[0]
+    return lengths[spanned], axes[spanned]
+
+
+def as_metric(
+    training: Training, mapping: Floats, solution: Solution | None = None, n_components: int | None = None
+) -> Metric:
+    """The `Metric` of a map of `training.rows`, padded with zeros to `n_components` or to one per feature."""
+    n_features = len(training.offset)
+    components = np.zeros((n_components or n_features, n_features))
+    with np.errstate(over="ignore"):
+        components[: len(mapping), training.columns] = mapping / training.spread
+    if not np.isfinite(components).all():
+        raise ValueError("the values in X are too small or too large: the metric overflows")
+    return Metric(
+        freeze(components),
+        freeze(training.offset),
+        method=training.method,
+        solution=solution,
+        classes=training.classes,
+        feature_names=training.feature_names,
+        set_aside=training.set_aside,
+    )
