@@ -1,0 +1,90 @@
+"""Eigendecompositions of stacked matrices, S = Vᵀ diag(values) V: eigenvectors are rows, in no order."""
+
+import numpy as np
+
+from rgml_numba.base.values import Floats
+from rgml_numba.geometry.factors import symmetric_part
+from rgml_numba.kernels import spectral
+from rgml_numba.kernels.jacobi import MAX_SWEEPS, sweep
+from rgml_numba.kernels.simd import LANES
+
+JACOBI_UP_TO = (8, 16, 24, 32)
+"""The largest p at which Jacobi beats LAPACK with 1, 2, 3 or 4 lanes in use: see benchmarks/eigen.py."""
+
+_SAFE_SPREAD = 1e5
+"""Eigenvalues within this ratio of the largest have 11 correct digits by any stable method."""
+
+_USABLE_SPREAD = 1e12
+_MAX_PASSES = 40
+
+
+def spectrum(stack: Floats) -> tuple[Floats, Floats]:
+    """(values, V) by the faster engine. Errors are relative to the largest eigenvalue."""
+    count, p, _ = stack.shape
+    if p <= JACOBI_UP_TO[min(count, LANES) - 1]:
+        return jacobi_spectrum(stack)
+    values, columns = np.linalg.eigh(stack)
+    return values, columns.mT
+
+
+def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
+    """(values, V) by Jacobi's method, which keeps the small eigenvalues of badly scaled definite matrices."""
+    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
+    if stack.shape[1] <= JACOBI_UP_TO[-1]:
+        converged = spectral.diagonalise_stack(stack, values, vectors)
+    else:
+        converged = all(map(_sweep_until_diagonal, stack, values, vectors))
+    if not converged:
+        raise np.linalg.LinAlgError(f"Jacobi's method did not converge in {MAX_SWEEPS} sweeps")
+    return values, vectors
+
+
+def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
+    """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
+    gram = require_in_range(factors.mT @ factors)
+    values, vectors = spectrum(gram)
+    smallest, largest = values.min(axis=1), values.max(axis=1)
+    spread_out = smallest * _SAFE_SPREAD <= largest
+    if spread_out.any():
+        vectors[smallest * _USABLE_SPREAD <= largest] = np.eye(gram.shape[1])
+        values[spread_out], vectors[spread_out] = _orthogonalise(factors[spread_out], vectors[spread_out])
+    return values, vectors
+
+
+def compose(basis: Floats, values: Floats) -> Floats:
+    """Bᵀ diag(values) B, exactly symmetric."""
+    return symmetric_part(basis.mT @ (values[:, :, None] * basis))
+
+
+def require_in_range(array: Floats) -> Floats:
+    """The array itself, unless the arithmetic that made it overflowed."""
+    if not np.isfinite(array).all():
+        raise ValueError("the result overflows: it is beyond the range of float64")
+    return array
+
+
+def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bool:
+    """Returns to Python after each sweep, so that Ctrl-C is seen."""
+    work = matrix.copy()
+    vectors[:] = np.eye(len(work))
+    converged = any(not sweep(work, vectors) for _ in range(MAX_SWEEPS))
+    values[:] = work.diagonal()
+    return converged
+
+
+def _orthogonalise(factors: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """Improve V until the rows of V Gᵀ are orthogonal; their squared lengths are then the eigenvalues.
+
+    Forming GᵀG rounds away whatever lies 16 digits below its largest entries. Rotating G itself does not, and
+    once its rows are nearly orthogonal their Gram matrix is of the kind that Jacobi solves accurately.
+    """
+    rows, p = vectors @ factors.mT, factors.shape[1]
+    for _ in range(_MAX_PASSES):
+        gram = rows @ rows.mT
+        lengths = np.sqrt(gram.diagonal(0, 1, 2))
+        cosines = require_in_range(gram / lengths[:, :, None] / lengths[:, None, :])
+        values, rotation = jacobi_spectrum(gram)
+        rows, vectors = rotation @ rows, rotation @ vectors
+        if np.abs(cosines - np.eye(p)).sum(axis=2).max() < 0.9:
+            return values, vectors
+    raise np.linalg.LinAlgError("the eigenvalues span too many orders of magnitude to be found")

@@ -1,0 +1,90 @@
+"""Factorisations of stacks of small symmetric matrices, in NumPy's (count, p, p) layout."""
+
+import math
+
+import numpy as np
+
+from rgml_numba.kernels.compilation import OutMatrix, OutStack, OutVector, Stack, inner, kernel
+from rgml_numba.kernels.dense import CACHE_LINE, aligned, cholesky, fill, invert_upper, padded
+from rgml_numba.kernels.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
+from rgml_numba.kernels.simd import LANES, Pointer, at, splat, store
+
+
+@inner
+def _copy_square(source: Pointer, source_stride: int, target: Pointer, target_stride: int, p: int) -> None:
+    for i in range(p):
+        for j in range(p):
+            target[i * target_stride + j] = source[i * source_stride + j]
+
+
+@kernel
+def symmetrise(stack: Stack, out: OutStack) -> float:
+    """out = ½(S + Sᵀ). Returns the largest (s_ij − s_ji)² / |s_ii·s_jj|, which may be infinite."""
+    worst = 0.0
+    for k in range(len(stack)):
+        for i in range(stack.shape[1]):
+            for j in range(i + 1):
+                gap = stack[k, j, i] - stack[k, i, j]
+                out[k, i, j] = out[k, j, i] = stack[k, i, j] + 0.5 * gap
+                if gap != 0.0:
+                    worst = max(worst, abs(gap / stack[k, i, i] * (gap / stack[k, j, j])))
+    return worst
+
+
+@kernel
+def factorise(
+    stack: Stack, factors: OutStack, inverses: OutStack, log_determinants: OutVector, conditions: OutVector
+) -> float:
+    """For each A: the upper triangular R with RᵀR = A, R⁻¹, log|A| and Σ a_ii·(A⁻¹)_ii.
+
+    Returns the largest of those sums, which is infinite for a matrix that has no factor.
+    """
+    p = stack.shape[1]
+    size = padded(p)
+    memory = np.empty(2 * size * size + CACHE_LINE)
+    factor = aligned(memory)
+    inverse = at(factor, size * size)
+    worst = 0.0
+    for k in range(len(stack)):
+        fill(factor, size * size, 0.0)
+        _copy_square(at(stack, k * p * p), p, factor, size, p)
+        log_determinants[k] = cholesky(factor, p)
+        invert_upper(factor, inverse, p)
+        _copy_square(factor, size, at(factors, k * p * p), p, p)
+        _copy_square(inverse, size, at(inverses, k * p * p), p, p)
+        condition = 0.0
+        for i in range(p):
+            row = 0.0
+            for j in range(i, p):
+                row += inverse[i * size + j] * stack[k, i, i] * inverse[i * size + j]
+            condition += row
+        conditions[k] = math.inf if math.isnan(condition + log_determinants[k]) else condition
+        worst = max(worst, conditions[k])
+    # `memory` is freed after its last use by name.
+    memory[0] = 0.0
+    return worst
+
+
+@kernel
+def diagonalise_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> bool:
+    """S = Vᵀ diag(values) V for each S, `LANES` at a time and in no order. False if Jacobi failed."""
+    count, p = values.shape
+    length = p * p * LANES
+    memory = np.empty(2 * length + CACHE_LINE)
+    matrices = aligned(memory)
+    rotations = at(matrices, length)
+    converged = True
+    for first in range(0, count, LANES):
+        used = min(LANES, count - first)
+        fill(matrices, 2 * length, 0.0)
+        for i in range(p):
+            store(rotations, i * (p + 1) * LANES, splat(1.0))
+        for lane in range(used):
+            put_lane(at(stack, (first + lane) * p * p), p, p, matrices, lane)
+        converged &= diagonalise_lanes(matrices, rotations, p, EPSILON)
+        for lane in range(used):
+            take_lane(rotations, lane, p, at(vectors, (first + lane) * p * p), p)
+            for i in range(p):
+                values[first + lane, i] = matrices[i * (p + 1) * LANES + lane]
+    memory[0] = 0.0
+    return converged
