@@ -228,13 +228,26 @@ def lane_count(_: Any, value: Any) -> Any:
 
 
 @_primitive
-def shift_bits(_: Any, value: Any, places: Any) -> Any:
-    """Each lane's bit pattern shifted left, or right for negative `places`: the core of exp and log."""
+def binary_exponent(_: Any, value: Any) -> Any:
+    """⌊log₂ x⌋ in each lane, for positive normal x."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
         words = ir.VectorType(_INT64, value.count)
-        shift = builder.shl if places.literal_value > 0 else builder.lshr
-        moved = shift(builder.bitcast(values[0], words), words([abs(places.literal_value)] * value.count))
-        return builder.bitcast(moved, values[0].type)
+        field = builder.lshr(builder.bitcast(x, words), words([52] * value.count))
+        # Under the bit pattern of 2⁵², an integer reads as 2⁵² plus itself.
+        shifted = builder.bitcast(builder.or_(field, words([0x433 << 52] * value.count)), x.type)
+        return builder.fsub(shifted, x.type([2.0**52 + 1023] * value.count))
 
-    return (value(value, places), generate) if isinstance(places, types.IntegerLiteral) else None
+    return value(value), _lanewise(emit)
+
+
+@_primitive
+def power_of_two(_: Any, value: Any) -> Any:
+    """2ⁿ in each lane, for whole n from −1022 to 1023."""
+
+    def emit(builder: Any, n: Any) -> Any:
+        words = ir.VectorType(_INT64, value.count)
+        field = builder.bitcast(builder.fadd(n, n.type([2.0**52 + 1023] * value.count)), words)
+        return builder.bitcast(builder.shl(field, words([52] * value.count)), n.type)
+
+    return value(value), _lanewise(emit)
