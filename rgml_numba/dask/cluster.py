@@ -1,0 +1,37 @@
+"""Independent jobs spread over a running cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from operator import call
+from typing import Any
+
+import dask
+from distributed import Client
+
+
+@contextmanager
+def cluster_map(
+    address: str, connect_timeout: float = 15.0, worker_timeout: float = 60.0
+) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map(function, items)` that runs on the workers of the scheduler at `address`, and yields in order.
+
+    Gives up if the scheduler does not answer, or gets no worker, within the given seconds.
+    """
+    try:
+        client = Client(address, timeout=connect_timeout, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+
+    def spread(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        # As a node of the graph, the function and the data it holds travel once and outlive a lost worker.
+        shared = dask.delayed(function, traverse=False)
+        jobs = [dask.delayed(call)(shared, dask.delayed(item, traverse=False)) for item in items]
+        futures = client.compute(jobs)
+        try:  # after submitting, since an adaptive cluster starts workers only when there is work
+            client.wait_for_workers(1, timeout=worker_timeout)
+        except TimeoutError:
+            raise ValueError(f"the Dask scheduler at {address} has no workers") from None
+        return (future.result() for future in futures)
+
+    with client:
+        yield spread

@@ -1,0 +1,48 @@
+"""A fitted model applied lazily, chunk by chunk."""
+
+from dataclasses import replace
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+
+from rgml_numba.base.values import Floats
+from rgml_numba.dask import chunks
+from rgml_numba.methods.generic import transform
+from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.summary import rows_counted_from
+
+
+def transform_collection(model: object, X: Any) -> Any:
+    """A Dask array for an array, and for a data frame one with the same index and columns z0, z1, ..."""
+    X = chunks.as_row_chunked(X)
+    zeros = np.zeros((1, X.shape[1]))
+    # One row shows the width of the result, and refuses wrong columns before any work starts.
+    width = transform(model, zeros if chunks.is_array(X) else pd.DataFrame(zeros, columns=X.columns)).shape[1]
+    if isinstance(model, Metric):
+        model = replace(model, solution=None)  # the class matrices can be large, and workers do not need them
+    shared = dask.delayed(model, traverse=False)
+    if chunks.is_array(X):
+        meta = np.empty((0, width))
+        return X.map_blocks(_transform_block, shared, width, chunks=(X.chunks[0], (width,)), meta=meta)
+    return X.map_partitions(_transform_partition, shared, width, meta=_as_frame(np.empty((0, width)), None))
+
+
+def _transform_block(X: Any, model: object, width: int, block_info: Any) -> Floats:
+    index, first_row = block_info[0]["chunk-location"][0], block_info[0]["array-location"][0][0]
+    is_known = not np.isnan(block_info[0]["shape"][0])
+    return _transform_chunk(X, model, width, index, int(first_row) if is_known else None)
+
+
+def _transform_partition(X: pd.DataFrame, model: object, width: int, partition_info: Any) -> pd.DataFrame:
+    return _as_frame(_transform_chunk(X, model, width, partition_info["number"], None), X.index)
+
+
+def _transform_chunk(X: Any, model: object, width: int, index: int, first_row: int | None) -> Floats:
+    with chunks.inside_chunk(index, first_row), rows_counted_from(first_row or 0):
+        return transform(model, X) if len(X) else np.empty((0, width))
+
+
+def _as_frame(Z: Floats, index: Any) -> pd.DataFrame:
+    return pd.DataFrame(Z, index=index, columns=[f"z{column}" for column in range(Z.shape[1])])

@@ -1,0 +1,236 @@
+import os
+import socket
+from functools import partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import rgml_numba as rg
+from rgml_numba.dask import cluster_map, summarize_collection, transform_collection
+
+NAMES = ["a", "b", "c"]
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # the health page: any free port
+}
+PATIENT = {"distributed.comm.timeouts.connect": "120s", "distributed.worker.profile.enabled": False}
+METRIC = rg.Metric(np.array([[1.0, 2, 3], [0, 1, -1]]), np.ones(3), feature_names=tuple(NAMES))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with dask.config.set(PATIENT), LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def table():
+    """Rows sorted by class, with their labels and weights."""
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1, 2], [600, 300, 100])
+    return rng.normal(size=(1000, 3)) * [1, 10, 0.1] + y[:, None], y, rng.uniform(0.5, 2, 1000)
+
+
+def frame_of(X, npartitions=7, **columns):
+    return dd.from_pandas(pd.DataFrame(X, columns=NAMES).assign(**columns), npartitions=npartitions)
+
+
+def unmeasured(array, rows):
+    """A Dask array that does not know its chunks' lengths."""
+    return da.from_array(array, chunks=rows)[da.ones(len(array), chunks=rows, dtype=bool)]
+
+
+ROWS = {
+    "array": lambda X: da.from_array(X, chunks=(130, 2)),
+    "unmeasured": partial(unmeasured, rows=150),
+    "frame": frame_of,
+}
+COLUMNS = {
+    "numpy": np.asarray,
+    "list": list,
+    "pandas": lambda y: pd.Series(y, index=np.arange(len(y))[::-1]),
+    "array": lambda y: da.from_array(y, chunks=143),
+    "series": lambda y: dd.from_pandas(pd.Series(y), npartitions=3),
+}
+
+
+@pytest.mark.parametrize("column", COLUMNS)
+@pytest.mark.parametrize("rows", ROWS)
+def test_every_kind_of_input_gives_the_in_memory_sample(table, rows, column):
+    X, y, weights = table
+    lazy_y, lazy_weights = COLUMNS[column](y), COLUMNS[column](weights)
+    summary = summarize_collection(ROWS[rows](X), lazy_y, sample_weight=lazy_weights, seed=3, rows_per_class=50)
+    expected = rg.summarize(X, y, sample_weight=weights, seed=3, rows_per_class=50)
+    for field in ("rows", "codes", "weights", "positions", "counts", "classes"):
+        np.testing.assert_array_equal(getattr(summary, field), getattr(expected, field))
+
+
+def test_columns_of_a_frame_by_name_or_as_series(table):
+    X, y, weights = table
+    labels = np.array(["ant", "bee", "centipede"])[y]
+    frame = frame_of(X, label=labels, weight=weights)
+    frame = frame.map_partitions(pd.DataFrame.drop, range(200, 500), errors="ignore")  # empties a partition
+    by_name = summarize_collection(frame, "label", sample_weight="weight", rows_per_class=50)
+    assert by_name == summarize_collection(
+        frame[NAMES], frame.label, sample_weight=frame.weight, rows_per_class=50
+    )
+    assert (by_name.feature_names, by_name.classes) == (tuple(NAMES), ("ant", "bee", "centipede"))
+    assert by_name.counts.tolist() == [300, 300, 100]
+    np.testing.assert_array_equal(by_name.rows, np.delete(X, np.s_[200:500], axis=0)[by_name.positions])
+
+
+def test_a_frame_and_its_labels_are_read_once(table):
+    X, y, _ = table
+    reads = []
+
+    def read(part):
+        reads.append(part)
+        return pd.DataFrame(X[part::4], columns=NAMES).assign(label=y[part::4])
+
+    frame = dd.from_map(read, range(4), meta=read(0)[:0])
+    with dask.config.set(scheduler="sync"):
+        assert summarize_collection(frame[NAMES], frame.label).n_rows == 1000
+    assert sorted(reads[1:]) == [0, 1, 2, 3]
+
+
+def test_transform_is_lazy_and_equals_the_in_memory_one(client, table):
+    X = table[0]
+    expected = rg.transform(METRIC, X)
+    for lazy in (ROWS["array"](X), ROWS["unmeasured"](X)):
+        np.testing.assert_allclose(transform_collection(METRIC, lazy).compute(), expected)
+    frame = frame_of(X, note="text")[["note", "c", "a", "b"]]
+    Z = transform_collection(METRIC, frame.map_partitions(lambda part: part.loc[300:])).compute()
+    pd.testing.assert_frame_equal(Z, pd.DataFrame(expected, columns=["z0", "z1"])[300:], check_index_type=False)
+
+
+def test_transform_refuses_other_columns_before_computing(table):
+    with pytest.raises(ValueError, match="lacks columns.*: b"):
+        transform_collection(METRIC, frame_of(table[0])[["a", "c"]])
+    with pytest.raises(ValueError, match="has 5 columns"):
+        transform_collection(METRIC, da.zeros((4, 5)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "place"),
+    [
+        ("array", r"chunk 5 \(which starts at row 650\): X holds NaN at row 700, column 1"),
+        ("unmeasured", r"chunk 4 \(rows counted from its start\): X holds NaN at row 100, column 1"),
+        ("frame", r"chunk 4 \(rows counted from its start\): X holds NaN at row 128, column 1"),
+    ],
+)
+def test_a_nan_is_located(client, table, rows, place):
+    X, y, _ = table
+    X[700, 1] = np.nan
+    lazy = ROWS[rows](X)
+    with pytest.raises(ValueError, match=place):
+        transform_collection(METRIC, lazy).compute()
+    with pytest.raises(ValueError, match=place):
+        summarize_collection(lazy, frame_of(X, label=y).label if rows == "frame" else unmeasured(y, 150))
+
+
+@pytest.mark.parametrize("fault", ["truncated", "deleted", "text"])
+def test_a_bad_file_is_located(client, table, tmp_path, fault):
+    X, y, _ = table
+    frame = frame_of(X, label=y)
+    if fault == "text":
+        frame.to_csv(tmp_path / "*.csv", index=False)
+        (tmp_path / "5.csv").write_text("a,b,c,label\n1,two,3,0\n")
+        lazy = dd.read_csv(tmp_path / "*.csv")
+    else:
+        frame.to_parquet(tmp_path)
+        lazy = dd.read_parquet(tmp_path)
+        file = tmp_path / "part.5.parquet"
+        file.unlink() if fault == "deleted" else file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(ValueError, match="chunk 5 cannot be read"):
+        summarize_collection(lazy, "label")
+
+
+def test_a_chunk_with_other_columns_is_located(table):
+    parts = [pd.DataFrame(table[0], columns=NAMES).assign(label=table[1])] * 3
+    parts[2] = parts[2].rename(columns={"b": "B"})
+    frame = dd.from_map(lambda part: parts[part], range(3), meta=parts[0][:0], enforce_metadata=False)
+    with pytest.raises(ValueError, match=r"chunk 2 .* has columns \('a', 'B'"):
+        summarize_collection(frame, "label")
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "cause"),
+    [
+        (da.zeros(6), np.zeros(6), "2-dimensional"),
+        (da.zeros((0, 2)), [], "no rows"),
+        (da.zeros((6, 2)), None, "one label per row"),
+        (da.zeros((6, 2)), "label", "one label per row"),
+        (da.zeros((6, 2)), da.zeros((6, 1)), "1-dimensional"),
+        (da.zeros((6, 2)), da.zeros(5), "X has 6 rows but y has 5"),
+        (da.zeros((6, 2)), np.zeros(7), "X has 6 rows but y has 7"),
+        (da.zeros((6, 2), chunks=2), [0, 0, 1, 1, 1, np.nan], "chunk 2 .* missing label .* at row 5"),
+        (frame_of(np.zeros((9, 3))), "lable", r"'lable' is not among \['a', 'b', 'c'\]"),
+    ],
+)
+def test_bad_arguments_are_refused(X, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        summarize_collection(X, y)
+
+
+def test_a_worker_lost_in_mid_fit_changes_nothing(client, table, tmp_path):
+    X, y, _ = table
+
+    def die_once_after_some_work(block):
+        with open(tmp_path / f"{os.getpid()}.log", "ab") as log:
+            log.write(b".")
+            if log.tell() == 4:  # of 20 chunks, one of two workers must see a fourth
+                try:
+                    (tmp_path / "death").touch(exist_ok=False)
+                except FileExistsError:
+                    return block
+                os._exit(1)
+        return block
+
+    lazy = da.from_array(X, chunks=(50, 3))
+    before = set(client.run(os.getpid).values())
+    summary = summarize_collection(lazy.map_blocks(die_once_after_some_work, meta=X[:0]), y, rows_per_class=50)
+    assert summary == rg.summarize(X, y, rows_per_class=50)
+    client.wait_for_workers(2)
+    assert len(before - set(client.run(os.getpid).values())) == 1
+
+
+def test_cluster_map_runs_on_the_workers_and_keeps_the_order(cluster):
+    with cluster_map(cluster.scheduler_address, connect_timeout=120) as spread:
+        squares, processes = zip(*spread(lambda n: (n * n, os.getpid()), range(9)), strict=True)
+        with pytest.raises(ZeroDivisionError):
+            list(spread(partial(divmod, 1), [1, 0]))
+    assert squares == tuple(n * n for n in range(9))
+    assert os.getpid() not in processes
+
+
+def test_cluster_map_gives_up_on_a_scheduler_that_does_not_answer():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        with (
+            pytest.raises(ValueError, match="cannot reach a Dask scheduler"),
+            cluster_map(address, connect_timeout=0.2),
+        ):
+            pass
+
+
+def test_cluster_map_gives_up_on_a_cluster_without_workers():
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as empty,
+        pytest.raises(ValueError, match="has no workers"),
+        cluster_map(empty.scheduler_address, connect_timeout=120, worker_timeout=0.2) as spread,
+    ):
+        spread(abs, [1])
