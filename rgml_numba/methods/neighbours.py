@@ -86,7 +86,9 @@ def _panels(references: NDArray[Any]) -> Floats:
     return panels
 
 
-def _for_blocks(work: Callable[[slice, Floats], None], rows: NDArray[Any], step: int, progress: Progress) -> None:
+def _for_blocks(
+    work: Callable[[slice, Floats], None], rows: NDArray[Any], step: int, progress: Progress
+) -> None:
     lock, done = threading.Lock(), 0
 
     def run(start: int) -> None:
