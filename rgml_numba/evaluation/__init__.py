@@ -1,1 +1,24 @@
-"""Protocols, scores and the noise-aware classifier."""
+"""Protocols, scores and the noise-aware classifier. scikit-learn is imported only by the functions that use it."""
+
+from rgml_numba.evaluation.scores import (
+    Retrieval,
+    Verification,
+    knn_error,
+    retrieval,
+    verification,
+    verify_pairs,
+)
+from rgml_numba.evaluation.splits import Split, mislabel, split_classes, split_rows
+
+__all__ = [
+    "Retrieval",
+    "Split",
+    "Verification",
+    "knn_error",
+    "mislabel",
+    "retrieval",
+    "split_classes",
+    "split_rows",
+    "verification",
+    "verify_pairs",
+]

@@ -1,0 +1,83 @@
+"""Public data sets by name. Four ship with scikit-learn; Vehicle comes from a folder or from OpenML."""
+
+import os
+import socket
+import warnings
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.base.errors import needs_extra
+from rgml_numba.base.validation import as_table
+from rgml_numba.base.values import ArrayValue, Floats, freeze
+
+NAMES = ("wine", "iris", "digits", "breast_cancer", "vehicle")
+
+_VEHICLE_FILE = "vehicle.csv"
+_VEHICLE_SHAPE = (846, 18)
+_VEHICLE_ON_OPENML = 54
+_TIMEOUT_SECONDS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(ArrayValue):
+    """Rows, their labels (integers or text) and the names of the columns."""
+
+    X: Floats
+    y: NDArray[Any]
+    feature_names: tuple[str, ...]
+
+
+def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None) -> Dataset:
+    """One of `NAMES`. Vehicle is `vehicle.csv` in `data_dir` or $RGML_DATA_DIR, and without either a download."""
+    if name not in NAMES:
+        raise ValueError(f"there is no built-in data set {name!r}; there are {', '.join(NAMES)}")
+    if name == "vehicle":
+        folder = data_dir or os.environ.get("RGML_DATA_DIR")
+        return _read_vehicle(Path(folder) / _VEHICLE_FILE) if folder else _fetch_vehicle()
+    with needs_extra("sklearn"):
+        from sklearn import datasets
+    bunch = getattr(datasets, f"load_{name}")()
+    return _dataset(bunch.data, bunch.target_names[bunch.target], bunch.feature_names)
+
+
+def _dataset(X: Any, y: NDArray[Any], feature_names: Any) -> Dataset:
+    labels = y.astype(np.int64 if y.dtype.kind == "i" else object)
+    return Dataset(freeze(as_table(X).copy()), freeze(labels), tuple(map(str, feature_names)))
+
+
+def _read_vehicle(path: Path) -> Dataset:
+    if not path.is_file():
+        raise ValueError(f"cannot find Vehicle: there is no file {path}")
+    n, p = _VEHICLE_SHAPE
+    lines = path.read_text("utf-8-sig", errors="replace").replace(",", " ").splitlines()
+    rows = [line.split() for line in lines if line.strip()]
+    if len(rows) != n or any(len(row) != p + 1 for row in rows):
+        raise ValueError(
+            f"{path} is not Vehicle, which is {n} lines of {p} numbers and a label, with no header"
+        )
+    cells = np.array(rows)
+    return _dataset(as_table(cells[:, :p], str(path)), cells[:, p], (f"x{column}" for column in range(p)))
+
+
+def _fetch_vehicle() -> Dataset:
+    with needs_extra("sklearn"):
+        from sklearn import datasets
+    # scikit-learn sets no timeout, so a network that drops packets would hang it.
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_TIMEOUT_SECONDS)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            bunch = datasets.fetch_openml(data_id=_VEHICLE_ON_OPENML, as_frame=False, n_retries=1)
+    except (OSError, HTTPException, ValueError) as error:
+        raise ValueError(
+            f"cannot fetch Vehicle from OpenML ({error}); put {_VEHICLE_FILE} (UCI's Statlog Vehicle Silhouettes, "
+            "label last) in a folder and name that with --data-dir or RGML_DATA_DIR"
+        ) from None
+    finally:
+        socket.setdefaulttimeout(timeout)
+    return _dataset(bunch.data, bunch.target, bunch.feature_names)

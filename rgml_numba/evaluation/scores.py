@@ -1,0 +1,164 @@
+"""How good a space is for classification, retrieval and verification. Scores are fractions, not percentages."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.base.errors import needs_extra
+from rgml_numba.base.labels import Labels, encode_labels
+from rgml_numba.base.validation import as_count, as_floats, as_generator, as_rows, as_table
+from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.methods.neighbours import Progress, nearest, scan_distances
+
+_PAIR_BLOCK = 4096
+
+
+def knn_error(
+    Z: ArrayLike,
+    y: Labels,
+    references: ArrayLike | None = None,
+    reference_labels: "Labels | None" = None,
+    k: int = 5,
+) -> float:
+    """The share of rows whose k nearest references vote for another label than theirs.
+
+    Without references, each row is judged by the other rows. A tied vote goes to the label that sorts first.
+    """
+    codes, others, other_codes = _queries_and_references(Z, y, references, reference_labels)
+    votes = np.sort(other_codes[nearest(Z, others, k, exclude_self=references is None)[0]], axis=1)
+    support = np.zeros_like(votes)
+    for column in votes.T:
+        support += votes == column[:, None]
+    return float(np.mean(votes[np.arange(len(votes)), support.argmax(axis=1)] != codes))
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    """Means over the queries. A reference is relevant if it has the query's label, and R of them are."""
+
+    precision_at_k: float
+    """The share of the first k that are relevant."""
+    recall_at_k: float
+    """The share of the R that are among the first k."""
+    hit_rate_at_k: float
+    """Whether any of the first k is relevant, which papers on deep metric learning call Recall@k."""
+    mean_average_precision: float
+    """The precision at the rank of each relevant reference, summed and divided by R."""
+    map_at_r: float
+    """The same, with the sum over the first R ranks only."""
+
+
+def retrieval(
+    Z: ArrayLike,
+    y: Labels,
+    references: ArrayLike | None = None,
+    reference_labels: "Labels | None" = None,
+    k: int = 5,
+    progress: Progress = None,
+) -> Retrieval:
+    """Rank the references, or else the other rows, by their distance from each row, a few rows at a time.
+
+    Rows with no relevant reference are left out. At equal distance an irrelevant reference comes first, so the
+    order of the rows does not matter and a collapsed space earns nothing.
+    """
+    codes, others, other_codes = _queries_and_references(Z, y, references, reference_labels)
+    own = int(references is None)
+    if as_count(k, "k") > len(other_codes) - own:
+        raise ValueError(f"cannot retrieve {k} of {len(other_codes) - own} rows")
+    order = np.argsort(other_codes, kind="stable")
+    starts, stops = (np.searchsorted(other_codes[order], codes, side) for side in ("left", "right"))
+    answerable = stops - starts > own
+    if not answerable.any():
+        raise ValueError("no row shares its label with a reference, so there is nothing to retrieve")
+    scores = np.zeros((len(codes), 5))
+
+    def score(query: int, distances: Floats) -> None:
+        if answerable[query]:
+            same = slice(starts[query], stops[query])
+            relevant = np.sort(distances[same])[own:]
+            distances[same] = np.inf
+            distances.sort()
+            scores[query] = _ranking_scores(distances.searchsorted(relevant, "right"), k)
+
+    scan_distances(score, Z, as_rows(others)[order], progress)
+    return Retrieval(*scores[answerable].mean(axis=0).tolist())
+
+
+def _ranking_scores(irrelevant_ahead: Ints, k: int) -> tuple[float, ...]:
+    r = len(irrelevant_ahead)
+    found = np.arange(1, r + 1)
+    ranks = found + irrelevant_ahead
+    precisions = found / ranks
+    within_k, within_r = ranks.searchsorted((k, r), "right")
+    return within_k / k, within_k / r, within_k > 0, precisions.sum() / r, precisions[:within_r].sum() / r
+
+
+def _queries_and_references(
+    Z: ArrayLike, y: Labels, references: ArrayLike | None, reference_labels: "Labels | None"
+) -> tuple[Ints, ArrayLike, Ints]:
+    """The queries' codes (−1 for a label that no reference has), the references, and their codes."""
+    codes, classes = encode_labels(y, len(as_rows(Z, "Z")))
+    if references is None and reference_labels is None:
+        return codes, Z, codes
+    if references is None or reference_labels is None:
+        raise ValueError("give references and reference_labels together, or neither")
+    other_codes, known = encode_labels(reference_labels, len(as_rows(references, "references")))
+    code_of = {label: code for code, label in enumerate(known)}
+    return np.array([code_of.get(label, -1) for label in classes])[codes], references, other_codes
+
+
+@dataclass(frozen=True, eq=False)
+class Verification(ArrayValue):
+    """The ROC curve of accepting a pair as alike when its distance is at most a threshold, and two summaries."""
+
+    thresholds: Floats
+    false_accept_rate: Floats
+    true_accept_rate: Floats
+    auc: float
+    equal_error_rate: float
+    """The rate at which false accepts and false rejects are equal, interpolated along the curve."""
+
+
+def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed = 0) -> Verification:
+    """Tell pairs of one class from pairs of two: all pairs, or past `max_pairs` a sample with half of each kind."""
+    rows = as_table(Z, "Z")
+    codes, classes = encode_labels(y, len(rows))
+    if not 1 < len(classes) < len(rows):
+        raise ValueError("verification needs at least two classes, and a class with at least two rows")
+    if len(rows) * (len(rows) - 1) // 2 <= as_count(max_pairs, "max_pairs", at_least=2):
+        left, right = np.triu_indices(len(rows), 1)
+    else:
+        left, right = _sample_pairs(codes, max_pairs // 2, as_generator(seed))
+    blocks = (slice(start, start + _PAIR_BLOCK) for start in range(0, len(left), _PAIR_BLOCK))
+    distances = [np.linalg.norm(rows[left[block]] - rows[right[block]], axis=1) for block in blocks]
+    return verify_pairs(np.concatenate(distances), codes[left] == codes[right])
+
+
+def verify_pairs(distances: ArrayLike, alike: ArrayLike) -> Verification:
+    """`verification` for pairs of your own: the distance of each, and whether it is truly alike."""
+    with needs_extra("sklearn"):
+        from sklearn.metrics import auc, roc_curve
+    lengths, truth = as_floats(distances, "distances"), as_floats(alike, "alike")
+    if lengths.ndim != 1 or lengths.shape != truth.shape:
+        raise ValueError(
+            f"distances and alike need one value per pair, not shapes {lengths.shape}, {truth.shape}"
+        )
+    if np.unique(truth).tolist() != [0, 1]:
+        raise ValueError("alike must hold both true and false, and nothing else")
+    false_accepts, true_accepts, thresholds = roc_curve(truth == 1, -lengths)
+    equal_error = np.interp(0.0, false_accepts - (1 - true_accepts), false_accepts)
+    area = auc(false_accepts, true_accepts)
+    return Verification(
+        *map(freeze, (-thresholds, false_accepts, true_accepts)), float(area), float(equal_error)
+    )
+
+
+def _sample_pairs(codes: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """`count` pairs drawn uniformly from those within a class, then as many from those across classes."""
+    n, order, sizes = len(codes), np.argsort(codes, kind="stable"), np.bincount(codes)
+    size, start = np.repeat(sizes, sizes), np.repeat(np.cumsum(sizes) - sizes, sizes)
+    within, across = (rng.choice(n, count, p=partners / partners.sum()) for partners in (size - 1, n - size))
+    mates = start[within] + (within - start[within] + rng.integers(1, size[within])) % size[within]
+    strangers = (start[across] + rng.integers(size[across], n)) % n
+    return order[np.concatenate([within, across])], order[np.concatenate([mates, strangers])]

@@ -1,0 +1,74 @@
+"""Training and test rows, and wrong labels."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgml_numba.base.errors import needs_extra
+from rgml_numba.base.labels import Labels, as_labels, encode_labels
+from rgml_numba.base.validation import as_generator, as_real, as_seed
+from rgml_numba.base.values import Ints, Seed
+
+
+class Split(NamedTuple):
+    """Indices of rows."""
+
+    train: Ints
+    test: Ints
+
+
+def split_rows(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
+    """scikit-learn's stratified `train_test_split` with `random_state=seed`. A class of one row is only trained on."""
+    with needs_extra("sklearn"):
+        from sklearn.model_selection import train_test_split
+    codes = _encoded(y)[1]
+    alone = np.bincount(codes)[codes] == 1
+    if alone.all():
+        raise ValueError("cannot split by class: every row has a label of its own")
+    rows, state = np.flatnonzero(~alone), as_seed(seed) % 2**32
+    train, test = train_test_split(rows, test_size=_share(test_size), stratify=codes[rows], random_state=state)
+    return Split(np.concatenate([train, np.flatnonzero(alone)]), test)
+
+
+def split_classes(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
+    """Hold out `test_size` of the classes whole, with at least two classes on each side."""
+    codes = _encoded(y)[1]
+    count = len(np.bincount(codes))
+    if count < 4:
+        raise ValueError(f"holding out classes needs at least 4 (two on each side), but there are {count}")
+    held_out = min(max(round(_share(test_size) * count), 2), count - 2)
+    tested = as_generator(seed).permutation(count)[codes] < held_out
+    return Split(np.flatnonzero(~tested), np.flatnonzero(tested))
+
+
+def mislabel(y: Labels, rate: float, seed: Seed = 0) -> Any:
+    """A copy of `y` with exactly ⌈rate·n⌉ labels changed, each to one of the other classes at random.
+
+    An array gives an array, and a list a list.
+    """
+    labels, codes = _encoded(y)
+    # Rounded first, because 0.07 · 100 is just above 7 in floating point.
+    count = math.ceil(round(as_real(rate, "the noise rate", at_least=0, at_most=1) * len(codes), 9))
+    sources = np.arange(len(codes))
+    if count:
+        rng, examples = as_generator(seed), np.unique(codes, return_index=True)[1]
+        if len(examples) < 2:
+            raise ValueError("cannot make labels wrong: there is only one class")
+        rows = rng.choice(len(codes), count, replace=False)
+        sources[rows] = examples[(codes[rows] + rng.integers(1, len(examples), count)) % len(examples)]
+    return labels[sources] if isinstance(labels, np.ndarray) else [labels[row] for row in sources]
+
+
+def _encoded(y: Any) -> tuple[Any, Ints]:
+    if not hasattr(y, "__len__"):
+        raise ValueError(f"y must be an array or a list of labels, not {type(y).__name__}")
+    labels = as_labels(y, len(y))
+    return labels, encode_labels(labels, len(labels))[0]
+
+
+def _share(test_size: float) -> float:
+    share = as_real(test_size, "test_size", above=0)
+    if share >= 1:
+        raise ValueError(f"test_size must be below 1, not {share:g}")
+    return share
