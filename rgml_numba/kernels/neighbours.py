@@ -40,7 +40,7 @@ def _add_square(coordinate: float, others: Lanes, total: Lanes) -> Lanes:
 
 
 @inlined
-def _tile(queries: Matrix, row: int, panel: Pointer, out: Pointer, stride: int) -> None:
+def distance_tile(queries: Matrix, row: int, panel: Pointer, out: Pointer, stride: int) -> None:
     """Distances from four queries to one panel, in rows `stride` apart. The last query repeats if need be."""
     last, p = len(queries) - 1, queries.shape[1]
     a, b = at(queries, row * p), at(queries, min(row + 1, last) * p)
@@ -84,7 +84,7 @@ def search(queries: Matrix, panels: Stack, own: int, indices: OutIndexTable, dis
         best[i, 0] = -1.0
     for panel in range(len(panels)):
         for row in range(0, count, 4):
-            _tile(queries, row, at(panels, panel * queries.shape[1] * WIDE), at(tile, 0), WIDE)
+            distance_tile(queries, row, at(panels, panel * queries.shape[1] * WIDE), at(tile, 0), WIDE)
             for i in range(row, min(row + 4, count)):
                 if lane_max(best[i, k] - load_like(tile, (i - row) * WIDE, splat_wide(0.0))) <= 0.0:
                     continue
@@ -105,4 +105,4 @@ def tabulate(queries: Matrix, panels: Stack, out: OutMatrix) -> None:
     for panel in range(len(panels)):
         for row in range(0, len(queries), 4):
             target = at(out, row * stride + panel * WIDE)
-            _tile(queries, row, at(panels, panel * queries.shape[1] * WIDE), target, stride)
+            distance_tile(queries, row, at(panels, panel * queries.shape[1] * WIDE), target, stride)
