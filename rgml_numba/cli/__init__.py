@@ -1,0 +1,37 @@
+"""The `rgml` command. Modules here import the library inside their functions, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from rgml_numba.base.errors import MissingExtraError, needs_extra
+
+BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A failure is one line on standard error."""
+    try:
+        with needs_extra("cli"):
+            from rgml_numba.cli.app import run
+
+            status = run(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        return _fail(f"there is not enough memory. {error}")
+    except (ValueError, MissingExtraError) as error:
+        return _fail(str(error))
+    return status
+
+
+def _fail(message: str) -> int:
+    print("rgml: error:", *message.splitlines(), file=sys.stderr)
+    return BAD_INPUT

@@ -1,0 +1,91 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+
+from rgml_numba.tables.options import Missing, Options
+
+Model: TypeAlias = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A file written by rgml fit or rg.save.")
+]
+Output: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A .csv, .tsv, .xlsx or .parquet file. Default: CSV on standard output.",
+    ),
+]
+Seed: TypeAlias = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
+Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ChunkRows: TypeAlias = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Rows to read at a time. Default: about a million cells.")
+]
+
+
+@dataclass(frozen=True)
+class Data:
+    """A file or a built-in name, and how to read it. The app fills in a parameter of this type."""
+
+    source: str
+    options: Options
+
+
+def _reading(metavar: str | None, text: str, **settings: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading DATA", **settings)
+
+
+def data_from_options(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA",
+            help="A CSV, TSV, space-separated, xlsx, Parquet or npz file, or a built-in name such as wine.",
+        ),
+    ],
+    label: Annotated[
+        str | None,
+        _reading("COL", "The column of labels: a name, or a position (1 is the first, -1 the last)."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _reading("COL,...", "Columns that are not features. Text and ids never are.")
+    ] = None,
+    use: Annotated[
+        list[str] | None, _reading("COL,...", "Columns that look like ids but are features.")
+    ] = None,
+    missing: Annotated[
+        Missing, _reading(None, "Refuse missing cells, drop their rows, or impute the column's median.")
+    ] = Missing.REFUSE,
+    header: Annotated[int | None, _reading("LINE", "The line of column names, or 0 for none.", min=0)] = None,
+    separator: Annotated[
+        str | None, _reading("CHAR", "What separates cells: a character, tab or space.")
+    ] = None,
+    decimal: Annotated[str | None, _reading("MARK", "The decimal mark: a point or a comma.")] = None,
+    encoding: Annotated[str | None, _reading("NAME", "For text that is not UTF-8, UTF-16 or cp1252.")] = None,
+    sheet: Annotated[
+        str | None, _reading("NAME", "The sheet of a workbook, or the array of an npz file.")
+    ] = None,
+) -> Data:
+    """Its signature is what a `Data` parameter stands for on the command line."""
+    options = Options(
+        label=label,
+        ignore=tuple(ignore or ()),
+        use=tuple(use or ()),
+        missing=missing,
+        header=header,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    return Data(source, options)
+
+
+def split_list(values: Iterable[str] | None) -> list[str]:
+    """The items of an option that may be repeated or separated by commas."""
+    return [item.strip() for value in values or () for item in value.split(",") if item.strip()]

@@ -1,0 +1,196 @@
+"""Where the table is among rows of text: its width, its header, and the titles above it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rgml_numba.tables.cells import is_missing, is_number_like
+from rgml_numba.tables.source import Block, Source, counted, folded
+
+_SURVEY_ROWS = 200
+_SURVEY_CELLS = 40_000
+
+
+class Record(NamedTuple):
+    """A row that is not blank, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
+    share_read: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Shape:
+    width: int
+    numeric: list[int]
+    """The columns that hold mostly numbers."""
+
+    def numbers(self, record: Record) -> list[str]:
+        return [cell for cell in self._numeric_cells(record) if is_number_like(cell)]
+
+    def words(self, record: Record) -> int:
+        return sum(not is_number_like(cell) and not is_missing(cell) for cell in self._numeric_cells(record))
+
+    def fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self.width and not any(cells[self.width :])
+
+    def _numeric_cells(self, record: Record) -> list[str]:
+        return [record.cells[column] for column in self.numeric if column < len(record.cells)]
+
+
+def survey(records: Iterator[Record]) -> list[Record]:
+    """The first few records, trimmed: enough to tell the layout by."""
+    rows: list[Record] = []
+    for record in records:
+        rows.append(Record(record.line, [cell.strip() for cell in record.cells]))
+        if len(rows) >= min(_SURVEY_ROWS, max(20, _SURVEY_CELLS // len(record.cells))):
+            break
+    return rows
+
+
+def usual_width(rows: Sequence[Record]) -> int:
+    """The number of cells in the rows that hold most of the numbers."""
+    votes: Counter[int] = Counter()
+    for row in rows:
+        votes[len(row.cells)] += 1 + 10 * sum(map(is_number_like, row.cells))
+    return votes.most_common(1)[0][0]
+
+
+def from_records(
+    records: Callable[[], Iterator[Record]],
+    header_line: int | None,
+    expected: Collection[str],
+    separator: str | None,
+) -> Source:
+    """The table among `records()`. `expected` holds names that the user takes to be in its header."""
+    rows = survey(record for record in records() if record.line >= (header_line or 0))
+    if not rows:
+        raise ValueError(f"there is nothing from line {header_line} on" if header_line else "the file is empty")
+    if header_line and rows[0].line != header_line:
+        raise ValueError(f"--header {header_line} names a blank line; the next row is on line {rows[0].line}")
+    shape = _shape(rows)
+    first, is_header = (0, True) if header_line else _find_start(rows, shape, expected, header_line is None)
+    body = rows[first + is_header :]
+    header = _names(rows[first], shape, body) if is_header else [""] * shape.width
+    # Spreadsheets leave separators after the last column.
+    while len(header) > 1 and not header[-1] and not any(any(row.cells[len(header) - 1 :]) for row in body):
+        header.pop()
+    first_line = rows[first].line + is_header
+
+    def blocks(n_rows: int) -> Iterator[Block]:
+        data = (record for record in records() if record.line >= first_line)
+        while block := _block(islice(data, n_rows), len(header)):
+            yield block
+
+    note = f"Skipped {counted(first, 'line')} above the table, which starts on line {rows[first].line}."
+    return Source(tuple(header), blocks, separator, (note,) if first else ())
+
+
+def _shape(rows: Sequence[Record]) -> _Shape:
+    width = usual_width(rows)
+    body = [row.cells for row in rows if len(row.cells) == width and any(map(is_number_like, row.cells))]
+    votes = [
+        [is_number_like(cell) for cell in column if not is_missing(cell)] for column in zip(*body, strict=True)
+    ]
+    while width > 1 and not any(any(cells[width - 1 :]) for _, cells, _ in rows):
+        width -= 1
+    return _Shape(width, [column for column, vote in enumerate(votes) if 2 * sum(vote) >= max(1, len(vote))])
+
+
+def _find_start(
+    rows: Sequence[Record], shape: _Shape, expected: Collection[str], may_have_header: bool
+) -> tuple[int, bool]:
+    """The first row of the table, and whether it is a header."""
+    full = (i for i, row in enumerate(rows) if 2 * len(shape.numbers(row)) > len(shape.numeric))
+    data = next((i for i in full if shape.fits(rows[i].cells)), None)
+    if data is None:
+        return next((i for i, row in enumerate(rows) if shape.fits(row.cells)), 0), may_have_header
+    filled = sum(map(bool, rows[data].cells))
+    wordy = [i for i in range(data) if shape.words(rows[i]) and 2 * sum(map(bool, rows[i].cells)) > filled]
+    fitting = [i for i in wordy if _fitted(rows[i].cells, shape, rows[data:])]
+    # A sparse or ragged row of numbers is data, not a title.
+    first = next(i for i, row in enumerate(rows) if i == data or (shape.numbers(row) and not shape.words(row)))
+    if not may_have_header:
+        return min([first, *(i for i in fitting if shape.numbers(rows[i]))]), False
+    if fitting:
+        first = max(fitting, key=lambda i: len(set(rows[i].cells) - {""}))
+    elif first - 1 in wordy:
+        line, cells, _ = rows[first - 1]
+        if line + 1 == rows[first].line and not cells[0].startswith("#"):
+            return first - 1, True  # a header of the wrong length, which `_names` reports
+    return first, _is_header(rows[first], rows[first + 1 :], shape, expected)
+
+
+def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: Collection[str]) -> bool:
+    numbers, words = shape.numbers(row), shape.words(row)
+    if words > len(numbers) or {*map(folded, row.cells)} & {*map(folded, expected)}:
+        return True
+    if len(row.cells) > 2 and row.cells == [str(position) for position in range(len(row.cells))]:
+        return True  # pandas's default names
+    if not words and not _starts_no_class(row, body, shape):
+        return False
+    whole = [int(cell) for cell in numbers if cell.isdecimal()]
+    if len(whole) == len(numbers) > 3 and all(left < right for left, right in pairwise(whole)):
+        return True  # years, wavelengths, or numbered features
+    raise ValueError(
+        f"line {row.line} could be column names or data ({', '.join(row.cells)[:60]}): "
+        f"pass --header {row.line} if it is names, or --header 0 if it is data"
+    )
+
+
+def _starts_no_class(row: Record, body: Sequence[Record], shape: _Shape) -> bool:
+    """Whether the row has a word of its own in a column whose other words all repeat."""
+    for column in set(range(min(shape.width, len(row.cells)))) - set(shape.numeric):
+        counts = Counter(other.cells[column] for other in body if shape.fits(other.cells))
+        if counts and row.cells[column] and row.cells[column] not in counts and min(counts.values()) > 2:
+            return True
+    return False
+
+
+def _fitted(cells: list[str], shape: _Shape, body: Sequence[Record]) -> list[str] | None:
+    """One name for each column, if the cells can be read so."""
+    if cells[0] == "#" and not shape.fits(cells):
+        cells = cells[1:]
+    if shape.fits(cells):
+        return [cells[0].removeprefix("# "), *cells[1 : shape.width]]
+    # R, and some UCI files, give no name to a first column of row names or labels.
+    counts_rows = all(row.cells[0] == str(number) for number, row in enumerate(body, 1))
+    if len(cells) == shape.width - 1 and (0 not in shape.numeric or counts_rows):
+        return ["", *cells]
+    return None
+
+
+def _names(row: Record, shape: _Shape, body: Sequence[Record]) -> list[str]:
+    if names := _fitted(row.cells, shape, body):
+        return names
+    raise ValueError(
+        f"line {row.line} has {counted(len(row.cells), 'name')}, but the rows below have "
+        f"{counted(shape.width, 'cell')}: correct it, or pass --separator, or --header 0 if it is a title"
+    )
+
+
+def _block(records: Iterator[Record], width: int) -> Block | None:
+    lines: list[int] = []
+    cells: list[str] = []
+    for record in records:
+        row = record.cells
+        if len(row) != width:
+            if len(row) < width or "".join(row[width:]).strip():
+                raise ValueError(
+                    f"line {record.line} has {counted(len(row), 'cell')}, but the table has "
+                    f"{counted(width, 'column')} ({', '.join(row)[:60]!r}): correct or delete the line"
+                )
+            row = row[:width]
+        lines.append(record.line)
+        cells += row
+    if not lines:
+        return None
+    trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+    columns = [trimmed.take(np.arange(column, len(cells), width)) for column in range(width)]
+    return Block(columns, np.array(lines, dtype=np.int64), record.share_read)
