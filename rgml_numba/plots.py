@@ -1,0 +1,214 @@
+"""Pictures of a learned metric. Each function returns a Matplotlib figure, and also writes it if given a `path`.
+
+The figures do not go through pyplot, so they need no display and nobody has to close them.
+"""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.base.atomic import atomic_path
+from rgml_numba.base.errors import needs_extra
+from rgml_numba.base.labels import Labels, encode_labels
+from rgml_numba.base.validation import as_rows, require_finite
+from rgml_numba.base.values import Floats, Ints
+from rgml_numba.methods.generic import transform
+from rgml_numba.methods.metric import Metric, as_model_input
+from rgml_numba.optimisation.solution import Solution
+
+with needs_extra("cli"):
+    from matplotlib import colormaps
+    from matplotlib.axes import Axes
+    from matplotlib.backend_bases import FigureCanvasBase
+    from matplotlib.figure import Figure, FigureBase
+    from matplotlib.ticker import MaxNLocator
+
+if TYPE_CHECKING:
+    from rgml_numba.evaluation.protocol import Score
+
+__all__ = ["plot_convergence", "plot_embedding", "plot_features", "plot_fit", "plot_noise"]
+
+Target: TypeAlias = str | os.PathLike[str] | None
+
+_MOST_POINTS, _MOST_FEATURES, _MOST_IN_LEGEND, _LONGEST_TEXT = 4000, 20, 30, 32
+_MARKERS = "os^Dv<>"
+_PANEL = (4.4, 3.6)
+
+
+def plot_embedding(model: Any, X: ArrayLike, y: Labels, path: Target = None) -> Figure:
+    """The rows on their first two principal components, as given and in the learned space."""
+    figure = _figure(columns=2)
+    _draw_embedding(figure, model, X, y)
+    return _finish(figure, path)
+
+
+def plot_features(metric: Metric, X: ArrayLike, path: Target = None) -> Figure:
+    """The features that the metric weighs most: the learned length of a step of one standard deviation."""
+    if not isinstance(metric, Metric):
+        raise ValueError(f"only a Metric has a weight for each feature, not a {type(metric).__name__}")
+    figure = _figure(columns=1.5)
+    _draw_features(_panels(figure, 1)[0], metric, X)
+    return _finish(figure, path)
+
+
+def plot_convergence(solutions: Solution | Mapping[str, Solution], path: Target = None) -> Figure:
+    """The cost and the gradient norm by iteration, of one solution or of several by name."""
+    named = solutions if isinstance(solutions, Mapping) else {"": solutions}
+    if not named or not all(isinstance(solution, Solution) for solution in named.values()):
+        raise ValueError("plot_convergence needs the `solution` of an iterative method, or several by name")
+    figure = _figure(columns=2)
+    cost, gradient = _panels(figure, 2)
+    _draw_trace(cost, named.values(), "cost")
+    lines = _draw_trace(gradient, named.values(), "gradient_norm")
+    if isinstance(solutions, Mapping):
+        _legend(figure, lines, named)
+    return _finish(figure, path)
+
+
+def plot_noise(scores: Sequence["Score"], path: Target = None) -> Figure:
+    """Each measure of `evaluation.compare` against the share of wrong labels, with bars of one standard error."""
+    if not scores:
+        raise ValueError("plot_noise needs the scores from evaluation.compare, but there are none")
+    measures = list(dict.fromkeys(score.measure for score in scores))
+    methods = list(dict.fromkeys(score.method for score in scores))
+    figure = _figure(columns=len(measures) + 0.5)
+    for axes, measure in zip(_panels(figure, len(measures)), measures, strict=True):
+        lines = []
+        for method, style in zip(methods, _styles(len(methods)), strict=True):
+            own = [s for s in scores if (s.method, s.measure) == (method, measure)]
+            noise, mean, error = 100 * np.array(sorted((s.noise, s.mean, s.standard_error) for s in own)).T
+            lines.append(axes.errorbar(noise, mean, error, capsize=2, markersize=4, **style))
+        axes.set(xlabel="wrong training labels (%)", ylabel=f"{measure} on the test rows (%)", xticks=noise)
+        axes.set_ylim(bottom=0)
+    _legend(figure, lines, methods)
+    return _finish(figure, path)
+
+
+def plot_fit(model: Any, X: ArrayLike, y: Labels, path: Target = None) -> Figure:
+    """`plot_embedding`, and for a `Metric` also its feature weights and its convergence, on one sheet."""
+    if not isinstance(model, Metric):
+        return plot_embedding(model, X, y, path)
+    figure = _figure(columns=2.2, rows=2)
+    above, below = figure.subfigures(2, 1)
+    _draw_embedding(above, model, X, y)
+    panels = _panels(below, 1 if model.solution is None else 2)
+    _draw_features(panels[0], model, X)
+    if model.solution is not None:
+        _draw_trace(panels[1], [model.solution], "gradient_norm")
+    return _finish(figure, path)
+
+
+def picture_format(path: str | os.PathLike[str]) -> str:
+    """The format that a path's suffix asks for. Call it before long work, to refuse a bad one early."""
+    suffix = Path(path).suffix.lower().lstrip(".") or "png"
+    if suffix not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"cannot draw a picture as {path}: end its name in .png, .svg or .pdf")
+    return suffix
+
+
+def _draw_embedding(figure: FigureBase, model: Any, X: ArrayLike, y: Labels) -> None:
+    names = model.feature_names
+    table = as_rows(X) if names is None else as_model_input(X, len(names), names)
+    require_finite(table, "X")
+    codes, classes = encode_labels(y, len(table))
+    shown = _rows_to_show(table)
+    spaces = {
+        "As given": table[shown].astype(np.float64),
+        "In the learned metric": transform(model, table[shown]),
+    }
+    size = float(np.clip(6000 / len(shown), 3, 20))
+    for axes, (title, rows) in zip(_panels(figure, 2), spaces.items(), strict=True):
+        plane = _principal_plane(rows)
+        marks = [
+            axes.scatter(*plane[codes[shown] == code].T, s=size, alpha=0.8, linewidths=0, **style)
+            for code, style in enumerate(_styles(len(classes)))
+        ]
+        axes.set(title=title, xlabel="principal component 1", ylabel="principal component 2")
+    if len(classes) <= _MOST_IN_LEGEND:
+        _legend(figure, marks, classes)
+
+
+def _rows_to_show(rows: NDArray[Any]) -> Ints:
+    """A random sample of row indices, less those so far from the others that they would hide them."""
+    sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]
+    reach = np.abs(rows[sample] - np.median(rows[sample], axis=0)).max(axis=1)
+    return sample[reach <= (100 * np.quantile(reach, 0.9) or np.inf)]
+
+
+def _principal_plane(rows: Floats) -> Floats:
+    centred = rows - rows.mean(axis=0)
+    directions = np.linalg.svd(centred, full_matrices=False)[2][:2]
+    return np.pad(centred @ directions.T, ((0, 0), (0, 2 - len(directions))))
+
+
+def _draw_features(axes: Axes, metric: Metric, X: ArrayLike) -> None:
+    p = metric.components.shape[1]
+    rows = as_model_input(X, p, metric.feature_names)
+    weights = np.linalg.norm(metric.components, axis=0) * rows[_rows_to_show(rows)].std(
+        axis=0, dtype=np.float64
+    )
+    names = metric.feature_names or [f"column {column}" for column in range(p)]
+    heaviest = np.argsort(-weights, kind="stable")[:_MOST_FEATURES][::-1]
+    axes.barh(range(len(heaviest)), weights[heaviest])
+    axes.set_yticks(range(len(heaviest)), [_as_text(names[column]) for column in heaviest], fontsize="small")
+    title = "Feature weights" if len(heaviest) == p else f"The {len(heaviest)} heaviest of {p} features"
+    axes.set(title=title, xlabel="learned length of one standard deviation")
+    axes.margins(y=0.02)
+
+
+def _draw_trace(axes: Axes, solutions: Iterable[Solution], field: str) -> list[Any]:
+    traces = [getattr(solution.trace, field) for solution in solutions]
+    styled = zip(traces, _styles(len(traces)), strict=True)
+    lines = [
+        axes.plot(trace, markersize=3, markevery=math.ceil(len(trace) / 50), **style)[0]
+        for trace, style in styled
+    ]
+    axes.set(xlabel="iteration", ylabel=field.replace("_", " "))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if field == "gradient_norm" and any(trace.any() for trace in traces):
+        axes.set_yscale("log")
+    return lines
+
+
+def _figure(columns: float, rows: float = 1) -> Figure:
+    return Figure(figsize=(_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
+
+
+def _panels(figure: FigureBase, count: int) -> list[Axes]:
+    panels = list(figure.subplots(1, count, squeeze=False)[0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return panels
+
+
+def _styles(count: int) -> list[dict[str, Any]]:
+    """Shape changes along with colour, so that colour is never the only cue."""
+    colours = cycle(colormaps["tab10"](range(10)))
+    return [{"color": next(colours), "marker": _MARKERS[i % len(_MARKERS)]} for i in range(count)]
+
+
+def _legend(figure: FigureBase, handles: list[Any], names: Iterable[object]) -> None:
+    # Some releases of Matplotlib hide a label that starts with an underscore.
+    labels = [f" {_as_text(name)}" for name in names]
+    columns = math.ceil(len(labels) / 15)
+    figure.legend(handles, labels, loc="outside right center", frameon=False, ncols=columns, handletextpad=0.2)
+
+
+def _as_text(value: object) -> str:
+    """Short, on one line, and not read as TeX."""
+    text = "".join(character if character.isprintable() else " " for character in str(value))
+    return (text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 1] + "…").replace("$", r"\$")
+
+
+def _finish(figure: Figure, path: Target) -> Figure:
+    if path is not None:
+        kind = picture_format(path)
+        with atomic_path(path) as temporary:
+            figure.savefig(temporary, format=kind, dpi=110)
+    return figure
