@@ -24,7 +24,7 @@ LARGEST_COMPILED = 64
 
 
 class Factored(NamedTuple):
-    """Positive definite matrices A = RᵀR, with R upper triangular."""
+    """Positive definite matrices A = RᵀR, with R upper triangular as `require_definite` makes it."""
 
     matrices: Floats
     factor: Floats

@@ -19,7 +19,7 @@ from rgml_numba.geometry.manifolds import (
     require_point,
     require_tangent,
 )
-from rgml_numba.geometry.spectra import compose, gram_spectrum, require_in_range, spectrum
+from rgml_numba.geometry.spectra import compose, relative_spectrum, require_in_range, spectrum
 from rgml_numba.geometry.values import Point, Tangent
 
 # Overflow is reported by a ValueError once the result is known, not by a warning on the way.
@@ -44,14 +44,14 @@ def norm(M: Manifold, x: Point, u: Tangent) -> float:
 @_quietly
 def distance(M: Manifold, x: Point, y: Point) -> float:
     """d(x, y) = √Σ ‖logm(A^−½ B A^−½)‖² (eq. 12)."""
-    logs = np.log(_relative_spectrum(M, x, y)[1])
+    logs = np.log(_compare(M, x, y)[1])
     return math.sqrt(np.vdot(logs, logs))
 
 
 @_quietly
 def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
     """x #_t y = A^½ (A^−½ B A^−½)ᵗ A^½ (eqs. 6 and 24): x at t = 0, y at t = 1, and beyond them outside."""
-    at, values, vectors = _relative_spectrum(M, x, y)
+    at, values, vectors = _compare(M, x, y)
     return new_point(M, compose(vectors @ at.factor, values ** as_real(t, "t")))
 
 
@@ -66,7 +66,7 @@ def exp(M: Manifold, x: Point, u: Tangent) -> Point:
 @_quietly
 def log(M: Manifold, x: Point, y: Point) -> Tangent:
     """Log_x(y) = A^½ logm(A^−½ B A^−½) A^½, the inverse of `exp`."""
-    at, values, vectors = _relative_spectrum(M, x, y)
+    at, values, vectors = _compare(M, x, y)
     logs = np.log(values)
     if M.unit_determinant:
         logs -= logs.sum(axis=1, keepdims=True) / M.p
@@ -85,7 +85,7 @@ def retract(M: Manifold, x: Point, u: Tangent) -> Point:
 @_quietly
 def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
     """Parallel transport of u along the geodesic from x to y: E ξ Eᵀ, with E = (B A⁻¹)^½."""
-    at, values, vectors = _relative_spectrum(M, x, y)
+    at, values, vectors = _compare(M, x, y)
     in_eigenbasis = vectors @ at.whiten(require_tangent(M, at, u)) @ vectors.mT
     moved = congruence(np.sqrt(values)[:, :, None] * (vectors @ at.factor), in_eigenbasis)
     # What rounding left of the trace at x may be more than y allows.
@@ -111,10 +111,8 @@ def _whiten(M: Manifold, at: Factored, u: Tangent, name: str) -> Floats:
     return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, at))
 
 
-def _relative_spectrum(M: Manifold, x: Point, y: Point) -> tuple[Factored, Floats, Floats]:
-    """The factors A = RᵀR of x, and (values, V) with R⁻ᵀ B R⁻¹ = Vᵀ diag(values) V."""
-    at = require_point(M, x)
-    return at, *gram_spectrum(require_point(M, y, "y").factor @ at.inverse_factor)
+def _compare(M: Manifold, x: Point, y: Point) -> tuple[Factored, Floats, Floats]:
+    return relative_spectrum(require_point(M, x), require_point(M, y, "y"))
 
 
 def _project(M: Manifold, at: Factored, symmetric: Floats) -> Tangent:

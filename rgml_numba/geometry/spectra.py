@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rgml_numba.base.values import Floats
-from rgml_numba.geometry.factors import symmetric_part
+from rgml_numba.base.values import Floats, Ints
+from rgml_numba.geometry.factors import Factored, require_definite, symmetric_part
 from rgml_numba.kernels import spectral
 from rgml_numba.kernels.jacobi import MAX_SWEEPS, sweep
 from rgml_numba.kernels.simd import LANES
@@ -51,6 +51,18 @@ def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     return values, vectors
 
 
+def relative_spectrum(a: Factored, b: Factored) -> tuple[Factored, Floats, Floats]:
+    """Factors A = RᵀR, and (values, V) of R⁻ᵀ B R⁻¹. With F = V R, A = FᵀF and B = Fᵀ diag(values) F."""
+    values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
+    if values.min() * _USABLE_SPREAD <= values.max():
+        # A and B may be in wildly different units. The product of their factors is then accurate only if
+        # elimination takes the rows in falling order of b_ii / a_ii.
+        order = np.argsort(a.matrices.diagonal(0, 1, 2) / b.matrices.diagonal(0, 1, 2))
+        a, b = _refactor(a, order), _refactor(b, order)
+        values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
+    return a, values, vectors
+
+
 def compose(basis: Floats, values: Floats) -> Floats:
     """Bᵀ diag(values) B, exactly symmetric."""
     return symmetric_part(basis.mT @ (values[:, :, None] * basis))
@@ -61,6 +73,15 @@ def require_in_range(array: Floats) -> Floats:
     if not np.isfinite(array).all():
         raise ValueError("the result overflows: it is beyond the range of float64")
     return array
+
+
+def _refactor(parts: Factored, order: Ints) -> Factored:
+    """The same matrices, with factors that are triangular only once their columns are put in this order."""
+    permutation = np.eye(order.shape[1])[order]
+    permuted = require_definite(permutation @ parts.matrices @ permutation.mT, "the point")
+    return parts._replace(
+        factor=permuted.factor @ permutation, inverse_factor=permutation.mT @ permuted.inverse_factor
+    )
 
 
 def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bool:
