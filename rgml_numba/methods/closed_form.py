@@ -1,5 +1,6 @@
 """The metrics that need no iteration: Euclidean, the sample covariance, and the geometric mean (GMML)."""
 
+import math
 from dataclasses import dataclass
 from types import NoneType
 from typing import Any
@@ -7,25 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.base.validation import as_real, as_rows, column_names, require_finite
+from rgml_numba.base.validation import as_count, as_real, as_rows, column_names, require_finite
 from rgml_numba.base.values import Floats, Seed, freeze
+from rgml_numba.geometry.linalg import eigh
+from rgml_numba.methods.bases import whitening
 from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.pairing import pair_differences
+from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences
 from rgml_numba.methods.supervision import Pairs, Triplets
 from rgml_numba.methods.training import (
     Training,
     as_metric,
-    class_weights,
+    labelled_by_class,
     prepare,
-    principal_axes,
     read_labels,
     refuse,
 )
 
 _ANY_SUPERVISION = (NoneType, Pairs, Triplets)
-_SINGULAR = 1e-12
-_FALLBACK_REGULARIZATION = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,16 +47,19 @@ class GMML:
     are taken over all pairs unless `n_pairs` asks for a sample of that many of each kind.
     """
 
-    t: float = 0.5
+    t: float = 0.0
     regularization: float | None = None
+    n_pairs: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "t", as_real(self.t, "t", at_least=0, at_most=1))
+        as_real(self.t, "t", at_least=0, at_most=1)
         if self.regularization is not None:
             as_real(self.regularization, "regularization", at_least=0)
+        if self.n_pairs is not None:
+            as_count(self.n_pairs, "n_pairs")
 
 
-@fit.register
+@fit.register(Euclidean)
 def _fit_euclidean(
     method: Euclidean,
     X: ArrayLike,
@@ -75,7 +78,7 @@ def _fit_euclidean(
     )
 
 
-@fit.register
+@fit.register(SCM)
 def _fit_scm(
     method: SCM,
     X: ArrayLike,
@@ -90,14 +93,7 @@ def _fit_scm(
     return as_metric(training, whitening(training))
 
 
-def whitening(training: Training) -> Floats:
-    """The symmetric inverse square root, on their span, of the covariance of the standardised rows."""
-    lengths, axes = principal_axes(np.sqrt(training.weights)[:, None] * training.rows)
-    root: Floats = (axes.T / lengths) @ axes
-    return root
-
-
-@fit.register
+@fit.register(GMML)
 def _fit_gmml(
     method: GMML,
     X: ArrayLike,
@@ -109,44 +105,42 @@ def _fit_gmml(
 ) -> Metric:
     refuse(method, start=start)
     training = prepare(method, X, y, sample_weight, (Pairs,))
-    if isinstance(y, Pairs):
-        S, D = (part.T @ part / len(part) for part in pair_differences(training, y))
+    if isinstance(y, Pairs) or method.n_pairs is not None:
+        S, D = (_scatter(part, 1 / len(part)) for part in pair_differences(training, y, method.n_pairs, seed))
     else:
         S, D = _scatters_of_all_pairs(training)
-    ridge = _regularization(method, S, D) * np.eye(len(S))
-    return as_metric(training, _geodesic_root(S + ridge, D + ridge, training.spread, method.t))
+    return as_metric(training, _geodesic_root(*_regularized(method, S, D), training.spread, method.t))
 
 
 def _scatters_of_all_pairs(training: Training) -> tuple[Floats, Floats]:
     """S, with each class counting by its weight, and D, both from the classes' moments."""
-    totals = class_weights(training)
-    present, whole = np.flatnonzero(totals), totals.sum()
-    S, D = np.zeros((2, training.rows.shape[1], training.rows.shape[1]))
-    means, paired = np.empty((len(present), len(S))), 0.0
-    for mean, code in zip(means, present, strict=True):
-        members = training.codes == code
-        shares = training.weights[members] / totals[code]
-        mean[:] = shares @ training.rows[members]
-        centred = training.rows[members] - mean
-        scatter = totals[code] * (centred.T * shares) @ centred
-        D += (whole - totals[code]) * scatter
-        if (distinct := 1 - shares @ shares) > 0:
-            S += scatter / distinct
-            paired += totals[code]
-    means -= totals[present] @ means / whole
-    D += whole * (means.T * totals[present]) @ means
-    if np.trace(S) <= np.finfo(np.float64).eps ** 1.5:
+    order, weights = labelled_by_class(training)
+    rows = training.rows[order]
+    _, starts, sizes = np.unique(training.codes[order], return_index=True, return_counts=True)
+    totals, whole = np.add.reduceat(weights, starts), weights.sum()
+    shares = weights / np.repeat(totals, sizes)
+    # Measured from a class's first row, identical rows stay exactly identical.
+    centred = rows - np.repeat(rows[starts], sizes, axis=0)
+    shifts = np.add.reduceat(shares[:, None] * centred, starts)
+    centred -= np.repeat(shifts, sizes, axis=0)
+    means = rows[starts] + shifts - weights @ rows / whole
+    distinct = 1 - np.add.reduceat(shares**2, starts)
+    if not (centred.any() and distinct.max() > 0):
         raise ValueError("GMML has no usable similar pair: each one joins identical rows")
-    return 2 * S / paired, 2 * D / (totals @ (whole - totals))
+    S = _scatter(centred, weights / np.repeat(np.where(distinct > 0, distinct, np.inf), sizes))
+    D = _scatter(centred, weights * np.repeat(whole - totals, sizes)) + _scatter(means, whole * totals)
+    return 2 * S / totals[distinct > 0].sum(), 2 * D / (totals @ (whole - totals))
 
 
-def _regularization(method: GMML, S: Floats, D: Floats) -> float:
-    ridge = method.regularization or 0.0
-    spectra = np.linalg.eigvalsh([S, D] if method.t else [S]) + ridge
-    if (spectra[:, 0] > _SINGULAR * spectra[:, -1]).all():
-        return ridge
-    if method.regularization is None:
-        return _FALLBACK_REGULARIZATION
+def _scatter(rows: Floats, weights: Floats | float) -> Floats:
+    return (rows.T * weights) @ rows
+
+
+def _regularized(method: GMML, S: Floats, D: Floats) -> tuple[Floats, Floats]:
+    for ridge in (0.0, FALLBACK_RIDGE) if method.regularization is None else (method.regularization,):
+        similar, dissimilar = S + ridge * np.eye(len(S)), D + ridge * np.eye(len(S))
+        if not (is_singular(similar) or (method.t > 0 and is_singular(dissimilar))):
+            return similar, dissimilar
     raise ValueError(
         "the pairs' differences are singular (too few pairs, or dependent columns): "
         f"regularization={ridge:g} is too small"
@@ -158,10 +152,12 @@ def _geodesic_root(S: Floats, D: Floats, spread: Floats, t: float) -> Floats:
 
     All three are in standardised coordinates, but for t > 0 the mean depends on the features' own units.
     """
-    R = np.linalg.cholesky(S, upper=True)
     if t == 0:
-        return np.linalg.inv(R).T
-    scaled = R * (spread / spread.max()) ** 2
-    axes, lengths, _ = np.linalg.svd(scaled @ np.linalg.cholesky(D))
-    root: Floats = spread.max() ** (2 * t) * (lengths**t * np.linalg.solve(R, axes)).T
-    return root
+        return np.linalg.inv(np.linalg.cholesky(S))
+    # With the widest columns first R D Rᵀ is graded, so Jacobi keeps its small eigenvalues accurate.
+    order, unit = np.argsort(-spread), math.sqrt(spread.max()) * math.sqrt(spread.min())
+    R = np.linalg.cholesky(S[np.ix_(order, order)], upper=True)
+    half = R * (spread[order] / unit) ** 2 @ np.linalg.cholesky(D[np.ix_(order, order)])
+    values, vectors = eigh(half @ half.T)
+    root: Floats = (unit**t * values ** (t / 2) * np.linalg.solve(R, vectors) * unit**t).T
+    return np.ascontiguousarray(root[::-1, np.argsort(order)])

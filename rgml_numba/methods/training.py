@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.base.labels import encode_labels
-from rgml_numba.base.validation import as_table, as_weights, column_names
+from rgml_numba.base.validation import as_count, as_real, as_table, as_weights, column_names
 from rgml_numba.base.values import Floats, Ints, freeze
 from rgml_numba.methods.metric import Metric, SetAside
 from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
@@ -16,8 +16,6 @@ from rgml_numba.optimisation.solution import Solution
 UNLABELLED = -1
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
-_THINNEST = 1e-9
-"""A direction of the standardised rows whose spread is below this share of the widest is not in their span."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,23 +102,24 @@ def refuse(method: object, **arguments: object) -> None:
             raise ValueError(f"{type(method).__name__} cannot use {name}")
 
 
-def class_weights(training: Training) -> Floats:
-    """The total weight of each class, once it is sure that rows can be both alike and unlike."""
-    labelled = training.codes != UNLABELLED
-    sizes = np.bincount(training.codes[labelled])
-    name = type(training.method).__name__
+def check_options(method: Any, *optional_counts: str) -> None:
+    """Check an iterative method's `tol` and `max_iter`, and the named fields that are None or a count."""
+    as_real(method.tol, "tol", above=0)
+    as_count(method.max_iter, "max_iter")
+    for name in optional_counts:
+        if getattr(method, name) is not None:
+            as_count(getattr(method, name), name)
+
+
+def labelled_by_class(training: Training) -> tuple[Ints, Floats]:
+    """The labelled rows in order of class, and their weights with a mean of 1. They must form usable pairs."""
+    order = np.argsort(training.codes, kind="stable")[np.count_nonzero(training.codes == UNLABELLED) :]
+    sizes, name = np.bincount(training.codes[order]), type(training.method).__name__
     if np.count_nonzero(sizes) < 2:
         raise ValueError(f"{name} needs at least two classes, but y has only one class")
     if sizes.max() < 2:
         raise ValueError(f"{name} has no usable pair: every class has a single row")
-    return np.bincount(training.codes[labelled], training.weights[labelled]).astype(np.float64)
-
-
-def principal_axes(rows: Floats) -> tuple[Floats, Floats]:
-    """The singular values of standardised rows, largest first, and their directions, over the span only."""
-    _, lengths, axes = np.linalg.svd(np.linalg.qr(rows, mode="r"), full_matrices=False)
-    spanned = lengths > _THINNEST * lengths[0]
-    return lengths[spanned], axes[spanned]
+    return order, training.weights[order] / training.weights[order].mean()
 
 
 def as_metric(

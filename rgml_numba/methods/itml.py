@@ -1,0 +1,112 @@
+"""Information-Theoretic Metric Learning."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.base.validation import as_floats, as_real
+from rgml_numba.base.values import Floats, Seed
+from rgml_numba.methods.bases import whitening
+from rgml_numba.methods.generic import fit
+from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.pairing import pair_differences
+from rgml_numba.methods.supervision import Pairs
+from rgml_numba.methods.training import Training, as_metric, check_options, prepare, refuse
+from rgml_numba.optimisation.factored import Objective, minimise
+from rgml_numba.optimisation.quadratic_forms import QuadraticForms
+
+_PERCENTILES = (5, 95)
+
+
+@dataclass(frozen=True)
+class ITML:
+    """Information-Theoretic Metric Learning (Davis, Kulis, Jain, Sra and Dhillon, 2007). It minimises
+
+        Tr(M M₀⁻¹) − log|M M₀⁻¹| − p + γ Σ (r − log r − 1)
+
+    over the pairs that break their bound, with r the ratio of a pair's squared distance to that bound.
+    M₀ is I, or the inverse covariance of all rows. `bounds` are the most that similar pairs' squared distances
+    should be, and the least for dissimilar pairs. None takes the 5th and 95th percentiles of the pairs'
+    distances under M₀, times the geometric mean of the columns' spreads under M₀.
+    """
+
+    prior: Literal["identity", "scm"] = "identity"
+    gamma: float = 1.0
+    bounds: tuple[float, float] | None = None
+    n_pairs: int | None = None
+    tol: float = 1e-9
+    max_iter: int = 5000
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prior, str) or self.prior not in ("identity", "scm"):
+            raise ValueError(f'prior must be "identity" or "scm", not {self.prior!r}')
+        as_real(self.gamma, "gamma", above=0)
+        if self.bounds is not None:
+            bounds = as_floats(self.bounds, "bounds")
+            if bounds.shape != (2,) or bounds.min() <= 0:
+                raise ValueError(f"bounds must be two positive squared distances, not {self.bounds!r}")
+            object.__setattr__(self, "bounds", tuple(bounds.tolist()))
+        check_options(self, "n_pairs")
+
+
+@fit.register(ITML)
+def _fit_itml(
+    method: ITML,
+    X: ArrayLike,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+    start: Any = None,
+) -> Metric:
+    refuse(method, start=start)
+    training = prepare(method, X, y, sample_weight, (Pairs,))
+    unit, prior = _prior(training, method.prior)
+    similar, dissimilar = (part @ prior.T for part in pair_differences(training, y, method.n_pairs, seed))
+    if method.bounds is None:
+        distances = np.linalg.norm(np.vstack([similar, dissimilar]), axis=1)
+        within, beyond = np.sqrt(np.percentile(distances, _PERCENTILES))
+    else:
+        within, beyond = np.sqrt(method.bounds) / unit
+    # From here on M₀ = I and each bound is 1.
+    differences = np.vstack([similar / within, dissimilar / beyond])
+    size = len(prior)
+    # In these coordinates the cost's linear terms, were every bound broken, would add up to Tr M.
+    root = np.linalg.qr(np.vstack([math.sqrt(method.gamma) * differences, np.eye(size)]), mode="r")
+    basis = np.linalg.inv(root).T
+    objective = divergence_objective(differences @ basis.T, len(similar), basis, method.gamma)
+    scale = math.sqrt(1 + method.gamma * len(differences) / size)
+    factor, solution = minimise([(objective, method.tol)], scale * np.eye(size), method.max_iter)
+    return as_metric(training, unit * factor @ basis @ prior, solution)
+
+
+def _prior(training: Training, name: str) -> tuple[float, Floats]:
+    """The prior's map of standardised rows, as a typical column's spread times a map of moderate size."""
+    if name == "scm":
+        return 1.0, whitening(training)
+    unit = math.exp(np.log(training.spread).mean())
+    return unit, np.diag(training.spread / unit)
+
+
+def divergence_objective(differences: Floats, n_similar: int, basis: Floats, gamma: float) -> Objective:
+    """ITML's cost for the prior M₀⁻¹ = basis·basisᵀ and bounds of 1. The similar pairs come first."""
+    forms, inverse_prior = QuadraticForms(differences), basis @ basis.T
+    constant = -2 * np.linalg.slogdet(basis).logabsdet - len(basis)
+
+    def objective(factor: Floats) -> tuple[float, Floats]:
+        ratios = forms(factor)
+        np.maximum(ratios[:n_similar], 1.0, out=ratios[:n_similar])
+        np.minimum(ratios[n_similar:], 1.0, out=ratios[n_similar:])
+        sign, log_determinant = np.linalg.slogdet(factor)
+        if sign == 0 or not ratios.min() > 0:
+            return math.inf, inverse_prior
+        inverse = np.linalg.inv(factor)
+        divergence = np.vdot(factor @ inverse_prior, factor) - 2 * log_determinant + constant
+        slack = np.sum(ratios - 1 - np.log(ratios))
+        gradient = inverse_prior - inverse @ inverse.T + forms.gradient(gamma - gamma / ratios)
+        return divergence + gamma * slack, gradient
+
+    return objective

@@ -1,0 +1,75 @@
+"""Mahalanobis Metric for Clustering."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.base.values import Floats, Seed
+from rgml_numba.methods.bases import leading_first, whitening
+from rgml_numba.methods.generic import fit
+from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences
+from rgml_numba.methods.supervision import Pairs
+from rgml_numba.methods.training import as_metric, check_options, prepare, refuse
+from rgml_numba.optimisation.factored import Objective, minimise
+from rgml_numba.optimisation.quadratic_forms import QuadraticForms
+
+
+@dataclass(frozen=True)
+class MMC:
+    """Mahalanobis Metric for Clustering (Xing, Ng, Jordan and Russell, 2002).
+
+    It minimises the mean squared distance of similar pairs, with the mean distance of dissimilar pairs held
+    at 1. The minimiser usually has low rank. Where the similar pairs' scatter S is singular there would be no
+    useful one, so a tenth of each column's variance is added to S.
+    """
+
+    n_pairs: int | None = None
+    tol: float = 1e-10
+    max_iter: int = 5000
+
+    def __post_init__(self) -> None:
+        check_options(self, "n_pairs")
+
+
+@fit.register(MMC)
+def _fit_mmc(
+    method: MMC,
+    X: ArrayLike,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+    start: Any = None,
+) -> Metric:
+    refuse(method, start=start)
+    training = prepare(method, X, y, sample_weight, (Pairs,))
+    similar, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+    span = whitening(training)
+    similar = similar @ span.T
+    S = similar.T @ similar / len(similar)
+    if is_singular(S):
+        S += FALLBACK_RIDGE * span @ span.T
+    basis = np.linalg.solve(np.linalg.cholesky(S), span)
+    forms = QuadraticForms(dissimilar @ basis.T)
+    factor = np.eye(len(basis)) / math.sqrt(len(basis))
+    factor, solution = minimise([(separation_objective(forms), method.tol)], factor, method.max_iter)
+    return as_metric(training, leading_first(factor / np.sqrt(forms(factor)).mean(), basis), solution)
+
+
+def separation_objective(dissimilar: QuadraticForms) -> Objective:
+    """Tr M − 2·mean distance of the dissimilar pairs, for coordinates in which S = I.
+
+    Its minimiser is a multiple of MMC's, and its minimum is −1 over MMC's.
+    """
+
+    def objective(factor: Floats) -> tuple[float, Floats]:
+        distances = np.sqrt(dissimilar(factor))
+        slopes = -1 / (len(distances) * np.maximum(distances, 1e-100))
+        cost = np.vdot(factor, factor) - 2 * distances.mean()
+        return float(cost), np.eye(factor.shape[1]) + dissimilar.gradient(slopes)
+
+    return objective
