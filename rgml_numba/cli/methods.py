@@ -20,10 +20,10 @@ _METHODS: dict[str, Callable[[Any], Any]] = {
     "rgml-student": lambda rg: rg.RGML(loss=rg.StudentT()),
     "rgml-huber": lambda rg: rg.RGML(loss=rg.Huber()),
     "classifier": lambda rg: rg.NoiseAware(),
-    "deep-contrastive": lambda rg: rg.DeepHead(loss="contrastive"),
-    "deep-triplet": lambda rg: rg.DeepHead(loss="triplet"),
-    "deep-proxy": lambda rg: rg.DeepHead(loss="proxy"),
-    "deep-angular": lambda rg: rg.DeepHead(loss="angular"),
+    "head-contrastive": lambda rg: rg.DeepHead(loss="contrastive"),
+    "head-triplet": lambda rg: rg.DeepHead(loss="triplet"),
+    "head-proxy": lambda rg: rg.DeepHead(loss="proxy"),
+    "head-angular": lambda rg: rg.DeepHead(loss="angular"),
 }
 _SHORT_NAMES = {
     "rgml": "rgml-tyler",

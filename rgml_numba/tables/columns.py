@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,11 @@ _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid)s?|id[\W_].*)|.*[a-z]I[Dd]")
 _COUNTER_NAME = re.compile(
     r"(?i)|#|unnamed: \d+|__index_level_\d+__|index|idx|key|(.*[\W_])?(row|line|no|nr|num|number|code)\.?"
 )
+_REASONS = {
+    "text": "being text",
+    "id": "being ids (--use overrides this)",
+    "empty": "being empty at the top of the table (--use overrides this)",
+}
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,8 @@ def assign_roles(
         for column, cells in enumerate(sample)
         if column not in ignored
     }
-    present = [c for c in range(len(names)) if header[c] or kinds.get(c) != "empty"]
+    # A table need not start in a sheet's first column.
+    present = list(dropwhile(lambda c: not header[c] and kinds.get(c) == "empty", range(len(names))))
     notes = []
     if label is None and model is None:
         label = _guess_label(names, sample, kinds)
@@ -91,10 +98,12 @@ def assign_roles(
     features = [column for column, kind in kinds.items() if kind == "number" and column != label]
     if model is not None and model.names is not None:
         features, notes = _match(names, features, model.names)
+        if needed := ignored & {*features} or {label if options.label else None} & {*features}:
+            raise ValueError(f"the model needs the column {names[min(needed)]!r}, so it cannot be left out")
     else:
-        for kind, advice in (("text", ""), ("id", " (--use makes one a feature)"), ("empty", "")):
+        for kind, reason in _REASONS.items():
             if columns := [names[c] for c in present if kinds.get(c) == kind and c != label]:
-                notes.append(f"Left out of the features as {kind}: {listing(columns)}{advice}.")
+                notes.append(f"Not used as features, {reason}: {listing(columns)}.")
     if not features:
         raise ValueError(" ".join([f"there is no column of numbers to use among {listing(names)}.", *notes]))
     label = label if model is None else None
@@ -172,7 +181,13 @@ def _match(names: Sequence[str], numeric: list[int], wanted: Sequence[str]) -> t
     found = _by_name(names, wanted)
     columns = [column for column in found if column is not None]
     if len(set(columns)) == len(wanted):
-        return columns, []
+        # Positions match any table that is wide enough, so allow no more than a label after them.
+        last = max(columns)
+        later = [names[column] for column in numeric if column > last] if _are_positional(wanted) else []
+        if len(later) < 2:
+            return columns, [
+                f"Took {name!r} for the label, since the model has no such feature." for name in later
+            ]
     if not (_are_positional(wanted) or _are_positional(names[column] for column in numeric)):
         absent = [name for name, column in zip(wanted, found, strict=True) if column is None] or wanted
         raise ValueError(f"the model needs the columns {listing(absent)}; the table has {listing(names, 60)}")

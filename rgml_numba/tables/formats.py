@@ -4,7 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from rgml_numba.tables.cells import is_number_like
 from rgml_numba.tables.delimited import open_delimited
-from rgml_numba.tables.layout import Record, from_records
+from rgml_numba.tables.layout import Record, as_block, find_layout
 from rgml_numba.tables.options import Options
 from rgml_numba.tables.source import Block, Source, listing
 
@@ -41,7 +41,7 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
 def from_arrays(X: NDArray[Any], names: Sequence[str] | None, others: dict[str, NDArray[Any]]) -> Source:
     """The columns of `X`, followed by some named vectors."""
 
-    def blocks(n_rows: int) -> Iterator[Block]:
+    def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
         for start in range(0, len(X), n_rows):
             stop = min(start + n_rows, len(X))
             vectors = [
@@ -49,7 +49,7 @@ def from_arrays(X: NDArray[Any], names: Sequence[str] | None, others: dict[str, 
                 *(other[start:stop] for other in others.values()),
             ]
             columns = [_plain(pa.array(v.astype(v.dtype.newbyteorder("="), copy=False))) for v in vectors]
-            yield Block(columns, np.arange(start + 1, stop + 1), stop / len(X))
+            yield Block(columns, np.arange(start + 1, stop + 1)), stop / len(X)
 
     return Source((*(names or [""] * X.shape[1]), *others), blocks)
 
@@ -99,14 +99,14 @@ def _open_parquet(path: Path) -> Source:
         for entry in range(length or 1)
     ]
 
-    def blocks(n_rows: int) -> Iterator[Block]:
+    def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
         done = 0
         for batch, share_read in batches(n_rows):
             rows = np.arange(done + 1, (done := done + len(batch)) + 1)
             columns = []
             for name, cells, length in zip(batch.schema.names, batch.columns, lengths, strict=True):
                 columns += _entries(cells, length, name, rows) if length else [cells]
-            yield Block([*map(_plain, columns)], rows, share_read)
+            yield Block([*map(_plain, columns)], rows), share_read
 
     return Source(tuple(header), blocks)
 
@@ -165,8 +165,15 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
                 records = _sheet_records(sheets[name].iter_rows(values_only=True), options.decimal or ".")
             if sum(map(_is_table_row, records)) > 1:
                 break
-    source = from_records(records.__iter__, options.header, expected, separator=None)
-    return _noting(source, "sheet", name, visible, options.sheet)
+    layout = find_layout(records, options.header, expected)
+    body = [record for record in records if record.line >= layout.first_line]
+
+    def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
+        rows = iter(body)
+        while block := as_block(islice(rows, n_rows), len(layout.header)):
+            yield block, block.row_numbers[-1] / body[-1].line
+
+    return _noting(Source(layout.header, blocks, notes=layout.notes), "sheet", name, visible, options.sheet)
 
 
 def _is_table_row(record: Record) -> bool:
@@ -184,9 +191,7 @@ def _sheet_records(rows: Iterable[Sequence[object]], decimal: str) -> list[Recor
     table = [[*map(text, row)] for row in rows]
     width = max(map(len, table), default=0)
     return [
-        Record(line, cells + [""] * (width - len(cells)), line / len(table))
-        for line, cells in enumerate(table, 1)
-        if any(cells)
+        Record(line, cells + [""] * (width - len(cells))) for line, cells in enumerate(table, 1) if any(cells)
     ]
 
 
@@ -194,6 +199,4 @@ def _noting(source: Source, kind: str, name: str, names: Sequence[str], wanted: 
     if wanted or len(names) == 1:
         return source
     others = listing(other for other in names if other != name)
-    return replace(
-        source, notes=(f"Read the {kind} {name!r}; --sheet chooses another: {others}.", *source.notes)
-    )
+    return source.noting(f"Read the {kind} {name!r}; --sheet chooses another: {others}.")

@@ -1,9 +1,9 @@
 """Where the table is among rows of text: its width, its header, and the titles above it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.tables.cells import is_missing, is_number_like
-from rgml_numba.tables.source import Block, Source, counted, folded
+from rgml_numba.tables.source import Block, counted, folded
 
 _SURVEY_ROWS = 200
 _SURVEY_CELLS = 40_000
@@ -22,12 +22,22 @@ class Record(NamedTuple):
 
     line: int
     cells: list[str]
-    share_read: float = 0.0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column names (empty where there is none), the first line of data, and notes for the user."""
+
+    header: tuple[str, ...]
+    first_line: int
+    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class _Shape:
     width: int
+    padding: int
+    """The empty cells that end each row, past `width`."""
     numeric: list[int]
     """The columns that hold mostly numbers."""
 
@@ -44,7 +54,7 @@ class _Shape:
         return [record.cells[column] for column in self.numeric if column < len(record.cells)]
 
 
-def survey(records: Iterator[Record]) -> list[Record]:
+def survey(records: Iterable[Record]) -> list[Record]:
     """The first few records, trimmed: enough to tell the layout by."""
     rows: list[Record] = []
     for record in records:
@@ -62,45 +72,55 @@ def usual_width(rows: Sequence[Record]) -> int:
     return votes.most_common(1)[0][0]
 
 
-def from_records(
-    records: Callable[[], Iterator[Record]],
-    header_line: int | None,
-    expected: Collection[str],
-    separator: str | None,
-) -> Source:
-    """The table among `records()`. `expected` holds names that the user takes to be in its header."""
-    rows = survey(record for record in records() if record.line >= (header_line or 0))
+def find_layout(records: Iterable[Record], header_line: int | None, expected: Collection[str]) -> Layout:
+    """The table among the records. `expected` holds names that the user takes to be in its header."""
+    rows = survey(record for record in records if record.line >= (header_line or 0))
     if not rows:
-        raise ValueError(f"there is nothing from line {header_line} on" if header_line else "the file is empty")
+        raise ValueError(f"there is nothing from line {header_line} on" if header_line else "it is empty")
     if header_line and rows[0].line != header_line:
         raise ValueError(f"--header {header_line} names a blank line; the next row is on line {rows[0].line}")
     shape = _shape(rows)
     first, is_header = (0, True) if header_line else _find_start(rows, shape, expected, header_line is None)
-    body = rows[first + is_header :]
+    if not (body := rows[first + is_header :]):
+        raise ValueError("the table has a header but no rows")
     header = _names(rows[first], shape, body) if is_header else [""] * shape.width
-    # Spreadsheets leave separators after the last column.
-    while len(header) > 1 and not header[-1] and not any(any(row.cells[len(header) - 1 :]) for row in body):
-        header.pop()
-    first_line = rows[first].line + is_header
-
-    def blocks(n_rows: int) -> Iterator[Block]:
-        data = (record for record in records() if record.line >= first_line)
-        while block := _block(islice(data, n_rows), len(header)):
-            yield block
-
     note = f"Skipped {counted(first, 'line')} above the table, which starts on line {rows[first].line}."
-    return Source(tuple(header), blocks, separator, (note,) if first else ())
+    return Layout(tuple(header), body[0].line, (note,) if first else ())
+
+
+def as_block(records: Iterable[Record], width: int) -> Block | None:
+    """The records as trimmed columns, or None if there are none. One of another width is a ValueError."""
+    lines: list[int] = []
+    cells: list[str] = []
+    for line, row in records:
+        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+            raise ValueError(
+                f"line {line} has {counted(len(row), 'cell')}, but the table has "
+                f"{counted(width, 'column')} ({', '.join(row)[:60]!r}): correct or delete the line"
+            )
+        lines.append(line)
+        cells += row[:width]
+    if not lines:
+        return None
+    trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+    columns = [trimmed.take(np.arange(column, len(cells), width)) for column in range(width)]
+    return Block(columns, np.array(lines, dtype=np.int64))
 
 
 def _shape(rows: Sequence[Record]) -> _Shape:
-    width = usual_width(rows)
+    width = padded = usual_width(rows)
     body = [row.cells for row in rows if len(row.cells) == width and any(map(is_number_like, row.cells))]
     votes = [
         [is_number_like(cell) for cell in column if not is_missing(cell)] for column in zip(*body, strict=True)
     ]
-    while width > 1 and not any(any(cells[width - 1 :]) for _, cells, _ in rows):
+    # Spreadsheets leave separators after the last column.
+    while width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows):
         width -= 1
-    return _Shape(width, [column for column, vote in enumerate(votes) if 2 * sum(vote) >= max(1, len(vote))])
+    return _Shape(
+        width,
+        padded - width,
+        [column for column, vote in enumerate(votes) if 2 * sum(vote) >= max(1, len(vote))],
+    )
 
 
 def _find_start(
@@ -121,7 +141,7 @@ def _find_start(
     if fitting:
         first = max(fitting, key=lambda i: len(set(rows[i].cells) - {""}))
     elif first - 1 in wordy:
-        line, cells, _ = rows[first - 1]
+        line, cells = rows[first - 1]
         if line + 1 == rows[first].line and not cells[0].startswith("#"):
             return first - 1, True  # a header of the wrong length, which `_names` reports
     return first, _is_header(rows[first], rows[first + 1 :], shape, expected)
@@ -155,6 +175,8 @@ def _starts_no_class(row: Record, body: Sequence[Record], shape: _Shape) -> bool
 
 def _fitted(cells: list[str], shape: _Shape, body: Sequence[Record]) -> list[str] | None:
     """One name for each column, if the cells can be read so."""
+    if shape.padding and not any(cells[-shape.padding :]):
+        cells = cells[: -shape.padding]
     if cells[0] == "#" and not shape.fits(cells):
         cells = cells[1:]
     if shape.fits(cells):
@@ -173,24 +195,3 @@ def _names(row: Record, shape: _Shape, body: Sequence[Record]) -> list[str]:
         f"line {row.line} has {counted(len(row.cells), 'name')}, but the rows below have "
         f"{counted(shape.width, 'cell')}: correct it, or pass --separator, or --header 0 if it is a title"
     )
-
-
-def _block(records: Iterator[Record], width: int) -> Block | None:
-    lines: list[int] = []
-    cells: list[str] = []
-    for record in records:
-        row = record.cells
-        if len(row) != width:
-            if len(row) < width or "".join(row[width:]).strip():
-                raise ValueError(
-                    f"line {record.line} has {counted(len(row), 'cell')}, but the table has "
-                    f"{counted(width, 'column')} ({', '.join(row)[:60]!r}): correct or delete the line"
-                )
-            row = row[:width]
-        lines.append(record.line)
-        cells += row
-    if not lines:
-        return None
-    trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-    columns = [trimmed.take(np.arange(column, len(cells), width)) for column in range(width)]
-    return Block(columns, np.array(lines, dtype=np.int64), record.share_read)

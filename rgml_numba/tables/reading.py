@@ -1,6 +1,7 @@
 """A file as rows of numbers, labels and carried columns: whole, or in chunks by the same rules."""
 
 import os
+import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -76,7 +77,7 @@ class Reader:
         with self._naming_the_file():
             self._source = source or open_source(Path(name), options, expected)
             self._names = unique_names(self._source.header)
-            sample = next(self._source.blocks(self._rows_in(_SAMPLE_CELLS)), None)
+            sample, _ = next(self._source.blocks(self._rows_in(_SAMPLE_CELLS)), (None, 0))
             if sample is None:
                 raise ValueError("the table has no rows")
             self._roles = assign_roles(self._source.header, sample.columns, options, model)
@@ -92,7 +93,7 @@ class Reader:
         n_dropped = n_kept = n_filled = 0
         classes: Counter[Any] = Counter()
         with self._naming_the_file():
-            for block in self._source.blocks(n_rows or self._rows_in(_CHUNK_CELLS)):
+            for block, share_read in self._source.blocks(n_rows or self._rows_in(_CHUNK_CELLS)):
                 X, y = self._features(block), self._labels(block)
                 keep, filled = self._treat_missing(block, X, y)
                 n_filled += filled
@@ -104,7 +105,7 @@ class Reader:
                     classes.update(table.y.tolist())
                     yield table
                 if progress:
-                    progress(int(1000 * block.share_read), 1000)
+                    progress(int(1000 * share_read), 1000)
             if not n_kept:
                 raise ValueError(
                     "every row has a missing cell, so none is left: try --ignore or --missing impute"
@@ -142,7 +143,7 @@ class Reader:
             if (row := cells.first_ambiguous(sample.columns[column])) is not None:
                 raise ValueError(
                     f"{self._place(sample, row, column)}: {sample.columns[column][row].as_py()!r} could have a "
-                    "decimal mark or a thousands mark: pass --decimal . or --decimal ,"
+                    "decimal mark or a thousands mark: pass --decimal '.' or --decimal ','"
                 )
         return cells.Notation()
 
@@ -165,14 +166,12 @@ class Reader:
             row, feature = np.argwhere(bad)[0]
             column = self._roles.features[feature]
             text = str(block.columns[column][int(row)].as_py())
-            has_mark = cells.is_number_like(text) and any(mark in text for mark in ",.")
-            decimal = (
-                f"pass --decimal if the decimal mark is not certainly {self._notation.decimal!r}, " * has_mark
-            )
-            raise ValueError(
-                f"{self._place(block, row, column)}: {text[:60]!r} is not a finite number: "
-                f"correct it, {decimal}or leave the column out with --ignore"
-            )
+            marks = [mark for mark, other in cells.NOTATIONS.items() if re.match(other.pattern, text)]
+            fix = "correct it, or leave the column out with --ignore"
+            if marks and not re.match(self._notation.pattern, text):
+                choices = " or ".join(f"--decimal {mark!r}" for mark in marks)
+                fix = f"correct it, or pass {choices} if the whole table is written so"
+            raise ValueError(f"{self._place(block, row, column)}: {text[:60]!r} is not a finite number: {fix}")
         return X
 
     def _labels(self, block: Block) -> NDArray[Any] | None:
@@ -183,7 +182,7 @@ class Reader:
     def _treat_missing(self, block: Block, X: Floats, y: NDArray[Any] | None) -> tuple[NDArray[np.bool_], int]:
         """The rows to keep, and the number of cells of `X` that were filled in."""
         holes = np.isnan(X)
-        labelled = np.ones(len(X), dtype=bool) if y is None else y.astype(bool) | (y == 0)
+        labelled = np.ones(len(X), dtype=bool) if y is None else np.not_equal(y, np.array(None))
         complete = labelled & ~holes.any(axis=1)
         if self._missing is Missing.DROP or complete.all():
             return complete, 0
@@ -202,7 +201,7 @@ class Reader:
     def _medians(self) -> Floats:
         """From a pass of its own, over all rows or an evenly spread sample of them."""
         rows, keys = np.empty((0, len(self._roles.features))), np.empty(0)
-        for block in self._source.blocks(self._rows_in(_CHUNK_CELLS)):
+        for block, _ in self._source.blocks(self._rows_in(_CHUNK_CELLS)):
             keys = np.append(keys, block.row_numbers * np.sqrt(2) % 1)
             kept = np.argsort(keys)[: self._rows_in(_MEDIAN_CELLS)]
             rows, keys = np.concatenate([rows, self._features(block)])[kept], keys[kept]

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -11,20 +11,22 @@ from rgml_numba.base.values import Ints
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows, their numbers in the file, and the share of the file that has been read with them."""
+    """Some rows, and their numbers in the file."""
 
     columns: Sequence[pa.Array]
     row_numbers: Ints
-    share_read: float
 
 
 @dataclass(frozen=True)
 class Source:
-    """A table that can be read many times. `blocks(n)` yields up to n rows at a time, and never none."""
+    """A table that can be read many times.
+
+    `blocks(n)` yields 1 to n rows at a time, each time with the share of the file that has been read.
+    """
 
     header: tuple[str, ...]
     """One name for each column, empty where the file gives none."""
-    blocks: Callable[[int], Iterator[Block]]
+    blocks: Callable[[int], Iterator[tuple[Block, float]]]
     separator: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -32,6 +34,10 @@ class Source:
     def unit(self) -> str:
         """What a row number is called in messages."""
         return "row" if self.separator is None else "line"
+
+    def noting(self, note: str) -> "Source":
+        """The source with one more thing to tell the user."""
+        return replace(self, notes=(note, *self.notes))
 
 
 def positional_name(index: int) -> str:
@@ -53,5 +59,5 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """ "1 row", "2 rows"."""
+    """A count and its noun, in the plural where it should be."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
