@@ -3,7 +3,7 @@
 from importlib import import_module
 
 _EXPORTS = {
-    "api": "fit transform load",
+    "api": "fit transform summarize",
     "base.errors": "ConvergenceWarning",
     "geometry.values": "Point Tangent",
     "geometry.manifolds": "SPDProduct UnitDetProduct dimension is_point is_tangent random_point random_tangent",
@@ -26,8 +26,8 @@ _EXPORTS = {
     "methods.lmnn": "LMNN",
     "methods.nca": "NCA",
     "methods.supervision": "Pairs Triplets PartlyLabelled",
-    "methods.files": "save",
-    "methods.summary": "Summary summarize merge",
+    "methods.files": "save load",
+    "methods.summary": "Summary merge",
     "evaluation.classifier": "NoiseAware Classifier predict predict_proba",
     "deep": "DeepHead Head",
 }

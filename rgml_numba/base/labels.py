@@ -16,6 +16,11 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
     """Codes 0..K−1 and the K labels, sorted if they can be and otherwise in order of appearance."""
     labels = as_labels(y, n_rows)
     if isinstance(labels, np.ndarray):
+        if labels.dtype.kind == "i" and int(labels.max()) - int(lowest := labels.min()) < n_rows:
+            # Counting takes linear time, where sorting does not.
+            shifted = np.subtract(labels, lowest, dtype=np.int64)
+            present = np.bincount(shifted) > 0
+            return (np.cumsum(present) - 1)[shifted], tuple((np.flatnonzero(present) + lowest).tolist())
         if labels.dtype.kind in "iub":
             found, codes = np.unique(labels, return_inverse=True)
             return codes.astype(np.int64, copy=False), tuple(found.tolist())
@@ -25,7 +30,7 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
     except TypeError as error:
         raise ValueError(f"y must be 1-dimensional and its labels hashable ({error})") from None
     for label in classes:
-        if _is_missing(label):
+        if is_missing(label):
             row = next(row for row, other in enumerate(labels) if other is label)
             raise ValueError(f"y has a missing label (NaN, infinity or NA) at row {row}")
     with suppress(TypeError):
@@ -49,7 +54,8 @@ def as_labels(y: Any, n_rows: int) -> Any:
     return y
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
+    """Whether a label is NaN, infinite or NA."""
     try:
         return bool(label != label) or (isinstance(label, float) and abs(label) == np.inf)
     except TypeError:  # pandas.NA has no truth value

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, cast, get_args, get_origin
 
 import numba
+import numpy as np
 from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
+from numba.extending import models, register_model
 
 from rgml_numba.base.values import Floats, Ints
 
@@ -34,6 +36,7 @@ OutIndices: TypeAlias = Annotated[Ints, types.Array(types.int64, 1, "C")]
 OutIndexTable: TypeAlias = Annotated[Ints, types.Array(types.int64, 2, "C")]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Class = TypeVar("_Class", bound=type)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 
@@ -55,6 +58,32 @@ def inner(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """An `inner` function of a few lines that is always merged into its caller."""
     return cast(_Function, _Compiled(function, no_cpython_wrapper=True, _nrt=False, forceinline=True))
+
+
+def struct(declaration: _Class) -> _Class:
+    """Make a class's annotations the fields of a mutable record, which kernels pass by reference."""
+    fields, size = [], 0
+    for name, hint in declaration.__annotations__.items():
+        kind = _numba_type(hint)
+        fields.append((name, {"type": kind, "offset": size}))
+        size += 8 * _scalar_count(kind)
+    declaration.record = _Struct(fields, size, aligned=True)  # type: ignore[attr-defined]
+    return declaration
+
+
+class _Struct(types.Record):  # type: ignore[misc]
+    """A record whose fields may be pointers and tuples, which NumPy sees as plain bytes."""
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype((np.void, self.size))
+
+
+register_model(_Struct)(models.RecordModel)
+
+
+def _scalar_count(kind: Any) -> int:
+    return sum(map(_scalar_count, kind)) if isinstance(kind, types.BaseTuple) else 1
 
 
 class _Compiled:
@@ -143,4 +172,4 @@ def _numba_type(hint: Any) -> Any:
     if isinstance(hint, type) and issubclass(hint, tuple):
         members = [_numba_type(member) for member in hint.__annotations__.values()]
         return types.BaseTuple.from_types(members, hint)
-    return _SCALARS.get(hint)
+    return getattr(hint, "record", _SCALARS.get(hint))

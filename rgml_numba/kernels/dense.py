@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from rgml_numba.kernels.compilation import OutVector, inlined, inner
+from rgml_numba.kernels.compilation import Vector, inlined, inner
 from rgml_numba.kernels.simd import (
     LANES,
     WIDE,
@@ -36,7 +36,7 @@ def padded(count: int) -> int:
 
 
 @inlined
-def aligned(memory: OutVector) -> Pointer:
+def aligned(memory: Vector) -> Pointer:
     """The first element that starts a cache line; a load that straddles two costs double."""
     return at(memory, (-(np.int64(memory.ctypes.data) >> 3)) & (CACHE_LINE - 1))
 
@@ -168,3 +168,37 @@ def invert_upper(r: Pointer, out: Pointer, p: int) -> None:
                 total = fma(r[i * size + k], load(out, k * size + j), total)
             store(out, i * size + j, -reciprocal * total)
         out[i * size + i] = reciprocal
+
+
+@inner
+def set_identity(a: Pointer, p: int) -> None:
+    """a = I."""
+    fill(a, padded(p) * padded(p), 0.0)
+    add_to_diagonal(1.0, a, p)
+
+
+@inner
+def scale_rows(factors: Pointer, a: Pointer, out: Pointer, rows: int, size: int) -> None:
+    """out = diag(factors)·a. `out` may be `a`."""
+    for i in range(rows):
+        for j in range(i * size, (i + 1) * size, LANES):
+            store(out, j, factors[i] * load(a, j))
+
+
+@inner
+def remove_trace(a: Pointer, p: int) -> None:
+    """a −= (Tr a / p)·I: eq. 27 at the identity."""
+    trace = 0.0
+    for i in range(p):
+        trace += a[i * (padded(p) + 1)]
+    add_to_diagonal(-trace / p, a, p)
+
+
+@inner
+def total(x: Pointer, count: int) -> float:
+    """Σ x, over a multiple of `LANES` values."""
+    running = splat(0.0)
+    for i in range(0, count, LANES):
+        running += load(x, i)
+    result: float = lane_sum(running)
+    return result

@@ -39,7 +39,8 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(_DOUBLE, lanes.count))
 
 
-def _primitive(definition: Callable[..., Any]) -> Any:
+def primitive(definition: Callable[..., Any]) -> Any:
+    """An operation whose `definition` returns its signature and the function that emits its code."""
     return intrinsic(definition)
 
 
@@ -105,13 +106,13 @@ _define_unary(abs, _llvm("fabs"))
 _define_unary(math.sqrt, _llvm("sqrt"))
 
 
-@_primitive
+@primitive
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, in one instruction where the processor has it."""
     return _widest(a, b, c)(a, b, c), _lanewise(_llvm("fmuladd"))
 
 
-@_primitive
+@primitive
 def copysign(_: Any, size: Any, sign: Any) -> Any:
     """`size` with the sign of `sign`."""
     return _widest(size, sign)(size, sign), _lanewise(_llvm("copysign"))
@@ -121,19 +122,19 @@ def _select(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
-@_primitive
+@primitive
 def where_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then if a > b else otherwise`, lane by lane."""
     return _widest(a, b, then, otherwise)(a, b, then, otherwise), _lanewise(_select)
 
 
-@_primitive
+@primitive
 def larger(_: Any, a: Any, b: Any) -> Any:
     """`a if a > b else b`, so a NaN in `b` is kept."""
     return _widest(a, b)(a, b), _lanewise(lambda builder, a, b: _select(builder, a, b, a, b))
 
 
-@_primitive
+@primitive
 def smaller(_: Any, a: Any, b: Any) -> Any:
     """`a if a < b else b`, so a NaN in `b` is kept."""
     return _widest(a, b)(a, b), _lanewise(lambda builder, a, b: _select(builder, b, a, a, b))
@@ -152,13 +153,13 @@ def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
     return generate
 
 
-@_primitive
+@primitive
 def lane_sum(_: Any, value: Any) -> Any:
     """The sum over the lanes, in a fixed order."""
     return types.float64(value), _reduction(lambda builder, a, b: builder.fadd(a, b))
 
 
-@_primitive
+@primitive
 def lane_max(_: Any, value: Any) -> Any:
     """The largest lane."""
     return types.float64(value), _reduction(lambda builder, a, b: _select(builder, a, b, a, b))
@@ -168,7 +169,7 @@ def _filler(count: int) -> Any:
     def definition(_: Any, value: Any) -> Any:
         return _LanesType(count)(value), _lanewise(lambda builder, spread: spread)
 
-    return _primitive(definition)
+    return primitive(definition)
 
 
 splat, splat8, splat_wide = _filler(LANES), _filler(8), _filler(WIDE)
@@ -187,7 +188,7 @@ def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(_address(context, builder, signature, values, signature.return_type), align=8)
 
 
-@_primitive
+@primitive
 def at(_: Any, memory: Any, offset: Any) -> Any:
     """A pointer to element `offset` of a pointer or of a C-ordered array read as flat."""
 
@@ -197,19 +198,19 @@ def at(_: Any, memory: Any, offset: Any) -> Any:
     return types.CPointer(memory.dtype)(memory, offset), generate
 
 
-@_primitive
+@primitive
 def load(_: Any, memory: Any, offset: Any) -> Any:
     """`LANES` values from `at(memory, offset)`."""
     return _LanesType(LANES)(memory, offset), _read
 
 
-@_primitive
+@primitive
 def load_like(_: Any, memory: Any, offset: Any, like: Any) -> Any:
     """As many values from `at(memory, offset)` as `like` has lanes."""
     return _widest(like)(memory, offset, like), _read
 
 
-@_primitive
+@primitive
 def store(_: Any, memory: Any, offset: Any, value: Any) -> Any:
     """Write the lanes of `value` from `at(memory, offset)` on."""
 
@@ -220,14 +221,20 @@ def store(_: Any, memory: Any, offset: Any, value: Any) -> Any:
     return types.none(memory, offset, value), generate
 
 
-@_primitive
+@primitive
+def keep_alive(_: Any, array: Any) -> Any:
+    """Numba frees an array after its last use by name. Call this after the last use of pointers into it."""
+    return types.none(array), lambda context, *_: context.get_dummy_value()
+
+
+@primitive
 def lane_count(_: Any, value: Any) -> Any:
     """How many lanes `value` has; 1 for a float."""
     count = value.count if isinstance(value, _LanesType) else 1
     return types.int64(value), lambda *_: _INT64(count)
 
 
-@_primitive
+@primitive
 def binary_exponent(_: Any, value: Any) -> Any:
     """⌊log₂ x⌋ in each lane, for positive normal x."""
 
@@ -241,7 +248,7 @@ def binary_exponent(_: Any, value: Any) -> Any:
     return value(value), _lanewise(emit)
 
 
-@_primitive
+@primitive
 def power_of_two(_: Any, value: Any) -> Any:
     """2ⁿ in each lane, for whole n from −1022 to 1023."""
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ import numba
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+_UNGUARDED = nullcontext()
 _BLAS_CONTROLS = (
     ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
     ("openblas_get_num_threads", "openblas_set_num_threads"),
@@ -141,3 +142,8 @@ def _blas_controls() -> tuple[Callable[[], int], Callable[[int], object]]:
         if hasattr(library, getter):
             return getattr(library, getter), getattr(library, setter)
     return (lambda: 1), (lambda count: None)
+
+
+def blas_guard(routine: int) -> AbstractContextManager[None]:
+    """`single_threaded_blas()` if a kernel is about to be given this routine's address, and nothing for 0."""
+    return single_threaded_blas() if routine else _UNGUARDED

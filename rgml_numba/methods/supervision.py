@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.base.labels import Labels, _is_missing, as_labels
+from rgml_numba.base.labels import Labels, as_labels, is_missing
 from rgml_numba.base.validation import as_numbers, place
 from rgml_numba.base.values import ArrayValue, Ints, freeze
 
@@ -66,8 +66,8 @@ class PartlyLabelled:
             raise ValueError(f"unlabelled must be the one label that marks such rows, not {unlabelled!r}")
         if not all(isinstance(label, Hashable) for label in labels):
             raise ValueError("y must be 1-dimensional and its labels hashable")
-        marker = None if _is_missing(unlabelled) else unlabelled
-        known = tuple(None if _is_missing(label) or label == marker else label for label in labels)
+        marker = None if is_missing(unlabelled) else unlabelled
+        known = tuple(None if is_missing(label) or label == marker else label for label in labels)
         if all(label is None for label in known):
             raise ValueError("y has no labelled row")
         object.__setattr__(self, "y", known)

@@ -1,0 +1,120 @@
+"""Many fits in one call: subsets of the rows in parallel, or a warm-started path over λ."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.base.errors import ConvergenceWarning
+from rgml_numba.base.labels import as_labels
+from rgml_numba.base.validation import as_rows, as_seed, column_names
+from rgml_numba.base.values import Seed
+from rgml_numba.kernels.threads import map_in_threads
+from rgml_numba.methods.generic import fit, warn_if_unconverged
+from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.rgml import RGML, draw_sample, fit_sample
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The member of `fit_many` at `index` could not be fitted, for the reason in `message`."""
+
+    index: int
+    message: str
+
+
+def fit_many(
+    method: object,
+    X: ArrayLike,
+    y: Any,
+    subsets: Iterable[ArrayLike],
+    seed: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+) -> list[Any]:
+    """A model or a `Failure` for each array of row indices, fitted in parallel.
+
+    Member i equals `fit(method, X[subsets[i]], y[subsets[i]], seed=seed + i)`. `y` may also hold one row of
+    labels per member, each as long as X or as that member's subset. One warning covers all that stop short.
+    """
+    fit_one = fit.dispatch(type(method))
+    if fit_one is fit.dispatch(object):
+        fit_one(method, X)
+    table, names, members, first_seed = as_rows(X), column_names(X), list(subsets), as_seed(seed)
+    labels = _labels_by_member(y, len(table), len(members))
+    weights = None if sample_weight is None else np.asarray(sample_weight)
+    if weights is not None and weights.shape != (len(table),):
+        raise ValueError(f"sample_weight must have shape ({len(table)},), but has shape {weights.shape}")
+
+    def fit_member(index: int) -> Any:
+        try:
+            rows = _as_subset(members[index], len(table))
+            own_labels = labels[index][rows] if len(labels[index]) == len(table) else labels[index]
+            own_weights = None if weights is None else weights[rows]
+            model = fit_one(method, table[rows], own_labels, seed=first_seed + index, sample_weight=own_weights)
+        except (ValueError, ArithmeticError, MemoryError) as error:
+            return Failure(index, str(error))
+        return model if names is None else replace(model, feature_names=names)
+
+    models = map_in_threads(fit_member, range(len(members)))
+    solutions = (getattr(model, "solution", None) for model in models)
+    if short := [index for index, solution in enumerate(solutions) if solution and not solution.converged]:
+        message = f"{len(short)} of {len(models)} fits did not converge; the first is member {short[0]}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return models
+
+
+def fit_path(
+    method: RGML,
+    X: ArrayLike,
+    y: Any,
+    lams: Iterable[float],
+    seed: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+) -> list[Metric]:
+    """A metric for each λ, in the order given, on the same pairs, each started from the one before."""
+    if not isinstance(method, RGML):
+        raise ValueError(f"fit_path varies RGML's lam, so it needs rg.RGML(), not {method!r}")
+    if not isinstance(lams, Iterable):
+        raise ValueError(f"lams must be a sequence of positive numbers, not {lams!r}")
+    steps, table = [replace(method, lam=lam) for lam in lams], as_rows(X)
+    sample, classes = draw_sample(method, table, y, as_seed(seed), sample_weight)
+    metrics: list[Metric] = []
+    for step in steps:
+        metrics.append(
+            fit_sample(step, table, sample, classes, column_names(X), metrics[-1] if metrics else None)
+        )
+        warn_if_unconverged(metrics[-1])
+    return metrics
+
+
+def _labels_by_member(y: Any, n_rows: int, count: int) -> Sequence[NDArray[Any]]:
+    # A tuple can be a label, but a list or an array cannot.
+    nested = isinstance(y, list | tuple) and len(y) > 0 and (isinstance(y[0], list) or np.ndim(y[0]) > 0)
+    if (nested and not isinstance(y[0], tuple)) or getattr(y, "ndim", 1) == 2:
+        rows = y if nested else np.asarray(y)
+        if len(rows) != count:
+            raise ValueError(f"y has {len(rows)} rows of labels, but there are {count} subsets")
+        return [_indexable(as_labels(row, len(row))) for row in rows]
+    return [_indexable(as_labels(y, n_rows))] * count
+
+
+def _indexable(labels: Any) -> NDArray[Any]:
+    return labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+
+
+def _as_subset(subset: ArrayLike, n_rows: int) -> NDArray[Any]:
+    rows = np.asarray(subset)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        rows = np.flatnonzero(rows)
+    if rows.size == 0:
+        raise ValueError("the subset is empty")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu":
+        raise ValueError(
+            f"a subset must be a 1-dimensional array of row indices, not {rows.dtype} {rows.shape}"
+        )
+    if rows.min() < -n_rows or rows.max() >= n_rows:
+        raise ValueError(f"the subset names a row that is out of range: X has {n_rows} rows")
+    return rows

@@ -1,0 +1,80 @@
+"""Driving the compiled block solver: threads, and turns short enough for Ctrl-C."""
+
+import numpy as np
+
+from rgml_numba.base.values import Floats, assemble, freeze
+from rgml_numba.geometry.values import Point
+from rgml_numba.kernels import workspace
+from rgml_numba.kernels.descent import begin, descend, descend_in_parallel
+from rgml_numba.kernels.foreign import routines_for
+from rgml_numba.kernels.threads import blas_guard, claim_threads
+from rgml_numba.optimisation.blocks import Blocks
+from rgml_numba.optimisation.objective import Objective
+from rgml_numba.optimisation.solution import Solution, Status, Trace
+
+_STATUS = {
+    workspace.CONVERGED: Status.CONVERGED,
+    workspace.MAX_ITER: Status.MAX_ITER,
+    workspace.STALLED: Status.STALLED,
+}
+_NO_START = np.empty((0, 0, 0))
+_MOST_ITERATIONS = 1_000_000
+
+# Work is counted in units of about a nanosecond.
+_WORTH_THREADS = 200_000
+_PER_CALL = 100_000_000
+
+
+def minimise(
+    blocks: Blocks, p: int, objective: Objective, tol: float, max_iter: int, start: Floats | None
+) -> tuple[Solution, Floats]:
+    """The solution, and L with LᵀL = A⁻¹. `start` is a centre, or a centre and every class matrix."""
+    count = blocks.class_count
+    work = count * p * p * (p + 30) + (len(blocks.rows) * (p + 8) + len(blocks.pairs) * (p + 16)) // 4
+    if work < _WORTH_THREADS or count == 1:
+        return _run(blocks, p, objective, tol, max_iter, start, work, 1)
+    with claim_threads() as threads:
+        return _run(blocks, p, objective, tol, max_iter, start, work, min(threads, count))
+
+
+def _run(
+    blocks: Blocks,
+    p: int,
+    objective: Objective,
+    tol: float,
+    max_iter: int,
+    start: Floats | None,
+    work: int,
+    threads: int,
+) -> tuple[Solution, Floats]:
+    count, loss, (gemm, syevd) = blocks.class_count, objective.loss, routines_for(p)
+    matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
+    history = np.empty((min(max_iter, _MOST_ITERATIONS) + 1, 2))
+    turns = _PER_CALL // work
+    batch = count if turns else threads * max(1, 4 * _PER_CALL * count // work)
+    with blas_guard(gemm):
+        header, _memory = begin(
+            *loss._rho(p), *objective.divergence._penalty(objective.lam), loss.scale_invariant, objective.ridge,
+            tol, gemm, syevd, threads, *blocks, _NO_START if start is None else start, matrices, components, history,
+        )  # fmt: skip
+        finished = False
+        while not finished:
+            if threads == 1:
+                finished, status, iterations = descend(header, turns or 1, batch)
+            else:
+                finished, status, iterations = descend_in_parallel(header, turns or 1, batch, threads)
+    if status == workspace.FAILED:
+        raise ValueError(
+            "the cost is not finite at the starting point: check the start, the loss and the scale of X"
+        )
+    costs, norms = freeze(history[: iterations + 1].T.copy())
+    solution = assemble(
+        Solution,
+        point=assemble(Point, matrices=freeze(matrices)),
+        cost=costs.item(-1),
+        gradient_norm=norms.item(-1),
+        iterations=iterations,
+        status=_STATUS[status],
+        trace=assemble(Trace, cost=costs, gradient_norm=norms),
+    )
+    return solution, components
