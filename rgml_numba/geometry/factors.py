@@ -80,11 +80,15 @@ def require_definite(stack: Floats, name: str) -> Factored:
     count, p, _ = stack.shape
     parts = Factored(matrices, np.empty(stack.shape), np.empty(stack.shape), np.empty(count), np.empty(count))
     worst = spectral.factorise(*parts) if p <= LARGEST_COMPILED else _factorise_with_lapack(parts)
-    # Rounding lets about half of all singular matrices through Cholesky, but not past this.
-    if not 4 * math.sqrt(p) * EPSILON * worst < 1:
+    if not is_regular(worst, p):
         k = np.argmax(parts.condition)
         raise ValueError(f"{which(name, k, stack)} is not positive definite: {_why_not_definite(matrices[k])}")
     return parts
+
+
+def is_regular(condition: float, p: int) -> bool:
+    """Rounding lets about half of all singular matrices through Cholesky, but not past this test."""
+    return 4 * math.sqrt(p) * EPSILON * condition < 1
 
 
 def which(name: str, index: int | np.intp, stack: Floats) -> str:

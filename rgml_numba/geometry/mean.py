@@ -31,7 +31,7 @@ class _Estimate(NamedTuple):
 
 
 def riemannian_mean(
-    matrices: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-11, max_iter: int = 100
+    matrices: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-10, max_iter: int = 100
 ) -> Floats:
     """The (p, p) matrix A that minimises Σ w_k d²(A, A_k) (eq. 11), for a (count, p, p) stack of A_k.
 
@@ -43,33 +43,38 @@ def riemannian_mean(
     count = len(given.matrices)
     shares = np.ones(count) if weights is None else as_weights(weights, count, "weights")
     shares = shares / shares.max()
-    with np.errstate(all="ignore"):
-        estimate, settled = _descend(given, shares / shares.sum(), tol, max_iter)
-    if not settled:
-        message = f"the mean stopped up to {estimate.residual:.2g} from its limit, above tol = {tol:g}"
+    factor, shortfall = _descend(given, shares / shares.sum(), tol, max_iter)
+    if shortfall:
+        message = f"the mean stopped up to {shortfall:.2g} from its limit, above tol = {tol:g}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    mean: Floats = symmetric_part((estimate.factor.T @ estimate.factor)[None])[0]
+    mean: Floats = symmetric_part((factor.T @ factor)[None])[0]
     return mean
 
 
-def _descend(given: Factored, weights: Floats, tol: float, max_iter: int) -> tuple[_Estimate, bool]:
-    """Newton steps, halved until the residual falls. Also says whether the end was reached."""
+@np.errstate(all="ignore")
+def _descend(given: Factored, weights: Floats, tol: float, max_iter: int) -> tuple[Floats, float]:
+    """Newton steps, halved until the residual falls. Returns F, and the residual if it stopped short, or 0."""
     start = require_definite(_first_guess(given, weights), "the mean")
     estimate = _evaluate(given, weights, start.factor[0], start.inverse_factor[0])
     for _ in range(max_iter):
         if estimate.residual <= tol:
             break
-        values, vectors = spectrum(_newton_step(estimate, weights)[None])
+        step = _newton_step(estimate, weights, tol)
+        if estimate.residual**2 * (1 + np.abs(estimate.logs).max()) <= tol / 2:
+            # What is left after this step is of second order, so it needs neither expm nor a test.
+            return estimate.factor + 0.5 * step @ estimate.factor, 0.0
+        values, vectors = spectrum(step[None])
         factor, inverse = vectors[0] @ estimate.factor, estimate.inverse_factor @ vectors[0].T
         for halving in range(_HALVINGS):
             stretch = np.exp(values[0] / 2 ** (halving + 1))
             trial = _evaluate(given, weights, stretch[:, None] * factor, inverse / stretch)
             if trial.residual <= (1 - 0.25 / 2**halving) * estimate.residual:
+                estimate = trial
                 break
         else:
-            return estimate, estimate.residual <= given.rounding().max()
-        estimate = trial
-    return estimate, estimate.residual <= tol
+            tol = max(tol, given.rounding().max())
+            break
+    return estimate.factor, 0.0 if estimate.residual <= tol else estimate.residual
 
 
 def _first_guess(given: Factored, weights: Floats) -> Floats:
@@ -87,7 +92,7 @@ def _evaluate(given: Factored, weights: Floats, factor: Floats, inverse_factor: 
     return _Estimate(factor, inverse_factor, logs, vectors, pull, math.sqrt(np.vdot(pull, pull)))
 
 
-def _newton_step(estimate: _Estimate, weights: Floats) -> Floats:
+def _newton_step(estimate: _Estimate, weights: Floats, tol: float) -> Floats:
     """Solve H ξ = pull by conjugate gradients.
 
     In A_k's eigenbasis, the Hessian of ½ d²(A, A_k) multiplies ξ_ij by r / tanh r, r = ½(log_i − log_j).
@@ -96,10 +101,12 @@ def _newton_step(estimate: _Estimate, weights: Floats) -> Floats:
     gaps = 0.5 * np.abs(logs[:, :, None] - logs[:, None, :]) + 1e-100
     curvature = weights[:, None, None] * gaps / np.tanh(gaps)
     step, remainder, direction = np.zeros_like(estimate.pull), estimate.pull, estimate.pull
-    size = estimate.residual**2
-    enough = size * min(1e-4, max(size, 1e-14))
+    rows, size = vectors.reshape(-1, logs.shape[1]), estimate.residual**2
+    # Newton's own error is about residual², so a closer solve would be wasted.
+    enough = max(min(1e-4 * size, 1e-2 * size**2), (tol / 4) ** 2)
     while size > enough:
-        image = (vectors.mT @ (curvature * (vectors @ direction @ vectors.mT)) @ vectors).sum(axis=0)
+        in_eigenbases = (rows @ direction).reshape(vectors.shape) @ vectors.mT
+        image = rows.T @ (curvature * in_eigenbases @ vectors).reshape(rows.shape)
         length = size / np.vdot(direction, image)
         step, remainder = step + length * direction, remainder - length * image
         size, previous = np.vdot(remainder, remainder), size

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.base.validation import as_real
-from rgml_numba.base.values import Floats
-from rgml_numba.geometry.factors import Factored, congruence, require_symmetric, symmetric_part
+from rgml_numba.base.values import Floats, assemble, freeze
+from rgml_numba.geometry.factors import Factored, congruence, is_regular, require_symmetric, symmetric_part
 from rgml_numba.geometry.manifolds import (
     Manifold,
     matrices_of,
@@ -21,6 +21,7 @@ from rgml_numba.geometry.manifolds import (
 )
 from rgml_numba.geometry.spectra import compose, relative_spectrum, require_in_range, spectrum
 from rgml_numba.geometry.values import Point, Tangent
+from rgml_numba.kernels.spectral import retract_stack
 
 # Overflow is reported by a ValueError once the result is known, not by a warning on the way.
 _quietly = np.errstate(all="ignore")
@@ -76,10 +77,12 @@ def log(M: Manifold, x: Point, y: Point) -> Tangent:
 @_quietly
 def retract(M: Manifold, x: Point, u: Tangent) -> Point:
     """R_x(u) = A + ξ + ½ ξ A⁻¹ ξ (eq. 23), then scaled to determinant 1 if M asks it (eq. 29)."""
-    at = require_point(M, x)
-    step = require_tangent(M, at, u)
-    half = step @ at.inverse_factor
-    return new_point(M, at.matrices + step + 0.5 * (half @ half.mT))
+    at, reached = require_point(M, x), np.empty(M.shape)
+    growth = retract_stack(at.matrices, at.inverse_factor, require_tangent(M, at, u), reached)
+    # R_x(u) ⪰ A/2, which bounds its condition without a second factorisation.
+    if not M.unit_determinant and is_regular(2 * growth * at.condition.max(), M.p):
+        return assemble(Point, matrices=freeze(reached))
+    return new_point(M, reached)
 
 
 @_quietly

@@ -21,10 +21,14 @@ _MAX_PASSES = 40
 def spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) by the faster engine. Errors are relative to the largest eigenvalue."""
     count, p, _ = stack.shape
-    if p <= JACOBI_UP_TO[min(count, LANES) - 1]:
+    # The last few matrices may fill too few lanes to be worth a run of Jacobi.
+    split = count if p <= JACOBI_UP_TO[count % LANES - 1] else count - count % LANES
+    if split == 0 or p > JACOBI_UP_TO[-1]:
+        return _lapack_spectrum(stack)
+    if split == count:
         return jacobi_spectrum(stack)
-    values, columns = np.linalg.eigh(stack)
-    return values, columns.mT
+    values, vectors = zip(jacobi_spectrum(stack[:split]), _lapack_spectrum(stack[split:]), strict=True)
+    return np.concatenate(values), np.concatenate(vectors)
 
 
 def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
@@ -41,13 +45,12 @@ def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
 
 def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
-    gram = require_in_range(factors.mT @ factors)
-    values, vectors = spectrum(gram)
-    smallest, largest = values.min(axis=1), values.max(axis=1)
-    spread_out = smallest * _SAFE_SPREAD <= largest
-    if spread_out.any():
-        vectors[smallest * _USABLE_SPREAD <= largest] = np.eye(gram.shape[1])
-        values[spread_out], vectors[spread_out] = _orthogonalise(factors[spread_out], vectors[spread_out])
+    values, vectors = spectrum(require_in_range(factors.mT @ factors))
+    if values.min() * _SAFE_SPREAD <= values.max():
+        smallest, largest = values.min(axis=1), values.max(axis=1)
+        vectors[smallest * _USABLE_SPREAD <= largest] = np.eye(values.shape[1])
+        if (rough := smallest * _SAFE_SPREAD <= largest).any():
+            values[rough], vectors[rough] = _orthogonalise(factors[rough], vectors[rough])
     return values, vectors
 
 
@@ -73,6 +76,11 @@ def require_in_range(array: Floats) -> Floats:
     if not np.isfinite(array).all():
         raise ValueError("the result overflows: it is beyond the range of float64")
     return array
+
+
+def _lapack_spectrum(stack: Floats) -> tuple[Floats, Floats]:
+    values, columns = np.linalg.eigh(stack)
+    return values, columns.mT
 
 
 def _refactor(parts: Factored, order: Ints) -> Factored:

@@ -1,20 +1,27 @@
-"""Factorisations of stacks of small symmetric matrices, in NumPy's (count, p, p) layout."""
+"""Work on stacks of small symmetric matrices, in NumPy's (count, p, p) layout.
+
+Numba frees an array after its last use by name, so a kernel that holds pointers into one touches it at the end.
+"""
 
 import math
 
 import numpy as np
 
 from rgml_numba.kernels.compilation import OutMatrix, OutStack, OutVector, Stack, inner, kernel
-from rgml_numba.kernels.dense import CACHE_LINE, aligned, cholesky, fill, invert_upper, padded
+from rgml_numba.kernels.dense import CACHE_LINE, aligned, cholesky, dot, fill, invert_upper, padded, product
 from rgml_numba.kernels.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
-from rgml_numba.kernels.simd import LANES, Pointer, at, splat, store
+from rgml_numba.kernels.simd import LANES, Pointer, at, load, splat, store
 
 
 @inner
 def _copy_square(source: Pointer, source_stride: int, target: Pointer, target_stride: int, p: int) -> None:
     for i in range(p):
-        for j in range(p):
-            target[i * target_stride + j] = source[i * source_stride + j]
+        row, copy = at(source, i * source_stride), at(target, i * target_stride)
+        for j in range(p if p < LANES else 0):
+            copy[j] = row[j]
+        for j in range(0, p if p >= LANES else 0, LANES):
+            # The last vector overlaps the one before it rather than pass the end of the row.
+            store(copy, min(j, p - LANES), load(row, min(j, p - LANES)))
 
 
 @kernel
@@ -54,15 +61,33 @@ def factorise(
         _copy_square(inverse, size, at(inverses, k * p * p), p, p)
         condition = 0.0
         for i in range(p):
-            row = 0.0
-            for j in range(i, p):
-                row += inverse[i * size + j] * stack[k, i, i] * inverse[i * size + j]
-            condition += row
+            condition += stack[k, i, i] * dot(at(inverse, i * size), at(inverse, i * size), size)
         conditions[k] = math.inf if math.isnan(condition + log_determinants[k]) else condition
         worst = max(worst, conditions[k])
-    # `memory` is freed after its last use by name.
     memory[0] = 0.0
     return worst
+
+
+@kernel
+def retract_stack(points: Stack, inverse_factors: Stack, steps: Stack, out: OutStack) -> float:
+    """out = A + ξ + ½ ξ A⁻¹ ξ, exactly symmetric. Returns the sum over the stack of out_ii / a_ii."""
+    p = points.shape[1]
+    size = padded(p)
+    memory = np.zeros(4 * size * size + CACHE_LINE)
+    inverse = aligned(memory)
+    step, half, square = at(inverse, size * size), at(inverse, 2 * size * size), at(inverse, 3 * size * size)
+    growth = 0.0
+    for k in range(len(points)):
+        _copy_square(at(inverse_factors, k * p * p), p, inverse, size, p)
+        _copy_square(at(steps, k * p * p), p, step, size, p)
+        product(inverse, True, step, half, size, p, size)
+        product(half, True, half, square, size, p, size)
+        for i in range(p):
+            for j in range(p):
+                out[k, i, j] = points[k, i, j] + steps[k, i, j] + 0.5 * square[i * size + j]
+            growth += out[k, i, i] / points[k, i, i]
+    memory[0] = 0.0
+    return growth
 
 
 @kernel
