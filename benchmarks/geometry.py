@@ -1,5 +1,7 @@
 """Geometry calls beside pymanopt's and pyRiemann's, on one thread. Run `python -m benchmarks.geometry`."""
 
+from functools import partial
+
 import numpy as np
 from pymanopt.manifolds import SymmetricPositiveDefinite
 from pyriemann.geometry.mean import mean_riemann
@@ -10,8 +12,6 @@ from benchmarks import data
 from benchmarks.timing import interleaved
 
 P, K = 18, 4
-MEAN_TOLERANCE = 1e-8
-"""pyRiemann's default, given to both."""
 
 
 def compare(ours, peers) -> str:
@@ -32,10 +32,10 @@ def print_operations() -> None:
         (rg.retract, peer.retraction, u),
         (rg.exp, peer.exp, u),
     ):
-        result = ours(M, x, other)
-        difference = np.abs(getattr(result, "matrices", result) - theirs(x.matrices, other.matrices)).max()
-        cells = compare(lambda f=ours, z=other: f(M, x, z), lambda f=theirs, z=other: f(x.matrices, z.matrices))
-        print(f"| `{ours.__name__}` | {cells} | {difference:.0e} |")
+        calls = partial(ours, M, x, other), partial(theirs, x.matrices, other.matrices)
+        result, expected = (call() for call in calls)
+        difference = np.abs(getattr(result, "matrices", result) - expected).max()
+        print(f"| `{ours.__name__}` | {compare(*calls)} | {difference:.0e} |")
 
 
 def residual(mean, matrices) -> float:
@@ -47,13 +47,13 @@ def residual(mean, matrices) -> float:
 
 def print_means() -> None:
     stacks = {f"{K} random matrices": rg.random_point(rg.SPDProduct(P, K), 0).classes}
-    if data.SHARED.is_dir():
+    if data.DATA_DIR.is_dir():
         X, y = data.load("vehicle")
         stacks["Vehicle's class covariances"] = np.array([np.cov(X[y == label].T) for label in np.unique(y)])
     print(f"| Riemannian mean, p = {P} | ours (µs) | pyRiemann (µs) | speed-up | our residual | pyRiemann's |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name, stack in stacks.items():
-        calls = [lambda f=mean, s=stack: f(s, tol=MEAN_TOLERANCE) for mean in (rg.riemannian_mean, mean_riemann)]
+        calls = [partial(mean, stack) for mean in (rg.riemannian_mean, mean_riemann)]
         residuals = " | ".join(f"{residual(call(), stack):.0e}" for call in calls)
         print(f"| {name} | {compare(*calls)} | {residuals} |")
 

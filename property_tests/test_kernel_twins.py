@@ -87,6 +87,25 @@ def test_symmetrise(p, seed):
     np.testing.assert_allclose(out, sym(S), atol=1e-14)
 
 
+@given(sizes, seeds)
+def test_compose(p, seed):
+    rng = np.random.default_rng(seed)
+    bases, values, out = rng.standard_normal((3, p, p)), rng.standard_normal((3, p)), np.empty((3, p, p))
+    assert spectral.compose_stack(bases, values, out)
+    np.testing.assert_allclose(out, bases.mT * values[:, None] @ bases, atol=1e-12)
+    assert not spectral.compose_stack(1e200 * bases, values, out)
+
+
+@given(sizes, seeds)
+def test_retract(p, seed):
+    rng = np.random.default_rng(seed)
+    A, step = np.array([definite(rng, p, 10.0) for _ in range(3)]), sym(rng.standard_normal((3, p, p)))
+    out, expected = np.empty_like(A), A + step + step @ np.linalg.solve(A, step) / 2
+    growth = spectral.retract_stack(A, np.linalg.inv(np.linalg.cholesky(A, upper=True)), step, out)
+    np.testing.assert_allclose(out, expected, atol=1e-12)
+    np.testing.assert_allclose(growth, (expected.diagonal(0, 1, 2) / A.diagonal(0, 1, 2)).sum())
+
+
 def assert_decomposes(S, values, rows):
     np.testing.assert_allclose(np.sort(values), np.linalg.eigvalsh(S), atol=1e-12)
     np.testing.assert_allclose(rows.T * values @ rows, S, atol=1e-12)

@@ -20,7 +20,7 @@ NOISE = 1e-12
 """A tangent this short may be nothing but rounding error, so nothing is asked of its direction."""
 
 LARGEST_COMPILED = 64
-"""Past this p, LAPACK's blocked Cholesky is faster."""
+"""Past this p, BLAS's products and LAPACK's Cholesky are faster than the kernels'."""
 
 
 class Factored(NamedTuple):

@@ -72,7 +72,7 @@ def expm(S: ArrayLike) -> Floats:
     """V diag(exp w) Vᵀ, for any symmetric S."""
     stack, shape = _as_squares(S, "S")
     values, vectors = spectrum(require_symmetric(stack, "S"))
-    return require_in_range(compose(vectors, np.exp(values))).reshape(shape)
+    return compose(vectors, np.exp(values)).reshape(shape)
 
 
 def cholesky(S: ArrayLike) -> Floats:
@@ -92,7 +92,7 @@ def logdet(S: ArrayLike) -> float | Floats:
 def _of_definite(S: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
     stack, shape = _as_squares(S, "S")
     values, vectors = gram_spectrum(require_definite(stack, "S").factor)
-    return require_in_range(compose(vectors, function(values))).reshape(shape)
+    return compose(vectors, function(values)).reshape(shape)
 
 
 def _as_squares(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rgml_numba.base.values import Floats, Ints
-from rgml_numba.geometry.factors import Factored, require_definite, symmetric_part
+from rgml_numba.geometry.factors import LARGEST_COMPILED, Factored, require_definite, symmetric_part
 from rgml_numba.kernels import spectral
 from rgml_numba.kernels.jacobi import MAX_SWEEPS, sweep
 from rgml_numba.kernels.simd import LANES
@@ -45,7 +45,7 @@ def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
 
 def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
-    values, vectors = spectrum(require_in_range(factors.mT @ factors))
+    values, vectors = spectrum(compose(factors, np.ones(factors.shape[:2])))
     if values.min() * _SAFE_SPREAD <= values.max():
         smallest, largest = values.min(axis=1), values.max(axis=1)
         vectors[smallest * _USABLE_SPREAD <= largest] = np.eye(values.shape[1])
@@ -67,8 +67,12 @@ def relative_spectrum(a: Factored, b: Factored) -> tuple[Factored, Floats, Float
 
 
 def compose(basis: Floats, values: Floats) -> Floats:
-    """Bᵀ diag(values) B, exactly symmetric."""
-    return symmetric_part(basis.mT @ (values[:, :, None] * basis))
+    """Bᵀ diag(values) B, exactly symmetric and finite."""
+    if basis.shape[1] > LARGEST_COMPILED:
+        return require_in_range(symmetric_part(basis.mT @ (values[:, :, None] * basis)))
+    result = np.empty(basis.shape)
+    finite = spectral.compose_stack(np.ascontiguousarray(basis), values, result)
+    return result if finite else require_in_range(result)
 
 
 def require_in_range(array: Floats) -> Floats:

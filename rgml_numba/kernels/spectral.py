@@ -7,8 +7,18 @@ import math
 
 import numpy as np
 
-from rgml_numba.kernels.compilation import OutMatrix, OutStack, OutVector, Stack, inner, kernel
-from rgml_numba.kernels.dense import CACHE_LINE, aligned, cholesky, dot, fill, invert_upper, padded, product
+from rgml_numba.kernels.compilation import Matrix, OutMatrix, OutStack, OutVector, Stack, inner, kernel
+from rgml_numba.kernels.dense import (
+    CACHE_LINE,
+    aligned,
+    cholesky,
+    dot,
+    fill,
+    invert_upper,
+    padded,
+    product,
+    scale,
+)
 from rgml_numba.kernels.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
 from rgml_numba.kernels.simd import LANES, Pointer, at, load, splat, store
 
@@ -66,6 +76,28 @@ def factorise(
         worst = max(worst, conditions[k])
     memory[0] = 0.0
     return worst
+
+
+@kernel
+def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
+    """out = Bᵀ diag(values) B, exactly symmetric. False if it is not finite."""
+    count, p = values.shape
+    size = padded(p)
+    memory = np.zeros(3 * size * size + CACHE_LINE)
+    basis = aligned(memory)
+    scaled, result = at(basis, size * size), at(basis, 2 * size * size)
+    finite = True
+    for k in range(count):
+        _copy_square(at(bases, k * p * p), p, basis, size, p)
+        for i in range(p):
+            scale(values[k, i], at(basis, i * size), at(scaled, i * size), size)
+        product(basis, True, scaled, result, size, p, size)
+        for i in range(p):
+            for j in range(i + 1):
+                out[k, i, j] = out[k, j, i] = result[i * size + j]
+                finite &= math.isfinite(result[i * size + j])
+    memory[0] = 0.0
+    return finite
 
 
 @kernel
