@@ -35,7 +35,7 @@ def class_metrics(metric: Metric) -> dict[Any, Metric]:
     }
 
 
-def pooled_covariance(X: ArrayLike, y: Labels | None = None, method: RGML | None = None) -> Floats:
+def pooled_covariance(X: ArrayLike, y: "Labels | None" = None, method: RGML | None = None) -> Floats:
     """A robust (p, p) covariance common to the classes, from rows that are already centred in their class.
 
     The rows take the place of the differences. Tyler's loss has no scale, so its estimate is given the one at
