@@ -25,6 +25,7 @@ from rgml_numba.kernels.compilation import (
 )
 from rgml_numba.kernels.dense import CACHE_LINE, aligned, padded
 from rgml_numba.kernels.exchange import import_start
+from rgml_numba.kernels.linking import by_address
 from rgml_numba.kernels.losses import Rho
 from rgml_numba.kernels.simd import at
 from rgml_numba.kernels.spectrum import Penalty
@@ -106,24 +107,30 @@ def _end_turn(work: Work, batch: int) -> None:
         advance(work)
 
 
+_share_address, _share_at = by_address(_take_share)
+_end_address, _end_at = by_address(_end_turn)
+
+
 @kernel
 def descend(header: OutVector, turns: int, batch: int) -> tuple[bool, int, int]:
-    """Take up to `turns` turns of `batch` classes. Returns whether it is done, its status and its iterations."""
+    """Take up to `turns` turns of `batch` classes. Returns whether it is done, the status and the iterations."""
     work = as_work(at(header, 0))
+    work.take_share, work.end_turn = _share_address(), _end_address()
     while turns > 0 and work.phase != FINISHED:
-        _take_share(work, batch, 0, 1)
-        _end_turn(work, batch)
+        _share_at(work.take_share, (work, batch, 0, 1))
+        _end_at(work.end_turn, (work, batch))
         turns -= 1
     return work.phase == FINISHED, work.status, work.iterations
 
 
 @parallel_kernel
 def descend_in_parallel(header: OutVector, turns: int, batch: int, threads: int) -> tuple[bool, int, int]:
-    """`descend` with each batch's classes shared among the threads that `begin` was given."""
+    """Carry on after `descend`, with the same machine code, sharing each batch's classes among threads."""
     work = as_work(at(header, 0))
     while turns > 0 and work.phase != FINISHED:
         for thread in prange(threads):
-            _take_share(as_work(at(header, 0)), batch, np.int64(thread), threads)
-        _end_turn(work, batch)
+            shared = as_work(at(header, 0))
+            _share_at(shared.take_share, (shared, batch, np.int64(thread), threads))
+        _end_at(work.end_turn, (work, batch))
         turns -= 1
     return work.phase == FINISHED, work.status, work.iterations

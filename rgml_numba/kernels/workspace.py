@@ -7,10 +7,11 @@ that take turns as the accepted state and the one on trial. Every trial is a com
 
 from typing import Any, NamedTuple
 
-from rgml_numba.kernels.compilation import inlined, inner, struct
+from rgml_numba.kernels.compilation import inlined, inner
 from rgml_numba.kernels.dense import CACHE_LINE, padded
 from rgml_numba.kernels.losses import LINEAR, Rho
 from rgml_numba.kernels.pairs import FIRST_PAIR, FIRST_ROW, LAYOUT_WIDTH, PAIR_COUNT, ROW_COUNT, IndexPointer
+from rgml_numba.kernels.signatures import struct
 from rgml_numba.kernels.simd import LANES, Pointer, at, primitive
 from rgml_numba.kernels.spectrum import Penalty, Spectrum
 
@@ -49,6 +50,8 @@ class Work:
     max_iter: int
     gemm: int
     syevd: int
+    take_share: int
+    end_turn: int
     # The caller's arrays, in its own coordinates and without padding.
     start: Pointer
     start_count: int

@@ -57,7 +57,7 @@ def _run(
             *loss._rho(p), *objective.divergence._penalty(objective.lam), loss.scale_invariant, objective.ridge,
             tol, gemm, syevd, threads, *blocks, _NO_START if start is None else start, matrices, components, history,
         )  # fmt: skip
-        finished = False
+        finished, status, iterations = descend(header, turns if threads == 1 else 0, batch)
         while not finished:
             if threads == 1:
                 finished, status, iterations = descend(header, turns or 1, batch)

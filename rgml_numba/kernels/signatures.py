@@ -1,0 +1,53 @@
+"""The annotations of kernels, which are types to mypy and to Numba alike."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, get_args, get_origin
+
+import numpy as np
+from numba import types
+from numba.extending import models, register_model
+
+_Class = TypeVar("_Class", bound=type)
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+
+def signature_of(function: Callable[..., Any]) -> tuple[Any, ...] | None:
+    """The Numba types of the parameters, or None if any annotation has no such type."""
+    hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
+    signature = tuple(map(_numba_type, hints))
+    return None if any(item is None for item in signature) else signature
+
+
+def struct(declaration: _Class) -> _Class:
+    """Make a class's annotations the fields of a mutable record, which kernels pass by reference."""
+    fields, size = [], 0
+    for name, hint in declaration.__annotations__.items():
+        kind = _numba_type(hint)
+        fields.append((name, {"type": kind, "offset": size}))
+        size += 8 * _scalar_count(kind)
+    declaration.record = _Struct(fields, size, aligned=True)  # type: ignore[attr-defined]
+    return declaration
+
+
+class _Struct(types.Record):  # type: ignore[misc]
+    """A record whose fields may be pointers and tuples, which NumPy sees as plain bytes."""
+
+    @property
+    def dtype(self) -> Any:
+        return np.dtype((np.void, self.size))
+
+
+register_model(_Struct)(models.RecordModel)
+
+
+def _scalar_count(kind: Any) -> int:
+    return sum(map(_scalar_count, kind)) if isinstance(kind, types.BaseTuple) else 1
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        return get_args(hint)[1]
+    if isinstance(hint, type) and issubclass(hint, tuple):
+        members = [_numba_type(member) for member in hint.__annotations__.values()]
+        return None if any(member is None for member in members) else types.BaseTuple.from_types(members, hint)
+    return getattr(hint, "record", _SCALARS.get(hint))
