@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -27,6 +28,7 @@ class _Process:
     def __init__(self, pool_usable: bool) -> None:
         self.pool_usable = pool_usable
         self.pool = threading.Lock()
+        self.crowded_until = 0.0
         self.blas = threading.Lock()
         self.blas_users = 0
         self.blas_threads = 1
@@ -69,13 +71,19 @@ def claim_threads() -> Iterator[int]:
     One Python thread at a time gets the pool, because Numba's workqueue layer aborts on a second.
     """
     process, count = _process, thread_count()
-    if count == 1 or not process.pool_usable or not process.pool.acquire(blocking=False):
+    worthwhile = count > 1 and process.pool_usable and time.monotonic() >= process.crowded_until
+    if not worthwhile or not process.pool.acquire(blocking=False):
         yield 1
         return
     try:
         yield numba.get_num_threads()
     finally:
         process.pool.release()
+
+
+def report_crowding(seconds_lost: float) -> None:
+    """Stay serial for a while. When other work has the cores, each of the pool's barriers costs a time slice."""
+    _process.crowded_until = time.monotonic() + min(1.0, 20 * seconds_lost)
 
 
 def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

@@ -1,5 +1,7 @@
 """Driving the compiled block solver: threads, and turns short enough for Ctrl-C."""
 
+import time
+
 import numpy as np
 
 from rgml_numba.base.values import Floats, assemble, freeze
@@ -7,7 +9,7 @@ from rgml_numba.geometry.values import Point
 from rgml_numba.kernels import workspace
 from rgml_numba.kernels.descent import begin, descend, descend_in_parallel
 from rgml_numba.kernels.foreign import routines_for
-from rgml_numba.kernels.threads import blas_guard, claim_threads
+from rgml_numba.kernels.threads import blas_guard, claim_threads, report_crowding
 from rgml_numba.optimisation.blocks import Blocks
 from rgml_numba.optimisation.objective import Objective
 from rgml_numba.optimisation.solution import Solution, Status, Trace
@@ -23,6 +25,7 @@ _MOST_ITERATIONS = 1_000_000
 # Work is counted in units of about a nanosecond.
 _WORTH_THREADS = 200_000
 _PER_CALL = 100_000_000
+_TIME_SLICE = 0.002
 
 
 def minimise(
@@ -58,11 +61,10 @@ def _run(
             tol, gemm, syevd, threads, *blocks, _NO_START if start is None else start, matrices, components, history,
         )  # fmt: skip
         finished, status, iterations = descend(header, turns if threads == 1 else 0, batch)
+        if threads > 1:
+            finished, status, iterations = _descend_together(header, batch, threads, work * batch // count)
         while not finished:
-            if threads == 1:
-                finished, status, iterations = descend(header, turns or 1, batch)
-            else:
-                finished, status, iterations = descend_in_parallel(header, turns or 1, batch, threads)
+            finished, status, iterations = descend(header, turns or 1, batch)
     if status == workspace.FAILED:
         raise ValueError(
             "the cost is not finite at the starting point: check the start, the loss and the scale of X"
@@ -78,3 +80,15 @@ def _run(
         trace=assemble(Trace, cost=costs, gradient_norm=norms),
     )
     return solution, components
+
+
+def _descend_together(header: Floats, batch: int, threads: int, work: int) -> tuple[bool, int, int]:
+    """Take turns in parallel until the end, or until one is far slower than a single thread would be."""
+    state = descend_in_parallel(header, 0, batch, threads)
+    while not state[0]:
+        began = time.perf_counter()
+        state = descend_in_parallel(header, 1, batch, threads)
+        if (seconds := time.perf_counter() - began) > _TIME_SLICE + 5e-9 * work:
+            report_crowding(seconds)
+            break
+    return state
