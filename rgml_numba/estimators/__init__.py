@@ -1,0 +1,8 @@
+"""The methods as scikit-learn estimators."""
+
+from rgml_numba.base.errors import needs_extra
+
+with needs_extra("sklearn"):
+    from rgml_numba.estimators.transformers import MetricTransformer, RGMLTransformer
+
+__all__ = ["MetricTransformer", "RGMLTransformer"]
