@@ -52,20 +52,20 @@ def rewrite(path, edit, sign=True, compression=zipfile.ZIP_STORED):
 
 
 def test_a_model_comes_back_equal_and_read_only(metric, path):
-    loaded = files.load(path)
+    loaded = rg.load(path)
     assert loaded == metric
     assert loaded.solution.converged
     assert not loaded.components.flags.writeable
 
 
 def test_the_same_model_gives_the_same_bytes(path, tmp_path):
-    rg.save(files.load(path), tmp_path / "again", class_matrices=True)
+    rg.save(rg.load(path), tmp_path / "again", class_matrices=True)
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
 
 
 def test_class_matrices_are_left_out_unless_asked_for(metric, path):
     rg.save(metric, path)
-    np.testing.assert_array_equal(files.load(path).solution.point.matrices, [np.eye(2)])
+    np.testing.assert_array_equal(rg.load(path).solution.point.matrices, [np.eye(2)])
 
 
 def test_labels_keep_their_value_and_type(metric, path):
@@ -76,7 +76,7 @@ def test_labels_keep_their_value_and_type(metric, path):
         *(np.int8(3), np.float64(0.1), np.str_("x"), np.str_(""), np.True_, np.datetime64("2020-01-01", "ns")),
     )
     rg.save(replace(metric, classes=labels), path)
-    assert [(type(label), repr(label)) for label in files.load(path).classes] == [
+    assert [(type(label), repr(label)) for label in rg.load(path).classes] == [
         (type(label), repr(label)) for label in labels
     ]
 
@@ -84,7 +84,7 @@ def test_labels_keep_their_value_and_type(metric, path):
 def test_a_subclass_is_stored_as_its_base_only_if_nothing_is_lost(metric, path):
     day = pd.Timestamp("2020-01-01")
     rg.save(replace(metric, classes=(day,)), path)
-    assert files.load(path).classes == (day,)
+    assert rg.load(path).classes == (day,)
     with pytest.raises(ValueError, match=r"Metric\.classes.*Timestamp"):
         rg.save(replace(metric, classes=(day + pd.Timedelta(1, "ns"),)), path)
 
@@ -103,7 +103,7 @@ def test_truncation_anywhere_is_refused(path):
     for length in [*range(4, len(content), 37), len(content) - 1]:
         path.write_bytes(content[:length])
         with pytest.raises(ValueError, match="truncated"):
-            files.load(path)
+            rg.load(path)
 
 
 def test_a_changed_byte_never_gives_another_model(metric, path):
@@ -111,7 +111,7 @@ def test_a_changed_byte_never_gives_another_model(metric, path):
     for position in range(0, len(content), 3):
         path.write_bytes(content[:position] + bytes([content[position] ^ 0x81]) + content[position + 1 :])
         try:
-            loaded = files.load(path)
+            loaded = rg.load(path)
         except ValueError:
             continue
         assert loaded == metric
@@ -123,7 +123,7 @@ def test_foreign_files_are_refused(metric, tmp_path):
         (tmp_path / name).write_bytes(content)
     for foreign in tmp_path.iterdir():
         with pytest.raises(ValueError, match="not an rgml-numba model file"):
-            files.load(foreign)
+            rg.load(foreign)
 
 
 @pytest.mark.parametrize(
@@ -145,12 +145,12 @@ def test_foreign_files_are_refused(metric, tmp_path):
 def test_altered_and_newer_files_are_refused(path, edit, options, message):
     rewrite(path, edit, **options)
     with pytest.raises(ValueError, match=message):
-        files.load(path)
+        rg.load(path)
 
 
 def test_a_field_that_an_older_file_lacks_takes_its_default(metric, path):
     rewrite(path, lambda tree: tree["model"]["fields"].pop("set_aside"))
-    assert files.load(path) == replace(metric, set_aside=rg.SetAside())
+    assert rg.load(path) == replace(metric, set_aside=rg.SetAside())
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_no_other(tmp_path):
@@ -188,3 +188,38 @@ def test_an_unusable_path_is_named(metric, tmp_path):
         rg.save(metric, tmp_path / "absent" / "model")
     with pytest.raises(IsADirectoryError):
         rg.save(metric, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        rg.RGML(),
+        rg.RGML(rg.Huber(), divergence=rg.KullbackLeibler(reverse=True), n_components=2, normalize=True),
+        rg.RGML(rg.StudentT(3), solver=rg.GradientDescent(), tol=1e-2),
+        *(kind() for kind in (rg.Euclidean, rg.SCM, rg.GMML, rg.ITML, rg.MMC, rg.LMNN, rg.NCA)),
+    ],
+    ids=lambda method: type(method).__name__,
+)
+def test_every_method_comes_back_equal(method, halves, path):
+    (X, y), _ = halves("iris")
+    model = rg.fit(method, np.column_stack([X, np.ones(len(X))]), y)
+    rg.save(model, path, class_matrices=True)
+    assert rg.load(path) == model
+
+
+def test_a_fit_starts_from_the_saved_centre(halves, path):
+    (X, y), _ = halves("wine")
+    cold = rg.fit(rg.RGML(), X, y)
+    rg.save(cold, path)
+    warm = rg.fit(rg.RGML(), X, y, start=rg.load(path))
+    assert warm.solution.trace.cost[0] < cold.solution.trace.cost[0]
+    assert warm.solution.cost == pytest.approx(cold.solution.cost)
+    with pytest.raises(ValueError, match="class_matrices"):
+        rg.class_metrics(rg.load(path))
+
+
+def test_a_metric_with_a_users_loss_is_saved_without_the_code(metric, path):
+    method = rg.RGML(rg.CustomLoss(lambda q: q, lambda q: 1.0))
+    with pytest.warns(UserWarning, match="holds no code"):
+        rg.save(replace(metric, method=method), path, class_matrices=True)
+    assert rg.load(path) == metric

@@ -4,9 +4,10 @@ import hashlib
 import io
 import json
 import os
+import warnings
 import zipfile
 from collections.abc import Mapping
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 from rgml_numba.base.atomic import atomic_path
 from rgml_numba.base.values import freeze
 from rgml_numba.methods.encoding import UnknownNameError, decode, encode
+from rgml_numba.methods.metric import Metric
+from rgml_numba.optimisation.losses import CustomLoss
 
 FORMAT = "rgml-numba model"
 VERSION = 1
@@ -47,6 +50,9 @@ def save(model: object, path: str | os.PathLike[str], class_matrices: bool = Fal
     """
     if not is_dataclass(type(model)):
         raise ValueError(f"the first argument of save must be a model from rg.fit, not {type(model).__name__}")
+    if isinstance(model, Metric) and isinstance(getattr(model.method, "loss", None), CustomLoss):
+        warnings.warn("a model file holds no code, so this metric is saved with method=None", stacklevel=2)
+        model = replace(model, method=None)
     tree, arrays = encode(model, class_matrices)
     manifest = {"format": FORMAT, "version": VERSION, "arrays": len(arrays), "model": tree}
     members = {_MANIFEST: json.dumps(manifest).encode()}
