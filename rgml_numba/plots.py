@@ -95,7 +95,7 @@ def plot_fit(model: Any, X: ArrayLike, y: Labels, path: Target = None) -> Figure
     if not isinstance(model, Metric):
         return plot_embedding(model, X, y, path)
     figure = _figure(columns=2.2, rows=2)
-    above, below = figure.subfigures(2, 1)
+    above, below = figure.subfigures(2, 1, squeeze=False)[:, 0]
     _draw_embedding(above, model, X, y)
     panels = _panels(below, 1 if model.solution is None else 2)
     _draw_features(panels[0], model, X)
@@ -122,11 +122,11 @@ def _draw_embedding(figure: FigureBase, model: Any, X: ArrayLike, y: Labels) -> 
         "As given": table[shown].astype(np.float64),
         "In the learned metric": transform(model, table[shown]),
     }
-    size = float(np.clip(6000 / len(shown), 3, 20))
+    labels, size = codes[shown], min(max(6000 / len(shown), 3), 20)
     for axes, (title, rows) in zip(_panels(figure, 2), spaces.items(), strict=True):
-        plane = _principal_plane(rows)
+        u, v = _principal_plane(rows).T
         marks = [
-            axes.scatter(*plane[codes[shown] == code].T, s=size, alpha=0.8, linewidths=0, **style)
+            axes.scatter(u[labels == code], v[labels == code], size, alpha=0.8, linewidths=0, **style)
             for code, style in enumerate(_styles(len(classes)))
         ]
         axes.set(title=title, xlabel="principal component 1", ylabel="principal component 2")
@@ -138,7 +138,7 @@ def _rows_to_show(rows: NDArray[Any]) -> Ints:
     """A random sample of row indices, less those so far from the others that they would hide them."""
     sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]
     reach = np.abs(rows[sample] - np.median(rows[sample], axis=0)).max(axis=1)
-    return sample[reach <= (100 * np.quantile(reach, 0.9) or np.inf)]
+    return np.compress(reach <= (100 * np.quantile(reach, 0.9) or np.inf), sample)
 
 
 def _principal_plane(rows: Floats) -> Floats:

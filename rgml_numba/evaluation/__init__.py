@@ -1,5 +1,6 @@
 """Protocols, scores and the noise-aware classifier. scikit-learn is imported only by the functions that use it."""
 
+from rgml_numba.evaluation.protocol import MEASURES, Protocol, Score, compare
 from rgml_numba.evaluation.scores import (
     Retrieval,
     Verification,
@@ -11,9 +12,13 @@ from rgml_numba.evaluation.scores import (
 from rgml_numba.evaluation.splits import Split, mislabel, split_classes, split_rows
 
 __all__ = [
+    "MEASURES",
+    "Protocol",
     "Retrieval",
+    "Score",
     "Split",
     "Verification",
+    "compare",
     "knn_error",
     "mislabel",
     "retrieval",

@@ -27,7 +27,9 @@ def split_rows(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
     if alone.all():
         raise ValueError("cannot split by class: every row has a label of its own")
     rows, state = np.flatnonzero(~alone), as_seed(seed) % 2**32
-    train, test = train_test_split(rows, test_size=_share(test_size), stratify=codes[rows], random_state=state)
+    train, test = train_test_split(
+        rows, test_size=as_test_size(test_size), stratify=codes[rows], random_state=state
+    )
     return Split(np.concatenate([train, np.flatnonzero(alone)]), test)
 
 
@@ -37,7 +39,7 @@ def split_classes(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
     count = len(np.bincount(codes))
     if count < 4:
         raise ValueError(f"holding out classes needs at least 4 (two on each side), but there are {count}")
-    held_out = min(max(round(_share(test_size) * count), 2), count - 2)
+    held_out = min(max(round(as_test_size(test_size) * count), 2), count - 2)
     tested = as_generator(seed).permutation(count)[codes] < held_out
     return Split(np.flatnonzero(~tested), np.flatnonzero(tested))
 
@@ -67,7 +69,8 @@ def _encoded(y: Any) -> tuple[Any, Ints]:
     return labels, encode_labels(labels, len(labels))[0]
 
 
-def _share(test_size: float) -> float:
+def as_test_size(test_size: float) -> float:
+    """A share strictly between 0 and 1."""
     share = as_real(test_size, "test_size", above=0)
     if share >= 1:
         raise ValueError(f"test_size must be below 1, not {share:g}")
