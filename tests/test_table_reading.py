@@ -106,7 +106,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, spelling, chunk_r
         ('n,kind\n"1,234",a\n12,a\n', {}, "line 2, column 'n': '1,234' .* --decimal '.' or --decimal ','"),
         (EUROPEAN.replace("4,9", "4.9"), {}, "line 3, column 'length': '4.9' .* --decimal '.'"),
         ("x,sex,age\n" + "1.5,m,3\n2.5,f,3\n" * 3, {}, "which column holds the labels.*'sex', 'age'"),
-        ("x,v\n" + "".join(f"1.5,{v}.5\n" for v in range(30)), {"label": "v"}, "measurements and not classes"),
+        (
+            "x,v\n" + "".join(f"1.5,{v}.5\n" for v in range(30)),
+            {"label": "v"},
+            "measurements or ids, not classes",
+        ),
         (CLEAN, {"header": 9}, "nothing from line 9 on"),
         (CLEAN, {"encoding": "ascii"}, "line 2 is not in the encoding"),
         (CLEAN, {"encoding": "klingon"}, "--encoding klingon is not known"),
@@ -186,6 +190,12 @@ def test_labels_are_integers_only_if_all_are_plainly_so(read, labels, expected):
 def test_labels_that_look_like_slips_are_pointed_out(read):
     assert "differ only in spelling" in read(CLEAN.replace("café", "Café.", 1), label="3")[1]
     assert "Counted as a class: 'NA'" in read(CLEAN)[1]
+    assert "slips or totals: 'Total'" in read(CLEAN + "22.1,1233,Total\n", label="3")[1]
+
+
+def test_a_first_row_in_a_class_of_its_own_is_data(read):
+    table, _ = read("5.1,3.5,4.4,odd\n" + "1.5,2.5,3.5,a\n" * 4)
+    assert table.y.tolist() == ["odd", *"aaaa"]
 
 
 def test_text_and_ids_are_named_and_carried_as_they_were_written(read):
@@ -269,7 +279,7 @@ def test_a_decimal_comma_in_a_text_cell_does_not_change_true_numbers(tmp_path):
     for row in (["x", "kind"], [1.234, "a"], ["12,5", "a"]):
         book.active.append(row)
     book.save(path := tmp_path / "book.xlsx")
-    with pytest.raises(ValueError, match="row 3, column 'x': '12,5' .* --decimal ','"):
+    with pytest.raises(ValueError, match=r"row 3, column 'x': '12,5' .* --decimal ','"):
         read_table(path)
     assert read_table(path, Options(decimal=",")).X.tolist() == [[1.234], [12.5]]
 
@@ -299,7 +309,7 @@ def test_npz_pairs_each_matrix_with_its_own_labels(tmp_path):
     assert_is_the_clean_table(read_table(path))
     assert read_table(path, Options(sheet="X_test")).y.tolist() == Y[::-1]
     np.savez(path, X=X, y=np.array(Y, dtype=object))
-    with pytest.raises(ValueError, match="cannot be read as npz .*pickle"):
+    with pytest.raises(ValueError, match=r"cannot be read as npz .*pickle"):
         read_table(path)
 
 

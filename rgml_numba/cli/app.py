@@ -23,7 +23,10 @@ def run(arguments: Sequence[str]) -> int:
     for module in pkgutil.iter_modules(commands.__path__):
         function = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
         app.command()(_as_command(function))
-    group = typer.main.get_command(app)
+    group: Any = typer.main.get_command(app)
+    for parameter in (p for command in (group, *group.commands.values()) for p in command.params):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""  # Typer would show <bool>, as if the flag took a value
     try:
         with group.make_context("rgml", list(arguments) or ["--help"]) as context:
             group.invoke(context)

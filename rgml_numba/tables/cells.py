@@ -56,14 +56,9 @@ def is_number_like(cell: str) -> bool:
     return re.match(_NUMBER_LIKE, cell) is not None
 
 
-def is_text(cells: pa.Array) -> bool:
-    """Whether an array is of strings."""
-    return bool(pa.types.is_string(cells.type))
-
-
 def count_kinds(cells: pa.Array) -> tuple[int, int]:
     """How many cells are meant as numbers, and how many as something else. Missing cells are neither."""
-    if not is_text(cells):
+    if not _is_text(cells):
         return (int(np.sum(~np.isnan(_as_floats(cells)))), 0) if _is_numeric(cells) else (0, len(cells))
     numbers = _count(pc.match_substring_regex(cells, _NUMBER_LIKE))
     return numbers, len(cells) - numbers - _count(_missing(cells))
@@ -85,7 +80,7 @@ def first_ambiguous(cells: pa.Array) -> int | None:
 
 def to_numbers(cells: pa.Array, notation: Notation) -> Floats:
     """NaN for a missing cell, and infinity for any other that is not a finite number."""
-    if not is_text(cells):
+    if not _is_text(cells):
         return _as_floats(cells) if _is_numeric(cells) else np.full(len(cells), np.inf)
     if notation.decimal == ".":
         try:
@@ -113,7 +108,7 @@ def to_labels(cells: pa.Array, notation: Notation, *, integers: bool | None = No
     if integers is None:
         integers = all(whole is not None for whole, text in zip(wholes, texts, strict=True) if text)
     labels = [w if integers and w is not None else t or None for w, t in zip(wholes, texts, strict=True)]
-    return np.array(labels, dtype=object)[np.asarray(coded.indices)]
+    return np.array(labels, dtype=object).take(np.asarray(coded.indices, dtype=np.int64))
 
 
 def _whole_number(text: str) -> int | None:
@@ -121,6 +116,10 @@ def _whole_number(text: str) -> int | None:
         return None
     number = Decimal(text)
     return int(number) if abs(number) < 2**63 and number == int(number) else None
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type))
 
 
 def _is_numeric(cells: pa.Array) -> bool:

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rgml_numba.tables.cells import NOTATIONS, count_kinds, is_text, to_numbers
+from rgml_numba.base.values import Floats
+from rgml_numba.tables.cells import Notation, count_kinds, to_numbers
 from rgml_numba.tables.options import Options
 from rgml_numba.tables.source import folded, listing, positional_name
 
@@ -98,8 +99,8 @@ def assign_roles(
     features = [column for column, kind in kinds.items() if kind == "number" and column != label]
     if model is not None and model.names is not None:
         features, notes = _match(names, features, model.names)
-        if needed := ignored & {*features} or {label if options.label else None} & {*features}:
-            raise ValueError(f"the model needs the column {names[min(needed)]!r}, so it cannot be left out")
+        if needed := [c for c in features if c in ignored or (options.label and c == label)]:
+            raise ValueError(f"the model needs the column {names[needed[0]]!r}, so it cannot be left out")
     else:
         for kind, reason in _REASONS.items():
             if columns := [names[c] for c in present if kinds.get(c) == kind and c != label]:
@@ -132,9 +133,7 @@ def _kind(name: str, cells: pa.Array, *, has_header: bool) -> str:
     numbers, words = count_kinds(cells)
     if numbers < max(1, words):
         return "text" if words else "empty"
-    values = to_numbers(cells, NOTATIONS["."])
-    values = values[np.isfinite(values)]
-    if len(values) < numbers or np.any(values % 1):
+    if (values := _whole_numbers(cells)) is None:
         return "number"
     distinct = len(np.unique(values)) == len(cells) > 1
     is_id = _ID_NAME.fullmatch(name) or (
@@ -146,6 +145,13 @@ def _kind(name: str, cells: pa.Array, *, has_header: bool) -> str:
         )
     )
     return "id" if is_id else "number"
+
+
+def _whole_numbers(cells: pa.Array) -> Floats | None:
+    """The numbers among the cells, if all of them are whole in any notation."""
+    values = to_numbers(cells, Notation())
+    values = values[np.isfinite(values)]
+    return None if np.any(values % 1) or len(values) < count_kinds(cells)[0] else values
 
 
 def _named_label(names: Sequence[str], kinds: dict[int, str]) -> int | None:
@@ -164,12 +170,8 @@ def _guess_label(names: Sequence[str], sample: Sequence[pa.Array], kinds: dict[i
         return named
     last = max((column for column, kind in kinds.items() if kind != "empty"), default=None)
     candidates = [c for c, kind in kinds.items() if (kind == "text" or c == last) and repeats(c)]
-    if last in candidates and kinds[last] == "text":
-        return last
-    if last in candidates:
-        values = to_numbers(sample[last], NOTATIONS["."])
-        if np.any(values[np.isfinite(values)] % 1) or (is_text(sample[last]) and np.isinf(values).any()):
-            candidates.remove(last)
+    if last in candidates and kinds[last] != "text" and _whole_numbers(sample[last]) is None:
+        candidates.remove(last)
     if len(candidates) != 1:
         choices = listing([names[column] for column in candidates] or names, 60)
         raise ValueError(f"which column holds the labels? Pass --label with a position or one of {choices}")

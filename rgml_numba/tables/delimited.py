@@ -80,7 +80,7 @@ def _encoding(path: Path, given: str | None) -> str:
         except LookupError:
             raise ValueError(f"--encoding {given} is not known; examples are utf-8, cp1252 and gbk") from None
     with _opened(path, "latin-1") as (text, _):
-        sample = text.buffer.read(_SAMPLE_BYTES)
+        sample = bytes(text.buffer.read(_SAMPLE_BYTES))
     whole_lines = sample if len(sample) < _SAMPLE_BYTES else sample[: sample.rfind(b"\n")]
     # The first that can decode it: among so many digits, a ranking by language garbles even UTF-8.
     found = charset_normalizer.from_bytes(

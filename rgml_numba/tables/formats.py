@@ -128,11 +128,10 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
     with _reading_as("npz"), np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"]
-    name = wanted or next((name for name in ("X", "X_train", "x_train") if name in matrices), None)
-    if name is None and len(matrices) == 1:
-        name = matrices[0]
     if not matrices:
         raise ValueError(f"none of its arrays is a matrix of numbers: {listing(arrays)}")
+    usual = (name for name in matrices if name.lower() in ("x", "x_train") or len(matrices) == 1)
+    name = wanted or next(usual, "")
     if name not in matrices:
         raise ValueError(f"which array holds the rows? Pass --sheet with one of {listing(matrices)}")
     X = arrays.pop(name)

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rgml_numba.tables.cells import is_missing, is_number_like
+from rgml_numba.tables.cells import Notation, is_missing, is_number_like, to_numbers
 from rgml_numba.tables.source import Block, counted, folded
 
 _SURVEY_ROWS = 200
@@ -155,11 +154,14 @@ def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: Col
         return True  # pandas's default names
     if not words and not _starts_no_class(row, body, shape):
         return False
-    whole = [int(cell) for cell in numbers if cell.isdecimal()]
-    if len(whole) == len(numbers) > 3 and all(left < right for left, right in pairwise(whole)):
+    values = to_numbers(pa.array(numbers, pa.string()), Notation())
+    rising, whole = all(np.less(values[:-1], values[1:])), all(map(str.isdecimal, numbers))
+    if rising and whole and len(numbers) > 3:
         return True  # years, wavelengths, or numbered features
+    if not (words or whole or rising or all(np.greater(values[:-1], values[1:]))):
+        return False  # measurements, in a class of one row
     raise ValueError(
-        f"line {row.line} could be column names or data ({', '.join(row.cells)[:60]}): "
+        f"line {row.line} could be column names or data ({', '.join(row.cells)[:60]!r}): "
         f"pass --header {row.line} if it is names, or --header 0 if it is data"
     )
 

@@ -155,7 +155,7 @@ class Reader:
             return True
         if 2 * len(labels) > max(20, len(sample.row_numbers)) and all(map(cells.is_number_like, labels)):
             raise ValueError(
-                f"the label, {self._names[column]!r}, holds measurements and not classes "
+                f"the label, {self._names[column]!r}, holds measurements or ids, not classes "
                 f"({listing(sorted(labels), 5)}): pass another --label"
             )
         return False
@@ -205,11 +205,9 @@ class Reader:
             keys = np.append(keys, block.row_numbers * np.sqrt(2) % 1)
             kept = np.argsort(keys)[: self._rows_in(_MEDIAN_CELLS)]
             rows, keys = np.concatenate([rows, self._features(block)])[kept], keys[kept]
-        for column, is_empty in zip(self._roles.features, np.isnan(rows).all(axis=0), strict=True):
-            if is_empty:
-                raise ValueError(
-                    f"column {self._names[column]!r} has no value to impute from: fill in its cells"
-                )
+        if (empty := np.flatnonzero(np.isnan(rows).all(axis=0))).size:
+            name = self._names[self._roles.features[empty[0]]]
+            raise ValueError(f"column {name!r} has no value to impute from: fill in its cells")
         return np.nanmedian(rows, axis=0)
 
     def _table(self, block: Block, X: Floats, y: NDArray[Any] | None, keep: NDArray[np.bool_]) -> Table:
@@ -238,4 +236,6 @@ def _doubts_about(classes: Counter[Any]) -> list[str]:
         notes.append(f"These labels differ only in spelling, and count as different classes: {listing(alike)}.")
     if marks := [text for text in texts if cells.is_missing(text)]:
         notes.append(f"Counted as a class: {listing(marks)}. Only an empty cell is a missing label.")
+    if lone := [label for label, count in classes.items() if count == 1]:
+        notes.append(f"These labels have a single row, and may be slips or totals: {listing(lone)}.")
     return notes

@@ -11,23 +11,20 @@ from rgml_numba.methods.summary import Summary, merge, summarize
 from rgml_numba.tables.reading import Table, concatenate
 
 _HELD_CELLS = 1 << 22
+_FEWEST_PER_CLASS = 20
 
 
 @dataclass(frozen=True)
 class Training:
-    """`table` holds the rows that were kept, and `summary` is None if that is simply all of them."""
+    """`table` holds those of `n_rows` rows that were kept. With a `summary`, they need its weights."""
 
     table: Table
-    summary: Summary | None
-
-    @property
-    def n_rows(self) -> int:
-        """How many rows were read."""
-        return self.summary.n_rows if self.summary else len(self.table.X)
+    n_rows: int
+    summary: Summary | None = None
 
     def row_numbers(self, positions: Iterable[int]) -> Ints:
-        """The numbers in the file of kept rows, given their positions among all the rows that were read."""
-        kept = self.summary.positions if self.summary else np.arange(self.n_rows)
+        """The numbers in the file of kept rows, given their positions as a fitted model records them."""
+        kept = self.summary.positions if self.summary else np.arange(len(self.table.X))
         return self.table.row_numbers[np.searchsorted(kept, list(positions))]
 
 
@@ -41,7 +38,7 @@ def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> T
     summary, numbers = None, np.empty(0, dtype=np.int64)
     for table, is_full in _batches(chunks, max_rows):
         if summary is None and not is_full:
-            return Training(table, None)
+            return Training(table, len(table.X))
         first_row = summary.n_rows if summary else 0
         part = summarize(
             as_frame(table), table.y, seed=seed, first_row=first_row, rows_per_class=max_rows, max_rows=max_rows
@@ -52,7 +49,20 @@ def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> T
         numbers = numbers[np.searchsorted(positions, summary.positions)]
     assert summary is not None, "a reader yields at least one chunk"
     labels = np.array(summary.classes, dtype=object)[summary.codes]
-    return Training(replace(table, X=summary.rows, y=labels, row_numbers=numbers), summary)
+    return Training(replace(table, X=summary.rows, y=labels, row_numbers=numbers), summary.n_rows, summary)
+
+
+def in_proportion(training: Training) -> Training:
+    """A smaller sample that needs no weights, since each class has its share of the rows, or at least a few."""
+    if (summary := training.summary) is None:
+        return training
+    share = np.min(np.bincount(summary.codes) / summary.counts)
+    quotas = np.maximum(np.round(share * summary.counts), _FEWEST_PER_CLASS)
+    kept = pd.Series(summary.keys).groupby(summary.codes).rank().to_numpy() <= quotas[summary.codes]
+    table = training.table
+    return Training(
+        replace(table, X=table.X[kept], y=table.y[kept], row_numbers=table.row_numbers[kept]), training.n_rows
+    )
 
 
 def _batches(chunks: Iterable[Table], max_rows: int | None) -> Iterator[tuple[Table, bool]]:
