@@ -60,6 +60,8 @@ SPELLINGS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "no last line end": CLEAN.strip(),
     "title": f"Flowers, as measured\n\n{CLEAN}",
+    "title as wide as the table": f"Flowers, spring, final\n{CLEAN}",
+    "title of three words": f"Flowers by kind\n\n{CLEAN.replace(',', ' ')}",
     "padded title": f"Flowers,,\nRows,4,\n,,\n{CLEAN}",
     "sep line": f"sep=;\n{EUROPEAN}",
     "comment header": f"# {CLEAN.replace(',', ' ')}",
@@ -120,6 +122,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, spelling, chunk_r
         (b"PK\x03\x04 cut short", {}, "cannot be read as xlsx or npz"),
         (b"PAR1 cut short", {}, "cannot be read as Parquet"),
         (bytes(range(256)), {}, "not a table"),
+        (CLEAN.encode("utf-16-le"), {}, "pass --encoding"),
+        ("0,1,2,3,0\n" + "1.5,2,3,4,1\n" * 3, {}, "line 1 could be column names or data"),
+        ("v,v,kind\nfoo,bar,NA\n" + BODY, {"label": "3"}, "line 2, column 'v': 'foo'"),
+        ("NA,NA,café\n" + BODY, {"label": "3"}, "line 1, column 1: the value is missing"),
+        (",,café\n" + BODY, {"label": "3"}, "line 1, column 1: the value is missing"),
     ],
 )
 def test_doubt_gets_a_message_that_names_the_cause(read, contents, options, message):
@@ -153,6 +160,21 @@ def test_numbers_can_be_column_names(read, header, options):
     table, _ = read(header + "\n" + "1.5,2.5,3.5,4.5,a\n2.5,1.5,0.5,7.5,b\n" * 3, **options)
     assert table.feature_names == tuple(header.split(",")[:4])
     assert len(table.X) == 6
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+def test_spaces_within_cells_do_not_separate_them(read, separator):
+    table, _ = read("room 1 2 3,1.5,class 1\nroom 4 5 6,2.5,class 2\n".replace(",", separator), label="-1")
+    assert (table.X.tolist(), table.y.tolist()) == ([[1.5], [2.5]], ["class 1", "class 2"])
+
+
+def test_tabs_that_only_align_are_spaces(read):
+    assert read("1.5\t2\ta\n" * 9 + "3\t\t4\ta\n")[0].X[-1].tolist() == [3, 4]
+
+
+def test_a_frame_saved_with_all_of_pandas_defaults(read):
+    table, _ = read(pd.DataFrame(X).assign(target=[0, 0, 1, 1]).to_csv())
+    assert (table.X.tolist(), table.feature_names, table.label_name) == (X, ("0", "1"), "target")
 
 
 def test_a_first_row_with_holes_is_data_and_not_a_title(read):
@@ -308,6 +330,12 @@ def test_npz_pairs_each_matrix_with_its_own_labels(tmp_path):
     np.savez(path, X_train=X, y_train=Y, X_test=X[::-1], y_test=Y[::-1], feature_names=["length", "width"])
     assert_is_the_clean_table(read_table(path))
     assert read_table(path, Options(sheet="X_test")).y.tolist() == Y[::-1]
+    np.savez(path, X=X, y=np.reshape(Y, (4, 1)), weight=[0.5, 1, 1, 2])
+    table = read_table(path)
+    assert (table.X.tolist(), table.y.tolist(), list(table.carried)) == (X, Y, ["weight"])
+    np.savez(path, X=X, y=Y[:3])
+    with pytest.raises(ValueError, match="'X' has 4 rows, but none of 'y' has that length"):
+        read_table(path)
     np.savez(path, X=X, y=np.array(Y, dtype=object))
     with pytest.raises(ValueError, match=r"cannot be read as npz .*pickle"):
         read_table(path)

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import dropwhile
 
 import numpy as np
@@ -14,18 +15,23 @@ import pyarrow.compute as pc
 from rgml_numba.base.values import Floats
 from rgml_numba.tables.cells import Notation, count_kinds, to_numbers
 from rgml_numba.tables.options import Options
-from rgml_numba.tables.source import folded, listing, positional_name
+from rgml_numba.tables.source import Source, counted, folded, listing, positional_name
 
 _LABEL_NAME = re.compile(r"(?i)(labels?|class(es)?|targets?|category|species|outcome|y)(_(train|test))?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid)s?|id[\W_].*)|.*[a-z]I[Dd]")
 _COUNTER_NAME = re.compile(
     r"(?i)|#|unnamed: \d+|__index_level_\d+__|index|idx|key|(.*[\W_])?(row|line|no|nr|num|number|code)\.?"
 )
-_REASONS = {
-    "text": "being text",
-    "id": "being ids (--use overrides this)",
-    "empty": "being empty at the top of the table (--use overrides this)",
-}
+
+
+class _Kind(Enum):
+    """What a column holds. The value says why it is not a feature."""
+
+    NUMBER = None
+    TEXT = "being text"
+    ID = "being ids (--use overrides this)"
+    EXTRA = "being outside the matrix (--use overrides this)"
+    EMPTY = "being empty at the top of the table (--use overrides this)"
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ def unique_names(header: Iterable[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def find_column(names: Sequence[str], wanted: str, option: str) -> int:
+def _find_column(names: Sequence[str], wanted: str, option: str) -> int:
     """A column by name, or else by position: 1 or "first", ..., -1 or "last"."""
     if (found := _by_name(names, [wanted])[0]) is not None:
         return found
@@ -71,43 +77,43 @@ def find_column(names: Sequence[str], wanted: str, option: str) -> int:
 
 
 def assign_roles(
-    header: Sequence[str], sample: Sequence[pa.Array], options: Options, model: ModelColumns | None
+    source: Source, sample: Sequence[pa.Array], options: Options, model: ModelColumns | None
 ) -> Roles:
     """Roles from the options and a sample of each column. For a model, a label is just carried through."""
-    names = unique_names(header)
+    names = unique_names(source.header)
     ignored, used = (
-        {find_column(names, wanted, option) for wanted in _split(columns, names)}
+        {_find_column(names, wanted, option) for wanted in _split(columns, names)}
         for option, columns in (("--ignore", options.ignore), ("--use", options.use))
     )
-    label = None if options.label is None else find_column(names, options.label, "--label")
+    label = None if options.label is None else _find_column(names, options.label, "--label")
     if clash := (used & {*ignored, label}) or (ignored & {label}):
         raise ValueError(f"column {names[min(clash)]!r} is named by two of --label, --ignore and --use")
     kinds = {
-        column: "number" if column in used else _kind(header[column], cells, has_header=all(header[1:]))
+        column: _Kind.NUMBER if column in used else _kind(source, column, cells)
         for column, cells in enumerate(sample)
         if column not in ignored
     }
     # A table need not start in a sheet's first column.
-    present = list(dropwhile(lambda c: not header[c] and kinds.get(c) == "empty", range(len(names))))
-    notes = []
-    if label is None and model is None:
-        label = _guess_label(names, sample, kinds)
-    elif label is None:
-        label = _named_label(names, kinds)
-    if model is None and label is not None and folded(options.label or "") != folded(names[label]):
-        notes.append(f"The label is {names[label]!r}; --label chooses another.")
-    features = [column for column, kind in kinds.items() if kind == "number" and column != label]
-    if model is not None and model.names is not None:
+    present = list(dropwhile(lambda c: not source.header[c] and kinds.get(c) is _Kind.EMPTY, range(len(names))))
+    if label is None:
+        label = _named_label(names, kinds) if model else _guess_label(names, sample, kinds)
+    others = {column: kinds[column] for column in present if column in kinds and column != label}
+    features = [column for column, kind in others.items() if kind is _Kind.NUMBER]
+    notes = [
+        f"Not used as features, {kind.value}: {listing(names[c] for c in others if others[c] is kind)}."
+        for kind in _Kind
+        if kind.value and kind in others.values()
+    ]
+    if model and model.names:
         features, notes = _match(names, features, model.names)
         if needed := [c for c in features if c in ignored or (options.label and c == label)]:
             raise ValueError(f"the model needs the column {names[needed[0]]!r}, so it cannot be left out")
-    else:
-        for kind, reason in _REASONS.items():
-            if columns := [names[c] for c in present if kinds.get(c) == kind and c != label]:
-                notes.append(f"Not used as features, {reason}: {listing(columns)}.")
     if not features:
         raise ValueError(" ".join([f"there is no column of numbers to use among {listing(names)}.", *notes]))
-    label = label if model is None else None
+    if model:
+        label = None
+    elif label is not None and folded(options.label or "") != folded(names[label]):
+        notes.insert(0, f"The label is {names[label]!r}; --label chooses another.")
     taken = {label, *features}
     return Roles(label, features, [column for column in present if column not in taken], notes)
 
@@ -129,12 +135,15 @@ def _are_positional(names: Iterable[str]) -> bool:
     return all(re.fullmatch(r"column \d+", name) for name in names)
 
 
-def _kind(name: str, cells: pa.Array, *, has_header: bool) -> str:
+def _kind(source: Source, column: int, cells: pa.Array) -> _Kind:
+    name, has_header = source.header[column], all(source.header[1:])
     numbers, words = count_kinds(cells)
     if numbers < max(1, words):
-        return "text" if words else "empty"
+        return _Kind.TEXT if words else _Kind.EMPTY
+    if source.most_features is not None and column >= source.most_features:
+        return _Kind.EXTRA
     if (values := _whole_numbers(cells)) is None:
-        return "number"
+        return _Kind.NUMBER
     distinct = len(np.unique(values)) == len(cells) > 1
     is_id = _ID_NAME.fullmatch(name) or (
         distinct
@@ -144,7 +153,7 @@ def _kind(name: str, cells: pa.Array, *, has_header: bool) -> str:
             or (len(values) >= 30 and np.all(np.diff(values) > 0))
         )
     )
-    return "id" if is_id else "number"
+    return _Kind.ID if is_id else _Kind.NUMBER
 
 
 def _whole_numbers(cells: pa.Array) -> Floats | None:
@@ -154,23 +163,23 @@ def _whole_numbers(cells: pa.Array) -> Floats | None:
     return None if np.any(values % 1) or len(values) < count_kinds(cells)[0] else values
 
 
-def _named_label(names: Sequence[str], kinds: dict[int, str]) -> int | None:
+def _named_label(names: Sequence[str], kinds: dict[int, _Kind]) -> int | None:
     """The only column with a name like "class". Beside "x", "y" is a coordinate."""
     coordinate = "y" if "x" in map(folded, names) else None
     found = [c for c in kinds if _LABEL_NAME.fullmatch(names[c]) and folded(names[c]) != coordinate]
     return found[0] if len(found) == 1 else None
 
 
-def _guess_label(names: Sequence[str], sample: Sequence[pa.Array], kinds: dict[int, str]) -> int:
+def _guess_label(names: Sequence[str], sample: Sequence[pa.Array], kinds: dict[int, _Kind]) -> int:
     def repeats(column: int) -> bool:
         cells = sample[column]
         return not pa.types.is_nested(cells.type) and 2 * len(pc.unique(cells)) <= len(cells)
 
     if (named := _named_label(names, kinds)) is not None:
         return named
-    last = max((column for column, kind in kinds.items() if kind != "empty"), default=None)
-    candidates = [c for c, kind in kinds.items() if (kind == "text" or c == last) and repeats(c)]
-    if last in candidates and kinds[last] != "text" and _whole_numbers(sample[last]) is None:
+    last = max((column for column, kind in kinds.items() if kind is not _Kind.EMPTY), default=None)
+    candidates = [c for c, kind in kinds.items() if (kind is _Kind.TEXT or c == last) and repeats(c)]
+    if last in candidates and kinds[last] is not _Kind.TEXT and _whole_numbers(sample[last]) is None:
         candidates.remove(last)
     if len(candidates) != 1:
         choices = listing([names[column] for column in candidates] or names, 60)
@@ -195,7 +204,7 @@ def _match(names: Sequence[str], numeric: list[int], wanted: Sequence[str]) -> t
         raise ValueError(f"the model needs the columns {listing(absent)}; the table has {listing(names, 60)}")
     if len(numeric) != len(wanted):
         raise ValueError(
-            f"the model needs {len(wanted)} features and the table has {len(numeric)} numeric columns, with no "
+            f"the model needs {counted(len(wanted), 'feature')} and the table has {len(numeric)}, with no "
             "names to match them by: pass --label, --ignore or --use"
         )
     return numeric, ["Matched the model's features by their order, since there are no names to match."]

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import reduce
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import charset_normalizer
 import numpy as np
@@ -86,26 +86,47 @@ def _encoding(path: Path, given: str | None) -> str:
     found = charset_normalizer.from_bytes(
         whole_lines, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    if not found:
+    best = min(found, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if best is None or 10 * str(best).count("\0") > len(sample):
         raise ValueError("it is not a table, or not text in UTF-8, UTF-16 or Windows-1252: pass --encoding")
-    return min((match.encoding for match in found), key=_ENCODINGS.index)
+    return best.encoding
+
+
+class _Split(NamedTuple):
+    """How well a separator parts the first rows."""
+
+    regularity: float
+    """The share of rows, titles aside, that have the usual width."""
+    numbers: float
+    has_comma_in_text: bool
 
 
 def _find_separator(path: Path, encoding: str) -> str:
     """Of the separators that give rows of one width, the one that sets free the most numbers."""
-    scores = {}
+    splits = {}
     for separator in _SEPARATORS:
         with suppress(_QuoteError), _opened(path, encoding) as (text, _):
             rows = survey(_records(enumerate(text, 1), separator, strict=False))
             if rows and (width := usual_width(rows)) > 1:
                 regular = [index for index, row in enumerate(rows) if len(row.cells) == width]
-                numbers = sum(is_number_like(cell) for index in regular for cell in rows[index].cells)
-                scores[separator] = len(regular) / (len(rows) - regular[0]), numbers / len(rows)
-    enough = 0.75 * max((share for share, _ in scores.values()), default=0)
-    plausible = [
-        name for name, (share, numbers) in scores.items() if share >= enough and (numbers or name != " ")
-    ]
-    return max(plausible, key=lambda separator: scores[separator][1], default=";")
+                words = [cell for index in regular for cell in rows[index].cells if not is_number_like(cell)]
+                splits[separator] = _Split(
+                    len(regular) / (len(rows) - regular[0]),
+                    (width * len(regular) - len(words)) / len(rows),
+                    2 * sum("," in word for word in words) >= len(regular),
+                )
+    # Spaces also occur within cells, so they yield to any other sound separator but a decimal comma.
+    if spaces := splits.get(" "):
+        rivals = [
+            split for mark, split in splits.items() if mark != " " and (mark != "," or spaces.has_comma_in_text)
+        ]
+        if not spaces.numbers or any(
+            split.numbers and split.regularity >= spaces.regularity for split in rivals
+        ):
+            del splits[" "]
+    enough = 0.75 * max((split.regularity for split in splits.values()), default=0)
+    plausible = [mark for mark, split in splits.items() if split.regularity >= enough]
+    return max(plausible, key=lambda mark: splits[mark].numbers, default=";")
 
 
 def _records(

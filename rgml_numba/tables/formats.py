@@ -39,7 +39,7 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
 
 
 def from_arrays(X: NDArray[Any], names: Sequence[str] | None, others: dict[str, NDArray[Any]]) -> Source:
-    """The columns of `X`, followed by some named vectors."""
+    """The columns of `X`, followed by some named vectors, which are not features."""
 
     def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
         for start in range(0, len(X), n_rows):
@@ -51,7 +51,7 @@ def from_arrays(X: NDArray[Any], names: Sequence[str] | None, others: dict[str, 
             columns = [_plain(pa.array(v.astype(v.dtype.newbyteorder("="), copy=False))) for v in vectors]
             yield Block(columns, np.arange(start + 1, stop + 1)), stop / len(X)
 
-    return Source((*(names or [""] * X.shape[1]), *others), blocks)
+    return Source((*(names or [""] * X.shape[1]), *others), blocks, most_features=X.shape[1])
 
 
 @contextmanager
@@ -127,6 +127,8 @@ def _entries(cells: pa.Array, length: int, name: str, rows: NDArray[Any]) -> lis
 def _open_npz(path: Path, wanted: str | None) -> Source:
     with _reading_as("npz"), np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
+    if any(array.ndim == 2 and array.shape[1] > 1 for array in arrays.values()):
+        arrays = {name: array[:, 0] if array.shape[1:] == (1,) else array for name, array in arrays.items()}
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"]
     if not matrices:
         raise ValueError(f"none of its arrays is a matrix of numbers: {listing(arrays)}")
@@ -139,11 +141,12 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
     names = [str(name) for name in given] if given.shape == X.shape[1:] else None
     # y_test goes with X_test, even if y_train has the same length.
     foreign = {other.partition("_")[2] for other in matrices} - {name.partition("_")[2]}
-    vectors = {
-        key: array.astype(str) if array.dtype.kind == "S" else array
-        for key, array in arrays.items()
-        if array.shape == X.shape[:1] and array.dtype.kind in "fiubUS" and key.partition("_")[2] not in foreign
+    own = {
+        key: array for key, array in arrays.items() if array.ndim == 1 and key.partition("_")[2] not in foreign
     }
+    vectors = {key: v.astype(str) if v.dtype.kind == "S" else v for key, v in own.items() if len(v) == len(X)}
+    if own and not vectors:
+        raise ValueError(f"{name!r} has {len(X)} rows, but none of {listing(own)} has that length")
     return _noting(from_arrays(X, names, vectors), "array", name, matrices, wanted)
 
 

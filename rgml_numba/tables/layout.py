@@ -41,16 +41,22 @@ class _Shape:
     """The columns that hold mostly numbers."""
 
     def numbers(self, record: Record) -> list[str]:
-        return [cell for cell in self._numeric_cells(record) if is_number_like(cell)]
+        return [cell for cell in self.numeric_cells(record) if is_number_like(cell)]
 
     def words(self, record: Record) -> int:
-        return sum(not is_number_like(cell) and not is_missing(cell) for cell in self._numeric_cells(record))
+        return sum(not is_number_like(cell) and not is_missing(cell) for cell in self.numeric_cells(record))
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) >= self.width and not any(cells[self.width :])
 
-    def _numeric_cells(self, record: Record) -> list[str]:
+    def numeric_cells(self, record: Record) -> list[str]:
         return [record.cells[column] for column in self.numeric if column < len(record.cells)]
+
+    def word_counts(self, records: Sequence[Record]) -> dict[int, Counter[str]]:
+        """The contents of each column that is not numeric."""
+        rows = [cells for _, cells in records if self.fits(cells)]
+        others = set(range(self.width)) - set(self.numeric)
+        return {column: Counter(filter(None, (cells[column] for cells in rows))) for column in others}
 
 
 def survey(records: Iterable[Record]) -> list[Record]:
@@ -79,7 +85,9 @@ def find_layout(records: Iterable[Record], header_line: int | None, expected: Co
     if header_line and rows[0].line != header_line:
         raise ValueError(f"--header {header_line} names a blank line; the next row is on line {rows[0].line}")
     shape = _shape(rows)
-    first, is_header = (0, True) if header_line else _find_start(rows, shape, expected, header_line is None)
+    first, is_header = (
+        (0, True) if header_line else _find_start(rows, shape, {*map(folded, expected)}, header_line is None)
+    )
     if not (body := rows[first + is_header :]):
         raise ValueError("the table has a header but no rows")
     header = _names(rows[first], shape, body) if is_header else [""] * shape.width
@@ -123,22 +131,37 @@ def _shape(rows: Sequence[Record]) -> _Shape:
 
 
 def _find_start(
-    rows: Sequence[Record], shape: _Shape, expected: Collection[str], may_have_header: bool
+    rows: Sequence[Record], shape: _Shape, expected: set[str], may_have_header: bool
 ) -> tuple[int, bool]:
     """The first row of the table, and whether it is a header."""
     full = (i for i, row in enumerate(rows) if 2 * len(shape.numbers(row)) > len(shape.numeric))
     data = next((i for i in full if shape.fits(rows[i].cells)), None)
     if data is None:
         return next((i for i, row in enumerate(rows) if shape.fits(row.cells)), 0), may_have_header
+    words_below = shape.word_counts(rows[data:])
+
+    def repeats_a_word(row: Record) -> bool:
+        return shape.fits(row.cells) and any(
+            row.cells[column] in words for column, words in words_below.items()
+        )
+
+    def is_ragged_data(row: Record) -> bool:
+        return not shape.words(row) and (repeats_a_word(row) or any(shape.numeric_cells(row)))
+
+    def rank_as_header(index: int) -> tuple[bool, bool, int, int]:
+        row = rows[index]
+        return not repeats_a_word(row), _has_name(row, expected), len({*row.cells} - {""}), index
+
     filled = sum(map(bool, rows[data].cells))
     wordy = [i for i in range(data) if shape.words(rows[i]) and 2 * sum(map(bool, rows[i].cells)) > filled]
     fitting = [i for i in wordy if _fitted(rows[i].cells, shape, rows[data:])]
-    # A sparse or ragged row of numbers is data, not a title.
-    first = next(i for i, row in enumerate(rows) if i == data or (shape.numbers(row) and not shape.words(row)))
+    first = data
+    while first and is_ragged_data(rows[first - 1]):
+        first -= 1
     if not may_have_header:
-        return min([first, *(i for i in fitting if shape.numbers(rows[i]))]), False
+        return min([first, *(i for i in fitting if shape.numbers(rows[i]) or repeats_a_word(rows[i]))]), False
     if fitting:
-        first = max(fitting, key=lambda i: len(set(rows[i].cells) - {""}))
+        first = max(fitting, key=rank_as_header)
     elif first - 1 in wordy:
         line, cells = rows[first - 1]
         if line + 1 == rows[first].line and not cells[0].startswith("#"):
@@ -146,13 +169,20 @@ def _find_start(
     return first, _is_header(rows[first], rows[first + 1 :], shape, expected)
 
 
-def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: Collection[str]) -> bool:
+def _has_name(row: Record, expected: set[str]) -> bool:
+    return not expected.isdisjoint(map(folded, row.cells))
+
+
+def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: set[str]) -> bool:
     numbers, words = shape.numbers(row), shape.words(row)
-    if words > len(numbers) or {*map(folded, row.cells)} & {*map(folded, expected)}:
+    if words > len(numbers) or _has_name(row, expected):
         return True
-    if len(row.cells) > 2 and row.cells == [str(position) for position in range(len(row.cells))]:
-        return True  # pandas's default names
-    if not words and not _starts_no_class(row, body, shape):
+    # pandas names columns 0, 1, 2, ..., and its index not at all.
+    names = row.cells[0 if row.cells[0] else 1 : shape.width]
+    numbered = len(names) > 2 and names[:-1] == [str(position) for position in range(len(names) - 1)]
+    if numbered and (words or names[-1] == str(len(names) - 1)):
+        return True
+    if not (words or (numbered and len(names) > 4) or _starts_no_class(row, body, shape)):
         return False
     values = to_numbers(pa.array(numbers, pa.string()), Notation())
     rising, whole = all(np.less(values[:-1], values[1:])), all(map(str.isdecimal, numbers))
@@ -168,11 +198,10 @@ def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: Col
 
 def _starts_no_class(row: Record, body: Sequence[Record], shape: _Shape) -> bool:
     """Whether the row has a word of its own in a column whose other words all repeat."""
-    for column in set(range(min(shape.width, len(row.cells)))) - set(shape.numeric):
-        counts = Counter(other.cells[column] for other in body if shape.fits(other.cells))
-        if counts and row.cells[column] and row.cells[column] not in counts and min(counts.values()) > 2:
-            return True
-    return False
+    return shape.fits(row.cells) and any(
+        min(words.values(), default=0) > 2 and row.cells[column] not in {"", *words}
+        for column, words in shape.word_counts(body).items()
+    )
 
 
 def _fitted(cells: list[str], shape: _Shape, body: Sequence[Record]) -> list[str] | None:

@@ -80,7 +80,7 @@ class Reader:
             sample, _ = next(self._source.blocks(self._rows_in(_SAMPLE_CELLS)), (None, 0))
             if sample is None:
                 raise ValueError("the table has no rows")
-            self._roles = assign_roles(self._source.header, sample.columns, options, model)
+            self._roles = assign_roles(self._source, sample.columns, options, model)
             self._notation = self._find_notation(sample, options.decimal)
             self._integer_labels = self._has_integer_labels(sample)
         self.notes = [*self._source.notes, *self._roles.notes]

@@ -29,6 +29,8 @@ class Source:
     blocks: Callable[[int], Iterator[tuple[Block, float]]]
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    most_features: int | None = None
+    """Only this many columns, the first, can be features."""
 
     @property
     def unit(self) -> str:
