@@ -94,7 +94,7 @@ def test_itml_cost_and_gradient(problem, gamma):
     p, (similar, dissimilar) = X.shape[1], split_pairs(y)
     L, basis = (np.eye(p) + generator.uniform(-0.5, 0.5, (2, p, p)) / p) / p**0.25
     V = differences(X, np.vstack([similar, dissimilar]))
-    objective = divergence_objective(V @ basis.T, len(similar), basis, gamma)
+    objective = divergence_objective(V @ basis.T, len(similar), basis, np.full(len(V), gamma))
     assert objective(L)[0] == pytest.approx(costs.itml(L @ basis, X, similar, dissimilar, (1, 1), gamma))
     assert_gradient(objective, L, generator)
 

@@ -203,6 +203,20 @@ def test_gmml_without_regularization_refuses_singular_pairs():
         rg.fit(rg.GMML(regularization=0), *blobs(9, 20))
 
 
+@pytest.mark.parametrize(
+    ("method", "n", "p"),
+    [
+        (rg.Euclidean(), 4, 100_000),
+        (rg.SCM(), 4, 5000),
+        (rg.MMC(n_pairs=10**10), 40, 3),
+        (rg.LMNN(n_neighbors=10**5), 100_000, 2),
+    ],
+)
+def test_work_past_the_limits_is_refused(method, n, p):
+    with pytest.raises(ValueError, match="GiB of memory"):
+        rg.fit(method, *blobs(n, p, classes=2))
+
+
 def test_start_is_refused_or_checked(wine):
     start = rg.fit(rg.SCM(), wine[0][:, :3])
     with pytest.raises(ValueError, match="ITML cannot use start"):

@@ -89,6 +89,15 @@ def test_sampled_pairs_follow_the_classes_and_weights(wine, t):
 @pytest.mark.parametrize("prior", ["identity", "scm"])
 def test_itml_is_stationary(wine, prior):
     X, _, pairs = wine
+    assert_itml_is_stationary(X, pairs, prior)
+
+
+def test_itml_is_stationary_with_more_columns_than_rows(wine):
+    X, y, _ = wine
+    assert_itml_is_stationary(X[:9], rg.Pairs(*costs.draw_pairs(y[:9], 8)), "identity")
+
+
+def assert_itml_is_stationary(X, pairs, prior):
     L = rg.fit(rg.ITML(prior, gamma=2, bounds=(5, 60), tol=1e-13), X, pairs).components
     gradient = np.eye(13) if prior == "identity" else np.cov(X.T, bias=True)
     for part, bound, keep in ((pairs.similar, 5, np.maximum), (pairs.dissimilar, 60, np.minimum)):

@@ -85,7 +85,7 @@ def test_bad_supervision_names_its_cause(build, cause):
     [
         (rg.ITML(), rg.Pairs([[0, 4]], [[0, 2]]), r"similar\[0\] names row 4"),
         (rg.LMNN(), rg.Triplets([[0, 1, 9]]), "X has 4 rows"),
-        (rg.MMC(), rg.Pairs([[0, 2]]), "no usable dissimilar pair: none was given"),
+        (rg.MMC(), rg.Pairs([[0, 2]]), "no usable dissimilar pair: there is none"),
         (rg.ITML(), rg.Pairs([[0, 2]], [[0, 1]]), "dissimilar pair: each one joins identical rows"),
         (rg.MMC(), rg.Triplets([[0, 1, 2]]), "needs labels or Pairs as y, not Triplets"),
         (rg.LMNN(), rg.Pairs([[0, 1]]), "needs labels or Triplets as y, not Pairs"),

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.base.validation import as_count, as_real, as_rows, column_names, require_finite
+from rgml_numba.base.limits import require_memory
+from rgml_numba.base.validation import as_count, as_real, as_rows, as_weights, column_names, require_finite
 from rgml_numba.base.values import Floats, Seed, freeze
 from rgml_numba.geometry.linalg import eigh
 from rgml_numba.methods.bases import whitening
 from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences
+from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
 from rgml_numba.methods.supervision import Pairs, Triplets
 from rgml_numba.methods.training import (
     Training,
@@ -69,9 +70,13 @@ def _fit_euclidean(
     sample_weight: ArrayLike | None = None,
     start: Any = None,
 ) -> Metric:
+    refuse(method, start=start)
     rows = as_rows(X)
     require_finite(rows, "X")
     n, p = rows.shape
+    require_memory(8.0 * p * p, f"A metric of {p:,} features", "use fewer features")
+    if sample_weight is not None:
+        as_weights(sample_weight, n)
     _, classes = read_labels(method, y, n, _ANY_SUPERVISION)
     return Metric(
         freeze(np.eye(p)), freeze(np.zeros(p)), method=method, classes=classes, feature_names=column_names(X)
@@ -106,7 +111,8 @@ def _fit_gmml(
     refuse(method, start=start)
     training = prepare(method, X, y, sample_weight, (Pairs,))
     if isinstance(y, Pairs) or method.n_pairs is not None:
-        S, D = (_scatter(part, 1 / len(part)) for part in pair_differences(training, y, method.n_pairs, seed))
+        similar, weights, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+        S, D = scatter(similar, weights / len(similar)), scatter(dissimilar, 1 / len(dissimilar))
     else:
         S, D = _scatters_of_all_pairs(training)
     return as_metric(training, _geodesic_root(*_regularized(method, S, D), training.spread, method.t))
@@ -127,13 +133,9 @@ def _scatters_of_all_pairs(training: Training) -> tuple[Floats, Floats]:
     distinct = 1 - np.add.reduceat(shares**2, starts)
     if not (centred.any() and distinct.max() > 0):
         raise ValueError("GMML has no usable similar pair: each one joins identical rows")
-    S = _scatter(centred, weights / np.repeat(np.where(distinct > 0, distinct, np.inf), sizes))
-    D = _scatter(centred, weights * np.repeat(whole - totals, sizes)) + _scatter(means, whole * totals)
+    S = scatter(centred, weights / np.repeat(np.where(distinct > 0, distinct, np.inf), sizes))
+    D = scatter(centred, weights * np.repeat(whole - totals, sizes)) + scatter(means, whole * totals)
     return 2 * S / totals[distinct > 0].sum(), 2 * D / (totals @ (whole - totals))
-
-
-def _scatter(rows: Floats, weights: Floats | float) -> Floats:
-    return (rows.T * weights) @ rows
 
 
 def _regularized(method: GMML, S: Floats, D: Floats) -> tuple[Floats, Floats]:

@@ -17,6 +17,7 @@ from rgml_numba.methods.supervision import Pairs
 from rgml_numba.methods.training import Training, as_metric, check_options, prepare, refuse
 from rgml_numba.optimisation.factored import Objective, minimise
 from rgml_numba.optimisation.quadratic_forms import QuadraticForms
+from rgml_numba.optimisation.solution import Solution
 
 _PERCENTILES = (5, 95)
 
@@ -65,22 +66,35 @@ def _fit_itml(
     refuse(method, start=start)
     training = prepare(method, X, y, sample_weight, (Pairs,))
     unit, prior = _prior(training, method.prior)
-    similar, dissimilar = (part @ prior.T for part in pair_differences(training, y, method.n_pairs, seed))
+    similar, weights, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+    differences = np.vstack([similar, dissimilar]) @ prior.T
+    gammas = method.gamma * np.concatenate([weights, np.ones(len(dissimilar))])
     if method.bounds is None:
-        distances = np.linalg.norm(np.vstack([similar, dissimilar]), axis=1)
-        within, beyond = np.sqrt(np.percentile(distances, _PERCENTILES))
+        within, beyond = np.sqrt(np.percentile(np.linalg.norm(differences, axis=1), _PERCENTILES))
     else:
         within, beyond = np.sqrt(method.bounds) / unit
-    # From here on M₀ = I and each bound is 1.
-    differences = np.vstack([similar / within, dissimilar / beyond])
-    size = len(prior)
-    # In these coordinates the cost's linear terms, were every bound broken, would add up to Tr M.
-    root = np.linalg.qr(np.vstack([math.sqrt(method.gamma) * differences, np.eye(size)]), mode="r")
+    differences[: len(similar)] /= within
+    differences[len(similar) :] /= beyond
+    if len(training.rows) >= len(prior):
+        factor, solution = _solve(method, differences, len(similar), gammas)
+    else:
+        # Outside the span of the rows, the minimiser is the prior.
+        span = np.linalg.qr(prior @ training.rows.T).Q
+        inside, solution = _solve(method, differences @ span, len(similar), gammas)
+        factor = np.eye(len(prior)) + span @ (inside - np.eye(len(inside))) @ span.T
+    return as_metric(training, unit * factor @ prior, solution)
+
+
+def _solve(method: ITML, differences: Floats, n_similar: int, gammas: Floats) -> tuple[Floats, Solution]:
+    """The minimiser's factor, in coordinates where M₀ = I and each bound is 1."""
+    size = differences.shape[1]
+    # In this basis the cost's linear terms, were every bound broken, would add up to Tr M.
+    root = np.linalg.qr(np.vstack([np.sqrt(gammas)[:, None] * differences, np.eye(size)]), mode="r")
     basis = np.linalg.inv(root).T
-    objective = divergence_objective(differences @ basis.T, len(similar), basis, method.gamma)
-    scale = math.sqrt(1 + method.gamma * len(differences) / size)
-    factor, solution = minimise([(objective, method.tol)], scale * np.eye(size), method.max_iter)
-    return as_metric(training, unit * factor @ basis @ prior, solution)
+    objective = divergence_objective(differences @ basis.T, n_similar, basis, gammas)
+    start = math.sqrt(1 + gammas.sum() / size) * np.eye(size)
+    factor, solution = minimise([(objective, method.tol)], start, method.max_iter)
+    return factor @ basis, solution
 
 
 def _prior(training: Training, name: str) -> tuple[float, Floats]:
@@ -91,8 +105,8 @@ def _prior(training: Training, name: str) -> tuple[float, Floats]:
     return unit, np.diag(training.spread / unit)
 
 
-def divergence_objective(differences: Floats, n_similar: int, basis: Floats, gamma: float) -> Objective:
-    """ITML's cost for the prior M₀⁻¹ = basis·basisᵀ and bounds of 1. The similar pairs come first."""
+def divergence_objective(differences: Floats, n_similar: int, basis: Floats, gammas: Floats) -> Objective:
+    """ITML's cost for the prior M₀⁻¹ = basis·basisᵀ, bounds of 1 and a γ per pair, similar pairs first."""
     forms, inverse_prior = QuadraticForms(differences), basis @ basis.T
     constant = -2 * np.linalg.slogdet(basis).logabsdet - len(basis)
 
@@ -105,8 +119,8 @@ def divergence_objective(differences: Floats, n_similar: int, basis: Floats, gam
             return math.inf, inverse_prior
         inverse = np.linalg.inv(factor)
         divergence = np.vdot(factor @ inverse_prior, factor) - 2 * log_determinant + constant
-        slack = np.sum(ratios - 1 - np.log(ratios))
-        gradient = inverse_prior - inverse @ inverse.T + forms.gradient(gamma - gamma / ratios)
-        return divergence + gamma * slack, gradient
+        slack = gammas @ (ratios - 1 - np.log(ratios))
+        gradient = inverse_prior - inverse @ inverse.T + forms.gradient(gammas - gammas / ratios)
+        return divergence + slack, gradient
 
     return objective

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.base.limits import require_memory
 from rgml_numba.base.validation import as_count, as_real
 from rgml_numba.base.values import Floats, Ints, Seed
 from rgml_numba.kernels.neighbourhoods import hinges, margin_violations
@@ -100,6 +101,7 @@ def target_neighbours(table: Floats, codes: Ints, k: int) -> Ints:
     """Each row's k nearest rows of its class, given in order of class. A row stands in for those it lacks."""
     sizes = np.bincount(codes)
     k = min(k, sizes.max() - 1)
+    require_memory(8.0 * 4 * k * (table.size + 4 * len(table)), f"LMNN with {k:,} neighbours", "use fewer")
     targets = np.repeat(np.arange(len(codes))[:, None], k, axis=1)
     for first, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
         if size > 1:
@@ -131,6 +133,8 @@ def label_objective(rows: Floats, codes: Ints, weights: Floats, targets: Ints, p
 
 def triplet_objective(rows: Floats, triplets: Ints, pull: float) -> MarginObjective:
     """LMNN's cost over given (anchor, near, far) triplets."""
+    task = f"LMNN on {len(triplets):,} triplets"
+    require_memory(8.0 * 5 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
     anchors, near, far = triplets.T
     to_near, to_far = QuadraticForms(rows[anchors] - rows[near]), QuadraticForms(rows[anchors] - rows[far])
 

@@ -11,7 +11,7 @@ from rgml_numba.base.values import Floats, Seed
 from rgml_numba.methods.bases import leading_first, whitening
 from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences
+from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
 from rgml_numba.methods.supervision import Pairs
 from rgml_numba.methods.training import as_metric, check_options, prepare, refuse
 from rgml_numba.optimisation.factored import Objective, minimise
@@ -47,10 +47,9 @@ def _fit_mmc(
 ) -> Metric:
     refuse(method, start=start)
     training = prepare(method, X, y, sample_weight, (Pairs,))
-    similar, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+    similar, weights, dissimilar = pair_differences(training, y, method.n_pairs, seed)
     span = whitening(training)
-    similar = similar @ span.T
-    S = similar.T @ similar / len(similar)
+    S = scatter(similar @ span.T, weights / len(similar))
     if is_singular(S):
         S += FALLBACK_RIDGE * span @ span.T
     basis = np.linalg.solve(np.linalg.cholesky(S), span)

@@ -1,67 +1,88 @@
 """Differences of similar and of dissimilar rows, from labels or from `Pairs`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rgml_numba.base.limits import require_memory
 from rgml_numba.base.validation import as_generator
 from rgml_numba.base.values import Floats, Ints, Seed
 from rgml_numba.methods.supervision import Pairs
 from rgml_numba.methods.training import Training, labelled_by_class
+from rgml_numba.optimisation.differences import sample_differences
 
 FALLBACK_RIDGE = 0.1
 """The share of each column's variance that is added to a singular scatter of pairs."""
 
 _SINGULAR = 1e-12
 _DEFAULT_PAIRS = (1000, 20_000)
+_BYTES_PER_CELL = 8 * 16
 
 
-def pair_differences(training: Training, y: Any, n_pairs: int | None, seed: Seed) -> tuple[Floats, Floats]:
-    """Differences of `training.rows` over similar and over dissimilar pairs, less those that are zero.
+class PairDifferences(NamedTuple):
+    """Non-zero differences of standardised rows."""
 
-    Given `Pairs` are all used. From labels, `n_pairs` of each kind are drawn.
-    """
-    if isinstance(y, Pairs):
-        similar, dissimilar = y.similar, y.dissimilar
+    similar: Floats
+    weights: Floats
+    """One per similar pair, with a mean of 1. Classes get equally many pairs, but count by their rows."""
+    dissimilar: Floats
+
+
+def pair_differences(training: Training, y: Any, n_pairs: int | None, seed: Seed) -> PairDifferences:
+    """All of the given `Pairs`, or `n_pairs` of each kind drawn by the labels and weights."""
+    given = isinstance(y, Pairs)
+    count = max(len(y.similar), len(y.dissimilar)) if given else n_pairs or _default_count(training)
+    task = f"{type(training.method).__name__} on {count:,} pairs"
+    require_memory(_BYTES_PER_CELL * count * (len(training.columns) + 1), task, "use fewer pairs")
+    if given:
+        similar = _differences(training, y.similar, "similar")
+        weights, dissimilar = np.ones(len(similar)), y.dissimilar
     else:
-        order, weights = labelled_by_class(training)
-        count, generator = n_pairs or _default_count(training), as_generator(seed)
-        similar, dissimilar = (
-            order[_draw(training.codes[order], weights, count, generator, alike)] for alike in (True, False)
-        )
-    return _differences(training, similar, "similar"), _differences(training, dissimilar, "dissimilar")
+        (order, row_weights), generator = labelled_by_class(training), as_generator(seed)
+        codes = training.codes[order]
+        data = sample_differences(training.rows[order], codes, count, generator, row_weights)
+        similar, sizes = np.vstack(data.groups), [len(group) for group in data.groups]
+        weights = np.repeat(len(similar) * data.weights / sizes, sizes)
+        dissimilar = order[_draw_dissimilar(codes, row_weights, count, generator)]
+    return PairDifferences(similar, weights, _differences(training, dissimilar, "dissimilar"))
 
 
-def is_singular(scatter: Floats) -> bool:
+def scatter(rows: Floats, weights: Floats | float) -> Floats:
+    """Σ w·vvᵀ over the rows v."""
+    return (rows.T * weights) @ rows
+
+
+def is_singular(S: Floats) -> bool:
     """Whether a scatter of standardised rows is singular to working precision."""
-    spectrum = np.linalg.eigvalsh(scatter)
+    spectrum = np.linalg.eigvalsh(S)
     return not spectrum[0] > _SINGULAR * spectrum[-1]
 
 
 def _default_count(training: Training) -> int:
-    """The paper's 75K(K − 1), within bounds, and never few for the number of features."""
-    fewest, most = _DEFAULT_PAIRS
-    classes = len(training.classes)
-    return max(min(75 * classes * (classes - 1), most), fewest, 20 * len(training.columns))
+    """The paper's 75K(K − 1), within bounds, and never few for the rank of the rows or for the classes."""
+    (fewest, most), classes = _DEFAULT_PAIRS, len(training.classes)
+    return max(min(75 * classes * (classes - 1), most), fewest, 20 * min(training.rows.shape), 20 * classes)
 
 
-def _draw(codes: Ints, weights: Floats, count: int, generator: "np.random.Generator", alike: bool) -> Ints:
-    """Pairs of rows, given in order of class, drawn by weight from one class or from two."""
+def _draw_dissimilar(codes: Ints, weights: Floats, count: int, generator: "np.random.Generator") -> Ints:
+    """Pairs from two classes, in proportion to w_i·w_j, of rows that are in order of class."""
     edges = np.concatenate([[0.0], np.cumsum(weights)])
-    low, high = edges[np.searchsorted(codes, codes)], edges[np.searchsorted(codes, codes, side="right")]
-    start, gap_start, gap = (low, edges[:-1], np.diff(edges)) if alike else (0 * low, low, high - low)
-    room = np.maximum((high - low if alike else edges[-1]) - gap, 0)
-    chances = weights * (room > 0 if alike else room)
-    first = generator.choice(len(codes), count, p=chances / chances.sum())
-    level = start[first] + generator.random(count) * room[first]
-    level += gap[first] * (level >= gap_start[first])
-    return np.column_stack([first, np.searchsorted(edges[1:-1], level, side="right")])
+    class_start, class_end = (edges[np.searchsorted(codes, codes, side)] for side in ("left", "right"))
+    outside = np.maximum(edges[-1] - (class_end - class_start), np.finfo(np.float64).eps)
+    first = generator.choice(len(codes), count, p=weights * outside / (weights @ outside))
+    # A point along all the weights but those of the first row's class.
+    level = generator.random(count) * outside[first]
+    level += (class_end - class_start)[first] * (level >= class_start[first])
+    second = np.searchsorted(edges[1:-1], level, side="right")
+    # Rounding can land in that class when the others weigh next to nothing.
+    pairs: Ints = np.column_stack([first, second])[codes[first] != codes[second]]
+    return pairs
 
 
 def _differences(training: Training, pairs: Ints, kind: str) -> Floats:
     differences = training.rows[pairs[:, 0]] - training.rows[pairs[:, 1]]
     usable: Floats = differences[differences.any(axis=1)]
     if len(usable) == 0:
-        cause = "each one joins identical rows" if len(pairs) else "none was given"
+        cause = "each one joins identical rows" if len(pairs) else "there is none"
         raise ValueError(f"{type(training.method).__name__} has no usable {kind} pair: {cause}")
     return usable

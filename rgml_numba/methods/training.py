@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.base.labels import encode_labels
-from rgml_numba.base.validation import as_count, as_real, as_table, as_weights, column_names
+from rgml_numba.base.limits import require_features
+from rgml_numba.base.validation import as_count, as_real, as_rows, as_table, as_weights, column_names
 from rgml_numba.base.values import Floats, Ints, freeze
 from rgml_numba.methods.metric import Metric, SetAside
 from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
@@ -43,13 +44,16 @@ def prepare(
     method: object, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, accepts: tuple[type, ...]
 ) -> Training:
     """Check a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
-    table = as_table(X)
-    codes, classes = read_labels(method, y, len(table), accepts)
-    weights, unused = np.ones(len(table)), np.empty(0, dtype=np.int64)
+    table = as_rows(X)
+    n, p = table.shape
+    require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
+    table = as_table(table)
+    codes, classes = read_labels(method, y, n, accepts)
+    weights, unused = np.ones(n), np.empty(0, dtype=np.int64)
     if sample_weight is not None:
         if isinstance(y, Pairs | Triplets):
             raise ValueError(f"sample_weight cannot be combined with {type(y).__name__}; repeat them instead")
-        weights = as_weights(sample_weight, len(table))
+        weights = as_weights(sample_weight, n)
         used, unused = weights > 0, np.flatnonzero(weights == 0)
         table, codes, weights = table[used], codes[used], weights[used] / weights.max()
     weights = weights / weights.sum()
