@@ -73,8 +73,8 @@ def test_nca_cost_and_gradient(problem):
 def test_lmnn_cost_and_gradient(problem, k, pull):
     X, y, weights, L, generator = problem
     objective = label_objective(X, y, weights, target_neighbours(X, y, k), pull)
-    assert objective(L, 1e-100)[0] == pytest.approx(costs.lmnn(L, X, y, k, pull, weights), rel=1e-11)
-    assert_gradient(partial(objective, width=0.3), L, generator)
+    assert objective(1e-100, L)[0] == pytest.approx(costs.lmnn(L, X, y, k, pull, weights), rel=1e-11)
+    assert_gradient(partial(objective, 0.3), L, generator)
 
 
 @given(problems())
@@ -84,8 +84,8 @@ def test_triplet_cost_and_gradient(problem):
     objective = triplet_objective(X, triplets, 0.25)
     near, far = costs.squared(L, X, triplets[:, :2]), costs.squared(L, X, triplets[:, ::2])
     expected = 0.25 * near.sum() / len(X) + 0.75 * np.maximum(0, 1 + near - far).sum()
-    assert objective(L, 1e-100)[0] == pytest.approx(expected, rel=1e-11)
-    assert_gradient(partial(objective, width=0.3), L, generator)
+    assert objective(1e-100, L)[0] == pytest.approx(expected, rel=1e-11)
+    assert_gradient(partial(objective, 0.3), L, generator)
 
 
 @given(problems(), st.sampled_from([0.1, 1.0, 10.0]))

@@ -14,7 +14,7 @@ def whitening(training: Training, ridge: float = 0.0) -> Floats:
     triangle = np.linalg.qr(np.sqrt(training.weights)[:, None] * training.rows, mode="r")
     _, spreads, axes = np.linalg.svd(triangle, full_matrices=False)
     spanned = spreads > _THINNEST * spreads[0]
-    return _with_fixed_signs(axes[spanned]) / np.sqrt(spreads[spanned, None] ** 2 + ridge)
+    return _with_fixed_signs(axes[spanned] / np.sqrt(spreads[spanned, None] ** 2 + ridge))
 
 
 def leading_first(factor: Floats, basis: Floats) -> Floats:

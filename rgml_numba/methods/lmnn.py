@@ -23,8 +23,8 @@ from rgml_numba.methods.training import as_metric, check_options, labelled_by_cl
 from rgml_numba.optimisation.factored import minimise
 from rgml_numba.optimisation.quadratic_forms import QuadraticForms
 
-MarginObjective: TypeAlias = Callable[[Floats, float], tuple[float, Floats]]
-"""From L and the width over which the hinge's corner is rounded, to the cost and its gradient in M."""
+MarginObjective: TypeAlias = Callable[[float, Floats], tuple[float, Floats]]
+"""From the width over which the hinge's corner is rounded, and L, to the cost and its gradient in M."""
 
 _STAGES = ((0.3, 100.0), (0.03, 1.0), (0.003, 1.0))
 """The hinge is sharpened in stages: its width, and the factor on `tol`."""
@@ -80,7 +80,7 @@ def _fit_lmnn(
         table = np.ldexp(training.table[order][:, training.columns], -np.frexp(training.spread.max())[1])
         targets = target_neighbours(table, codes, method.n_neighbors)
         objective = label_objective(rows[order], codes, weights, targets, method.regularization)
-    exact = partial(objective, width=_SHARP)
+    exact = partial(objective, _SHARP)
     rates, directions = neighbourhoods.steepest_directions(exact, len(basis))
     if not rates[0] < 0:
         raise ValueError(
@@ -91,7 +91,7 @@ def _fit_lmnn(
         factor = _START_NORM / math.sqrt(count) * directions[:count]
     else:
         factor = neighbourhoods.resumed(start, training, basis, count)
-    stages = [(partial(objective, width=width), slack * method.tol) for width, slack in _STAGES]
+    stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
     factor, solution = minimise(stages, factor, method.max_iter)
     solution = replace(solution, cost=exact(factor)[0])
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
@@ -119,7 +119,7 @@ def label_objective(rows: Floats, codes: Ints, weights: Floats, targets: Ints, p
     margins = np.where(targets == np.arange(len(rows))[:, None], -1.0, 1.0).ravel()
     pulls = pull * np.repeat(weights, targets.shape[1])
 
-    def objective(factor: Floats, width: float) -> tuple[float, Floats]:
+    def objective(width: float, factor: Floats) -> tuple[float, Floats]:
         distances = to_targets(factor)
         reaches = everyone.in_panels(margins + distances)
         slopes = np.zeros_like(reaches)
@@ -138,7 +138,7 @@ def triplet_objective(rows: Floats, triplets: Ints, pull: float) -> MarginObject
     anchors, near, far = triplets.T
     to_near, to_far = QuadraticForms(rows[anchors] - rows[near]), QuadraticForms(rows[anchors] - rows[far])
 
-    def objective(factor: Floats, width: float) -> tuple[float, Floats]:
+    def objective(width: float, factor: Floats) -> tuple[float, Floats]:
         distances, slopes = to_near(factor), np.empty(len(triplets))
         violation = hinges(1 + distances - to_far(factor), width, slopes)
         slopes *= 1 - pull
