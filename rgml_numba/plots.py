@@ -1,4 +1,4 @@
-"""Pictures of a learned metric. Each function returns a Matplotlib figure, and also writes it if given a `path`.
+"""Pictures of a learned metric. Each function returns a Matplotlib figure, and writes it if given a `path`.
 
 The figures do not go through pyplot, so they need no display and nobody has to close them.
 """
@@ -72,7 +72,7 @@ def plot_convergence(solutions: Solution | Mapping[str, Solution], path: Target 
 
 
 def plot_noise(scores: Sequence["Score"], path: Target = None) -> Figure:
-    """Each measure of `evaluation.compare` against the share of wrong labels, with bars of one standard error."""
+    """Each measure of `evaluation.compare` against the noise rate, with bars of one standard error."""
     if not scores:
         raise ValueError("plot_noise needs the scores from evaluation.compare, but there are none")
     measures = list(dict.fromkeys(score.measure for score in scores))
@@ -131,7 +131,7 @@ def _draw_embedding(figure: FigureBase, model: Any, X: ArrayLike, y: Labels) -> 
         ]
         axes.set(title=title, xlabel="principal component 1", ylabel="principal component 2")
     if len(classes) <= _MOST_IN_LEGEND:
-        _legend(figure, marks, classes)
+        _legend(figure, marks, classes, markerscale=math.sqrt(30 / size))
 
 
 def _rows_to_show(rows: NDArray[Any]) -> Ints:
@@ -193,11 +193,11 @@ def _styles(count: int) -> list[dict[str, Any]]:
     return [{"color": next(colours), "marker": _MARKERS[i % len(_MARKERS)]} for i in range(count)]
 
 
-def _legend(figure: FigureBase, handles: list[Any], names: Iterable[object]) -> None:
-    # Some releases of Matplotlib hide a label that starts with an underscore.
+def _legend(figure: FigureBase, handles: list[Any], names: Iterable[object], **options: float) -> None:
+    # Matplotlib may hide a label that starts with an underscore.
     labels = [f" {_as_text(name)}" for name in names]
     columns = math.ceil(len(labels) / 15)
-    figure.legend(handles, labels, loc="outside right center", frameon=False, ncols=columns, handletextpad=0.2)
+    figure.legend(handles, labels, loc="outside right center", frameon=False, ncols=columns, **options)
 
 
 def _as_text(value: object) -> str:

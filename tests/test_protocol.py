@@ -58,6 +58,13 @@ def test_every_measure_on_held_out_classes():
     assert list(measured.values()) == expected
 
 
+def test_a_classifier_predicts_for_itself():
+    (score,) = ev.compare({"own": rg.NoiseAware()}, WINE.X, WINE.y, ev.Protocol(noise=(0,), splits=1))
+    train, test = ev.split_rows(WINE.y)
+    predicted = rg.predict(rg.fit(rg.NoiseAware(), WINE.X[train], WINE.y[train]), WINE.X[test])
+    assert score.mean == np.mean(predicted != WINE.y[test])
+
+
 def test_failed_and_unconverged_fits_are_counted_and_spoil_nothing():
     methods = {"wide": rg.RGML(n_components=99), "short": rg.RGML(max_iter=1), **TYLER}
     wide, short, tyler = ev.compare(methods, WINE.X, WINE.y, ev.Protocol(noise=(0,), splits=3))

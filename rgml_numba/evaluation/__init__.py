@@ -1,4 +1,4 @@
-"""Protocols, scores and the noise-aware classifier. scikit-learn is imported only by the functions that use it."""
+"""Protocols, scores and the noise-aware classifier. Only the functions that use scikit-learn import it."""
 
 from rgml_numba.evaluation.protocol import MEASURES, Protocol, Score, compare
 from rgml_numba.evaluation.scores import (

@@ -1,4 +1,7 @@
-"""The experiments of Collas, Breloy, Ginolhac, Ren and Ovarlez, Robust Geometric Metric Learning, arXiv:2202.11550."""
+"""The paper's experiments.
+
+Collas, Breloy, Ginolhac, Ren and Ovarlez, Robust Geometric Metric Learning, arXiv:2202.11550.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -17,6 +17,7 @@ from rgml_numba.base.errors import ConvergenceWarning
 from rgml_numba.base.labels import Labels, encode_labels
 from rgml_numba.base.validation import as_count, as_real, as_rows, as_seed, require_finite
 from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.evaluation.classifier import Classifier, predict
 from rgml_numba.evaluation.scores import knn_error, retrieval, verification
 from rgml_numba.evaluation.splits import Split, as_test_size, mislabel, split_classes, split_rows
 from rgml_numba.kernels.threads import map_in_threads, thread_count
@@ -43,8 +44,9 @@ _WARM_UP_ROWS = 128
 class Protocol:
     """For each split and noise rate: mislabel the training rows, fit on them, and score the clean test rows.
 
-    "error" is that of a vote among the `k` nearest training rows, with their noisy labels; a classifier predicts
-    for itself. The other measures, and "error" on held-out classes, compare test rows with each other.
+    "error" is that of a vote among the `k` nearest training rows, with their noisy labels; a classifier
+    predicts for itself. The other measures, and "error" on held-out classes, compare test rows with each
+    other.
     """
 
     noise: tuple[float, ...] = (0.0, 0.05, 0.1, 0.15)
@@ -120,7 +122,7 @@ def compare(
     methods: Mapping[str, object],
     X: ArrayLike,
     y: Labels,
-    protocol: Protocol = Protocol(),  # noqa: B008 (it is immutable)
+    protocol: Protocol = Protocol(),
     *,
     seed: Seed = 0,
     map_splits: Callable[[Any, Any], Iterable[Any]] = map,
@@ -194,6 +196,8 @@ def _measure(
     if "error" in wanted:
         if protocol.hold_out_classes:
             scores["error"] = knn_error(Z, y[test], k=protocol.k)
+        elif isinstance(model, Classifier):
+            scores["error"] = float(np.mean(predict(model, X[test]) != y[test]))
         else:
             scores["error"] = knn_error(Z, y[test], transform(model, X[train]), y[train], protocol.k)
     if wanted & _RETRIEVAL.keys():

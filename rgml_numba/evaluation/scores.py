@@ -110,7 +110,7 @@ def _queries_and_references(
 
 @dataclass(frozen=True, eq=False)
 class Verification(ArrayValue):
-    """The ROC curve of accepting a pair as alike when its distance is at most a threshold, and two summaries."""
+    """The ROC curve of accepting a pair as alike when its distance is at most a threshold."""
 
     thresholds: Floats
     false_accept_rate: Floats
@@ -121,7 +121,7 @@ class Verification(ArrayValue):
 
 
 def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed = 0) -> Verification:
-    """Tell pairs of one class from pairs of two: all pairs, or past `max_pairs` a sample with half of each kind."""
+    """Tell pairs of one class from pairs of two: all pairs, or a sample of `max_pairs`, half of each kind."""
     rows = as_table(Z, "Z")
     codes, classes = encode_labels(y, len(rows))
     if not 1 < len(classes) < len(rows):

@@ -19,7 +19,7 @@ class Split(NamedTuple):
 
 
 def split_rows(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
-    """scikit-learn's stratified `train_test_split` with `random_state=seed`. A class of one row is only trained on."""
+    """scikit-learn's stratified `train_test_split`, but a class of one row goes to the training rows."""
     with needs_extra("sklearn"):
         from sklearn.model_selection import train_test_split
     codes = _encoded(y)[1]
