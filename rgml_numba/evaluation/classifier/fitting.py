@@ -12,7 +12,7 @@ from rgml_numba.base.limits import require_features, require_memory
 from rgml_numba.base.validation import as_generator, as_seed, as_table, column_names
 from rgml_numba.base.values import Floats, Ints, Seed, freeze
 from rgml_numba.evaluation.classifier.blend import fit_blend, judge
-from rgml_numba.evaluation.classifier.model import Classifier, NoiseAware, standardised
+from rgml_numba.evaluation.classifier.model import DOUBTFUL, Classifier, NoiseAware, standardised
 from rgml_numba.evaluation.classifier.panel import LEAST_TRUST, SAY, panel_evidence, train_panel
 from rgml_numba.evaluation.classifier.retrieval import tuned_metric
 from rgml_numba.kernels.threads import single_threaded_blas
@@ -66,7 +66,7 @@ def fit_classifier(
         evidence, shares = out_of_fold(rows, codes, folds, tame & (ranks < quotas[codes]), report)
         blend = fit_blend(evidence, codes, shares, SAY, _DOUBT)
     posterior, trust, _ = judge(blend, evidence, codes)
-    posterior[np.arange(len(codes)), codes] = np.where(trust < 0.5, 0, 1)
+    posterior[np.arange(len(codes)), codes] = np.where(trust <= DOUBTFUL, 0, 1)
     panel, _ = train_panel(rows[tame], codes[tame], len(classes), trust[tame])
     report(steps - 1)
     metric = tuned_metric(table, codes, np.maximum(trust, LEAST_TRUST), ranks, seed)
@@ -79,7 +79,7 @@ def fit_classifier(
         freeze(trust),
         freeze(posterior.argmax(axis=1)),
         _labelled(metric, classes, names),
-        _labelled(standardising, classes, names),
+        standardising,
         panel,
         blend,
     )

@@ -11,8 +11,11 @@ from rgml_numba.base.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.evaluation.classifier.blend import Blend, class_probabilities
 from rgml_numba.evaluation.classifier.panel import Panel, panel_evidence
 from rgml_numba.methods.generic import transform
-from rgml_numba.methods.metric import Metric, SetAside
+from rgml_numba.methods.metric import Metric, SetAside, as_model_input
 from rgml_numba.optimisation.solution import Solution
+
+DOUBTFUL = 0.5
+"""At this trust or less, a label is likelier wrong than right."""
 
 _FARTHEST = 1e6
 """In standard deviations. Further out, rounding would swamp the differences between classes."""
@@ -51,7 +54,7 @@ class Classifier(ArrayValue):
 
     @property
     def suggested_labels(self) -> NDArray[Any]:
-        """Each training row's own label if its trust is at least ½, and otherwise the likeliest other one."""
+        """Each training row's own label if its trust is above ½, and otherwise the likeliest other one."""
         return freeze(_labels(self.classes)[self.suggested_codes])
 
     @property
@@ -71,7 +74,7 @@ def predict_proba(model: Classifier, X: ArrayLike) -> Floats:
         raise ValueError(
             f"predicting needs a model from rg.fit(rg.NoiseAware(), ...), not a {type(model).__name__}"
         )
-    rows = standardised(model.standardising, X)
+    rows = standardised(model.standardising, _as_input(model, X))
     probabilities = np.empty((len(rows), len(model.classes)))
     for block in row_blocks(probabilities):
         probabilities[block] = class_probabilities(model.blend, panel_evidence(model.panel, rows[block]))
@@ -84,14 +87,24 @@ def predict(model: Classifier, X: ArrayLike) -> NDArray[Any]:
     return _labels(model.classes)[codes]
 
 
+def doubtful_rows(model: Classifier, threshold: float = DOUBTFUL) -> Ints:
+    """The training rows whose trust is at most `threshold`, worst first."""
+    order = np.argsort(model.label_trust, kind="stable")
+    return order[model.label_trust[order] <= threshold]
+
+
 @transform.register
 def _transform(model: Classifier, X: ArrayLike) -> Floats:
-    return transform(model.metric, X)
+    return transform(model.metric, _as_input(model, X))
 
 
 def standardised(standardising: Metric, X: ArrayLike) -> Floats:
     """The rows as the experts see them."""
     return np.clip(transform(standardising, X), -_FARTHEST, _FARTHEST)
+
+
+def _as_input(model: Classifier, X: ArrayLike) -> Any:
+    return as_model_input(X, len(model.metric.offset), model.feature_names)
 
 
 def _labels(classes: tuple[Any, ...]) -> NDArray[Any]:
