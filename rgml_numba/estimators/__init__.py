@@ -3,6 +3,7 @@
 from rgml_numba.base.errors import needs_extra
 
 with needs_extra("sklearn"):
+    from rgml_numba.estimators.classifier import RGMLClassifier
     from rgml_numba.estimators.transformers import MetricTransformer, RGMLTransformer
 
-__all__ = ["MetricTransformer", "RGMLTransformer"]
+__all__ = ["MetricTransformer", "RGMLClassifier", "RGMLTransformer"]
