@@ -117,7 +117,7 @@ def test_transform_is_lazy_and_equals_the_in_memory_one(client, table):
 
 
 def test_transform_refuses_other_columns_before_computing(table):
-    with pytest.raises(ValueError, match="lacks columns.*: b"):
+    with pytest.raises(ValueError, match=r"lacks columns.*: b"):
         transform_collection(METRIC, frame_of(table[0])[["a", "c"]])
     with pytest.raises(ValueError, match="has 5 columns"):
         transform_collection(METRIC, da.zeros((4, 5)))

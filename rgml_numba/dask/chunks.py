@@ -34,7 +34,7 @@ def as_row_chunked(X: Any) -> Any:
 
 def split(collection: Any) -> list[Any]:
     """One delayed value per chunk."""
-    # Optimising X and y apart would read a file that they share twice, and could fuse their partitions unequally.
+    # Optimising X and y apart would read their file twice, and could fuse their partitions unequally.
     chunks = collection.to_delayed(optimize_graph=False)
     return list(chunks.ravel() if is_array(collection) else chunks)
 
