@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import rgml_numba as rg
-from rgml_numba.dask import cluster_map, summarize_collection, transform_collection
+from rgml_numba.dask import cluster_map
 
 NAMES = ["a", "b", "c"]
 LOOPBACK = {
@@ -72,7 +72,7 @@ COLUMNS = {
 def test_every_kind_of_input_gives_the_in_memory_sample(table, rows, column):
     X, y, weights = table
     lazy_y, lazy_weights = COLUMNS[column](y), COLUMNS[column](weights)
-    summary = summarize_collection(ROWS[rows](X), lazy_y, sample_weight=lazy_weights, seed=3, rows_per_class=50)
+    summary = rg.summarize(ROWS[rows](X), lazy_y, sample_weight=lazy_weights, seed=3, rows_per_class=50)
     expected = rg.summarize(X, y, sample_weight=weights, seed=3, rows_per_class=50)
     for field in ("rows", "codes", "weights", "positions", "counts", "classes"):
         np.testing.assert_array_equal(getattr(summary, field), getattr(expected, field))
@@ -83,10 +83,8 @@ def test_columns_of_a_frame_by_name_or_as_series(table):
     labels = np.array(["ant", "bee", "centipede"])[y]
     frame = frame_of(X, label=labels, weight=weights)
     frame = frame.map_partitions(pd.DataFrame.drop, range(200, 500), errors="ignore")  # empties a partition
-    by_name = summarize_collection(frame, "label", sample_weight="weight", rows_per_class=50)
-    assert by_name == summarize_collection(
-        frame[NAMES], frame.label, sample_weight=frame.weight, rows_per_class=50
-    )
+    by_name = rg.summarize(frame, "label", sample_weight="weight", rows_per_class=50)
+    assert by_name == rg.summarize(frame[NAMES], frame.label, sample_weight=frame.weight, rows_per_class=50)
     assert (by_name.feature_names, by_name.classes) == (tuple(NAMES), ("ant", "bee", "centipede"))
     assert by_name.counts.tolist() == [300, 300, 100]
     np.testing.assert_array_equal(by_name.rows, np.delete(X, np.s_[200:500], axis=0)[by_name.positions])
@@ -102,7 +100,7 @@ def test_a_frame_and_its_labels_are_read_once(table):
 
     frame = dd.from_map(read, range(4), meta=read(0)[:0])
     with dask.config.set(scheduler="sync"):
-        assert summarize_collection(frame[NAMES], frame.label).n_rows == 1000
+        assert rg.summarize(frame[NAMES], frame.label).n_rows == 1000
     assert sorted(reads[1:]) == [0, 1, 2, 3]
 
 
@@ -110,17 +108,17 @@ def test_transform_is_lazy_and_equals_the_in_memory_one(client, table):
     X = table[0]
     expected = rg.transform(METRIC, X)
     for lazy in (ROWS["array"](X), ROWS["unmeasured"](X)):
-        np.testing.assert_allclose(transform_collection(METRIC, lazy).compute(), expected)
+        np.testing.assert_allclose(rg.transform(METRIC, lazy).compute(), expected)
     frame = frame_of(X, note="text")[["note", "c", "a", "b"]]
-    Z = transform_collection(METRIC, frame.map_partitions(lambda part: part.loc[300:])).compute()
-    pd.testing.assert_frame_equal(Z, pd.DataFrame(expected, columns=["z0", "z1"])[300:], check_index_type=False)
+    Z = rg.transform(METRIC, frame.map_partitions(lambda part: part.loc[300:])).compute()
+    pd.testing.assert_frame_equal(Z, pd.DataFrame(expected, columns=["z1", "z2"])[300:], check_index_type=False)
 
 
 def test_transform_refuses_other_columns_before_computing(table):
     with pytest.raises(ValueError, match=r"lacks columns.*: b"):
-        transform_collection(METRIC, frame_of(table[0])[["a", "c"]])
+        rg.transform(METRIC, frame_of(table[0])[["a", "c"]])
     with pytest.raises(ValueError, match="has 5 columns"):
-        transform_collection(METRIC, da.zeros((4, 5)))
+        rg.transform(METRIC, da.zeros((4, 5)))
 
 
 @pytest.mark.parametrize(
@@ -136,9 +134,9 @@ def test_a_nan_is_located(client, table, rows, place):
     X[700, 1] = np.nan
     lazy = ROWS[rows](X)
     with pytest.raises(ValueError, match=place):
-        transform_collection(METRIC, lazy).compute()
+        rg.transform(METRIC, lazy).compute()
     with pytest.raises(ValueError, match=place):
-        summarize_collection(lazy, frame_of(X, label=y).label if rows == "frame" else unmeasured(y, 150))
+        rg.summarize(lazy, frame_of(X, label=y).label if rows == "frame" else unmeasured(y, 150))
 
 
 @pytest.mark.parametrize("fault", ["truncated", "deleted", "text"])
@@ -155,7 +153,7 @@ def test_a_bad_file_is_located(client, table, tmp_path, fault):
         file = tmp_path / "part.5.parquet"
         file.unlink() if fault == "deleted" else file.write_bytes(file.read_bytes()[:100])
     with pytest.raises(ValueError, match="chunk 5 cannot be read"):
-        summarize_collection(lazy, "label")
+        rg.summarize(lazy, "label")
 
 
 def test_a_chunk_with_other_columns_is_located(table):
@@ -163,7 +161,7 @@ def test_a_chunk_with_other_columns_is_located(table):
     parts[2] = parts[2].rename(columns={"b": "B"})
     frame = dd.from_map(lambda part: parts[part], range(3), meta=parts[0][:0], enforce_metadata=False)
     with pytest.raises(ValueError, match=r"chunk 2 .* has columns \('a', 'B'"):
-        summarize_collection(frame, "label")
+        rg.summarize(frame, "label")
 
 
 @pytest.mark.parametrize(
@@ -182,7 +180,7 @@ def test_a_chunk_with_other_columns_is_located(table):
 )
 def test_bad_arguments_are_refused(X, y, cause):
     with pytest.raises(ValueError, match=cause):
-        summarize_collection(X, y)
+        rg.summarize(X, y)
 
 
 def test_a_worker_lost_in_mid_fit_changes_nothing(client, table, tmp_path):
@@ -201,7 +199,7 @@ def test_a_worker_lost_in_mid_fit_changes_nothing(client, table, tmp_path):
 
     lazy = da.from_array(X, chunks=(50, 3))
     before = set(client.run(os.getpid).values())
-    summary = summarize_collection(lazy.map_blocks(die_once_after_some_work, meta=X[:0]), y, rows_per_class=50)
+    summary = rg.summarize(lazy.map_blocks(die_once_after_some_work, meta=X[:0]), y, rows_per_class=50)
     assert summary == rg.summarize(X, y, rows_per_class=50)
     client.wait_for_workers(2)
     assert len(before - set(client.run(os.getpid).values())) == 1
@@ -234,3 +232,20 @@ def test_cluster_map_gives_up_on_a_cluster_without_workers():
         cluster_map(empty.scheduler_address, connect_timeout=120, worker_timeout=0.2) as spread,
     ):
         spread(abs, [1])
+
+
+def test_fit_on_a_cluster_equals_the_fit_in_memory(client, table):
+    X, y, _ = table
+    frame = frame_of(X, label=y)
+    metric = rg.fit(rg.RGML(), frame, "label", seed=5)
+    assert metric == rg.fit(rg.RGML(), frame[NAMES].compute(), y, seed=5)
+    np.testing.assert_allclose(rg.transform(metric, frame).compute(), rg.transform(metric, X))
+
+
+def test_fit_on_a_sample_depends_on_the_seed_and_not_on_the_scheduler(client):
+    X = da.random.default_rng(0).normal(size=(30_000, 3), chunks=(2000, 3))
+    y = da.arange(30_000, chunks=7000) // 15_000
+    on_cluster = rg.fit(rg.RGML(), X, y, seed=1)
+    with dask.config.set(scheduler="sync"):
+        assert rg.fit(rg.RGML(), X, y, seed=1) == on_cluster
+        assert rg.fit(rg.RGML(), X, y, seed=2) != on_cluster

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import rgml_numba as rg
-from rgml_numba.methods.summary import weighted_rows
+from rgml_numba.methods.summary import in_proportion, weighted_rows
 
 
 def summarize_in_chunks(X, y, step, **options):
@@ -94,3 +94,38 @@ def test_other_columns_do_not_merge():
         rg.merge(summary("a", "b"), summary("a", "c"))
     with pytest.raises(ValueError, match="separate arguments"):
         rg.merge([summary("a")])
+
+
+@pytest.mark.parametrize("method", [rg.RGML(), rg.GMML(), rg.NCA()], ids=repr)
+def test_data_within_the_bounds_gives_the_in_memory_fit(halves, method):
+    (X, y), _ = halves("wine")
+    frame = pd.DataFrame(X).add_prefix("x")
+    assert rg.fit(method, summarize_in_chunks(frame, y, 20), seed=4) == rg.fit(method, frame, y, seed=4)
+
+
+def test_a_sample_of_sorted_unequal_classes_is_as_good_as_all_the_rows():
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], [90_000, 10_000])
+    X = rng.normal(size=(len(y), 2)) * np.array([[1, 3], [3, 1]])[y]
+    summary = summarize_in_chunks(X, y, 9000)
+    assert len(summary.rows) < len(X) / 10
+
+    def error(metric):  # A is the classes' geometric mean, weighted 9 to 1, so its variances are as 1 to 9^0.8
+        M = rg.mahalanobis_matrix(metric)
+        return np.log(M[0, 0] / M[1, 1]) - 0.8 * np.log(9)
+
+    sampled = [error(rg.fit(rg.RGML(), summary, seed=seed)) for seed in range(20)]
+    whole = [error(rg.fit(rg.RGML(), X, y, seed=seed)) for seed in range(20)]
+    assert np.linalg.norm(sampled) < 1.5 * np.linalg.norm(whole)
+
+
+def test_rows_set_aside_are_named_by_their_place_in_the_data():
+    X, y = np.random.default_rng(0).normal(size=(3000, 3)), np.repeat([0, 1], [2900, 100])
+    X[2950] = 999999
+    assert rg.fit(rg.RGML(), rg.summarize(X, y, rows_per_class=200)).set_aside.rows == (2950,)
+
+
+def test_a_sample_in_proportion_keeps_the_shares_and_the_small_classes():
+    y = np.repeat([0, 1, 2], [8000, 4000, 10])
+    summary = rg.summarize(np.zeros((len(y), 1)), y, rows_per_class=400)
+    assert np.bincount(summary.codes[in_proportion(summary)]).tolist() == [400, 200, 10]

@@ -15,7 +15,7 @@ from rgml_numba.methods.summary import rows_counted_from
 
 
 def transform_collection(model: object, X: Any) -> Any:
-    """A Dask array for an array, and for a data frame one with the same index and columns z0, z1, ..."""
+    """A Dask array for an array, and for a data frame one with the same index and columns z1, z2, ..."""
     X = chunks.as_row_chunked(X)
     zeros = np.zeros((1, X.shape[1]))
     # One row shows the width of the result, and refuses wrong columns before any work starts.
@@ -45,4 +45,4 @@ def _transform_chunk(X: Any, model: object, width: int, index: int, first_row: i
 
 
 def _as_frame(Z: Floats, index: Any) -> pd.DataFrame:
-    return pd.DataFrame(Z, index=index, columns=[f"z{column}" for column in range(Z.shape[1])])
+    return pd.DataFrame(Z, index=index, columns=[f"z{column + 1}" for column in range(Z.shape[1])])

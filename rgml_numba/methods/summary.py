@@ -28,9 +28,9 @@ from rgml_numba.base.validation import (
 )
 from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.methods import generic
-from rgml_numba.methods.metric import Metric
 
 _DEFAULT_CELLS = 1 << 24  # 128 MB
+_FEWEST_PER_CLASS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,7 +92,7 @@ def summarize(
     if max_rows is None:
         max_rows = max(2, _DEFAULT_CELLS // (n_features + 4))
     rows_per_class = as_count(rows_per_class, "rows_per_class", at_least=2)
-    max_rows = as_count(max_rows, "max_rows", at_least=2)
+    max_rows = min(as_count(max_rows, "max_rows", at_least=2), 1 << 62)
 
     counts = np.bincount(codes[weights > 0], minlength=len(classes))
     with np.errstate(divide="ignore", over="ignore"):
@@ -164,7 +164,7 @@ def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
     labels = [summary.classes[code] for code in codes.tolist()]
     is_whole = np.bincount(codes, minlength=n_classes) == summary.counts
     if is_whole.all():
-        return summary.rows, labels, None if (summary.weights == 1).all() else summary.weights
+        return summary.rows, labels, None if _is_unweighted(summary) else summary.weights
     # A row was kept with probability min(1, weight × threshold), and stands for its weight over that.
     thresholds = np.where(is_whole, np.inf, 0.0)
     np.maximum.at(thresholds, codes, summary.keys)
@@ -173,15 +173,27 @@ def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
     return summary.rows, labels, shares * np.array(summary.totals, dtype=np.float64)[codes]
 
 
+def in_proportion(summary: Summary) -> Ints:
+    """Indices of a smaller sample that needs no weights: each class has its share, or at least a few rows."""
+    share = np.min(np.bincount(summary.codes) / summary.counts)
+    return _smallest(
+        summary.keys, summary.codes, np.maximum(np.round(share * summary.counts), _FEWEST_PER_CLASS)
+    )
+
+
 def fit_summary(method: object, summary: Summary, *, seed: Seed = 0, start: Any = None) -> Any:
-    """Fit on the sample. The model gets the data's column names, and rows set aside their place in the data."""
-    rows, labels, weights = weighted_rows(summary)
+    """Fit on the sample. The model gets the data's column names, and rows set aside their place in the data.
+
+    A method whose `takes_weights` is false gets a sample in proportion, unless the data came with weights.
+    """
+    (rows, labels, weights), positions = weighted_rows(summary), summary.positions
+    if not getattr(method, "takes_weights", True) and _is_unweighted(summary):
+        kept = in_proportion(summary)
+        rows, labels, weights, positions = rows[kept], [labels[row] for row in kept], None, positions[kept]
     X = rows if summary.feature_names is None else _NamedRows(rows, summary.feature_names)
     model = generic.fit(method, X, labels, seed=seed, sample_weight=weights, start=start)
-    if isinstance(model, Metric) and model.set_aside.rows:
-        places = tuple(summary.positions[list(model.set_aside.rows)].tolist())
-        model = replace(model, set_aside=replace(model.set_aside, rows=places))
-    return model
+    places = tuple(positions[list(model.set_aside.rows)].tolist())
+    return replace(model, set_aside=replace(model.set_aside, rows=places))
 
 
 @contextmanager
@@ -204,6 +216,10 @@ class _NamedRows:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.rows, dtype=dtype, copy=copy)
+
+
+def _is_unweighted(summary: Summary) -> bool:
+    return bool(summary.counts.sum() == summary.n_rows and (summary.weights == 1).all())
 
 
 def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
@@ -242,13 +258,13 @@ def _quota(counts: Ints, rows_per_class: int, max_rows: int) -> int:
     return min(rows_per_class, quota if sizes.sum() > max_rows else max_rows)
 
 
-def _smallest(keys: Floats, codes: Ints, quota: int) -> Ints:
-    """Ascending indices of each class's `quota` smallest keys."""
+def _smallest(keys: Floats, codes: Ints, quota: int | NDArray[Any]) -> Ints:
+    """Ascending indices of each class's `quota` smallest keys. `quota` is one number, or one per class."""
     sizes = np.bincount(codes)
-    if sizes.max(initial=0) <= quota:
+    if (sizes <= quota).all():
         return np.arange(len(keys))
-    ranks = np.arange(len(keys)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.sort(np.lexsort((keys, codes))[ranks < quota])
+    ends = np.repeat(np.cumsum(sizes) - sizes + quota, sizes)
+    return np.sort(np.lexsort((keys, codes))[np.arange(len(keys)) < ends])
 
 
 def _in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
