@@ -82,6 +82,8 @@ def test_frames_keep_their_names_through_pickle_and_model_files(library, tmp_pat
     rg.save(estimator.metric_, tmp_path / "model")
     shuffled = frame[sorted(WINE.feature_names)]
     np.testing.assert_array_equal(rg.transform(rg.load(tmp_path / "model"), shuffled), Z.to_numpy())
+    with pytest.raises(ValueError, match="same order"):
+        estimator.transform(shuffled)
 
 
 def test_metric_learns_methods_agree_with_each_other():

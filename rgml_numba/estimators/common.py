@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rgml_numba.api import transform
-from rgml_numba.base.validation import as_floats, as_seed
+from rgml_numba.base.validation import as_floats, as_seed, column_names
 from rgml_numba.base.values import Floats
 from rgml_numba.methods.metric import Metric, mahalanobis_matrix
 
@@ -28,9 +28,23 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
+def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_rows: int = 2) -> Any:
+    """scikit-learn's `validate_data`: the rows, or rows and labels. `reset` is true when fitting afresh."""
+    data = validate_data(
+        estimator, X, *y, reset=reset, dtype=FLOATS, ensure_min_samples=fewest_rows if reset else 1
+    )
+    # Old releases of scikit-learn cannot read the names of a new polars frame, and would miss reordered columns.
+    names = column_names(X)
+    if reset:
+        estimator._column_names = names
+    elif names and getattr(estimator, "_column_names", None) not in (None, names):
+        raise ValueError("the columns of X must be those seen in fit, in the same order")
+    return data
+
+
 def with_feature_names(model: Any, estimator: Any) -> Any:
     """The model with the column names that validation took off the data, so that `rg.save` keeps them."""
-    names = getattr(estimator, "feature_names_in_", None)
+    names = getattr(estimator, "feature_names_in_", getattr(estimator, "_column_names", None))
     return model if names is None else replace(model, feature_names=tuple(names))
 
 
@@ -45,7 +59,7 @@ class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> Floats:
         """Map rows to the space in which Euclidean distance is the learned distance."""
         check_is_fitted(self)
-        return transform(self.metric_, validate_data(self, X, reset=False, dtype=FLOATS))
+        return transform(self.metric_, validated(self, X, reset=False))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the output columns: the class's name in lower case, and a number."""

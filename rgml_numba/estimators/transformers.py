@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import validate_data
 
 from rgml_numba.api import fit
-from rgml_numba.estimators.common import FLOATS, LearnedDistance, seed_from, with_feature_names
+from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
 from rgml_numba.methods.closed_form import SCM, Euclidean
 from rgml_numba.methods.generic import warn_if_unconverged
 from rgml_numba.methods.rgml import RGML
@@ -34,7 +33,7 @@ class _Transformer(LearnedDistance):
         return tags
 
     def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> tuple[Any, Any]:
-        validate = partial(validate_data, self, X, reset=reset, dtype=FLOATS, ensure_min_samples=fewest_rows)
+        validate = partial(validated, self, X, reset=reset, fewest_rows=fewest_rows)
         if isinstance(y, _WEAK_SUPERVISION) or (y is None and not self.__sklearn_tags__().target_tags.required):
             return validate(), y
         rows, labels = validate(y)
