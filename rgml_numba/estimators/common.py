@@ -33,7 +33,7 @@ def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_
     data = validate_data(
         estimator, X, *y, reset=reset, dtype=FLOATS, ensure_min_samples=fewest_rows if reset else 1
     )
-    # Old releases of scikit-learn cannot read the names of a new polars frame, and would miss reordered columns.
+    # scikit-learn 1.6 cannot read the names of a polars 2 frame, and would miss reordered columns.
     names = column_names(X)
     if reset:
         estimator._column_names = names
