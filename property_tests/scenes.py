@@ -51,25 +51,26 @@ class Scene:
     def rng(self, draw):
         return np.random.default_rng([self.seed, draw])
 
+    def units(self):
+        logs = self.rng(100).uniform(-self.log_units, self.log_units, self.M.p)
+        return np.exp(logs - logs.mean() if self.M.unit_determinant else logs)
+
     def point(self, draw=0):
         rng, (count, p, _) = self.rng(draw), self.M.shape
         matrices = np.array([definite(rng, p, self.condition, self.repeated) for _ in range(count)])
-        logs = self.rng(100).uniform(-self.log_units, self.log_units, p)
-        if self.M.unit_determinant:
-            logs -= logs.mean()
-        else:
+        if not self.M.unit_determinant:
             matrices *= np.exp(rng.uniform(-2, 2, (count, 1, 1)))
-        return act(np.diag(np.exp(logs)), rg.Point(matrices))
+        return act(np.diag(self.units()), rg.Point(matrices))
 
     def tangent(self, x, draw=1):
         """Of length at most 3."""
         rng = self.rng(draw)
         return rng.uniform(0, 3) * rg.random_tangent(self.M, x, rng)
 
-    def transformation(self, x):
-        """An invertible C that maps M onto itself: it changes x's units, then mixes its axes."""
+    def transformation(self):
+        """An invertible C that maps M onto itself: it undoes the units, then mixes the axes."""
         rng, p = self.rng(101), self.M.p
-        C = definite(rng, p, 3.0) @ rotation(rng, p) / np.sqrt(np.diag(x.center))
+        C = definite(rng, p, 3.0) @ rotation(rng, p) * 2 / self.units()
         return C / abs(np.linalg.det(C)) ** (1 / p) if self.M.unit_determinant else C
 
 

@@ -14,7 +14,7 @@ fractions = st.floats(0, 1)
 @given(scenes())
 def test_distance_is_affine_invariant(scene):
     M, x, y = scene.M, scene.point(0), scene.point(1)
-    C = scene.transformation(x)
+    C = scene.transformation()
     expected = pytest.approx(rg.distance(M, x, y), abs=10 * scene.rounding)
     assert rg.distance(M, act(C, x), act(C, y)) == expected
 
@@ -22,7 +22,7 @@ def test_distance_is_affine_invariant(scene):
 @given(scenes())
 def test_inner_product_is_affine_invariant(scene):
     M, x = scene.M, scene.point()
-    u, v, C = scene.tangent(x, 1), scene.tangent(x, 2), scene.transformation(x)
+    u, v, C = scene.tangent(x, 1), scene.tangent(x, 2), scene.transformation()
     expected = pytest.approx(rg.inner(M, x, u, v), abs=10 * scene.rounding)
     assert rg.inner(M, act(C, x), act(C, u), act(C, v)) == expected
 
@@ -147,7 +147,7 @@ def test_squared_distance_and_log_determinant_are_geodesically_convex(scene):
 @given(scenes())
 def test_logs_from_the_mean_cancel_and_the_mean_is_equivariant(scene):
     x, weights = scene.point(), scene.rng(1).random(scene.M.K + 1) + 0.01
-    single, C = rg.SPDProduct(scene.M.p), scene.transformation(x)
+    single, C = rg.SPDProduct(scene.M.p), scene.transformation()
     mean, allowed = rg.Point([rg.riemannian_mean(x.matrices, weights)]), 10 * scene.rounding + 1e-10
     logs = [rg.log(single, mean, rg.Point([matrix])).matrices for matrix in x.matrices]
     assert rg.norm(single, mean, rg.Tangent(np.average(logs, axis=0, weights=weights))) <= allowed

@@ -62,6 +62,13 @@ def test_the_line_search_accepts_only_finite_costs(poison):
         descend(M, lambda x: poison, lambda x: rg.Tangent(x.matrices), start, 1e-6, 500)
 
 
+def test_steps_stay_long_where_the_curvature_is_smaller_than_the_gradient():
+    problem = rg.Problem(rg.differences([[[0.6]]]), rg.Gaussian(), divergence=rg.KullbackLeibler(reverse=True))
+    solution = rg.solve(rg.GradientDescent(), problem, max_iter=100, start=rg.Point([[[0.02]], [[0.35]]]))
+    assert solution.converged
+    np.testing.assert_allclose(solution.point.matrices, 0.36, rtol=1e-4)
+
+
 def test_a_gradient_that_points_the_wrong_way_stalls():
     M = rg.SPDProduct(3, 1)
     f, grad, _ = bowl(M)

@@ -1,7 +1,4 @@
-"""Work on stacks of small symmetric matrices, in NumPy's (count, p, p) layout.
-
-Numba frees an array after its last use by name, so a kernel that holds pointers into one touches it at the end.
-"""
+"""Work on stacks of small symmetric matrices, in NumPy's (count, p, p) layout."""
 
 import math
 
@@ -20,7 +17,7 @@ from rgml_numba.kernels.dense import (
     scale,
 )
 from rgml_numba.kernels.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
-from rgml_numba.kernels.simd import LANES, Pointer, at, load, splat, store
+from rgml_numba.kernels.simd import LANES, Pointer, at, keep_alive, load, splat, store
 
 
 @inner
@@ -74,7 +71,7 @@ def factorise(
             condition += stack[k, i, i] * dot(at(inverse, i * size), at(inverse, i * size), size)
         conditions[k] = math.inf if math.isnan(condition + log_determinants[k]) else condition
         worst = max(worst, conditions[k])
-    memory[0] = 0.0
+    keep_alive(memory)
     return worst
 
 
@@ -96,7 +93,7 @@ def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
             for j in range(i + 1):
                 out[k, i, j] = out[k, j, i] = result[i * size + j]
                 finite &= math.isfinite(result[i * size + j])
-    memory[0] = 0.0
+    keep_alive(memory)
     return finite
 
 
@@ -118,7 +115,7 @@ def retract_stack(points: Stack, inverse_factors: Stack, steps: Stack, out: OutS
             for j in range(p):
                 out[k, i, j] = points[k, i, j] + steps[k, i, j] + 0.5 * square[i * size + j]
             growth += out[k, i, i] / points[k, i, i]
-    memory[0] = 0.0
+    keep_alive(memory)
     return growth
 
 
@@ -143,5 +140,5 @@ def diagonalise_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> boo
             take_lane(rotations, lane, p, at(vectors, (first + lane) * p * p), p)
             for i in range(p):
                 values[first + lane, i] = matrices[i * (p + 1) * LANES + lane]
-    memory[0] = 0.0
+    keep_alive(memory)
     return converged

@@ -9,7 +9,7 @@ import numpy as np
 from rgml_numba.base.validation import as_count, as_real
 from rgml_numba.base.values import freeze
 from rgml_numba.geometry.manifolds import Manifold, require_point
-from rgml_numba.geometry.operations import inner, norm, project, retract
+from rgml_numba.geometry.operations import inner, norm, project, retract, transport
 from rgml_numba.geometry.values import Point, Tangent
 from rgml_numba.optimisation.solution import Solution, Status, Trace
 
@@ -68,7 +68,7 @@ def _measure(M: Manifold, grad: Callable[[Point], Tangent], point: Point, cost: 
 def _line_search(
     M: Manifold, f: Callable[[Point], float], grad: Callable[[Point], Tangent], here: _Iterate, step_size: float
 ) -> tuple[_Iterate, float] | None:
-    """Halve α until Armijo's condition holds. Returns the next iterate, and the α to try first from there.
+    """Halve α until Armijo's condition holds. Returns the next iterate, and Barzilai and Borwein's α for it.
 
     Once the decrease is too small for the cost to show, the condition is tested on the slope, as Hager and
     Zhang do: on a parabola the two tests agree.
@@ -78,12 +78,15 @@ def _line_search(
     while step_size * here.gradient_norm > _SHORTEST_STEP:
         there = _try_step(M, f, grad, here, step_size, ceiling=here.cost + noise)
         if there is not None:
-            overlap = inner(M, there.point, there.gradient, here.gradient)
+            change = transport(M, here.point, there.point, here.gradient) - there.gradient
+            squared_change = inner(M, there.point, change, change)
+            # How much the slope along the step has eased: ⟨g, g − g′⟩, by the law of cosines.
+            easing = 0.5 * (slope + squared_change - there.gradient_norm**2)
             decrease = here.cost - there.cost
             if decrease <= noise:
-                decrease = min(noise, 0.5 * step_size * (slope + overlap))
+                decrease = min(noise, step_size * (slope - 0.5 * easing))
             if decrease >= _SUFFICIENT_DECREASE * step_size * slope:
-                return there, step_size * _growth(slope, overlap, there.gradient_norm**2)
+                return there, step_size * (easing / squared_change if min(easing, squared_change) > 0 else 2.0)
         step_size /= 2
     return None
 
@@ -103,12 +106,6 @@ def _try_step(
         return _measure(M, grad, point, cost) if -math.inf < cost <= ceiling else None
     except ValueError:
         return None
-
-
-def _growth(before: float, overlap: float, after: float) -> float:
-    """The next α over the last, by Barzilai and Borwein's rule, from ‖g‖², ⟨g, g′⟩ and ‖g′‖²."""
-    curvature, change = before - overlap, before - 2 * overlap + after
-    return curvature / change if curvature > 0 and change > 0 else 2.0
 
 
 def _is_stuck(costs: list[float], norms: list[float]) -> bool:
