@@ -13,7 +13,7 @@ from rgml_numba.kernels.compilation import inner
 from rgml_numba.kernels.dense import padded, product
 from rgml_numba.kernels.simd import Pointer, at, primitive
 
-LAPACK_FROM = 48
+LAPACK_FROM = 56
 """The p from which the solver leaves products to BLAS and eigenvectors to LAPACK."""
 
 _PLAIN, _TRANSPOSED, _WITH_VECTORS, _LOWER = b"NTVL"

@@ -11,7 +11,21 @@ from numba import types
 from rgml_numba.kernels.compilation import inlined, inner
 from rgml_numba.kernels.dense import dot, fill
 from rgml_numba.kernels.foreign import cross
-from rgml_numba.kernels.simd import LANES, Pointer, at, fma, lane_sum, load, splat, store
+from rgml_numba.kernels.simd import (
+    LANES,
+    WIDE,
+    Lanes,
+    Pointer,
+    at,
+    fma,
+    lane_count,
+    lane_sum,
+    load,
+    load_like,
+    splat,
+    splat_wide,
+    store,
+)
 
 IndexPointer: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
 
@@ -36,11 +50,39 @@ def _squared_distance(x: Pointer, y: Pointer, size: int) -> float:
     return distance
 
 
+@inlined
+def _add_squares(rows: Pointer, pairs: IndexPointer, out: Pointer, count: int, size: int, like: Lanes) -> int:
+    """Add the part of each |s|² that lies in a strip of columns as wide as `like`. Returns that width."""
+    for i in range(count):
+        gap = load_like(rows, pairs[2 * i] * size, like) - load_like(rows, pairs[2 * i + 1] * size, like)
+        out[i] += lane_sum(gap * gap)
+    width: int = lane_count(like)
+    return width
+
+
 @inner
 def squared_lengths(rows: Pointer, pairs: IndexPointer, out: Pointer, count: int, size: int) -> None:
-    """|s|² of each pair's difference s."""
+    """|s|² of each pair's difference s, for a multiple of `LANES` pairs."""
+    fill(out, count, 0.0)
+    j = 0
+    while j + WIDE <= size:
+        j += _add_squares(at(rows, j), pairs, out, count, size, splat_wide(0.0))
+    while j < size:
+        j += _add_squares(at(rows, j), pairs, out, count, size, splat(0.0))
+
+
+@inlined
+def _add_pulls(
+    rows: Pointer, pairs: IndexPointer, weights: Pointer, out: Pointer, count: int, size: int, like: Lanes
+) -> int:
+    """Add w·s to each pair's first row and take it from its second, in one strip of columns."""
     for i in range(count):
-        out[i] = _squared_distance(at(rows, pairs[2 * i] * size), at(rows, pairs[2 * i + 1] * size), size)
+        first, second = pairs[2 * i] * size, pairs[2 * i + 1] * size
+        pull = weights[i] * (load_like(rows, first, like) - load_like(rows, second, like))
+        store(out, first, load_like(out, first, like) + pull)
+        store(out, second, load_like(out, second, like) - pull)
+    width: int = lane_count(like)
+    return width
 
 
 @inner
@@ -57,12 +99,11 @@ def weighted_scatter(
 ) -> None:
     """out = Σ w·s·sᵀ, as rowsᵀ·Laplacian·rows. `scratch` is as large as `rows`."""
     fill(scratch, row_count * size, 0.0)
-    for i in range(pair_count):
-        first, second, weight = pairs[2 * i] * size, pairs[2 * i + 1] * size, splat(weights[i])
-        for j in range(0, size, LANES):
-            pull = weight * (load(rows, first + j) - load(rows, second + j))
-            store(scratch, first + j, load(scratch, first + j) + pull)
-            store(scratch, second + j, load(scratch, second + j) - pull)
+    j = 0
+    while j + WIDE <= size:
+        j += _add_pulls(at(rows, j), pairs, weights, at(scratch, j), pair_count, size, splat_wide(0.0))
+    while j < size:
+        j += _add_pulls(at(rows, j), pairs, weights, at(scratch, j), pair_count, size, splat(0.0))
     cross(gemm, rows, scratch, out, row_count, size)
 
 

@@ -182,7 +182,9 @@ def count_codes(labels: Indices) -> int:
     """K if the labels are exactly 0..K−1 and K ≤ 62, so that they can serve as codes; otherwise 0."""
     seen = 0
     for label in labels:
-        seen |= 1 << label if 0 <= label < 62 else -1 << 62
+        if not 0 <= label < 62:
+            return 0
+        seen |= 1 << label
     count = 0
     while seen & 1:
         seen, count = seen >> 1, count + 1
