@@ -28,6 +28,11 @@ def assert_same_metric(L, M, tolerance):
     assert_allclose(linalg.eigvalsh(L.T @ L, M), 1, atol=tolerance)
 
 
+def towards(target):
+    """A stage whose cost is the squared distance from M to a matrix."""
+    return lambda L: (np.sum((L.T @ L - target) ** 2), 2 * (L.T @ L - target)), 1e-12
+
+
 def test_euclidean_changes_nothing(wine):
     X, y, _ = wine
     assert np.array_equal(rg.transform(rg.fit(rg.Euclidean(), X, y), X), X)
@@ -164,6 +169,17 @@ def test_large_margin_cost_meets_a_lower_bound(wine, columns, given):
     assert metric.solution.cost == pytest.approx(relaxed_minimum(X, triplets, pull), rel=1e-4)
 
 
+def test_large_margin_fit_does_not_jump_to_the_zero_map():
+    # The hinge is off at the start, so the cost is linear in M there. It is least where 9M − M = 1.
+    metric = rg.fit(rg.LMNN(), [[0.0], [1.0], [3.0]], rg.Triplets([[0, 1, 2]]))
+    assert rg.mahalanobis_matrix(metric)[0, 0] == pytest.approx(1 / 8, rel=0.01)
+
+
+def test_a_later_stage_revives_a_direction_that_died():
+    L, _ = minimise([towards(np.diag([2.0, -1.0])), towards(np.eye(2))], np.diag([1.0, 0.0]), 200)
+    assert_allclose(L.T @ L, np.eye(2), atol=1e-5)
+
+
 def test_lmnn_reaches_one_cost_from_any_start(wine):
     X, y, _ = wine
     starts = [None, rg.fit(rg.SCM(), X), rg.fit(rg.LMNN(n_components=1), X, y)]
@@ -182,11 +198,8 @@ def test_nca_ends_below_scikit_learn(halves, n_components):
 
 
 def test_solver_finds_the_nearest_semidefinite_matrix():
-    target = np.diag([3.0, 1.0, -2.0])
     start = np.random.default_rng(0).normal(size=(3, 3))
-    L, solution = minimise(
-        [(lambda L: (np.sum((L.T @ L - target) ** 2), 2 * (L.T @ L - target)), 1e-12)], start, 200
-    )
+    L, solution = minimise([towards(np.diag([3.0, 1.0, -2.0]))], start, 200)
     assert solution.converged
     assert_allclose(L.T @ L, np.diag([3.0, 1.0, 0.0]), atol=1e-5)
 

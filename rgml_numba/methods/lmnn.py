@@ -30,6 +30,7 @@ _STAGES = ((0.3, 100.0), (0.03, 1.0), (0.003, 1.0))
 """The hinge is sharpened in stages: its width, and the factor on `tol`."""
 _START_NORM = 2.0
 _SHARP = 1e-100
+_FLAT = 1e-9
 _RIDGE = 1e-3
 
 
@@ -82,7 +83,7 @@ def _fit_lmnn(
         objective = label_objective(rows[order], codes, weights, targets, method.regularization)
     exact = partial(objective, _SHARP)
     rates, directions = neighbourhoods.steepest_directions(exact, len(basis))
-    if not rates[0] < 0:
+    if not rates[0] < -_FLAT:
         raise ValueError(
             "LMNN would map every row to one point: in no direction are the rows that should be near each "
             "other closer than those that should be far"

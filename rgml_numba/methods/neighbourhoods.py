@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from rgml_numba.base.validation import as_table
 from rgml_numba.base.values import Floats, Ints
 from rgml_numba.kernels.neighbourhoods import Rows
 from rgml_numba.kernels.simd import WIDE
 from rgml_numba.kernels.threads import map_in_threads
 from rgml_numba.methods.metric import Metric
 from rgml_numba.methods.training import Training
-from rgml_numba.optimisation.factored import Objective
+from rgml_numba.optimisation.factored import Objective, revived
 from rgml_numba.optimisation.quadratic_forms import with_padded_columns
 
 _TERMS_PER_CALL = 1 << 25
 _CALLS_PER_WAVE = 32
-_FAINTEST = 1e-3
 
 
 class AllPairs:
@@ -73,13 +73,11 @@ def steepest_directions(objective: Objective, size: int) -> tuple[Floats, Floats
 
 
 def resumed(start: Any, training: Training, basis: Floats, count: int) -> Floats:
-    """An earlier metric as a factor of `count` rows, none of them so faint that it could not grow."""
-    if not isinstance(start, Metric) or start.components.shape[1] != len(training.offset):
+    """An earlier metric as a factor of `count` rows."""
+    if not isinstance(start, Metric) or np.shape(start.components)[1:] != training.offset.shape:
         raise ValueError(f"start must be a Metric fitted on the same {len(training.offset)} features")
-    mapping = start.components[:, training.columns] * training.spread
-    _, lengths, directions = np.linalg.svd(mapping @ (basis.T / np.sum(basis**2, axis=1)))
-    if not lengths[0] > 0:
+    mapping = as_table(start.components, "start")[:, training.columns] * training.spread
+    factor = mapping @ np.linalg.pinv(basis)
+    if not factor.any():
         raise ValueError("start gives no weight to any direction in which X varies")
-    lengths = np.maximum(np.pad(lengths, (0, count))[:count], _FAINTEST * lengths[0])
-    factor: Floats = lengths[:, None] * directions[:count]
-    return factor
+    return revived(factor, count)

@@ -22,6 +22,9 @@ _PATIENCE = 10
 _MEMORY = (5, 30)
 _MEMORY_CELLS = 1 << 21
 _SUFFICIENT_DECREASE, _FLATTER, _MAX_TRIALS = 1e-4, 0.9, 40
+_FIRST_STEP, _LONGEST_STEP = 0.1, 0.9
+"""As shares of |L|. Where f is linear a full step would land on L = 0, which no gradient leads away from."""
+_FAINTEST = 1e-3
 _ROUNDING = 1e-14
 
 
@@ -41,12 +44,22 @@ def minimise(
     factor = np.ascontiguousarray(start)
     record: list[tuple[float, float]] = []
     for objective, tol in stages:
-        # A stage starts where the one before ended, which takes no iteration.
-        del record[-1:]
+        if record:
+            # A stage starts where the one before ended, which takes no iteration.
+            del record[-1]
+            factor = min(factor, revived(factor, len(factor)), key=lambda start: objective(start)[0])
         factor, status, steps = _descend(objective, factor, tol, max_iter - len(record))
         record += steps
     costs, norms = (freeze(np.array(column)) for column in zip(*record, strict=True))
     return factor, Solution(None, *record[-1], len(record) - 1, status, Trace(costs, norms))
+
+
+def revived(factor: Floats, count: int) -> Floats:
+    """The `count` leading directions of a factor, none of them so faint that it could not grow."""
+    _, weights, directions = np.linalg.svd(factor)
+    weights = np.maximum(np.pad(weights, (0, count))[:count], _FAINTEST * weights[0])
+    lifted: Floats = weights[:, None] * directions[:count]
+    return lifted
 
 
 def _descend(
@@ -99,8 +112,9 @@ class _History:
         np.negative(here.gradient, out=direction)
         if self.count:
             apply_inverse_hessian(self.steps, self.changes, self.count, vector)
-        elif (length := np.linalg.norm(vector)) > 0:
-            vector *= 0.1 * np.linalg.norm(here.factor) / length
+        length, size = math.sqrt(vector @ vector), math.sqrt(np.vdot(here.factor, here.factor))
+        if length > (_LONGEST_STEP * size if self.count else 0):
+            vector *= (_LONGEST_STEP if self.count else _FIRST_STEP) * size / length
         return direction
 
 
