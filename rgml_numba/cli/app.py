@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -22,7 +23,8 @@ def run(arguments: Sequence[str]) -> int:
     app.callback()(_rgml)
     for module in pkgutil.iter_modules(commands.__path__):
         function = getattr(import_module(f"{commands.__name__}.{module.name}"), module.name)
-        app.command()(_as_command(function))
+        # Typer would keep the docstring's line breaks, whatever the terminal's width.
+        app.command(help=re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.getdoc(function) or ""))(_as_command(function))
     group: Any = typer.main.get_command(app)
     for parameter in (p for command in (group, *group.commands.values()) for p in command.params):
         if getattr(parameter, "is_flag", False):

@@ -160,7 +160,8 @@ def _in_words(report: dict[str, Any]) -> list[str]:
         rows = f"a sample of {report['rows_used']:,} of {rows}"
     features, classes = counted(len(report["features"]), "feature"), counted(len(report["classes"]), "class")
     lines = [f"Fitted {report['method']} on {rows}, {features} and {classes}."]
-    if "converged" in report:
+    # The classifier's solver is one small step of many, worth a line only if it fails.
+    if "converged" in report and not (report["converged"] and "noise_rate" in report):
         ending = "Converged" if report["converged"] else f"Stopped short ({report['status']})"
         iterations = counted(report["iterations"], "iteration")
         lines.append(f"{ending} after {iterations}, at a gradient norm of {report['gradient_norm']:.2g}.")
