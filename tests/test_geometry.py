@@ -48,7 +48,7 @@ def test_dimension():
 
 
 @pytest.mark.parametrize("kind", MANIFOLDS)
-@pytest.mark.parametrize(("p", "K"), [(4, 0), (18, 4), (70, 1)])
+@pytest.mark.parametrize(("p", "K"), [(4, 0), (18, 4), (130, 0)])
 def test_operations_equal_the_papers_formulas(kind, p, K):
     M = kind(p, K)
     x, y = rg.random_point(M, 1), rg.random_point(M, 2)
@@ -167,7 +167,7 @@ def test_steps_refuse_what_is_not_a_tangent(manifold, u, cause):
         (lambda: rg.linalg.eigh(np.eye(2), start=np.ones((2, 2))), "orthonormal"),
         (lambda: rg.linalg.eigh(np.eye(2), start=np.eye(3)), "shape"),
         (lambda: rg.linalg.sqrtm([[1, 2], [2, 1]]), "not positive definite"),
-        (lambda: rg.linalg.logm(np.ones((70, 70))), "not positive definite"),
+        (lambda: rg.linalg.logm(np.ones((130, 130))), "not positive definite"),
         (lambda: rg.linalg.logm(np.ones((2, 3))), "square"),
         (lambda: rg.linalg.expm([[1000]]), "overflows"),
         (lambda: rg.linalg.powm([[10]], 400), "overflows"),
@@ -181,6 +181,16 @@ def test_steps_refuse_what_is_not_a_tangent(manifold, u, cause):
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("p", [5, 130])
+def test_only_a_singular_matrix_is_refused_by_either_cholesky(p):
+    units = np.geomspace(1e-7, 1e7, p)
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        rows, regular = rng.standard_normal((p - 1, p)) * units, units[:, None] * definite(rng, p, 1e10) * units
+        assert not rg.is_point(rg.SPDProduct(p), [rows.T @ rows])
+        assert rg.is_point(rg.UnitDetProduct(p), [regular])
 
 
 def test_the_mean_of_diagonal_matrices_is_their_weighted_geometric_mean():

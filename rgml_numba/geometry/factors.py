@@ -19,8 +19,8 @@ TOLERANCE = 1e-7
 NOISE = 1e-12
 """A tangent this short may be nothing but rounding error, so nothing is asked of its direction."""
 
-LARGEST_COMPILED = 64
-"""Past this p, BLAS's products and LAPACK's Cholesky are faster than the kernels'."""
+LARGEST_COMPILED = 128
+"""Past this p, BLAS's products and LAPACK's Cholesky catch up with the kernels."""
 
 
 class Factored(NamedTuple):

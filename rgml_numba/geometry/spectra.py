@@ -1,5 +1,7 @@
 """Eigendecompositions of stacked matrices, S = Vᵀ diag(values) V: eigenvectors are rows, in no order."""
 
+from typing import Any, TypeVar
+
 import numpy as np
 
 from rgml_numba.base.values import Floats, Ints
@@ -8,27 +10,25 @@ from rgml_numba.kernels import spectral
 from rgml_numba.kernels.jacobi import MAX_SWEEPS, sweep
 from rgml_numba.kernels.simd import LANES
 
-JACOBI_UP_TO = (8, 16, 24, 32)
-"""The largest p at which Jacobi beats LAPACK with 1, 2, 3 or 4 lanes in use: see benchmarks/eigen.py."""
+JACOBI_UP_TO = (10, 16, 24, 32)
+"""The largest p at which Jacobi beats LAPACK on 1, 2, 3 or more matrices: see benchmarks/eigen.py."""
 
-_SAFE_SPREAD = 1e5
-"""Eigenvalues within this ratio of the largest have 11 correct digits by any stable method."""
+_GRAM_SPREAD = 1e5
+_SVD_SPREAD = 1e12
+"""How far apart GᵀG's eigenvalues may be for 10 digits of each to come from GᵀG itself, or from G's SVD."""
 
-_USABLE_SPREAD = 1e12
 _MAX_PASSES = 40
+
+_Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
 
 
 def spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) by the faster engine. Errors are relative to the largest eigenvalue."""
     count, p, _ = stack.shape
-    # The last few matrices may fill too few lanes to be worth a run of Jacobi.
-    split = count if p <= JACOBI_UP_TO[count % LANES - 1] else count - count % LANES
-    if split == 0 or p > JACOBI_UP_TO[-1]:
-        return _lapack_spectrum(stack)
-    if split == count:
+    if p <= JACOBI_UP_TO[min(count, LANES) - 1]:
         return jacobi_spectrum(stack)
-    values, vectors = zip(jacobi_spectrum(stack[:split]), _lapack_spectrum(stack[split:]), strict=True)
-    return np.concatenate(values), np.concatenate(vectors)
+    values, columns = np.linalg.eigh(stack)
+    return values, columns.mT
 
 
 def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
@@ -46,18 +46,20 @@ def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
 def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
     values, vectors = spectrum(compose(factors, np.ones(factors.shape[:2])))
-    if values.min() * _SAFE_SPREAD <= values.max():
+    if values.min() * _GRAM_SPREAD <= values.max():
         smallest, largest = values.min(axis=1), values.max(axis=1)
-        vectors[smallest * _USABLE_SPREAD <= largest] = np.eye(values.shape[1])
-        if (rough := smallest * _SAFE_SPREAD <= largest).any():
-            values[rough], vectors[rough] = _orthogonalise(factors[rough], vectors[rough])
+        if (extreme := smallest * _SVD_SPREAD <= largest).any():
+            values[extreme], vectors[extreme] = _orthogonalise(factors[extreme])
+        if (wide := (smallest * _GRAM_SPREAD <= largest) & ~extreme).any():
+            _, singular_values, vectors[wide] = np.linalg.svd(factors[wide])
+            values[wide] = singular_values**2
     return values, vectors
 
 
 def relative_spectrum(a: Factored, b: Factored) -> tuple[Factored, Floats, Floats]:
     """Factors A = RᵀR, and (values, V) of R⁻ᵀ B R⁻¹. With F = V R, A = FᵀF and B = Fᵀ diag(values) F."""
     values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
-    if values.min() * _USABLE_SPREAD <= values.max():
+    if values.min() * _SVD_SPREAD <= values.max():
         # A and B may be in wildly different units. The product of their factors is then accurate only if
         # elimination takes the rows in falling order of b_ii / a_ii.
         order = np.argsort(a.matrices.diagonal(0, 1, 2) / b.matrices.diagonal(0, 1, 2))
@@ -75,16 +77,11 @@ def compose(basis: Floats, values: Floats) -> Floats:
     return result if finite else require_in_range(result)
 
 
-def require_in_range(array: Floats) -> Floats:
+def require_in_range(array: _Numbers) -> _Numbers:
     """The array itself, unless the arithmetic that made it overflowed."""
     if not np.isfinite(array).all():
         raise ValueError("the result overflows: it is beyond the range of float64")
     return array
-
-
-def _lapack_spectrum(stack: Floats) -> tuple[Floats, Floats]:
-    values, columns = np.linalg.eigh(stack)
-    return values, columns.mT
 
 
 def _refactor(parts: Factored, order: Ints) -> Factored:
@@ -105,13 +102,14 @@ def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bo
     return converged
 
 
-def _orthogonalise(factors: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-    """Improve V until the rows of V Gᵀ are orthogonal; their squared lengths are then the eigenvalues.
+def _orthogonalise(factors: Floats) -> tuple[Floats, Floats]:
+    """Rotate V until the rows of V Gᵀ are orthogonal; their squared lengths are then the eigenvalues.
 
     Forming GᵀG rounds away whatever lies 16 digits below its largest entries. Rotating G itself does not, and
     once its rows are nearly orthogonal their Gram matrix is of the kind that Jacobi solves accurately.
     """
-    rows, p = vectors @ factors.mT, factors.shape[1]
+    rows, p = factors.mT, factors.shape[1]
+    vectors = np.eye(p)
     for _ in range(_MAX_PASSES):
         gram = rows @ rows.mT
         lengths = np.sqrt(gram.diagonal(0, 1, 2))

@@ -16,8 +16,19 @@ from rgml_numba.kernels.dense import (
     product,
     scale,
 )
-from rgml_numba.kernels.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
-from rgml_numba.kernels.simd import LANES, Pointer, at, keep_alive, load, splat, store
+from rgml_numba.kernels.jacobi import EPSILON, MAX_SWEEPS, _sweep
+from rgml_numba.kernels.simd import (
+    LANES,
+    Lanes,
+    Pointer,
+    at,
+    keep_alive,
+    lane_count,
+    load,
+    splat,
+    splat8,
+    store,
+)
 
 
 @inner
@@ -119,26 +130,42 @@ def retract_stack(points: Stack, inverse_factors: Stack, steps: Stack, out: OutS
     return growth
 
 
+@inner
+def _diagonalise_group(
+    stack: Pointer, count: int, p: int, values: Pointer, vectors: Pointer, work: Pointer, like: Lanes
+) -> bool:
+    """Diagonalise up to as many matrices as `like` has lanes."""
+    width = lane_count(like)
+    rotations = at(work, p * p * width)
+    fill(work, 2 * p * p * width, 0.0)
+    for lane in range(count):
+        for entry in range(p * p):
+            work[entry * width + lane] = stack[lane * p * p + entry]
+        for i in range(p):
+            rotations[i * (p + 1) * width + lane] = 1.0
+    sweeps = 0
+    while sweeps < MAX_SWEEPS and _sweep(work, rotations, p, EPSILON, like):
+        sweeps += 1
+    for lane in range(count):
+        for entry in range(p * p):
+            vectors[lane * p * p + entry] = rotations[entry * width + lane]
+        for i in range(p):
+            values[lane * p + i] = work[i * (p + 1) * width + lane]
+    return sweeps < MAX_SWEEPS
+
+
 @kernel
 def diagonalise_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> bool:
-    """S = Vᵀ diag(values) V for each S, `LANES` at a time and in no order. False if Jacobi failed."""
+    """S = Vᵀ diag(values) V for each S, up to 8 at a time and in no order. False if Jacobi failed."""
     count, p = values.shape
-    length = p * p * LANES
-    memory = np.empty(2 * length + CACHE_LINE)
-    matrices = aligned(memory)
-    rotations = at(matrices, length)
+    memory = np.empty(2 * p * p * 8 + CACHE_LINE)
     converged = True
-    for first in range(0, count, LANES):
-        used = min(LANES, count - first)
-        fill(matrices, 2 * length, 0.0)
-        for i in range(p):
-            store(rotations, i * (p + 1) * LANES, splat(1.0))
-        for lane in range(used):
-            put_lane(at(stack, (first + lane) * p * p), p, p, matrices, lane)
-        converged &= diagonalise_lanes(matrices, rotations, p, EPSILON)
-        for lane in range(used):
-            take_lane(rotations, lane, p, at(vectors, (first + lane) * p * p), p)
-            for i in range(p):
-                values[first + lane, i] = matrices[i * (p + 1) * LANES + lane]
+    for k in range(0, count, 8):
+        left = min(8, count - k)
+        group = at(stack, k * p * p), left, p, at(values, k * p), at(vectors, k * p * p), aligned(memory)
+        if left > LANES:
+            converged &= _diagonalise_group(*group, splat8(0.0))
+        else:
+            converged &= _diagonalise_group(*group, splat(0.0))
     keep_alive(memory)
     return converged
