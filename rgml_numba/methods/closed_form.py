@@ -17,14 +17,7 @@ from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
 from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
 from rgml_numba.methods.supervision import Pairs, Triplets
-from rgml_numba.methods.training import (
-    Training,
-    as_metric,
-    labelled_by_class,
-    prepare,
-    read_labels,
-    refuse,
-)
+from rgml_numba.methods.training import Training, as_metric, labelled_by_class, learner, read_labels, refuse
 
 _ANY_SUPERVISION = (NoneType, Pairs, Triplets)
 
@@ -83,35 +76,15 @@ def _fit_euclidean(
     )
 
 
-@fit.register(SCM)
-def _fit_scm(
-    method: SCM,
-    X: ArrayLike,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    start: Any = None,
-) -> Metric:
-    refuse(method, start=start)
-    training = prepare(method, X, y, sample_weight, _ANY_SUPERVISION)
+@learner(SCM, *_ANY_SUPERVISION)
+def _fit_scm(method: SCM, training: Training) -> Metric:
     return as_metric(training, whitening(training))
 
 
-@fit.register(GMML)
-def _fit_gmml(
-    method: GMML,
-    X: ArrayLike,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    start: Any = None,
-) -> Metric:
-    refuse(method, start=start)
-    training = prepare(method, X, y, sample_weight, (Pairs,))
-    if isinstance(y, Pairs) or method.n_pairs is not None:
-        similar, weights, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+@learner(GMML, Pairs)
+def _fit_gmml(method: GMML, training: Training) -> Metric:
+    if isinstance(training.y, Pairs) or method.n_pairs is not None:
+        similar, weights, dissimilar = pair_differences(training, method.n_pairs)
         S, D = scatter(similar, weights / len(similar)), scatter(dissimilar, 1 / len(dissimilar))
     else:
         S, D = _scatters_of_all_pairs(training)

@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rgml_numba.base.validation import as_floats, as_real
-from rgml_numba.base.values import Floats, Seed
+from rgml_numba.base.values import Floats
 from rgml_numba.methods.bases import whitening
-from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
 from rgml_numba.methods.pairing import pair_differences
 from rgml_numba.methods.supervision import Pairs
-from rgml_numba.methods.training import Training, as_metric, check_options, prepare, refuse
+from rgml_numba.methods.training import Training, as_metric, check_options, learner
 from rgml_numba.optimisation.factored import Objective, minimise
 from rgml_numba.optimisation.quadratic_forms import QuadraticForms
 from rgml_numba.optimisation.solution import Solution
@@ -53,20 +51,10 @@ class ITML:
         check_options(self, "n_pairs")
 
 
-@fit.register(ITML)
-def _fit_itml(
-    method: ITML,
-    X: ArrayLike,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    start: Any = None,
-) -> Metric:
-    refuse(method, start=start)
-    training = prepare(method, X, y, sample_weight, (Pairs,))
+@learner(ITML, Pairs)
+def _fit_itml(method: ITML, training: Training) -> Metric:
     unit, prior = _prior(training, method.prior)
-    similar, weights, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+    similar, weights, dissimilar = pair_differences(training, method.n_pairs)
     differences = np.vstack([similar, dissimilar]) @ prior.T
     gammas = method.gamma * np.concatenate([weights, np.ones(len(dissimilar))])
     if method.bounds is None:

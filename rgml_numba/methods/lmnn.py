@@ -4,22 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rgml_numba.base.limits import require_memory
 from rgml_numba.base.validation import as_count, as_real
-from rgml_numba.base.values import Floats, Ints, Seed
+from rgml_numba.base.values import Floats, Ints
 from rgml_numba.kernels.neighbourhoods import hinges, margin_violations
 from rgml_numba.methods import neighbourhoods
 from rgml_numba.methods.bases import leading_first, whitening
-from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
 from rgml_numba.methods.neighbours import nearest
 from rgml_numba.methods.supervision import Triplets
-from rgml_numba.methods.training import as_metric, check_options, labelled_by_class, prepare
+from rgml_numba.methods.training import Training, as_metric, check_options, labelled_by_class, learner
 from rgml_numba.optimisation.factored import minimise
 from rgml_numba.optimisation.quadratic_forms import QuadraticForms
 
@@ -58,22 +56,13 @@ class LMNN:
         check_options(self, "n_components")
 
 
-@fit.register(LMNN)
-def _fit_lmnn(
-    method: LMNN,
-    X: ArrayLike,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    start: Any = None,
-) -> Metric:
-    training = prepare(method, X, y, sample_weight, (Triplets,))
+@learner(LMNN, Triplets, resumes=True)
+def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     basis = whitening(training, _RIDGE)
     count = neighbourhoods.output_size(training, method.n_components, basis)
     rows = training.rows @ basis.T
-    if isinstance(y, Triplets):
-        objective = triplet_objective(rows, y.indices, method.regularization)
+    if isinstance(training.y, Triplets):
+        objective = triplet_objective(rows, training.y.indices, method.regularization)
     else:
         order, weights = labelled_by_class(training)
         codes = training.codes[order]
@@ -88,10 +77,10 @@ def _fit_lmnn(
             "LMNN would map every row to one point: in no direction are the rows that should be near each "
             "other closer than those that should be far"
         )
-    if start is None:
+    if training.start is None:
         factor = _START_NORM / math.sqrt(count) * directions[:count]
     else:
-        factor = neighbourhoods.resumed(start, training, basis, count)
+        factor = neighbourhoods.resumed(training, basis, count)
     stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
     factor, solution = minimise(stages, factor, method.max_iter)
     solution = replace(solution, cost=exact(factor)[0])

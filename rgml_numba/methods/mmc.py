@@ -2,18 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rgml_numba.base.values import Floats, Seed
+from rgml_numba.base.values import Floats
 from rgml_numba.methods.bases import leading_first, whitening
-from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
 from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
 from rgml_numba.methods.supervision import Pairs
-from rgml_numba.methods.training import as_metric, check_options, prepare, refuse
+from rgml_numba.methods.training import Training, as_metric, check_options, learner
 from rgml_numba.optimisation.factored import Objective, minimise
 from rgml_numba.optimisation.quadratic_forms import QuadraticForms
 
@@ -35,19 +32,9 @@ class MMC:
         check_options(self, "n_pairs")
 
 
-@fit.register(MMC)
-def _fit_mmc(
-    method: MMC,
-    X: ArrayLike,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    start: Any = None,
-) -> Metric:
-    refuse(method, start=start)
-    training = prepare(method, X, y, sample_weight, (Pairs,))
-    similar, weights, dissimilar = pair_differences(training, y, method.n_pairs, seed)
+@learner(MMC, Pairs)
+def _fit_mmc(method: MMC, training: Training) -> Metric:
+    similar, weights, dissimilar = pair_differences(training, method.n_pairs)
     span = whitening(training)
     S = scatter(similar @ span.T, weights / len(similar))
     if is_singular(S):

@@ -3,21 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rgml_numba.base.values import Floats, Seed
+from rgml_numba.base.values import Floats
 from rgml_numba.kernels.neighbourhoods import expected_errors
 from rgml_numba.methods import neighbourhoods
 from rgml_numba.methods.bases import leading_first, whitening
-from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.training import as_metric, check_options, labelled_by_class, prepare
+from rgml_numba.methods.training import Training, as_metric, check_options, labelled_by_class, learner
 from rgml_numba.optimisation.factored import Objective, minimise
 
 _RIDGE = 0.1
+"""Directions of little variance are only partly whitened, so that they start with little weight."""
 _START_NORM = 4.0
 _WARM_UP_TOL, _WARM_UP_PENALTY, _WARM_UP_PENALTY_PER_ROW = 0.1, 0.3, 0.002
 
@@ -38,31 +36,22 @@ class NCA:
         check_options(self, "n_components")
 
 
-@fit.register(NCA)
-def _fit_nca(
-    method: NCA,
-    X: ArrayLike,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-    start: Any = None,
-) -> Metric:
-    training = prepare(method, X, y, sample_weight, ())
+@learner(NCA, resumes=True)
+def _fit_nca(method: NCA, training: Training) -> Metric:
     order, weights = labelled_by_class(training)
     basis = whitening(training, _RIDGE)
     count = neighbourhoods.output_size(training, method.n_components, basis)
     everyone = neighbourhoods.AllPairs(training.rows[order] @ basis.T, training.codes[order], weights)
     objective = partial(everyone.total, expected_errors)
     stages: list[tuple[Objective, float]] = [(objective, method.tol)]
-    if start is None:
+    if training.start is None:
         _, directions = neighbourhoods.steepest_directions(objective, len(basis))
         factor = _START_NORM / math.sqrt(count) * directions[:count]
         # Left alone, L grows until each row has one neighbour and the gradient dies, in a poor minimum.
         penalty = min(_WARM_UP_PENALTY, _WARM_UP_PENALTY_PER_ROW * len(order))
         stages.insert(0, (partial(_penalised, objective, penalty), _WARM_UP_TOL))
     else:
-        factor = neighbourhoods.resumed(start, training, basis, count)
+        factor = neighbourhoods.resumed(training, basis, count)
     factor, solution = minimise(stages, factor, method.max_iter)
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
 

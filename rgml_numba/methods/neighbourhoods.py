@@ -72,8 +72,9 @@ def steepest_directions(objective: Objective, size: int) -> tuple[Floats, Floats
     return rates, directions.T
 
 
-def resumed(start: Any, training: Training, basis: Floats, count: int) -> Floats:
-    """An earlier metric as a factor of `count` rows."""
+def resumed(training: Training, basis: Floats, count: int) -> Floats:
+    """The metric that the fit was told to start from, as a factor of `count` rows."""
+    start = training.start
     if not isinstance(start, Metric) or np.shape(start.components)[1:] != training.offset.shape:
         raise ValueError(f"start must be a Metric fitted on the same {len(training.offset)} features")
     mapping = as_table(start.components, "start")[:, training.columns] * training.spread

@@ -1,12 +1,11 @@
 """Differences of similar and of dissimilar rows, from labels or from `Pairs`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rgml_numba.base.limits import require_memory
-from rgml_numba.base.validation import as_generator
-from rgml_numba.base.values import Floats, Ints, Seed
+from rgml_numba.base.values import Floats, Ints
 from rgml_numba.methods.supervision import Pairs
 from rgml_numba.methods.training import Training, labelled_by_class
 from rgml_numba.optimisation.differences import sample_differences
@@ -28,9 +27,9 @@ class PairDifferences(NamedTuple):
     dissimilar: Floats
 
 
-def pair_differences(training: Training, y: Any, n_pairs: int | None, seed: Seed) -> PairDifferences:
+def pair_differences(training: Training, n_pairs: int | None) -> PairDifferences:
     """All of the given `Pairs`, or `n_pairs` of each kind drawn by the labels and weights."""
-    given = isinstance(y, Pairs)
+    y, given = training.y, isinstance(training.y, Pairs)
     count = max(len(y.similar), len(y.dissimilar)) if given else n_pairs or _default_count(training)
     task = f"{type(training.method).__name__} on {count:,} pairs"
     require_memory(_BYTES_PER_CELL * count * (len(training.columns) + 1), task, "use fewer pairs")
@@ -38,12 +37,12 @@ def pair_differences(training: Training, y: Any, n_pairs: int | None, seed: Seed
         similar = _differences(training, y.similar, "similar")
         weights, dissimilar = np.ones(len(similar)), y.dissimilar
     else:
-        (order, row_weights), generator = labelled_by_class(training), as_generator(seed)
+        order, row_weights = labelled_by_class(training)
         codes = training.codes[order]
-        data = sample_differences(training.rows[order], codes, count, generator, row_weights)
+        data = sample_differences(training.rows[order], codes, count, training.generator, row_weights)
         similar, sizes = np.vstack(data.groups), [len(group) for group in data.groups]
         weights = np.repeat(len(similar) * data.weights / sizes, sizes)
-        dissimilar = order[_draw_dissimilar(codes, row_weights, count, generator)]
+        dissimilar = order[_draw_dissimilar(codes, row_weights, count, training.generator)]
     return PairDifferences(similar, weights, _differences(training, dissimilar, "dissimilar"))
 
 

@@ -1,29 +1,43 @@
 """What the classical methods share: checked and standardised input, and the way back to a `Metric`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.base.labels import encode_labels
 from rgml_numba.base.limits import require_features
-from rgml_numba.base.validation import as_count, as_real, as_rows, as_table, as_weights, column_names
-from rgml_numba.base.values import Floats, Ints, freeze
+from rgml_numba.base.validation import (
+    as_count,
+    as_generator,
+    as_real,
+    as_rows,
+    as_table,
+    as_weights,
+    column_names,
+)
+from rgml_numba.base.values import Floats, Ints, Seed, freeze
+from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric, SetAside
 from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
 from rgml_numba.optimisation.solution import Solution
 
 UNLABELLED = -1
 
+_Learn: TypeAlias = Callable[[Any, "Training"], Metric]
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The rows of positive weight, and what is known about them."""
+    """The arguments of a fit, with the rows of positive weight standardised."""
 
     method: Any
+    y: Any
+    generator: "np.random.Generator"
+    start: Any
     table: Floats
     """The rows as given."""
     rows: Floats
@@ -40,8 +54,37 @@ class Training:
     set_aside: SetAside
 
 
+def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Learn], _Learn]:
+    """Register `learn(method, training)` with `fit`. Only one that `resumes` takes a start."""
+
+    def register(learn: _Learn) -> _Learn:
+        @fit.register(kind)
+        def checked_fit(
+            method: object,
+            X: ArrayLike,
+            y: Any = None,
+            *,
+            seed: Seed = 0,
+            sample_weight: ArrayLike | None = None,
+            start: Any = None,
+        ) -> Metric:
+            if not resumes:
+                refuse(method, start=start)
+            return learn(method, prepare(method, X, y, sample_weight, accepts, seed, start))
+
+        return learn
+
+    return register
+
+
 def prepare(
-    method: object, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, accepts: tuple[type, ...]
+    method: object,
+    X: ArrayLike,
+    y: Any,
+    sample_weight: ArrayLike | None,
+    accepts: tuple[type, ...],
+    seed: Seed = 0,
+    start: Any = None,
 ) -> Training:
     """Check a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
     table = as_rows(X)
@@ -75,9 +118,21 @@ def prepare(
     set_aside = SetAside(
         tuple(unused.tolist()), tuple(np.flatnonzero(~varies).tolist()), tuple(classes[k] for k in absent)
     )
-    columns, spread = np.flatnonzero(varies), deviation * size[varies]
     return Training(
-        method, table, rows, weights, codes, classes, offset, columns, spread, column_names(X), set_aside
+        method,
+        y,
+        as_generator(seed),
+        start,
+        table,
+        rows,
+        weights,
+        codes,
+        classes,
+        offset,
+        columns=np.flatnonzero(varies),
+        spread=deviation * size[varies],
+        feature_names=column_names(X),
+        set_aside=set_aside,
     )
 
 
