@@ -94,6 +94,7 @@ def test_reproduce_sets_ours_beside_the_papers(rgml):
         ("compare wine --noise lots", "not 'lots'"),
         ("compare wine --noise 15", "at most 1"),
         ("compare wine -k 500 --splits 1", "500 neighbours among 89"),
+        ("compare wine --splits 1000000000", "GiB of memory"),
         ("compare wine --hold-out-classes", "at least 4"),
         ("compare wine --plot noise.docx", ".png"),
         ("reproduce", "--data-dir"),

@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rgml_numba.api import transform
 from rgml_numba.base.validation import as_floats, as_seed, column_names
 from rgml_numba.base.values import Floats
+from rgml_numba.methods.generic import transform
 from rgml_numba.methods.metric import Metric, mahalanobis_matrix
 
 FLOATS = (np.float64, np.float32, np.float16)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.base.errors import ConvergenceWarning
 from rgml_numba.base.labels import Labels, encode_labels
+from rgml_numba.base.limits import require_memory
 from rgml_numba.base.validation import as_count, as_real, as_rows, as_seed, require_finite
 from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.evaluation.classifier import Classifier, predict
@@ -140,6 +141,7 @@ def compare(
     codes, classes = encode_labels(y, len(rows))
     if len(classes) < 2:
         raise ValueError("comparing methods needs at least two classes")
+    require_memory(8 * len(rows) * protocol.splits, f"{protocol.splits:,} splits", "use fewer")
     split = split_classes if protocol.hold_out_classes else split_rows
     splits = [split(codes, protocol.test_size, first + i) for i in range(protocol.splits)]
     _warm_up(methods.values(), rows, codes, splits[0].train)
