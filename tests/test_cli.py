@@ -19,7 +19,7 @@ from rgml_numba.cli import console, main
 from rgml_numba.cli.methods import METHOD_NAMES, method_named
 from rgml_numba.tables import reading
 from rgml_numba.tables.options import Options
-from rgml_numba.tables.sampling import gather, in_proportion
+from rgml_numba.tables.sampling import gather
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).resolve().parents[1])}
 X, CODES = load_wine(return_X_y=True)
@@ -213,7 +213,7 @@ def test_a_long_sorted_file_is_sampled_the_same_in_any_chunks(rgml):
 
 def test_a_sample_for_the_classifier_keeps_the_classes_shares(rgml):
     WINE.iloc[np.repeat(range(len(X)), np.array([30, 5, 1])[CODES])].to_csv("long.csv", index=False)
-    sample = in_proportion(gather(reading.Reader("long.csv", Options()).chunks(), seed=0, max_rows=448)).table
+    sample = gather(reading.Reader("long.csv", Options()).chunks(), seed=0, max_rows=448).unweighted().table
     assert Counter(sample.y) == {"barolo": 200, "grignolino": 40, "=barbera": 20}
     assert "a sample of 260 of 2,173 rows" in rgml("fit long.csv -o m.rgml --classifier --max-rows 448")[0]
 

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rgml_numba.base.values import Ints
-from rgml_numba.methods.summary import Summary, merge, summarize
+from rgml_numba.methods.summary import Summary, in_proportion, merge, summarize
 from rgml_numba.tables.reading import Table, concatenate
 
 _HELD_CELLS = 1 << 22
-_FEWEST_PER_CLASS = 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,15 @@ class Training:
         """The numbers in the file of kept rows, given their positions as a fitted model records them."""
         kept = self.summary.positions if self.summary else np.arange(len(self.table.X))
         return self.table.row_numbers[np.searchsorted(kept, list(positions))]
+
+    def unweighted(self) -> "Training":
+        """A smaller sample that needs no weights, since each class has its share of the rows."""
+        if self.summary is None:
+            return self
+        table, kept = self.table, in_proportion(self.summary)
+        return Training(
+            replace(table, X=table.X[kept], y=table.y[kept], row_numbers=table.row_numbers[kept]), self.n_rows
+        )
 
 
 def as_frame(table: Table) -> pd.DataFrame:
@@ -50,19 +58,6 @@ def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> T
     assert summary is not None, "a reader yields at least one chunk"
     labels = np.array(summary.classes, dtype=object)[summary.codes]
     return Training(replace(table, X=summary.rows, y=labels, row_numbers=numbers), summary.n_rows, summary)
-
-
-def in_proportion(training: Training) -> Training:
-    """A smaller sample that needs no weights, since each class has its share of the rows, or at least a few."""
-    if (summary := training.summary) is None:
-        return training
-    share = np.min(np.bincount(summary.codes) / summary.counts)
-    quotas = np.maximum(np.round(share * summary.counts), _FEWEST_PER_CLASS)
-    kept = pd.Series(summary.keys).groupby(summary.codes).rank().to_numpy() <= quotas[summary.codes]
-    table = training.table
-    return Training(
-        replace(table, X=table.X[kept], y=table.y[kept], row_numbers=table.row_numbers[kept]), training.n_rows
-    )
 
 
 def _batches(chunks: Iterable[Table], max_rows: int | None) -> Iterator[tuple[Table, bool]]:

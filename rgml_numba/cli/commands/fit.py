@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rgml_numba.tables.sampling import Training
 
 _SET_ASIDE = {
-    "rows": "rows with wild values, numbered as in the file",
+    "rows": "outlying rows, numbered as in the file",
     "columns": "columns that are constant or follow from others",
     "classes": "classes with no pair of rows",
 }
@@ -97,8 +97,10 @@ def fit(
     with progress_bar("Reading") as progress:
         reader = open_data(data)
         training = gather(reader.chunks(chunk_rows, progress), seed, max_rows)
+    if name == "classifier":
+        training = training.unweighted()
     start = time.perf_counter()
-    model, training = _learn(learner, training, seed)
+    model = _learn(learner, training, seed)
     report = {"model": str(output), "method": name, **_describe(model, training)}
     report |= {"seed": seed, "seconds": time.perf_counter() - start, "notes": reader.notes}
     save(model, output)
@@ -113,19 +115,17 @@ def fit(
         print(*_in_words(report), sep="\n")
 
 
-def _learn(learner: object, training: "Training", seed: int) -> "tuple[Any, Training]":
-    """The model, and the rows that it was fitted on."""
+def _learn(learner: object, training: "Training", seed: int) -> Any:
     from rgml_numba import api
     from rgml_numba.evaluation.classifier import NoiseAware, fit_classifier
-    from rgml_numba.tables.sampling import as_frame, in_proportion
+    from rgml_numba.tables.sampling import as_frame
 
     with progress_bar("Fitting") as progress:
         if isinstance(learner, NoiseAware):
-            training = in_proportion(training)
-            return fit_classifier(learner, as_frame(training.table), training.table.y, seed, progress), training
+            return fit_classifier(learner, as_frame(training.table), training.table.y, seed, progress)
         if training.summary:
-            return api.fit(learner, training.summary, seed=seed), training
-        return api.fit(learner, as_frame(training.table), training.table.y, seed=seed), training
+            return api.fit(learner, training.summary, seed=seed)
+        return api.fit(learner, as_frame(training.table), training.table.y, seed=seed)
 
 
 def _describe(model: Any, training: "Training") -> dict[str, Any]:
@@ -143,12 +143,11 @@ def _describe(model: Any, training: "Training") -> dict[str, Any]:
         report |= {field: getattr(solution, field) for field in fields}
     if hasattr(model, "noise_rate"):
         report["noise_rate"] = model.noise_rate
-    if aside := getattr(model, "set_aside", None):
-        report["set_aside"] = {
-            "rows": training.row_numbers(aside.rows).tolist(),
-            "columns": [table.feature_names[column] for column in aside.columns],
-            "classes": aside.classes,
-        }
+    report["set_aside"] = {
+        "rows": training.row_numbers(model.set_aside.rows).tolist(),
+        "columns": [table.feature_names[column] for column in model.set_aside.columns],
+        "classes": model.set_aside.classes,
+    }
     return report
 
 
@@ -169,7 +168,7 @@ def _in_words(report: dict[str, Any]) -> list[str]:
         lines.append(f"About {report['noise_rate']:.1%} of the labels look wrong; rgml audit lists them.")
     lines += [
         f"Set aside {_SET_ASIDE[kind]}: {listing(items)}."
-        for kind, items in report.get("set_aside", {}).items()
+        for kind, items in report["set_aside"].items()
         if items
     ]
     return [*lines, f"Saved {report['model']}."]
