@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from rgml_numba.api import fit
 from rgml_numba.base.values import Floats
-from rgml_numba.estimators.common import FLOATS, LearnedDistance, seed_from, with_feature_names
+from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
 from rgml_numba.evaluation.classifier import NoiseAware, predict_proba
 
 
@@ -34,7 +34,7 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows `X` and labels `y`, of which some may be wrong."""
-        rows, labels = validate_data(self, X, y, dtype=FLOATS, ensure_min_samples=2)
+        rows, labels = validated(self, X, y)
         check_classification_targets(labels)
         model = fit(NoiseAware(self.folds), rows, labels, seed=seed_from(self.random_state))
         self.metric_ = with_feature_names(model.metric, self)
@@ -48,7 +48,7 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The probability of each row's true class, in the order of `classes_`."""
         check_is_fitted(self)
-        return predict_proba(self.model_, validate_data(self, X, reset=False, dtype=FLOATS))
+        return predict_proba(self.model_, validated(self, X, reset=False))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The likeliest class of each row."""

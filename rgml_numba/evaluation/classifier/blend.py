@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from rgml_numba.base.values import ArrayValue, Floats, Ints, freeze
 
-_USUAL_TOTAL = 2.0
+_USUAL_TOTAL = 2.5
 _TOTAL_PULL = 1.0
-_SHARE_PULL = 1.5
-_OFFSET_PULL = 4.0
+_SHARE_PULL = 4.0
+_OFFSET_PULL = 10.0
 _SMALL_NOISE = 0.02
 _LEAST_NOISE = 1e-4
 _LEAST_WEIGHT = 1e-6

@@ -27,7 +27,7 @@ _MOST_JUDGES, _FEWEST_PER_CLASS = 25_000, 64
 """Past this many rows the folds' panels train on a sample, so that the time grows only linearly."""
 
 _TABLES_HELD = 3 * len(SAY)
-_DOUBT = 1.0
+_DOUBT = 0.7
 
 
 @fit.register

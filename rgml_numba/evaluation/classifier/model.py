@@ -1,7 +1,7 @@
 """The noise-aware classifier as a value, and what it computes for new rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,6 +29,7 @@ class NoiseAware:
     """
 
     folds: int = 5
+    takes_weights: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folds", as_count(self.folds, "folds", at_least=2))

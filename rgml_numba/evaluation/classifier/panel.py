@@ -16,8 +16,8 @@ from rgml_numba.evaluation.classifier.centres import (
 from rgml_numba.evaluation.classifier.shapes import Shapes, fit_shapes, shape_evidence
 from rgml_numba.evaluation.classifier.votes import Voters, vote_evidence
 
-SAY = freeze(np.array([3.0, 3, 3, 3, 3, 1, 1, 1, 1]))
-"""Each expert's weight before any label is seen. Densities need fewer rows than votes do."""
+SAY = freeze(np.array([1, 3, 1, 3, 4, 1, 4, 0.5, 1]))
+"""Each expert's weight before any label is seen, in the order of `panel_evidence`."""
 
 LEAST_TRUST = 1e-4
 """So that a class whose labels are all doubted keeps its place."""
