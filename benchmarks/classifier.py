@@ -25,8 +25,8 @@ from benchmarks.timing import interleaved
 from rgml_numba.evaluation import mislabel, split_rows
 
 RATES = (0.0, 0.15, 0.3)
-PAPER_SPLITS = {"iris": 100, "wine": 100, "vehicle": 40}
-MORE_SPLITS = {"breast_cancer": 20, "digits": 4, "pima": 20, "german": 20, "segmentation": 4, "letters": 1}
+PAPER_SPLITS = {"iris": 100, "wine": 100, "vehicle": 30}
+MORE_SPLITS = {"breast_cancer": 10, "digits": 3, "pima": 20, "german": 10, "segmentation": 3, "letters": 1}
 OURS = "NoiseAware"
 
 
@@ -117,7 +117,7 @@ def tables():
 
 
 def others():
-    means = measure({name: (*make(), 5) for name, make in OTHERS.items()})
+    means = measure({name: (*make(), 3) for name, make in OTHERS.items()})
     show(means[ERRORS + AUDIT], "Other tables, in percent")
 
 

@@ -1,4 +1,4 @@
-"""The classifier's peers. Set RGML_CACHE_DIR to keep their results, since NCA takes minutes on Letters."""
+"""The classifier's peers. Set RGML_CACHE_DIR to keep their results between runs."""
 
 import os
 
@@ -9,6 +9,9 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+import rgml_numba as rg
+from rgml_numba.estimators import MetricTransformer
 
 PEERS = {
     "k-NN": lambda: [GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 3, 5, 9, 15, 25, 41]})],
@@ -22,7 +25,11 @@ _memory = Memory(os.environ.get("RGML_CACHE_DIR"), verbose=0)
 @_memory.cache
 def peer_predictions(peer, X, y, X_test):
     """A peer's labels for the test rows, on standardised features."""
-    return make_pipeline(StandardScaler(), *PEERS[peer]()).fit(X, y).predict(X_test)
+    steps = PEERS[peer]()
+    if peer == "NCA" and len(X) > 5000:
+        # scikit-learn's holds several n×n arrays, and takes minutes on Letters.
+        steps[0] = MetricTransformer(rg.NCA(max_iter=50), random_state=0)
+    return make_pipeline(StandardScaler(), *steps).fit(X, y).predict(X_test)
 
 
 @_memory.cache

@@ -19,7 +19,7 @@ _OFFSET_PULL = 10.0
 _SMALL_NOISE = 0.02
 _LEAST_NOISE = 1e-4
 _LEAST_WEIGHT = 1e-6
-_FTOL = 1e-7
+_FTOL = 1e-8
 FIRST_NOISE = 0.2
 
 
@@ -97,10 +97,15 @@ def fit_blend(evidence: Floats, codes: Ints, shares: Floats, say: Floats, doubt:
     experts, n, class_count = evidence.shape
     flat, usual, log_shares = evidence.reshape(experts, -1), say / say.sum(), np.log(shares)
 
+    # In these units the cost curves about as much in every direction, which saves most of the iterations.
+    spreads = np.array([np.sqrt(table.var(axis=1).sum() / (n + 1) + 1) for table in evidence])
+    units = np.concatenate([1 / spreads, 0.3 / np.sqrt(shares + _OFFSET_PULL / (n + 1)), [0.1]])
+
     def unpack(x: Floats) -> Blend:
         return Blend(freeze(x[:experts].copy()), freeze(log_shares + x[experts:-1]), float(x[-1]))
 
-    def cost(x: Floats) -> tuple[float, Floats]:
+    def cost(scaled: Floats) -> tuple[float, Floats]:
+        x = scaled * units
         blend, shifts = unpack(x), x[experts:-1]
         probabilities = class_probabilities(blend, evidence)
         posterior, trust, likelihoods = given_label(probabilities, codes, blend.noise)
@@ -116,12 +121,14 @@ def fit_blend(evidence: Floats, codes: Ints, shares: Floats, say: Floats, doubt:
             excess.sum(axis=0) + _OFFSET_PULL * shifts,
             [right / (1 - blend.noise) - (n - right) / blend.noise + noise_slope],
         )
-        return value / (n + 1), np.concatenate(slopes) / (n + 1)
+        return value / (n + 1), np.concatenate(slopes) * units / (n + 1)
 
-    start = np.concatenate([usual, np.zeros(class_count), [FIRST_NOISE]])
+    start = np.concatenate([usual / spreads, np.zeros(class_count), [FIRST_NOISE]])
     bounds = [(_LEAST_WEIGHT, np.inf)] * experts + [(-np.inf, np.inf)] * class_count
     bounds.append((bounded_noise(0, class_count), bounded_noise(1, class_count)))
-    return unpack(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": _FTOL}).x)
+    limits = np.array(bounds) / units[:, None]
+    result = minimize(cost, start / units, jac=True, method="L-BFGS-B", bounds=limits, options={"ftol": _FTOL})
+    return unpack(result.x * units)
 
 
 def _weight_prior(weights: Floats, usual: Floats) -> tuple[float, Floats]:
