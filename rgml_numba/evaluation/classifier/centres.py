@@ -16,6 +16,7 @@ from rgml_numba.evaluation.classifier.blend import (
     given_label,
     softmax,
 )
+from rgml_numba.methods.reshaping import least_shrinkage
 
 _DEGREES = 5.0
 """Of freedom in the Student-t densities: tails so heavy that no single expert can veto a class."""
@@ -39,8 +40,9 @@ class Centres(ArrayValue):
 def fit_centres(rows: Floats, members: Floats, shrinkage: float) -> Centres:
     """The class means, and their pooled scatter moved a share of the way to the round one of equal trace.
 
-    A class with no members sits at the origin.
+    Scarce rows raise that share. A class with no members sits at the origin.
     """
+    shrinkage = max(shrinkage, least_shrinkage(*members.shape, rows.shape[1]))
     masses = members.sum(axis=0) + _LEAST_MASS
     means = members.T @ rows / masses[:, None]
     scaled = rows * np.sqrt(members.sum(axis=1))[:, None]
