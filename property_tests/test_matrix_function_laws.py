@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
@@ -42,6 +42,7 @@ def test_eigh_decomposes_any_symmetric_matrix(kind, p, scale, seed):
 
 
 @given(st.integers(2, 10), st.booleans(), st.booleans(), seeds)
+@example(33, False, False, 0)
 def test_eigh_has_high_relative_accuracy_on_badly_scaled_matrices(p, repeated, extremes, seed):
     rng = np.random.default_rng(seed)
     units = 10 ** (rng.choice([-7.0, 7.0], p) if extremes else rng.uniform(-7, 7, p))

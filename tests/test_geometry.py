@@ -205,6 +205,12 @@ def test_a_mean_that_stops_short_warns():
         rg.riemannian_mean(matrices, max_iter=1)
 
 
+@pytest.mark.parametrize("root", [1e-152, 1e150])
+def test_matrix_functions_work_near_the_ends_of_float64(root):
+    S = rg.random_point(M).center
+    np.testing.assert_allclose(rg.linalg.sqrtm(root**2 * S) / root, sqrtm(S), atol=1e-13)
+
+
 def test_matrix_functions_keep_the_leading_axes():
     stack = rg.random_point(rg.SPDProduct(3, 5)).matrices.reshape(2, 3, 3, 3)
     assert rg.linalg.eigh(stack).eigenvalues.shape == (2, 3, 3)

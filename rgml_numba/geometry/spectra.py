@@ -17,6 +17,9 @@ _GRAM_SPREAD = 1e5
 _SVD_SPREAD = 1e12
 """How far apart GᵀG's eigenvalues may be for 10 digits of each to come from GᵀG itself, or from G's SVD."""
 
+_NEAR_UNDERFLOW = 1e-275
+"""Jacobi ignores entries below 1e-300, so a matrix this small is left to the SVD too."""
+
 _MAX_PASSES = 40
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
@@ -46,11 +49,11 @@ def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
 def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
     values, vectors = spectrum(compose(factors, np.ones(factors.shape[:2])))
-    if values.min() * _GRAM_SPREAD <= values.max():
+    if values.min() * _GRAM_SPREAD <= max(values.max(), _NEAR_UNDERFLOW):
         smallest, largest = values.min(axis=1), values.max(axis=1)
         if (extreme := smallest * _SVD_SPREAD <= largest).any():
             values[extreme], vectors[extreme] = _orthogonalise(factors[extreme])
-        if (wide := (smallest * _GRAM_SPREAD <= largest) & ~extreme).any():
+        if (wide := (smallest * _GRAM_SPREAD <= largest.clip(_NEAR_UNDERFLOW)) & ~extreme).any():
             _, singular_values, vectors[wide] = np.linalg.svd(factors[wide])
             values[wide] = singular_values**2
     return values, vectors

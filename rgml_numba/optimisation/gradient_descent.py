@@ -73,7 +73,7 @@ def _line_search(
     Once the decrease is too small for the cost to show, the condition is tested on the slope, as Hager and
     Zhang do: on a parabola the two tests agree.
     """
-    slope, noise = here.gradient_norm**2, _noise(here.cost)
+    slope, noise = inner(M, here.point, here.gradient, here.gradient), _noise(here.cost)
     step_size = min(step_size, _LONGEST_STEP / here.gradient_norm)
     while step_size * here.gradient_norm > _SHORTEST_STEP:
         there = _try_step(M, f, grad, here, step_size, ceiling=here.cost + noise)
