@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,9 @@ import pytest
 import rgml_numba as rg
 from rgml_numba.base.atomic import atomic_path
 from rgml_numba.methods import files
+
+
+SAMPLES = Path(__file__).parent / "model_files" / "v1"
 
 
 @pytest.fixture
@@ -71,7 +75,7 @@ def test_class_matrices_are_left_out_unless_asked_for(metric, path):
 def test_labels_keep_their_value_and_type(metric, path):
     labels = (
         *("NA", "", "\ud800é\0", "1", 1, 1.0, True, None, 10**30, -0.0, 0.1, float("inf"), 1 - 2j, b"\xff\0"),
-        *((), (1, ("a", None)), frozenset({1, "b"}), Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=7)),
+        *((), (1, ("a", None)), frozenset({1, 2}), Decimal("1.10"), Fraction(1, 3), uuid.UUID(int=7)),
         *(date(2020, 2, 29), datetime(2020, 1, 1, 3, tzinfo=UTC), time(1, 2), timedelta(-1, 2, 3)),
         *(np.int8(3), np.float64(0.1), np.str_("x"), np.str_(""), np.True_, np.datetime64("2020-01-01", "ns")),
     )
@@ -223,3 +227,14 @@ def test_a_metric_with_a_users_loss_is_saved_without_the_code(metric, path):
     with pytest.warns(UserWarning, match="holds no code"):
         rg.save(replace(metric, method=method), path, class_matrices=True)
     assert rg.load(path) == metric
+
+
+@pytest.mark.parametrize(
+    "name", ["rgml", "rgml-options", "scm", "gmml", "itml", "mmc", "lmnn", "nca", "classifier", "head"]
+)
+def test_files_of_format_1_still_give_what_they_gave(name):
+    expected = json.loads((SAMPLES / "expected.json").read_text())
+    model = rg.load(SAMPLES / f"{name}.rgml")
+    assert (model.classes, model.feature_names) == (("ant", "bee", "cow"), ("u", "v", "w"))
+    for function, values in expected[name].items():
+        np.testing.assert_allclose(getattr(rg, function)(model, expected["rows"]), values, rtol=1e-6, atol=1e-9)

@@ -45,7 +45,12 @@ def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_
 def with_feature_names(model: Any, estimator: Any) -> Any:
     """The model with the column names that validation took off the data, so that `rg.save` keeps them."""
     names = getattr(estimator, "feature_names_in_", getattr(estimator, "_column_names", None))
-    return model if names is None else replace(model, feature_names=tuple(names))
+    if names is None:
+        return model
+    if hasattr(model, "metric"):
+        model = replace(model, metric=with_feature_names(model.metric, estimator))
+    # A head reads its names from its metric.
+    return model if model.feature_names == tuple(names) else replace(model, feature_names=tuple(names))
 
 
 class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
