@@ -14,7 +14,8 @@ from rgml_numba.kernels.dense import padded, product
 from rgml_numba.kernels.simd import Pointer, at, primitive
 
 LAPACK_FROM = 56
-"""The p from which the solver leaves products to BLAS and eigenvectors to LAPACK."""
+BLAS_FROM = 128
+"""The p from which the solver leaves eigenvectors to LAPACK, and products to BLAS."""
 
 _PLAIN, _TRANSPOSED, _WITH_VECTORS, _LOWER = b"NTVL"
 
@@ -32,7 +33,7 @@ def routines_for(p: int) -> Routines:
     if p < LAPACK_FROM:
         return Routines(0, 0)
     return Routines(
-        get_cython_function_address("scipy.linalg.cython_blas", "dgemm"),
+        get_cython_function_address("scipy.linalg.cython_blas", "dgemm") if p >= BLAS_FROM else 0,
         get_cython_function_address("scipy.linalg.cython_lapack", "dsyevd"),
     )
 

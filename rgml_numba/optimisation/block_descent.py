@@ -55,7 +55,7 @@ def _run(
     history = np.empty((min(max_iter, _MOST_ITERATIONS) + 1, 2))
     turns = _PER_CALL // work
     batch = count if turns else threads * max(1, 4 * _PER_CALL * count // work)
-    with blas_guard(gemm):
+    with blas_guard(syevd):
         header, _memory = begin(
             *loss._rho(p), *objective.divergence._penalty(objective.lam), loss.scale_invariant, objective.ridge,
             tol, gemm, syevd, threads, *blocks, _NO_START if start is None else start, matrices, components, history,

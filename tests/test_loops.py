@@ -1,0 +1,161 @@
+"""Safety in users' loops: threads, processes, forks, Ctrl-C and the cache. Most need a process of their own."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed
+
+import rgml_numba as rg
+
+PACKAGE = Path(rg.__file__).parent
+PRELUDE = """
+import os, sys, numba, numpy as np, rgml_numba as rg
+from rgml_numba.kernels.descent import descend_in_parallel
+from rgml_numba.optimisation import block_descent
+
+block_descent._TIME_SLICE = 1e9  # Stay parallel however busy the machine is.
+def table(p=16, classes=9):
+    return np.random.default_rng(0).standard_t(5, (3000, p)), np.arange(3000) % classes
+def fit(*shape):
+    return rg.fit(rg.RGML(), *table(*shape))
+"""
+
+
+def run(code, prelude=PRELUDE, cwd=PACKAGE.parent, **env):
+    done = subprocess.run(
+        [sys.executable, "-c", prelude + textwrap.dedent(code)],
+        env={**os.environ, "NUMBA_NUM_THREADS": "3", "PYTHONPATH": str(cwd), **env},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_results_are_bit_identical_for_any_thread_count():
+    code = """
+    for shape in (16, 9), (60, 4), (130, 3):
+        results = []
+        for threads in 1, 2, 3:
+            numba.set_num_threads(threads)
+            results.append(fit(*shape))
+        print(results[0] == results[1] == results[2])
+    print(descend_in_parallel._dispatcher is not None)
+    """
+    assert run(code) == ["True"] * 4
+
+
+@pytest.mark.parametrize("layer", ["workqueue", "default"])
+def test_python_threads_may_fit_at_once(layer):
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: fit(), range(16)))
+    print(results == [fit()] * 16)
+    """
+    assert run(code, NUMBA_THREADING_LAYER=layer) == ["True"]
+
+
+def test_a_child_forked_after_a_parallel_fit_can_fit():
+    code = """
+    import multiprocessing
+    first = fit()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        print(pool.starmap_async(fit, [(), ()]).get(60) == [first] * 2, numba.threading_layer() != "")
+    """
+    assert run(code) == ["True", "True"]
+
+
+def test_joblib_processes_give_the_same_metrics(halves):
+    (X, y), _ = halves("wine")
+    results = Parallel(2)(delayed(rg.fit)(rg.RGML(), X, y, seed=seed) for seed in range(4))
+    assert results == [rg.fit(rg.RGML(), X, y, seed=seed) for seed in range(4)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "rg.fit(rg.RGML(tol=0), *table(300, 100))",
+        "rg.fit_many(rg.RGML(), *table(), [np.arange(3000)] * 10**6)",
+    ],
+)
+def test_ctrl_c_stops_a_long_fit_and_leaves_the_library_usable(call):
+    code = f"""
+    import signal, threading, time
+    first = fit()
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.alarm(30)  # Left alone, either call runs for far longer.
+    try:
+        {call}
+    except KeyboardInterrupt:
+        print(fit() == first)
+    """
+    assert run(code) == ["True"]
+
+
+def test_a_small_fit_loads_no_extra_no_scipy_routine_and_no_thread_pool():
+    code = """
+    import sys, rgml_numba as rg
+    print("numba" in sys.modules)
+    import numpy as np
+    rg.fit(rg.RGML(), np.sin(np.arange(180.0) ** 2).reshape(60, 3), np.arange(60) % 3)
+    print([name for name in ("sklearn", "pandas", "scipy.linalg") if name in sys.modules])
+    from rgml_numba.kernels.descent import descend_in_parallel
+    print(descend_in_parallel._dispatcher)
+    """
+    run(code, prelude="")
+    assert run(code, prelude="") == ["False", "[]", "None"]
+
+
+CACHE_PROBE = """
+import numpy as np
+from rgml_numba.kernels.survey import count_codes
+print(count_codes(np.arange(3)), len(count_codes.dispatcher.stats.cache_hits))
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "rgml_numba", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_editing_any_kernel_invalidates_the_cache(install):
+    def probe():
+        return run(CACHE_PROBE, "", install, NUMBA_CACHE_DIR=str(install / "cache"))
+
+    assert [probe(), probe()] == [["3", "0"], ["3", "1"]]
+    with (install / "rgml_numba" / "kernels" / "jacobi.py").open("a") as file:
+        file.write("# edited\n")
+    assert probe() == ["3", "0"]
+
+
+@pytest.mark.parametrize(("home", "hits"), [("home", "1"), ("rgml_numba/py.typed", "0")])
+def test_a_read_only_install_works(install, home, hits):
+    # Root may write anywhere, but nobody can make a folder where a file is.
+    (install / "rgml_numba" / "kernels" / "__pycache__").touch()
+    env = {"NUMBA_CACHE_DIR": "", "HOME": str(install / home), "XDG_CACHE_HOME": str(install / home)}
+    assert [run(CACHE_PROBE, "", install, **env) for _ in range(2)] == [["3", "0"], ["3", hits]]
+
+
+def test_the_hot_loops_use_vector_instructions():
+    from rgml_numba.kernels import descent
+
+    rg.fit(rg.RGML(), np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 2)
+    (compiled,) = descent.descend.dispatcher.overloads.values()
+    code = str(compiled.library._get_module_for_linking())
+    functions = re.findall(r"^define .*?^}", code, re.DOTALL | re.MULTILINE)
+    for name, operation in ("7product", "fmuladd.v"), ("6_sweep", "fmuladd.v4f64"), ("9apply_rho", "fdiv <4 x double>"):
+        (body,) = (function for function in functions if name in function.partition("\n")[0])
+        assert operation in body
+    assert "NRT_MemInfo_alloc" not in code
