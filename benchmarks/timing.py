@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 
 def interleaved(
@@ -20,3 +21,11 @@ def interleaved(
                 calls += 1
             samples[name].append(elapsed / calls)
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """A Markdown table, printed as its rows arrive."""
+    names = list(header)
+    for cells in chain([names, ["---"] * len(names)], rows):
+        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print()

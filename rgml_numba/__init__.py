@@ -1,44 +1,24 @@
-"""Robust Geometric Metric Learning: `metric = rg.fit(rg.RGML(), X, y)`, then `rg.transform(metric, X)`."""
+"""Robust Geometric Metric Learning: `metric = rg.fit(rg.RGML(), X, y)`, then `rg.transform(metric, X)`.
 
-from importlib import import_module
+`__init__.pyi` lists the public names. Each is imported on first use, so a process loads only what it needs.
+"""
 
-_EXPORTS = {
-    "api": "fit transform summarize",
-    "base.errors": "ConvergenceWarning",
-    "geometry.values": "Point Tangent",
-    "geometry.manifolds": "SPDProduct UnitDetProduct dimension is_point is_tangent random_point random_tangent",
-    "geometry.operations": "inner norm distance geodesic exp log retract transport project riemannian_gradient",
-    "geometry.mean": "riemannian_mean",
-    "optimisation.checks": "Check check_gradient check_retraction check_geodesic_convexity",
-    "optimisation.differences": "Differences differences sample_differences",
-    "optimisation.losses": "Gaussian Tyler StudentT Huber CustomLoss",
-    "optimisation.divergences": "Riemannian KullbackLeibler",
-    "optimisation.problem": "Problem manifold cost gradient",
-    "optimisation.solution": "Solution Status Trace",
-    "optimisation.solvers": "BlockDescent GradientDescent solve",
-    "methods.metric": "Metric SetAside mahalanobis_matrix",
-    "methods.rgml": "RGML",
-    "methods.many": "Failure fit_many fit_path",
-    "methods.covariance": "class_metrics pooled_covariance",
-    "methods.closed_form": "Euclidean SCM GMML",
-    "methods.itml": "ITML",
-    "methods.mmc": "MMC",
-    "methods.lmnn": "LMNN",
-    "methods.nca": "NCA",
-    "methods.supervision": "Pairs Triplets PartlyLabelled",
-    "methods.files": "save load",
-    "methods.summary": "Summary merge",
-    "evaluation.classifier": "NoiseAware Classifier predict predict_proba",
-    "deep": "DeepHead Head",
-}
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-__all__ = [*_HOMES, "linalg"]
+import re as _re
+from importlib import import_module as _import
+from pathlib import Path as _Path
+
+_STUB = _Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8")
+_HOMES = {name: home for home, name in _re.findall(r"^from (\S+) import (\w+) as", _STUB, _re.MULTILINE)}
+__all__ = [name for name, home in _HOMES.items() if home != __name__ or name == "linalg"]
 
 
 def __getattr__(name: str) -> object:
-    if name == "linalg":
-        return import_module("rgml_numba.geometry.linalg")
     if name not in _HOMES:
-        raise AttributeError(f"module 'rgml_numba' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"rgml_numba.{_HOMES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = _HOMES[name]
+    globals()[name] = _import(f"{home}.{name}") if home == __name__ else getattr(_import(home), name)
     return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

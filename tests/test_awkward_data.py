@@ -139,7 +139,9 @@ def test_random_small_tables_converge_or_are_refused(method):
     rng, fitted = np.random.default_rng(0), 0
     for _ in range(300):
         n, p = rng.integers(2, 25), rng.integers(1, 9)
-        X = np.round(rng.standard_cauchy((n, p)) * rng.lognormal(size=p), rng.integers(3)) * (rng.random((n, p)) < 0.7)
+        X = np.round(rng.standard_cauchy((n, p)) * rng.lognormal(size=p), rng.integers(3)) * (
+            rng.random((n, p)) < 0.7
+        )
         try:
             metric = rg.fit(method, X, rng.integers(rng.integers(1, 5), size=n))
         except ValueError as refusal:

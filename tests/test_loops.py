@@ -155,7 +155,11 @@ def test_the_hot_loops_use_vector_instructions():
     (compiled,) = descent.descend.dispatcher.overloads.values()
     code = str(compiled.library._get_module_for_linking())
     functions = re.findall(r"^define .*?^}", code, re.DOTALL | re.MULTILINE)
-    for name, operation in ("7product", "fmuladd.v"), ("6_sweep", "fmuladd.v4f64"), ("9apply_rho", "fdiv <4 x double>"):
+    for name, operation in (
+        ("7product", "fmuladd.v"),
+        ("6_sweep", "fmuladd.v4f64"),
+        ("9apply_rho", "fdiv <4 x double>"),
+    ):
         (body,) = (function for function in functions if name in function.partition("\n")[0])
         assert operation in body
     assert "NRT_MemInfo_alloc" not in code

@@ -65,7 +65,10 @@ def test_mistakes_that_concern_every_member_raise(wine):
 
 def test_a_path_reaches_the_lone_fits_in_fewer_iterations(wine):
     lams = np.geomspace(0.03, 0.1, 8)
-    path, lone = rg.fit_path(rg.RGML(), *wine, lams, seed=2), [rg.fit(rg.RGML(lam=lam), *wine, seed=2) for lam in lams]
+    path, lone = (
+        rg.fit_path(rg.RGML(), *wine, lams, seed=2),
+        [rg.fit(rg.RGML(lam=lam), *wine, seed=2) for lam in lams],
+    )
     assert [metric.method.lam for metric in path] == lams.tolist()
     np.testing.assert_allclose([m.solution.cost for m in path], [m.solution.cost for m in lone], atol=1e-9)
     assert sum(m.solution.iterations for m in path) < 0.85 * sum(m.solution.iterations for m in lone)

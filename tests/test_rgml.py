@@ -37,7 +37,10 @@ def test_the_ridges_target_is_the_within_scatter_plus_a_little_of_the_total(wine
     X, y = wine
     within = sum(np.mean(y == k) * np.cov(X[y == k].T, bias=True) for k in range(3))
     target = within + 1e-3 * np.cov(X.T, bias=True)
-    problem, metric = rg.Problem(rg.sample_differences(X, y), loss, 0.05, 0.02, target), rg.fit(rg.RGML(loss), X, y)
+    problem, metric = (
+        rg.Problem(rg.sample_differences(X, y), loss, 0.05, 0.02, target),
+        rg.fit(rg.RGML(loss), X, y),
+    )
     assert metric.solution.cost == pytest.approx(rg.solve(rg.BlockDescent(), problem).cost, abs=1e-9)
 
 
@@ -97,7 +100,9 @@ def test_stretch_lengthens_by_the_scatter_of_the_centres_at_the_datas_scale(loss
     rng, y = np.random.default_rng(0), np.arange(4000) % 2
     X = 50 * (rng.normal(size=(4000, 3)) + np.outer(y, [4, 0, 0]))
     plain, stretched = (rg.fit(rg.RGML(loss, stretch=s), X, y).components for s in (0, 2))
-    np.testing.assert_allclose(np.linalg.svd(stretched @ np.linalg.inv(plain))[1] ** 2, [1 + 2 * 4, 1, 1], rtol=0.1)
+    np.testing.assert_allclose(
+        np.linalg.svd(stretched @ np.linalg.inv(plain))[1] ** 2, [1 + 2 * 4, 1, 1], rtol=0.1
+    )
 
 
 def test_components_follow_the_centres_and_then_the_differences_in_shape():

@@ -47,11 +47,14 @@ def test_rows_equal_up_to_rounding_are_not_paired():
 @pytest.mark.parametrize("count", [2, 61, 62, 63, 64, 200])
 def test_any_number_of_integer_labels(count):
     y = np.arange(4 * count) % count
-    assert rg.fit(rg.RGML(), np.random.default_rng(0).normal(size=(len(y), 2)), y).classes == tuple(range(count))
+    assert rg.fit(rg.RGML(), np.random.default_rng(0).normal(size=(len(y), 2)), y).classes == tuple(
+        range(count)
+    )
 
 
 @pytest.mark.parametrize(
-    "names", [["b", "a", "c"], [(1, 2), (0, 5), (3,)], [1, "1", None], [-7, 10**12, 3], [5, 3, 4], [2.5, 0.5, 1.5]]
+    "names",
+    [["b", "a", "c"], [(1, 2), (0, 5), (3,)], [1, "1", None], [-7, 10**12, 3], [5, 3, 4], [2.5, 0.5, 1.5]],
 )
 def test_renaming_the_labels_changes_nothing(halves, names):
     (X, y), _ = halves("iris")

@@ -92,7 +92,9 @@ def test_extreme_lambdas_converge(loss, lam):
 
 def test_one_gaussian_class_gives_its_scatter_plus_the_ridge():
     (s,), target = groups(sizes=[30]), np.diag([1.0, 2, 3, 4])
-    solution = rg.solve(rg.BlockDescent(), rg.Problem(rg.differences([s]), rg.Gaussian(), 1, 0.5, target), 1e-10)
+    solution = rg.solve(
+        rg.BlockDescent(), rg.Problem(rg.differences([s]), rg.Gaussian(), 1, 0.5, target), 1e-10
+    )
     expected = s.T @ s / 30 + 0.5 / 4 * np.mean(s**2 @ (1 / target.diagonal())) * target
     np.testing.assert_allclose(solution.point.center, expected, rtol=1e-8)
 
@@ -111,7 +113,9 @@ def test_a_custom_loss_equals_the_built_in_one_and_pickles():
 
     custom = rg.CustomLoss(lambda q: 7 * math.log1p(q / 3), lambda q: 7 / (3 + q))
     data = rg.differences(groups())
-    built_in, own = (rg.solve(rg.BlockDescent(), rg.Problem(data, loss)) for loss in (rg.StudentT(3), loads(dumps(custom))))
+    built_in, own = (
+        rg.solve(rg.BlockDescent(), rg.Problem(data, loss)) for loss in (rg.StudentT(3), loads(dumps(custom)))
+    )
     assert own.cost == pytest.approx(built_in.cost, abs=1e-10)
 
 
@@ -138,9 +142,15 @@ def test_huber_estimates_a_gaussian_covariance():
         (lambda data: rg.Problem(data.groups), "data must come from"),
         (lambda data: rg.Problem(data, target=-np.eye(4)), "positive definite"),
         (lambda data: rg.Problem(data, target=np.eye(3)), "target must have shape"),
-        (lambda data: rg.Problem(data, rg.Huber(), divergence=rg.KullbackLeibler(False, True)), "needs loss=Tyler"),
+        (
+            lambda data: rg.Problem(data, rg.Huber(), divergence=rg.KullbackLeibler(False, True)),
+            "needs loss=Tyler",
+        ),
         (lambda data: rg.solve("block", rg.Problem(data)), "solver must be"),
-        (lambda data: rg.solve(SOLVERS[0], rg.Problem(data), start=rg.Point([2 * np.eye(4)] * 4)), "determinant 1"),
+        (
+            lambda data: rg.solve(SOLVERS[0], rg.Problem(data), start=rg.Point([2 * np.eye(4)] * 4)),
+            "determinant 1",
+        ),
         (lambda data: rg.cost(rg.Problem(data), rg.Point([np.eye(4)])), "does not belong"),
         (lambda data: rg.differences([np.zeros((3, 2))]), "no usable pair"),
         (lambda data: rg.differences([np.ones((3, 2)), np.ones((3, 1))]), "class 1 has 1 columns"),

@@ -198,7 +198,7 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
 
 @inner
 def _settle_class(work: Work, k: int, whitened: Pointer, thread: int) -> None:
-    """Find the best A_k from its decomposition, and report the class's cost, gradient and pull on the centre."""
+    """Find the best A_k from the decomposition. Report the class's cost, gradient and pull on the centre."""
     p, size, scratch, spectrum = work.p, work.size, scratch_of(work, thread), spectrum_of(work, k)
     largest = 0.0
     for i in range(p):

@@ -40,12 +40,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def kernel(function: _Function) -> _Function:
     """A compiled function for Python to call. It releases the GIL and is cached on disk."""
-    return cast(_Function, _Entry(function, parallel=False))
+    return cast(_Function, _Entry(function, nogil=True))
+
+
+def brief_kernel(function: _Function) -> _Function:
+    """A `kernel` that keeps the GIL, which would take longer to get back than the work takes."""
+    return cast(_Function, _Entry(function))
 
 
 def parallel_kernel(function: _Function) -> _Function:
     """A `kernel` with `prange`. Call it from Python only, inside `threads.claim_threads()`."""
-    return cast(_Function, _Entry(function, parallel=True))
+    return cast(_Function, _Entry(function, nogil=True, parallel=True))
 
 
 def inner(function: _Function) -> _Function:
@@ -59,9 +64,9 @@ def inlined(function: _Function) -> _Function:
 
 
 class _Entry:
-    def __init__(self, function: Callable[..., Any], parallel: bool) -> None:
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)
-        self._function, self._parallel = function, parallel
+        self._function, self._options = function, options
         self._dispatcher: Any = None
 
     def __call__(self, *args: Any) -> Any:
@@ -82,7 +87,7 @@ class _Entry:
         if numba.config.DISABLE_JIT:
             raise RuntimeError("rgml_numba uses vector instructions directly: unset NUMBA_DISABLE_JIT")
         options = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
-        dispatcher = numba.njit(nogil=True, parallel=self._parallel, **options)(self._function)
+        dispatcher = numba.njit(**options, **self._options)(self._function)
         # With no writable folder at all, compile in every process rather than fail.
         with suppress(RuntimeError):
             dispatcher._cache = _KernelCache(self._function)

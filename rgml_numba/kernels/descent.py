@@ -19,6 +19,7 @@ from rgml_numba.kernels.compilation import (
     OutVector,
     Stack,
     Vector,
+    brief_kernel,
     inner,
     kernel,
     parallel_kernel,
@@ -42,7 +43,7 @@ from rgml_numba.kernels.workspace import (
 )
 
 
-@kernel
+@brief_kernel
 def begin(
     kind: int,
     factor: float,
@@ -113,7 +114,7 @@ _end_address, _end_at = by_address(_end_turn)
 
 @kernel
 def descend(header: OutVector, turns: int, batch: int) -> tuple[bool, int, int]:
-    """Take up to `turns` turns of `batch` classes. Returns whether it is done, the status and the iterations."""
+    """Take up to `turns` turns of `batch` classes. Returns whether it is done, status and iterations."""
     work = as_work(at(header, 0))
     work.take_share, work.end_turn = _share_address(), _end_address()
     while turns > 0 and work.phase != FINISHED:

@@ -24,7 +24,7 @@ def import_start(work: Work, index: int, out: Pointer, spare: Pointer) -> None:
 
 @inner
 def factorise(work: Work, a: Pointer, factor: Pointer, whitener: Pointer) -> float:
-    """U and U⁻¹ with UᵀU = a, after scaling a onto the manifold. Returns log|a|, or NaN if it is not definite."""
+    """U and U⁻¹ with UᵀU = a, after scaling a onto the manifold. Returns log|a|, or NaN if not definite."""
     square = work.size * work.size
     scale(1.0, a, factor, square)
     log_det = cholesky(factor, work.p)

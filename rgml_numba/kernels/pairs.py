@@ -108,12 +108,12 @@ def weighted_scatter(
 
 
 @inlined
-def _scramble(counter: int) -> Any:
+def _scramble(counter: int) -> int:
     """SplitMix64: 64 random bits from a counter."""
     bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    return int(np.int64(bits ^ (bits >> np.uint64(31))))
 
 
 @inlined
@@ -156,12 +156,12 @@ def draw_pairs(
     pair_count: int,
 ) -> None:
     """Draw untied pairs of one class, in proportion to w_i·w_j if `weighted`, after `find_distinct`."""
-    counter = np.int64(_scramble(np.int64(_scramble(seed + 1)) + stream))
+    counter = _scramble(_scramble(seed + 1) + stream)
     for i in range(pair_count):
         first = second = high = 0
         for _ in range(_MAX_DRAWS):
             counter += 1
-            bits = np.int64(_scramble(counter))
+            bits = _scramble(counter)
             high = (bits >> 32) & 0xFFFFFFFF
             first = _pick(high, row_count, cumulative, weighted)
             second = _pick(bits & 0xFFFFFFFF, row_count, cumulative, weighted)

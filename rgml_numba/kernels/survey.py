@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.kernels.compilation import Indices, Matrix, Vector, inner, kernel
+from rgml_numba.kernels.compilation import Indices, Matrix, Vector, brief_kernel, inner, kernel
 from rgml_numba.kernels.dense import (
     CACHE_LINE,
     add_scaled,
@@ -177,7 +177,7 @@ def _pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
     return max(32, min(max(1024, 64 * p), 16 * largest_class, (1 << 22) // class_count))
 
 
-@kernel
+@brief_kernel
 def count_codes(labels: Indices) -> int:
     """K if the labels are exactly 0..K−1 and K ≤ 62, so that they can serve as codes; otherwise 0."""
     seen = 0

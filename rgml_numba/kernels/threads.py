@@ -82,7 +82,7 @@ def claim_threads() -> Iterator[int]:
 
 
 def report_crowding(seconds_lost: float) -> None:
-    """Stay serial for a while. When other work has the cores, each of the pool's barriers costs a time slice."""
+    """Stay serial for a while. When other work has the cores, each barrier costs a time slice."""
     _process.crowded_until = time.monotonic() + min(1.0, 20 * seconds_lost)
 
 

@@ -67,7 +67,7 @@ class Fitted:
 
         # Tyler's A has no scale: give it the one at which the median of sᵀA⁻¹s/2 is that of χ²_p.
         first, count = np.repeat(starts, counts), np.repeat(counts, counts)
-        partners = first + (np.arange(len(rows)) - first + count // 2) % count
+        partners: Ints = first + (np.arange(len(rows)) - first + count // 2) % count
         rows /= np.sqrt(chi_squared_scale(rows - rows[partners], weights * weights[partners]) / 2)
 
         trust = weights

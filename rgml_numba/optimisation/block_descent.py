@@ -58,7 +58,8 @@ def _run(
     with blas_guard(syevd):
         header, _memory = begin(
             *loss._rho(p), *objective.divergence._penalty(objective.lam), loss.scale_invariant, objective.ridge,
-            tol, gemm, syevd, threads, *blocks, _NO_START if start is None else start, matrices, components, history,
+            tol, gemm, syevd, threads, count, blocks.layout, blocks.priors, blocks.rows, blocks.pairs,
+            blocks.frame, _NO_START if start is None else start, matrices, components, history,
         )  # fmt: skip
         finished, status, iterations = descend(header, turns if threads == 1 else 0, batch)
         if threads > 1:

@@ -158,7 +158,7 @@ def _draw_with_care(
         wild_rows, X, codes, positions = positions[wild], X[~wild], codes[~wild], positions[~wild]
         trusted = weights = None if weights is None else weights[~wild]
     elif wild.any():
-        trusted = ~wild * (1.0 if weights is None else weights)
+        trusted = np.where(wild, 0.0, 1.0 if weights is None else weights)
     mean = np.average(X, axis=0, weights=trusted)
     rows, basis = X, None
     if X.shape[1] >= len(X):
