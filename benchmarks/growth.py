@@ -1,4 +1,4 @@
-"""RGML on Banking77, and its time and memory as rows, classes and features grow. `python -m benchmarks.growth`."""
+"""RGML on Banking77, and as rows, classes and features grow. Run `python -m benchmarks.growth`."""
 
 import tracemalloc
 from functools import partial

@@ -58,7 +58,7 @@ def lda():
 
 
 def pymanopt():
-    """How many times as fast `solve` is as pymanopt's conjugate gradient, and the gradient norm that reaches."""
+    """How many times as fast `solve` is as pymanopt's conjugate gradient, and the peer's gradient norm."""
 
     def cell(method, X, y):
         problem = rg.Problem(rg.sample_differences(X, y, method.n_pairs), method.loss)

@@ -153,13 +153,10 @@ def test_the_hot_loops_use_vector_instructions():
 
     rg.fit(rg.RGML(), np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 2)
     (compiled,) = descent.descend.dispatcher.overloads.values()
-    code = str(compiled.library._get_module_for_linking())
-    functions = re.findall(r"^define .*?^}", code, re.DOTALL | re.MULTILINE)
-    for name, operation in (
-        ("7product", "fmuladd.v"),
-        ("6_sweep", "fmuladd.v4f64"),
-        ("9apply_rho", "fdiv <4 x double>"),
-    ):
-        (body,) = (function for function in functions if name in function.partition("\n")[0])
-        assert operation in body
-    assert "NRT_MemInfo_alloc" not in code
+    module = compiled.library._get_module_for_linking().clone()
+    assembly = compiled.library.codegen._tm.emit_assembly(module)
+    functions = re.split(r"^(?=_*ZN\w+:)", assembly, flags=re.MULTILINE)
+    for name in "multiply", "cross", "_sweep", "apply_rho", "apply_penalty", "_reweigh":
+        (body,) = (function for function in functions if re.match(rf"\w+{len(name)}{name}B", function))
+        assert re.search(r"v?(fmadd\d+|mul)pd\s|fmla.*\.2d", body), name
+    assert "NRT_MemInfo_alloc" not in assembly
