@@ -33,7 +33,7 @@ class Dataset(ArrayValue):
 
 
 def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None) -> Dataset:
-    """One of `NAMES`. Vehicle is `vehicle.csv` in `data_dir` or $RGML_DATA_DIR, and without either a download."""
+    """One of `NAMES`. Vehicle is `vehicle.csv` in `data_dir` or $RGML_DATA_DIR, or else a download."""
     if name not in NAMES:
         raise ValueError(f"there is no built-in data set {name!r}; there are {', '.join(NAMES)}")
     if name == "vehicle":
@@ -75,8 +75,8 @@ def _fetch_vehicle() -> Dataset:
             bunch = datasets.fetch_openml(data_id=_VEHICLE_ON_OPENML, as_frame=False, n_retries=1)
     except (OSError, HTTPException, ValueError) as error:
         raise ValueError(
-            f"cannot fetch Vehicle from OpenML ({error}); put {_VEHICLE_FILE} (UCI's Statlog Vehicle Silhouettes, "
-            "label last) in a folder and name that with --data-dir or RGML_DATA_DIR"
+            f"cannot fetch Vehicle from OpenML ({error}); put {_VEHICLE_FILE} (UCI's Statlog Vehicle "
+            "Silhouettes, label last) in a folder and name that with --data-dir or RGML_DATA_DIR"
         ) from None
     finally:
         socket.setdefaulttimeout(timeout)

@@ -19,7 +19,6 @@ import rgml_numba as rg
 from rgml_numba.base.atomic import atomic_path
 from rgml_numba.methods import files
 
-
 SAMPLES = Path(__file__).parent / "model_files" / "v1"
 
 

@@ -17,7 +17,7 @@ from rgml_numba.base.values import Floats
 from rgml_numba.methods.generic import transform
 from rgml_numba.methods.metric import Metric, mahalanobis_matrix
 
-FLOATS = (np.float64, np.float32, np.float16)
+_FLOATS = (np.float64, np.float32, np.float16)
 """The precisions that pass through validation without a copy."""
 
 
@@ -31,20 +31,20 @@ def seed_from(random_state: Any) -> int:
 def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_rows: int = 2) -> Any:
     """scikit-learn's `validate_data`: the rows, or rows and labels. `reset` is true when fitting afresh."""
     data = validate_data(
-        estimator, X, *y, reset=reset, dtype=FLOATS, ensure_min_samples=fewest_rows if reset else 1
+        estimator, X, *y, reset=reset, dtype=_FLOATS, ensure_min_samples=fewest_rows if reset else 1
     )
     # scikit-learn 1.6 cannot read the names of a polars 2 frame, and would miss reordered columns.
     names = column_names(X)
     if reset:
         estimator._column_names = names
-    elif names and getattr(estimator, "_column_names", None) not in (None, names):
+    elif names and estimator._column_names not in (None, names):
         raise ValueError("the columns of X must be those seen in fit, in the same order")
     return data
 
 
 def with_feature_names(model: Any, estimator: Any) -> Any:
     """The model with the column names that validation took off the data, so that `rg.save` keeps them."""
-    names = getattr(estimator, "feature_names_in_", getattr(estimator, "_column_names", None))
+    names = getattr(estimator, "feature_names_in_", estimator._column_names)
     if names is None:
         return model
     if hasattr(model, "metric"):

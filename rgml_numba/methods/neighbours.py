@@ -52,7 +52,7 @@ def nearest(
 def scan_distances(
     visit: Callable[[int, Floats], None], queries: ArrayLike, references: ArrayLike, progress: Progress = None
 ) -> None:
-    """Call `visit(i, squared distances from query i to every reference)` for each query, from several threads."""
+    """Call `visit(i, its squared distances to every reference)` for each query i, from several threads."""
     rows, others = _checked(queries, references)
     panels = _panels(others)
 
