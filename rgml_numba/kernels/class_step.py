@@ -219,9 +219,11 @@ def _settle_class(work: Work, k: int, whitened: Pointer, thread: int) -> None:
 
     report = at(work.reports, k * REPORT_SIZE)
     report[COST] = mean_rho + total(spectrum.t, size) + penalty
-    report[NOISE] = EPSILON * (
-        8.0 * (abs(mean_rho) + penalty + p) + largest * dot(spectrum.decay, work.live, size)
-    )
+    # A cost that is read off the eigenvalues inherits their rounding error. One from the rows has its root.
+    condition = largest * dot(spectrum.decay, work.live, size)
+    if work.rho.kind != LINEAR and work.ridge == 0.0:
+        condition = math.sqrt(p * condition)
+    report[NOISE] = EPSILON * (8.0 * (abs(mean_rho) + penalty + p) + condition)
     report[SQUARED_GRADIENT] = dot(gradient, gradient, size * size)
     report[CURVATURE] = mean_curvature(spectrum, work.live, p)
     vectors = square_of(work, work.eigenvectors, k)
