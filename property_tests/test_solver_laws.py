@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.problems import LOSSES, every_objective, few_examples, name, settings, twin_solve
-from property_tests.scenes import assert_on_manifold, seeds
+from property_tests.problems import LOSSES, Setting, every_objective, few_examples, name, settings, twin_solve
+from property_tests.scenes import Scene, assert_on_manifold, seeds
 
 SOLVERS = (rg.BlockDescent(), rg.GradientDescent())
 
@@ -40,6 +40,7 @@ def test_every_step_is_on_the_manifold_and_truly_reported(loss, divergence, sett
 @every_objective
 @few_examples
 @given(setting=settings())
+@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e8, False, 0.0, 53877651), 0.05, 0.0))
 def test_there_is_one_minimiser_from_any_start(loss, divergence, setting):
     problem = setting.problem(loss, divergence)
     M = rg.manifold(problem)

@@ -113,6 +113,19 @@ def test_scarce_rows_do_as_well_as_standardising(method, n, p, factors):
     assert np.mean(ours) <= np.mean(theirs) + 0.03
 
 
+@pytest.mark.parametrize(("n", "p"), [(40, 50), (100, 110)])
+def test_scarce_rows_keep_a_wide_direction_that_tells_classes_apart(method, n, p):
+    rng, ours, theirs = np.random.default_rng(0), [], []
+    for _ in range(5):
+        signs = np.sign(rng.normal(size=(n + 200, 2)))
+        X, y = rng.normal(size=(len(signs), p)), signs.prod(axis=1)
+        X[:, : 2 * (p // 5)] += 2 * np.tile(signs, p // 5)
+        train, test = (X[:n], y[:n]), (X[n:], y[n:])
+        ours.append(error(rg.fit(method, *train), train, test))
+        theirs.append(standardised_error(train, test))
+    assert np.mean(ours) <= np.mean(theirs) + 0.03
+
+
 @pytest.mark.parametrize("count", [1, 3, 8])
 @pytest.mark.parametrize("kind", ["sentinel", "noise", "cell"])
 def test_wild_rows_are_set_aside(method, halves, count, kind):

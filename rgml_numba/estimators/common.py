@@ -1,7 +1,6 @@
 """What the scikit-learn estimators share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -14,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rgml_numba.base.validation import as_floats, as_seed, column_names
 from rgml_numba.base.values import Floats
+from rgml_numba.methods import metric
 from rgml_numba.methods.generic import transform
 from rgml_numba.methods.metric import Metric, mahalanobis_matrix
 
@@ -45,12 +45,7 @@ def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_
 def with_feature_names(model: Any, estimator: Any) -> Any:
     """The model with the column names that validation took off the data, so that `rg.save` keeps them."""
     names = getattr(estimator, "feature_names_in_", estimator._column_names)
-    if names is None:
-        return model
-    if hasattr(model, "metric"):
-        model = replace(model, metric=with_feature_names(model.metric, estimator))
-    # A head reads its names from its metric.
-    return model if model.feature_names == tuple(names) else replace(model, feature_names=tuple(names))
+    return metric.with_feature_names(model, None if names is None else tuple(names))
 
 
 class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -47,26 +47,43 @@ def _rotate(x: Pointer, y: Pointer, cosine: Lanes, sine: Lanes) -> None:
     store(y, 0, fma(cosine, second, sine * first))
 
 
+@inlined
+def _pair(total: int, step: int, p: int) -> tuple[int, int]:
+    """Pair number `step` of those i < j with i + j = total mod p, which are disjoint."""
+    up, down = total // 2 + 1 + step, (total - 1) // 2 - step
+    up, down = (up if up < p else up - p), (down if down >= 0 else down + p)
+    return min(up, down), max(up, down)
+
+
 @inner
-def _sweep(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) -> bool:
+def sweep_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) -> bool:
     """Visit every pair once, and say whether any was rotated. Entries are as wide as `like`."""
     width = lane_count(like)
     row = p * width
     rotated = False
-    # Pairs with the same i + j mod p are disjoint, so the processor overlaps their rotations.
     for total in range(p):
-        for step in range((p - 1 + total % 2) // 2):
-            up, down = total // 2 + 1 + step, (total - 1) // 2 - step
-            up, down = (up if up < p else up - p), (down if down >= 0 else down + p)
-            i, j = min(up, down), max(up, down)
+        pairs = (p - 1 + total % 2) // 2
+        # All the angles first, so that their square roots overlap. Each sine waits in the lower triangle.
+        for step in range(pairs):
+            i, j = _pair(total, step, p)
             top, bottom = load_like(a, i * (row + width), like), load_like(a, j * (row + width), like)
             off = load_like(a, i * row + j * width, like)
             threshold = larger(tolerance * (math.sqrt(abs(top)) * math.sqrt(abs(bottom))), 1e-300)
             if not lane_max(abs(off) - threshold) > 0.0:
+                store(a, j * row + i * width, 0.0 * off)
+                continue
+            tangent, cosine = _rotation(top, bottom, off, threshold)
+            store(a, j * row + i * width, tangent * cosine)
+            store(a, i * (row + width), top - tangent * off)
+            store(a, j * (row + width), bottom + tangent * off)
+            store(a, i * row + j * width, where_above(abs(off), threshold, 0.0, off))
+        for step in range(pairs):
+            i, j = _pair(total, step, p)
+            sine = load_like(a, j * row + i * width, like)
+            if not lane_max(abs(sine)) > 0.0:
                 continue
             rotated = True
-            tangent, cosine = _rotation(top, bottom, off, threshold)
-            sine = tangent * cosine
+            cosine = math.sqrt(fma(-sine, sine, 1.0))
             for k in range(i):
                 _rotate(at(a, k * row + i * width), at(a, k * row + j * width), cosine, sine)
             for k in range(i + 1, j):
@@ -75,9 +92,6 @@ def _sweep(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) 
                 _rotate(at(a, i * row + k * width), at(a, j * row + k * width), cosine, sine)
             for k in range(p):
                 _rotate(at(vectors, i * row + k * width), at(vectors, j * row + k * width), cosine, sine)
-            store(a, i * (row + width), top - tangent * off)
-            store(a, j * (row + width), bottom + tangent * off)
-            store(a, i * row + j * width, where_above(abs(off), threshold, 0.0, off))
     return rotated
 
 
@@ -89,7 +103,7 @@ def diagonalise_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float) ->
     eigenvectors V with `a` = V S Vᵀ.
     """
     sweeps = 0
-    while sweeps < MAX_SWEEPS and _sweep(a, vectors, p, tolerance, splat(0.0)):
+    while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, tolerance, splat(0.0)):
         sweeps += 1
     return sweeps < MAX_SWEEPS
 
@@ -113,4 +127,4 @@ def take_lane(lanes: Pointer, lane: int, p: int, matrix: Pointer, stride: int) -
 @kernel
 def sweep(a: OutMatrix, vectors: OutMatrix) -> bool:
     """One sweep over one matrix, as in `diagonalise_lanes`. Repeat it until it returns False."""
-    return _sweep(at(a, 0), at(vectors, 0), len(a), EPSILON, 0.0)
+    return sweep_lanes(at(a, 0), at(vectors, 0), len(a), EPSILON, 0.0)

@@ -16,7 +16,7 @@ from rgml_numba.kernels.dense import (
     product,
     scale,
 )
-from rgml_numba.kernels.jacobi import EPSILON, MAX_SWEEPS, _sweep
+from rgml_numba.kernels.jacobi import EPSILON, MAX_SWEEPS, sweep_lanes
 from rgml_numba.kernels.simd import (
     LANES,
     Lanes,
@@ -144,7 +144,7 @@ def _diagonalise_group(
         for i in range(p):
             rotations[i * (p + 1) * width + lane] = 1.0
     sweeps = 0
-    while sweeps < MAX_SWEEPS and _sweep(work, rotations, p, EPSILON, like):
+    while sweeps < MAX_SWEEPS and sweep_lanes(work, rotations, p, EPSILON, like):
         sweeps += 1
     for lane in range(count):
         for entry in range(p * p):

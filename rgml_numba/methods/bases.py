@@ -3,6 +3,7 @@
 import numpy as np
 
 from rgml_numba.base.values import Floats
+from rgml_numba.methods.metric import with_fixed_signs
 from rgml_numba.methods.training import Training
 
 _THINNEST = 1e-9
@@ -14,15 +15,10 @@ def whitening(training: Training, ridge: float = 0.0) -> Floats:
     triangle = np.linalg.qr(np.sqrt(training.weights)[:, None] * training.rows, mode="r")
     _, spreads, axes = np.linalg.svd(triangle, full_matrices=False)
     spanned = spreads > _THINNEST * spreads[0]
-    return _with_fixed_signs(axes[spanned] / np.sqrt(spreads[spanned, None] ** 2 + ridge))
+    return with_fixed_signs(axes[spanned] / np.sqrt(spreads[spanned, None] ** 2 + ridge))
 
 
 def leading_first(factor: Floats, basis: Floats) -> Floats:
     """A map with the same distances as `factor @ basis`, whose outputs come in decreasing order of weight."""
     _, weights, directions = np.linalg.svd(factor, full_matrices=False)
-    return _with_fixed_signs(weights[:, None] * directions @ basis)
-
-
-def _with_fixed_signs(rows: Floats) -> Floats:
-    largest = np.take_along_axis(rows, np.abs(rows).argmax(axis=1, keepdims=True), axis=1)
-    return np.where(largest < 0, -rows, rows)
+    return with_fixed_signs(weights[:, None] * directions @ basis)

@@ -14,7 +14,7 @@ from rgml_numba.base.validation import as_rows, as_seed, column_names
 from rgml_numba.base.values import Seed
 from rgml_numba.kernels.threads import map_in_threads
 from rgml_numba.methods.generic import fit, warn_if_unconverged
-from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.metric import Metric, with_feature_names
 from rgml_numba.methods.rgml import RGML, draw_sample, fit_sample
 
 
@@ -56,7 +56,7 @@ def fit_many(
             model = fit_one(method, table[rows], own_labels, seed=first_seed + index, sample_weight=own_weights)
         except (ValueError, ArithmeticError, MemoryError) as error:
             return Failure(index, str(error))
-        return model if names is None else replace(model, feature_names=names)
+        return with_feature_names(model, names)
 
     models = map_in_threads(fit_member, range(len(members)))
     solutions = (getattr(model, "solution", None) for model in models)

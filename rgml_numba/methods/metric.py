@@ -1,11 +1,12 @@
 """The learned metric, and what can be computed from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.base.limits import require_memory
 from rgml_numba.base.validation import as_rows, column_names, require_finite, row_blocks
 from rgml_numba.base.values import ArrayValue, Floats
 from rgml_numba.methods.generic import transform
@@ -69,6 +70,25 @@ def as_model_input(X: ArrayLike, n_features: int, feature_names: tuple[str, ...]
     return rows
 
 
+def with_feature_names(model: Any, names: tuple[str, ...] | None) -> Any:
+    """Any model, as if it had been fitted on a frame with these columns."""
+    if names is None:
+        return model
+    if hasattr(model, "metric"):
+        model = replace(model, metric=with_feature_names(model.metric, names))
+    # A head reads its names from its metric.
+    return model if model.feature_names == names else replace(model, feature_names=names)
+
+
+def with_fixed_signs(components: Floats) -> Floats:
+    """The same map, with the largest entry of each row positive."""
+    largest = np.take_along_axis(components, np.abs(components).argmax(axis=1, keepdims=True), axis=1)
+    return np.where(largest < 0, -components, components)
+
+
 def mahalanobis_matrix(metric: Metric) -> Floats:
     """M = LᵀL, so that d(x, y)² = (x − y)ᵀ M (x − y) before any normalising."""
+    if not isinstance(metric, Metric):
+        raise ValueError(f"only a Metric is a linear map with a matrix, not a {type(metric).__name__}")
+    require_memory(8.0 * len(metric.offset) ** 2, "The Mahalanobis matrix", "use metric.components instead")
     return metric.components.T @ metric.components

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from rgml_numba.base.labels import Labels, encode_labels
 from rgml_numba.base.validation import as_table
 from rgml_numba.base.values import Floats, Ints
-from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.metric import Metric, with_fixed_signs
 
 _ROWS_PER_FEATURE = 3
 _CENTER_DOF = 4.0
@@ -24,8 +24,9 @@ def least_shrinkage(n_rows: int, class_count: int, n_features: int) -> float:
     """What scarce rows call for: none from 3 spare rows a feature on, and nearly 1 with next to none.
 
     With few rows some directions are constant within each class whatever the labels, and must not be trusted.
+    The power is 3 because the widest direction can be p times the average, and may itself tell classes apart.
     """
-    return max(0.0, 1 - (n_rows - class_count) / (_ROWS_PER_FEATURE * n_features))
+    return max(0.0, 1 - ((n_rows - class_count) / (_ROWS_PER_FEATURE * n_features)) ** 3)
 
 
 def chi_squared_scale(whitened: Floats, weights: Floats) -> float:
@@ -122,11 +123,8 @@ def reshape(
     if fitted.basis is not None:
         components = components @ fitted.basis
     if stretch or n_components:
-        components = components[:n_components]
-        largest = np.take_along_axis(components, np.abs(components).argmax(axis=1)[:, None], axis=1)
-        components = np.pad(
-            components * np.sign(largest), ((0, max(0, (n_components or 0) - len(components))), (0, 0))
-        )
+        missing = max(0, (n_components or 0) - len(components))
+        components = np.pad(with_fixed_signs(components[:n_components]), ((0, missing), (0, 0)))
     return np.ascontiguousarray(components, dtype=np.float64)
 
 
