@@ -33,7 +33,7 @@ def table(title, train, references, test, audited=False):
     print(f"\n| {title} | MAP@R | 5-NN error, % | training, s |\n| --- | --- | --- | --- |")
     data = train, references, test
     report("raw embeddings", rg.Euclidean(), *data)
-    metric = report("RGML", rg.RGML(shrinkage=0.05, stretch=2, normalize=True), *data)
+    metric = report("RGML", rg.RGML(shrinkage=0.05, stretch=2, normalize=True, tol=1e-2), *data)
     for loss in LOSSES:
         report(f"+ {loss} head", rg.DeepHead(loss), *data, start=metric)
     if audited:

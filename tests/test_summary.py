@@ -96,7 +96,7 @@ def test_other_columns_do_not_merge():
         rg.merge([summary("a")])
 
 
-@pytest.mark.parametrize("method", [rg.RGML(), rg.GMML(), rg.NCA()], ids=repr)
+@pytest.mark.parametrize("method", [rg.RGML(), rg.GMML(), rg.NCA()], ids=["RGML", "GMML", "NCA"])
 def test_data_within_the_bounds_gives_the_in_memory_fit(halves, method):
     (X, y), _ = halves("wine")
     frame = pd.DataFrame(X).add_prefix("x")
@@ -129,3 +129,11 @@ def test_a_sample_in_proportion_keeps_the_shares_and_the_small_classes():
     y = np.repeat([0, 1, 2], [8000, 4000, 10])
     summary = rg.summarize(np.zeros((len(y), 1)), y, rows_per_class=400)
     assert np.bincount(summary.codes[in_proportion(summary)]).tolist() == [400, 200, 10]
+
+
+def test_a_method_that_takes_no_weights_learns_from_a_sample_in_proportion():
+    y = np.repeat([0, 1], [3000, 1000])
+    X = np.random.default_rng(0).normal(size=(len(y), 2)) + 5 * y[:, None]
+    model = rg.fit(rg.NoiseAware(), rg.summarize(X, y, rows_per_class=150))
+    assert len(model.label_trust) == 150 + 50
+    assert np.mean(rg.predict(model, X) != y) < 0.01

@@ -25,7 +25,7 @@ from rgml_numba.methods.rgml import RGML
 from rgml_numba.methods.training import UNLABELLED, read_labels
 
 LOSSES = ("contrastive", "triplet", "proxy", "angular")
-_START = RGML(shrinkage=0.05, stretch=2.0)
+_START = RGML(shrinkage=0.05, stretch=2.0, tol=1e-2)  # training moves on from it, so it need not be exact
 _MAX_BATCH = 512  # mining triplets takes memory that grows with its cube
 _MAX_HIDDEN = 1 << 14
 
@@ -39,7 +39,7 @@ class DeepHead:
     trusts less are left out. `start=` takes a `Metric`, or a `Classifier` of the same rows, to save that work.
     """
 
-    loss: str = "proxy"
+    loss: str = "angular"
     n_hidden: int = 512
     epochs: int = 10
     batch_size: int = 128

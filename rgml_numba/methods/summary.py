@@ -238,7 +238,7 @@ def _uniform_keys(rows: NDArray[Any], seed: int, first_row: int) -> Floats:
     """
     hashing, stream = np.random.PCG64(seed).spawn(2)
     multipliers = hashing.random_raw(2 * rows.shape[1])
-    bits = stream.advance(first_row).random_raw(len(rows))  # type: ignore[attr-defined]
+    bits = stream.advance(first_row).random_raw(len(rows))
     for block in row_blocks(rows):
         words = np.ascontiguousarray(rows[block], dtype=np.float64).view(np.uint32)
         bits[block] += np.einsum("ij,j->i", words, multipliers)
