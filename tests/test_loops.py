@@ -160,3 +160,20 @@ def test_the_hot_loops_use_vector_instructions():
         (body,) = (function for function in functions if re.match(rf"\w+{len(name)}{name}B", function))
         assert re.search(r"v?(fmadd\d+|mul)pd\s|fmla.*\.2d", body), name
     assert "NRT_MemInfo_alloc" not in assembly
+
+
+def test_blas_is_held_at_one_thread_and_then_restored():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    from rgml_numba.kernels.threads import single_threaded_blas
+
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with single_threaded_blas():
+        pass  # loads SciPy's copy
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        with single_threaded_blas():
+            assert counts() == {1}
+        assert counts() == before

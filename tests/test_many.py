@@ -24,6 +24,19 @@ def test_each_member_equals_a_lone_fit(wine, subsets, method, names):
     assert rg.fit_many(method, X, y, subsets, seed=11) == lone
 
 
+@pytest.mark.parametrize("names", [[0, 1, 2], [None, "a", 1]])
+def test_awkward_members_of_a_compiled_batch_equal_lone_fits(wine, subsets, names, monkeypatch):
+    monkeypatch.setattr("rgml_numba.methods.many.chunk_size", lambda *_: 4)
+    X, y = np.vstack([wine[0], np.full(13, 1e6)]), np.array([names[k] for k in [*wine[1], 0]])
+    subsets[1], subsets[2], subsets[6] = np.arange(90), np.arange(20), np.arange(89) > 5
+    subsets[6], subsets[9] = np.append(subsets[6], False), np.arange(-80, -1)
+    lone = [rg.fit(rg.RGML(), X[rows], y[rows], seed=i) for i, rows in enumerate(subsets)]
+    *results, empty, outside = rg.fit_many(rg.RGML(), X, y, [*subsets, np.arange(0), np.arange(91)])
+    assert results == lone
+    assert (empty.index, outside.index) == (70, 71)
+    assert not any(a.flags.writeable for m in results for a in (m.components, m.offset, m.solution.trace.cost))
+
+
 def test_each_member_can_have_its_own_labels(wine, subsets):
     X, y = wine
     labels = np.array([np.roll(y, i) for i in range(3)])

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numba
@@ -15,7 +16,9 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _UNGUARDED = nullcontext()
+_BLAS_USERS = ("numpy.linalg._umath_linalg", "scipy.linalg.cython_blas")
 _BLAS_CONTROLS = (
+    ("scipy_openblas_get_num_threads64_", "scipy_openblas_set_num_threads64_"),
     ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
     ("openblas_get_num_threads", "openblas_set_num_threads"),
     ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
@@ -31,7 +34,7 @@ class _Process:
         self.crowded_until = 0.0
         self.blas = threading.Lock()
         self.blas_users = 0
-        self.blas_threads = 1
+        self.blas_threads: list[int] = []
         self.thread = threading.local()
 
 
@@ -124,12 +127,13 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold the kernels' BLAS at one thread, so that results and load do not depend on its thread count."""
-    process, (get_count, set_count) = _process, _blas_controls()
+    """Hold NumPy's and SciPy's BLAS at one thread, so that results and load do not depend on their settings."""
+    process, controls = _process, _blas_controls()
     with process.blas:
         if process.blas_users == 0:
-            process.blas_threads = get_count()
-            set_count(1)
+            process.blas_threads = [get_count() for get_count, _ in controls]
+            for _, set_count in controls:
+                set_count(1)
         process.blas_users += 1
     try:
         yield
@@ -137,19 +141,20 @@ def single_threaded_blas() -> Iterator[None]:
         with process.blas:
             process.blas_users -= 1
             if process.blas_users == 0:
-                set_count(process.blas_threads)
+                for (_, set_count), count in zip(controls, process.blas_threads, strict=True):
+                    set_count(count)
 
 
 @cache
-def _blas_controls() -> tuple[Callable[[], int], Callable[[int], object]]:
-    from scipy.linalg import cython_blas
-
-    # A lookup through the extension module also searches the libraries that it links.
-    library = ctypes.CDLL(cython_blas.__file__)
-    for getter, setter in _BLAS_CONTROLS:
-        if hasattr(library, getter):
-            return getattr(library, getter), getattr(library, setter)
-    return (lambda: 1), (lambda count: None)
+def _blas_controls() -> list[tuple[Callable[[], int], Callable[[int], object]]]:
+    # A lookup through an extension module also searches the libraries that it links.
+    libraries = [ctypes.CDLL(import_module(name).__file__) for name in _BLAS_USERS]
+    return [
+        (getattr(library, getter), getattr(library, setter))
+        for library in libraries
+        for getter, setter in _BLAS_CONTROLS
+        if hasattr(library, getter)
+    ]
 
 
 def blas_guard(routine: int) -> AbstractContextManager[None]:

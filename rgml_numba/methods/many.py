@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from rgml_numba.base.labels import as_labels
 from rgml_numba.base.validation import as_rows, as_seed, column_names
 from rgml_numba.base.values import Seed
 from rgml_numba.kernels.threads import map_in_threads
+from rgml_numba.methods.batch import chunk_size, fit_together
 from rgml_numba.methods.generic import fit, warn_if_unconverged
 from rgml_numba.methods.metric import Metric, with_feature_names
 from rgml_numba.methods.rgml import RGML, draw_sample, fit_sample
@@ -48,17 +51,30 @@ def fit_many(
     if weights is not None and weights.shape != (len(table),):
         raise ValueError(f"sample_weight must have shape ({len(table)},), but has shape {weights.shape}")
 
-    def fit_member(index: int) -> Any:
+    def own_labels(index: int, rows: NDArray[Any]) -> NDArray[Any]:
+        return labels[index][rows] if len(labels[index]) == len(table) else labels[index]
+
+    def fit_alone(index: int) -> Any:
         try:
             rows = _as_subset(members[index], len(table))
-            own_labels = labels[index][rows] if len(labels[index]) == len(table) else labels[index]
-            own_weights = None if weights is None else weights[rows]
-            model = fit_one(method, table[rows], own_labels, seed=first_seed + index, sample_weight=own_weights)
+            options = {"seed": first_seed + index, "sample_weight": None if weights is None else weights[rows]}
+            return with_feature_names(fit_one(method, table[rows], own_labels(index, rows), **options), names)
         except (ValueError, ArithmeticError, MemoryError) as error:
             return Failure(index, str(error))
-        return with_feature_names(model, names)
 
-    models = map_in_threads(fit_member, range(len(members)))
+    def fit_chunk(chunk: range) -> list[Any]:
+        models: list[Any] = [None] * len(chunk)
+        if size > 1:
+            # Whatever is wrong here, the lone fits will say of which member.
+            with suppress(ValueError, IndexError, TypeError):
+                subsets = [np.asarray(members[index]) for index in chunk]
+                own = [own_labels(index, rows) for index, rows in zip(chunk, subsets, strict=True)]
+                models = fit_together(method, table, subsets, own, first_seed + chunk.start, names)
+        return [model or fit_alone(index) for index, model in zip(chunk, models, strict=True)]
+
+    size = chunk_size(method, table, members) if weights is None else 1
+    chunks = [range(start, min(start + size, len(members))) for start in range(0, len(members), size)]
+    models = list(chain.from_iterable(map_in_threads(fit_chunk, chunks)))
     solutions = (getattr(model, "solution", None) for model in models)
     if short := [index for index, solution in enumerate(solutions) if solution and not solution.converged]:
         message = f"{len(short)} of {len(models)} fits did not converge; the first is member {short[0]}"

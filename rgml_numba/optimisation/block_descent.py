@@ -70,17 +70,21 @@ def _run(
         raise ValueError(
             "the cost is not finite at the starting point: check the start, the loss and the scale of X"
         )
-    costs, norms = freeze(history[: iterations + 1].T.copy())
-    solution = assemble(
+    trace = freeze(history[: iterations + 1].T.copy())
+    return as_solution(freeze(matrices), trace[0], trace[1], _STATUS[status]), components
+
+
+def as_solution(matrices: Floats, costs: Floats, norms: Floats, status: Status) -> Solution:
+    """From the solver's read-only results."""
+    return assemble(
         Solution,
-        point=assemble(Point, matrices=freeze(matrices)),
+        point=assemble(Point, matrices=matrices),
         cost=costs.item(-1),
         gradient_norm=norms.item(-1),
-        iterations=iterations,
-        status=_STATUS[status],
+        iterations=len(costs) - 1,
+        status=status,
         trace=assemble(Trace, cost=costs, gradient_norm=norms),
     )
-    return solution, components
 
 
 def _descend_together(header: Floats, batch: int, threads: int, work: int) -> tuple[bool, int, int]:

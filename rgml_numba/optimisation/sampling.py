@@ -23,7 +23,7 @@ from rgml_numba.optimisation.screening import find_wild_rows
 _ALL_ONES = np.empty(0)
 _NO_ROWS = np.empty(0, np.int64)
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
-_FEWEST_ROWS_KEPT = 2048
+FEWEST_ROWS_KEPT = 2048
 _SEEDS = (1 << 63) - 1
 _NO_PAIR = "no usable pair: no class has two distinct rows of positive weight"
 
@@ -65,8 +65,8 @@ def draw(
 ) -> Sample:
     """Draw the same number of pairs in each class. Wild rows never enter the whitening."""
     positions = None
-    if weights is not None or len(X) > _FEWEST_ROWS_KEPT:
-        enough = max(_FEWEST_ROWS_KEPT, (n_pairs or 0) // class_count, 0 if n_pairs else 64 * X.shape[1])
+    if weights is not None or len(X) > FEWEST_ROWS_KEPT:
+        enough = max(FEWEST_ROWS_KEPT, (n_pairs or 0) // class_count, 0 if n_pairs else 64 * X.shape[1])
         positions, weights = _thin(codes, class_count, weights, enough, seed)
     n, p = len(X if positions is None else positions), X.shape[1]
     if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
