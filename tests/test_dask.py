@@ -1,5 +1,6 @@
 import os
 import socket
+from dataclasses import replace
 from functools import partial
 
 import dask
@@ -112,6 +113,16 @@ def test_transform_is_lazy_and_equals_the_in_memory_one(client, table):
     frame = frame_of(X, note="text")[["note", "c", "a", "b"]]
     Z = rg.transform(METRIC, frame.map_partitions(lambda part: part.loc[300:])).compute()
     pd.testing.assert_frame_equal(Z, pd.DataFrame(expected, columns=["z1", "z2"])[300:], check_index_type=False)
+
+
+def test_two_models_are_kept_apart_in_one_graph(table):
+    X, y, _ = table
+    models = METRIC, replace(METRIC, offset=np.zeros(3)), rg.fit(rg.NoiseAware(), X[::10], y[::10])
+    for lazy in (ROWS["array"](X), frame_of(X)):
+        for model, Z in zip(
+            models, dask.compute(*(rg.transform(model, lazy) for model in models)), strict=True
+        ):
+            np.testing.assert_allclose(Z, rg.transform(model, X))
 
 
 def test_transform_refuses_other_columns_before_computing(table):

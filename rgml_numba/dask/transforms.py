@@ -1,9 +1,9 @@
 """A fitted model applied lazily, chunk by chunk."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 
@@ -16,26 +16,28 @@ from rgml_numba.methods.summary import rows_counted_from
 
 def transform_collection(model: object, X: Any) -> Any:
     """A Dask array for an array, and for a data frame one with the same index and columns z1, z2, ..."""
+    from rgml_numba.evaluation.classifier import Classifier  # here, so that workers need not load Numba
+
     X = chunks.as_row_chunked(X)
     zeros = np.zeros((1, X.shape[1]))
     # One row shows the width of the result, and refuses wrong columns before any work starts.
     width = transform(model, zeros if chunks.is_array(X) else pd.DataFrame(zeros, columns=X.columns)).shape[1]
-    if isinstance(model, Metric):
-        model = replace(model, solution=None)  # the class matrices can be large, and workers do not need them
-    shared = dask.delayed(model, traverse=False)
+    # The model travels with every task, so leave behind the large parts that transform does not read.
+    model = model.metric if isinstance(model, Classifier) else model
+    model = replace(model, solution=None) if isinstance(model, Metric) else model
+    empty = np.empty((0, width))
     if chunks.is_array(X):
-        meta = np.empty((0, width))
-        return X.map_blocks(_transform_block, shared, width, chunks=(X.chunks[0], (width,)), meta=meta)
-    return X.map_partitions(_transform_partition, shared, width, meta=_as_frame(np.empty((0, width)), None))
+        return X.map_blocks(partial(_transform_block, model, width), chunks=(X.chunks[0], (width,)), meta=empty)
+    return X.map_partitions(partial(_transform_partition, model, width), meta=_as_frame(empty, None))
 
 
-def _transform_block(X: Any, model: object, width: int, block_info: Any) -> Floats:
+def _transform_block(model: object, width: int, X: Any, block_info: Any) -> Floats:
     index, first_row = block_info[0]["chunk-location"][0], block_info[0]["array-location"][0][0]
     is_known = not np.isnan(block_info[0]["shape"][0])
     return _transform_chunk(X, model, width, index, int(first_row) if is_known else None)
 
 
-def _transform_partition(X: pd.DataFrame, model: object, width: int, partition_info: Any) -> pd.DataFrame:
+def _transform_partition(model: object, width: int, X: pd.DataFrame, partition_info: Any) -> pd.DataFrame:
     return _as_frame(_transform_chunk(X, model, width, partition_info["number"], None), X.index)
 
 
