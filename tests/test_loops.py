@@ -156,9 +156,11 @@ def test_the_hot_loops_use_vector_instructions():
     module = compiled.library._get_module_for_linking().clone()
     assembly = compiled.library.codegen._tm.emit_assembly(module)
     functions = re.split(r"^(?=_*ZN\w+:)", assembly, flags=re.MULTILINE)
-    for name in "multiply", "cross", "sweep_lanes", "apply_rho", "apply_penalty", "_reweigh":
-        (body,) = (function for function in functions if re.match(rf"\w+{len(name)}{name}B", function))
-        assert re.search(r"v?(fmadd\d+|mul)pd\s|fmla.*\.2d", body), name
+    # LLVM decides which of these stay functions of their own.
+    hot = r"\w+\d(product|multiply|cross|sweep_lanes|apply_rho|apply_penalty|weighted_scatter|_reweigh)B"
+    bodies = [function for function in functions if re.match(hot, function)]
+    assert len(bodies) >= 4
+    assert all(re.search(r"v?(fmadd\d+|mul)pd\s|fm(la|ul).*\.2d", body) for body in bodies)
     assert "NRT_MemInfo_alloc" not in assembly
 
 

@@ -1,6 +1,6 @@
 """`fit_many`'s shortcut for small RGML fits, which are too short to share the GIL one by one.
 
-It covers the members for which a lone fit would do nothing but draw pairs and converge, and gives the same bits.
+It covers the members whose lone fit would only draw pairs and converge, and gives the same bits.
 """
 
 from collections.abc import Sequence

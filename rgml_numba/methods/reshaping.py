@@ -68,7 +68,7 @@ class Fitted:
 
         # Tyler's A has no scale: give it the one at which the median of sᵀA⁻¹s/2 is that of χ²_p.
         first, count = np.repeat(starts, counts), np.repeat(counts, counts)
-        partners: Ints = first + (np.arange(len(rows)) - first + count // 2) % count
+        partners = (first + (np.arange(len(rows)) - first + count // 2) % count).astype(np.int64)
         rows /= np.sqrt(chi_squared_scale(rows - rows[partners], weights * weights[partners]) / 2)
 
         trust = weights
