@@ -3,11 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 import rgml_numba as rg
-from rgml_numba.evaluation.classifier.blend import given_label
+from rgml_numba.evaluation.classifier.blend import Prior, blend_cost
 from rgml_numba.evaluation.classifier.centres import log_student, memberships
+from rgml_numba.evaluation.classifier.noise import given_label
 from rgml_numba.evaluation.classifier.shapes import Shapes, shape_evidence
 
 seeds = st.integers(0, 2**32 - 1)
@@ -17,11 +19,24 @@ seeds = st.integers(0, 2**32 - 1)
 def test_the_verdict_is_bayes_rule(seed, classes, noise):
     rng = np.random.default_rng(seed)
     probabilities, codes = softmax(5 * rng.normal(size=(9, classes)), axis=1), rng.integers(classes, size=9)
-    joint = probabilities * np.where(np.eye(classes), 1 - noise, noise / (classes - 1))[codes]
-    posterior, trust, likelihoods = given_label(probabilities, codes, noise)
+    strays = noise / (classes - 1) * rng.uniform(0.01, 1, classes)
+    transitions = strays * (1 - np.eye(classes))
+    transitions += np.diag(1 - transitions.sum(axis=1))
+    joint = probabilities * transitions.T[codes]
+    posterior, trust, likelihoods = given_label(probabilities, codes, strays)
     assert likelihoods == pytest.approx(joint.sum(axis=1))
     assert posterior == pytest.approx(joint / likelihoods[:, None])
     assert np.array_equal(trust, posterior[np.arange(9), codes])
+
+
+@given(seeds, st.integers(2, 5))
+def test_the_blends_gradient_matches_finite_differences(seed, classes):
+    rng = np.random.default_rng(seed)
+    evidence, codes = rng.normal(size=(3, 20, classes)), rng.integers(classes, size=20)
+    prior = Prior(np.array([0.2, 0.3, 0.5]), softmax(rng.normal(size=classes)), rng.uniform(0.1, 1, classes), 0.7)
+    x = rng.uniform(0.1, 0.4, 3 + classes + 1)
+    expected = approx_fprime(x, lambda x: blend_cost(x, prior, evidence, codes)[0])
+    assert blend_cost(x, prior, evidence, codes)[1] == pytest.approx(expected, abs=1e-4)
 
 
 @given(seeds, st.integers(1, 5))

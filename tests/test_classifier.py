@@ -102,6 +102,19 @@ def test_a_small_class_is_not_explained_away(rate):
     assert error(model, X[y == 2], 2) < 0.25
 
 
+def test_a_small_class_inside_a_large_one_is_not_taken_for_its_noise():
+    X, y = datasets.make_blobs([380, 20], centers=[[0, 0], [0.7, 0]], random_state=0)
+    assert np.mean(fit(X, y).suggested_labels[y == 1] == 1) > 0.9
+
+
+def test_noise_among_large_classes_does_not_erase_a_small_one():
+    X, y = datasets.make_blobs([400, 400, 10], centers=[[0, 0], [8, 0], [1.5, 1.5]], random_state=0)
+    noisy = np.r_[mislabel(y[y < 2], 0.2, 0), y[y == 2]]
+    model = fit(np.r_[X[y < 2], X[y == 2]], noisy)
+    assert np.mean(model.suggested_labels[-10:] == 2) > 0.7
+    assert model.noise_rate == pytest.approx(0.2, abs=0.03)
+
+
 def test_the_seed_decides_the_result(wine):
     X, _, noisy, model = wine
     assert fit(X, noisy) == model

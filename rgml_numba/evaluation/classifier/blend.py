@@ -1,50 +1,51 @@
-"""The model of wrong labels, and the weights of the experts under it.
-
-P(class k | row) ∝ exp(offset_k + Σ_e weight_e · evidence_ek). A label is the class with probability 1 − ε, and
-otherwise any other class with equal chances.
-"""
+"""How much each expert counts: P(class k | row) ∝ exp(offset_k + Σ_e weight_e · evidence_ek)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.base.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.evaluation.classifier.noise import (
+    FIRST_NOISE,
+    Verdict,
+    given_label,
+    noise_bounds,
+    softmax,
+    stray_slopes,
+)
 
-_USUAL_TOTAL = 2.5
-_TOTAL_PULL = 1.0
-_SHARE_PULL = 4.0
-_OFFSET_PULL = 10.0
-_SMALL_NOISE = 0.02
-_LEAST_NOISE = 1e-4
+_USUAL_TOTAL, _SMALL_NOISE = 2.5, 0.02
+_TOTAL_PULL, _SAY_PULL, _OFFSET_PULL, _RARE_PULL = 1.0, 4.0, 10.0, 12.0
 _LEAST_WEIGHT = 1e-6
 _FTOL = 1e-8
-FIRST_NOISE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Blend(ArrayValue):
-    """A weight per expert, an offset per class, and ε."""
+    """A weight per expert, and for each class an offset and the chance that another's row strays into it."""
 
     weights: Floats
     offsets: Floats
-    noise: float
+    strays: Floats
 
 
-class Verdict(NamedTuple):
-    """P(class | row, label) (n, K), its entry for the label itself, and P(label | row)."""
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What is believed of a blend before the labels are seen. It matters when rows are few."""
 
-    posterior: Floats
-    trust: Floats
-    likelihoods: Floats
+    say: Floats
+    """The weights' proportions, which sum to 1."""
+    shares: Floats
+    """The classes' shares, near whose logs the offsets lie."""
+    exposure: Floats
+    """1, or for a class with less than half of an equal share of the labels, the part of that which it has.
 
-
-def softmax(scores: Floats) -> Floats:
-    """Probabilities from each row of log odds."""
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    A small class that overlaps a large one could be explained away as that one's wrong labels. So strays into it
+    are fewer by this factor, and cost as much as if it had a few rows more that are known to be right.
+    """
+    doubt: float
+    """How hard a small ε is pulled to zero, so that a few rows between two classes do not pass for noise."""
 
 
 def class_probabilities(blend: Blend, evidence: Floats) -> Floats:
@@ -53,91 +54,76 @@ def class_probabilities(blend: Blend, evidence: Floats) -> Floats:
     return softmax(scores.reshape(evidence.shape[1:]) + blend.offsets)
 
 
-def given_label(probabilities: Floats, codes: Ints, noise: float) -> Verdict:
-    """Bayes' rule: what the labels add to P(class | row)."""
-    labelled = np.arange(len(codes)), codes
-    right, stray = probabilities[labelled], noise / (probabilities.shape[1] - 1)
-    likelihoods = (1 - noise) * right + stray * (1 - right)
-    posterior = probabilities * (stray / likelihoods)[:, None]
-    posterior[labelled] = trust = (1 - noise) * right / likelihoods
-    return Verdict(posterior, trust, likelihoods)
-
-
 def judge(blend: Blend, evidence: Floats, codes: Ints) -> Verdict:
     """The verdict on each label. The only row of a class has nothing to be compared with, and is believed."""
     probabilities = class_probabilities(blend, evidence)
     alone = np.flatnonzero(~_has_classmates(codes))
     probabilities[alone] = 0
     probabilities[alone, codes[alone]] = 1
-    return given_label(probabilities, codes, blend.noise)
-
-
-def bounded_noise(noise: float, class_count: int) -> float:
-    """ε within the range in which a label can be wrong, and still says something about the class."""
-    return min(max(noise, _LEAST_NOISE), 0.9 * (1 - 1 / class_count))
-
-
-def class_shares(posterior: Floats) -> Floats:
-    """The share of the rows in each class, never zero."""
-    counts: Floats = posterior.sum(axis=0) + 1
-    return counts / float(counts.sum())
+    return given_label(probabilities, codes, blend.strays)
 
 
 def fit_blend(evidence: Floats, codes: Ints, shares: Floats, say: Floats, doubt: float) -> Blend:
-    """The most probable blend given the labels.
-
-    The prior matters when rows are few. It pulls the weights toward the proportions `say`, the offsets toward
-    log `shares`, and, as hard as `doubt` says, a small ε toward zero, so that a few rows between two classes
-    are not taken for wrong labels.
-    """
+    """The most probable blend given the labels. The last three arguments are the `Prior`'s."""
     from scipy.optimize import minimize
 
+    experts, n, class_count = evidence.shape
+    exposure = np.minimum(2 * class_count * np.bincount(codes, minlength=class_count).clip(1) / n, 1)
+    prior = Prior(say / say.sum(), shares, exposure, doubt)
+    # In these units the cost curves about as much in every direction, which saves most of the iterations.
+    spreads = np.array([np.sqrt(table.var(axis=1).mean() + 1) for table in evidence])
+    units = np.concatenate([1 / spreads, 0.3 / np.sqrt(shares + _OFFSET_PULL / n), [0.1]])
     if not (judged := _has_classmates(codes)).all():
         evidence, codes = evidence.compress(judged, axis=1), codes[judged]
-    experts, n, class_count = evidence.shape
-    flat, usual, log_shares = evidence.reshape(experts, -1), say / say.sum(), np.log(shares)
 
-    # In these units the cost curves about as much in every direction, which saves most of the iterations.
-    spreads = np.array([np.sqrt(table.var(axis=1).sum() / (n + 1) + 1) for table in evidence])
-    units = np.concatenate([1 / spreads, 0.3 / np.sqrt(shares + _OFFSET_PULL / (n + 1)), [0.1]])
+    def scaled_cost(scaled: Floats) -> tuple[float, Floats]:
+        value, slopes = blend_cost(scaled * units, prior, evidence, codes)
+        return value / n, slopes * units / n
 
-    def unpack(x: Floats) -> Blend:
-        return Blend(freeze(x[:experts].copy()), freeze(log_shares + x[experts:-1]), float(x[-1]))
-
-    def cost(scaled: Floats) -> tuple[float, Floats]:
-        x = scaled * units
-        blend, shifts = unpack(x), x[experts:-1]
-        probabilities = class_probabilities(blend, evidence)
-        posterior, trust, likelihoods = given_label(probabilities, codes, blend.noise)
-        excess, right = probabilities - posterior, trust.sum()
-        weight_cost, weight_slope = _weight_prior(blend.weights, usual)
-        noise_cost, noise_slope = (
-            doubt * np.log(blend.noise + _SMALL_NOISE),
-            doubt / (blend.noise + _SMALL_NOISE),
-        )
-        value = -np.log(likelihoods).sum() + weight_cost + _OFFSET_PULL * shifts @ shifts / 2 + noise_cost
-        slopes = (
-            flat @ excess.ravel() + weight_slope,
-            excess.sum(axis=0) + _OFFSET_PULL * shifts,
-            [right / (1 - blend.noise) - (n - right) / blend.noise + noise_slope],
-        )
-        return value / (n + 1), np.concatenate(slopes) * units / (n + 1)
-
-    start = np.concatenate([usual / spreads, np.zeros(class_count), [FIRST_NOISE]])
+    start = np.concatenate([prior.say / spreads, np.zeros(class_count), [FIRST_NOISE]])
     bounds = [(_LEAST_WEIGHT, np.inf)] * experts + [(-np.inf, np.inf)] * class_count
-    bounds.append((bounded_noise(0, class_count), bounded_noise(1, class_count)))
-    limits = np.array(bounds) / units[:, None]
-    result = minimize(cost, start / units, jac=True, method="L-BFGS-B", bounds=limits, options={"ftol": _FTOL})
-    return unpack(result.x * units)
+    limits = np.array([*bounds, noise_bounds(class_count)]) / units[:, None]
+    best = minimize(
+        scaled_cost, start / units, jac=True, method="L-BFGS-B", bounds=limits, options={"ftol": _FTOL}
+    )
+    return _as_blend(best.x * units, prior)
 
 
-def _weight_prior(weights: Floats, usual: Floats) -> tuple[float, Floats]:
+def blend_cost(x: Floats, prior: Prior, evidence: Floats, codes: Ints) -> tuple[float, Floats]:
+    """Minus the log posterior, and its gradient. `x` is the weights, the offsets' shifts, and ε."""
+    blend, shifts, noise = _as_blend(x, prior), x[len(evidence) : -1], x[-1]
+    probabilities = class_probabilities(blend, evidence)
+    posterior, trust, likelihoods = given_label(probabilities, codes, blend.strays)
+    excess, strays = probabilities - posterior, stray_slopes(trust, codes, blend.strays)
+    weight_cost, weight_slopes = _weight_prior(blend.weights, prior.say)
+    rare_cost = _RARE_PULL * 2 * len(shifts) * np.max(blend.strays * (1 / prior.exposure - 1))
+    costs = (
+        -np.log(likelihoods).sum(),
+        weight_cost,
+        _OFFSET_PULL * shifts @ shifts / 2,
+        prior.doubt * np.log(noise + _SMALL_NOISE),
+        rare_cost,
+    )
+    slopes = (
+        evidence.reshape(len(evidence), -1) @ excess.ravel() + weight_slopes,
+        excess.sum(axis=0) + _OFFSET_PULL * shifts,
+        [prior.doubt / (noise + _SMALL_NOISE) + (rare_cost - strays.sum()) / noise],
+    )
+    return float(sum(costs)), np.concatenate(slopes)
+
+
+def _as_blend(x: Floats, prior: Prior) -> Blend:
+    experts, strays = len(prior.say), x[-1] / (len(prior.shares) - 1) * prior.exposure
+    return Blend(freeze(x[:experts].copy()), freeze(np.log(prior.shares) + x[experts:-1]), freeze(strays))
+
+
+def _weight_prior(weights: Floats, say: Floats) -> tuple[float, Floats]:
     """A χ² cost on the weights' proportions and a log-normal one on their total, with its gradient."""
     total = weights.sum()
-    ratios, level = weights / total / usual, np.log(total / _USUAL_TOTAL)
-    spread = usual @ ratios**2
-    slope = (_SHARE_PULL * (ratios - spread) + _TOTAL_PULL * level) / total
-    return (_SHARE_PULL * spread + _TOTAL_PULL * level**2) / 2, slope
+    ratios, level = weights / total / say, np.log(total / _USUAL_TOTAL)
+    spread = say @ ratios**2
+    slopes = (_SAY_PULL * (ratios - spread) + _TOTAL_PULL * level) / total
+    return (_SAY_PULL * spread + _TOTAL_PULL * level**2) / 2, slopes
 
 
 def _has_classmates(codes: Ints) -> NDArray[np.bool_]:

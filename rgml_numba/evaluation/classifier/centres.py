@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba.base.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.evaluation.classifier.blend import (
+from rgml_numba.evaluation.classifier.noise import (
     FIRST_NOISE,
-    bounded_noise,
     class_shares,
     given_label,
     softmax,
+    uniform_strays,
 )
 from rgml_numba.methods.reshaping import least_shrinkage
 
@@ -61,8 +61,8 @@ def mixture_members(rows: Floats, codes: Ints, class_count: int) -> Floats:
     for _ in range(_MIXTURE_STEPS):
         squares = _distances(fit_centres(rows, members, _MIXTURE_SHRINKAGE), rows)
         scores = log_student(squares * recoil(members) ** 2, p) + np.log(class_shares(posterior))
-        posterior, trust, _ = given_label(softmax(scores), codes, noise)
-        noise = bounded_noise(1 - trust.mean(), class_count)
+        posterior, trust, _ = given_label(softmax(scores), codes, uniform_strays(noise, class_count))
+        noise = 1 - trust.mean()
         members = posterior * (_DEGREES + p) / (_DEGREES + squares)
     return members
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba.base.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.evaluation.classifier.blend import class_shares, fit_blend, judge
+from rgml_numba.evaluation.classifier.blend import fit_blend, judge
 from rgml_numba.evaluation.classifier.centres import (
     Centres,
     centre_evidence,
@@ -13,6 +13,7 @@ from rgml_numba.evaluation.classifier.centres import (
     memberships,
     mixture_members,
 )
+from rgml_numba.evaluation.classifier.noise import class_shares
 from rgml_numba.evaluation.classifier.shapes import Shapes, fit_shapes, shape_evidence
 from rgml_numba.evaluation.classifier.votes import Voters, vote_evidence
 
