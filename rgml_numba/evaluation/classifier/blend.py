@@ -17,6 +17,9 @@ from rgml_numba.evaluation.classifier.noise import (
 
 _USUAL_TOTAL, _SMALL_NOISE = 2.5, 0.02
 _TOTAL_PULL, _SAY_PULL, _OFFSET_PULL, _RARE_PULL = 1.0, 4.0, 10.0, 12.0
+_SHARP_START = 8.0
+"""Between classes far apart, vague experts explain wrong labels almost as well as ε does: start from sure ones."""
+
 _LEAST_WEIGHT = 1e-6
 _FTOL = 1e-8
 
@@ -80,7 +83,7 @@ def fit_blend(evidence: Floats, codes: Ints, shares: Floats, say: Floats, doubt:
         value, slopes = blend_cost(scaled * units, prior, evidence, codes)
         return value / n, slopes * units / n
 
-    start = np.concatenate([prior.say / spreads, np.zeros(class_count), [FIRST_NOISE]])
+    start = np.concatenate([_SHARP_START * prior.say / spreads, np.zeros(class_count), [FIRST_NOISE]])
     bounds = [(_LEAST_WEIGHT, np.inf)] * experts + [(-np.inf, np.inf)] * class_count
     limits = np.array([*bounds, noise_bounds(class_count)]) / units[:, None]
     best = minimize(
@@ -113,7 +116,7 @@ def blend_cost(x: Floats, prior: Prior, evidence: Floats, codes: Ints) -> tuple[
 
 
 def _as_blend(x: Floats, prior: Prior) -> Blend:
-    experts, strays = len(prior.say), x[-1] / (len(prior.shares) - 1) * prior.exposure
+    experts, strays = len(prior.say), x[-1] / (len(prior.shares) - 1) * prior.exposure**2
     return Blend(freeze(x[:experts].copy()), freeze(np.log(prior.shares) + x[experts:-1]), freeze(strays))
 
 
