@@ -25,8 +25,8 @@ from benchmarks.timing import interleaved
 from rgml_numba.evaluation import mislabel, split_rows
 
 RATES = (0.0, 0.15, 0.3)
-PAPER_SPLITS = {"iris": 100, "wine": 100, "vehicle": 30}
-MORE_SPLITS = {"breast_cancer": 10, "digits": 3, "pima": 20, "german": 10, "segmentation": 3, "letters": 1}
+PAPER_SPLITS = {"iris": 100, "wine": 100, "vehicle": 50}
+MORE_SPLITS = {"breast_cancer": 20, "digits": 3, "pima": 20, "german": 20, "segmentation": 3, "letters": 1}
 OURS = "NoiseAware"
 
 
@@ -42,6 +42,16 @@ def _skewed():
     return np.exp(X / 2), y
 
 
+def _rare_columns():
+    rng, y = np.random.default_rng(0), np.arange(800) % 3
+    return (rng.random((800, 60)) < rng.beta(0.7, 6, (3, 60))[y]).astype(float), y
+
+
+def _clusters():
+    X, cluster = datasets.make_blobs(600, 8, centers=6, cluster_std=5, random_state=0)
+    return X, cluster % 3
+
+
 OTHERS = {
     "diabetes in thirds": _diabetes,
     "two moons": lambda: datasets.make_moons(600, noise=0.2, random_state=0),
@@ -50,6 +60,8 @@ OTHERS = {
         1200, 30, n_informative=5, n_redundant=0, n_classes=4, class_sep=1.5, flip_y=0, random_state=0
     ),
     "log-normal columns": _skewed,
+    "rare 0/1 columns": _rare_columns,
+    "six clusters, 3 classes": _clusters,
     "300 columns, 160 rows": lambda: datasets.make_blobs(160, 300, centers=4, cluster_std=25, random_state=0),
 }
 

@@ -12,13 +12,15 @@ from rgml_numba.evaluation.classifier.noise import (
     given_label,
     noise_bounds,
     softmax,
-    stray_slopes,
+    stray_slope,
 )
 
-_USUAL_TOTAL, _SMALL_NOISE = 2.5, 0.02
-_TOTAL_PULL, _SAY_PULL, _OFFSET_PULL, _RARE_PULL = 1.0, 4.0, 10.0, 12.0
+_USUAL_TOTAL, _TOTAL_PULL, _SAY_PULL = 2.5, 1.0, 4.0
+_OFFSET_PULL = 10.0
+_SMALL_NOISE, _SENSE_PULL, _RARE_PULL = 0.02, 2.0, 12.0
+
 _SHARP_START = 8.0
-"""Between classes far apart, vague experts explain wrong labels almost as well as ε does: start from sure ones."""
+"""With classes far apart, vague experts explain wrong labels almost as well as ε does: start from sure ones."""
 
 _LEAST_WEIGHT = 1e-6
 _FTOL = 1e-8
@@ -44,8 +46,8 @@ class Prior:
     exposure: Floats
     """1, or for a class with less than half of an equal share of the labels, the part of that which it has.
 
-    A small class that overlaps a large one could be explained away as that one's wrong labels. So strays into it
-    are fewer by this factor, and cost as much as if it had a few rows more that are known to be right.
+    A small class that overlaps a large one could be explained away as that one's wrong labels. So strays into
+    it are fewer by the square of this, and cost as if it had a few more rows that are known to be right.
     """
     doubt: float
     """How hard a small ε is pulled to zero, so that a few rows between two classes do not pass for noise."""
@@ -96,23 +98,17 @@ def blend_cost(x: Floats, prior: Prior, evidence: Floats, codes: Ints) -> tuple[
     """Minus the log posterior, and its gradient. `x` is the weights, the offsets' shifts, and ε."""
     blend, shifts, noise = _as_blend(x, prior), x[len(evidence) : -1], x[-1]
     probabilities = class_probabilities(blend, evidence)
-    posterior, trust, likelihoods = given_label(probabilities, codes, blend.strays)
-    excess, strays = probabilities - posterior, stray_slopes(trust, codes, blend.strays)
+    verdict = given_label(probabilities, codes, blend.strays)
+    excess = probabilities - verdict.posterior
     weight_cost, weight_slopes = _weight_prior(blend.weights, prior.say)
-    rare_cost = _RARE_PULL * 2 * len(shifts) * np.max(blend.strays * (1 / prior.exposure - 1))
-    costs = (
-        -np.log(likelihoods).sum(),
-        weight_cost,
-        _OFFSET_PULL * shifts @ shifts / 2,
-        prior.doubt * np.log(noise + _SMALL_NOISE),
-        rare_cost,
-    )
+    noise_cost, noise_slope = _noise_prior(noise, prior)
+    cost = -np.log(verdict.likelihoods).sum() + weight_cost + _OFFSET_PULL * shifts @ shifts / 2 + noise_cost
     slopes = (
         evidence.reshape(len(evidence), -1) @ excess.ravel() + weight_slopes,
         excess.sum(axis=0) + _OFFSET_PULL * shifts,
-        [prior.doubt / (noise + _SMALL_NOISE) + (rare_cost - strays.sum()) / noise],
+        [noise_slope - stray_slope(verdict.trust, codes, blend.strays) / noise],
     )
-    return float(sum(costs)), np.concatenate(slopes)
+    return float(cost), np.concatenate(slopes)
 
 
 def _as_blend(x: Floats, prior: Prior) -> Blend:
@@ -127,6 +123,15 @@ def _weight_prior(weights: Floats, say: Floats) -> tuple[float, Floats]:
     spread = say @ ratios**2
     slopes = (_SAY_PULL * (ratios - spread) + _TOTAL_PULL * level) / total
     return (_SAY_PULL * spread + _TOTAL_PULL * level**2) / 2, slopes
+
+
+def _noise_prior(noise: float, prior: Prior) -> tuple[float, float]:
+    """Three costs on ε, with their slope: a peak at zero, a wall before mere guessing, and rare classes."""
+    guessing = 1 - 1 / len(prior.shares)
+    sense = np.log1p(-noise / guessing)
+    rare = _RARE_PULL * 2 / guessing * np.max(prior.exposure * (1 - prior.exposure))
+    cost = prior.doubt * np.log(noise + _SMALL_NOISE) + _SENSE_PULL * sense**2 / 2 + rare * noise
+    return cost, prior.doubt / (noise + _SMALL_NOISE) - _SENSE_PULL * sense / (guessing - noise) + rare
 
 
 def _has_classmates(codes: Ints) -> NDArray[np.bool_]:

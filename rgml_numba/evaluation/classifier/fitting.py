@@ -12,22 +12,22 @@ from rgml_numba.base.limits import require_features, require_memory
 from rgml_numba.base.validation import as_generator, as_seed, as_table, column_names
 from rgml_numba.base.values import Floats, Ints, Seed, freeze
 from rgml_numba.evaluation.classifier.blend import fit_blend, judge
-from rgml_numba.evaluation.classifier.model import DOUBTFUL, Classifier, NoiseAware, standardised
+from rgml_numba.evaluation.classifier.model import DOUBTFUL, Classifier, NoiseAware
 from rgml_numba.evaluation.classifier.panel import LEAST_TRUST, SAY, panel_evidence, train_panel
 from rgml_numba.evaluation.classifier.retrieval import tuned_metric
+from rgml_numba.evaluation.classifier.scaling import fit_scaling, scaled
 from rgml_numba.kernels.threads import single_threaded_blas
-from rgml_numba.methods.bases import whitening
 from rgml_numba.methods.generic import fit
-from rgml_numba.methods.metric import Metric
+from rgml_numba.methods.metric import SetAside
 from rgml_numba.methods.neighbours import Progress
-from rgml_numba.methods.training import as_metric, labelled_by_class, prepare, refuse
+from rgml_numba.methods.training import labelled_by_class, prepare, refuse
 from rgml_numba.optimisation.screening import find_wild_rows
 
 _MOST_JUDGES, _FEWEST_PER_CLASS = 25_000, 64
 """Past this many rows the folds' panels train on a sample, so that the time grows only linearly."""
 
 _TABLES_HELD = 3 * len(SAY)
-_DOUBT = 0.7
+_DOUBT = 0.4
 
 
 @fit.register
@@ -51,9 +51,10 @@ def fit_classifier(
     table, seed, names = as_table(X), as_seed(seed), column_names(X)
     codes, classes = encode_labels(y, len(table))
     _require_room(*table.shape, len(classes))
-    tame = ~find_wild_rows(table, codes)
-    standardising = _standardising(method, table, codes, tame)
-    rows, (ranks, folds) = standardised(standardising, table), _deal(codes, method.folds, seed)
+    training = prepare(method, table, codes, ~find_wild_rows(table, codes), ())
+    labelled_by_class(training)  # refuses one class, and classes that all have one row
+    scaling = fit_scaling(training)
+    rows, (ranks, folds) = scaled(scaling, table), _deal(codes, method.folds, seed)
     quotas = np.maximum(np.bincount(codes) * _MOST_JUDGES / len(rows), _FEWEST_PER_CLASS)
     steps = int(folds.max()) + 3
 
@@ -63,11 +64,11 @@ def fit_classifier(
 
     report(0)
     with single_threaded_blas():
-        evidence, shares = out_of_fold(rows, codes, folds, tame & (ranks < quotas[codes]), report)
+        evidence, shares = out_of_fold(rows, codes, folds, ranks < quotas[codes], report)
         blend = fit_blend(evidence, codes, shares, SAY, _DOUBT)
     posterior, trust, _ = judge(blend, evidence, codes)
     posterior[np.arange(len(codes)), codes] = np.where(trust <= DOUBTFUL, 0, 1)
-    panel, _ = train_panel(rows[tame], codes[tame], len(classes), trust[tame])
+    panel, _ = train_panel(rows, codes, len(classes), trust)
     report(steps - 1)
     metric = tuned_metric(table, codes, np.maximum(trust, LEAST_TRUST), ranks, seed)
     report(steps)
@@ -75,11 +76,13 @@ def fit_classifier(
         method,
         classes,
         names,
-        _labelled(standardising, classes, names).set_aside,
+        _with_labels(training.set_aside, classes),
         freeze(trust),
         freeze(posterior.argmax(axis=1)),
-        _labelled(metric, classes, names),
-        standardising,
+        replace(
+            metric, classes=classes, feature_names=names, set_aside=_with_labels(metric.set_aside, classes)
+        ),
+        scaling,
         panel,
         blend,
     )
@@ -107,14 +110,6 @@ def _require_room(n: int, p: int, class_count: int) -> None:
     require_features(rank, 8 * (4 * n * p + 4 * class_count * rank**2), task)
 
 
-def _standardising(method: NoiseAware, table: Floats, codes: Ints, tame: NDArray[np.bool_]) -> Metric:
-    """To columns of variance 1 over the tame rows, and then to an orthonormal basis of their span."""
-    training = prepare(method, table, codes, tame, ())
-    labelled_by_class(training)
-    axes = whitening(training)
-    return as_metric(training, axes / np.linalg.norm(axes, axis=1, keepdims=True), n_components=len(axes))
-
-
 def _deal(codes: Ints, fold_count: int, seed: int) -> tuple[Ints, Ints]:
     """Each row's rank in a shuffle of its class, and its fold when the classes are dealt out one by one."""
     places, counts = np.empty_like(codes), np.bincount(codes)
@@ -122,7 +117,6 @@ def _deal(codes: Ints, fold_count: int, seed: int) -> tuple[Ints, Ints]:
     return places - (np.cumsum(counts) - counts)[codes], places % fold_count
 
 
-def _labelled(metric: Metric, classes: tuple[Any, ...], names: tuple[str, ...] | None) -> Metric:
-    """A metric that was fitted on codes and a bare array, with the user's labels and column names."""
-    set_aside = replace(metric.set_aside, classes=tuple(classes[code] for code in metric.set_aside.classes))
-    return replace(metric, classes=classes, feature_names=names, set_aside=set_aside)
+def _with_labels(set_aside: SetAside, classes: tuple[Any, ...]) -> SetAside:
+    """With the user's labels in place of their codes."""
+    return replace(set_aside, classes=tuple(classes[code] for code in set_aside.classes))

@@ -10,15 +10,13 @@ from rgml_numba.base.validation import as_count, row_blocks
 from rgml_numba.base.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.evaluation.classifier.blend import Blend, class_probabilities
 from rgml_numba.evaluation.classifier.panel import Panel, panel_evidence
+from rgml_numba.evaluation.classifier.scaling import Scaling, scaled
 from rgml_numba.methods.generic import transform
 from rgml_numba.methods.metric import Metric, SetAside, as_model_input
 from rgml_numba.optimisation.solution import Solution
 
 DOUBTFUL = 0.5
 """At this trust or less, a label is likelier wrong than right."""
-
-_FARTHEST = 1e6
-"""In standard deviations. Further out, rounding would swamp the differences between classes."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,7 @@ class Classifier(ArrayValue):
     """What `fit(NoiseAware(), X, y)` returns, for `predict`, `predict_proba` and `transform`.
 
     `label_trust` is the probability that each training label is right, and `metric` is what `transform` uses.
+    The wild rows of `set_aside` have no part in the columns' scales, but their labels are judged too.
     """
 
     method: NoiseAware
@@ -49,7 +48,7 @@ class Classifier(ArrayValue):
     label_trust: Floats
     suggested_codes: Ints
     metric: Metric
-    standardising: Metric
+    scaling: Scaling
     panel: Panel
     blend: Blend
 
@@ -75,7 +74,7 @@ def predict_proba(model: Classifier, X: ArrayLike) -> Floats:
         raise ValueError(
             f"predicting needs a model from rg.fit(rg.NoiseAware(), ...), not a {type(model).__name__}"
         )
-    rows = standardised(model.standardising, _as_input(model, X))
+    rows = scaled(model.scaling, _as_input(model, X))
     probabilities = np.empty((len(rows), len(model.classes)))
     for block in row_blocks(probabilities):
         probabilities[block] = class_probabilities(model.blend, panel_evidence(model.panel, rows[block]))
@@ -97,11 +96,6 @@ def doubtful_rows(model: Classifier, threshold: float = DOUBTFUL) -> Ints:
 @transform.register
 def _transform(model: Classifier, X: ArrayLike) -> Floats:
     return transform(model.metric, _as_input(model, X))
-
-
-def standardised(standardising: Metric, X: ArrayLike) -> Floats:
-    """The rows as the experts see them."""
-    return np.clip(transform(standardising, X), -_FARTHEST, _FARTHEST)
 
 
 def _as_input(model: Classifier, X: ArrayLike) -> Any:

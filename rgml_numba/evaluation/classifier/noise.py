@@ -35,11 +35,9 @@ def given_label(probabilities: Floats, codes: Ints, strays: Floats) -> Verdict:
     return Verdict(posterior, trust, likelihoods)
 
 
-def stray_slopes(trust: Floats, codes: Ints, strays: Floats) -> Floats:
-    """The gradient of Σ log P(label | row) in log `strays`."""
-    staying = np.bincount(codes, trust, len(strays)) / _stays(strays)
-    slopes: Floats = np.bincount(codes, 1 - trust, len(strays)) - strays * (staying.sum() - staying)
-    return slopes
+def stray_slope(trust: Floats, codes: Ints, strays: Floats) -> float:
+    """The slope of Σ log P(label | row) in the log of a factor on all `strays`."""
+    return float(len(codes) - np.sum(trust / _stays(strays)[codes]))
 
 
 def uniform_strays(noise: float, class_count: int) -> Floats:
