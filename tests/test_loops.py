@@ -103,6 +103,24 @@ def test_ctrl_c_stops_a_long_fit_and_leaves_the_library_usable(call):
     assert run(code) == ["True"]
 
 
+def test_ctrl_c_is_a_keyboard_interrupt_wherever_it_lands_in_a_tight_loop():
+    code = """
+    import signal
+    X, y = (part[:90] for part in table(4, 3))
+    first = rg.fit(rg.RGML(), X, y)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for trial in range(500):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 + 1e-6 * trial)
+            for _ in range(1000):
+                rg.fit(rg.RGML(), X, y)
+        except KeyboardInterrupt:
+            pass
+    print(rg.fit(rg.RGML(), X, y) == first)
+    """
+    assert run(code) == ["True"]
+
+
 def test_a_small_fit_loads_no_extra_no_scipy_routine_and_no_thread_pool():
     code = """
     import sys, rgml_numba as rg

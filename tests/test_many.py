@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import rgml_numba as rg
+from rgml_numba.methods.batch import chunk_size, fit_together
 
 
 @pytest.fixture
@@ -35,6 +36,12 @@ def test_awkward_members_of_a_compiled_batch_equal_lone_fits(wine, subsets, name
     assert results == lone
     assert (empty.index, outside.index) == (70, 71)
     assert not any(a.flags.writeable for m in results for a in (m.components, m.offset, m.solution.trace.cost))
+
+
+def test_ordinary_members_take_the_compiled_batch(wine, subsets):
+    X, y = wine
+    assert chunk_size(rg.RGML(), X, 100 * subsets) > 1
+    assert None not in fit_together(rg.RGML(), X, subsets, [y[rows] for rows in subsets], 0, None)
 
 
 def test_each_member_can_have_its_own_labels(wine, subsets):

@@ -153,16 +153,17 @@ def test_pairs_and_partly_labelled_rows_teach_a_useful_metric(halves):
         assert knn_error(rg.transform(metric, X_test), y_test, rg.transform(metric, X), y) < 0.06
 
 
-def test_a_large_memory_mapped_table_is_not_copied(tmp_path):
-    X = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (200_000, 64))
+@pytest.mark.parametrize(("n", "count", "share"), [(200_000, 2, 0.5), (1_000_000, 100, 1)])
+def test_a_large_memory_mapped_table_is_not_copied(tmp_path, n, count, share):
+    X = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (n, 64))
     X[:] = np.random.default_rng(0).random(X.shape, np.float32)
-    y = np.arange(len(X)) % 2
-    rg.fit(rg.RGML(), X[:500], y[:500])
+    y = np.arange(n) % count
+    rg.fit(rg.RGML(), X[:5000], y[:5000])
     tracemalloc.start()
     rg.fit(rg.RGML(), X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < X.nbytes / 2
+    assert peak < share * X.nbytes
 
 
 def with_cell(X, value):

@@ -70,7 +70,14 @@ class _Entry:
         self._dispatcher: Any = None
 
     def __call__(self, *args: Any) -> Any:
-        return (self._dispatcher or self.dispatcher)(*args)
+        try:
+            return (self._dispatcher or self.dispatcher)(*args)
+        except SystemError as error:
+            # Numba runs Python code to hand back an array, and wraps what a signal handler raises there.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
 
     @property
     def dispatcher(self) -> Any:

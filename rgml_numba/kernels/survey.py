@@ -173,8 +173,9 @@ def _mark_redundant(total: Pointer, facts: Pointer, p: int) -> bool:
 
 @inner
 def _pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
-    """The default: enough for p, no more than the rows can inform, and 4 million in all at most."""
-    return max(32, min(max(1024, 64 * p), 16 * largest_class, (1 << 22) // class_count))
+    """The default: enough for p, fewer where many classes inform the centre, and no more than the rows bear."""
+    enough = min(max(1024, 64 * p), max(4 * p, (1 << 20) // class_count))
+    return max(32, min(enough, 16 * largest_class))
 
 
 @brief_kernel

@@ -24,6 +24,7 @@ _ALL_ONES = np.empty(0)
 _NO_ROWS = np.empty(0, np.int64)
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 FEWEST_ROWS_KEPT = 2048
+_CELLS_KEPT = 1 << 22
 _SEEDS = (1 << 63) - 1
 _NO_PAIR = "no usable pair: no class has two distinct rows of positive weight"
 
@@ -66,7 +67,7 @@ def draw(
     """Draw the same number of pairs in each class. Wild rows never enter the whitening."""
     positions = None
     if weights is not None or len(X) > FEWEST_ROWS_KEPT:
-        enough = max(FEWEST_ROWS_KEPT, (n_pairs or 0) // class_count, 0 if n_pairs else 64 * X.shape[1])
+        enough = _rows_per_class(*X.shape, class_count, n_pairs)
         positions, weights = _thin(codes, class_count, weights, enough, seed)
     n, p = len(X if positions is None else positions), X.shape[1]
     if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
@@ -113,6 +114,14 @@ def _survey(
     return status, Blocks._make(blocks), facts, order
 
 
+def _rows_per_class(n: int, p: int, class_count: int, n_pairs: int | None) -> int:
+    """As many as the class has pairs. By default a large table's classes also share one budget of rows."""
+    if n_pairs:
+        return max(FEWEST_ROWS_KEPT, n_pairs // class_count)
+    enough, budget = max(FEWEST_ROWS_KEPT, 64 * p), max(_CELLS_KEPT // p, 128 * p)
+    return enough if n <= budget else min(enough, max(128, p, budget // class_count))
+
+
 def _thin(
     codes: Ints, class_count: int, weights: Floats | None, enough: int, seed: int
 ) -> tuple[Ints | None, Floats | None]:
@@ -138,7 +147,7 @@ def _thin(
 
 def _require_room(n: int, p: int, class_count: int, n_pairs: int | None) -> None:
     rank = min(n, p)
-    pairs = n_pairs or max(32 * class_count, min(64 * max(16, rank) * class_count, 1 << 22))
+    pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * class_count), 32 * class_count)
     cells = 4 * n * p + (4 * class_count + 40) * rank * rank + 22 * pairs
     require_features(rank, 8.0 * cells, f"RGML on {n:,} rows, {p:,} features and {class_count:,} classes")
 
