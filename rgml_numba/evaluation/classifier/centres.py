@@ -37,18 +37,28 @@ class Centres(ArrayValue):
     whitening: Floats
 
 
-def fit_centres(rows: Floats, members: Floats, shrinkage: float) -> Centres:
+def fit_centres(rows: Floats, members: Floats, shrinkage: float, cautious: bool = False) -> Centres:
     """The class means, and their pooled scatter moved a share of the way to the round one of equal trace.
 
-    Scarce rows raise that share. A class with no members sits at the origin.
+    Scarce rows raise that share, and if `cautious` so does a scatter that is round within sampling error.
+    A class with no members sits at the origin.
     """
-    shrinkage = max(shrinkage, least_shrinkage(*members.shape, rows.shape[1]))
+    shrinkage = max(shrinkage, least_shrinkage(len(rows), members.shape[1], rows.shape[1]))
     masses = members.sum(axis=0) + _LEAST_MASS
     means = members.T @ rows / masses[:, None]
     scaled = rows * np.sqrt(members.sum(axis=1))[:, None]
     variances, axes = np.linalg.eigh((scaled.T @ scaled - (means.T * masses) @ means) / masses.sum())
+    if cautious:
+        shrinkage = max(shrinkage, _oracle_shrinkage(variances, len(rows)))
     variances = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * max(variances.mean(), _LEAST_VARIANCE)
     return Centres(freeze(means), freeze(axes / np.sqrt(variances)))
+
+
+def _oracle_shrinkage(variances: Floats, n: int) -> float:
+    """Chen, Wiesel, Eldar and Hero's estimate (OAS) of the best shrinkage, from a scatter's eigenvalues."""
+    error = float(variances @ variances + variances.sum() ** 2) / (n + 1)
+    signal = float(len(variances) * variances.var())
+    return error / signal if error < signal else 1.0
 
 
 def mixture_members(rows: Floats, codes: Ints, class_count: int) -> Floats:
@@ -59,7 +69,7 @@ def mixture_members(rows: Floats, codes: Ints, class_count: int) -> Floats:
     posterior = members = memberships(codes, 1.0, class_count)
     noise, p = FIRST_NOISE, rows.shape[1]
     for _ in range(_MIXTURE_STEPS):
-        squares = _distances(fit_centres(rows, members, _MIXTURE_SHRINKAGE), rows)
+        squares = _distances(fit_centres(rows, members, _MIXTURE_SHRINKAGE, cautious=True), rows)
         scores = log_student(squares * recoil(members) ** 2, p) + np.log(class_shares(posterior))
         posterior, trust, _ = given_label(softmax(scores), codes, uniform_strays(noise, class_count))
         noise = 1 - trust.mean()
@@ -95,7 +105,8 @@ def log_student(squares: Floats, p: int) -> Floats:
 def recoil(members: Floats) -> Floats:
     """How many times further a row is from a class's mean once it no longer counts in that mean."""
     masses = members.sum(axis=0) + _LEAST_MASS
-    return 1 / np.maximum(1 - members / masses, LEAST_REST)
+    rest: Floats = np.maximum(1 - members / masses, LEAST_REST)
+    return 1 / rest
 
 
 def squared_norms(rows: Floats) -> Floats:

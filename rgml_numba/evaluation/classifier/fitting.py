@@ -50,7 +50,7 @@ def fit_classifier(
     """`rg.fit` for `NoiseAware`, calling `progress(done, total)` after each fold and each later step."""
     table, seed, names = as_table(X), as_seed(seed), column_names(X)
     codes, classes = encode_labels(y, len(table))
-    _require_room(*table.shape, len(classes))
+    _require_room(len(table), table.shape[1], len(classes))
     training = prepare(method, table, codes, ~find_wild_rows(table, codes), ())
     labelled_by_class(training)  # refuses one class, and classes that all have one row
     scaling = fit_scaling(training)

@@ -84,7 +84,8 @@ def predict_proba(model: Classifier, X: ArrayLike) -> Floats:
 def predict(model: Classifier, X: ArrayLike) -> NDArray[Any]:
     """The likeliest class of each row."""
     codes = predict_proba(model, X).argmax(axis=1)
-    return _labels(model.classes)[codes]
+    labels: NDArray[Any] = _labels(model.classes)[codes]
+    return labels
 
 
 def doubtful_rows(model: Classifier, threshold: float = DOUBTFUL) -> Ints:

@@ -26,7 +26,7 @@ LEAST_TRUST = 1e-4
 _ROUNDS = 2
 _FOCUS = 64
 _STRETCH = 2.0
-_LABEL_SHRINKAGE, _MIXTURE_SHRINKAGES, _TRUSTED_SHRINKAGE = 0.15, (0.01, 0.3), 1e-3
+_TRUSTED_SHRINKAGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +58,17 @@ def train_panel(
 ) -> tuple[Panel, Floats]:
     """The panel, and the classes' shares. Without `trust`, it judges each of its rows by the others."""
     labels, mixture = memberships(codes, 1.0, class_count), mixture_members(rows, codes, class_count)
-    plans = [(labels, _LABEL_SHRINKAGE), *((mixture, shrinkage) for shrinkage in _MIXTURE_SHRINKAGES)]
-    broad = tuple(fit_centres(rows, members, shrinkage) for members, shrinkage in plans)
+    broad = (
+        fit_centres(rows, labels, shrinkage=0.15, cautious=True),
+        fit_centres(rows, mixture, shrinkage=0.01),
+        fit_centres(rows, mixture, shrinkage=0.3, cautious=True),
+    )
     focus = _focus(rows, broad[0].whitening)
     points, shares = rows @ focus, class_shares(labels)
     if trust is None:
         trust = np.ones(len(rows))
-        settled = [centre_evidence(centres, rows, plan[0]) for centres, plan in zip(broad, plans, strict=True)]
+        sources = (labels, mixture, mixture)
+        settled = [centre_evidence(centres, rows, own) for centres, own in zip(broad, sources, strict=True)]
         for _ in range(_ROUNDS):
             trusting, members = _fit_trusting(points, codes, trust, class_count)
             evidence = np.array(settled + _trusting_evidence(trusting, points, members))

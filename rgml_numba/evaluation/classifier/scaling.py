@@ -26,14 +26,9 @@ class Scaling(ArrayValue):
 
 def fit_scaling(training: Training) -> Scaling:
     """From the rows of positive weight."""
-    axes = whitening(training).T
-    parts = (
-        training.columns,
-        training.offset[training.columns],
-        training.spread,
-        axes / np.linalg.norm(axes, axis=0),
-    )
-    return Scaling(*map(freeze, parts))
+    columns, axes = training.columns, whitening(training).T
+    axes = axes / np.linalg.norm(axes, axis=0)
+    return Scaling(freeze(columns), freeze(training.offset[columns]), freeze(training.spread), freeze(axes))
 
 
 def scaled(scaling: Scaling, table: NDArray[Any]) -> Floats:
