@@ -33,7 +33,9 @@ def test_the_verdict_is_bayes_rule(seed, classes, noise):
 def test_the_blends_gradient_matches_finite_differences(seed, classes):
     rng = np.random.default_rng(seed)
     evidence, codes = rng.normal(size=(3, 20, classes)), rng.integers(classes, size=20)
-    prior = Prior(np.array([0.2, 0.3, 0.5]), softmax(rng.normal(size=classes)), rng.uniform(0.1, 1, classes), 0.7)
+    prior = Prior(
+        np.array([0.2, 0.3, 0.5]), softmax(rng.normal(size=classes)), rng.uniform(0.1, 1, classes), 0.7
+    )
     x = rng.uniform(0.1, 0.4, 3 + classes + 1)
     expected = approx_fprime(x, lambda x: blend_cost(x, prior, evidence, codes)[0])
     assert blend_cost(x, prior, evidence, codes)[1] == pytest.approx(expected, abs=1e-4)

@@ -17,7 +17,7 @@ from rgml_numba.methods.generic import transform
 from rgml_numba.methods.neighbours import nearest
 from rgml_numba.tables.reading import Table
 
-_MOST_CASES, _MOST_POINTS, _MOST_PAIRS, _MOST_FEATURES = 1000, 3000, 20, 16
+_MOST_CASES, _MOST_POINTS, _MOST_PAIRS, _MOST_FEATURES = 1000, 3000, 15, 16
 _NEIGHBOURS = 5
 _MAP_SIZE, _MAP_MARGIN = np.array([720, 440]), 14
 
