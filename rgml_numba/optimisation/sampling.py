@@ -67,7 +67,7 @@ def draw(
     """Draw the same number of pairs in each class. Wild rows never enter the whitening."""
     positions = None
     if weights is not None or len(X) > FEWEST_ROWS_KEPT:
-        enough = _rows_per_class(*X.shape, class_count, n_pairs)
+        enough = _rows_per_class(len(X), X.shape[1], class_count, n_pairs)
         positions, weights = _thin(codes, class_count, weights, enough, seed)
     n, p = len(X if positions is None else positions), X.shape[1]
     if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
