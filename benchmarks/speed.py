@@ -76,10 +76,12 @@ def threads():
     """Speed-up on two threads: of one fit, then of fit_many on bootstraps."""
 
     def speed_up(run):
-        return f"{ratio(partial(on_threads, 1, run), partial(on_threads, 2, run), 15)[0]:.2f}×"
+        turns = {str(count): partial(on_threads, count, run) for count in (1, 2)}
+        one, two = interleaved(turns, 15, seconds_per_turn=0.1).values()
+        return f"{one / two:.2f}×"
 
     def many(method, X, y):
-        subsets = np.random.default_rng(0).integers(len(X), size=(max(16, 40_000 // len(X)), len(X)))
+        subsets = np.random.default_rng(0).integers(len(X), size=(max(32, 200_000 // len(X)), len(X)))
         return speed_up(partial(rg.fit_many, method, X, y, subsets))
 
     by_loss_and_data(lambda *arguments: speed_up(partial(rg.fit, *arguments)))
