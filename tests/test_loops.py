@@ -17,7 +17,7 @@ import rgml_numba as rg
 PACKAGE = Path(rg.__file__).parent
 PRELUDE = """
 import os, sys, numba, numpy as np, rgml_numba as rg
-from rgml_numba.kernels.descent import descend_in_parallel
+from rgml_numba.kernels.sharing import on_every_thread
 from rgml_numba.optimisation import block_descent
 
 block_descent._TIME_SLICE = 1e9  # Stay parallel however busy the machine is.
@@ -43,15 +43,16 @@ def run(code, prelude=PRELUDE, cwd=PACKAGE.parent, **env):
 
 def test_results_are_bit_identical_for_any_thread_count():
     code = """
-    for shape in (16, 9), (60, 4), (130, 3):
+    weights = np.arange(3000) % 7
+    for shape in (16, 9), (24, 11), (60, 4), (130, 3):
         results = []
         for threads in 1, 2, 3:
             numba.set_num_threads(threads)
-            results.append(fit(*shape))
+            results.append([fit(*shape), rg.fit(rg.RGML(), *table(*shape), sample_weight=weights)])
         print(results[0] == results[1] == results[2])
-    print(descend_in_parallel._dispatcher is not None)
+    print(on_every_thread._dispatcher is not None)
     """
-    assert run(code) == ["True"] * 4
+    assert run(code) == ["True"] * 5
 
 
 @pytest.mark.parametrize("layer", ["workqueue", "default"])
@@ -128,8 +129,8 @@ def test_a_small_fit_loads_no_extra_no_scipy_routine_and_no_thread_pool():
     import numpy as np
     rg.fit(rg.RGML(), np.sin(np.arange(180.0) ** 2).reshape(60, 3), np.arange(60) % 3)
     print([name for name in ("sklearn", "pandas", "scipy.linalg") if name in sys.modules])
-    from rgml_numba.kernels.descent import descend_in_parallel
-    print(descend_in_parallel._dispatcher)
+    from rgml_numba.kernels.sharing import on_every_thread
+    print(on_every_thread._dispatcher)
     """
     run(code, prelude="")
     assert run(code, prelude="") == ["False", "[]", "None"]

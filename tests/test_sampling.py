@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import rgml_numba as rg
+from rgml_numba.optimisation.blocks import factors, whitened_differences
+from rgml_numba.optimisation.sampling import draw, pair_positions
 
 
 def test_classes_get_equal_pairs_and_weights_by_rows():
@@ -73,3 +75,22 @@ def test_large_classes_are_thinned_but_keep_their_share():
     X[54_321, 1] = np.nan
     with pytest.raises(ValueError, match="NaN at row 54321, column 1"):
         rg.fit(rg.RGML(), X, y)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("n", "p", "count"), [(300, 5, 11), (9000, 10, 11), (900, 130, 3)])
+def test_rows_are_whitened_by_the_target_however_the_table_is_cut(n, p, count, weighted):
+    rng = np.random.default_rng(0)
+    # Class 1 is empty, so in the widest table a whole strip is.
+    codes = rng.choice(np.delete(np.arange(count), 1), n)
+    X = rng.normal(size=(n, p)) * (1 + codes[:, None]) + rng.normal(size=(count, p))[codes]
+    w = rng.uniform(0.1, 1, n) if weighted else np.ones(n)
+    means = {k: np.average(X[codes == k], 0, w[codes == k]) for k in set(codes)}
+    within, total = (np.cov(rows.T, aweights=w, ddof=0) for rows in (X - [means[k] for k in codes], X))
+
+    sample = draw(X, codes, count, w, None, 0, drop_wild=True)
+    factor, inverse = factors(sample.blocks, p)
+    np.testing.assert_allclose(factor.T @ factor, 2 * (within + 1e-3 * total), atol=1e-10)
+    np.testing.assert_allclose(sample.mean, np.average(X, 0, w), atol=1e-12)
+    for pairs, whitened in zip(pair_positions(sample), whitened_differences(sample.blocks, p), strict=True):
+        np.testing.assert_allclose(whitened, np.subtract(*X[pairs.T]) @ inverse, atol=1e-12)

@@ -44,7 +44,7 @@ def fit_members(
     for i in range(len(iterations)):
         iterations[i], first, last = -1, bounds[i], bounds[i + 1]
         status, used, layout, priors, rows, pairs, frame, facts, _ = survey(
-            X[first:last], codes[first:last], count, ones, ones, True, pair_total, seed + i, 0
+            X[first:last], codes[first:last], count, ones, ones, True, pair_total, seed + i, 0, 0, 1
         )
         if status != READY or used < count:
             continue
@@ -53,7 +53,7 @@ def fit_members(
             penalty.lam, penalty.direction, penalty.scale_free, unit_det, ridge, tol, 0, 0, 1,
             count, layout, priors, rows, pairs, frame, no_start, matrices[i], components[i], traces[i],
         )  # fmt: skip
-        _, status, taken = descend(header, _UNTIL_FINISHED, count)
+        _, status, taken = descend(header, _UNTIL_FINISHED, count, 0, 1)
         keep_alive((memory, layout, priors, rows, pairs, frame))
         iterations[i] = taken if status == CONVERGED else -1
         for j in range(X.shape[1]):

@@ -49,7 +49,7 @@ def brief_kernel(function: _Function) -> _Function:
 
 
 def parallel_kernel(function: _Function) -> _Function:
-    """A `kernel` with `prange`. Call it from Python only, inside `threads.claim_threads()`."""
+    """A `kernel` with `prange`. It may run only inside `threads.claim_threads()`."""
     return cast(_Function, _Entry(function, nogil=True, parallel=True))
 
 

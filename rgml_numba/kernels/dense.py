@@ -36,9 +36,15 @@ def padded(count: int) -> int:
 
 
 @inlined
+def address(memory: Vector) -> int:
+    """Where an array begins."""
+    return int(np.int64(memory.ctypes.data))
+
+
+@inlined
 def aligned(memory: Vector) -> Pointer:
     """The first element that starts a cache line; a load that straddles two costs double."""
-    return at(memory, (-(np.int64(memory.ctypes.data) >> 3)) & (CACHE_LINE - 1))
+    return at(memory, -(address(memory) >> 3) & (CACHE_LINE - 1))
 
 
 @inner

@@ -1,4 +1,4 @@
-"""Block descent's entry points: `begin`, then `descend` or its parallel twin until the phase is FINISHED.
+"""Block descent's entry points: `begin`, then `descend` until the phase is FINISHED.
 
 `begin` keeps pointers into its arguments, so the caller holds on to them, and to both results, until the end.
 """
@@ -7,7 +7,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import prange
 
 from rgml_numba.kernels.center_step import advance
 from rgml_numba.kernels.class_step import update_classes
@@ -22,12 +21,12 @@ from rgml_numba.kernels.compilation import (
     brief_kernel,
     inner,
     kernel,
-    parallel_kernel,
 )
-from rgml_numba.kernels.dense import CACHE_LINE, aligned, padded
+from rgml_numba.kernels.dense import CACHE_LINE, address, aligned, padded
 from rgml_numba.kernels.exchange import import_start
-from rgml_numba.kernels.linking import by_address
+from rgml_numba.kernels.linking import address_of
 from rgml_numba.kernels.losses import Rho
+from rgml_numba.kernels.sharing import share_of, share_out
 from rgml_numba.kernels.simd import at
 from rgml_numba.kernels.spectrum import Penalty
 from rgml_numba.kernels.workspace import (
@@ -36,10 +35,9 @@ from rgml_numba.kernels.workspace import (
     RUNNING,
     STARTING,
     WORK_SIZE,
-    Work,
-    as_work,
     carve,
     square_of,
+    work_at,
 )
 
 
@@ -73,7 +71,7 @@ def begin(
 ) -> tuple[Any, Any]:
     """Allocate and fill in the record and its memory. `trace` has a row for the start and each iteration."""
     header = np.empty(WORK_SIZE, np.float64)
-    work = as_work(at(header, 0))
+    work = work_at(address(header))
     work.rho = Rho(kind, factor, shift, knee, value_address, slope_address)
     work.penalty, work.unit_det, work.ridge = Penalty(lam, direction, scale_free), unit_det, ridge
     work.p, work.size, work.class_count = len(components), padded(len(components)), class_count
@@ -95,43 +93,25 @@ def begin(
 
 
 @inner
-def _take_share(work: Work, batch: int, thread: int, threads: int) -> None:
-    first, count = work.next_class, min(batch, work.class_count - work.next_class)
-    update_classes(work, first + count * thread // threads, first + count * (thread + 1) // threads, thread)
+def _update_share(header: int, thread: int, threads: int) -> None:
+    work = work_at(header)
+    first, last = share_of(min(work.batch, work.class_count - work.next_class), thread, threads)
+    update_classes(work, work.next_class + first, work.next_class + last, thread)
 
 
-@inner
-def _end_turn(work: Work, batch: int) -> None:
-    work.next_class += batch
-    if work.next_class >= work.class_count:
-        work.next_class = 0
-        advance(work)
-
-
-_share_address, _share_at = by_address(_take_share)
-_end_address, _end_at = by_address(_end_turn)
+_updating = address_of(_update_share)
 
 
 @kernel
-def descend(header: OutVector, turns: int, batch: int) -> tuple[bool, int, int]:
+def descend(header: OutVector, turns: int, batch: int, pool: int, threads: int) -> tuple[bool, int, int]:
     """Take up to `turns` turns of `batch` classes. Returns whether it is done, status and iterations."""
-    work = as_work(at(header, 0))
-    work.take_share, work.end_turn = _share_address(), _end_address()
+    work = work_at(address(header))
+    work.batch = batch
     while turns > 0 and work.phase != FINISHED:
-        _share_at(work.take_share, (work, batch, 0, 1))
-        _end_at(work.end_turn, (work, batch))
-        turns -= 1
-    return work.phase == FINISHED, work.status, work.iterations
-
-
-@parallel_kernel
-def descend_in_parallel(header: OutVector, turns: int, batch: int, threads: int) -> tuple[bool, int, int]:
-    """Carry on after `descend`, with the same machine code, sharing each batch's classes among threads."""
-    work = as_work(at(header, 0))
-    while turns > 0 and work.phase != FINISHED:
-        for thread in prange(threads):
-            shared = as_work(at(header, 0))
-            _share_at(shared.take_share, (shared, batch, np.int64(thread), threads))
-        _end_at(work.end_turn, (work, batch))
+        share_out(_updating(), address(header), pool, threads)
+        work.next_class += batch
+        if work.next_class >= work.class_count:
+            work.next_class = 0
+            advance(work)
         turns -= 1
     return work.phase == FINISHED, work.status, work.iterations

@@ -76,16 +76,11 @@ def _compile(inner: Inner, arguments: tuple[Any, ...]) -> Any:
     return compiler.compile_extra(typing, target, inner.function, arguments, None, flags, {}, library)
 
 
-def by_address(inner: Any) -> tuple[Any, Any]:
-    """`address()` and `call(address, arguments)` for an inner function that returns nothing.
-
-    With these, a second kernel runs the first one's machine code instead of compiling its own copy.
-    """
-    declared = signature_of(inner.function)
-    assert declared is not None
+def address_of(inner: Any) -> Any:
+    """A function by which compiled code gets the address of an inner function."""
 
     def address(_: Any) -> Any:
-        result = _compile(inner, declared)
+        result = _compile(inner, signature_of(inner.function))
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             context.add_linking_libs([result.library])
@@ -93,13 +88,4 @@ def by_address(inner: Any) -> tuple[Any, Any]:
 
         return types.int64(), generate
 
-    def call(_: Any, location: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            prototype = context.call_conv.get_function_type(types.none, declared)
-            function = builder.inttoptr(values[0], prototype.as_pointer())
-            unpacked = [builder.extract_value(values[1], i) for i in range(len(declared))]
-            return context.call_conv.call_function(builder, function, types.none, declared, unpacked)[1]
-
-        return types.none(types.int64, types.BaseTuple.from_types(declared)), generate
-
-    return intrinsic(address), intrinsic(call)
+    return intrinsic(address)

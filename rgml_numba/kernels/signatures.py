@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import numpy as np
 from numba import types
-from numba.extending import models, register_model
+from numba.extending import intrinsic, models, register_model
 
 _Class = TypeVar("_Class", bound=type)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
@@ -27,6 +27,23 @@ def struct(declaration: _Class) -> _Class:
         size += 8 * _scalar_count(kind)
     declaration.record = _Struct(fields, size, aligned=True)  # type: ignore[attr-defined]
     return declaration
+
+
+def reader_of(declaration: Any) -> Any:
+    """A function by which compiled code gets the `struct` that lives at an address."""
+
+    def read(_: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(declaration.record))
+
+        return declaration.record(types.int64), generate
+
+    return intrinsic(read)
+
+
+def size_of(declaration: Any) -> int:
+    """How many float64 values a `struct` takes, in whole cache lines."""
+    return (int(declaration.record.size) + 63) // 64 * 8
 
 
 class _Struct(types.Record):  # type: ignore[misc]

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from rgml_numba.kernels.class_survey import TABLE_SIZE, Table, centring, drawing, run_of, table_at, whitening
 from rgml_numba.kernels.compilation import Indices, Matrix, Vector, brief_kernel, inner, kernel
 from rgml_numba.kernels.dense import (
     CACHE_LINE,
     add_scaled,
+    address,
     aligned,
     cholesky,
     eliminate,
@@ -17,7 +19,7 @@ from rgml_numba.kernels.dense import (
     padded,
     scale,
 )
-from rgml_numba.kernels.foreign import cross, multiply
+from rgml_numba.kernels.foreign import cross
 from rgml_numba.kernels.pairs import (
     FIRST_PAIR,
     FIRST_ROW,
@@ -26,9 +28,8 @@ from rgml_numba.kernels.pairs import (
     PAIR_COUNT,
     ROW_COUNT,
     IndexPointer,
-    draw_pairs,
-    find_distinct,
 )
+from rgml_numba.kernels.sharing import share_out
 from rgml_numba.kernels.simd import (
     LANES,
     Pointer,
@@ -37,6 +38,7 @@ from rgml_numba.kernels.simd import (
     lane_max,
     larger,
     load,
+    smaller,
     splat,
     store,
     where_above,
@@ -56,6 +58,11 @@ DEPENDENT = 1e-11
 
 ROUNDING = 16 * 2.0**-52
 _PROBES = 256
+
+WORTH_SHARING = 1 << 16
+"""The number of cells from which a table is cut into strips, for threads to share."""
+
+_MOST_STRIPS = 8
 
 
 @inner
@@ -78,42 +85,18 @@ def _group(codes: Indices, layout: IndexPointer, class_count: int, order: IndexP
 
 
 @inner
-def _centre_class(
-    X: Matrix, members: IndexPointer, count: int, trust: Pointer, rows: Pointer, mean: Pointer, facts: Pointer
-) -> float:
-    """Copy a class's rows less their trusted mean, and widen the columns' ranges. Returns the total trust."""
-    p = X.shape[1]
-    size = padded(p)
-    total, anchor = 0.0, 0
-    if count == 0:
-        fill(mean, size, 0.0)
-        return total
-    fill(at(rows, count * size), (padded(count) - count) * size, 0.0)
-    for i in range(count):
-        source, row = at(X, members[i] * p), at(rows, i * size)
-        store(row, size - LANES, splat(0.0))
-        for j in range(0, p - LANES + 1, LANES):
-            store(row, j, load(source, j))
-        for j in range(p & -LANES, p):
-            row[j] = source[j]
-        total += trust[i]
-        anchor = i if trust[i] > trust[anchor] else anchor
-    for j in range(0, size, LANES):
-        # Measuring from one of the rows makes a constant column exactly zero, whatever its offset.
-        origin, shift = load(rows, anchor * size + j), splat(0.0)
-        lowest, highest = load(facts, LOWEST * size + j), load(facts, HIGHEST * size + j)
-        for i in range(count):
-            value = load(rows, i * size + j)
-            shift += trust[i] * (value - origin)
-            if trust[i] > 0.0:
-                lowest, highest = where_above(lowest, value, value, lowest), larger(highest, value)
-        shift /= larger(total, 1e-300)
-        for i in range(count):
-            store(rows, i * size + j, (load(rows, i * size + j) - origin) - shift)
-        store(mean, j, origin + shift)
-        store(facts, LOWEST * size + j, lowest)
-        store(facts, HIGHEST * size + j, highest)
-    return total
+def _sum_strips(table: Table, facts: Pointer) -> Pointer:
+    """Put the columns' ranges in `facts`, and return the within-class scatter, in the first strip's place."""
+    size = padded(table.p)
+    within = at(table.strips, 2 * size)
+    scale(1.0, table.strips, at(facts, LOWEST * size), 2 * size)
+    for strip in range(1, table.strip_count):
+        ranges = at(table.strips, strip * (size + 2) * size)
+        for j in range(0, size, LANES):
+            store(facts, LOWEST * size + j, smaller(load(facts, LOWEST * size + j), load(ranges, j)))
+            store(facts, HIGHEST * size + j, larger(load(facts, HIGHEST * size + j), load(ranges, size + j)))
+        add_scaled(1.0, at(ranges, 2 * size), within, size * size)
+    return within
 
 
 @inner
@@ -178,6 +161,53 @@ def _pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
     return max(32, min(enough, 16 * largest_class))
 
 
+@inner
+def _choose_frame(table: Table, screen: bool, total: Pointer, frame: Pointer, facts: Pointer) -> int:
+    """Fill in `facts`, and R and R⁻¹ unless the status that it returns says why not. `total` is scratch."""
+    p, size, count, mass = table.p, padded(table.p), table.class_count, 0.0
+    fill(facts, LOWEST * size, 0.0)
+    within = _sum_strips(table, facts)
+    for k in range(count):
+        mass += table.masses[k]
+    for k in range(count):
+        table.masses[k] /= mass
+    _add_between(
+        table.gemm, table.means, table.masses, count, at(table.means, count * size), total, facts, size
+    )
+    add_scaled(1.0 / mass, within, total, size * size)
+    scale(2.0 / mass, within, frame, size * size)
+    add_scaled(2.0 * _TOTAL_SHARE, total, frame, size * size)
+    for j in range(p):
+        facts[VARIANCE * size + j] = total[j * size + j]
+        if not total[j * size + j] < 1e290:
+            return NOT_FINITE
+    if screen and _may_hold_wild_rows(table.centred, run_of(table, 0, count)[1], facts, size):
+        return MAYBE_WILD
+    if _mark_redundant(total, facts, p):
+        return REDUNDANT_COLUMNS
+    if math.isnan(cholesky(frame, p)):
+        return NOT_FINITE
+    invert_upper(frame, table.whitener, p)
+    return READY
+
+
+@inner
+def _keep_pairable(table: Table) -> int:
+    """Leave the classes that have two distinct rows, with π as their masses. Returns the largest's size."""
+    used, mass, largest = 0, 0.0, 0
+    for k in range(table.class_count):
+        entry, kept = at(table.layout, k * LAYOUT_WIDTH), at(table.layout, used * LAYOUT_WIDTH)
+        largest = max(largest, entry[ROW_COUNT])
+        if table.distinct[k]:
+            kept[LABEL], kept[FIRST_ROW], kept[ROW_COUNT] = k, entry[FIRST_ROW], entry[ROW_COUNT]
+            table.distinct[used], table.masses[used] = table.distinct[k], table.masses[k]
+            used, mass = used + 1, mass + table.masses[k]
+    for k in range(used):
+        table.masses[k] /= mass
+    table.class_count = used
+    return largest
+
+
 @brief_kernel
 def count_codes(labels: Indices) -> int:
     """K if the labels are exactly 0..K−1 and K ≤ 62, so that they can serve as codes; otherwise 0."""
@@ -203,6 +233,8 @@ def survey(
     pair_total: int,
     seed: int,
     gemm: int,
+    pool: int,
+    threads: int,
 ) -> tuple[Any, ...]:
     """Whiten by T = 2(within + 10⁻³·total scatter), and draw `pair_total` pairs, or the default for 0.
 
@@ -212,88 +244,45 @@ def survey(
     """
     n, p = X.shape
     size, capacity = padded(p), n + (LANES - 1) * class_count
-    square = size * size
+    strip_count = min(class_count, _MOST_STRIPS) if n * p >= WORTH_SHARING else 1
     layout = np.empty((class_count, LAYOUT_WIDTH), np.int64)
     priors = np.empty(class_count, np.float64)
     whitened = np.empty(capacity * size + CACHE_LINE, np.float64)
     frame = np.empty((2 * size, size), np.float64)
     facts = np.empty((COLUMN_FACTS, size), np.float64)
-    order = np.empty(2 * capacity, np.int64)
-    memory = np.empty((capacity + class_count + 1) * size + 2 * square + 2 * capacity + CACHE_LINE, np.float64)
-    raw, rows = aligned(memory), aligned(whitened)
-    means = at(raw, capacity * size)
-    target = at(means, (class_count + 1) * size)
-    total, trust = at(target, square), at(target, 2 * square)
+    order = np.empty(2 * capacity + class_count, np.int64)
+    vectors = capacity + strip_count * (size + 2) + size + class_count + 1
+    memory = np.empty(TABLE_SIZE + vectors * size + 2 * capacity + CACHE_LINE, np.float64)
 
-    _group(codes, at(layout, 0), class_count, at(order, 0))
-    fill(at(facts, 0), LOWEST * size, 0.0)
-    fill(at(facts, LOWEST * size), size, math.inf)
-    fill(at(facts, HIGHEST * size), size, -math.inf)
-    mass, end, largest = 0.0, 0, 0
-    for k in range(class_count):
-        first, count = layout[k, FIRST_ROW], layout[k, ROW_COUNT]
-        for i in range(first, first + count):
-            trust[i] = trusted[order[i]] if len(trusted) else 1.0
-        block = at(raw, first * size)
-        priors[k] = _centre_class(
-            X, at(order, first), count, at(trust, first), block, at(means, k * size), at(facts, 0)
-        )
-        mass, end, largest = mass + priors[k], first + padded(count), max(largest, count)
-        if len(trusted):
-            for i in range(first, end):
-                scale(trust[i] if i < first + count else 0.0, at(raw, i * size), at(rows, i * size), size)
-    for k in range(class_count):
-        priors[k] /= mass
-    _add_between(
-        gemm, means, at(priors, 0), class_count, at(means, class_count * size), total, at(facts, 0), size
-    )
-    cross(gemm, raw, rows if len(trusted) else raw, target, end, size)
-    add_scaled(1.0 / mass, target, total, square)
-    scale(2.0 / mass, target, at(frame, 0), square)
-    add_scaled(2.0 * _TOTAL_SHARE, total, at(frame, 0), square)
+    header, table = address(memory), table_at(address(memory))
+    table.X, table.p, table.seed, table.gemm = at(X, 0), p, seed, gemm
+    table.weights, table.has_weights = at(weights, 0), len(weights) > 0
+    table.trusted, table.has_trusted = at(trusted, 0), len(trusted) > 0
+    table.class_count, table.layout, table.masses = class_count, at(layout, 0), at(priors, 0)
+    table.order, table.others, table.distinct = at(order, 0), at(order, capacity), at(order, 2 * capacity)
+    table.rows, table.whitener, table.strip_count = aligned(whitened), at(frame, size * size), strip_count
+    table.centred = at(aligned(memory), TABLE_SIZE)
+    table.strips = at(table.centred, capacity * size)
+    scratch = at(table.strips, strip_count * (size + 2) * size)
+    table.means = at(scratch, size * size)
+    table.shares = at(table.means, (class_count + 1) * size)
+    table.margins = at(table.shares, capacity)
 
-    status = READY
-    for j in range(p):
-        facts[VARIANCE, j] = total[j * size + j]
-        status = status if facts[VARIANCE, j] < 1e290 else NOT_FINITE
-    if status == READY and screen and _may_hold_wild_rows(raw, end, at(facts, 0), size):
-        status = MAYBE_WILD
-    if status == READY and _mark_redundant(total, at(facts, 0), p):
-        status = REDUNDANT_COLUMNS
-    if status == READY and math.isnan(cholesky(at(frame, 0), p)):
-        status = NOT_FINITE
-
-    # From here on `layout` and `priors` hold only the classes that have two distinct rows.
-    used, mass = 0, 0.0
-    margins, others = at(trust, capacity), at(order, capacity)
+    _group(codes, table.layout, class_count, table.order)
+    share_out(centring(), header, pool, threads)
+    status, used, end = _choose_frame(table, screen, scratch, at(frame, 0), at(facts, 0)), 0, 0
     if status == READY:
-        invert_upper(at(frame, 0), at(frame, square), p)
-        multiply(gemm, raw, at(frame, square), rows, end, size)
-        for k in range(class_count):
-            first, count = layout[k, FIRST_ROW], layout[k, ROW_COUNT]
-            distinct = find_distinct(at(rows, first * size), count, size, at(margins, first), at(others, first))
-            if distinct:
-                running = 0.0
-                for i in range(first, first + count):
-                    running += weights[order[i]] if len(weights) else 1.0
-                    trust[i] = running
-                layout[used, LABEL], layout[used, FIRST_ROW], layout[used, ROW_COUNT] = k, first, count
-                layout[used, PAIR_COUNT], priors[used] = distinct, running
-                used, mass = used + 1, mass + running
+        share_out(whitening(), header, pool, threads)
+        largest = _keep_pairable(table)
+        used = table.class_count
         pair_total = pair_total or used * _pairs_per_class(p, largest, max(used, 1))
         status = NO_PAIRS if used == 0 else TOO_FEW_PAIRS if pair_total < used else READY
-
     pairs = np.empty((pair_total + LANES * used if status == READY else 0, 2), np.int64)
-    end = 0
-    for k in range(used if status == READY else 0):
-        first, count = layout[k, FIRST_ROW], pair_total // used + (k < pair_total % used)
-        # A class's stream is named after its first row, so renaming the labels changes nothing.
-        draw_pairs(
-            at(rows, first * size), layout[k, ROW_COUNT], size, at(margins, first), at(others, first),
-            layout[k, PAIR_COUNT], at(trust, first), len(weights) > 0, seed, order[first],
-            at(pairs, 2 * end), padded(count),
-        )  # fmt: skip
-        layout[k, FIRST_PAIR], layout[k, PAIR_COUNT], priors[k] = end, count, priors[k] / mass
-        end += padded(count)
-    keep_alive(memory)
+    if status == READY:
+        for k in range(used):
+            layout[k, FIRST_PAIR], layout[k, PAIR_COUNT] = end, pair_total // used + (k < pair_total % used)
+            end += padded(layout[k, PAIR_COUNT])
+        table.pairs = at(pairs, 0)
+        share_out(drawing(), header, pool, threads)
+    keep_alive((memory, X, weights, trusted))
     return status, used, layout, priors, whitened, pairs, frame, facts, order

@@ -69,7 +69,7 @@ def thread_count() -> int:
 
 @contextmanager
 def claim_threads() -> Iterator[int]:
-    """Yield the number of threads for a `parallel_kernel`. At 1, the caller must run its serial twin.
+    """Yield the number of threads for `sharing.share_out`.
 
     One Python thread at a time gets the pool, because Numba's workqueue layer aborts on a second.
     """

@@ -5,14 +5,14 @@ A_k in closed form. A and w are kept in slots: `HISTORY` for the plain updates o
 that take turns as the accepted state and the one on trial. Every trial is a combination of slots.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rgml_numba.kernels.compilation import inlined, inner
 from rgml_numba.kernels.dense import CACHE_LINE, padded
 from rgml_numba.kernels.losses import LINEAR, Rho
 from rgml_numba.kernels.pairs import FIRST_PAIR, FIRST_ROW, LAYOUT_WIDTH, PAIR_COUNT, ROW_COUNT, IndexPointer
-from rgml_numba.kernels.signatures import struct
-from rgml_numba.kernels.simd import LANES, Pointer, at, primitive
+from rgml_numba.kernels.signatures import reader_of, size_of, struct
+from rgml_numba.kernels.simd import LANES, Pointer, at
 from rgml_numba.kernels.spectrum import Penalty, Spectrum
 
 HISTORY = 8
@@ -50,8 +50,7 @@ class Work:
     max_iter: int
     gemm: int
     syevd: int
-    take_share: int
-    end_turn: int
+    batch: int
     # The caller's arrays, in its own coordinates and without padding.
     start: Pointer
     start_count: int
@@ -103,8 +102,7 @@ class Work:
     taken: int
 
 
-_RECORD = Work.record  # type: ignore[attr-defined]
-WORK_SIZE = _RECORD.size // 8
+WORK_SIZE, work_at = size_of(Work), reader_of(Work)
 
 
 class Scratch(NamedTuple):
@@ -129,16 +127,6 @@ class Block(NamedTuple):
     first_pair: int
     pair_count: int
     pair_span: int
-
-
-@primitive
-def as_work(_: Any, header: Any) -> Any:
-    """The record that lives in `WORK_SIZE` values from a pointer on."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(_RECORD))
-
-    return _RECORD(header), generate
 
 
 @inlined

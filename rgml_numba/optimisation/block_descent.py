@@ -7,8 +7,9 @@ import numpy as np
 from rgml_numba.base.values import Floats, assemble, freeze
 from rgml_numba.geometry.values import Point
 from rgml_numba.kernels import workspace
-from rgml_numba.kernels.descent import begin, descend, descend_in_parallel
+from rgml_numba.kernels.descent import begin, descend
 from rgml_numba.kernels.foreign import routines_for
+from rgml_numba.kernels.sharing import pool_for
 from rgml_numba.kernels.threads import blas_guard, claim_threads, report_crowding
 from rgml_numba.optimisation.blocks import Blocks
 from rgml_numba.optimisation.objective import Objective
@@ -61,11 +62,11 @@ def _run(
             tol, gemm, syevd, threads, count, blocks.layout, blocks.priors, blocks.rows, blocks.pairs,
             blocks.frame, _NO_START if start is None else start, matrices, components, history,
         )  # fmt: skip
-        finished, status, iterations = descend(header, turns if threads == 1 else 0, batch)
+        finished = False
         if threads > 1:
             finished, status, iterations = _descend_together(header, batch, threads, work * batch // count)
         while not finished:
-            finished, status, iterations = descend(header, turns or 1, batch)
+            finished, status, iterations = descend(header, turns or 1, batch, 0, 1)
     if status == workspace.FAILED:
         raise ValueError(
             "the cost is not finite at the starting point: check the start, the loss and the scale of X"
@@ -89,10 +90,11 @@ def as_solution(matrices: Floats, costs: Floats, norms: Floats, status: Status) 
 
 def _descend_together(header: Floats, batch: int, threads: int, work: int) -> tuple[bool, int, int]:
     """Take turns in parallel until the end, or until one is far slower than a single thread would be."""
-    state = descend_in_parallel(header, 0, batch, threads)
+    pool = pool_for(threads)
+    state = descend(header, 0, batch, pool, threads)
     while not state[0]:
         began = time.perf_counter()
-        state = descend_in_parallel(header, 1, batch, threads)
+        state = descend(header, 1, batch, pool, threads)
         if (seconds := time.perf_counter() - began) > _TIME_SLICE + 5e-9 * work:
             report_crowding(seconds)
             break

@@ -16,7 +16,8 @@ from rgml_numba.base.values import Floats, Ints
 from rgml_numba.kernels import survey as kernels
 from rgml_numba.kernels.foreign import routines_for
 from rgml_numba.kernels.pairs import FIRST_ROW
-from rgml_numba.kernels.threads import blas_guard
+from rgml_numba.kernels.sharing import pool_for
+from rgml_numba.kernels.threads import blas_guard, claim_threads
 from rgml_numba.optimisation.blocks import Blocks, class_pairs
 from rgml_numba.optimisation.screening import find_wild_rows
 
@@ -107,10 +108,13 @@ def _survey(
 ) -> tuple[int, Blocks, Floats, Ints]:
     weights, trusted = _ALL_ONES if weights is None else weights, _ALL_ONES if trusted is None else trusted
     gemm = routines_for(rows.shape[1]).gemm
+    arguments = rows, codes, class_count, weights, trusted, screen, n_pairs or 0, seed & _SEEDS, gemm
     with blas_guard(gemm):
-        status, *blocks, facts, order = kernels.survey(
-            rows, codes, class_count, weights, trusted, screen, n_pairs or 0, seed & _SEEDS, gemm
-        )
+        if rows.size < kernels.WORTH_SHARING or class_count == 1:
+            status, *blocks, facts, order = kernels.survey(*arguments, 0, 1)
+        else:
+            with claim_threads() as threads:
+                status, *blocks, facts, order = kernels.survey(*arguments, pool_for(threads), threads)
     return status, Blocks._make(blocks), facts, order
 
 
