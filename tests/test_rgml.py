@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import rgml_numba as rg
+from rgml_numba.base.limits import MAX_MEMORY
 from rgml_numba.evaluation import knn_error
 from rgml_numba.methods.reshaping import describe, reshape
 
@@ -151,6 +152,22 @@ def test_pairs_and_partly_labelled_rows_teach_a_useful_metric(halves):
     for supervision in rg.Pairs(similar, []), rg.PartlyLabelled(some, unlabelled=-1):
         metric = rg.fit(rg.RGML(), X, supervision)
         assert knn_error(rg.transform(metric, X_test), y_test, rg.transform(metric, X), y) < 0.06
+
+
+def test_given_pairs_are_one_class_of_their_differences():
+    rng = np.random.default_rng(0)
+    X, pairs = rng.normal(size=(40, 3)), rng.integers(40, size=(200, 2))
+    expected = rg.solve(rg.BlockDescent(), rg.Problem(rg.differences([np.subtract(*X[pairs.T])]), rg.Tyler()))
+    metric = rg.fit(rg.RGML(ridge=0), X, rg.Pairs(pairs, []))
+    np.testing.assert_allclose(metric.solution.point.center, expected.point.center, atol=1e-5)
+
+
+def test_pairs_and_lone_rows_need_no_room_for_a_matrix_each():
+    rng, count = np.random.default_rng(0), 15_000
+    X, method = rng.normal(size=(count, 200)), rg.RGML(rg.Gaussian())
+    assert 32 * count * 200**2 > MAX_MEMORY
+    assert rg.fit(method, X, rg.Pairs(rng.integers(count, size=(count, 2)), [])).solution.converged
+    assert len(rg.fit(method, X, np.maximum(0, np.arange(count) - 999)).set_aside.classes) == count - 1000
 
 
 @pytest.mark.parametrize(("n", "count", "share"), [(200_000, 2, 0.5), (1_000_000, 100, 1)])

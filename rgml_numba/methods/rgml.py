@@ -22,11 +22,10 @@ from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric, SetAside
 from rgml_numba.methods.reshaping import fitted_on, least_shrinkage, reshape
 from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
-from rgml_numba.optimisation.blocks import as_one_class
 from rgml_numba.optimisation.divergences import Divergence, Riemannian
 from rgml_numba.optimisation.losses import Loss, Tyler
 from rgml_numba.optimisation.objective import check_objective
-from rgml_numba.optimisation.sampling import Sample, draw, encode
+from rgml_numba.optimisation.sampling import Sample, draw, draw_given_pairs, encode
 from rgml_numba.optimisation.solvers import MAX_ITER, TOL, BlockDescent, Solver, check_stopping
 
 _NOTHING = SetAside()
@@ -109,10 +108,7 @@ def draw_sample(
     y.require_within(n)
     if weights is not None or not len(y.similar):
         raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
-    # Each pair is screened and whitened as a class of two rows; then together they make one class.
-    positions, count = y.similar.ravel(), len(y.similar)
-    sample = draw(table[positions], np.arange(2 * count) // 2, count, None, count, seed, method.ridge > 0)
-    return _within(sample._replace(blocks=as_one_class(sample.blocks)), positions), ()
+    return _within(draw_given_pairs(table, y.similar, method.ridge > 0), y.similar.ravel()), ()
 
 
 def fit_sample(

@@ -40,16 +40,6 @@ def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inv
     return blocks
 
 
-def as_one_class(blocks: Blocks) -> Blocks:
-    """One pair from each class, as a single class."""
-    layout = blocks.layout[: blocks.class_count]
-    pairs = blocks.pairs[layout[:, FIRST_PAIR]] + layout[:, [FIRST_ROW]]
-    merged = np.zeros((1, LAYOUT_WIDTH), np.int64)
-    merged[0, ROW_COUNT], merged[0, PAIR_COUNT] = layout[-1, FIRST_ROW] + layout[-1, ROW_COUNT], len(pairs)
-    padded = np.pad(pairs, ((0, -len(pairs) % LANES), (0, 0)), mode="edge")
-    return Blocks(1, merged, np.ones(1), blocks.rows, np.ascontiguousarray(padded), blocks.frame)
-
-
 def class_pairs(blocks: Blocks, k: int) -> Ints:
     """Class k's pairs, as positions within its rows."""
     first, count = blocks.layout[k, [FIRST_PAIR, PAIR_COUNT]]

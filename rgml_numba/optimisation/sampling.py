@@ -18,7 +18,7 @@ from rgml_numba.kernels.foreign import routines_for
 from rgml_numba.kernels.pairs import FIRST_ROW
 from rgml_numba.kernels.sharing import pool_for
 from rgml_numba.kernels.threads import blas_guard, claim_threads
-from rgml_numba.optimisation.blocks import Blocks, class_pairs
+from rgml_numba.optimisation.blocks import Blocks, blocks_of, class_pairs, factors
 from rgml_numba.optimisation.screening import find_wild_rows
 
 _ALL_ONES = np.empty(0)
@@ -72,11 +72,37 @@ def draw(
         positions, weights = _thin(codes, class_count, weights, enough, seed)
     n, p = len(X if positions is None else positions), X.shape[1]
     if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
-        _require_room(n, p, class_count, n_pairs)
+        task = f"RGML on {n:,} rows, {p:,} features and {class_count:,} classes"
+        _require_room(n, p, class_count, int(np.count_nonzero(np.bincount(codes) > 1)), n_pairs, task)
     if positions is not None:
         require_finite(X, "X")
         X, codes = X[positions], codes[positions]
-    rows = np.ascontiguousarray(X, _FLOAT)
+    return _draw_from(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
+
+
+def draw_given_pairs(X: NDArray[Any], pairs: Ints, drop_wild: bool) -> Sample:
+    """One class of these pairs' differences, as a sample of `X[pairs.ravel()]`."""
+    count, p = len(pairs), X.shape[1]
+    _require_room(2 * count, p, count, 1, count, f"RGML on {count:,} pairs of {p:,} features")
+    # Each pair is screened and whitened as a class of two rows.
+    sample = _draw_from(X[pairs.ravel()], np.arange(2 * count) // 2, count, None, None, count, 0, drop_wild)
+    blocks, rows = sample.blocks, sample.rows
+    first = sample.order[blocks.layout[: blocks.class_count, FIRST_ROW]]
+    merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *factors(blocks, rows.shape[1]))
+    return sample._replace(blocks=merged)
+
+
+def _draw_from(
+    X: NDArray[Any],
+    codes: Ints,
+    class_count: int,
+    weights: Floats | None,
+    positions: Ints | None,
+    n_pairs: int | None,
+    seed: int,
+    drop_wild: bool,
+) -> Sample:
+    rows, (n, p) = np.ascontiguousarray(X, _FLOAT), X.shape
     if p < n:
         status, blocks, facts, order = _survey(rows, codes, class_count, weights, weights, True, n_pairs, seed)
         if status == kernels.READY:
@@ -149,11 +175,12 @@ def _thin(
     return kept if positions is None else positions[kept], weights
 
 
-def _require_room(n: int, p: int, class_count: int, n_pairs: int | None) -> None:
+def _require_room(n: int, p: int, class_count: int, solved: int, n_pairs: int | None, task: str) -> None:
+    """Every class pads its rows, but only `solved` of them get pairs and a matrix."""
     rank = min(n, p)
-    pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * class_count), 32 * class_count)
-    cells = 4 * n * p + (4 * class_count + 40) * rank * rank + 22 * pairs
-    require_features(rank, 8.0 * cells, f"RGML on {n:,} rows, {p:,} features and {class_count:,} classes")
+    pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * solved), 32 * solved)
+    cells = (4 * n + 7 * class_count) * p + (4 * solved + 40) * rank * rank + 22 * pairs
+    require_features(rank, 8.0 * cells, task)
 
 
 def _draw_with_care(
