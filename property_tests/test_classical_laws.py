@@ -128,7 +128,7 @@ def test_two_loops_equal_the_dense_bfgs_update(seed, count):
 
 
 @pytest.mark.parametrize(
-    "method", [rg.SCM(), rg.GMML(), rg.ITML("scm", tol=1e-13), rg.MMC(tol=1e-13)], ids=repr
+    "method", [rg.SCM(), rg.GMML(), rg.ITML("scm", tol=1e-11), rg.MMC(tol=1e-11)], ids=repr
 )
 @given(seed=seeds)
 def test_distances_do_not_change_under_an_affine_map(method, seed):

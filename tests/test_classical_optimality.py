@@ -103,7 +103,7 @@ def test_itml_is_stationary_with_more_columns_than_rows(wine):
 
 
 def assert_itml_is_stationary(X, pairs, prior):
-    L = rg.fit(rg.ITML(prior, gamma=2, bounds=(5, 60), tol=1e-13), X, pairs).components
+    L = rg.fit(rg.ITML(prior, gamma=2, bounds=(5, 60), tol=1e-11), X, pairs).components
     gradient = np.eye(13) if prior == "identity" else np.cov(X.T, bias=True)
     for part, bound, keep in ((pairs.similar, 5, np.maximum), (pairs.dissimilar, 60, np.minimum)):
         gradient += 2 * scatter(X, part, keep(1 / bound - 1 / costs.squared(L, X, part), 0))
@@ -112,7 +112,7 @@ def assert_itml_is_stationary(X, pairs, prior):
 
 def test_itml_keeps_a_prior_that_meets_every_bound(wine):
     X, _, pairs = wine
-    metric = rg.fit(rg.ITML(bounds=(1e8, 1e-3), tol=1e-13), X / X.std(axis=0), pairs)
+    metric = rg.fit(rg.ITML(bounds=(1e8, 1e-3)), X / X.std(axis=0), pairs)
     assert_same_metric(metric.components, np.eye(13), 1e-4)
 
 
