@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,12 +12,25 @@ settings.register_profile("deep", max_examples=1000, derandomize=False, **_PATIE
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def cannot_run(reason):
+    (pytest.fail if os.environ.get("RGML_NO_SKIPS") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """PyTorch, for the tests that train a head."""
+    if not (find_spec("torch") and find_spec("pytorch_metric_learning")):
+        cannot_run("the deep extra is not installed")
+    import torch
+
+    return torch
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public data and reference solutions beside the checkout."""
     if not data.SHARED.is_dir():
-        reason = "the data folder ../shared is absent"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        cannot_run("the data folder ../shared is absent")
     return data.SHARED
 
 

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import rgml_numba as rg
 from rgml_numba.deep.head import LOSSES
@@ -16,7 +15,7 @@ SMALL = {"n_hidden": 32, "epochs": 2}
 
 
 @pytest.fixture(autouse=True)
-def one_thread():
+def one_thread(torch):
     """PyTorch's threads spin while they wait, which is slow on a busy machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -51,7 +50,7 @@ def test_training_starts_from_the_given_map(halves):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_the_seed_decides_and_no_global_state_changes(halves, loss):
+def test_the_seed_decides_and_no_global_state_changes(halves, loss, torch):
     (X, y), _ = halves("wine")
     method = rg.DeepHead(loss, **SMALL)
     before = torch.get_rng_state(), pickle.dumps(np.random.get_state())  # noqa: NPY002

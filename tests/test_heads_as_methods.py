@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
 from sklearn.datasets import load_iris
 
 import rgml_numba as rg
 from rgml_numba.cli import main
 from rgml_numba.estimators import MetricTransformer
+
+pytestmark = pytest.mark.usefixtures("torch")
 
 
 def test_a_head_transforms_frames_but_has_no_matrix():
