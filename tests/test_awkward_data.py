@@ -140,6 +140,23 @@ def test_wild_rows_are_set_aside(method, halves, count, kind):
     np.testing.assert_allclose(rg.transform(metric, X), rg.transform(rg.fit(method, X, y), X), atol=1e-8)
 
 
+@pytest.mark.parametrize("spread", [0, 1, 1e6])
+def test_wild_rows_with_a_label_of_their_own_are_set_aside(method, halves, spread):
+    (X, y), _ = halves("wine")
+    wild = 999999 + spread * np.random.default_rng(0).normal(size=(5, 13))
+    metric = rg.fit(method, np.vstack([wild, X]), np.append([999999] * 5, y))
+    assert metric.set_aside == rg.SetAside(rows=tuple(range(5)), classes=(999999,))
+    np.testing.assert_allclose(rg.transform(metric, X), rg.transform(rg.fit(method, X, y), X), atol=1e-8)
+
+
+@pytest.mark.parametrize("shift", [1e6, 1e9])
+def test_a_class_far_from_the_others_costs_no_column(method, halves, shift):
+    train, test = ((np.c_[X + shift * (y == 2)[:, None], 0 * y], y) for X, y in halves("wine"))
+    metric = rg.fit(method, *train)
+    assert metric.set_aside == rg.SetAside(columns=(13,))
+    assert error(metric, train, test) < 0.06
+
+
 def test_the_papers_tyler_keeps_a_wild_row_and_converges(halves):
     (X, y), test = halves("wine")
     train = np.vstack([np.full(13, 1e9), X]), np.append(0, y)

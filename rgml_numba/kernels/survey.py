@@ -142,15 +142,21 @@ def _may_hold_wild_rows(rows: Pointer, count: int, facts: Pointer, size: int) ->
 
 
 @inner
+def _rounding(facts: Pointer, j: int, size: int) -> float:
+    """The variance that rounding alone could give column j."""
+    error: float = ROUNDING * larger(abs(facts[LOWEST * size + j]), abs(facts[HIGHEST * size + j]))
+    return error * error
+
+
+@inner
 def _mark_redundant(total: Pointer, facts: Pointer, p: int) -> bool:
     """Flag constant columns and those that earlier ones determine, by a Cholesky that skips them."""
     size, found = padded(p), False
     for j in range(p):
-        rounding = ROUNDING * larger(abs(facts[LOWEST * size + j]), abs(facts[HIGHEST * size + j]))
-        if total[j * size + j] > larger(DEPENDENT * facts[VARIANCE * size + j], rounding * rounding):
+        needed = total[j * size + j] > larger(DEPENDENT * facts[VARIANCE * size + j], _rounding(facts, j, size))
+        facts[REDUNDANT * size + j], found = not needed, found or not needed
+        if needed:
             eliminate(total, j, p)
-        else:
-            facts[REDUNDANT * size + j], found = 1.0, True
     return found
 
 
@@ -162,29 +168,52 @@ def _pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
 
 
 @inner
-def _choose_frame(table: Table, screen: bool, total: Pointer, frame: Pointer, facts: Pointer) -> int:
-    """Fill in `facts`, and R and R⁻¹ unless the status that it returns says why not. `total` is scratch."""
+def _add_up(within: Pointer, share: float, between: Pointer, out: Pointer, facts: Pointer, size: int) -> None:
+    """out = within + share·between, whose diagonal goes in `facts`."""
+    scale(share, between, out, size * size)
+    add_scaled(1.0, within, out, size * size)
+    for j in range(size):
+        facts[VARIANCE * size + j] = out[j * size + j]
+
+
+@inner
+def _moderate_share(within: Pointer, between: Pointer, facts: Pointer, p: int) -> float:
+    """The share of `between` that leaves classes at most `WILD` spreads apart in any column that varies."""
+    size, share = padded(p), 1.0
+    for j in range(p):
+        inside, apart = within[j * size + j], between[j * size + j]
+        if inside > _rounding(facts, j, size) and share * apart > WILD * WILD * inside:
+            share = WILD * WILD * inside / apart
+    return share
+
+
+@inner
+def _choose_frame(table: Table, screen: bool, between: Pointer, frame: Pointer, facts: Pointer) -> int:
+    """Fill in `facts`, and R and R⁻¹ unless the status that it returns says why not. `between` is scratch."""
     p, size, count, mass = table.p, padded(table.p), table.class_count, 0.0
     fill(facts, LOWEST * size, 0.0)
-    within = _sum_strips(table, facts)
+    within, total, spare = _sum_strips(table, facts), table.whitener, at(table.means, count * size)
     for k in range(count):
         mass += table.masses[k]
     for k in range(count):
         table.masses[k] /= mass
-    _add_between(
-        table.gemm, table.means, table.masses, count, at(table.means, count * size), total, facts, size
-    )
-    add_scaled(1.0 / mass, within, total, size * size)
-    scale(2.0 / mass, within, frame, size * size)
-    add_scaled(2.0 * _TOTAL_SHARE, total, frame, size * size)
+    scale(1.0 / mass, within, within, size * size)
+    _add_between(table.gemm, table.means, table.masses, count, spare, between, facts, size)
+    share = 1.0
+    _add_up(within, share, between, total, facts, size)
     for j in range(p):
-        facts[VARIANCE * size + j] = total[j * size + j]
         if not total[j * size + j] < 1e290:
             return NOT_FINITE
     if screen and _may_hold_wild_rows(table.centred, run_of(table, 0, count)[1], facts, size):
         return MAYBE_WILD
     if _mark_redundant(total, facts, p):
-        return REDUNDANT_COLUMNS
+        # Beside a class that lies very far out, every column seems to follow from the first.
+        share = _moderate_share(within, between, facts, p)
+        _add_up(within, share, between, total, facts, size)
+        if share == 1.0 or _mark_redundant(total, facts, p):
+            return REDUNDANT_COLUMNS
+    scale(2.0 + 2.0 * _TOTAL_SHARE, within, frame, size * size)
+    add_scaled(2.0 * _TOTAL_SHARE * share, between, frame, size * size)
     if math.isnan(cholesky(frame, p)):
         return NOT_FINITE
     invert_upper(frame, table.whitener, p)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from rgml_numba.base.values import Floats, Ints
 from rgml_numba.kernels.survey import WILD
 
-_SMALLEST_CLASS = 3
+_FEW_ROWS, _SMALL_SHARE = 10, 0.1
 _MOST_WILD = 0.25
 
 
@@ -22,10 +22,11 @@ def find_wild_rows(X: Floats, codes: Ints) -> NDArray[np.bool_]:
     spread = ordered[len(X) - 1 - nonzero // 4, np.arange(X.shape[1])]
     excess = (deviations / np.where(nonzero, spread, 1.0)).max(axis=1)
 
-    # A whole class may lie far out, or be far wider than the others.
+    # A whole class may lie far out, or be far wider than the others. A handful of rows cannot vouch for itself.
+    smallest_class = max(3, min(_FEW_ROWS, _SMALL_SHARE * len(X)))
     for code in np.unique(codes[excess > WILD]):
         members = np.flatnonzero(codes == code)
-        if len(members) >= _SMALLEST_CLASS:
+        if len(members) >= smallest_class:
             within = np.abs(X[members] - np.median(X[members], axis=0))
             class_spread = np.maximum(np.median(within, axis=0), np.where(nonzero, spread, 1.0))
             excess[members] = np.minimum(excess[members], (within / class_spread).max(axis=1))
