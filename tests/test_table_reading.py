@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -352,3 +353,32 @@ def test_the_uci_tables_load_as_they_are(shared, name):
 def test_banking77_loads_as_it_is(shared):
     table = read_table(shared / "data" / "banking77_minilm.npz", Options(sheet="X_test"))
     assert (table.X.shape, len(set(table.y))) == ((3080, 384), 77)
+
+
+def test_a_column_in_front_never_shifts_the_features_of_a_model_without_names(read):
+    model, rows = ModelColumns(("column 1", "column 2")), [[row + 0.5, row + 0.25] for row in range(12)]
+    numbered = "".join(f"{row},{a},{b}\n" for row, (a, b) in enumerate(rows))
+    with pytest.raises(ValueError, match=r"column 1 looks like ids.*--ignore 1.*--use 1"):
+        read(numbered, model)
+    assert read(numbered, model, ignore=("1",))[0].X.tolist() == rows
+    assert read(numbered, model, label="1")[0].X.tolist() == rows
+    assert read(numbered, model, use=("1",))[0].X.tolist() == [[row, row + 0.5] for row in range(12)]
+    assert read("".join(f"red,{a},{b}\n" for a, b in rows), model)[0].X.tolist() == rows
+
+
+def test_an_ambiguous_number_is_refused_however_late_it_comes(read, monkeypatch):
+    monkeypatch.setattr(reading, "_SAMPLE_CELLS", 1)
+    contents = "a;b;kind\n" + "1;2;x\n3;4;y\n" * 300 + "1.234;5;x\n"
+    with pytest.raises(ValueError, match=r"line 602, column 'a': '1.234' could have a decimal mark"):
+        read(contents, chunk_rows=100)
+    assert read(contents, decimal=",")[0].X[-1].tolist() == [1234, 5]
+
+
+def test_a_zipped_or_damaged_archive_is_named_for_what_it_is(read, tmp_path):
+    with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
+        archive.writestr("rows.csv", CLEAN)
+    with pytest.raises(ValueError, match=r"zip archive of 'rows\.csv'.*unpack it"):
+        read_table(tmp_path / "table.zip")
+    packed = gzip.compress(CLEAN.encode())
+    with pytest.raises(ValueError, match=r"table\.csv: CRC check failed"):
+        read(packed[:-8] + bytes(4) + packed[-4:])

@@ -105,7 +105,7 @@ def assign_roles(
         if kind.value and kind in others.values()
     ]
     if model and model.names:
-        features, notes = _match(names, features, model.names)
+        features, notes = _match(names, features, others, model.names)
         if needed := [c for c in features if c in ignored or (options.label and c == label)]:
             raise ValueError(f"the model needs the column {names[needed[0]]!r}, so it cannot be left out")
     if not features:
@@ -187,11 +187,21 @@ def _guess_label(names: Sequence[str], sample: Sequence[pa.Array], kinds: dict[i
     return candidates[0]
 
 
-def _match(names: Sequence[str], numeric: list[int], wanted: Sequence[str]) -> tuple[list[int], list[str]]:
+def _match(
+    names: Sequence[str], numeric: list[int], kinds: dict[int, _Kind], wanted: Sequence[str]
+) -> tuple[list[int], list[str]]:
     """A model's features by name or, if the model or the table has no names, in order."""
     found = _by_name(names, wanted)
     columns = [column for column in found if column is not None]
-    if len(set(columns)) == len(wanted):
+    # Without names, a label or an id in front shifts every feature.
+    shifted = _are_positional(wanted) and len(numeric) == len(wanted) and numeric != columns
+    if shifted and (unsure := [c for c in columns if kinds.get(c) in (_Kind.ID, _Kind.EMPTY)]):
+        position, look = unsure[0] + 1, "like ids" if kinds[unsure[0]] is _Kind.ID else "empty"
+        raise ValueError(
+            f"column {position} looks {look}, and there are no names to match the model's features by: pass "
+            f"--ignore {position} if they follow it, or --use {position} if it is one of them"
+        )
+    if len(set(columns)) == len(wanted) and not (shifted and set(columns) - set(numeric)):
         # Positions match any table that is wide enough, so allow no more than a label after them.
         last = max(columns)
         later = [names[column] for column in numeric if column > last] if _are_positional(wanted) else []

@@ -33,7 +33,10 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
         return _open_parquet(path)
     if start == b"PK\x03\x04" or suffix in (".npz", ".xlsx"):
         with _reading_as("xlsx or npz"), zipfile.ZipFile(path) as archive:
-            is_npz = all(name.endswith(".npy") for name in archive.namelist())
+            members = archive.namelist()
+        is_npz = all(name.endswith(".npy") for name in members)
+        if not is_npz and "[Content_Types].xml" not in members:
+            raise ValueError(f"it is a zip archive of {listing(members, 4)}, not xlsx or npz: unpack it first")
         return _open_npz(path, options.sheet) if is_npz else _open_xlsx(path, options, expected)
     return open_delimited(path, options, expected)
 
@@ -142,7 +145,9 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
     # y_test goes with X_test, even if y_train has the same length.
     foreign = {other.partition("_")[2] for other in matrices} - {name.partition("_")[2]}
     own = {
-        key: array for key, array in arrays.items() if array.ndim == 1 and key.partition("_")[2] not in foreign
+        key: array
+        for key, array in arrays.items()
+        if array.ndim == 1 and array.dtype.kind not in "cV" and key.partition("_")[2] not in foreign
     }
     vectors = {key: v.astype(str) if v.dtype.kind == "S" else v for key, v in own.items() if len(v) == len(X)}
     if own and not vectors:

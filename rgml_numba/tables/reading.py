@@ -1,5 +1,6 @@
 """A file as rows of numbers, labels and carried columns: whole, or in chunks by the same rules."""
 
+import gzip
 import os
 import re
 import zlib
@@ -81,7 +82,11 @@ class Reader:
             if sample is None:
                 raise ValueError("the table has no rows")
             self._roles = assign_roles(self._source, sample.columns, options, model)
-            self._notation = self._find_notation(sample, options.decimal)
+            notation = self._find_notation(sample, options.decimal)
+            # Semicolons are the mark of a country where 1.234 may well be a thousand and more.
+            self._notation_in_doubt = notation is None and self._source.separator == ";"
+            self._notation = notation or cells.Notation()
+            self._refuse_ambiguous(sample)
             self._integer_labels = self._has_integer_labels(sample)
         self.notes = [*self._source.notes, *self._roles.notes]
 
@@ -121,7 +126,7 @@ class Reader:
     def _naming_the_file(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, EOFError, zlib.error, pa.ArrowNotImplementedError) as error:
+        except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"{self._name}: {error}") from None
 
     def _rows_in(self, n_cells: int) -> int:
@@ -131,21 +136,20 @@ class Reader:
         name = f"column {self._names[column]!r}" if self._source.header[column] else self._names[column]
         return f"{self._source.unit} {block.row_numbers[row]}, {name}"
 
-    def _find_notation(self, sample: Block, decimal: str | None) -> cells.Notation:
+    def _find_notation(self, sample: Block, decimal: str | None) -> cells.Notation | None:
         if decimal is not None:
             return cells.NOTATIONS[decimal]
         if self._source.separator is None:
-            return cells.Notation()
-        if notation := cells.detect_notation(sample.columns[column] for column in self._roles.features):
-            return notation
-        # Semicolons are the mark of a country where 1.234 may well be a thousand and more.
-        for column in self._roles.features if self._source.separator == ";" else ():
-            if (row := cells.first_ambiguous(sample.columns[column])) is not None:
+            return None
+        return cells.detect_notation(sample.columns[column] for column in self._roles.features)
+
+    def _refuse_ambiguous(self, block: Block) -> None:
+        for column in self._roles.features if self._notation_in_doubt else ():
+            if (row := cells.first_ambiguous(block.columns[column])) is not None:
                 raise ValueError(
-                    f"{self._place(sample, row, column)}: {sample.columns[column][row].as_py()!r} could have a "
+                    f"{self._place(block, row, column)}: {block.columns[column][row].as_py()!r} could have a "
                     "decimal mark or a thousands mark: pass --decimal '.' or --decimal ','"
                 )
-        return cells.Notation()
 
     def _has_integer_labels(self, sample: Block) -> bool:
         if (column := self._roles.label) is None:
@@ -161,6 +165,7 @@ class Reader:
         return False
 
     def _features(self, block: Block) -> Floats:
+        self._refuse_ambiguous(block)
         X = np.stack([cells.to_numbers(block.columns[c], self._notation) for c in self._roles.features], axis=1)
         if (bad := np.isinf(X)).any():
             row, feature = np.argwhere(bad)[0]
