@@ -222,3 +222,20 @@ def with_cell(X, value):
 def test_bad_input_names_its_cause(wine, call, message):
     with pytest.raises(ValueError, match=message):
         call(*wine)
+
+
+@pytest.mark.parametrize("decades", [1, 2, 3, 4, 8])
+@pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
+def test_a_start_in_other_units_does_not_change_the_result(halves, loss, decades):
+    (X, y), _ = halves("wine")
+    scaled = X * np.logspace(-decades, decades, 13)
+    expected = rg.transform(rg.fit(rg.RGML(loss), scaled, y), scaled)
+    for start in rg.fit(rg.Euclidean(), X, y), rg.fit(rg.RGML(loss), X, y):
+        found = rg.transform(rg.fit(rg.RGML(loss), scaled, y, start=start), scaled)
+        np.testing.assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+
+
+def test_the_papers_problem_on_flat_classes_points_to_the_ridge(halves):
+    (X, y), _ = halves("digits")
+    with pytest.raises(ValueError, match="use a positive ridge"):
+        rg.fit(rg.RGML(ridge=0), X, y)

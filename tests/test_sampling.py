@@ -94,3 +94,14 @@ def test_rows_are_whitened_by_the_target_however_the_table_is_cut(n, p, count, w
     np.testing.assert_allclose(sample.mean, np.average(X, 0, w), atol=1e-12)
     for pairs, whitened in zip(pair_positions(sample), whitened_differences(sample.blocks, p), strict=True):
         np.testing.assert_allclose(whitened, np.subtract(*X[pairs.T]) @ inverse, atol=1e-12)
+
+
+def test_dates_stay_dates_and_missing_labels_are_refused(halves):
+    (X, y), _ = halves("iris")
+    days = y.astype("datetime64[D]").astype("datetime64[ns]")
+    assert rg.fit(rg.RGML(), X, days).classes == tuple(np.unique(days))
+    assert not isinstance(rg.fit(rg.RGML(), X, days).classes[0], int)
+    days[7] = np.datetime64("NaT", "ns")
+    for labels in days, days.astype("datetime64[D]"), np.ma.array(y, mask=np.arange(len(y)) == 7):
+        with pytest.raises(ValueError, match=r"missing .* at row 7"):
+            rg.fit(rg.RGML(), X, labels)

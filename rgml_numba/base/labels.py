@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.base.values import Ints
 
@@ -24,7 +24,7 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
         if labels.dtype.kind in "iub":
             found, codes = np.unique(labels, return_inverse=True)
             return codes.astype(np.int64, copy=False), tuple(found.tolist())
-        labels = labels.tolist()
+        labels = _as_times(labels) if labels.dtype.kind in "Mm" else labels.tolist()
     try:
         classes = list(dict.fromkeys(labels))
     except TypeError as error:
@@ -42,6 +42,8 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
 def as_labels(y: Any, n_rows: int) -> Any:
     """One label per row, as a 1-d array or a list. Lists stay lists, since NumPy would merge 1 and "1"."""
     if hasattr(y, "__array__"):
+        if isinstance(y, np.ndarray) and (masked := getattr(y, "mask", None)) is not None and masked.any():
+            raise ValueError(f"y has a missing (masked) label at row {np.argmax(masked)}")
         y = np.asarray(y)
         if y.ndim != 1:
             raise ValueError(f"y must be 1-dimensional, but has shape {y.shape}")
@@ -52,6 +54,14 @@ def as_labels(y: Any, n_rows: int) -> Any:
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels: their lengths must match")
     return y
+
+
+def _as_times(labels: NDArray[Any]) -> list[Any]:
+    """`tolist` would turn NaT into None, and nanoseconds into integers."""
+    times = labels.tolist()
+    if np.isnat(labels).any() or isinstance(times[0], int):
+        return list(labels)
+    return list(times)
 
 
 def is_missing(label: Any) -> bool:

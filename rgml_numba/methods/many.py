@@ -40,11 +40,14 @@ def fit_many(
     """A model or a `Failure` for each array of row indices, fitted in parallel.
 
     Member i equals `fit(method, X[subsets[i]], y[subsets[i]], seed=seed + i)`. `y` may also hold one row of
-    labels per member, each as long as X or as that member's subset. One warning covers all that stop short.
+    labels per member: a label for each row of X or, only if the subset's length is not X's, for each of its
+    rows. One warning covers all that stop short.
     """
     fit_one = fit.dispatch(type(method))
     if fit_one is fit.dispatch(object):
         fit_one(method, X)
+    if not isinstance(subsets, Iterable):
+        raise ValueError(f"subsets must hold an array of row indices for each fit, not {subsets!r}")
     table, names, members, first_seed = as_rows(X), column_names(X), list(subsets), as_seed(seed)
     labels = _labels_by_member(y, len(table), len(members))
     weights = None if sample_weight is None else np.asarray(sample_weight)

@@ -22,10 +22,12 @@ from rgml_numba.methods.generic import fit
 from rgml_numba.methods.metric import Metric, SetAside
 from rgml_numba.methods.reshaping import fitted_on, least_shrinkage, reshape
 from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.optimisation.blocks import Blocks
 from rgml_numba.optimisation.divergences import Divergence, Riemannian
 from rgml_numba.optimisation.losses import Loss, Tyler
 from rgml_numba.optimisation.objective import check_objective
 from rgml_numba.optimisation.sampling import Sample, draw, draw_given_pairs, encode
+from rgml_numba.optimisation.solution import Solution, Status
 from rgml_numba.optimisation.solvers import MAX_ITER, TOL, BlockDescent, Solver, check_stopping
 
 _NOTHING = SetAside()
@@ -125,7 +127,7 @@ def fit_sample(
     if blocks.class_count < len(classes) or basis is not None or len(sample.wild_rows):
         set_aside = _set_aside(sample, classes)
     first = None if start is None else _starting_point(start, table.shape[1], basis, classes, set_aside)
-    solution, components = method.solver._minimise(blocks, rank, method, method.tol, method.max_iter, first)
+    solution, components = _solve(method, blocks, rank, first)
     metric = assemble(
         Metric,
         components=freeze(components if basis is None else components @ basis),
@@ -146,6 +148,17 @@ def fit_sample(
             components = reshape(fitted, method.shrinkage, method.stretch, method.n_components)
             return replace(metric, components=freeze(components))
     return metric
+
+
+def _solve(method: RGML, blocks: Blocks, rank: int, first: Floats | None) -> tuple[Solution, Floats]:
+    """A start in very different units can overflow or stall. Then the fit goes on without it."""
+    arguments = blocks, rank, method, method.tol, method.max_iter
+    if first is not None:
+        with suppress(ValueError):
+            solution, components = method.solver._minimise(*arguments, first)
+            if solution.status is not Status.STALLED:
+                return solution, components
+    return method.solver._minimise(*arguments, None)
 
 
 def _within(sample: Sample, positions: Ints) -> Sample:

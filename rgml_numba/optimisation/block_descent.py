@@ -68,9 +68,10 @@ def _run(
         while not finished:
             finished, status, iterations = descend(header, turns or 1, batch, 0, 1)
     if status == workspace.FAILED:
-        raise ValueError(
-            "the cost is not finite at the starting point: check the start, the loss and the scale of X"
-        )
+        advice = "check the loss and the scale of X" if start is None else "check the start and the loss"
+        if objective.ridge == 0:
+            advice += ", or use a positive ridge, in case a class's differences do not span all features"
+        raise ValueError(f"the cost is not finite at the starting point: {advice}")
     trace = freeze(history[: iterations + 1].T.copy())
     return as_solution(freeze(matrices), trace[0], trace[1], _STATUS[status]), components
 
