@@ -100,3 +100,13 @@ def test_supervision_must_suit_the_method_and_the_rows(method, y, cause):
 def test_pairs_take_no_row_weights():
     with pytest.raises(ValueError, match="sample_weight cannot be combined with Pairs"):
         rg.fit(rg.MMC(), np.eye(3), rg.Pairs([[0, 1]], [[0, 2]]), sample_weight=[1, 1, 1])
+
+
+def test_triplets_that_can_all_be_met_stop_early_and_near_the_minimum():
+    rng, anchors = np.random.default_rng(0), np.arange(3000)
+    X = rng.normal(size=(3000, 40)) + 0.8 * rng.normal(size=(30, 40))[anchors % 30]
+    steps = np.c_[0 * anchors, 30 * rng.integers(1, 100, 3000), rng.integers(1, 30, 3000)]
+    triplets = rg.Triplets((anchors[:, None] + steps) % 3000)
+    default, strict = (rg.fit(method, X, triplets).solution for method in (rg.LMNN(), rg.LMNN(tol=5e-7)))
+    assert default.iterations < 0.8 * strict.iterations
+    assert default.cost == pytest.approx(strict.cost, rel=0.02)

@@ -30,6 +30,8 @@ _START_NORM = 2.0
 _SHARP = 1e-100
 _FLAT = 1e-9
 _RIDGE = 1e-3
+_FLOOR_PER_TRIPLET = 0.01
+"""Once triplets are all met their cost nears 0, and a `tol` relative to that alone would take too long."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     rows = training.rows @ basis.T
     if isinstance(training.y, Triplets):
         objective = triplet_objective(rows, training.y.indices, method.regularization)
+        floor = max(1.0, _FLOOR_PER_TRIPLET * len(training.y.indices))
     else:
         order, weights = labelled_by_class(training)
         codes = training.codes[order]
@@ -70,6 +73,7 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
         table = np.ldexp(training.table[order][:, training.columns], -np.frexp(training.spread.max())[1])
         targets = target_neighbours(table, codes, method.n_neighbors)
         objective = label_objective(rows[order], codes, weights, targets, method.regularization)
+        floor = 1.0
     exact = partial(objective, _SHARP)
     rates, directions = neighbourhoods.steepest_directions(exact, len(basis))
     if not rates[0] < -_FLAT:
@@ -82,7 +86,7 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     else:
         factor = neighbourhoods.resumed(training, basis, count)
     stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
-    factor, solution = minimise(stages, factor, method.max_iter)
+    factor, solution = minimise(stages, factor, method.max_iter, floor)
     solution = replace(solution, cost=exact(factor)[0])
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
 

@@ -35,11 +35,11 @@ class _Iterate(NamedTuple):
 
 
 def minimise(
-    stages: Sequence[tuple[Objective, float]], start: Floats, max_iter: int
+    stages: Sequence[tuple[Objective, float]], start: Floats, max_iter: int, floor: float = 1.0
 ) -> tuple[Floats, Solution]:
     """The factor that minimises the last objective. Each earlier one is solved as a start for the next.
 
-    Each comes with its `tol`, and is solved once ten iterations lower its cost by under tol·max(|cost|, 1).
+    Each comes with its `tol`, and is solved once ten iterations lower its cost by under tol·max(|cost|, floor).
     """
     factor = np.ascontiguousarray(start)
     record: list[tuple[float, float]] = []
@@ -48,7 +48,7 @@ def minimise(
             # A stage starts where the one before ended, which takes no iteration.
             del record[-1]
             factor = min(factor, revived(factor, len(factor)), key=lambda start: objective(start)[0])
-        factor, status, steps = _descend(objective, factor, tol, max_iter - len(record))
+        factor, status, steps = _descend(objective, factor, tol, max_iter - len(record), floor)
         record += steps
     costs, norms = (freeze(np.array(column)) for column in zip(*record, strict=True))
     return factor, Solution(None, *record[-1], len(record) - 1, status, Trace(costs, norms))
@@ -63,7 +63,7 @@ def revived(factor: Floats, count: int) -> Floats:
 
 
 def _descend(
-    objective: Objective, factor: Floats, tol: float, max_iter: int
+    objective: Objective, factor: Floats, tol: float, max_iter: int, floor: float
 ) -> tuple[Floats, Status, list[tuple[float, float]]]:
     """The last factor, why it is the last, and the cost and gradient norm at each."""
     here, history, record = _evaluate(objective, factor), _History(factor.size), []
@@ -71,7 +71,7 @@ def _descend(
         raise ValueError("the cost is not finite at the start: the values in X are too far apart")
     while True:
         record.append((here.cost, math.sqrt(np.vdot(here.gradient, here.gradient))))
-        size = max(abs(here.cost), 1.0)
+        size = max(abs(here.cost), floor)
         if len(record) > _PATIENCE and record[-1 - _PATIENCE][0] - here.cost < tol * size:
             return here.factor, Status.CONVERGED, record
         if len(record) > max_iter:
