@@ -1,5 +1,6 @@
 """The front doors that choose between layers."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,6 +70,10 @@ def summarize(
 def _fit_other(method: object, X: Any, y: Any, seed: Seed, sample_weight: Any, start: Any) -> Any:
     from rgml_numba.methods.summary import Summary, fit_summary
 
+    if _is_dask(X) and y is None and _needs_no_labels(method):
+        from rgml_numba.dask.chunks import one_label
+
+        return replace(_fit_other(method, X, one_label(X), seed, sample_weight, start), classes=())
     if _is_dask(X):
         return fit_summary(
             method, summarize(X, y, seed=seed, sample_weight=sample_weight), seed=seed, start=start
@@ -78,6 +83,12 @@ def _fit_other(method: object, X: Any, y: Any, seed: Seed, sample_weight: Any, s
     if y is not None or sample_weight is not None:
         raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
     return fit_summary(method, X, seed=seed, start=start)
+
+
+def _needs_no_labels(method: object) -> bool:
+    from rgml_numba.methods.closed_form import SCM, Euclidean
+
+    return isinstance(method, Euclidean | SCM)
 
 
 def _is_dask(X: object) -> bool:

@@ -260,3 +260,21 @@ def test_fit_on_a_sample_depends_on_the_seed_and_not_on_the_scheduler(client):
     with dask.config.set(scheduler="sync"):
         assert rg.fit(rg.RGML(), X, y, seed=1) == on_cluster
         assert rg.fit(rg.RGML(), X, y, seed=2) != on_cluster
+
+
+def test_a_parquet_file_with_other_columns_is_named_as_a_chunk(table, tmp_path):
+    frame = pd.DataFrame(table[0], columns=NAMES).assign(kind=table[1])
+    for index, part in enumerate([frame, frame, frame.rename(columns={"b": "B"})]):
+        part.to_parquet(tmp_path / f"{index}.parquet")
+    with pytest.raises(ValueError, match=r"chunk 2 cannot be read.*'b'"):
+        rg.fit(rg.RGML(), dd.read_parquet(tmp_path), "kind")
+
+
+def test_only_methods_that_need_no_labels_fit_without_them(table):
+    frame = pd.DataFrame(table[0], columns=NAMES)
+    for lazy in da.from_array(table[0], chunks=(300, 2)), dd.from_pandas(frame, npartitions=3):
+        metric = rg.fit(rg.SCM(), lazy)
+        np.testing.assert_allclose(metric.components, rg.fit(rg.SCM(), frame).components)
+        assert metric.classes == ()
+        with pytest.raises(ValueError, match="one label per row"):
+            rg.fit(rg.RGML(), lazy)

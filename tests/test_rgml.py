@@ -239,3 +239,15 @@ def test_the_papers_problem_on_flat_classes_points_to_the_ridge(halves):
     (X, y), _ = halves("digits")
     with pytest.raises(ValueError, match="use a positive ridge"):
         rg.fit(rg.RGML(ridge=0), X, y)
+
+
+def test_a_value_of_the_wrong_kind_is_refused_by_its_name(halves):
+    (X, y), _ = halves("iris")
+    with pytest.raises(ValueError, match=r"not a Classifier: pass its \.metric$"):
+        rg.class_metrics(rg.fit(rg.NoiseAware(), X, y))
+    with pytest.raises(ValueError, match=r"not a GMML$"):
+        rg.pooled_covariance(X, y, rg.GMML())
+    with pytest.raises(ValueError, match=r"not a PartlyLabelled, which is not supported here$"):
+        rg.fit(rg.NoiseAware(), X, rg.PartlyLabelled(y))
+    with pytest.raises(ValueError, match="subsets must hold"):
+        rg.fit_many(rg.RGML(), X, y, 5)

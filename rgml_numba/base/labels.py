@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from dataclasses import is_dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,7 +51,8 @@ def as_labels(y: Any, n_rows: int) -> Any:
     elif isinstance(y, Iterable) and not isinstance(y, str | bytes):
         y = list(y)
     else:
-        raise ValueError(f"y must hold one label per row, not {y!r}")
+        given = f"a {type(y).__name__}, which is not supported here" if is_dataclass(y) else f"{y!r:.60}"
+        raise ValueError(f"y must hold one label per row, not {given}")
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels: their lengths must match")
     return y

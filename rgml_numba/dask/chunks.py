@@ -10,7 +10,7 @@ import numpy as np
 
 from rgml_numba.base.labels import as_labels
 
-_READING_ERRORS = (OSError, ValueError, EOFError)
+_READING_ERRORS = (OSError, ValueError, EOFError, KeyError)
 
 
 class ChunkError(ValueError):
@@ -30,6 +30,13 @@ def as_row_chunked(X: Any) -> Any:
     if np.isnan(X.shape[1]):
         raise ValueError("X has an unknown number of columns: call X.compute_chunk_sizes() first")
     return X.rechunk({1: -1})
+
+
+def one_label(X: Any) -> Any:
+    """The label 0 for every row, cut as X is."""
+    X = as_row_chunked(X)
+    blocks = X if is_array(X) else X.index.to_dask_array()[:, None]
+    return blocks.map_blocks(lambda rows: np.zeros(len(rows), np.int64), drop_axis=1, dtype=np.int64)
 
 
 def split(collection: Any) -> list[Any]:

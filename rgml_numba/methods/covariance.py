@@ -21,6 +21,9 @@ from rgml_numba.optimisation.solvers import solve
 
 def class_metrics(metric: Metric) -> dict[Any, Metric]:
     """For each class, the metric A_k⁻¹ of its own matrix, without shrinkage, stretch or normalising."""
+    if not isinstance(metric, Metric):
+        hint = ": pass its .metric" if hasattr(metric, "metric") else ""
+        raise ValueError(f"class_metrics needs a Metric fitted by RGML, not a {type(metric).__name__}{hint}")
     point = metric.solution and metric.solution.point
     labels = [label for label in metric.classes if label not in metric.set_aside.classes]
     if not point or not labels or len(point.classes) != len(labels):
@@ -42,6 +45,8 @@ def pooled_covariance(X: ArrayLike, y: "Labels | None" = None, method: RGML | No
     which the median of xᵀA⁻¹x is that of χ²_p. Of `method`, only the cost and the solver are used.
     """
     rows, method = as_table(X), method or RGML()
+    if not isinstance(method, RGML):
+        raise ValueError(f"pooled_covariance needs rg.RGML() as its method, not a {type(method).__name__}")
     codes, classes = encode_labels(np.zeros(len(rows), np.int64) if y is None else y, len(rows))
     groups = [group for code in range(len(classes)) if (group := rows[codes == code]).any()]
     problem = Problem(Differences(groups), method.loss, method.lam, method.ridge, None, method.divergence)

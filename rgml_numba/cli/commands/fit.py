@@ -61,7 +61,7 @@ def fit(
     as_json: Json = False,
     max_rows: Annotated[
         int | None,
-        typer.Option(min=2, metavar="N", help="Past this many rows, fit on a sample. Default: set by memory."),
+        typer.Option(min=2, metavar="N", help="Past this many rows, fit on a sample. Default: 32 MB of rows."),
     ] = None,
     chunk_rows: ChunkRows = None,
 ) -> None:

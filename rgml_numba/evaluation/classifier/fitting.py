@@ -104,8 +104,9 @@ def out_of_fold(
 
 def _require_room(n: int, p: int, class_count: int) -> None:
     task, rank = "NoiseAware", min(n, p)
+    advice = "use fewer rows (`rgml fit` takes a sample with --max-rows)"
     require_memory(
-        8 * _TABLES_HELD * n * class_count, f"{task} on {n:,} rows of {class_count:,} classes", "use fewer rows"
+        8 * _TABLES_HELD * n * class_count, f"{task} on {n:,} rows of {class_count:,} classes", advice
     )
     require_features(rank, 8 * (4 * n * p + 4 * class_count * rank**2), task)
 
