@@ -179,3 +179,9 @@ def test_random_small_tables_converge_or_are_refused(method):
         else:
             fitted += np.isfinite(rg.transform(metric, X)).all()
     assert fitted > 270
+
+
+def test_a_column_that_rounding_leaves_no_variance_is_set_aside():
+    X = np.array([[1e7, 0, 0, 0], [1, 1, 1e7, 0], [2, 1, 0, 0], [1e-3, 0, 0, -3.5], [0, 0, 1, 0], [0, 0, 0, 0]])
+    probabilities = rg.predict_proba(rg.fit(rg.NoiseAware(), X, [0, 0, 0, 0, 0, 2]), X)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)

@@ -215,7 +215,12 @@ def _choose_frame(table: Table, screen: bool, between: Pointer, frame: Pointer, 
     scale(2.0 + 2.0 * _TOTAL_SHARE, within, frame, size * size)
     add_scaled(2.0 * _TOTAL_SHARE * share, between, frame, size * size)
     if math.isnan(cholesky(frame, p)):
-        return NOT_FINITE
+        # After nearly dependent columns, rounding can leave a later one no variance of its own.
+        j = 0
+        while j < p - 1 and frame[j * size + j] > 0.0:
+            j += 1
+        facts[REDUNDANT * size + j] = 1.0
+        return REDUNDANT_COLUMNS
     invert_upper(frame, table.whitener, p)
     return READY
 
