@@ -35,9 +35,9 @@ def by_loss_and_data(cell):
     print_table(HEADER, rows)
 
 
-def ratio(first, second, rounds=21):
+def ratio(first, second, rounds=21, **options):
     """The first's median time over the second's, and the first's in seconds."""
-    mine, other = interleaved({"first": first, "second": second}, rounds).values()
+    mine, other = interleaved({"first": first, "second": second}, rounds, **options).values()
     return mine / other, mine
 
 
@@ -76,9 +76,8 @@ def threads():
     """Speed-up on two threads: of one fit, then of fit_many on bootstraps."""
 
     def speed_up(run):
-        turns = {str(count): partial(on_threads, count, run) for count in (1, 2)}
-        one, two = interleaved(turns, 15, seconds_per_turn=0.1).values()
-        return f"{one / two:.2f}×"
+        one, two = (partial(on_threads, count, run) for count in (1, 2))
+        return f"{ratio(one, two, 15, seconds_per_turn=0.1)[0]:.2f}×"
 
     def many(method, X, y):
         subsets = np.random.default_rng(0).integers(len(X), size=(max(32, 200_000 // len(X)), len(X)))

@@ -70,11 +70,12 @@ def summarize(
 def _fit_other(method: object, X: Any, y: Any, seed: Seed, sample_weight: Any, start: Any) -> Any:
     from rgml_numba.methods.summary import Summary, fit_summary
 
-    if _is_dask(X) and y is None and _needs_no_labels(method):
-        from rgml_numba.dask.chunks import one_label
-
-        return replace(_fit_other(method, X, one_label(X), seed, sample_weight, start), classes=())
     if _is_dask(X):
+        from rgml_numba.dask.chunks import one_label
+        from rgml_numba.methods.closed_form import needs_labels
+
+        if y is None and not needs_labels(method):
+            return replace(_fit_other(method, X, one_label(X), seed, sample_weight, start), classes=())
         return fit_summary(
             method, summarize(X, y, seed=seed, sample_weight=sample_weight), seed=seed, start=start
         )
@@ -83,12 +84,6 @@ def _fit_other(method: object, X: Any, y: Any, seed: Seed, sample_weight: Any, s
     if y is not None or sample_weight is not None:
         raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
     return fit_summary(method, X, seed=seed, start=start)
-
-
-def _needs_no_labels(method: object) -> bool:
-    from rgml_numba.methods.closed_form import SCM, Euclidean
-
-    return isinstance(method, Euclidean | SCM)
 
 
 def _is_dask(X: object) -> bool:

@@ -43,8 +43,8 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
 def as_labels(y: Any, n_rows: int) -> Any:
     """One label per row, as a 1-d array or a list. Lists stay lists, since NumPy would merge 1 and "1"."""
     if hasattr(y, "__array__"):
-        if isinstance(y, np.ndarray) and (masked := getattr(y, "mask", None)) is not None and masked.any():
-            raise ValueError(f"y has a missing (masked) label at row {np.argmax(masked)}")
+        if isinstance(y, np.ndarray) and np.ma.is_masked(y):
+            raise ValueError(f"y has a missing (masked) label at row {np.argmax(np.ma.getmask(y))}")
         y = np.asarray(y)
         if y.ndim != 1:
             raise ValueError(f"y must be 1-dimensional, but has shape {y.shape}")

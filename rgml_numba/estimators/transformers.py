@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba.api import fit
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
-from rgml_numba.methods.closed_form import SCM, Euclidean
+from rgml_numba.methods.closed_form import needs_labels
 from rgml_numba.methods.generic import warn_if_unconverged
 from rgml_numba.methods.rgml import RGML
 from rgml_numba.methods.summary import Summary, fit_summary, merge, summarize
@@ -29,7 +29,7 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
 class _Transformer(LearnedDistance):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = not isinstance(getattr(self, "method", None), Euclidean | SCM)
+        tags.target_tags.required = needs_labels(getattr(self, "method", None))
         return tags
 
     def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> tuple[Any, Any]:

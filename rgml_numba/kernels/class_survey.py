@@ -50,14 +50,22 @@ class Table:
     rows: Pointer
     margins: Pointer
     others: IndexPointer
-    # For each strip: its columns' lowest and highest values, then its scatter.
+    # One per strip, which `strip_at` locates.
     strip_count: int
     strips: Pointer
+    # Known only after the first pass.
     whitener: Pointer
     pairs: IndexPointer
 
 
 TABLE_SIZE, table_at = size_of(Table), reader_of(Table)
+
+
+@inlined
+def strip_at(table: Table, strip: int) -> Pointer:
+    """Where a strip's results begin: its columns' lowest and highest values, then its scatter."""
+    size = padded(table.p)
+    return at(table.strips, strip * (size + 2) * size)
 
 
 @inlined
@@ -118,7 +126,7 @@ def _centre_share(header: int, thread: int, threads: int) -> None:
     size, (first_strip, last_strip) = padded(table.p), share_of(table.strip_count, thread, threads)
     for strip in range(first_strip, last_strip):
         first, last = share_of(table.class_count, strip, table.strip_count)
-        ranges = at(table.strips, strip * (size + 2) * size)
+        ranges = strip_at(table, strip)
         fill(ranges, size, math.inf)
         fill(at(ranges, size), size, -math.inf)
         for k in range(first, last):

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.kernels.class_survey import TABLE_SIZE, Table, centring, drawing, run_of, table_at, whitening
+from rgml_numba.kernels.class_survey import (
+    TABLE_SIZE,
+    Table,
+    centring,
+    drawing,
+    run_of,
+    strip_at,
+    table_at,
+    whitening,
+)
 from rgml_numba.kernels.compilation import Indices, Matrix, Vector, brief_kernel, inner, kernel
 from rgml_numba.kernels.dense import (
     CACHE_LINE,
@@ -91,7 +100,7 @@ def _sum_strips(table: Table, facts: Pointer) -> Pointer:
     within = at(table.strips, 2 * size)
     scale(1.0, table.strips, at(facts, LOWEST * size), 2 * size)
     for strip in range(1, table.strip_count):
-        ranges = at(table.strips, strip * (size + 2) * size)
+        ranges = strip_at(table, strip)
         for j in range(0, size, LANES):
             store(facts, LOWEST * size + j, smaller(load(facts, LOWEST * size + j), load(ranges, j)))
             store(facts, HIGHEST * size + j, larger(load(facts, HIGHEST * size + j), load(ranges, size + j)))
@@ -297,7 +306,7 @@ def survey(
     table.rows, table.whitener, table.strip_count = aligned(whitened), at(frame, size * size), strip_count
     table.centred = at(aligned(memory), TABLE_SIZE)
     table.strips = at(table.centred, capacity * size)
-    scratch = at(table.strips, strip_count * (size + 2) * size)
+    scratch = strip_at(table, strip_count)
     table.means = at(scratch, size * size)
     table.shares = at(table.means, (class_count + 1) * size)
     table.margins = at(table.shares, capacity)

@@ -136,3 +136,8 @@ def _geodesic_root(S: Floats, D: Floats, spread: Floats, t: float) -> Floats:
     values, vectors = eigh(half @ half.T)
     root: Floats = (unit**t * values ** (t / 2) * np.linalg.solve(R, vectors) * unit**t).T
     return np.ascontiguousarray(root[::-1, np.argsort(order)])
+
+
+def needs_labels(method: object) -> bool:
+    """Whether `fit` must be given labels, pairs or triplets for this method."""
+    return not isinstance(method, Euclidean | SCM)
