@@ -5,10 +5,10 @@ from threadpoolctl import threadpool_limits
 
 import rgml_numba as rg
 from benchmarks.timing import interleaved
-from rgml_numba.geometry.factors import congruence
-from rgml_numba.geometry.spectra import jacobi_spectrum
-from rgml_numba.kernels.simd import LANES
-from rgml_numba.kernels.spectral import diagonalise_stack
+from rgml_numba._compiler.simd import LANES
+from rgml_numba.linalg.definite import congruence
+from rgml_numba.linalg.eigen import jacobi_spectrum
+from rgml_numba.linalg.stacks import diagonalise_stack
 
 SIZES = (4, 8, 13, 18, 24, 32, 48, 64, 128)
 DRIFT = 1e-3

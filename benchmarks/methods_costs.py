@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from rgml_numba.base.values import Floats, Ints
+from rgml_numba.core.values import Floats, Ints
 
 
 def squared(L: Floats, X: Floats, pairs: Ints) -> Floats:

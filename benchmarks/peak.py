@@ -7,9 +7,9 @@ import numpy as np
 import rgml_numba as rg
 from benchmarks import data
 from benchmarks.timing import interleaved, print_table
-from rgml_numba.kernels.compilation import OutVector, kernel
-from rgml_numba.kernels.dense import aligned, product
-from rgml_numba.kernels.simd import WIDE, at, fma, lane_sum, splat_wide
+from rgml_numba._compiler.kernels import OutVector, kernel
+from rgml_numba._compiler.simd import WIDE, at, fma, lane_sum, splat_wide
+from rgml_numba.linalg.dense import aligned, product
 
 REPEATS = 2000
 

@@ -10,13 +10,13 @@ from numpy.testing import assert_allclose
 
 import rgml_numba as rg
 from benchmarks import methods_costs as costs
-from rgml_numba.kernels.neighbourhoods import expected_errors
-from rgml_numba.kernels.quasi_newton import apply_inverse_hessian
 from rgml_numba.methods.itml import divergence_objective
 from rgml_numba.methods.lmnn import label_objective, target_neighbours, triplet_objective
 from rgml_numba.methods.mmc import separation_objective
-from rgml_numba.methods.neighbourhoods import AllPairs
-from rgml_numba.optimisation.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.all_pairs import AllPairs
+from rgml_numba.methods.shared.all_pairs_kernels import expected_errors
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.solvers.quasi_newton import apply_inverse_hessian
 
 seeds = st.integers(0, 2**32)
 

@@ -7,10 +7,10 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 import rgml_numba as rg
-from rgml_numba.evaluation.classifier.blend import Prior, blend_cost
-from rgml_numba.evaluation.classifier.centres import log_student, memberships
-from rgml_numba.evaluation.classifier.noise import given_label
-from rgml_numba.evaluation.classifier.shapes import Shapes, shape_evidence
+from rgml_numba.classifier.blend import Prior, blend_cost
+from rgml_numba.classifier.experts.centres import log_student, memberships
+from rgml_numba.classifier.experts.shapes import Shapes, shape_evidence
+from rgml_numba.classifier.noise import given_label
 
 seeds = st.integers(0, 2**32 - 1)
 

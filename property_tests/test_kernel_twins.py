@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from property_tests.scenes import EPSILON, definite, seeds, sym
-from rgml_numba.kernels import dense, jacobi, spectral
-from rgml_numba.kernels.compilation import Matrix, OutMatrix, OutStack, OutVector, Vector, kernel
-from rgml_numba.kernels.simd import LANES, at
+from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Vector, kernel
+from rgml_numba._compiler.simd import LANES, at
+from rgml_numba.linalg import dense, jacobi, stacks
 
 sizes = st.integers(1, 37)
 
@@ -70,7 +70,7 @@ def test_transpose_and_add_to_diagonal(p, seed):
 def test_cholesky_and_its_inverse(p, condition, seed):
     A = 3 * definite(np.random.default_rng(seed), p, condition)
     factors, inverses, logs, conditions = np.empty((2, p, p)), np.empty((2, p, p)), np.empty(2), np.empty(2)
-    assert spectral.factorise(np.array([A, -A]), factors, inverses, logs, conditions) == conditions[1] == np.inf
+    assert stacks.factorise(np.array([A, -A]), factors, inverses, logs, conditions) == conditions[1] == np.inf
     allowed, expected = 20 * p * EPSILON * condition, np.linalg.cholesky(A).T
     np.testing.assert_allclose(factors[0], expected, atol=allowed * expected.max())
     np.testing.assert_allclose(factors[0] @ inverses[0], np.eye(p), atol=allowed)
@@ -83,7 +83,7 @@ def test_symmetrise(p, seed):
     S = np.random.default_rng(seed).standard_normal((3, p, p))
     out, diagonals = np.empty_like(S), S.diagonal(0, 1, 2)
     worst = np.abs((S - S.mT) ** 2 / diagonals[:, :, None] / diagonals[:, None, :]).max()
-    np.testing.assert_allclose(spectral.symmetrise(S, out), worst, rtol=1e-12)
+    np.testing.assert_allclose(stacks.symmetrise(S, out), worst, rtol=1e-12)
     np.testing.assert_allclose(out, sym(S), atol=1e-14)
 
 
@@ -91,9 +91,9 @@ def test_symmetrise(p, seed):
 def test_compose(p, seed):
     rng = np.random.default_rng(seed)
     bases, values, out = rng.standard_normal((3, p, p)), rng.standard_normal((3, p)), np.empty((3, p, p))
-    assert spectral.compose_stack(bases, values, out)
+    assert stacks.compose_stack(bases, values, out)
     np.testing.assert_allclose(out, bases.mT * values[:, None] @ bases, atol=1e-12)
-    assert not spectral.compose_stack(1e200 * bases, values, out)
+    assert not stacks.compose_stack(1e200 * bases, values, out)
 
 
 @given(sizes, seeds)
@@ -101,7 +101,7 @@ def test_retract(p, seed):
     rng = np.random.default_rng(seed)
     A, step = np.array([definite(rng, p, 10.0) for _ in range(3)]), sym(rng.standard_normal((3, p, p)))
     out, expected = np.empty_like(A), A + step + step @ np.linalg.solve(A, step) / 2
-    growth = spectral.retract_stack(A, np.linalg.inv(np.linalg.cholesky(A, upper=True)), step, out)
+    growth = stacks.retract_stack(A, np.linalg.inv(np.linalg.cholesky(A, upper=True)), step, out)
     np.testing.assert_allclose(out, expected, atol=1e-12)
     np.testing.assert_allclose(growth, (expected.diagonal(0, 1, 2) / A.diagonal(0, 1, 2)).sum())
 
@@ -139,9 +139,9 @@ def test_a_matrix_of_a_stack_does_not_depend_on_the_others(p, count, seed):
         np.empty((1, p)),
         np.empty((1, p, p)),
     )
-    assert spectral.diagonalise_stack(S, values, rows)
+    assert stacks.diagonalise_stack(S, values, rows)
     for k in range(count):
-        assert spectral.diagonalise_stack(S[k : k + 1], lone_values, lone_rows)
+        assert stacks.diagonalise_stack(S[k : k + 1], lone_values, lone_rows)
         assert_decomposes(S[k], values[k], rows[k])
         np.testing.assert_array_equal(lone_values[0], values[k])
         np.testing.assert_array_equal(lone_rows[0], rows[k])

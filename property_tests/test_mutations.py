@@ -9,7 +9,7 @@ from property_tests import test_geometry_laws as geometry_laws
 from property_tests import test_problem_laws as problem_laws
 from property_tests.problems import Setting
 from property_tests.scenes import Scene
-from rgml_numba.geometry import manifolds, operations
+from rgml_numba.manifolds import operations, products
 
 conditions = pytest.mark.parametrize("condition", [10.0, 1e8])
 losses = pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
@@ -41,7 +41,7 @@ def test_a_wrong_gradient_is_caught(loss, condition):
 @conditions
 def test_a_dropped_determinant_normalisation_is_caught(condition):
     def unnormalised(M, matrices):
-        return manifolds.new_point(rg.SPDProduct(M.p, M.K), matrices)
+        return products.new_point(rg.SPDProduct(M.p, M.K), matrices)
 
     scene = scene_on(rg.UnitDetProduct, condition)
     for law, example in (

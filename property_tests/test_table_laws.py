@@ -8,11 +8,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from rgml_numba.tables import delimited
-from rgml_numba.tables.layout import as_block
-from rgml_numba.tables.options import Missing, Options
-from rgml_numba.tables.reading import Reader, concatenate
-from rgml_numba.tables.writing import write_chunks
+from rgml_numba.io.tables import delimited
+from rgml_numba.io.tables.layout import as_block
+from rgml_numba.io.tables.options import Missing, Options
+from rgml_numba.io.tables.reading import Reader, concatenate
+from rgml_numba.io.tables.writing import write_chunks
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(10**7), 10**7).map(lambda n: n / 100)
 WORDS = st.text("abéßñ€ж汉😀 ,;|\t\n\"'#=", max_size=6).map(lambda text: f"k{text}k")

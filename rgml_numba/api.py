@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.base.values import Seed
-from rgml_numba.methods import generic
+from rgml_numba.core import generic
+from rgml_numba.core.values import Seed
 
 if TYPE_CHECKING:
-    from rgml_numba.methods.summary import Summary
+    from rgml_numba.data.summary import Summary
 
 
 def fit(
@@ -57,7 +57,7 @@ def summarize(
         "max_rows": max_rows,
     }
     if not _is_dask(X):
-        from rgml_numba.methods import summary
+        from rgml_numba.data import summary
 
         return summary.summarize(X, y, seed=seed, first_row=first_row, **options)
     from rgml_numba.dask import summarize_collection
@@ -68,11 +68,11 @@ def summarize(
 
 
 def _fit_other(method: object, X: Any, y: Any, seed: Seed, sample_weight: Any, start: Any) -> Any:
-    from rgml_numba.methods.summary import Summary, fit_summary
+    from rgml_numba.data.summary import Summary, fit_summary
 
     if _is_dask(X):
         from rgml_numba.dask.chunks import one_label
-        from rgml_numba.methods.closed_form import needs_labels
+        from rgml_numba.methods.scm import needs_labels
 
         if y is None and not needs_labels(method):
             return replace(_fit_other(method, X, one_label(X), seed, sample_weight, start), classes=())

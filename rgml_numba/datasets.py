@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba.base.errors import needs_extra
-from rgml_numba.base.validation import as_table
-from rgml_numba.base.values import ArrayValue, Floats, freeze
+from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.values import ArrayValue, Floats, freeze
+from rgml_numba.data.rows import as_table
 
 NAMES = ("wine", "iris", "digits", "breast_cancer", "vehicle")
 

@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.base.atomic import atomic_path
-from rgml_numba.base.errors import needs_extra
-from rgml_numba.base.labels import Labels, encode_labels
-from rgml_numba.base.validation import as_rows, require_finite
-from rgml_numba.base.values import Floats, Ints
-from rgml_numba.methods.generic import transform
-from rgml_numba.methods.metric import Metric, as_model_input
-from rgml_numba.optimisation.solution import Solution
+from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.generic import transform
+from rgml_numba.core.validation import require_finite
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.rows import as_rows
+from rgml_numba.io.atomic import atomic_path
+from rgml_numba.metric.linear import Metric, as_model_input
+from rgml_numba.solvers.solution import Solution
 
 with needs_extra("cli"):
     from matplotlib import colormaps

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from rgml_numba.base.errors import MissingExtraError, needs_extra
+from rgml_numba.core.errors import MissingExtraError, needs_extra
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from rgml_numba.base.errors import ConvergenceWarning
 from rgml_numba.cli import commands
 from rgml_numba.cli.console import compile_notice, notice
 from rgml_numba.cli.options import Data, data_from_options
+from rgml_numba.core.errors import ConvergenceWarning
 
 
 def run(arguments: Sequence[str]) -> int:

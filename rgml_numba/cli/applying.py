@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 from rgml_numba.cli.console import notice, progress_bar
 from rgml_numba.cli.files import open_data, with_carried, write_chunks
 from rgml_numba.cli.options import Data
-from rgml_numba.tables.options import Missing
+from rgml_numba.io.tables.options import Missing
 
 if TYPE_CHECKING:
-    from rgml_numba.base.values import Floats
-    from rgml_numba.tables.reading import Reader
-    from rgml_numba.tables.writing import Columns
+    from rgml_numba.core.values import Floats
+    from rgml_numba.io.tables.reading import Reader
+    from rgml_numba.io.tables.writing import Columns
 
 
 def apply_model(
     model: Any, data: Data, output: Path | None, chunk_rows: int | None, compute: "Callable[[Floats], Columns]"
 ) -> None:
     """Write each row's carried columns, followed by those that `compute` makes from its features."""
-    from rgml_numba.tables.columns import ModelColumns
+    from rgml_numba.io.tables.columns import ModelColumns
 
     def results(reader: "Reader") -> "Iterator[Columns]":
         with progress_bar("Reading") as progress:

@@ -15,16 +15,16 @@ from rgml_numba.cli.console import notice, progress_bar
 from rgml_numba.cli.options import Data
 
 if TYPE_CHECKING:
-    from rgml_numba.tables.columns import ModelColumns
-    from rgml_numba.tables.reading import Reader, Table
-    from rgml_numba.tables.writing import Columns
+    from rgml_numba.io.tables.columns import ModelColumns
+    from rgml_numba.io.tables.reading import Reader, Table
+    from rgml_numba.io.tables.writing import Columns
 
 
 def open_data(data: Data, model: "ModelColumns | None" = None) -> "Reader":
     """A reader of the file or, if there is no such file, of the built-in data set of that name."""
     from rgml_numba import datasets
-    from rgml_numba.tables.formats import from_arrays
-    from rgml_numba.tables.reading import Reader
+    from rgml_numba.io.tables.formats import from_arrays
+    from rgml_numba.io.tables.reading import Reader
 
     name = data.source.lower().replace("-", "_")
     if name in datasets.NAMES and not Path(data.source).is_file():
@@ -39,7 +39,7 @@ def open_data(data: Data, model: "ModelColumns | None" = None) -> "Reader":
 
 def load(data: Data) -> "Table":
     """The whole labelled table, after telling the user what was guessed or left out."""
-    from rgml_numba.tables.reading import concatenate
+    from rgml_numba.io.tables.reading import concatenate
 
     with progress_bar("Reading") as progress:
         reader = open_data(data)
@@ -67,7 +67,7 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[str | Path] = ()) -> N
 
 def with_carried(carried: "Columns", columns: "Columns") -> "Columns":
     """The input's own columns, then the new ones. An input column that has a new one's name is renamed."""
-    from rgml_numba.tables.columns import unique_names
+    from rgml_numba.io.tables.columns import unique_names
 
     names = unique_names([*columns, *carried])[len(columns) :]
     return {**dict(zip(names, carried.values(), strict=True)), **columns}
@@ -80,7 +80,7 @@ def write_table(output: Path | None, columns: "Columns") -> None:
 
 def write_chunks(output: Path | None, chunks: "Iterable[Columns]") -> None:
     """Write a table that is made a chunk at a time. Nothing appears unless every chunk is made."""
-    from rgml_numba.tables import writing
+    from rgml_numba.io.tables import writing
 
     if output is not None and str(output) != "-":
         writing.write_chunks(output, chunks)

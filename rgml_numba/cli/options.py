@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from rgml_numba.tables.options import Missing, Options
+from rgml_numba.io.tables.options import Missing, Options
 
 Model: TypeAlias = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A file written by rgml fit or rg.save.")

@@ -1,6 +1,6 @@
 """Dask arrays and data frames, on whichever scheduler is current. `rg.fit` and `rg.transform` lead here."""
 
-from rgml_numba.base.errors import needs_extra
+from rgml_numba.core.errors import needs_extra
 
 with needs_extra("dask"):
     from rgml_numba.dask.cluster import cluster_map

@@ -8,7 +8,7 @@ import dask
 import dask.array
 import numpy as np
 
-from rgml_numba.base.labels import as_labels
+from rgml_numba.data.labels import as_labels
 
 _READING_ERRORS = (OSError, ValueError, EOFError, KeyError)
 

@@ -7,10 +7,10 @@ from typing import Any
 import dask
 import numpy as np
 
-from rgml_numba.base.validation import as_seed
-from rgml_numba.base.values import Seed
+from rgml_numba.core.validation import as_seed
+from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
-from rgml_numba.methods.summary import Summary, merge, summarize
+from rgml_numba.data.summary import Summary, merge, summarize
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rgml_numba.base.values import Floats
+from rgml_numba.core.generic import transform
+from rgml_numba.core.values import Floats
 from rgml_numba.dask import chunks
-from rgml_numba.methods.generic import transform
-from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.summary import rows_counted_from
+from rgml_numba.data.summary import rows_counted_from
+from rgml_numba.metric.linear import Metric
 
 
 def transform_collection(model: object, X: Any) -> Any:
     """A Dask array for an array, and for a data frame one with the same index and columns z1, z2, ..."""
-    from rgml_numba.evaluation.classifier import Classifier  # here, so that workers need not load Numba
+    from rgml_numba.classifier import Classifier  # here, so that workers need not load Numba
 
     X = chunks.as_row_chunked(X)
     zeros = np.zeros((1, X.shape[1]))

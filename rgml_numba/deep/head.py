@@ -6,23 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.base.validation import (
-    as_count,
-    as_generator,
-    as_real,
-    as_rows,
-    as_weights,
-    column_names,
-    require_finite,
-    row_blocks,
-)
-from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.classifier import Classifier, NoiseAware
+from rgml_numba.core.generic import fit, transform
+from rgml_numba.core.validation import as_count, as_generator, as_real, as_weights, require_finite, row_blocks
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.data.rows import as_rows, column_names
 from rgml_numba.deep.network import forward, onto_sphere, unit_rows
-from rgml_numba.evaluation.classifier import Classifier, NoiseAware
-from rgml_numba.methods.generic import fit, transform
-from rgml_numba.methods.metric import Metric, SetAside
-from rgml_numba.methods.rgml import RGML
-from rgml_numba.methods.training import UNLABELLED, read_labels
+from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.shared.training import UNLABELLED, read_labels
+from rgml_numba.metric.linear import Metric, SetAside
 
 LOSSES = ("contrastive", "triplet", "proxy", "angular")
 _START = RGML(shrinkage=0.05, stretch=2.0, tol=1e-2)  # training moves on from it, so it need not be exact

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.base.values import Floats
+from rgml_numba.core.values import Floats
 
 
 def forward(inputs: Any, linear: Any, hidden: Any, output: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.base.errors import needs_extra
-from rgml_numba.base.values import Floats, Ints
+from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.deep.head import DeepHead
 from rgml_numba.deep.network import forward, initial_weights
 

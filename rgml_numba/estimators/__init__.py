@@ -1,6 +1,6 @@
 """The methods as scikit-learn estimators."""
 
-from rgml_numba.base.errors import needs_extra
+from rgml_numba.core.errors import needs_extra
 
 with needs_extra("sklearn"):
     from rgml_numba.estimators.classifier import RGMLClassifier

@@ -9,9 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from rgml_numba.api import fit
-from rgml_numba.base.values import Floats
+from rgml_numba.classifier import NoiseAware, predict_proba
+from rgml_numba.core.values import Floats
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
-from rgml_numba.evaluation.classifier import NoiseAware, predict_proba
 
 
 class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]

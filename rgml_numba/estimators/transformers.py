@@ -8,15 +8,15 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from rgml_numba.api import fit
+from rgml_numba.core.generic import warn_if_unconverged
+from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
+from rgml_numba.data.summary import Summary, fit_summary, merge, summarize
+from rgml_numba.data.supervision import Pairs, PartlyLabelled, Triplets
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
-from rgml_numba.methods.closed_form import needs_labels
-from rgml_numba.methods.generic import warn_if_unconverged
-from rgml_numba.methods.rgml import RGML
-from rgml_numba.methods.summary import Summary, fit_summary, merge, summarize
-from rgml_numba.methods.supervision import Pairs, PartlyLabelled, Triplets
-from rgml_numba.optimisation.divergences import KullbackLeibler, Riemannian
-from rgml_numba.optimisation.losses import Gaussian, Huber, StudentT, Tyler
-from rgml_numba.optimisation.solvers import BlockDescent, GradientDescent
+from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
+from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.rgml.solving import BlockDescent, GradientDescent
+from rgml_numba.methods.scm import needs_labels
 
 _WEAK_SUPERVISION = (Pairs, Triplets, PartlyLabelled)
 _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {

@@ -9,18 +9,20 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from rgml_numba.base.values import Floats
+from rgml_numba.core.generic import fit
+from rgml_numba.core.values import Floats
+from rgml_numba.covariance.losses import Gaussian, Tyler
 from rgml_numba.evaluation.protocol import Protocol, Score, compare
 from rgml_numba.evaluation.splits import split_rows
-from rgml_numba.methods.closed_form import GMML, SCM, Euclidean
-from rgml_numba.methods.generic import fit
+from rgml_numba.methods.euclidean import Euclidean
+from rgml_numba.methods.gmml import GMML
 from rgml_numba.methods.itml import ITML
 from rgml_numba.methods.lmnn import LMNN
-from rgml_numba.methods.neighbours import Progress
-from rgml_numba.methods.rgml import RGML
-from rgml_numba.optimisation.losses import Gaussian, Tyler
-from rgml_numba.optimisation.solution import Solution
-from rgml_numba.optimisation.solvers import BlockDescent, GradientDescent
+from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.rgml.solving import BlockDescent, GradientDescent
+from rgml_numba.methods.scm import SCM
+from rgml_numba.metric.neighbours import Progress
+from rgml_numba.solvers.solution import Solution
 
 DATASETS = ("wine", "vehicle", "iris")
 NOISE = (0.0, 0.05, 0.1, 0.15)

@@ -13,18 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.base.errors import ConvergenceWarning
-from rgml_numba.base.labels import Labels, encode_labels
-from rgml_numba.base.limits import require_memory
-from rgml_numba.base.validation import as_count, as_real, as_rows, as_seed, require_finite
-from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.evaluation.classifier import Classifier, predict
+from rgml_numba._compiler.threads import map_in_threads, thread_count
+from rgml_numba.classifier import Classifier, predict
+from rgml_numba.core.errors import ConvergenceWarning
+from rgml_numba.core.generic import fit, transform
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.validation import as_count, as_real, as_seed, require_finite
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.rows import as_rows
 from rgml_numba.evaluation.scores import knn_error, retrieval, verification
 from rgml_numba.evaluation.splits import Split, as_test_size, mislabel, split_classes, split_rows
-from rgml_numba.kernels.threads import map_in_threads, thread_count
-from rgml_numba.methods.generic import fit, transform
 from rgml_numba.methods.many import Failure, fit_many
-from rgml_numba.methods.neighbours import Progress
+from rgml_numba.metric.neighbours import Progress
 
 _RETRIEVAL = {
     "precision": "precision_at_k",

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.base.errors import needs_extra
-from rgml_numba.base.labels import Labels, encode_labels
-from rgml_numba.base.validation import as_count, as_floats, as_generator, as_rows, as_table
-from rgml_numba.base.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.methods.neighbours import Progress, nearest, scan_distances
+from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.validation import as_count, as_floats, as_generator
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.rows import as_rows, as_table
+from rgml_numba.metric.neighbours import Progress, nearest, scan_distances
 
 _PAIR_BLOCK = 4096
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgml_numba.base.errors import needs_extra
-from rgml_numba.base.labels import Labels, as_labels, encode_labels
-from rgml_numba.base.validation import as_generator, as_real, as_seed
-from rgml_numba.base.values import Ints, Seed
+from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.validation import as_generator, as_real, as_seed
+from rgml_numba.core.values import Ints, Seed
+from rgml_numba.data.labels import Labels, as_labels, encode_labels
 
 
 class Split(NamedTuple):

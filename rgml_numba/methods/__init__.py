@@ -1,1 +1,1 @@
-"""RGML and the other methods, the `Metric` they return, and model files."""
+"""One file for each method of `fit`. `rgml/` holds all of RGML, and `shared/` what the others share."""

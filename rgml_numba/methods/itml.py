@@ -6,16 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from rgml_numba.base.validation import as_floats, as_real
-from rgml_numba.base.values import Floats
-from rgml_numba.methods.bases import whitening
-from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.pairing import pair_differences
-from rgml_numba.methods.supervision import Pairs
-from rgml_numba.methods.training import Training, as_metric, check_options, learner
-from rgml_numba.optimisation.factored import Objective, minimise
-from rgml_numba.optimisation.quadratic_forms import QuadraticForms
-from rgml_numba.optimisation.solution import Solution
+from rgml_numba.core.validation import as_floats, as_real
+from rgml_numba.core.values import Floats
+from rgml_numba.data.supervision import Pairs
+from rgml_numba.methods.shared.coordinates import whitening
+from rgml_numba.methods.shared.pairing import pair_differences
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.training import Training, as_metric, check_options, learner
+from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.semidefinite import Objective, minimise
+from rgml_numba.solvers.solution import Solution
 
 _PERCENTILES = (5, 95)
 

@@ -8,18 +8,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rgml_numba.base.limits import require_memory
-from rgml_numba.base.validation import as_count, as_real
-from rgml_numba.base.values import Floats, Ints
-from rgml_numba.kernels.neighbourhoods import hinges, margin_violations
-from rgml_numba.methods import neighbourhoods
-from rgml_numba.methods.bases import leading_first, whitening
-from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.neighbours import nearest
-from rgml_numba.methods.supervision import Triplets
-from rgml_numba.methods.training import Training, as_metric, check_options, labelled_by_class, learner
-from rgml_numba.optimisation.factored import minimise
-from rgml_numba.optimisation.quadratic_forms import QuadraticForms
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.supervision import Triplets
+from rgml_numba.methods.shared import all_pairs
+from rgml_numba.methods.shared.all_pairs_kernels import hinges, margin_violations
+from rgml_numba.methods.shared.coordinates import leading_first, whitening
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.training import Training, as_metric, check_options, labelled_by_class, learner
+from rgml_numba.metric.linear import Metric
+from rgml_numba.metric.neighbours import nearest
+from rgml_numba.solvers.semidefinite import minimise
 
 MarginObjective: TypeAlias = Callable[[float, Floats], tuple[float, Floats]]
 """From the width over which the hinge's corner is rounded, and L, to the cost and its gradient in M."""
@@ -61,7 +61,7 @@ class LMNN:
 @learner(LMNN, Triplets, resumes=True)
 def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     basis = whitening(training, _RIDGE)
-    count = neighbourhoods.output_size(training, method.n_components, basis)
+    count = all_pairs.output_size(training, method.n_components, basis)
     rows = training.rows @ basis.T
     if isinstance(training.y, Triplets):
         objective = triplet_objective(rows, training.y.indices, method.regularization)
@@ -75,7 +75,7 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
         objective = label_objective(rows[order], codes, weights, targets, method.regularization)
         floor = 1.0
     exact = partial(objective, _SHARP)
-    rates, directions = neighbourhoods.steepest_directions(exact, len(basis))
+    rates, directions = all_pairs.steepest_directions(exact, len(basis))
     if not rates[0] < -_FLAT:
         raise ValueError(
             "LMNN would map every row to one point: in no direction are the rows that should be near each "
@@ -84,7 +84,7 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     if training.start is None:
         factor = _START_NORM / math.sqrt(count) * directions[:count]
     else:
-        factor = neighbourhoods.resumed(training, basis, count)
+        factor = all_pairs.resumed(training, basis, count)
     stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
     factor, solution = minimise(stages, factor, method.max_iter, floor)
     solution = replace(solution, cost=exact(factor)[0])
@@ -107,7 +107,7 @@ def target_neighbours(table: Floats, codes: Ints, k: int) -> Ints:
 
 def label_objective(rows: Floats, codes: Ints, weights: Floats, targets: Ints, pull: float) -> MarginObjective:
     """LMNN's cost, with each anchor's terms multiplied by its weight."""
-    everyone = neighbourhoods.AllPairs(rows, codes, weights)
+    everyone = all_pairs.AllPairs(rows, codes, weights)
     to_targets = QuadraticForms((rows[:, None] - rows[targets]).reshape(targets.size, -1))
     # A missing target has a reach that no row can be within.
     margins = np.where(targets == np.arange(len(rows))[:, None], -1.0, 1.0).ravel()

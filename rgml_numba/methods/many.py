@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.base.errors import ConvergenceWarning
-from rgml_numba.base.labels import as_labels
-from rgml_numba.base.validation import as_rows, as_seed, column_names
-from rgml_numba.base.values import Seed
-from rgml_numba.kernels.threads import map_in_threads
-from rgml_numba.methods.batch import chunk_size, fit_together
-from rgml_numba.methods.generic import fit, warn_if_unconverged
-from rgml_numba.methods.metric import Metric, with_feature_names
-from rgml_numba.methods.rgml import RGML, draw_sample, fit_sample
+from rgml_numba._compiler.threads import map_in_threads
+from rgml_numba.core.errors import ConvergenceWarning
+from rgml_numba.core.generic import fit, warn_if_unconverged
+from rgml_numba.core.validation import as_seed
+from rgml_numba.core.values import Seed
+from rgml_numba.data.labels import as_labels
+from rgml_numba.data.rows import as_rows, column_names
+from rgml_numba.methods.rgml.batch import chunk_size, fit_together
+from rgml_numba.methods.rgml.method import RGML, draw_sample, fit_sample
+from rgml_numba.metric.linear import Metric, with_feature_names
 
 
 @dataclass(frozen=True)

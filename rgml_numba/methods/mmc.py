@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.base.values import Floats
-from rgml_numba.methods.bases import leading_first, whitening
-from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
-from rgml_numba.methods.supervision import Pairs
-from rgml_numba.methods.training import Training, as_metric, check_options, learner
-from rgml_numba.optimisation.factored import Objective, minimise
-from rgml_numba.optimisation.quadratic_forms import QuadraticForms
+from rgml_numba.core.values import Floats
+from rgml_numba.data.supervision import Pairs
+from rgml_numba.methods.shared.coordinates import leading_first, whitening
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.training import Training, as_metric, check_options, learner
+from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.semidefinite import Objective, minimise
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from rgml_numba.base.values import Floats
-from rgml_numba.kernels.neighbourhoods import expected_errors
-from rgml_numba.methods import neighbourhoods
-from rgml_numba.methods.bases import leading_first, whitening
-from rgml_numba.methods.metric import Metric
-from rgml_numba.methods.training import Training, as_metric, check_options, labelled_by_class, learner
-from rgml_numba.optimisation.factored import Objective, minimise
+from rgml_numba.core.values import Floats
+from rgml_numba.methods.shared import all_pairs
+from rgml_numba.methods.shared.all_pairs_kernels import expected_errors
+from rgml_numba.methods.shared.coordinates import leading_first, whitening
+from rgml_numba.methods.shared.training import Training, as_metric, check_options, labelled_by_class, learner
+from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.semidefinite import Objective, minimise
 
 _RIDGE = 0.1
 """Directions of little variance are only partly whitened, so that they start with little weight."""
@@ -40,18 +40,18 @@ class NCA:
 def _fit_nca(method: NCA, training: Training) -> Metric:
     order, weights = labelled_by_class(training)
     basis = whitening(training, _RIDGE)
-    count = neighbourhoods.output_size(training, method.n_components, basis)
-    everyone = neighbourhoods.AllPairs(training.rows[order] @ basis.T, training.codes[order], weights)
+    count = all_pairs.output_size(training, method.n_components, basis)
+    everyone = all_pairs.AllPairs(training.rows[order] @ basis.T, training.codes[order], weights)
     objective = partial(everyone.total, expected_errors)
     stages: list[tuple[Objective, float]] = [(objective, method.tol)]
     if training.start is None:
-        _, directions = neighbourhoods.steepest_directions(objective, len(basis))
+        _, directions = all_pairs.steepest_directions(objective, len(basis))
         factor = _START_NORM / math.sqrt(count) * directions[:count]
         # Left alone, L grows until each row has one neighbour and the gradient dies, in a poor minimum.
         penalty = min(_WARM_UP_PENALTY, _WARM_UP_PENALTY_PER_ROW * len(order))
         stages.insert(0, (partial(_penalised, objective, penalty), _WARM_UP_TOL))
     else:
-        factor = neighbourhoods.resumed(training, basis, count)
+        factor = all_pairs.resumed(training, basis, count)
     factor, solution = minimise(stages, factor, method.max_iter)
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
 

@@ -1,6 +1,6 @@
 """An audit as one self-contained HTML page."""
 
-from rgml_numba.base.errors import needs_extra
+from rgml_numba.core.errors import needs_extra
 
 with needs_extra("cli"):
     from rgml_numba.report.page import write_report

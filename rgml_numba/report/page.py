@@ -9,13 +9,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from rgml_numba.base.atomic import atomic_path
-from rgml_numba.base.labels import encode_labels
-from rgml_numba.base.values import Floats, Ints
-from rgml_numba.evaluation.classifier import Classifier, doubtful_rows
-from rgml_numba.methods.generic import transform
-from rgml_numba.methods.neighbours import nearest
-from rgml_numba.tables.reading import Table
+from rgml_numba.classifier import Classifier, doubtful_rows
+from rgml_numba.core.generic import transform
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.labels import encode_labels
+from rgml_numba.io.atomic import atomic_path
+from rgml_numba.io.tables.reading import Table
+from rgml_numba.metric.neighbours import nearest
 
 _MOST_CASES, _MOST_POINTS, _MOST_PAIRS, _MOST_FEATURES = 1000, 3000, 15, 16
 _NEIGHBOURS = 5

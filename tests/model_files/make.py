@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import rgml_numba as rg
-from rgml_numba.methods.files import VERSION
+from rgml_numba.io.model_files import VERSION
 
 METHODS = {
     "rgml": rg.RGML(),

@@ -31,9 +31,9 @@ def audit(
     Each gets its row number in the file, its id and text columns, the given and the suggested label, and its
     trust: the probability that the given label is right. DATA is never changed.
     """
-    from rgml_numba.base.validation import as_real
+    from rgml_numba.classifier import NoiseAware, doubtful_rows, fit_classifier
+    from rgml_numba.core.validation import as_real
     from rgml_numba.evaluation import mislabel
-    from rgml_numba.evaluation.classifier import NoiseAware, doubtful_rows, fit_classifier
     from rgml_numba.report import write_report
 
     as_real(threshold, "--threshold", at_least=0, at_most=1)

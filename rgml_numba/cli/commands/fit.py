@@ -13,7 +13,7 @@ from rgml_numba.cli.methods import METHOD_NAMES, canonical_name, method_named
 from rgml_numba.cli.options import ChunkRows, Data, Json, Seed
 
 if TYPE_CHECKING:
-    from rgml_numba.tables.sampling import Training
+    from rgml_numba.io.tables.sampling import Training
 
 _SET_ASIDE = {
     "rows": "outlying rows, numbered as in the file",
@@ -69,8 +69,8 @@ def fit(
 
     A table too large to hold is read in chunks, and the fit uses a random sample of each class.
     """
-    from rgml_numba.methods.files import save
-    from rgml_numba.tables.sampling import gather
+    from rgml_numba.io.model_files import save
+    from rgml_numba.io.tables.sampling import gather
 
     chosen = [name for name in (method, classifier and "classifier", loss and f"rgml-{loss}") if name]
     name, *others = {canonical_name(name) for name in chosen or ["rgml"]}
@@ -117,8 +117,8 @@ def fit(
 
 def _learn(learner: object, training: "Training", seed: int) -> Any:
     from rgml_numba import api
-    from rgml_numba.evaluation.classifier import NoiseAware, fit_classifier
-    from rgml_numba.tables.sampling import as_frame
+    from rgml_numba.classifier import NoiseAware, fit_classifier
+    from rgml_numba.io.tables.sampling import as_frame
 
     with progress_bar("Fitting") as progress:
         if isinstance(learner, NoiseAware):
@@ -152,7 +152,7 @@ def _describe(model: Any, training: "Training") -> dict[str, Any]:
 
 
 def _in_words(report: dict[str, Any]) -> list[str]:
-    from rgml_numba.tables.source import counted, listing
+    from rgml_numba.io.tables.source import counted, listing
 
     rows = counted(report["rows"], "row")
     if report["rows_used"] < report["rows"]:

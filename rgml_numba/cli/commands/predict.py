@@ -9,8 +9,8 @@ from rgml_numba.cli.files import check_outputs
 from rgml_numba.cli.options import ChunkRows, Data, Model, Output
 
 if TYPE_CHECKING:
-    from rgml_numba.base.values import Floats
-    from rgml_numba.tables.writing import Columns
+    from rgml_numba.core.values import Floats
+    from rgml_numba.io.tables.writing import Columns
 
 
 def predict(
@@ -29,8 +29,8 @@ def predict(
     """
     import numpy as np
 
-    from rgml_numba.evaluation.classifier import Classifier, predict_proba
-    from rgml_numba.methods.files import load
+    from rgml_numba.classifier import Classifier, predict_proba
+    from rgml_numba.io.model_files import load
 
     check_outputs(output, inputs=[model, data.source])
     fitted = load(model)

@@ -11,7 +11,7 @@ def transform(model: Model, data: Data, output: Output = None, chunk_rows: Chunk
     The model's features are found by name. They become z1, z2, ..., and all other columns are carried through.
     """
     from rgml_numba import api
-    from rgml_numba.methods.files import load
+    from rgml_numba.io.model_files import load
 
     check_outputs(output, inputs=[model, data.source])
     fitted = load(model)

@@ -1,0 +1,1 @@
+"""All that touches Numba's internals: compiling, the cache, vector instructions, BLAS pointers, threads."""

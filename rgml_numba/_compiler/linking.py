@@ -1,0 +1,91 @@
+"""Inner functions, which reach LLVM's optimiser once, inside the kernel that calls them.
+
+Numba would optimise and assemble each one again at every level of the calls above it, which triples the time
+of the first run.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, cached_property, update_wrapper
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import codegen, compiler, cpu
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from rgml_numba._compiler.signatures import signature_of
+
+
+class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class Inner:
+    """A Python function that compiled code can call."""
+
+    def __init__(self, function: Callable[..., Any], always_inline: bool) -> None:
+        update_wrapper(self, function)
+        self.function, self.always_inline = function, always_inline
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"{self.function.__name__} can be called from compiled code only")
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        parameters, declared = inspect.signature(self.function), signature_of(self.function)
+
+        def definition(context: Any, *args: Any, **keywords: Any) -> Any:
+            given = parameters.bind(*args, **keywords).args
+            if declared is not None and not all(map(context.can_convert, given, declared)):
+                return None
+            result = _compile(self, declared or tuple(map(types.unliteral, given)))
+
+            def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+                context.add_linking_libs([result.library])
+                return context.call_internal(builder, result.fndesc, signature, values)
+
+            return result.signature, generate
+
+        first = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)
+        definition.__name__ = self.function.__name__
+        definition.__signature__ = parameters.replace(  # type: ignore[attr-defined]
+            parameters=[first, *parameters.parameters.values()]
+        )
+        self._intrinsic = intrinsic(definition)
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(self._intrinsic)
+
+
+@cache
+def _compile(inner: Inner, arguments: tuple[Any, ...]) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inner.always_inline
+    flags.fastmath = cpu.FastMathOptions(False)
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Unoptimised(target.codegen(), inner.function.__qualname__)
+    return compiler.compile_extra(typing, target, inner.function, arguments, None, flags, {}, library)
+
+
+def address_of(inner: Any) -> Any:
+    """A function by which compiled code gets the address of an inner function."""
+
+    def address(_: Any) -> Any:
+        result = _compile(inner, signature_of(inner.function))
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            context.add_linking_libs([result.library])
+            return builder.ptrtoint(context.declare_function(builder.module, result.fndesc), ir.IntType(64))
+
+        return types.int64(), generate
+
+    return intrinsic(address)

@@ -1,1 +1,0 @@
-"""Errors, input checks and frozen values that every layer shares."""

@@ -1,0 +1,1 @@
+"""The experts whose evidence the classifier blends."""

@@ -1,0 +1,1 @@
+"""What every room shares: the generic functions and their abstract types, errors, limits, frozen values."""

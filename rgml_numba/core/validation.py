@@ -1,0 +1,134 @@
+"""Checks of users' input. Each failure is a ValueError that names the cause; rows and columns count from 0."""
+
+import math
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.core.values import Floats, Seed
+
+_BLOCK_CELLS = 1 << 19
+
+
+def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
+    """A real array of any precision and layout, not copied if it already is one."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values
+    if hasattr(values, "toarray"):
+        raise ValueError(f"{name} is sparse; pass a dense array, such as {name}.toarray()")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked (missing) values; fill or drop them")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: its rows differ in length") from error
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind not in "OUS":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        index = next(index for index, cell in np.ndenumerate(array) if not _is_number(cell))
+        raise ValueError(f"{name} holds {array[index]!r}, which is not a number, at {place(index)}") from None
+
+
+def as_floats(values: ArrayLike, name: str) -> Floats:
+    """A finite, C-ordered float64 array of any shape. It may be the caller's own, so do not write to it."""
+    array = np.asarray(as_numbers(values, name), dtype=np.float64, order="C")
+    require_finite(array, name)
+    return array
+
+
+def row_blocks(array: NDArray[Any]) -> Iterator[slice]:
+    """Runs of rows that are small enough to convert or scan without a copy of the whole."""
+    step = max(1, _BLOCK_CELLS * len(array) // max(1, array.size))
+    return (slice(start, start + step) for start in range(0, len(array), step))
+
+
+def require_finite(array: NDArray[Any], name: str) -> None:
+    """Raise at the first NaN or infinity."""
+    array = np.atleast_1d(array)
+    for block in row_blocks(array):
+        finite = np.isfinite(array[block])
+        if not finite.all():
+            first, *rest = np.unravel_index(np.argmin(finite), finite.shape)
+            index = (first + block.start, *rest)
+            raise ValueError(
+                f"{name} holds {'NaN' if np.isnan(array[index]) else 'infinity'} at {place(index)}"
+            )
+
+
+def place(index: tuple[Any, ...]) -> str:
+    """An index in words: "row 3, column 1"."""
+    words = {1: ("row",), 2: ("row", "column"), 3: ("matrix", "row", "column")}.get(len(index))
+    if words is None:
+        return f"index {tuple(map(int, index))}"
+    return ", ".join(f"{word} {int(position)}" for word, position in zip(words, index, strict=True))
+
+
+def as_weights(weights: ArrayLike, count: int, name: str = "sample_weight") -> Floats:
+    """`count` finite, non-negative weights, not all zero."""
+    array = as_floats(weights, name)
+    if array.shape != (count,):
+        raise ValueError(f"{name} must have shape ({count},), but has shape {array.shape}")
+    if array.min() < 0:
+        raise ValueError(f"{name} is negative at row {int(np.argmin(array))}")
+    if not array.any():
+        raise ValueError(f"{name} is all zero: at least one weight must be positive")
+    return array
+
+
+def as_real(
+    value: object,
+    name: str,
+    *,
+    above: float = -math.inf,
+    at_least: float = -math.inf,
+    at_most: float = math.inf,
+) -> float:
+    """A finite float within the given bounds."""
+    if isinstance(value, bool) or not isinstance(value, float | Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}")
+    number = float(value)
+    if number <= above:
+        raise ValueError(f"{name} must be {'positive' if above == 0 else f'above {above:g}'}, not {number:g}")
+    if number < at_least:
+        raise ValueError(f"{name} must be at least {at_least:g}, not {number:g}")
+    if number > at_most:
+        raise ValueError(f"{name} must be at most {at_most:g}, not {number:g}")
+    return number
+
+
+def as_count(value: object, name: str, *, at_least: int = 1) -> int:
+    """An integer of at least `at_least`."""
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < at_least:
+        raise ValueError(f"{name} must be an integer of at least {at_least}, not {value!r}")
+    return int(value)
+
+
+def as_generator(seed: Seed) -> "np.random.Generator":
+    """The generator itself, or a new one from a non-negative integer."""
+    return seed if isinstance(seed, np.random.Generator) else np.random.default_rng(as_seed(seed))
+
+
+def as_seed(seed: Seed) -> int:
+    """A non-negative integer: the seed itself, or one drawn from the generator."""
+    if type(seed) is int and seed >= 0:
+        return seed
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(1 << 62))
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
+        raise ValueError(f"seed must be a non-negative integer or a numpy.random.Generator, not {seed!r}")
+    return int(seed)
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True

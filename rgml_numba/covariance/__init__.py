@@ -1,0 +1,1 @@
+"""Losses, and the scatter matrices that minimise them."""

@@ -1,0 +1,48 @@
+"""ρ and ρ′ of the losses L(A) = mean ρ(sᵀA⁻¹s) + log|A|."""
+
+from typing import NamedTuple
+
+from rgml_numba._compiler.elementary import log
+from rgml_numba._compiler.foreign import call_scalar
+from rgml_numba._compiler.kernels import OutVector, Vector, inner, kernel
+from rgml_numba._compiler.simd import LANES, Pointer, at, larger, load, smaller, store
+
+LINEAR, LOGARITHMIC, HUBER, CUSTOM = range(4)
+
+
+class Rho(NamedTuple):
+    """LINEAR is q. LOGARITHMIC is factor·log(shift + q/knee). HUBER is factor·q/knee, then logarithmic."""
+
+    kind: int
+    factor: float = 1.0
+    shift: float = 0.0
+    knee: float = 1.0
+    value_address: int = 0
+    slope_address: int = 0
+
+
+@inner
+def apply_rho(rho: Rho, q: Pointer, values: Pointer, slopes: Pointer, count: int) -> None:
+    """ρ(q) and ρ′(q) over a multiple of `LANES` values. `values` may be `q`."""
+    if rho.kind == CUSTOM:
+        for i in range(count):
+            slopes[i] = call_scalar(rho.slope_address, q[i])
+            values[i] = call_scalar(rho.value_address, q[i])
+        return
+    unit = 1.0 / rho.knee
+    for i in range(0, count, LANES):
+        ratio = unit * load(q, i)
+        # Every built-in loss is a linear part plus the logarithm of the rest.
+        linear, rest = 0.0 * ratio, rho.shift + ratio
+        if rho.kind == LINEAR:
+            linear, rest = ratio, linear + 1.0
+        elif rho.kind == HUBER:
+            linear, rest = smaller(1.0, ratio), larger(1.0, ratio)
+        store(values, i, rho.factor * (linear + log(rest)))
+        store(slopes, i, (rho.factor * unit) / rest)
+
+
+@kernel
+def evaluate_rho(rho: Rho, q: Vector, values: OutVector, slopes: OutVector) -> None:
+    """`apply_rho` for Python."""
+    apply_rho(rho, at(q, 0), at(values, 0), at(slopes, 0), len(q))

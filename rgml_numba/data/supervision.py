@@ -1,0 +1,111 @@
+"""Weak supervision: values that `fit` takes in place of one label per row."""
+
+from collections.abc import Hashable, Sized
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.validation import as_numbers, place
+from rgml_numba.core.values import ArrayValue, Ints, freeze
+from rgml_numba.data.labels import Labels, as_labels, is_missing
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Pairs(ArrayValue):
+    """Pairs of rows that belong together and pairs that do not, each an (m, 2) array of row positions."""
+
+    similar: Ints
+    dissimilar: Ints
+
+    def __init__(self, similar: ArrayLike, dissimilar: ArrayLike = ()) -> None:
+        object.__setattr__(self, "similar", _as_positions(similar, 2, "similar"))
+        object.__setattr__(self, "dissimilar", _as_positions(dissimilar, 2, "dissimilar"))
+        if len(self.similar) + len(self.dissimilar) == 0:
+            raise ValueError("Pairs is empty: give at least one similar or dissimilar pair")
+        _require_distinct(self.dissimilar, "dissimilar")
+
+    def require_within(self, n_rows: int) -> None:
+        """Raise unless every position is a row of a table of `n_rows`."""
+        _require_within(self.similar, n_rows, "similar")
+        _require_within(self.dissimilar, n_rows, "dissimilar")
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Triplets(ArrayValue):
+    """An (m, 3) array of row positions (anchor, near, far): the anchor is more like `near` than `far`."""
+
+    indices: Ints
+
+    def __init__(self, indices: ArrayLike) -> None:
+        object.__setattr__(self, "indices", _as_positions(indices, 3, "triplets"))
+        if len(self.indices) == 0:
+            raise ValueError("Triplets is empty: give at least one (anchor, near, far)")
+        _require_distinct(self.indices, "triplets")
+
+    def require_within(self, n_rows: int) -> None:
+        """Raise unless every position is a row of a table of `n_rows`."""
+        _require_within(self.indices, n_rows, "triplets")
+
+
+@dataclass(frozen=True, init=False)
+class PartlyLabelled:
+    """One label per row, where `unlabelled` marks the rows that have none, as do None, NaN and NA.
+
+    In the field `y` those rows hold None.
+    """
+
+    y: tuple[Any, ...]
+    unlabelled: Hashable
+
+    def __init__(self, y: Labels, unlabelled: Hashable = -1) -> None:
+        labels = as_labels(y, len(y) if isinstance(y, Sized) else 0)
+        labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
+        if not isinstance(unlabelled, Hashable):
+            raise ValueError(f"unlabelled must be the one label that marks such rows, not {unlabelled!r}")
+        if not all(isinstance(label, Hashable) for label in labels):
+            raise ValueError("y must be 1-dimensional and its labels hashable")
+        marker = None if is_missing(unlabelled) else unlabelled
+        known = tuple(None if is_missing(label) or label == marker else label for label in labels)
+        if all(label is None for label in known):
+            raise ValueError("y has no labelled row")
+        object.__setattr__(self, "y", known)
+        object.__setattr__(self, "unlabelled", marker)
+
+    def labelled(self, n_rows: int) -> tuple[Ints, list[Any]]:
+        """The positions of the labelled rows of a table of `n_rows`, and their labels."""
+        rows = [row for row, label in enumerate(as_labels(self.y, n_rows)) if label is not None]
+        return np.array(rows, dtype=np.int64), [self.y[row] for row in rows]
+
+
+def _as_positions(values: ArrayLike, width: int, name: str) -> Ints:
+    array = as_numbers(values, name)
+    if array.shape in ((0,), (0, width)):
+        return freeze(np.empty((0, width), dtype=np.int64))
+    if array.ndim != 2 or array.shape[1] != width:
+        raise ValueError(f"{name} must be row positions of shape (m, {width}), but has shape {array.shape}")
+    if array.dtype.kind == "b":
+        raise ValueError(f"{name} must be row positions, not booleans")
+    valid = (array >= 0) & (array.astype(np.float64) < 2.0**53) & (array == np.round(array))
+    if not valid.all():
+        index = tuple(np.argwhere(~valid)[0])
+        raise ValueError(
+            f"{name} holds {array[index]} at {place(index)}: row positions are non-negative integers"
+        )
+    return freeze(np.array(array, dtype=np.int64, order="C"))
+
+
+def _require_distinct(positions: Ints, name: str) -> None:
+    """The last column is the row to be kept away from the others, so it cannot be one of them."""
+    clashes = np.flatnonzero((positions[:, :-1] == positions[:, -1:]).any(axis=1))
+    if len(clashes):
+        raise ValueError(f"{name}[{clashes[0]}] sets row {positions[clashes[0], -1]} apart from itself")
+
+
+def _require_within(positions: Ints, n_rows: int, name: str) -> None:
+    if positions.max(initial=0) >= n_rows:
+        entry, column = np.argwhere(positions >= n_rows)[0]
+        raise ValueError(
+            f"{name}[{entry}] names row {positions[entry, column]}, which is out of range: X has {n_rows} rows"
+        )

@@ -1,1 +1,0 @@
-"""Manifolds, points, tangent vectors and matrix functions."""

@@ -1,0 +1,116 @@
+"""Model files: an uncompressed zip of `model.json`, NumPy arrays and a checksum. Nothing is pickled."""
+
+import hashlib
+import io
+import json
+import os
+import warnings
+import zipfile
+from collections.abc import Mapping
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.core.values import freeze
+from rgml_numba.covariance.losses import CustomLoss
+from rgml_numba.io.atomic import atomic_path
+from rgml_numba.io.encoding import UnknownNameError, decode, encode
+from rgml_numba.metric.linear import Metric
+
+FORMAT = "rgml-numba model"
+VERSION = 1
+
+_MANIFEST, _CHECKSUM = "model.json", "sha256"
+_ZIP_START, _FIRST_NAME = b"PK\x03\x04", slice(30, 30 + len(_MANIFEST))
+_UPGRADE = "upgrade with pip install --upgrade rgml-numba"
+# What zipfile, json, NumPy and the models' constructors raise on content that makes no sense.
+_NONSENSE = (
+    zipfile.BadZipFile,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+class _NewerFormatError(ValueError):
+    pass
+
+
+def save(model: object, path: str | os.PathLike[str], class_matrices: bool = False) -> None:
+    """Write a model to `path`, whole or not at all.
+
+    RGML's class matrices are large, and `transform` and `start=` need only the centre, so they are left out
+    unless `class_matrices` is true.
+    """
+    if not is_dataclass(type(model)):
+        raise ValueError(f"the first argument of save must be a model from rg.fit, not {type(model).__name__}")
+    if isinstance(model, Metric) and isinstance(getattr(model.method, "loss", None), CustomLoss):
+        warnings.warn("a model file holds no code, so this metric is saved with method=None", stacklevel=2)
+        model = replace(model, method=None)
+    tree, arrays = encode(model, class_matrices)
+    manifest = {"format": FORMAT, "version": VERSION, "arrays": len(arrays), "model": tree}
+    members = {_MANIFEST: json.dumps(manifest).encode()}
+    members |= {f"{position}.npy": _array_bytes(array) for position, array in enumerate(arrays)}
+    members[_CHECKSUM] = _checksum(members)
+    with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, content in members.items():
+            # A bare ZipInfo has a fixed date, so the same model always gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote. A foreign, truncated, altered or newer file is a ValueError."""
+    with open(path, "rb") as file:
+        start = file.read(_FIRST_NAME.stop)
+        if not start.startswith(_ZIP_START) or not _MANIFEST.encode().startswith(start[_FIRST_NAME]):
+            raise ValueError(f"{path} is {'' if start else 'empty, so it is '}not an rgml-numba model file")
+        content = start + file.read()
+    try:
+        return _parse(content)
+    except _NewerFormatError as error:
+        raise ValueError(f"{path} has a newer format ({error}): {_UPGRADE}") from None
+    except UnknownNameError as error:
+        raise ValueError(f"{path} holds {error}, so it comes from a newer release: {_UPGRADE}") from None
+    except _NONSENSE as error:
+        raise ValueError(f"{path} is a truncated or damaged model file ({error})") from None
+
+
+def _parse(content: bytes) -> Any:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        manifest = json.loads(_read(archive, _MANIFEST))
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise ValueError("its manifest is not rgml-numba's")
+        if manifest["version"] > VERSION:
+            raise _NewerFormatError(f"version {manifest['version']}; this release reads up to {VERSION}")
+        members = {_MANIFEST: _read(archive, _MANIFEST)}
+        members |= {f"{i}.npy": _read(archive, f"{i}.npy") for i in range(manifest["arrays"])}
+        if _read(archive, _CHECKSUM) != _checksum(members):
+            raise ValueError("its checksum does not match, so it was altered after it was saved")
+    arrays = [freeze(np.load(io.BytesIO(member), allow_pickle=False)) for member in list(members.values())[1:]]
+    return decode(manifest["model"], arrays)
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    # With no compression, a small file cannot unpack to a huge one.
+    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        raise ValueError("it was repacked after it was saved")
+    return archive.read(name)
+
+
+def _array_bytes(array: NDArray[Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, np.asarray(array, order="C"), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def _checksum(members: Mapping[str, bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for content in members.values():
+        digest.update(content)
+    return digest.hexdigest().encode()

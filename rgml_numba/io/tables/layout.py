@@ -1,0 +1,228 @@
+"""Where the table is among rows of text: its width, its header, and the titles above it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rgml_numba.io.tables.cells import Notation, is_missing, is_number_like, to_numbers
+from rgml_numba.io.tables.source import Block, counted, folded
+
+_FIRST_ROWS = 200
+_FIRST_CELLS = 40_000
+
+
+class Record(NamedTuple):
+    """A row that is not blank, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The column names (empty where there is none), the first line of data, and notes for the user."""
+
+    header: tuple[str, ...]
+    first_line: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Shape:
+    width: int
+    padding: int
+    """The empty cells that end each row, past `width`."""
+    numeric: list[int]
+    """The columns that hold mostly numbers."""
+
+    def numbers(self, record: Record) -> list[str]:
+        return [cell for cell in self.numeric_cells(record) if is_number_like(cell)]
+
+    def words(self, record: Record) -> int:
+        return sum(not is_number_like(cell) and not is_missing(cell) for cell in self.numeric_cells(record))
+
+    def fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self.width and not any(cells[self.width :])
+
+    def numeric_cells(self, record: Record) -> list[str]:
+        return [record.cells[column] for column in self.numeric if column < len(record.cells)]
+
+    def word_counts(self, records: Sequence[Record]) -> dict[int, Counter[str]]:
+        """The contents of each column that is not numeric."""
+        rows = [cells for _, cells in records if self.fits(cells)]
+        others = set(range(self.width)) - set(self.numeric)
+        return {column: Counter(filter(None, (cells[column] for cells in rows))) for column in others}
+
+
+def first_rows(records: Iterable[Record]) -> list[Record]:
+    """The first few records, trimmed: enough to tell the layout by."""
+    rows: list[Record] = []
+    for record in records:
+        rows.append(Record(record.line, [cell.strip() for cell in record.cells]))
+        if len(rows) >= min(_FIRST_ROWS, max(20, _FIRST_CELLS // len(record.cells))):
+            break
+    return rows
+
+
+def usual_width(rows: Sequence[Record]) -> int:
+    """The number of cells in the rows that hold most of the numbers."""
+    votes: Counter[int] = Counter()
+    for row in rows:
+        votes[len(row.cells)] += 1 + 10 * sum(map(is_number_like, row.cells))
+    return votes.most_common(1)[0][0]
+
+
+def find_layout(records: Iterable[Record], header_line: int | None, expected: Collection[str]) -> Layout:
+    """The table among the records. `expected` holds names that the user takes to be in its header."""
+    rows = first_rows(record for record in records if record.line >= (header_line or 0))
+    if not rows:
+        raise ValueError(f"there is nothing from line {header_line} on" if header_line else "it is empty")
+    if header_line and rows[0].line != header_line:
+        raise ValueError(f"--header {header_line} names a blank line; the next row is on line {rows[0].line}")
+    shape = _shape(rows)
+    first, is_header = (
+        (0, True) if header_line else _find_start(rows, shape, {*map(folded, expected)}, header_line is None)
+    )
+    if not (body := rows[first + is_header :]):
+        raise ValueError("the table has a header but no rows")
+    header = _names(rows[first], shape, body) if is_header else [""] * shape.width
+    note = f"Skipped {counted(first, 'line')} above the table, which starts on line {rows[first].line}."
+    return Layout(tuple(header), body[0].line, (note,) if first else ())
+
+
+def as_block(records: Iterable[Record], width: int) -> Block | None:
+    """The records as trimmed columns, or None if there are none. One of another width is a ValueError."""
+    lines: list[int] = []
+    cells: list[str] = []
+    for line, row in records:
+        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+            raise ValueError(
+                f"line {line} has {counted(len(row), 'cell')}, but the table has "
+                f"{counted(width, 'column')} ({', '.join(row)[:60]!r}): correct or delete the line"
+            )
+        lines.append(line)
+        cells += row[:width]
+    if not lines:
+        return None
+    trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+    columns = [trimmed.take(np.arange(column, len(cells), width)) for column in range(width)]
+    return Block(columns, np.array(lines, dtype=np.int64))
+
+
+def _shape(rows: Sequence[Record]) -> _Shape:
+    width = padded = usual_width(rows)
+    body = [row.cells for row in rows if len(row.cells) == width and any(map(is_number_like, row.cells))]
+    votes = [
+        [is_number_like(cell) for cell in column if not is_missing(cell)] for column in zip(*body, strict=True)
+    ]
+    # Spreadsheets leave separators after the last column.
+    while width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows):
+        width -= 1
+    return _Shape(
+        width,
+        padded - width,
+        [column for column, vote in enumerate(votes) if 2 * sum(vote) >= max(1, len(vote))],
+    )
+
+
+def _find_start(
+    rows: Sequence[Record], shape: _Shape, expected: set[str], may_have_header: bool
+) -> tuple[int, bool]:
+    """The first row of the table, and whether it is a header."""
+    full = (i for i, row in enumerate(rows) if 2 * len(shape.numbers(row)) > len(shape.numeric))
+    data = next((i for i in full if shape.fits(rows[i].cells)), None)
+    if data is None:
+        return next((i for i, row in enumerate(rows) if shape.fits(row.cells)), 0), may_have_header
+    words_below = shape.word_counts(rows[data:])
+
+    def repeats_a_word(row: Record) -> bool:
+        return shape.fits(row.cells) and any(
+            row.cells[column] in words for column, words in words_below.items()
+        )
+
+    def is_ragged_data(row: Record) -> bool:
+        return not shape.words(row) and (repeats_a_word(row) or any(shape.numeric_cells(row)))
+
+    def rank_as_header(index: int) -> tuple[bool, bool, int, int]:
+        row = rows[index]
+        return not repeats_a_word(row), _has_name(row, expected), len({*row.cells} - {""}), index
+
+    filled = sum(map(bool, rows[data].cells))
+    wordy = [i for i in range(data) if shape.words(rows[i]) and 2 * sum(map(bool, rows[i].cells)) > filled]
+    fitting = [i for i in wordy if _fitted(rows[i].cells, shape, rows[data:])]
+    first = data
+    while first and is_ragged_data(rows[first - 1]):
+        first -= 1
+    if not may_have_header:
+        return min([first, *(i for i in fitting if shape.numbers(rows[i]) or repeats_a_word(rows[i]))]), False
+    if fitting:
+        first = max(fitting, key=rank_as_header)
+    elif first - 1 in wordy:
+        line, cells = rows[first - 1]
+        if line + 1 == rows[first].line and not cells[0].startswith("#"):
+            return first - 1, True  # a header of the wrong length, which `_names` reports
+    return first, _is_header(rows[first], rows[first + 1 :], shape, expected)
+
+
+def _has_name(row: Record, expected: set[str]) -> bool:
+    return not expected.isdisjoint(map(folded, row.cells))
+
+
+def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: set[str]) -> bool:
+    numbers, words = shape.numbers(row), shape.words(row)
+    if words > len(numbers) or _has_name(row, expected):
+        return True
+    # pandas names columns 0, 1, 2, ..., and its index not at all.
+    names = row.cells[0 if row.cells[0] else 1 : shape.width]
+    numbered = len(names) > 2 and names[:-1] == [str(position) for position in range(len(names) - 1)]
+    if numbered and (words or names[-1] == str(len(names) - 1)):
+        return True
+    if not (words or (numbered and len(names) > 4) or _starts_no_class(row, body, shape)):
+        return False
+    values = to_numbers(pa.array(numbers, pa.string()), Notation())
+    rising, whole = all(np.less(values[:-1], values[1:])), all(map(str.isdecimal, numbers))
+    if rising and whole and len(numbers) > 3:
+        return True  # years, wavelengths, or numbered features
+    if not (words or whole or rising or all(np.greater(values[:-1], values[1:]))):
+        return False  # measurements, in a class of one row
+    raise ValueError(
+        f"line {row.line} could be column names or data ({', '.join(row.cells)[:60]!r}): "
+        f"pass --header {row.line} if it is names, or --header 0 if it is data"
+    )
+
+
+def _starts_no_class(row: Record, body: Sequence[Record], shape: _Shape) -> bool:
+    """Whether the row has a word of its own in a column whose other words all repeat."""
+    return shape.fits(row.cells) and any(
+        min(words.values(), default=0) > 2 and row.cells[column] not in {"", *words}
+        for column, words in shape.word_counts(body).items()
+    )
+
+
+def _fitted(cells: list[str], shape: _Shape, body: Sequence[Record]) -> list[str] | None:
+    """One name for each column, if the cells can be read so."""
+    if shape.padding and not any(cells[-shape.padding :]):
+        cells = cells[: -shape.padding]
+    if cells[0] == "#" and not shape.fits(cells):
+        cells = cells[1:]
+    if shape.fits(cells):
+        return [cells[0].removeprefix("# "), *cells[1 : shape.width]]
+    # R, and some UCI files, give no name to a first column of row names or labels.
+    counts_rows = all(row.cells[0] == str(number) for number, row in enumerate(body, 1))
+    if len(cells) == shape.width - 1 and (0 not in shape.numeric or counts_rows):
+        return ["", *cells]
+    return None
+
+
+def _names(row: Record, shape: _Shape, body: Sequence[Record]) -> list[str]:
+    if names := _fitted(row.cells, shape, body):
+        return names
+    raise ValueError(
+        f"line {row.line} has {counted(len(row.cells), 'name')}, but the rows below have "
+        f"{counted(shape.width, 'cell')}: correct it, or pass --separator, or --header 0 if it is a title"
+    )

@@ -1,0 +1,65 @@
+"""What every file format is turned into: named columns of cells, a block of rows at a time."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from rgml_numba.core.values import Ints
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows, and their numbers in the file."""
+
+    columns: Sequence[pa.Array]
+    row_numbers: Ints
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table that can be read many times.
+
+    `blocks(n)` yields 1 to n rows at a time, each time with the share of the file that has been read.
+    """
+
+    header: tuple[str, ...]
+    """One name for each column, empty where the file gives none."""
+    blocks: Callable[[int], Iterator[tuple[Block, float]]]
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+    most_features: int | None = None
+    """Only this many columns, the first, can be features."""
+
+    @property
+    def unit(self) -> str:
+        """What a row number is called in messages."""
+        return "row" if self.separator is None else "line"
+
+    def noting(self, note: str) -> "Source":
+        """The source with one more thing to tell the user."""
+        return replace(self, notes=(note, *self.notes))
+
+
+def positional_name(index: int) -> str:
+    """The name of a column that has none."""
+    return f"column {index + 1}"
+
+
+def folded(name: str) -> str:
+    """A name without the differences that people do not mean: case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Items for a message: all of a short list, or both ends of a long one."""
+    words = [repr(item) for item in items]
+    if len(words) > most:
+        words = [*words[: most - 2], "...", f"{words[-1]} ({len(words)} in all)"]
+    return ", ".join(words)
+
+
+def counted(count: int, noun: str) -> str:
+    """A count and its noun, in the plural where it should be."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,117 @@
+"""Writing tables, whole or not at all. Text never becomes a spreadsheet formula."""
+
+import gzip
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rgml_numba.io.atomic import atomic_path
+
+Columns: TypeAlias = Mapping[str, Any]
+"""Names and their lists, NumPy arrays or Arrow arrays."""
+
+_FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
+_SIGNED_NUMBER = r"^[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+
+
+def write_chunks(path: Path, chunks: Iterable[Columns]) -> None:
+    """Write one or more chunks with the same columns. The suffix picks the format, and CSV is the default."""
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    if suffixes[-1:] in ([".xls"], [".npy"], [".npz"], [".json"], [".ods"]):
+        raise ValueError(f"cannot write {path}: tables are written as .csv, .tsv, .csv.gz, .xlsx or .parquet")
+    with atomic_path(path) as temporary:
+        if suffixes[-1:] == [".parquet"]:
+            _write_parquet(temporary, map(_as_arrow, chunks))
+        elif suffixes[-1:] == [".xlsx"]:
+            _write_xlsx(temporary, map(_as_arrow, chunks))
+        else:
+            with gzip.open(temporary, "wb", 3) if suffixes[-1:] == [".gz"] else temporary.open("wb") as file:
+                write_delimited(file, chunks, "\t" if ".tsv" in suffixes else ",")
+
+
+def write_delimited(file: IO[bytes] | gzip.GzipFile, chunks: Iterable[Columns], separator: str = ",") -> None:
+    """Write UTF-8 text. Numbers keep every digit, and text that would be a formula gets an apostrophe."""
+    for index, table in enumerate(map(_as_arrow, chunks)):
+        lines = pc.binary_join_element_wise(*(_as_field(cells) for cells in table.columns), separator)
+        header = [] if index else [separator.join(_as_field(pa.array(table.schema.names)).to_pylist())]
+        file.write("".join(f"{line}\n" for line in chain(header, lines.to_pylist())).encode())
+
+
+def _as_arrow(columns: Columns) -> pa.RecordBatch:
+    def as_array(values: Any) -> pa.Array:
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            return pa.array([*map(str, values)], pa.string())
+        return values if isinstance(values, pa.Array) else pa.array(values)
+
+    return pa.record_batch({name: as_array(values) for name, values in columns.items()})
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    try:
+        return cells.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
+        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+
+
+def _as_field(cells: pa.Array) -> pa.Array:
+    text = _as_text(cells).fill_null("")
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return text
+    is_formula = pc.and_not(
+        *(pc.match_substring_regex(text, rule) for rule in (_FORMULA_START, _SIGNED_NUMBER))
+    )
+    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    # A spreadsheet may split on any of these, whichever we meant, and so start a new cell with a formula.
+    return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), quoted, text)
+
+
+def _write_parquet(path: Path, tables: Iterator[pa.RecordBatch]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_batch(table)
+
+
+def _write_xlsx(path: Path, tables: Iterator[pa.RecordBatch]) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def as_cells(cells: pa.Array) -> list[Any]:
+        if pa.types.is_floating(cells.type) or (pa.types.is_integer(cells.type) and _fits_a_float(cells)):
+            return list(cells.to_pylist())
+        return [text and as_text_cell(text) for text in _as_text(cells).to_pylist()]
+
+    def as_text_cell(text: str) -> Any:
+        cell = WriteOnlyCell(sheet, re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text))
+        cell.data_type = "s"
+        return cell
+
+    n_rows = 1
+    try:
+        for index, table in enumerate(tables):
+            if (n_rows := n_rows + len(table)) > _SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:
+                raise ValueError("the table is too large for a spreadsheet: write .csv or .parquet")
+            if index == 0:
+                sheet.append(as_cells(pa.array(table.schema.names)))
+            for row in zip(*map(as_cells, table.columns), strict=True):
+                sheet.append(row)
+    finally:
+        book.save(path)  # on failure too: it is what removes openpyxl's own temporary file
+
+
+def _fits_a_float(integers: pa.Array) -> bool:
+    """Spreadsheets keep 15 digits, so a longer id is written as text."""
+    return all(abs(bound or 0) < 10**15 for bound in pc.min_max(integers).as_py().values())

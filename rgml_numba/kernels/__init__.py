@@ -1,1 +1,0 @@
-"""Every compiled function: arrays and scalars in, status codes out."""

@@ -1,0 +1,125 @@
+"""Whether stacked matrices are symmetric and positive definite, and their Cholesky factors if so.
+
+No test here changes its answer when rows and columns are rescaled, as they are by a change of units.
+"""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg import stacks
+from rgml_numba.linalg.jacobi import EPSILON
+
+TOLERANCE = 1e-7
+"""The relative error that a caller's symmetry, determinant or trace may have."""
+
+NOISE = 1e-12
+"""A tangent this short may be nothing but rounding error, so nothing is asked of its direction."""
+
+LARGEST_COMPILED = 128
+"""Past this p, BLAS's products and LAPACK's Cholesky catch up with the kernels."""
+
+
+class Definite(NamedTuple):
+    """Positive definite matrices A = RᵀR, with R upper triangular as `require_definite` makes it."""
+
+    matrices: Floats
+    factor: Floats
+    inverse_factor: Floats
+    log_determinant: Floats
+    condition: Floats
+    """Σ a_ii·(A⁻¹)_ii: within a factor of p, the condition number once the diagonal is scaled to 1."""
+
+    def whiten(self, symmetric: Floats) -> Floats:
+        """R⁻ᵀ S R⁻¹: S in the coordinates where A is the identity."""
+        return self.inverse_factor.mT @ symmetric @ self.inverse_factor
+
+    def rounding(self) -> Floats:
+        """A bound on the relative error that storing matrices at A's scale causes in those coordinates."""
+        bound: Floats = 4 * self.matrices.shape[1] * EPSILON * self.condition
+        return bound
+
+
+def symmetric_part(stack: Floats) -> Floats:
+    """sym(S) = ½(S + Sᵀ)."""
+    result = np.empty(stack.shape)
+    stacks.symmetrise(stack, result)
+    return result
+
+
+def congruence(basis: Floats, symmetric: Floats) -> Floats:
+    """Bᵀ S B, exactly symmetric."""
+    return symmetric_part(basis.mT @ symmetric @ basis)
+
+
+def require_symmetric(stack: Floats, name: str, at: Definite | None = None) -> Floats:
+    """sym(S), if S is symmetric up to rounding: on its own scale, or as a tangent `at` a point."""
+    result = np.empty(stack.shape)
+    if stacks.symmetrise(stack, result) <= TOLERANCE**2:
+        return result
+    with np.errstate(all="ignore"):
+        scales = np.sqrt(_row_scales(stack) if at is None else at.matrices.diagonal(0, 1, 2))
+        scaled = stack / scales[:, :, None] / scales[:, None, :]
+        allowed = TOLERANCE * np.abs(scaled).max(axis=(1, 2), keepdims=True) + NOISE
+        excess = np.abs(scaled - scaled.mT) - allowed
+    if excess.max() <= 0:
+        return result
+    k, i, j = np.unravel_index(np.argmax(excess), excess.shape)
+    raise ValueError(
+        f"{which(name, k, stack)} is not symmetric: row {i}, column {j} holds {stack[k, i, j]:.9g}, "
+        f"but row {j}, column {i} holds {stack[k, j, i]:.9g}"
+    )
+
+
+def require_definite(stack: Floats, name: str) -> Definite:
+    """The factors of symmetric positive definite matrices. One that is singular up to rounding is refused."""
+    matrices = require_symmetric(stack, name)
+    count, p, _ = stack.shape
+    parts = Definite(matrices, np.empty(stack.shape), np.empty(stack.shape), np.empty(count), np.empty(count))
+    worst = stacks.factorise(*parts) if p <= LARGEST_COMPILED else _factorise_with_lapack(parts)
+    if not is_regular(worst, p):
+        k = np.argmax(parts.condition)
+        raise ValueError(f"{which(name, k, stack)} is not positive definite: {_why_not_definite(matrices[k])}")
+    return parts
+
+
+def is_regular(condition: float, p: int) -> bool:
+    """Rounding lets about half of all singular matrices through Cholesky, but not past this test."""
+    return 4 * math.sqrt(p) * EPSILON * condition < 1
+
+
+def which(name: str, index: int | np.intp, stack: Floats) -> str:
+    """One matrix of a stack, in words."""
+    return name if len(stack) == 1 else f"matrix {index} of {name}"
+
+
+def _row_scales(stack: Floats) -> Floats:
+    """The diagonal where it is positive throughout, and otherwise each row's or column's largest entry."""
+    diagonal, sizes = stack.diagonal(0, 1, 2), np.abs(stack)
+    largest = np.maximum(sizes.max(axis=1), sizes.max(axis=2))
+    return np.where((diagonal > 0).all(axis=1, keepdims=True), diagonal, np.where(largest > 0, largest, 1.0))
+
+
+@np.errstate(all="ignore")
+def _factorise_with_lapack(parts: Definite) -> float:
+    """`stacks.factorise` for large matrices."""
+    from scipy.linalg.lapack import dtrtri
+
+    parts.condition[:] = math.inf
+    for k, matrix in enumerate(parts.matrices):
+        with suppress(np.linalg.LinAlgError):
+            parts.factor[k] = np.linalg.cholesky(matrix, upper=True)
+            parts.inverse_factor[k] = dtrtri(parts.factor[k])[0]
+            parts.log_determinant[k] = 2 * np.log(parts.factor[k].diagonal()).sum()
+            parts.condition[k] = np.square(np.sqrt(matrix.diagonal())[:, None] * parts.inverse_factor[k]).sum()
+    return float(parts.condition.max())
+
+
+def _why_not_definite(matrix: Floats) -> str:
+    i = np.argmin(matrix.diagonal())
+    if matrix[i, i] <= 0:
+        return f"row {i}, column {i} holds {matrix[i, i]:g}"
+    return "it has an eigenvalue that is negative, or zero up to rounding"

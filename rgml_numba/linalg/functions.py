@@ -1,0 +1,114 @@
+"""Functions of symmetric matrices. Each takes one (p, p) matrix, or a stack (..., p, p)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.validation import as_floats, as_real
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.definite import TOLERANCE, congruence, require_definite, require_symmetric
+from rgml_numba.linalg.eigen import compose, gram_spectrum, jacobi_spectrum, require_in_range, spectrum
+
+__all__ = ["Eigen", "cholesky", "eigh", "expm", "invsqrtm", "logdet", "logm", "powm", "sqrtm"]
+
+_WORKING_EXPONENT = 500
+"""`eigh` scales the largest entry to 2 to this power, far from both overflow and underflow."""
+
+
+class Eigen(NamedTuple):
+    """S = V diag(eigenvalues) Vᵀ, with eigenvalues ascending and eigenvectors as the columns of V."""
+
+    eigenvalues: Floats
+    eigenvectors: Floats
+
+
+@np.errstate(all="ignore")
+def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
+    """S = V diag(w) Vᵀ for any symmetric S, by Jacobi's method, laid out as by `numpy.linalg.eigh`.
+
+    If S = D A D with D diagonal and A positive definite, each eigenvalue has a relative error near ε·cond(A),
+    whatever D is. `start`, the eigenvectors of a nearby matrix, saves sweeps but gives up that guarantee.
+    """
+    stack, shape = _as_squares(S, "S")
+    stack = require_symmetric(stack, "S")
+    shift = _WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
+    stack = np.ldexp(stack, shift[:, :, None])
+    if start is None:
+        values, vectors = jacobi_spectrum(stack)
+    else:
+        basis = _as_orthogonal(start, shape)
+        values, vectors = jacobi_spectrum(congruence(basis, stack))
+        vectors = vectors @ basis.mT
+    ascending = np.arange(len(stack))[:, None], values.argsort(axis=1, kind="stable")
+    values = require_in_range(np.ldexp(values[ascending], -shift))
+    return Eigen(values.reshape(shape[:-1]), vectors[ascending].mT.reshape(shape))
+
+
+def sqrtm(S: ArrayLike) -> Floats:
+    """S^½ = V diag(√w) Vᵀ, for positive definite S."""
+    return _of_definite(S, np.sqrt)
+
+
+def invsqrtm(S: ArrayLike) -> Floats:
+    """S^−½ = V diag(1/√w) Vᵀ, for positive definite S."""
+    return powm(S, -0.5)
+
+
+def logm(S: ArrayLike) -> Floats:
+    """V diag(log w) Vᵀ, for positive definite S."""
+    return _of_definite(S, np.log)
+
+
+def powm(S: ArrayLike, t: float) -> Floats:
+    """Sᵗ = V diag(wᵗ) Vᵀ, for positive definite S and any real t."""
+    exponent = as_real(t, "t")
+    return _of_definite(S, lambda values: values**exponent)
+
+
+@np.errstate(all="ignore")
+def expm(S: ArrayLike) -> Floats:
+    """V diag(exp w) Vᵀ, for any symmetric S."""
+    stack, shape = _as_squares(S, "S")
+    values, vectors = spectrum(require_symmetric(stack, "S"))
+    return compose(vectors, np.exp(values)).reshape(shape)
+
+
+def cholesky(S: ArrayLike) -> Floats:
+    """The lower triangular L with L Lᵀ = S, for positive definite S."""
+    stack, shape = _as_squares(S, "S")
+    return require_definite(stack, "S").factor.mT.reshape(shape)
+
+
+def logdet(S: ArrayLike) -> float | Floats:
+    """log|S| = 2 Σ log l_ii, for positive definite S = L Lᵀ: a float, or an array for a stack."""
+    stack, shape = _as_squares(S, "S")
+    logs = require_definite(stack, "S").log_determinant
+    return float(logs[0]) if len(shape) == 2 else logs.reshape(shape[:-2])
+
+
+@np.errstate(all="ignore")
+def _of_definite(S: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
+    stack, shape = _as_squares(S, "S")
+    values, vectors = gram_spectrum(require_definite(stack, "S").factor)
+    return compose(vectors, function(values)).reshape(shape)
+
+
+def _as_squares(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:
+    """The matrices as a (count, p, p) stack, and the shape that they came in."""
+    array = as_floats(matrices, name)
+    if array.ndim < 2 or array.shape[-1] != array.shape[-2] or array.size == 0:
+        raise ValueError(f"{name} must be a square matrix or a stack of them, but has shape {array.shape}")
+    return array.reshape(-1, *array.shape[-2:]), array.shape
+
+
+def _as_orthogonal(start: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    basis, given = _as_squares(start, "start")
+    if given != shape:
+        raise ValueError(f"start must have the shape of S, {shape}, but has shape {given}")
+    error = basis.mT @ basis - np.eye(shape[-1])
+    if not np.abs(error).max() <= TOLERANCE:
+        raise ValueError("start must have orthonormal columns")
+    # One Newton step restores orthogonality, so that error does not build up over a chain of starts.
+    return basis - 0.5 * basis @ error

@@ -1,0 +1,130 @@
+"""Two-sided Jacobi eigendecomposition, of one matrix or of `LANES` matrices at once.
+
+A rotation is skipped when |a_ij| ≤ ε·√|a_ii·a_jj|. This relative test keeps the small eigenvalues of badly
+scaled positive definite matrices accurate (Demmel and Veselić, 1992). A skipped lane is left bit for bit as
+it was, so a matrix's result does not depend on which others share its vector.
+"""
+
+import math
+
+from rgml_numba._compiler.kernels import OutMatrix, inlined, inner, kernel
+from rgml_numba._compiler.simd import (
+    LANES,
+    Lanes,
+    Pointer,
+    at,
+    copysign,
+    fma,
+    lane_count,
+    lane_max,
+    larger,
+    load_like,
+    splat,
+    store,
+    where_above,
+)
+
+EPSILON = 2.0**-52
+MAX_SWEEPS = 60
+
+
+@inlined
+def _rotation(top: Lanes, bottom: Lanes, off: Lanes, threshold: Lanes) -> tuple[Lanes, Lanes]:
+    """Tangent and cosine of the smaller angle that diagonalises [[top, off], [off, bottom]]."""
+    half_gap = 0.5 * (bottom - top)
+    # Dividing by the larger entry keeps the squares from overflowing or vanishing.
+    scale = 1.0 / larger(abs(half_gap), abs(off))
+    half_gap, scaled = half_gap * scale, off * scale
+    tangent = scaled / (half_gap + copysign(math.sqrt(fma(half_gap, half_gap, scaled * scaled)), half_gap))
+    tangent = where_above(abs(off), threshold, tangent, 0.0)
+    return tangent, 1.0 / math.sqrt(fma(tangent, tangent, 1.0))
+
+
+@inlined
+def _rotate(x: Pointer, y: Pointer, cosine: Lanes, sine: Lanes) -> None:
+    first, second = load_like(x, 0, cosine), load_like(y, 0, cosine)
+    store(x, 0, fma(cosine, first, -(sine * second)))
+    store(y, 0, fma(cosine, second, sine * first))
+
+
+@inlined
+def _pair(total: int, step: int, p: int) -> tuple[int, int]:
+    """Pair number `step` of those i < j with i + j = total mod p, which are disjoint."""
+    up, down = total // 2 + 1 + step, (total - 1) // 2 - step
+    up, down = (up if up < p else up - p), (down if down >= 0 else down + p)
+    return min(up, down), max(up, down)
+
+
+@inner
+def sweep_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) -> bool:
+    """Visit every pair once, and say whether any was rotated. Entries are as wide as `like`."""
+    width = lane_count(like)
+    row = p * width
+    rotated = False
+    for total in range(p):
+        pairs = (p - 1 + total % 2) // 2
+        # All the angles first, so that their square roots overlap. Each sine waits in the lower triangle.
+        for step in range(pairs):
+            i, j = _pair(total, step, p)
+            top, bottom = load_like(a, i * (row + width), like), load_like(a, j * (row + width), like)
+            off = load_like(a, i * row + j * width, like)
+            threshold = larger(tolerance * (math.sqrt(abs(top)) * math.sqrt(abs(bottom))), 1e-300)
+            if not lane_max(abs(off) - threshold) > 0.0:
+                store(a, j * row + i * width, 0.0 * off)
+                continue
+            tangent, cosine = _rotation(top, bottom, off, threshold)
+            store(a, j * row + i * width, tangent * cosine)
+            store(a, i * (row + width), top - tangent * off)
+            store(a, j * (row + width), bottom + tangent * off)
+            store(a, i * row + j * width, where_above(abs(off), threshold, 0.0, off))
+        for step in range(pairs):
+            i, j = _pair(total, step, p)
+            sine = load_like(a, j * row + i * width, like)
+            if not lane_max(abs(sine)) > 0.0:
+                continue
+            rotated = True
+            cosine = math.sqrt(fma(-sine, sine, 1.0))
+            for k in range(i):
+                _rotate(at(a, k * row + i * width), at(a, k * row + j * width), cosine, sine)
+            for k in range(i + 1, j):
+                _rotate(at(a, i * row + k * width), at(a, k * row + j * width), cosine, sine)
+            for k in range(j + 1, p):
+                _rotate(at(a, i * row + k * width), at(a, j * row + k * width), cosine, sine)
+            for k in range(p):
+                _rotate(at(vectors, i * row + k * width), at(vectors, j * row + k * width), cosine, sine)
+    return rotated
+
+
+@inner
+def diagonalise_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float) -> bool:
+    """Diagonalise `LANES` matrices, stored (p, p, LANES), from their upper triangles. False if it failed.
+
+    The rows of `vectors` receive the same rotations: start them at the identity, or at earlier
+    eigenvectors V with `a` = V S Vᵀ.
+    """
+    sweeps = 0
+    while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, tolerance, splat(0.0)):
+        sweeps += 1
+    return sweeps < MAX_SWEEPS
+
+
+@inner
+def put_lane(matrix: Pointer, stride: int, p: int, lanes: Pointer, lane: int) -> None:
+    """Copy a p×p matrix whose rows are `stride` apart into one lane."""
+    for i in range(p):
+        for j in range(p):
+            lanes[(i * p + j) * LANES + lane] = matrix[i * stride + j]
+
+
+@inner
+def take_lane(lanes: Pointer, lane: int, p: int, matrix: Pointer, stride: int) -> None:
+    """The inverse of `put_lane`."""
+    for i in range(p):
+        for j in range(p):
+            matrix[i * stride + j] = lanes[(i * p + j) * LANES + lane]
+
+
+@kernel
+def sweep(a: OutMatrix, vectors: OutMatrix) -> bool:
+    """One sweep over one matrix, as in `diagonalise_lanes`. Repeat it until it returns False."""
+    return sweep_lanes(at(a, 0), at(vectors, 0), len(a), EPSILON, 0.0)

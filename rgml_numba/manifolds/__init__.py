@@ -1,0 +1,1 @@
+"""Manifolds, their points and tangent vectors, and the operations on them."""

@@ -1,0 +1,97 @@
+"""Geometric Mean Metric Learning."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.values import Floats
+from rgml_numba.data.supervision import Pairs
+from rgml_numba.linalg.functions import eigh
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
+from rgml_numba.methods.shared.training import (
+    Training,
+    as_metric,
+    labelled_by_class,
+    learner,
+)
+from rgml_numba.metric.linear import Metric
+
+
+@dataclass(frozen=True)
+class GMML:
+    """Geometric Mean Metric Learning (Zadeh, Hosseini and Sra, 2016): M = (S + λV)⁻¹ #ₜ (D + λV).
+
+    S and D are the mean outer products of differences over similar and dissimilar pairs, and V holds the
+    columns' variances. λ is `regularization`; None is 0, or 0.1 if S or D is singular. From labels, S and D
+    are taken over all pairs unless `n_pairs` asks for a sample of that many of each kind.
+    """
+
+    t: float = 0.0
+    regularization: float | None = None
+    n_pairs: int | None = None
+
+    def __post_init__(self) -> None:
+        as_real(self.t, "t", at_least=0, at_most=1)
+        if self.regularization is not None:
+            as_real(self.regularization, "regularization", at_least=0)
+        if self.n_pairs is not None:
+            as_count(self.n_pairs, "n_pairs")
+
+
+@learner(GMML, Pairs)
+def _fit_gmml(method: GMML, training: Training) -> Metric:
+    if isinstance(training.y, Pairs) or method.n_pairs is not None:
+        similar, weights, dissimilar = pair_differences(training, method.n_pairs)
+        S, D = scatter(similar, weights / len(similar)), scatter(dissimilar, 1 / len(dissimilar))
+    else:
+        S, D = _scatters_of_all_pairs(training)
+    return as_metric(training, _geodesic_root(*_regularized(method, S, D), training.spread, method.t))
+
+
+def _scatters_of_all_pairs(training: Training) -> tuple[Floats, Floats]:
+    """S, with each class counting by its weight, and D, both from the classes' moments."""
+    order, weights = labelled_by_class(training)
+    rows = training.rows[order]
+    _, starts, sizes = np.unique(training.codes[order], return_index=True, return_counts=True)
+    totals, whole = np.add.reduceat(weights, starts), weights.sum()
+    shares = weights / np.repeat(totals, sizes)
+    # Measured from a class's first row, identical rows stay exactly identical.
+    centred = rows - np.repeat(rows[starts], sizes, axis=0)
+    shifts = np.add.reduceat(shares[:, None] * centred, starts)
+    centred -= np.repeat(shifts, sizes, axis=0)
+    means = rows[starts] + shifts - weights @ rows / whole
+    distinct = 1 - np.add.reduceat(shares**2, starts)
+    if not (centred.any() and distinct.max() > 0):
+        raise ValueError("GMML has no usable similar pair: each one joins identical rows")
+    S = scatter(centred, weights / np.repeat(np.where(distinct > 0, distinct, np.inf), sizes))
+    D = scatter(centred, weights * np.repeat(whole - totals, sizes)) + scatter(means, whole * totals)
+    return 2 * S / totals[distinct > 0].sum(), 2 * D / (totals @ (whole - totals))
+
+
+def _regularized(method: GMML, S: Floats, D: Floats) -> tuple[Floats, Floats]:
+    for ridge in (0.0, FALLBACK_RIDGE) if method.regularization is None else (method.regularization,):
+        similar, dissimilar = S + ridge * np.eye(len(S)), D + ridge * np.eye(len(S))
+        if not (is_singular(similar) or (method.t > 0 and is_singular(dissimilar))):
+            return similar, dissimilar
+    raise ValueError(
+        "the pairs' differences are singular (too few pairs, or dependent columns): "
+        f"regularization={ridge:g} is too small"
+    )
+
+
+def _geodesic_root(S: Floats, D: Floats, spread: Floats, t: float) -> Floats:
+    """L with LᵀL = S⁻¹ #ₜ D = R⁻¹ (R D Rᵀ)ᵗ R⁻ᵀ, where S = RᵀR (eq. 6).
+
+    All three are in standardised coordinates, but for t > 0 the mean depends on the features' own units.
+    """
+    if t == 0:
+        return np.linalg.inv(np.linalg.cholesky(S))
+    # With the widest columns first R D Rᵀ is graded, so Jacobi keeps its small eigenvalues accurate.
+    order, unit = np.argsort(-spread), math.sqrt(spread.max()) * math.sqrt(spread.min())
+    R = np.linalg.cholesky(S[np.ix_(order, order)], upper=True)
+    half = R * (spread[order] / unit) ** 2 @ np.linalg.cholesky(D[np.ix_(order, order)])
+    values, vectors = eigh(half @ half.T)
+    root: Floats = (unit**t * values ** (t / 2) * np.linalg.solve(R, vectors) * unit**t).T
+    return np.ascontiguousarray(root[::-1, np.argsort(order)])

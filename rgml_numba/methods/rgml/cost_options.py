@@ -1,0 +1,36 @@
+"""The options that define the cost, which `Problem` and `RGML` share."""
+
+from typing import Protocol
+
+from rgml_numba.core.validation import as_real
+from rgml_numba.covariance.losses import Loss
+from rgml_numba.methods.rgml.divergences import Divergence
+
+
+class CostOptions(Protocol):
+    """Everything about the cost but its data."""
+
+    @property
+    def loss(self) -> Loss: ...
+    @property
+    def lam(self) -> float: ...
+    @property
+    def ridge(self) -> float: ...
+    @property
+    def divergence(self) -> Divergence: ...
+
+
+def check_cost_options(value: CostOptions) -> None:
+    """Validate these fields of a frozen value under construction, and make the numbers floats."""
+    if not isinstance(value.loss, Loss):
+        raise ValueError(f"loss must be a value such as rg.Tyler() or rg.Gaussian(), not {value.loss!r}")
+    if not isinstance(value.divergence, Divergence):
+        raise ValueError(
+            f"divergence must be rg.Riemannian() or rg.KullbackLeibler(), not {value.divergence!r}"
+        )
+    object.__setattr__(value, "lam", as_real(value.lam, "lam (λ)", above=0))
+    object.__setattr__(value, "ridge", as_real(value.ridge, "ridge", at_least=0))
+    if value.divergence._penalty(value.lam).scale_free and not value.loss.scale_invariant:
+        raise ValueError(
+            "a scale-invariant divergence leaves the centre's scale open, so it needs loss=Tyler()"
+        )

@@ -1,0 +1,215 @@
+"""The block solver's memory: one allocation, carved into named parts, that outlives each compiled call.
+
+The solver's state is a centre A and one weight w per pair. They give S_k = Σ w·s·sᵀ, and from that each best
+A_k in closed form. A and w are kept in slots: `HISTORY` for the plain updates of the latest states, then two
+that take turns as the accepted state and the one on trial. Every trial is a combination of slots.
+"""
+
+from typing import NamedTuple
+
+from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.signatures import reader_of, size_of, struct
+from rgml_numba._compiler.simd import LANES, Pointer, at
+from rgml_numba.covariance.rho import LINEAR, Rho
+from rgml_numba.linalg.dense import CACHE_LINE, padded
+from rgml_numba.methods.rgml.pairs.indexed import (
+    FIRST_PAIR,
+    FIRST_ROW,
+    LAYOUT_WIDTH,
+    PAIR_COUNT,
+    ROW_COUNT,
+    IndexPointer,
+)
+from rgml_numba.methods.rgml.penalty import Penalty, Spectrum
+
+HISTORY = 8
+SLOTS = HISTORY + 2
+
+# What the classes do next, and how the solver ended.
+STARTING, ITERATING, RESTORING, EXPORTING, FINISHED = range(5)
+RUNNING, CONVERGED, MAX_ITER, STALLED, FAILED = range(5)
+
+# What each class reports. The products of its residual with those in each slot come last.
+COST, NOISE, SQUARED_GRADIENT, CURVATURE, OVERLAPS = range(5)
+REPORT_SIZE = 16
+
+
+@struct
+class Work:
+    """Squares are `size` × `size`, in the frame where the ridge's target is the identity."""
+
+    # The problem.
+    rho: Rho
+    penalty: Penalty
+    unit_det: bool
+    ridge: float
+    p: int
+    size: int
+    class_count: int
+    layout: IndexPointer
+    priors: Pointer
+    rows: Pointer
+    pairs: IndexPointer
+    frame: Pointer
+    frame_log_det: float
+    # How to solve it.
+    tol: float
+    max_iter: int
+    gemm: int
+    syevd: int
+    batch: int
+    # The caller's arrays, in its own coordinates and without padding.
+    start: Pointer
+    start_count: int
+    matrices: Pointer
+    components: Pointer
+    trace: Pointer
+    # Progress.
+    phase: int
+    status: int
+    next_class: int
+    iterations: int
+    cost: float
+    best_gradient: float
+    idle: int
+    rejections: int
+    cold: bool
+    # The centre on trial, A = UᵀU: U, U⁻¹, U⁻ᵀU⁻¹ and log|A|.
+    factor: Pointer
+    whitener: Pointer
+    target: Pointer
+    log_det: float
+    # The slots, and Anderson acceleration over them.
+    accepted: int
+    trial: int
+    newest: int
+    kept: int
+    centers: Pointer
+    center_residuals: Pointer
+    weights: Pointer
+    weight_residuals: Pointer
+    overlaps: Pointer
+    center_mix: Pointer
+    weight_mix: Pointer
+    # One per class or pair.
+    reports: Pointer
+    spectra: Pointer
+    eigenvectors: Pointer
+    pulls: Pointer
+    scatters: Pointer
+    lengths: Pointer
+    # Sizes and scratch.
+    live: Pointer
+    pair_capacity: int
+    row_span: int
+    pair_span: int
+    together: int
+    scratch_span: int
+    scratch: Pointer
+    taken: int
+
+
+WORK_SIZE, work_at = size_of(Work), reader_of(Work)
+
+
+class Scratch(NamedTuple):
+    """One thread's temporaries. `whitened` has room for `together` classes, and `spare` for LAPACK."""
+
+    square: Pointer
+    other: Pointer
+    spare: Pointer
+    whitened: Pointer
+    rotated: Pointer
+    pulled: Pointer
+    q: Pointer
+    slopes: Pointer
+
+
+class Block(NamedTuple):
+    """One class's share of the data. The spans include padding."""
+
+    rows: Pointer
+    row_span: int
+    pairs: IndexPointer
+    first_pair: int
+    pair_count: int
+    pair_span: int
+
+
+@inlined
+def _take(work: Work, memory: Pointer, count: int) -> Pointer:
+    part = at(memory, work.taken)
+    work.taken += (count + CACHE_LINE - 1) & -CACHE_LINE
+    return part
+
+
+@inlined
+def _spare_size(work: Work) -> int:
+    return 2 * work.together * work.size * work.size + 16 * work.size + 2 * HISTORY * HISTORY
+
+
+@inner
+def carve(work: Work, memory: Pointer, threads: int) -> int:
+    """Point the record at parts of `memory`, without touching it, and return how many values they take."""
+    size, count, linear = work.size, work.class_count, work.rho.kind == LINEAR
+    square = size * size
+    work.row_span, work.pair_span, work.taken = size, 0, 0
+    for k in range(count):
+        block = block_of(work, k)
+        work.row_span, work.pair_span = max(work.row_span, block.row_span), max(work.pair_span, block.pair_span)
+        work.pair_capacity = block.first_pair + block.pair_span
+    work.together = 1 if work.syevd else LANES
+    span = 2 * square + _spare_size(work) + (work.together + 2) * work.row_span * size + 2 * work.pair_span
+    work.scratch_span = (span + CACHE_LINE - 1) & -CACHE_LINE
+
+    work.factor, work.whitener = _take(work, memory, square), _take(work, memory, square)
+    work.target, work.live = _take(work, memory, square), _take(work, memory, size)
+    work.centers = _take(work, memory, SLOTS * square)
+    work.center_residuals = _take(work, memory, HISTORY * square)
+    work.overlaps = _take(work, memory, HISTORY * HISTORY)
+    work.center_mix, work.weight_mix = _take(work, memory, SLOTS), _take(work, memory, SLOTS)
+    work.reports, work.spectra = _take(work, memory, count * REPORT_SIZE), _take(work, memory, count * 5 * size)
+    work.eigenvectors, work.pulls = _take(work, memory, count * square), _take(work, memory, count * square)
+    # A linear loss has fixed weights, so it keeps each S_k instead.
+    work.scatters = _take(work, memory, count * square * linear)
+    work.lengths = _take(work, memory, work.pair_capacity * (not linear))
+    work.weights = _take(work, memory, SLOTS * work.pair_capacity * (not linear))
+    work.weight_residuals = _take(work, memory, HISTORY * work.pair_capacity * (not linear))
+    work.scratch = _take(work, memory, threads * work.scratch_span)
+    return work.taken
+
+
+@inlined
+def scratch_of(work: Work, thread: int) -> Scratch:
+    """A thread's temporaries."""
+    square, rows = work.size * work.size, work.row_span * work.size
+    first = at(work.scratch, thread * work.scratch_span)
+    whitened = at(first, 2 * square + _spare_size(work))
+    rotated = at(whitened, work.together * rows)
+    q = at(rotated, 2 * rows)
+    return Scratch(
+        first, at(first, square), at(first, 2 * square), whitened, rotated, at(rotated, rows), q,
+        at(q, work.pair_span),
+    )  # fmt: skip
+
+
+@inlined
+def block_of(work: Work, k: int) -> Block:
+    """Class k's rows and pairs."""
+    entry = at(work.layout, k * LAYOUT_WIDTH)
+    rows, pairs = at(work.rows, entry[FIRST_ROW] * work.size), at(work.pairs, 2 * entry[FIRST_PAIR])
+    count = entry[PAIR_COUNT]
+    return Block(rows, padded(entry[ROW_COUNT]), pairs, entry[FIRST_PAIR], count, padded(count))
+
+
+@inlined
+def spectrum_of(work: Work, k: int) -> Spectrum:
+    """Class k's spectrum."""
+    c, size = at(work.spectra, k * 5 * work.size), work.size
+    return Spectrum(c, at(c, size), at(c, 2 * size), at(c, 3 * size), at(c, 4 * size))
+
+
+@inlined
+def square_of(work: Work, squares: Pointer, index: int) -> Pointer:
+    """One of a run of squares."""
+    return at(squares, index * work.size * work.size)

@@ -1,0 +1,189 @@
+"""Robust Geometric Metric Learning as a method for `fit`."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.core.generic import fit
+from rgml_numba.core.validation import as_count, as_real, as_seed, as_weights, require_finite
+from rgml_numba.core.values import Floats, Ints, Seed, assemble, freeze
+from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.data.rows import as_rows, column_names
+from rgml_numba.data.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.methods.rgml.cost_options import check_cost_options
+from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
+from rgml_numba.methods.rgml.pairs.blocks import Blocks
+from rgml_numba.methods.rgml.pairs.indexed import LABEL
+from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
+from rgml_numba.methods.rgml.reshaping import fitted_on, least_shrinkage, reshape
+from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, Solver, check_stopping
+from rgml_numba.metric.linear import Metric, SetAside
+from rgml_numba.solvers.solution import Solution, Status
+
+_NOTHING = SetAside()
+
+
+@dataclass(frozen=True)
+class RGML:
+    """Estimate each class's covariance while pulling them all toward their mean, which is the metric.
+
+    `lam` is the strength of that pull. `ridge=0` is the paper's problem exactly, with no screening of wild
+    rows. `n_pairs` is the total over all classes. The last steps reshape the solved centre: `shrinkage` moves
+    it toward the features' variances, `stretch` lengthens the directions that separate classes,
+    `n_components` keeps the first of those, and `normalize` scales each output row to unit length.
+    """
+
+    loss: Loss = field(default_factory=Tyler)
+    lam: float = 0.05
+    ridge: float = 0.02
+    n_pairs: int | None = None
+    solver: Solver = field(default_factory=BlockDescent)
+    tol: float = TOL
+    max_iter: int = MAX_ITER
+    shrinkage: float = 0.0
+    stretch: float = 0.0
+    normalize: bool = False
+    n_components: int | None = None
+    divergence: Divergence = field(default_factory=Riemannian)
+
+    def __post_init__(self) -> None:
+        check_cost_options(self)
+        if not isinstance(self.normalize, bool | np.bool_):
+            raise ValueError(f"normalize must be True or False, not {self.normalize!r}")
+        tol, max_iter = check_stopping(self.solver, self.tol, self.max_iter)
+        self.__dict__.update(
+            tol=tol,
+            max_iter=max_iter,
+            normalize=bool(self.normalize),
+            shrinkage=as_real(self.shrinkage, "shrinkage", at_least=0, at_most=1),
+            stretch=as_real(self.stretch, "stretch", at_least=0),
+            n_pairs=None if self.n_pairs is None else as_count(self.n_pairs, "n_pairs"),
+            n_components=None if self.n_components is None else as_count(self.n_components, "n_components"),
+        )
+
+
+@fit.register
+def _fit(
+    method: RGML,
+    X: ArrayLike,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+    start: Any = None,
+) -> Metric:
+    table = as_rows(X)
+    sample, classes = draw_sample(method, table, y, as_seed(seed), sample_weight)
+    return fit_sample(method, table, sample, classes, None if table is X else column_names(X), start)
+
+
+def draw_sample(
+    method: RGML, table: NDArray[Any], y: Any, seed: int, sample_weight: ArrayLike | None
+) -> tuple[Sample, tuple[Any, ...]]:
+    """The pairs of a fit, and the labels that their codes stand for."""
+    n, p = table.shape
+    if method.n_components and method.n_components > p:
+        raise ValueError(f"n_components is {method.n_components}, but X has only {p} columns")
+    weights = None if sample_weight is None else as_weights(sample_weight, n)
+    if not isinstance(y, Pairs | PartlyLabelled | Triplets):
+        codes, classes = encode(y, n)
+        return draw(table, codes, len(classes), weights, method.n_pairs, seed, method.ridge > 0), classes
+    require_finite(table, "X")
+    if isinstance(y, Triplets):
+        raise ValueError("RGML learns from labels or Pairs; fit Triplets with rg.LMNN()")
+    if isinstance(y, PartlyLabelled):
+        positions, labels = y.labelled(n)
+        sample, classes = draw_sample(
+            method, table[positions], labels, seed, None if weights is None else weights[positions]
+        )
+        return _within(sample, positions), classes
+    y.require_within(n)
+    if weights is not None or not len(y.similar):
+        raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
+    return _within(draw_given_pairs(table, y.similar, method.ridge > 0), y.similar.ravel()), ()
+
+
+def fit_sample(
+    method: RGML,
+    table: NDArray[Any],
+    sample: Sample,
+    classes: tuple[Any, ...],
+    feature_names: tuple[str, ...] | None,
+    start: Any,
+) -> Metric:
+    """Solve for the centre, and turn it into a metric."""
+    blocks, basis, (n, rank) = sample.blocks, sample.basis, sample.rows.shape
+    set_aside = _NOTHING
+    if blocks.class_count < len(classes) or basis is not None or len(sample.wild_rows):
+        set_aside = _set_aside(sample, classes)
+    first = None if start is None else _starting_point(start, table.shape[1], basis, classes, set_aside)
+    solution, components = _solve(method, blocks, rank, first)
+    metric = assemble(
+        Metric,
+        components=freeze(components if basis is None else components @ basis),
+        offset=freeze(sample.mean),
+        normalize=method.normalize,
+        method=method,
+        solution=solution,
+        classes=classes,
+        feature_names=feature_names,
+        set_aside=set_aside,
+        basis=basis if basis is None else freeze(basis),
+    )
+    may_be_scarce = least_shrinkage(n, len(blocks.priors) if classes else n // 2, table.shape[1]) > 0
+    if method.shrinkage or method.stretch or method.n_components or may_be_scarce:
+        rows = sample.rows if basis is None else np.asarray(table[sample.positions], np.float64)
+        fitted = fitted_on(metric, rows, sample.codes, sample.weights)
+        if method.shrinkage or method.stretch or method.n_components or fitted.floor:
+            components = reshape(fitted, method.shrinkage, method.stretch, method.n_components)
+            return replace(metric, components=freeze(components))
+    return metric
+
+
+def _solve(method: RGML, blocks: Blocks, rank: int, first: Floats | None) -> tuple[Solution, Floats]:
+    """A start in very different units can overflow or stall. Then the fit goes on without it."""
+    arguments = blocks, rank, method, method.tol, method.max_iter
+    if first is not None:
+        with suppress(ValueError):
+            solution, components = method.solver._minimise(*arguments, first)
+            if solution.status is not Status.STALLED:
+                return solution, components
+    return method.solver._minimise(*arguments, None)
+
+
+def _within(sample: Sample, positions: Ints) -> Sample:
+    """A sample of `table[positions]`, as a sample of the table."""
+    used = positions if sample.positions is None else positions[sample.positions]
+    return sample._replace(positions=used, wild_rows=np.unique(positions[sample.wild_rows]))
+
+
+def _set_aside(sample: Sample, classes: tuple[Any, ...]) -> SetAside:
+    paired = set(sample.blocks.layout[: sample.blocks.class_count, LABEL].tolist())
+    return SetAside(
+        rows=tuple(sample.wild_rows.tolist()),
+        columns=() if sample.basis is None else tuple(np.flatnonzero(~sample.basis.any(axis=0)).tolist()),
+        classes=tuple(label for code, label in enumerate(classes) if code not in paired),
+    )
+
+
+def _starting_point(
+    start: Any, n_features: int, basis: Floats | None, classes: tuple[Any, ...], set_aside: SetAside
+) -> Floats | None:
+    """As much of an earlier metric as fits this problem. The minimiser does not depend on it."""
+    if not isinstance(start, Metric):
+        raise ValueError(f"start must be a Metric from an earlier fit, not a {type(start).__name__}")
+    if start.components.shape[1] != n_features:
+        raise ValueError(f"start was fitted on {start.components.shape[1]} columns, but X has {n_features}")
+    point = start.solution and start.solution.point
+    if point and (start.basis is basis or np.array_equal(start.basis, basis)):  # type: ignore[arg-type]
+        same_classes = start.classes == classes and start.set_aside.classes == set_aside.classes
+        return point.matrices if same_classes else point.matrices[:1]
+    components = start.components if basis is None else start.components @ np.linalg.pinv(basis)
+    with suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(np.linalg.cholesky(components.T @ components))
+        if np.linalg.cond(inverse / np.linalg.norm(inverse, axis=0)) < 1e5:
+            return np.ascontiguousarray(inverse.T @ inverse, np.float64)[None]
+    return None

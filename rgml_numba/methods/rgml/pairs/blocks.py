@@ -1,0 +1,65 @@
+"""Whitened differences in the layout that the solvers read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rgml_numba._compiler.simd import LANES
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.linalg.dense import CACHE_LINE
+from rgml_numba.methods.rgml.pairs.indexed import FIRST_PAIR, FIRST_ROW, LAYOUT_WIDTH, PAIR_COUNT, ROW_COUNT
+
+
+class Blocks(NamedTuple):
+    """Rows times R⁻¹ and pairs of them, class by class, as in `indexed`. `frame` stacks R and R⁻¹."""
+
+    class_count: int
+    layout: Ints
+    priors: Floats
+    rows: Floats
+    pairs: Ints
+    frame: Floats
+
+
+def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inverse: Floats) -> Blocks:
+    """Blocks in which each difference is a row, paired with a row of zeros."""
+    p, counts = len(factor), np.array([len(group) for group in differences])
+    size, spans = p + -p % LANES, counts + 1 + -(counts + 1) % LANES
+    pair_spans = counts + -counts % LANES
+    layout = np.zeros((len(counts), LAYOUT_WIDTH), np.int64)
+    layout[:, FIRST_ROW], layout[:, ROW_COUNT] = spans.cumsum() - spans, counts + 1
+    layout[:, FIRST_PAIR], layout[:, PAIR_COUNT] = pair_spans.cumsum() - pair_spans, counts
+    frame = np.zeros((2 * size, size))
+    frame[:p, :p], frame[size : size + p, :p] = factor, inverse
+    memory, pairs = np.zeros(spans.sum() * size + CACHE_LINE), np.zeros((pair_spans.sum(), 2), np.int64)
+    blocks = Blocks(len(counts), layout, priors, memory, pairs, frame)
+    for k, group in enumerate(differences):
+        _rows(blocks, k)[1:, :p] = group @ inverse
+        pairs[layout[k, FIRST_PAIR] :][: pair_spans[k], 0] = 1 + np.arange(pair_spans[k]) % len(group)
+    return blocks
+
+
+def class_pairs(blocks: Blocks, k: int) -> Ints:
+    """Class k's pairs, as positions within its rows."""
+    first, count = blocks.layout[k, [FIRST_PAIR, PAIR_COUNT]]
+    return blocks.pairs[first : first + count]
+
+
+def whitened_differences(blocks: Blocks, p: int) -> list[Floats]:
+    """One (n_k, p) array per class."""
+    ends = (_rows(blocks, k)[class_pairs(blocks, k).T, :p] for k in range(blocks.class_count))
+    return [first - second for first, second in ends]
+
+
+def frame_of(blocks: Blocks, p: int) -> tuple[Floats, Floats]:
+    """R and R⁻¹."""
+    factor, inverse = np.split(blocks.frame, 2)
+    return factor[:p, :p], inverse[:p, :p]
+
+
+def _rows(blocks: Blocks, k: int) -> Floats:
+    size = blocks.frame.shape[1]
+    first, count = blocks.layout[k, [FIRST_ROW, ROW_COUNT]]
+    start = -(blocks.rows.ctypes.data // 8) % CACHE_LINE + first * size
+    return blocks.rows[start : start + count * size].reshape(count, size)

@@ -1,0 +1,62 @@
+"""The data of the problem: each class's differences s = x − x′, and the classes' weights π."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.validation import as_count, as_seed, as_weights
+from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
+from rgml_numba.data.labels import Labels
+from rgml_numba.data.rows import as_rows, as_table
+from rgml_numba.methods.rgml.pairs.sampling import draw, encode, pair_positions
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Differences(ArrayValue):
+    """One read-only (n_k, p) array of non-zero differences per class, and weights π that sum to 1."""
+
+    groups: tuple[Floats, ...]
+    weights: Floats
+
+    def __init__(self, groups: Iterable[ArrayLike], weights: ArrayLike | None = None) -> None:
+        if not isinstance(groups, Iterable):
+            raise ValueError(f"differences takes one (n, p) array per class, not {groups!r}")
+        tables = [as_table(group, f"the differences of class {k}") for k, group in enumerate(groups)]
+        tables = [freeze(table[table.any(axis=1)]) for table in tables]
+        if not tables:
+            raise ValueError("no usable pair: there are no classes")
+        for k, table in enumerate(tables):
+            if table.shape[1] != tables[0].shape[1]:
+                raise ValueError(
+                    f"class {k} has {table.shape[1]} columns, but class 0 has {tables[0].shape[1]}"
+                )
+            if len(table) == 0:
+                raise ValueError(f"no usable pair in class {k}: all its differences are zero")
+        shares = as_weights(
+            [len(table) for table in tables] if weights is None else weights, len(tables), "weights"
+        )
+        object.__setattr__(self, "groups", tuple(tables))
+        object.__setattr__(self, "weights", freeze(shares / shares.sum()))
+
+
+def differences(groups: Iterable[ArrayLike], weights: ArrayLike | None = None) -> Differences:
+    """Your own differences, one (n_k, p) array per class. Zero rows are left out; π defaults to n_k / Σ n_k."""
+    return Differences(groups, weights)
+
+
+def sample_differences(
+    X: ArrayLike, y: Labels, n_pairs: int | None = None, seed: Seed = 0, sample_weight: ArrayLike | None = None
+) -> Differences:
+    """The pairs that `fit` draws when `ridge=0`: `n_pairs` in all, shared equally, with π by rows.
+
+    Classes come in sorted order, less those without two distinct rows.
+    """
+    rows = as_rows(X)
+    codes, classes = encode(y, len(rows))
+    weights = None if sample_weight is None else as_weights(sample_weight, len(rows))
+    count = None if n_pairs is None else as_count(n_pairs, "n_pairs")
+    sample = draw(rows, codes, len(classes), weights, count, as_seed(seed), drop_wild=False)
+    groups = [np.subtract(*rows[pairs.T], dtype=np.float64) for pairs in pair_positions(sample)]
+    return Differences(groups, sample.blocks.priors[: len(groups)])

@@ -1,0 +1,237 @@
+"""From a table as users have it to whitened pairs.
+
+An ordinary table takes one compiled call. When that call meets anything awkward it says so, and the table
+goes through `_draw_with_care` instead.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba._compiler.sharing import pool_for
+from rgml_numba._compiler.threads import blas_guard, claim_threads
+from rgml_numba.core.limits import require_features
+from rgml_numba.core.validation import require_finite
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.screening import find_wild_rows
+from rgml_numba.linalg.routines import routines_for
+from rgml_numba.methods.rgml.pairs import whitening as kernels
+from rgml_numba.methods.rgml.pairs.blocks import Blocks, blocks_of, class_pairs, frame_of
+from rgml_numba.methods.rgml.pairs.indexed import FIRST_ROW
+
+_ALL_ONES = np.empty(0)
+_NO_ROWS = np.empty(0, np.int64)
+_FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
+FEWEST_ROWS_KEPT = 2048
+_CELLS_KEPT = 1 << 22
+_SEEDS = (1 << 63) - 1
+_NO_PAIR = "no usable pair: no class has two distinct rows of positive weight"
+
+
+class Sample(NamedTuple):
+    """Pairs drawn from a table, and what was done to the table first."""
+
+    blocks: Blocks
+    order: Ints
+    """For each row of the blocks, its position in `rows`."""
+    mean: Floats
+    rows: Floats
+    """The rows in use, in the coordinates `basis @ x`."""
+    codes: Ints
+    weights: Floats | None
+    positions: Ints | None
+    """Where `rows` are in the table, if they are not all of it."""
+    basis: Floats | None = None
+    wild_rows: Ints = _NO_ROWS
+
+
+def encode(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
+    """`encode_labels`, at no cost when the labels already are 0..K−1."""
+    if type(y) is np.ndarray and y.dtype is _INTEGER and y.shape == (n_rows,):
+        codes = np.ascontiguousarray(y)
+        if count := kernels.count_codes(codes):
+            return codes, tuple(range(count))
+    return encode_labels(y, n_rows)
+
+
+def draw(
+    X: NDArray[Any],
+    codes: Ints,
+    class_count: int,
+    weights: Floats | None,
+    n_pairs: int | None,
+    seed: int,
+    drop_wild: bool,
+) -> Sample:
+    """Draw the same number of pairs in each class. Wild rows never enter the whitening."""
+    positions = None
+    if weights is not None or len(X) > FEWEST_ROWS_KEPT:
+        enough = _rows_per_class(len(X), X.shape[1], class_count, n_pairs)
+        positions, weights = _thin(codes, class_count, weights, enough, seed)
+    n, p = len(X if positions is None else positions), X.shape[1]
+    if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
+        task = f"RGML on {n:,} rows, {p:,} features and {class_count:,} classes"
+        _require_room(n, p, class_count, int(np.count_nonzero(np.bincount(codes) > 1)), n_pairs, task)
+    if positions is not None:
+        require_finite(X, "X")
+        X, codes = X[positions], codes[positions]
+    return _draw_from(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
+
+
+def draw_given_pairs(X: NDArray[Any], pairs: Ints, drop_wild: bool) -> Sample:
+    """One class of these pairs' differences, as a sample of `X[pairs.ravel()]`."""
+    count, p = len(pairs), X.shape[1]
+    _require_room(2 * count, p, count, 1, count, f"RGML on {count:,} pairs of {p:,} features")
+    # Each pair is screened and whitened as a class of two rows.
+    sample = _draw_from(X[pairs.ravel()], np.arange(2 * count) // 2, count, None, None, count, 0, drop_wild)
+    blocks, rows = sample.blocks, sample.rows
+    first = sample.order[blocks.layout[: blocks.class_count, FIRST_ROW]]
+    merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *frame_of(blocks, rows.shape[1]))
+    return sample._replace(blocks=merged)
+
+
+def _draw_from(
+    X: NDArray[Any],
+    codes: Ints,
+    class_count: int,
+    weights: Floats | None,
+    positions: Ints | None,
+    n_pairs: int | None,
+    seed: int,
+    drop_wild: bool,
+) -> Sample:
+    rows, (n, p) = np.ascontiguousarray(X, _FLOAT), X.shape
+    if p < n:
+        status, blocks, facts, order = _whiten_and_draw(
+            rows, codes, class_count, weights, weights, True, n_pairs, seed
+        )
+        if status == kernels.READY:
+            return Sample(blocks, order, facts[kernels.MEAN, :p].copy(), rows, codes, weights, positions)
+    require_finite(rows, "X")
+    positions = np.arange(n) if positions is None else positions
+    with np.errstate(all="ignore"):
+        return _draw_with_care(rows, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
+
+
+def pair_positions(sample: Sample) -> list[Ints]:
+    """For each class that has pairs, an (n_k, 2) array of rows of the table."""
+    blocks = sample.blocks
+    drawn = [
+        sample.order[blocks.layout[k, FIRST_ROW] + class_pairs(blocks, k)] for k in range(blocks.class_count)
+    ]
+    return drawn if sample.positions is None else [sample.positions[pairs] for pairs in drawn]
+
+
+def _whiten_and_draw(
+    rows: Floats,
+    codes: Ints,
+    class_count: int,
+    weights: Floats | None,
+    trusted: Floats | None,
+    screen: bool,
+    n_pairs: int | None,
+    seed: int,
+) -> tuple[int, Blocks, Floats, Ints]:
+    weights, trusted = _ALL_ONES if weights is None else weights, _ALL_ONES if trusted is None else trusted
+    gemm = routines_for(rows.shape[1]).gemm
+    arguments = rows, codes, class_count, weights, trusted, screen, n_pairs or 0, seed & _SEEDS, gemm
+    with blas_guard(gemm):
+        if rows.size < kernels.WORTH_SHARING or class_count == 1:
+            status, *blocks, facts, order = kernels.whiten_and_draw(*arguments, 0, 1)
+        else:
+            with claim_threads() as threads:
+                status, *blocks, facts, order = kernels.whiten_and_draw(*arguments, pool_for(threads), threads)
+    return status, Blocks._make(blocks), facts, order
+
+
+def _rows_per_class(n: int, p: int, class_count: int, n_pairs: int | None) -> int:
+    """As many as the class has pairs. By default a large table's classes also share one budget of rows."""
+    if n_pairs:
+        return max(FEWEST_ROWS_KEPT, n_pairs // class_count)
+    enough, budget = max(FEWEST_ROWS_KEPT, 64 * p), max(_CELLS_KEPT // p, 128 * p)
+    return enough if n <= budget else min(enough, max(128, p, budget // class_count))
+
+
+def _thin(
+    codes: Ints, class_count: int, weights: Floats | None, enough: int, seed: int
+) -> tuple[Ints | None, Floats | None]:
+    """Drop rows of no weight, and keep about `enough` of a larger class, reweighted to stand for all of it."""
+    positions = None
+    if weights is not None:
+        weights = weights / weights.max()
+        if not weights.all():
+            positions = np.flatnonzero(weights)
+            codes, weights = codes[positions], weights[positions]
+        weights = None if weights.min() == 1 else weights
+    counts = np.bincount(codes, minlength=class_count)
+    if counts.max() <= enough:
+        return positions, weights
+    weights = np.ones(len(codes)) if weights is None else weights
+    totals = np.bincount(codes, weights, class_count)
+    chances = np.where(counts[codes] > enough, np.minimum(1.0, enough * weights / totals[codes]), 1.0)
+    kept = np.flatnonzero(np.random.default_rng(seed).random(len(codes)) < chances)
+    codes, weights = codes[kept], weights[kept] / chances[kept]
+    weights *= totals[codes] / np.bincount(codes, weights, class_count)[codes]
+    return kept if positions is None else positions[kept], weights
+
+
+def _require_room(n: int, p: int, class_count: int, solved: int, n_pairs: int | None, task: str) -> None:
+    """Every class pads its rows, but only `solved` of them get pairs and a matrix."""
+    rank = min(n, p)
+    pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * solved), 32 * solved)
+    cells = (4 * n + 7 * class_count) * p + (4 * solved + 40) * rank * rank + 22 * pairs
+    require_features(rank, 8.0 * cells, task)
+
+
+def _draw_with_care(
+    X: Floats,
+    codes: Ints,
+    class_count: int,
+    weights: Floats | None,
+    positions: Ints,
+    n_pairs: int | None,
+    seed: int,
+    drop_wild: bool,
+) -> Sample:
+    wild, wild_rows, trusted = find_wild_rows(X, codes), _NO_ROWS, weights
+    if wild.any() and drop_wild:
+        wild_rows, X, codes, positions = positions[wild], X[~wild], codes[~wild], positions[~wild]
+        trusted = weights = None if weights is None else weights[~wild]
+    elif wild.any():
+        trusted = np.where(wild, 0.0, 1.0 if weights is None else weights)
+    mean = np.average(X, axis=0, weights=trusted)
+    rows, basis = X, None
+    if X.shape[1] >= len(X):
+        basis = _span(X)
+        rows = (X - X[0]) @ basis.T
+    while rows.shape[1]:
+        status, blocks, facts, order = _whiten_and_draw(
+            rows, codes, class_count, weights, trusted, False, n_pairs, seed
+        )
+        if status == kernels.READY:
+            return Sample(blocks, order, mean, rows, codes, weights, positions, basis, wild_rows)
+        if status == kernels.NOT_FINITE:
+            raise ValueError(f"X holds values up to {np.abs(X).max():.3g}, whose squares overflow: rescale it")
+        if status == kernels.TOO_FEW_PAIRS:
+            raise ValueError(f"n_pairs is {n_pairs}, but each of the {blocks.class_count} classes needs a pair")
+        if status == kernels.NO_PAIRS:
+            break
+        needed = facts[kernels.REDUNDANT, : rows.shape[1]] == 0
+        basis = (np.eye(len(needed)) if basis is None else basis)[needed]
+        rows = np.ascontiguousarray(rows[:, needed])
+    if 0 < np.ptp(X, axis=0).max() < 1e-150:
+        raise ValueError("X varies by less than 1e-150, so squared distances underflow: rescale it")
+    raise ValueError(_NO_PAIR)
+
+
+def _span(X: Floats) -> Floats:
+    """Coordinates for the span of the rows, orthonormal once the columns are standardised."""
+    centred = X - X[0]
+    centred -= centred.mean(axis=0)
+    deviations = np.sqrt(np.mean(centred**2, axis=0))
+    scales = np.where(deviations > kernels.ROUNDING * np.abs(X).max(axis=0), 1 / deviations, 0.0)
+    _, lengths, directions = np.linalg.svd(centred * scales, full_matrices=False)
+    basis: Floats = directions[lengths**2 > kernels.DEPENDENT * lengths[0] ** 2] * scales
+    return basis

@@ -1,0 +1,24 @@
+"""Coordinates for standardised rows: whitened ones to solve in, and ordered ones to report in."""
+
+import numpy as np
+
+from rgml_numba.core.values import Floats
+from rgml_numba.methods.shared.training import Training
+from rgml_numba.metric.linear import with_fixed_signs
+
+_THINNEST = 1e-9
+"""A direction whose spread is below this share of the widest is not in the rows' span."""
+
+
+def whitening(training: Training, ridge: float = 0.0) -> Floats:
+    """(r, q) coordinates of the rows' span, in which their covariance plus `ridge` is the identity."""
+    triangle = np.linalg.qr(np.sqrt(training.weights)[:, None] * training.rows, mode="r")
+    _, spreads, axes = np.linalg.svd(triangle, full_matrices=False)
+    spanned = spreads > _THINNEST * spreads[0]
+    return with_fixed_signs(axes[spanned] / np.sqrt(spreads[spanned, None] ** 2 + ridge))
+
+
+def leading_first(factor: Floats, basis: Floats) -> Floats:
+    """A map with the same distances as `factor @ basis`, whose outputs come in decreasing order of weight."""
+    _, weights, directions = np.linalg.svd(factor, full_matrices=False)
+    return with_fixed_signs(weights[:, None] * directions @ basis)

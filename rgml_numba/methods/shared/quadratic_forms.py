@@ -1,0 +1,72 @@
+"""Squared lengths of fixed differences under a changing metric, and gradients of costs built on them."""
+
+import numpy as np
+
+from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutVector, Vector, kernel
+from rgml_numba._compiler.simd import LANES, at
+from rgml_numba.core.validation import row_blocks
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.dense import add_scaled, dot, product, scale
+
+_BATCH = 64
+
+
+@kernel
+def squared_lengths(differences: Matrix, transposed_map: Matrix, out: OutVector) -> None:
+    """out[i] = |L·differences[i]|². Both sizes of both matrices are multiples of `LANES`; Lᵀ is square."""
+    count, size = differences.shape
+    mapped = np.empty((_BATCH, size))
+    for first in range(0, count, _BATCH):
+        rows = min(_BATCH, count - first)
+        product(at(differences, first * size), False, at(transposed_map, 0), at(mapped, 0), rows, size, size)
+        for i in range(rows):
+            out[first + i] = dot(at(mapped, i * size), at(mapped, i * size), size)
+
+
+@kernel
+def add_scatter(differences: Matrix, weights: Vector, out: OutMatrix) -> None:
+    """out += Σ weights[i]·vvᵀ, passing over the differences of weight zero."""
+    count, size = differences.shape
+    plain, weighted, part = np.empty((_BATCH, size)), np.empty((_BATCH, size)), np.empty((size, size))
+    held = 0
+    for i in range(count):
+        if weights[i] != 0.0:
+            scale(1.0, at(differences, i * size), at(plain, held * size), size)
+            scale(weights[i], at(differences, i * size), at(weighted, held * size), size)
+            held += 1
+        if held == _BATCH or i == count - 1:
+            product(at(weighted, 0), True, at(plain, 0), at(part, 0), size, held, size)
+            add_scaled(1.0, at(part, 0), at(out, 0), size * size)
+            held = 0
+
+
+def with_padded_columns(rows: Floats) -> Floats:
+    """A copy with columns of zeros added, up to a multiple of `LANES`."""
+    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % LANES))
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
+class QuadraticForms:
+    """The forms M ↦ vᵀMv of the rows v of `differences`."""
+
+    def __init__(self, differences: Floats) -> None:
+        self._count, self._p = differences.shape
+        self._rows = with_padded_columns(np.vstack([differences, np.zeros((-self._count % LANES, self._p))]))
+
+    def __call__(self, factor: Floats) -> Floats:
+        """|Lv|² for each v."""
+        size = self._rows.shape[1]
+        transposed, lengths = np.zeros((size, size)), np.empty(len(self._rows))
+        transposed[: self._p, : len(factor)] = factor.T
+        for block in row_blocks(self._rows[::LANES]):
+            rows = slice(block.start * LANES, block.stop * LANES)
+            squared_lengths(self._rows[rows], transposed, lengths[rows])
+        return lengths[: self._count]
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """Σ slope·vvᵀ: the gradient in M of a cost that has these derivatives in the forms."""
+        rows, total = self._rows[: self._count], np.zeros((self._rows.shape[1],) * 2)
+        for block in row_blocks(rows):
+            add_scatter(rows[block], slopes[block], total)
+        return total[: self._p, : self._p]

@@ -1,0 +1,195 @@
+"""What the classical methods share: checked and standardised input, and the way back to a `Metric`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.generic import fit
+from rgml_numba.core.limits import require_features
+from rgml_numba.core.validation import as_count, as_generator, as_real, as_weights
+from rgml_numba.core.values import Floats, Ints, Seed, freeze
+from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.rows import as_rows, as_table, column_names
+from rgml_numba.data.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.metric.linear import Metric, SetAside
+from rgml_numba.solvers.solution import Solution
+
+UNLABELLED = -1
+
+_Learn: TypeAlias = Callable[[Any, "Training"], Metric]
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The arguments of a fit, with the rows of positive weight standardised."""
+
+    method: Any
+    y: Any
+    generator: "np.random.Generator"
+    start: Any
+    table: Floats
+    """The rows as given."""
+    rows: Floats
+    """`(table − offset)[:, columns] / spread`: the columns that vary, with mean 0 and variance 1."""
+    weights: Floats
+    """They sum to 1."""
+    codes: Ints
+    """Each row's position in `classes`, or `UNLABELLED`."""
+    classes: tuple[Any, ...]
+    offset: Floats
+    columns: Ints
+    spread: Floats
+    feature_names: tuple[str, ...] | None
+    set_aside: SetAside
+
+
+def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Learn], _Learn]:
+    """Register `learn(method, training)` with `fit`. Only one that `resumes` takes a start."""
+
+    def register(learn: _Learn) -> _Learn:
+        @fit.register(kind)
+        def checked_fit(
+            method: object,
+            X: ArrayLike,
+            y: Any = None,
+            *,
+            seed: Seed = 0,
+            sample_weight: ArrayLike | None = None,
+            start: Any = None,
+        ) -> Metric:
+            if not resumes:
+                refuse(method, start=start)
+            return learn(method, prepare(method, X, y, sample_weight, accepts, seed, start))
+
+        return learn
+
+    return register
+
+
+def prepare(
+    method: object,
+    X: ArrayLike,
+    y: Any,
+    sample_weight: ArrayLike | None,
+    accepts: tuple[type, ...],
+    seed: Seed = 0,
+    start: Any = None,
+) -> Training:
+    """Check a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
+    table = as_rows(X)
+    n, p = table.shape
+    require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
+    table = as_table(table)
+    codes, classes = read_labels(method, y, n, accepts)
+    weights, unused = np.ones(n), np.empty(0, dtype=np.int64)
+    if sample_weight is not None:
+        if isinstance(y, Pairs | Triplets):
+            raise ValueError(f"sample_weight cannot be combined with {type(y).__name__}; repeat them instead")
+        weights = as_weights(sample_weight, n)
+        used, unused = weights > 0, np.flatnonzero(weights == 0)
+        table, codes, weights = table[used], codes[used], weights[used] / weights.max()
+    weights = weights / weights.sum()
+
+    low, high = table.min(axis=0), table.max(axis=0)
+    size = np.maximum(-low, high)
+    varies = high / 2 - low / 2 > _ROUNDING * size
+    if not varies.any():
+        raise ValueError(
+            f"every column of X is constant over its {len(table)} sample(s): nothing can be learned"
+        )
+    offset = np.where(varies, weights @ table, low)
+    # Dividing first keeps the squares from overflowing or vanishing.
+    rows = np.ascontiguousarray((table[:, varies] - offset[varies]) / size[varies])
+    deviation = np.sqrt(weights @ rows**2)
+    rows /= deviation
+
+    absent = np.setdiff1d(np.arange(len(classes)), codes) if len(unused) else ()
+    set_aside = SetAside(
+        tuple(unused.tolist()), tuple(np.flatnonzero(~varies).tolist()), tuple(classes[k] for k in absent)
+    )
+    return Training(
+        method,
+        y,
+        as_generator(seed),
+        start,
+        table,
+        rows,
+        weights,
+        codes,
+        classes,
+        offset,
+        columns=np.flatnonzero(varies),
+        spread=deviation * size[varies],
+        feature_names=column_names(X),
+        set_aside=set_aside,
+    )
+
+
+def read_labels(method: object, y: Any, n_rows: int, accepts: tuple[type, ...]) -> tuple[Ints, tuple[Any, ...]]:
+    """Each row's class code, or `UNLABELLED`, and the classes."""
+    codes = np.full(n_rows, UNLABELLED)
+    if isinstance(y, PartlyLabelled):
+        rows, labels = y.labelled(n_rows)
+        codes[rows], classes = encode_labels(labels, len(rows))
+        return codes, classes
+    if y is not None and not isinstance(y, Pairs | Triplets):
+        return encode_labels(y, n_rows)
+    if not isinstance(y, accepts):
+        needed = " or ".join(["labels", *(kind.__name__ for kind in accepts)])
+        given = "None" if y is None else type(y).__name__
+        raise ValueError(f"{type(method).__name__} needs {needed} as y, not {given}")
+    if isinstance(y, Pairs | Triplets):
+        y.require_within(n_rows)
+    return codes, ()
+
+
+def refuse(method: object, **arguments: object) -> None:
+    """Raise if one of these arguments of `fit` was given."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"{type(method).__name__} cannot use {name}")
+
+
+def check_options(method: Any, *optional_counts: str) -> None:
+    """Check an iterative method's `tol` and `max_iter`, and the named fields that are None or a count."""
+    as_real(method.tol, "tol", above=0)
+    as_count(method.max_iter, "max_iter")
+    for name in optional_counts:
+        if getattr(method, name) is not None:
+            as_count(getattr(method, name), name)
+
+
+def labelled_by_class(training: Training) -> tuple[Ints, Floats]:
+    """The labelled rows in order of class, and their weights with a mean of 1. They must form usable pairs."""
+    order = np.argsort(training.codes, kind="stable")[np.count_nonzero(training.codes == UNLABELLED) :]
+    sizes, name = np.bincount(training.codes[order]), type(training.method).__name__
+    if np.count_nonzero(sizes) < 2:
+        raise ValueError(f"{name} needs at least two classes, but y has only one class")
+    if sizes.max() < 2:
+        raise ValueError(f"{name} has no usable pair: every class has a single row")
+    return order, training.weights[order] / training.weights[order].mean()
+
+
+def as_metric(
+    training: Training, mapping: Floats, solution: Solution | None = None, n_components: int | None = None
+) -> Metric:
+    """The `Metric` of a map of `training.rows`, padded with zeros to `n_components` or to one per feature."""
+    n_features = len(training.offset)
+    components = np.zeros((n_components or n_features, n_features))
+    with np.errstate(over="ignore"):
+        components[: len(mapping), training.columns] = mapping / training.spread
+    if not np.isfinite(components).all():
+        raise ValueError("the values in X are too small or too large: the metric overflows")
+    return Metric(
+        freeze(components),
+        freeze(training.offset),
+        method=training.method,
+        solution=solution,
+        classes=training.classes,
+        feature_names=training.feature_names,
+        set_aside=training.set_aside,
+    )

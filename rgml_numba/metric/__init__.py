@@ -1,0 +1,1 @@
+"""The learned `Metric`, and distances and neighbours under it."""

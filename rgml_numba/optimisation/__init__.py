@@ -1,1 +1,0 @@
-"""Differences, losses, the RGML problem, its solvers and its checks."""

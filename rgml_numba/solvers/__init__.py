@@ -1,0 +1,1 @@
+"""Objectives, solvers, their `Solution`, and numerical checks. Nothing here knows of RGML."""

@@ -1,0 +1,45 @@
+"""How a solver ended."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from rgml_numba.core.values import ArrayValue, Floats
+from rgml_numba.manifolds.values import Point
+
+
+class Status(StrEnum):
+    """Why a solver stopped."""
+
+    CONVERGED = "converged"
+    MAX_ITER = "max_iter"
+    """It ran out of iterations."""
+    STALLED = "stalled"
+    """No step lowers the cost: the tolerance is below rounding error, or there is no minimiser."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trace(ArrayValue):
+    """The cost and the gradient norm at the start and after each iteration."""
+
+    cost: Floats
+    gradient_norm: Floats
+
+    def __len__(self) -> int:
+        return len(self.cost)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(ArrayValue):
+    """A solver's last point and its record. `point` is None for methods that do not work on a manifold."""
+
+    point: Point | None
+    cost: float
+    gradient_norm: float
+    iterations: int
+    status: Status
+    trace: Trace
+
+    @property
+    def converged(self) -> bool:
+        """Whether the tolerance was reached."""
+        return self.status is Status.CONVERGED

@@ -1,0 +1,103 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from rgml_numba._compiler import threads
+from rgml_numba.metric.neighbours import nearest, scan_distances
+
+
+def plain_distances(queries, references):
+    return ((queries[:, None].astype(float) - references[None].astype(float)) ** 2).sum(axis=2)
+
+
+def plain_nearest(queries, references, k, exclude_self=False):
+    table = plain_distances(queries, references)
+    if exclude_self:
+        np.fill_diagonal(table, np.inf)
+    order = np.argsort(table, axis=1, kind="stable")[:, :k]
+    return order, np.take_along_axis(table, order, axis=1)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "p", "k"), [(1, 1, 1, 1), (3, 16, 2, 16), (7, 17, 5, 9), (1030, 70, 3, 8), (33, 300, 40, 100)]
+)
+def test_search_equals_its_numpy_twin(m, n, p, k):
+    rng = np.random.default_rng(0)
+    queries, references = rng.normal(size=(m, p)), rng.normal(size=(n, p))
+    indices, distances = nearest(queries, references, k)
+    expected_indices, expected_distances = plain_nearest(queries, references, k)
+    np.testing.assert_array_equal(indices, expected_indices)
+    np.testing.assert_allclose(distances, expected_distances, rtol=1e-13)
+
+
+@pytest.mark.parametrize("exclude_self", [False, True])
+@pytest.mark.parametrize("thread_count", [1, 3])
+def test_ties_go_to_the_lower_index_on_any_number_of_threads(exclude_self, thread_count, monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", lambda: thread_count)
+    X = np.random.default_rng(0).integers(4, size=(1100, 3))
+    np.testing.assert_array_equal(nearest(X, X, 25, exclude_self), plain_nearest(X, X, 25, exclude_self))
+
+
+def test_far_apart_clusters_keep_their_own_neighbours():
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    X[:30] += 1e12
+    X[30:] -= 1e12
+    np.testing.assert_array_equal(nearest(X, X, 5, True)[0], plain_nearest(X, X, 5, True)[0])
+
+
+def test_any_precision_and_layout_is_accepted():
+    X = np.asfortranarray(np.random.default_rng(0).normal(size=(50, 6)), dtype=np.float32)
+    X.setflags(write=False)
+    np.testing.assert_array_equal(nearest(X[::2], X, 3)[0], plain_nearest(X[::2], X, 3)[0])
+
+
+def test_scanning_visits_every_query_with_its_distances():
+    rng = np.random.default_rng(0)
+    queries, references = rng.normal(size=(1027, 3)), rng.normal(size=(21, 3))
+    table = np.full((1027, 21), np.nan)
+    scan_distances(table.__setitem__, queries, references)
+    np.testing.assert_allclose(table, plain_distances(queries, references), rtol=1e-13)
+
+
+def test_memory_stays_far_below_a_table_of_distances():
+    X = np.random.default_rng(0).normal(size=(8000, 2))
+    nearest(X[:2], X, 1)
+    tracemalloc.start()
+    nearest(X, X, 5, True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(X) ** 2 * 8 / 50
+
+
+def test_progress_counts_up_and_an_interruption_stops_the_search():
+    X, calls = np.zeros((20_000, 1)), []
+    nearest(X, X[:4], 1, progress=lambda *call: calls.append(call))
+    assert calls == sorted(calls)
+    assert calls[-1] == (20_000, 20_000)
+
+    def interrupt(done, total):
+        reached.append(done)
+        raise KeyboardInterrupt
+
+    reached = []
+    with pytest.raises(KeyboardInterrupt):
+        nearest(X, X[:4], 1, progress=interrupt)
+    assert len(reached) <= threads.thread_count()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((np.eye(3), np.eye(3), 4), "4 neighbours among 3"),
+        ((np.eye(3), np.eye(3), 3, True), "3 neighbours among 2"),
+        ((np.eye(3), np.eye(3), 0), "k must be"),
+        ((np.eye(3)[:2], np.eye(3), 1, True), "a query per reference"),
+        ((np.eye(2), np.eye(3), 1), "2 columns"),
+        (([[0, np.nan]], np.eye(2), 1), "queries holds NaN at row 0, column 1"),
+        (([[1e200]], [[-1e200]], 1), "overflow"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        nearest(*arguments)
