@@ -1,9 +1,11 @@
 import os
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import rgml_numba as rg
 from benchmarks import data
 
 _PATIENT = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
@@ -32,6 +34,17 @@ def shared():
     if not data.SHARED.is_dir():
         cannot_run("the data folder ../shared is absent")
     return data.SHARED
+
+
+@pytest.fixture(autouse=True)
+def _examples(request):
+    """Docstring examples run in an empty folder, with `rg`, `np`, and Wine as `X` and `y`."""
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        X, y = data.load("wine")
+        request.getfixturevalue("doctest_namespace").update(rg=rg, np=np, X=X, y=y)
+        if "DeepHead(" in request.node.dtest.docstring:
+            request.getfixturevalue("torch")
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import numpy as np
 
 import rgml_numba as rg
 from benchmarks.data import banking77
-from rgml_numba.deep.head import LOSSES
+from rgml_numba.deep.model import LOSSES
 from rgml_numba.evaluation import knn_error, mislabel, retrieval
 
 

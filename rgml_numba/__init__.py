@@ -5,6 +5,9 @@
 
 import lazy_loader as _lazy_loader
 
+from rgml_numba import _released_pickles
+
+_released_pickles.install()
 __getattr__, _, _names = _lazy_loader.attach_stub(__name__, __file__)
 # A star import must work with no extra installed.
 __all__ = [name for name in _names if name not in ("datasets", "estimators", "evaluation", "plots")]

@@ -1,4 +1,4 @@
-# The public names. `__init__.py` reads this file, and imports each name on first use.
+# The public names. `__init__.py` imports each one on first use.
 from . import datasets as datasets
 from . import estimators as estimators
 from . import evaluation as evaluation
@@ -12,6 +12,9 @@ from .classifier import NoiseAware as NoiseAware
 from .classifier import predict as predict
 from .classifier import predict_proba as predict_proba
 from .core.errors import ConvergenceWarning as ConvergenceWarning
+from .core.generic import Method as Method
+from .core.generic import Model as Model
+from .core.storable import storable as storable
 from .covariance.losses import CustomLoss as CustomLoss
 from .covariance.losses import Gaussian as Gaussian
 from .covariance.losses import Huber as Huber

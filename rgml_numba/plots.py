@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.errors import needs_extra
-from rgml_numba.core.generic import transform
-from rgml_numba.core.validation import require_finite
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.boundary import read_for, transform
 from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.rows import as_rows
-from rgml_numba.io.atomic import atomic_path
-from rgml_numba.metric.linear import Metric, as_model_input
+from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution
 
 with needs_extra("cli"):
@@ -114,9 +112,7 @@ def picture_format(path: str | os.PathLike[str]) -> str:
 
 
 def _draw_embedding(figure: FigureBase, model: Any, X: ArrayLike, y: Labels) -> None:
-    names = model.feature_names
-    table = as_rows(X) if names is None else as_model_input(X, len(names), names)
-    require_finite(table, "X")
+    table = read_for(model, X)
     codes, classes = encode_labels(y, len(table))
     shown = _rows_to_show(table)
     spaces = {
@@ -150,7 +146,7 @@ def _principal_plane(rows: Floats) -> Floats:
 
 def _draw_features(axes: Axes, metric: Metric, X: ArrayLike) -> None:
     p = metric.components.shape[1]
-    rows = as_model_input(X, p, metric.feature_names)
+    rows = read_for(metric, X)
     weights = np.linalg.norm(metric.components, axis=0) * rows[_rows_to_show(rows)].std(
         axis=0, dtype=np.float64
     )

@@ -7,19 +7,15 @@ Because the signature is fixed, a read-only array does not compile a second copy
 precision or layout is a TypeError. A function with a parameter of any other annotation is generic instead.
 """
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, update_wrapper
-from pathlib import Path
+from functools import update_wrapper
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba import types
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
 
+from rgml_numba._compiler.cache import KernelCache
 from rgml_numba._compiler.linking import Inner
 from rgml_numba._compiler.signatures import signature_of
 from rgml_numba.core.values import Floats, Ints
@@ -67,6 +63,7 @@ class _Entry:
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)
         self._function, self._options = function, options
+        self._cache = KernelCache(function)
         self._dispatcher: Any = None
 
     def __call__(self, *args: Any) -> Any:
@@ -95,37 +92,9 @@ class _Entry:
             raise RuntimeError("rgml_numba uses vector instructions directly: unset NUMBA_DISABLE_JIT")
         options = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
         dispatcher = numba.njit(**options, **self._options)(self._function)
-        # With no writable folder at all, compile in every process rather than fail.
-        with suppress(RuntimeError):
-            dispatcher._cache = _KernelCache(self._function)
+        dispatcher._cache = self._cache
         signature = signature_of(self._function)
         if signature is not None:
             dispatcher.compile(signature)
             dispatcher.disable_compile()
         return dispatcher
-
-
-class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache watches only a function's own file. This one watches every kernel."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _source_digest()
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler, which a hit does not need.
-        rtsys.initialize(context)
-        with suppress(OSError):
-            return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, result)
-
-
-@cache
-def _source_digest() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()

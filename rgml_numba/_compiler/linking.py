@@ -10,7 +10,7 @@ from functools import cache, cached_property, update_wrapper
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import codegen, compiler, cpu
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
@@ -70,6 +70,7 @@ def _compile(inner: Inner, arguments: tuple[Any, ...]) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inner.always_inline
+    flags.boundscheck = bool(config.BOUNDSCHECK)
     flags.fastmath = cpu.FastMathOptions(False)
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unoptimised(target.codegen(), inner.function.__qualname__)

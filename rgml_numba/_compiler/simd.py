@@ -178,9 +178,14 @@ splat, splat8, splat_wide = _filler(LANES), _filler(8), _filler(WIDE)
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, element: Any) -> Any:
     base, offset = values[:2]
-    if isinstance(signature.args[0], types.Array):
-        base = context.make_array(signature.args[0])(context, builder, base).data
     offset = context.cast(builder, offset, signature.args[1], types.intp)
+    if isinstance(signature.args[0], types.Array):
+        array = context.make_array(signature.args[0])(context, builder, base)
+        base = array.data
+        if config.BOUNDSCHECK:
+            # A pointer may be to the very end. Where it is used from there on, Numba's checks cannot follow.
+            end = builder.add(offset, offset.type(getattr(element, "count", 0)))
+            cgutils.do_boundscheck(context, builder, end, builder.add(array.nitems, offset.type(1)))
     return builder.bitcast(builder.gep(base, [offset]), context.get_value_type(element).as_pointer())
 
 

@@ -1,47 +1,61 @@
 """Who may start threads, and keeping BLAS from starting its own underneath them."""
 
-import ctypes
 import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
-
-import numba
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _UNGUARDED = nullcontext()
-_BLAS_USERS = ("numpy.linalg._umath_linalg", "scipy.linalg.cython_blas")
-_BLAS_CONTROLS = (
-    ("scipy_openblas_get_num_threads64_", "scipy_openblas_set_num_threads64_"),
-    ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
-    ("openblas_get_num_threads", "openblas_set_num_threads"),
-    ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
-)
+_FORKED_WITHOUT_EXEC = 0x40
+_MOST_QUEUED = 1024
 
 
 class _Process:
     """Numba's thread pool and BLAS's thread count belong to the process, so their guards do too."""
 
-    def __init__(self, pool_usable: bool) -> None:
-        self.pool_usable = pool_usable
+    def __init__(self, forked: bool) -> None:
+        self.forked = forked
         self.pool = threading.Lock()
         self.crowded_until = 0.0
         self.blas = threading.Lock()
         self.blas_users = 0
-        self.blas_threads: list[int] = []
+        self.blas_limit: Any = None
         self.thread = threading.local()
 
 
-_process = _Process(pool_usable=True)
+def _began_as_fork() -> bool:
+    """Linux remembers a fork that happened before this module was there to see it."""
+    with suppress(OSError, ValueError, IndexError):
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+        return bool(flags & _FORKED_WITHOUT_EXEC)
+    return False
+
+
+_process = _Process(_began_as_fork())
+
+
+def _after_fork() -> None:
+    global _process
+    parent, _process = _process, _Process(forked=True)
+    # The child inherits a limit that was in force, and whatever is inside it may yet leave.
+    _process.blas_users, _process.blas_limit = parent.blas_users, parent.blas_limit
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _pool_started() -> bool:
+    import numba
+
     try:
         numba.threading_layer()
     except ValueError:
@@ -49,18 +63,10 @@ def _pool_started() -> bool:
     return True
 
 
-def _after_fork() -> None:
-    global _process
-    # GNU OpenMP aborts when a child enters a pool that its parent started.
-    _process = _Process(pool_usable=not _pool_started())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
 def thread_count() -> int:
     """How many threads this caller may use: Numba's setting, or 1 inside `map_in_threads`."""
+    import numba
+
     if getattr(_process.thread, "is_worker", False):
         return 1
     # Asking Numba would start its pool.
@@ -71,17 +77,29 @@ def thread_count() -> int:
 def claim_threads() -> Iterator[int]:
     """Yield the number of threads for `sharing.share_out`.
 
-    One Python thread at a time gets the pool, because Numba's workqueue layer aborts on a second.
+    One Python thread at a time gets the pool, because Numba's workqueue layer aborts on a second. A forked
+    child never does: GNU OpenMP hangs there if anything used it in the parent, be it Numba or PyTorch.
     """
     process, count = _process, thread_count()
-    worthwhile = count > 1 and process.pool_usable and time.monotonic() >= process.crowded_until
+    worthwhile = count > 1 and not process.forked and time.monotonic() >= process.crowded_until
     if not worthwhile or not process.pool.acquire(blocking=False):
         yield 1
         return
     try:
-        yield numba.get_num_threads()
+        if not _pool_started():
+            _start_pool()
+        yield count
     finally:
         process.pool.release()
+
+
+def _start_pool() -> None:
+    """Numba sets OpenMP's thread count as it starts, and PyTorch reads its own from there: put it back."""
+    import numba
+    from threadpoolctl import ThreadpoolController
+
+    with ThreadpoolController().select(user_api="openmp").limit():
+        numba.get_num_threads()
 
 
 def report_crowding(seconds_lost: float) -> None:
@@ -90,73 +108,49 @@ def report_crowding(seconds_lost: float) -> None:
 
 
 def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """`[function(item) for item in items]` on `thread_count()` Python threads, for GIL-free kernels.
+    """`[function(item) for item in items]` on `thread_count()` Python threads, for work that frees the GIL.
 
     The first exception, or Ctrl-C, stops the work once the running items end.
     """
     work = list(items)
-    count = min(thread_count(), len(work))
-    if count <= 1:
+    if len(work) <= 1 or (count := min(thread_count(), len(work))) == 1:
         return [function(item) for item in work]
-    results: list[Any] = [None] * len(work)
-    errors: list[BaseException] = []
-    queue = iter(range(len(work)))
+    from concurrent.futures import ThreadPoolExecutor
 
-    def drain() -> None:
-        _process.thread.is_worker = True
-        try:
-            for index in queue:
-                if errors:
-                    break
-                results[index] = function(work[index])
-        except BaseException as error:
-            errors.append(error)
-        finally:
-            _process.thread.is_worker = False
-
-    helpers = [threading.Thread(target=drain, daemon=True) for _ in range(count - 1)]
-    for helper in helpers:
-        helper.start()
-    drain()
-    for helper in helpers:
-        helper.join()
-    if errors:
-        raise errors[0]
-    return results
+    pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_process.thread, "is_worker", True))
+    try:
+        waves = (work[first : first + _MOST_QUEUED] for first in range(0, len(work), _MOST_QUEUED))
+        return [result for wave in waves for result in pool.map(function, wave)]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold NumPy's and SciPy's BLAS at one thread, so that results and load do not depend on their settings."""
-    process, controls = _process, _blas_controls()
-    with process.blas:
-        if process.blas_users == 0:
-            process.blas_threads = [get_count() for get_count, _ in controls]
-            for _, set_count in controls:
-                set_count(1)
-        process.blas_users += 1
+    controller = _blas_controller()
+    with _process.blas:
+        if _process.blas_users == 0:
+            _process.blas_limit = controller.limit(limits=1)
+        _process.blas_users += 1
     try:
         yield
     finally:
-        with process.blas:
-            process.blas_users -= 1
-            if process.blas_users == 0:
-                for (_, set_count), count in zip(controls, process.blas_threads, strict=True):
-                    set_count(count)
+        with _process.blas:
+            _process.blas_users -= 1
+            if _process.blas_users == 0:
+                _process.blas_limit.restore_original_limits()
 
 
 @cache
-def _blas_controls() -> list[tuple[Callable[[], int], Callable[[int], object]]]:
-    # A lookup through an extension module also searches the libraries that it links.
-    libraries = [ctypes.CDLL(import_module(name).__file__) for name in _BLAS_USERS]
-    return [
-        (getattr(library, getter), getattr(library, setter))
-        for library in libraries
-        for getter, setter in _BLAS_CONTROLS
-        if hasattr(library, getter)
-    ]
+def _blas_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    # The controller knows only the libraries that are loaded by now.
+    import_module("scipy.linalg.cython_blas")
+    return ThreadpoolController().select(user_api="blas")
 
 
-def blas_guard(routine: int) -> AbstractContextManager[None]:
-    """`single_threaded_blas()` if a kernel is about to be given this routine's address, and nothing for 0."""
-    return single_threaded_blas() if routine else _UNGUARDED
+def blas_guard(needed: object) -> AbstractContextManager[None]:
+    """`single_threaded_blas()` if `needed` is true, and otherwise nothing, at no cost."""
+    return single_threaded_blas() if needed else _UNGUARDED

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.classifier.noise import FIRST_NOISE, Verdict, given_label, noise_bounds, softmax, stray_slope
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 
 _USUAL_TOTAL, _TOTAL_PULL, _SAY_PULL = 2.5, 1.0, 4.0
@@ -19,6 +20,7 @@ _LEAST_WEIGHT = 1e-6
 _FTOL = 1e-8
 
 
+@storable("rgml.Blend")
 @dataclass(frozen=True, eq=False)
 class Blend(ArrayValue):
     """A weight per expert, and for each class an offset and the chance that another's row strays into it."""

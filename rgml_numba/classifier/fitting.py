@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import fit_blend, judge
@@ -16,9 +16,8 @@ from rgml_numba.classifier.scaling import fit_scaling, scaled
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
 from rgml_numba.core.validation import as_generator, as_seed
-from rgml_numba.core.values import Floats, Ints, Seed, freeze
+from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.rows import as_table, column_names
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.methods.shared.training import labelled_by_class, prepare, refuse
 from rgml_numba.metric.linear import SetAside
@@ -34,11 +33,11 @@ _DOUBT = 0.4
 @fit.register
 def _fit(
     method: NoiseAware,
-    X: ArrayLike,
+    X: Rows,
     y: Any = None,
     *,
     seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: Floats | None = None,
     start: Any = None,
 ) -> Classifier:
     refuse(method, sample_weight=sample_weight, start=start)
@@ -46,13 +45,13 @@ def _fit(
 
 
 def fit_classifier(
-    method: NoiseAware, X: ArrayLike, y: Labels, seed: Seed = 0, progress: Progress = None
+    method: NoiseAware, X: Rows, y: Labels, seed: Seed = 0, progress: Progress = None
 ) -> Classifier:
-    """`rg.fit` for `NoiseAware`, calling `progress(done, total)` after each fold and each later step."""
-    table, seed, names = as_table(X), as_seed(seed), column_names(X)
+    """`fit` for `NoiseAware`, calling `progress(done, total)` after each fold and each later step."""
+    table, seed = np.ascontiguousarray(X, np.float64), as_seed(seed)
     codes, classes = encode_labels(y, len(table))
     _require_room(len(table), table.shape[1], len(classes))
-    training = prepare(method, table, codes, ~find_wild_rows(table, codes), ())
+    training = prepare(method, table, codes, np.where(find_wild_rows(table, codes), 0.0, 1.0), ())
     labelled_by_class(training)  # refuses one class, and classes that all have one row
     scaling = fit_scaling(training)
     rows, (ranks, folds) = scaled(scaling, table), _deal(codes, method.folds, seed)
@@ -76,13 +75,10 @@ def fit_classifier(
     return Classifier(
         method,
         classes,
-        names,
         _with_labels(training.set_aside, classes),
         freeze(trust),
         freeze(posterior.argmax(axis=1)),
-        replace(
-            metric, classes=classes, feature_names=names, set_aside=_with_labels(metric.set_aside, classes)
-        ),
+        replace(metric, classes=classes, set_aside=_with_labels(metric.set_aside, classes)),
         scaling,
         panel,
         blend,

@@ -1,26 +1,30 @@
 """The noise-aware classifier as a value, and what it computes for new rows."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rgml_numba.classifier.blend import Blend, class_probabilities
 from rgml_numba.classifier.panel import Panel, panel_evidence
 from rgml_numba.classifier.scaling import Scaling, scaled
-from rgml_numba.core.generic import transform
+from rgml_numba.core.generic import Model, Supervised, transform
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, row_blocks
-from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.metric.linear import Metric, SetAside, as_model_input
+from rgml_numba.core.values import Floats, Ints, Rows, freeze
+from rgml_numba.data.boundary import read_for
+from rgml_numba.data.labels import label_array
+from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
 
 DOUBTFUL = 0.5
 """At this trust or less, a label is likelier wrong than right."""
 
 
+@storable("rgml.NoiseAware")
 @dataclass(frozen=True)
-class NoiseAware:
+class NoiseAware(Supervised["Classifier"]):
     """A classifier that tunes itself and estimates how far to trust each label.
 
     The rows are dealt into `folds`, and each row's label is judged by experts trained on the other folds.
@@ -33,8 +37,9 @@ class NoiseAware:
         object.__setattr__(self, "folds", as_count(self.folds, "folds", at_least=2))
 
 
+@storable("rgml.Classifier")
 @dataclass(frozen=True, eq=False)
-class Classifier(ArrayValue):
+class Classifier(Model):
     """What `fit(NoiseAware(), X, y)` returns, for `predict`, `predict_proba` and `transform`.
 
     `label_trust` is the probability that each training label is right, and `metric` is what `transform` uses.
@@ -43,7 +48,6 @@ class Classifier(ArrayValue):
 
     method: NoiseAware
     classes: tuple[Any, ...]
-    feature_names: tuple[str, ...] | None
     set_aside: SetAside
     label_trust: Floats
     suggested_codes: Ints
@@ -55,7 +59,7 @@ class Classifier(ArrayValue):
     @property
     def suggested_labels(self) -> NDArray[Any]:
         """Each training row's own label if its trust is above ½, and otherwise the likeliest other one."""
-        return freeze(_labels(self.classes)[self.suggested_codes])
+        return freeze(label_array(self.classes)[self.suggested_codes])
 
     @property
     def noise_rate(self) -> float:
@@ -67,24 +71,31 @@ class Classifier(ArrayValue):
         """How the solver of `metric` ended."""
         return self.metric.solution
 
+    @property
+    def _width(self) -> int:
+        return self.metric._width
 
-def predict_proba(model: Classifier, X: ArrayLike) -> Floats:
+    def _with_columns(self, **columns: Any) -> Self:
+        return super()._with_columns(**columns, metric=self.metric._with_columns(**columns))
+
+
+def predict_proba(model: Classifier, X: Any) -> Floats:
     """The probability (n, K) of each row's true class, in the order of `model.classes`."""
     if not isinstance(model, Classifier):
         raise ValueError(
             f"predicting needs a model from rg.fit(rg.NoiseAware(), ...), not a {type(model).__name__}"
         )
-    rows = scaled(model.scaling, _as_input(model, X))
+    rows = scaled(model.scaling, read_for(model, X))
     probabilities = np.empty((len(rows), len(model.classes)))
     for block in row_blocks(probabilities):
         probabilities[block] = class_probabilities(model.blend, panel_evidence(model.panel, rows[block]))
     return probabilities
 
 
-def predict(model: Classifier, X: ArrayLike) -> NDArray[Any]:
+def predict(model: Classifier, X: Any) -> NDArray[Any]:
     """The likeliest class of each row."""
     codes = predict_proba(model, X).argmax(axis=1)
-    labels: NDArray[Any] = _labels(model.classes)[codes]
+    labels: NDArray[Any] = label_array(model.classes)[codes]
     return labels
 
 
@@ -95,18 +106,5 @@ def doubtful_rows(model: Classifier, threshold: float = DOUBTFUL) -> Ints:
 
 
 @transform.register
-def _transform(model: Classifier, X: ArrayLike) -> Floats:
-    return transform(model.metric, _as_input(model, X))
-
-
-def _as_input(model: Classifier, X: ArrayLike) -> Any:
-    return as_model_input(X, len(model.metric.offset), model.feature_names)
-
-
-def _labels(classes: tuple[Any, ...]) -> NDArray[Any]:
-    """An array of the labels' own type if they share a plain one, and otherwise of objects."""
-    if {*map(type, classes)} in ({int}, {float}, {bool}, {str}) and (plain := np.array(classes)).tolist() == [
-        *classes
-    ]:
-        return plain
-    return np.fromiter(classes, object)
+def _transform(model: Classifier, X: Rows) -> Floats:
+    return transform(model.metric, X)

@@ -15,6 +15,7 @@ from rgml_numba.classifier.experts.centres import (
 from rgml_numba.classifier.experts.shapes import Shapes, fit_shapes, shape_evidence
 from rgml_numba.classifier.experts.votes import Voters, vote_evidence
 from rgml_numba.classifier.noise import class_shares
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 
 PRIOR_WEIGHTS = freeze(np.array([1, 3, 1, 3, 4, 1, 4, 0.5, 1]))
@@ -29,6 +30,7 @@ _STRETCH = 2.0
 _TRUSTED_SHRINKAGE = 1e-3
 
 
+@storable("rgml.Trusting")
 @dataclass(frozen=True, eq=False)
 class Trusting(ArrayValue):
     """The experts that weigh each training row by the trust in its label."""
@@ -38,6 +40,7 @@ class Trusting(ArrayValue):
     voters: tuple[Voters, ...]
 
 
+@storable("rgml.Panel")
 @dataclass(frozen=True, eq=False)
 class Panel(ArrayValue):
     """`broad` experts need no trust and see whole rows. The others see `rows @ focus`."""

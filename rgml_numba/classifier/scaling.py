@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training
@@ -14,6 +15,7 @@ _TAIL = 4.0
 _LARGEST = 1e300
 
 
+@storable("rgml.Scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling(ArrayValue):
     """The columns that vary, their means and standard deviations, and orthonormal axes of the rows' span."""

@@ -1,33 +1,163 @@
-"""The generic functions. Each method and each model registers its own implementation."""
+"""The generic functions `fit` and `transform`, and the abstract types that they dispatch on.
+
+Here they are bare tables of implementations, which take checked arrays. `data.boundary` does the checking, and
+`rg.fit.register` is `fit.register`.
+"""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import singledispatch
-from typing import Any
-
-from numpy.typing import ArrayLike
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.values import Floats, Seed
+from rgml_numba.core.values import ArrayValue, Floats, Rows, Seed, assemble
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, eq=False)
+class Model(ArrayValue):
+    """What `fit` returns, and what `transform` and `save` take.
+
+    Subclass it with `@dataclass(frozen=True, eq=False)`, and register the subclass with `rg.transform`. Models
+    compare by content. `fit` fills in both fields below, so an implementation leaves them alone.
+
+    Parameters
+    ----------
+    feature_names
+        The columns of the frame that the model was fitted on, by which later frames are matched, or None.
+    schema
+        How a table's categories, gaps and text become numbers, or None for a plain numeric table.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True, eq=False)
+    ... class Clipped(rg.Model):
+    ...     limit: float
+    >>> @rg.transform.register
+    ... def _(model: Clipped, X):
+    ...     return X.clip(-model.limit, model.limit)
+    >>> rg.transform(Clipped(1.0), [[0.5, 7.0]]).tolist()
+    [[0.5, 1.0]]
+    """
+
+    feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
+    schema: Any = field(default=None, kw_only=True)
+
+    @property
+    def _width(self) -> int | None:
+        """How many columns of numbers the implementation of `transform` takes, if the model knows."""
+        return None
+
+    def _with_columns(self, **columns: Any) -> Self:
+        """The model with these values of `Model`'s own fields. One that holds a `metric` passes them on."""
+        return assemble(type(self), **vars(self) | columns)
+
+
+Fitted = TypeVar("Fitted", bound=Model)
+_Fitted_co = TypeVar("_Fitted_co", bound=Model, covariant=True)
+
+
+class Method(Generic[_Fitted_co]):
+    """A way of learning, whose type parameter is the model that `fit` returns for it.
+
+    Subclass it as a frozen dataclass of options, and register the subclass with `rg.fit`. The implementation
+    gets X as a finite floating-point array (n, p), and `y` and `sample_weight` as checked arrays or None. It
+    must not write to them. That one registration also serves `fit_many`, the estimators, `evaluation.compare`
+    and Dask.
+
+    Attributes
+    ----------
+    needs_labels
+        Whether a missing `y` is refused before any data is read. It is false by default.
+    takes_weights
+        Whether the implementation uses `sample_weight`. If not, a large table is sampled so as to need none.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> @dataclass(frozen=True)
+    ... class Standardise(rg.Method[rg.Metric]):
+    ...     floor: float = 1e-12
+    >>> @rg.fit.register
+    ... def _(method: Standardise, X, y=None, *, seed=0, sample_weight=None, start=None) -> rg.Metric:
+    ...     return rg.Metric(np.diag(1 / (X.std(axis=0) + method.floor)), X.mean(axis=0), method=method)
+    >>> rg.fit(Standardise(), X).components.shape
+    (13, 13)
+    """
+
+    needs_labels: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = True
+    _builds_on_start: ClassVar[bool] = False
+    """The model includes `start`, so X is read as `start` reads it."""
+    _holds_blas: ClassVar[bool] = False
+    """The implementation holds BLAS at one thread wherever it uses it, which spares a small fit that cost."""
+
+
+class Supervised(Method[_Fitted_co]):
+    """A method that cannot do without `y`."""
+
+    needs_labels: ClassVar[bool] = True
 
 
 @singledispatch
 def fit(
     method: object,
-    X: ArrayLike,
+    X: Rows,
     y: Any = None,
     *,
     seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: Floats | None = None,
     start: Any = None,
 ) -> Any:
-    """Fit without warning: `rgml_numba.fit` adds that. An implementation refuses an argument it cannot use."""
-    raise ValueError(f"the first argument of fit must be a method, such as rg.RGML(), not {method!r}")
+    """Fit on checked input, without warning. An implementation refuses an argument that it cannot use."""
+    raise unregistered(method)
 
 
 @singledispatch
-def transform(model: object, X: ArrayLike) -> Floats:
-    """Map rows to the space in which Euclidean distance is the learned distance."""
-    raise ValueError(f"the first argument of transform must be a fitted model, not {type(model).__name__}")
+def transform(model: object, X: Rows) -> Floats:
+    """Map checked rows to the space in which Euclidean distance is the learned distance."""
+    raise ValueError(
+        f"the first argument of transform must be a fitted model, not {type(model).__name__}; "
+        "a model of your own needs @rg.transform.register"
+    )
+
+
+_NO_FIT = fit.dispatch(object)
+
+
+def implementation_of(method: object) -> Callable[..., Any]:
+    """What is registered with `fit` for this method."""
+    if (implementation := fit.dispatch(type(method))) is _NO_FIT:
+        raise unregistered(method)
+    return implementation
+
+
+def unregistered(method: object) -> ValueError:
+    """The error for something that `fit` does not know."""
+    return ValueError(
+        f"the first argument of fit must be a method, such as rg.RGML(), not {method!r:.100}; "
+        "a method of your own needs @rg.fit.register"
+    )
+
+
+class Open(Protocol[_Function]):
+    """A function with its own signature, to which `register` adds an implementation for a type."""
+
+    __call__: _Function
+    register: Callable[..., Any]
+
+
+def door_to(generic: Any) -> Callable[[_Function], Open[_Function]]:
+    """Give the public function that leads to a `singledispatch` table that table's `register`."""
+
+    def opened(function: _Function) -> Open[_Function]:
+        function.register = generic.register  # type: ignore[attr-defined]
+        return cast(Open[_Function], function)
+
+    return opened
 
 
 def warn_if_unconverged(model: Any) -> None:
@@ -35,8 +165,9 @@ def warn_if_unconverged(model: Any) -> None:
     solution = getattr(model, "solution", None)
     if solution is not None and not solution.converged:
         warnings.warn(
-            f"{type(model.method).__name__} did not converge (status {solution.status}): the gradient norm is "
-            f"{solution.gradient_norm:.3g} after {solution.iterations} iterations",
+            f"{type(getattr(model, 'method', None) or model).__name__} did not converge (status "
+            f"{solution.status}): the gradient norm is {solution.gradient_norm:.3g} after "
+            f"{solution.iterations} iterations",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -1,21 +1,30 @@
 """The sizes past which work is refused before it starts."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 MAX_FEATURES = 4096
 MAX_MEMORY = 16 << 30
-"""Bytes of working memory, or the machine's memory if that is less."""
+"""Bytes of working memory, or what the machine and the process's own limits allow if that is less."""
 
-_ALWAYS_FINE = 1 << 28
+_ALWAYS_FINE = 1 << 25
 
 
 def require_memory(n_bytes: float, task: str, advice: str) -> None:
     """Raise if a task would need more working memory than the limit."""
-    if n_bytes > _ALWAYS_FINE and n_bytes > (limit := min(MAX_MEMORY, _machine_memory())):
+    if n_bytes > _ALWAYS_FINE and n_bytes > (limit := min(_limits())):
         raise ValueError(
             f"{task} would need {n_bytes / 2**30:,.1f} GiB of memory, past the limit of "
             f"{limit / 2**30:.1f} GiB: {advice}"
         )
+
+
+def out_of_memory(task: str, error: MemoryError) -> ValueError:
+    """The same refusal, for an allocation that failed although the estimate fitted."""
+    return ValueError(f"{task} ran out of memory: use fewer rows or features. {error}".strip())
 
 
 def require_features(count: int, n_bytes: float, task: str) -> None:
@@ -28,7 +37,23 @@ def require_features(count: int, n_bytes: float, task: str) -> None:
     require_memory(n_bytes, task, "use fewer features, classes or pairs")
 
 
-def _machine_memory() -> int:
-    if not hasattr(os, "sysconf"):
-        return MAX_MEMORY
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+def _limits() -> Iterator[float]:
+    """Ours, the machine's memory, its container's, and what `ulimit -v` and `ulimit -d` leave free."""
+    yield MAX_MEMORY
+    if sys.platform == "win32":
+        return
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    yield page * os.sysconf("SC_PHYS_PAGES")
+    yield from _numbers_in("/sys/fs/cgroup/memory.max")
+    used = _numbers_in("/proc/self/statm") or [0] * 6
+    for kind, pages in (resource.RLIMIT_AS, used[0]), (resource.RLIMIT_DATA, used[5]):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield max(0, limit - page * pages)
+
+
+def _numbers_in(path: str) -> list[int]:
+    with suppress(OSError, ValueError):
+        return [int(word) for word in Path(path).read_bytes().split()]
+    return []

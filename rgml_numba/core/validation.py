@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.core.values import Floats, Seed
+from rgml_numba.core.values import Floats, Seed, freeze
 
 _BLOCK_CELLS = 1 << 19
 
@@ -43,6 +43,17 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
     return array
 
 
+def as_frozen(values: ArrayLike, name: str, *shape: int | None) -> Floats:
+    """A value's own finite, read-only float64 array of this shape, in which None stands for any length."""
+    array = as_floats(values, name)
+    if array.ndim != len(shape) or any(
+        want not in (None, got) for want, got in zip(shape, array.shape, strict=True)
+    ):
+        wanted = ", ".join("any" if length is None else str(length) for length in shape)
+        raise ValueError(f"{name} must have shape ({wanted}), but has shape {array.shape}")
+    return freeze(array.copy()) if array.flags.writeable else array
+
+
 def row_blocks(array: NDArray[Any]) -> Iterator[slice]:
     """Runs of rows that are small enough to convert or scan without a copy of the whole."""
     step = max(1, _BLOCK_CELLS * len(array) // max(1, array.size))
@@ -51,6 +62,8 @@ def row_blocks(array: NDArray[Any]) -> Iterator[slice]:
 
 def require_finite(array: NDArray[Any], name: str) -> None:
     """Raise at the first NaN or infinity."""
+    if array.size <= _BLOCK_CELLS and np.count_nonzero(np.isfinite(array)) == array.size:
+        return
     array = np.atleast_1d(array)
     for block in row_blocks(array):
         finite = np.isfinite(array[block])

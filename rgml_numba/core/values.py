@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Rows: TypeAlias = NDArray[Any]
+"""X once it is checked: a finite floating-point array (n, p), of the precision and layout that it came in."""
 Seed: TypeAlias = "int | np.integer[Any] | np.random.Generator"
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
@@ -18,6 +20,15 @@ def freeze(array: _Array) -> _Array:
     """Make an array that nobody else holds read-only."""
     array.setflags(write=False)
     return array
+
+
+def freeze_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """Make the arrays among a value's fields read-only."""
+    for value in fields.values():
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, np.ndarray):
+                freeze(item)
+    return fields
 
 
 def assemble(kind: type[_Value], /, **values: object) -> _Value:
@@ -42,11 +53,7 @@ class ArrayValue:
     __hash__ = None  # type: ignore[assignment]
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        for value in state.values():
-            for item in value if isinstance(value, tuple) else (value,):
-                if isinstance(item, np.ndarray):
-                    freeze(item)
-        self.__dict__.update(state)
+        self.__dict__.update(freeze_fields(state))
 
 
 def _same(left: Any, right: Any) -> bool:

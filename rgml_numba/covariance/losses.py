@@ -9,6 +9,7 @@ import numpy as np
 
 from rgml_numba._compiler.foreign import compile_scalar
 from rgml_numba._compiler.simd import LANES
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance import rho as kernels
@@ -27,6 +28,7 @@ class Loss:
         raise NotImplementedError
 
 
+@storable("rgml.Gaussian")
 @dataclass(frozen=True)
 class Gaussian(Loss):
     """ρ(q) = q: the Gaussian negative log-likelihood (eq. 14)."""
@@ -35,6 +37,7 @@ class Gaussian(Loss):
         return _LINEAR
 
 
+@storable("rgml.Tyler")
 @dataclass(frozen=True)
 class Tyler(Loss):
     """ρ(q) = p·log q (eq. 16), which sees only the direction of each difference."""
@@ -45,6 +48,7 @@ class Tyler(Loss):
         return Rho(kernels.LOGARITHMIC, float(p))
 
 
+@storable("rgml.StudentT")
 @dataclass(frozen=True)
 class StudentT(Loss):
     """ρ(q) = (ν + p)·log(1 + q/ν), for ν = `dof`. It runs from Tyler's loss at 0 to the Gaussian at ∞."""
@@ -58,6 +62,7 @@ class StudentT(Loss):
         return Rho(kernels.LOGARITHMIC, self.dof + p, 1.0, self.dof)
 
 
+@storable("rgml.Huber")
 @dataclass(frozen=True)
 class Huber(Loss):
     """ρ(q) = q/b up to c, the `quantile` of χ²_p, and (c/b)(1 + log(q/c)) beyond it.

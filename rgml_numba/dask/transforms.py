@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rgml_numba.core.generic import transform
 from rgml_numba.core.values import Floats
 from rgml_numba.dask import chunks
+from rgml_numba.data.boundary import transform
 from rgml_numba.data.summary import rows_counted_from
 from rgml_numba.metric.linear import Metric
 

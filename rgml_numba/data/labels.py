@@ -1,6 +1,6 @@
 """Class labels of any hashable kind, as integer codes."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
 from typing import Any, TypeAlias
@@ -38,6 +38,23 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
         classes = sorted(classes)
     code_of = {label: code for code, label in enumerate(classes)}
     return np.fromiter(map(code_of.__getitem__, labels), np.int64, n_rows), tuple(classes)
+
+
+def as_label_array(y: Any, n_rows: int) -> NDArray[Any]:
+    """One label per row, in an array of the labels' own type if they share a plain one."""
+    if type(y) is np.ndarray and y.shape == (n_rows,):
+        return y
+    labels = as_labels(y, n_rows)
+    return labels if isinstance(labels, np.ndarray) else label_array(labels)
+
+
+def label_array(labels: Sequence[Any]) -> NDArray[Any]:
+    """An array of the labels' own type if they share a plain one, and otherwise of objects."""
+    if {*map(type, labels)} in ({int}, {float}, {bool}, {str}) and (plain := np.array(labels)).tolist() == [
+        *labels
+    ]:
+        return plain
+    return np.fromiter(labels, object, len(labels))
 
 
 def as_labels(y: Any, n_rows: int) -> Any:

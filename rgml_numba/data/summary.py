@@ -8,14 +8,14 @@ the order of merging does not matter, and neither does the order of the classes 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.core import generic
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights, require_finite, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.data.labels import Labels, encode_labels
@@ -25,6 +25,7 @@ _DEFAULT_CELLS = 1 << 24  # 128 MB
 _FEWEST_PER_CLASS = 20
 
 
+@storable("rgml.Summary")
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(ArrayValue):
     """What `summarize` and `merge` keep of `n_rows` rows, and `rg.fit(method, summary)` learns from.
@@ -156,7 +157,7 @@ def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
     labels = [summary.classes[code] for code in codes.tolist()]
     is_whole = np.bincount(codes, minlength=n_classes) == summary.counts
     if is_whole.all():
-        return summary.rows, labels, None if _is_unweighted(summary) else summary.weights
+        return summary.rows, labels, None if is_unweighted(summary) else summary.weights
     # A row was kept with probability min(1, weight × threshold), and stands for its weight over that.
     thresholds = np.where(is_whole, np.inf, 0.0)
     np.maximum.at(thresholds, codes, summary.keys)
@@ -173,21 +174,6 @@ def in_proportion(summary: Summary) -> Ints:
     )
 
 
-def fit_summary(method: object, summary: Summary, *, seed: Seed = 0, start: Any = None) -> Any:
-    """Fit on the sample. The model gets the data's column names, and rows set aside their place in the data.
-
-    A method whose `takes_weights` is false gets a sample in proportion, unless the data came with weights.
-    """
-    (rows, labels, weights), positions = weighted_rows(summary), summary.positions
-    if not getattr(method, "takes_weights", True) and _is_unweighted(summary):
-        kept = in_proportion(summary)
-        rows, labels, weights, positions = rows[kept], [labels[row] for row in kept], None, positions[kept]
-    X = rows if summary.feature_names is None else _NamedRows(rows, summary.feature_names)
-    model = generic.fit(method, X, labels, seed=seed, sample_weight=weights, start=start)
-    places = tuple(positions[list(model.set_aside.rows)].tolist())
-    return replace(model, set_aside=replace(model.set_aside, rows=places))
-
-
 @contextmanager
 def rows_counted_from(first_row: int) -> Iterator[None]:
     """Make an error about a row of a chunk name that row's place in the whole data."""
@@ -199,18 +185,8 @@ def rows_counted_from(first_row: int) -> Iterator[None]:
         raise
 
 
-@dataclass(frozen=True)
-class _NamedRows:
-    """As much of a data frame as a fit looks at."""
-
-    rows: Floats
-    columns: tuple[str, ...]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.rows, dtype=dtype, copy=copy)
-
-
-def _is_unweighted(summary: Summary) -> bool:
+def is_unweighted(summary: Summary) -> bool:
+    """Whether every row of the data had weight 1."""
     return bool(summary.counts.sum() == summary.n_rows and (summary.weights == 1).all())
 
 

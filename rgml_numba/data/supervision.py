@@ -7,13 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_numbers, place
 from rgml_numba.core.values import ArrayValue, Ints, freeze
 from rgml_numba.data.labels import Labels, as_labels, is_missing
 
 
+class Supervision:
+    """A value that `fit` takes as `y`."""
+
+    def require_within(self, n_rows: int) -> None:
+        """Raise unless the value suits a table of `n_rows`."""
+        raise NotImplementedError
+
+
+@storable("rgml.Pairs")
 @dataclass(frozen=True, eq=False, init=False)
-class Pairs(ArrayValue):
+class Pairs(ArrayValue, Supervision):
     """Pairs of rows that belong together and pairs that do not, each an (m, 2) array of row positions."""
 
     similar: Ints
@@ -32,8 +42,9 @@ class Pairs(ArrayValue):
         _require_within(self.dissimilar, n_rows, "dissimilar")
 
 
+@storable("rgml.Triplets")
 @dataclass(frozen=True, eq=False, init=False)
-class Triplets(ArrayValue):
+class Triplets(ArrayValue, Supervision):
     """An (m, 3) array of row positions (anchor, near, far): the anchor is more like `near` than `far`."""
 
     indices: Ints
@@ -49,8 +60,9 @@ class Triplets(ArrayValue):
         _require_within(self.indices, n_rows, "triplets")
 
 
+@storable("rgml.PartlyLabelled")
 @dataclass(frozen=True, init=False)
-class PartlyLabelled:
+class PartlyLabelled(Supervision):
     """One label per row, where `unlabelled` marks the rows that have none, as do None, NaN and NA.
 
     In the field `y` those rows hold None.
@@ -72,6 +84,10 @@ class PartlyLabelled:
             raise ValueError("y has no labelled row")
         object.__setattr__(self, "y", known)
         object.__setattr__(self, "unlabelled", marker)
+
+    def require_within(self, n_rows: int) -> None:
+        """Raise unless there is an entry for each of `n_rows`."""
+        as_labels(self.y, n_rows)
 
     def labelled(self, n_rows: int) -> tuple[Ints, list[Any]]:
         """The positions of the labelled rows of a table of `n_rows`, and their labels."""

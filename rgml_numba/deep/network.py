@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.values import Floats
+from rgml_numba.metric.linear import unit_rows
 
 
 def forward(inputs: Any, linear: Any, hidden: Any, output: Any) -> Any:
@@ -24,8 +25,3 @@ def onto_sphere(Z: Floats, center: Floats, spread: float) -> Floats:
     dimensions is much of what is known about it; with the appended 1 the map is one to one.
     """
     return unit_rows(np.column_stack([(Z - center) / spread, np.ones(len(Z))]))
-
-
-def unit_rows(Z: Floats) -> Floats:
-    lengths = np.hypot.reduce(Z, axis=1, keepdims=True)  # hypot, since a wild row's squares could overflow
-    return np.asarray(Z / np.where(lengths > 0, lengths, 1.0))

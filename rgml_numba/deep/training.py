@@ -8,7 +8,7 @@ import numpy as np
 
 from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.deep.head import DeepHead
+from rgml_numba.deep.model import DeepHead
 from rgml_numba.deep.network import forward, initial_weights
 
 with needs_extra("deep"):

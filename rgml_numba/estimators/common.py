@@ -11,11 +11,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rgml_numba.core.generic import transform
 from rgml_numba.core.validation import as_floats, as_seed
 from rgml_numba.core.values import Floats
+from rgml_numba.data.boundary import transform, with_columns
 from rgml_numba.data.rows import column_names
-from rgml_numba.metric import linear
 from rgml_numba.metric.linear import Metric, mahalanobis_matrix
 
 _FLOATS = (np.float64, np.float32, np.float16)
@@ -46,7 +45,7 @@ def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_
 def with_feature_names(model: Any, estimator: Any) -> Any:
     """The model with the column names that validation took off the data, so that `rg.save` keeps them."""
     names = getattr(estimator, "feature_names_in_", estimator._column_names)
-    return linear.with_feature_names(model, None if names is None else tuple(names))
+    return with_columns(model, {} if names is None else {"feature_names": tuple(names)})
 
 
 class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -8,17 +8,16 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from rgml_numba.api import fit
-from rgml_numba.core.generic import warn_if_unconverged
+from rgml_numba.core.generic import Method, warn_if_unconverged
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
-from rgml_numba.data.summary import Summary, fit_summary, merge, summarize
-from rgml_numba.data.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.data.boundary import fit_summary
+from rgml_numba.data.summary import Summary, merge, summarize
+from rgml_numba.data.supervision import Supervision
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.solving import BlockDescent, GradientDescent
-from rgml_numba.methods.scm import needs_labels
 
-_WEAK_SUPERVISION = (Pairs, Triplets, PartlyLabelled)
 _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
     "loss": {"tyler": Tyler, "gaussian": Gaussian, "student-t": StudentT, "huber": Huber},
     "solver": {"block": BlockDescent, "gradient": GradientDescent},
@@ -29,12 +28,12 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
 class _Transformer(LearnedDistance):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = needs_labels(getattr(self, "method", None))
+        tags.target_tags.required = getattr(getattr(self, "method", RGML), "needs_labels", False)
         return tags
 
     def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> tuple[Any, Any]:
         validate = partial(validated, self, X, reset=reset, fewest_rows=fewest_rows)
-        if isinstance(y, _WEAK_SUPERVISION) or (y is None and not self.__sklearn_tags__().target_tags.required):
+        if isinstance(y, Supervision) or (y is None and not self.__sklearn_tags__().target_tags.required):
             return validate(), y
         rows, labels = validate(y)
         return rows, labels
@@ -54,7 +53,7 @@ class MetricTransformer(_Transformer):
     `metric_` is what `rg.fit(method, X, y, seed=random_state)` returns.
     """
 
-    def __init__(self, method: object, random_state: Any = None) -> None:
+    def __init__(self, method: Method[Any], random_state: Any = None) -> None:
         self.method = method
         self.random_state = random_state
 
@@ -111,7 +110,7 @@ class RGMLTransformer(_Transformer):
         method, seed = self._method(), seed_from(self.random_state)
         X, y = self._validated(X, y)
         self._keep(fit(method, X, y, seed=seed, sample_weight=sample_weight))
-        weak = isinstance(y, _WEAK_SUPERVISION)
+        weak = isinstance(y, Supervision)
         self.summary_ = None if weak else summarize(X, y, seed=seed, sample_weight=sample_weight)
         return self
 
@@ -122,7 +121,7 @@ class RGMLTransformer(_Transformer):
         """
         method, seed = self._method(), seed_from(self.random_state)
         earlier = getattr(self, "summary_", None)
-        if isinstance(y, _WEAK_SUPERVISION) or (earlier is None and hasattr(self, "metric_")):
+        if isinstance(y, Supervision) or (earlier is None and hasattr(self, "metric_")):
             raise ValueError("partial_fit needs a label for each row, now and in any earlier fit")
         X, y = self._validated(X, y, reset=earlier is None, fewest_rows=1)
         first_row = 0 if earlier is None else earlier.n_rows

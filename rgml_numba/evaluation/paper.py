@@ -9,9 +9,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from rgml_numba.core.generic import fit
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Gaussian, Tyler
+from rgml_numba.data.boundary import fit
 from rgml_numba.evaluation.protocol import Protocol, Score, compare
 from rgml_numba.evaluation.splits import split_rows
 from rgml_numba.methods.euclidean import Euclidean

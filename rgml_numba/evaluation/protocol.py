@@ -16,12 +16,13 @@ from numpy.typing import ArrayLike, NDArray
 from rgml_numba._compiler.threads import map_in_threads, thread_count
 from rgml_numba.classifier import Classifier, predict
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.generic import fit, transform
+from rgml_numba.core.generic import Method, transform
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.validation import as_count, as_real, as_seed, require_finite
+from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
+from rgml_numba.data.boundary import fit
 from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.rows import as_rows
+from rgml_numba.data.rows import as_finite_rows
 from rgml_numba.evaluation.scores import knn_error, retrieval, verification
 from rgml_numba.evaluation.splits import Split, as_test_size, mislabel, split_classes, split_rows
 from rgml_numba.methods.many import Failure, fit_many
@@ -107,7 +108,7 @@ class Score(ArrayValue):
 
 
 class _Batch(NamedTuple):
-    method: object
+    method: Method[Any]
     noise: float
     first_seed: int
     splits: list[Split]
@@ -121,7 +122,7 @@ class _Outcome(NamedTuple):
 
 
 def compare(
-    methods: Mapping[str, object],
+    methods: Mapping[str, Method[Any]],
     X: ArrayLike,
     y: Labels,
     protocol: Protocol = Protocol(),
@@ -137,8 +138,7 @@ def compare(
     """
     if not isinstance(methods, Mapping) or not methods:
         raise ValueError('methods must give each method a name, as in {"RGML": rg.RGML()}')
-    rows, first = as_rows(X), as_seed(seed)
-    require_finite(rows, "X")
+    rows, first = as_finite_rows(X), as_seed(seed)
     codes, classes = encode_labels(y, len(rows))
     if len(classes) < 2:
         raise ValueError("comparing methods needs at least two classes")

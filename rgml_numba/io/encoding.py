@@ -1,7 +1,7 @@
-"""The library's values as JSON and a list of arrays, and back. Decoding builds only the types named here.
+"""The library's values as JSON and a list of arrays, and back. Decoding builds only `storable` types.
 
 None, booleans, integers, finite floats and text are themselves, and a tuple is a JSON list. Anything else is an
-object: `{"array": position}`, `{"type": name, "fields": {...}}`, `{"type": name, "value": ...}` for an enum, or
+object: `{"array": position}`, `{"type": tag, "fields": {...}}`, `{"type": tag, "value": ...}` for an enum, or
 one of the tags in `_TAGGED`.
 """
 
@@ -19,8 +19,11 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba.core.storable import OUR_PREFIX, TAGS, TYPES
 from rgml_numba.core.values import assemble
+from rgml_numba.io.version_1 import upgrade_of
 from rgml_numba.manifolds.values import Point
+from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution
 
 _PACKAGE = __name__.partition(".")[0]
@@ -28,6 +31,10 @@ _PACKAGE = __name__.partition(".")[0]
 
 class UnknownNameError(ValueError):
     """A stored type or field that this release does not have."""
+
+
+class UnregisteredTagError(ValueError):
+    """A stored type of the user's own, whose module has not been imported."""
 
 
 class _Tagged(NamedTuple):
@@ -59,39 +66,62 @@ _TAGGED = {
 }
 
 
-def encode(model: object, class_matrices: bool) -> tuple[Any, list[NDArray[Any]]]:
-    """The JSON tree of a value, and the arrays that it refers to."""
-    arrays: list[NDArray[Any]] = []
+class _UnstorableError(ValueError):
+    pass
 
-    def visit(value: Any, holder: type | None, where: str) -> Any:
+
+def encode(model: object, class_matrices: bool) -> tuple[Any, list[NDArray[Any]], list[str]]:
+    """The JSON tree of a value, the arrays that it refers to, and why any method was left out."""
+    arrays: list[NDArray[Any]] = []
+    omissions: list[str] = []
+
+    def visit(value: Any, where: str) -> Any:
         kind = type(value)
         if isinstance(value, Solution) and value.point is not None and not class_matrices:
             value = replace(value, point=assemble(Point, matrices=value.point.matrices[:1]))
         if isinstance(value, tuple):
-            return [visit(item, holder, where) for item in value]
+            return [visit(item, where) for item in value]
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             arrays.append(value)
             return {"array": len(arrays) - 1}
-        if _is_ours(kind) and _find_type(kind.__name__, holder) is kind:
-            if isinstance(value, Enum):
-                return {"type": kind.__name__, "value": value.value}
-            held = {name: visit(getattr(value, name), kind, f"{where}.{name}") for name in _field_names(kind)}
-            return {"type": kind.__name__, "fields": held}
+        if kind in TAGS and isinstance(value, Enum):
+            return {"type": TAGS[kind], "value": visit(value.value, where)}
+        if kind in TAGS:
+            return {
+                "type": TAGS[kind],
+                "fields": {name: held(value, name, where) for name in _field_names(kind)},
+            }
         if _is_json(value):
             return value
         for tag, (base, simplify, restore) in _TAGGED.items():
             # A subclass, such as pandas' Timestamp, is stored as its base if that loses nothing.
             if isinstance(value, base) and (value != value or restore(simplify(value)) == value):
-                return {tag: visit(simplify(value), holder, where)}
-        raise ValueError(f"cannot save {where}: a model file cannot hold a value of type {kind.__name__}")
+                return {tag: visit(simplify(value), where)}
+        ours = kind.__module__.startswith(f"{_PACKAGE}.")
+        advice = "; mark it with @rg.storable" if is_dataclass(kind) and not ours else ""
+        raise _UnstorableError(
+            f"cannot save {where}: a model file cannot hold a value of type {kind.__name__}{advice}"
+        )
 
-    return visit(model, None, type(model).__name__), arrays
+    def held(value: Any, name: str, where: str) -> Any:
+        count = len(arrays)
+        try:
+            return visit(getattr(value, name), f"{where}.{name}")
+        except _UnstorableError as error:
+            # A metric works without the record of how it was fitted.
+            if not (isinstance(value, Metric) and name == "method"):
+                raise
+            del arrays[count:]
+            omissions.append(str(error))
+            return None
+
+    return visit(model, type(model).__name__), arrays, omissions
 
 
-def decode(tree: Any, arrays: Sequence[NDArray[Any]], holder: type | None = None) -> Any:
+def decode(tree: Any, arrays: Sequence[NDArray[Any]], version: int) -> Any:
     """The value that `encode` was given. Fields that the tree lacks take their defaults."""
     if isinstance(tree, list):
-        return tuple(decode(item, arrays, holder) for item in tree)
+        return tuple(decode(item, arrays, version) for item in tree)
     if not isinstance(tree, dict):
         return tree
     if "array" in tree:
@@ -100,15 +130,29 @@ def decode(tree: Any, arrays: Sequence[NDArray[Any]], holder: type | None = None
         ((tag, content),) = tree.items()
         if tag not in _TAGGED:
             raise UnknownNameError(f"a value of kind {tag!r}")
-        return _TAGGED[tag].restore(decode(content, arrays, holder))
-    kind = _find_type(tree["type"], holder)
-    if kind is None:
-        raise UnknownNameError(f"the type {tree['type']!r}")
-    if issubclass(kind, Enum):
-        return kind(tree["value"])
-    if unknown := tree["fields"].keys() - set(_field_names(kind)):
-        raise UnknownNameError(f"the field {min(unknown)!r} of {kind.__name__}")
-    return kind(**{name: decode(item, arrays, kind) for name, item in tree["fields"].items()})
+        return _TAGGED[tag].restore(decode(content, arrays, version))
+    build = upgrade_of(tree["type"]) if version == 1 else None
+    if build is None:
+        build = kind = _type_of(OUR_PREFIX + tree["type"] if version == 1 else tree["type"])
+        if issubclass(kind, Enum):
+            return kind(decode(tree["value"], arrays, version))
+        if unknown := tree["fields"].keys() - set(_field_names(kind)):
+            raise UnknownNameError(f"the field {min(unknown)!r} of {kind.__name__}")
+    return build(**{name: decode(item, arrays, version) for name, item in tree["fields"].items()})
+
+
+def _type_of(tag: str) -> type:
+    """Our own types register as their public names are imported: the tag's own name first, and then all."""
+    if not tag.startswith(OUR_PREFIX) and tag not in TYPES:
+        raise UnregisteredTagError(tag)
+    package = sys.modules[_PACKAGE]
+    for name in sorted(package.__all__, key=lambda name: OUR_PREFIX + name != tag) if tag not in TYPES else ():
+        getattr(package, name)
+        if tag in TYPES:
+            break
+    if tag not in TYPES:
+        raise UnknownNameError(f"the type {tag!r}")
+    return TYPES[tag]
 
 
 def _is_json(value: object) -> bool:
@@ -119,18 +163,3 @@ def _is_json(value: object) -> bool:
 
 def _field_names(kind: type) -> list[str]:
     return [field.name for field in fields(kind) if field.init]
-
-
-def _is_ours(kind: Any) -> bool:
-    if not isinstance(kind, type) or kind.__module__.partition(".")[0] != _PACKAGE:
-        return False
-    return issubclass(kind, Enum) or (is_dataclass(kind) and kind.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-
-
-def _find_type(name: str, holder: type | None) -> type | None:
-    """A public type of the package, or else one that the module of the value holding it knows by that name."""
-    for module in (_PACKAGE, *([holder.__module__] if holder else [])):
-        kind = getattr(sys.modules[module], name, None)
-        if _is_ours(kind):
-            return kind
-    return None

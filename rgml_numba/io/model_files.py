@@ -7,20 +7,19 @@ import os
 import warnings
 import zipfile
 from collections.abc import Mapping
-from dataclasses import is_dataclass, replace
-from typing import Any
+from dataclasses import is_dataclass
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba.core.atomic import atomic_path
+from rgml_numba.core.generic import Fitted, Model
 from rgml_numba.core.values import freeze
-from rgml_numba.covariance.losses import CustomLoss
-from rgml_numba.io.atomic import atomic_path
-from rgml_numba.io.encoding import UnknownNameError, decode, encode
-from rgml_numba.metric.linear import Metric
+from rgml_numba.io.encoding import UnknownNameError, UnregisteredTagError, decode, encode
 
 FORMAT = "rgml-numba model"
-VERSION = 1
+VERSION = 2
 
 _MANIFEST, _CHECKSUM = "model.json", "sha256"
 _ZIP_START, _FIRST_NAME = b"PK\x03\x04", slice(30, 30 + len(_MANIFEST))
@@ -42,18 +41,31 @@ class _NewerFormatError(ValueError):
     pass
 
 
-def save(model: object, path: str | os.PathLike[str], class_matrices: bool = False) -> None:
-    """Write a model to `path`, whole or not at all.
+def save(model: Model, path: str | os.PathLike[str], class_matrices: bool = False) -> None:
+    """Write a model to a file, whole or not at all. The file holds data and no code.
 
-    RGML's class matrices are large, and `transform` and `start=` need only the centre, so they are left out
-    unless `class_matrices` is true.
+    A metric whose method is not `storable`, or holds a `CustomLoss`, is saved with `method=None` and a warning.
+
+    Parameters
+    ----------
+    model
+        What `fit` returned.
+    path
+        Where to write it. Any name will do, and ".rgml" is the usual suffix.
+    class_matrices
+        Whether to keep RGML's class matrices, which are large and which only `class_metrics` needs.
+
+    Examples
+    --------
+    >>> rg.save(rg.fit(rg.RGML(), X, y), "wine.rgml")
     """
     if not is_dataclass(type(model)):
         raise ValueError(f"the first argument of save must be a model from rg.fit, not {type(model).__name__}")
-    if isinstance(model, Metric) and isinstance(getattr(model.method, "loss", None), CustomLoss):
-        warnings.warn("a model file holds no code, so this metric is saved with method=None", stacklevel=2)
-        model = replace(model, method=None)
-    tree, arrays = encode(model, class_matrices)
+    tree, arrays, omissions = encode(model, class_matrices)
+    for cause in omissions:
+        warnings.warn(
+            f"a model file holds no code, so this metric is saved with method=None ({cause})", stacklevel=2
+        )
     manifest = {"format": FORMAT, "version": VERSION, "arrays": len(arrays), "model": tree}
     members = {_MANIFEST: json.dumps(manifest).encode()}
     members |= {f"{position}.npy": _array_bytes(array) for position, array in enumerate(arrays)}
@@ -64,8 +76,35 @@ def save(model: object, path: str | os.PathLike[str], class_matrices: bool = Fal
             archive.writestr(zipfile.ZipInfo(name), content)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """The model that `save` wrote. A foreign, truncated, altered or newer file is a ValueError."""
+@overload
+def load(path: str | os.PathLike[str]) -> Model: ...
+@overload
+def load(path: str | os.PathLike[str], kind: type[Fitted]) -> Fitted: ...
+def load(path: str | os.PathLike[str], kind: type[Any] = object) -> Any:
+    """The model that `save` wrote, in this or an earlier release.
+
+    A foreign, truncated, altered or newer file is a ValueError. Nothing is unpickled, and no module that the
+    file names is imported.
+
+    Parameters
+    ----------
+    path
+        The file.
+    kind
+        The type of model that you expect, which a type checker then knows. Any other is a ValueError.
+
+    Examples
+    --------
+    >>> rg.save(rg.fit(rg.RGML(), X, y), "wine.rgml")
+    >>> rg.load("wine.rgml", rg.Metric).components.shape
+    (13, 13)
+    """
+    if not isinstance(model := _load(path), kind):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a {kind.__name__}")
+    return model
+
+
+def _load(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         start = file.read(_FIRST_NAME.stop)
         if not start.startswith(_ZIP_START) or not _MANIFEST.encode().startswith(start[_FIRST_NAME]):
@@ -75,6 +114,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         return _parse(content)
     except _NewerFormatError as error:
         raise ValueError(f"{path} has a newer format ({error}): {_UPGRADE}") from None
+    except UnregisteredTagError as error:
+        raise ValueError(
+            f"{path} holds a {error.args[0]!r}: first import the code that makes it @rg.storable"
+        ) from None
     except UnknownNameError as error:
         raise ValueError(f"{path} holds {error}, so it comes from a newer release: {_UPGRADE}") from None
     except _NONSENSE as error:
@@ -93,7 +136,7 @@ def _parse(content: bytes) -> Any:
         if _read(archive, _CHECKSUM) != _checksum(members):
             raise ValueError("its checksum does not match, so it was altered after it was saved")
     arrays = [freeze(np.load(io.BytesIO(member), allow_pickle=False)) for member in list(members.values())[1:]]
-    return decode(manifest["model"], arrays)
+    return decode(manifest["model"], arrays, manifest["version"])
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_generator
 from rgml_numba.core.values import Floats, Seed, assemble, freeze
 from rgml_numba.linalg.definite import (
@@ -40,11 +41,13 @@ class Manifold:
         return self.K + 1, self.p, self.p
 
 
+@storable("rgml.SPDProduct")
 @dataclass(frozen=True)
 class SPDProduct(Manifold):
     """M_{p,K} = (S_p⁺)^(K+1). With K = 0 it is a single matrix."""
 
 
+@storable("rgml.UnitDetProduct")
 @dataclass(frozen=True)
 class UnitDetProduct(Manifold):
     """SM_{p,K} = {θ ∈ M_{p,K} : |A| = |A_k| = 1} (eq. 17)."""

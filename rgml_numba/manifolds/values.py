@@ -7,6 +7,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import ArrayValue, Floats, freeze
 
@@ -40,6 +41,7 @@ class _Matrices(ArrayValue):
         return self.matrices[1:]
 
 
+@storable("rgml.Point")
 @dataclass(frozen=True, eq=False, init=False)
 class Point(_Matrices):
     """θ = (A, {A_k}): a read-only copy of a finite (K + 1, p, p) array.
@@ -48,6 +50,7 @@ class Point(_Matrices):
     """
 
 
+@storable("rgml.Tangent")
 @dataclass(frozen=True, eq=False, init=False)
 class Tangent(_Matrices):
     """ξ = (ξ, {ξ_k}): a read-only copy of a finite (K + 1, p, p) array, with a vector's arithmetic."""

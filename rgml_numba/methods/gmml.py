@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
@@ -19,8 +21,9 @@ from rgml_numba.methods.shared.training import (
 from rgml_numba.metric.linear import Metric
 
 
+@storable("rgml.GMML")
 @dataclass(frozen=True)
-class GMML:
+class GMML(Supervised[Metric]):
     """Geometric Mean Metric Learning (Zadeh, Hosseini and Sra, 2016): M = (S + λV)⁻¹ #ₜ (D + λV).
 
     S and D are the mean outer products of differences over similar and dissimilar pairs, and V holds the

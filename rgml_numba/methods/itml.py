@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
@@ -20,8 +22,9 @@ from rgml_numba.solvers.solution import Solution
 _PERCENTILES = (5, 95)
 
 
+@storable("rgml.ITML")
 @dataclass(frozen=True)
-class ITML:
+class ITML(Supervised[Metric]):
     """Information-Theoretic Metric Learning (Davis, Kulis, Jain, Sra and Dhillon, 2007). It minimises
 
         Tr(M M₀⁻¹) − log|M M₀⁻¹| − p + γ Σ (r − log r − 1)

@@ -8,7 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from rgml_numba.core.generic import Supervised
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Triplets
@@ -34,8 +36,9 @@ _FLOOR_PER_TRIPLET = 0.01
 """Once triplets are all met their cost nears 0, and a `tol` relative to that alone would take too long."""
 
 
+@storable("rgml.LMNN")
 @dataclass(frozen=True)
-class LMNN:
+class LMNN(Supervised[Metric]):
     """Large Margin Nearest Neighbour (Weinberger and Saul, 2009). With d the squared distance, it minimises
 
         μ Σ_ij d(i, j) + (1 − μ) Σ_ijl max(0, 1 + d(i, j) − d(i, l))
@@ -70,7 +73,7 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
         order, weights = labelled_by_class(training)
         codes = training.codes[order]
         # Scaling by a power of two keeps the distances from overflowing, and their ties exact.
-        table = np.ldexp(training.table[order][:, training.columns], -np.frexp(training.spread.max())[1])
+        table = np.ldexp(training.X[order][:, training.columns], -np.frexp(training.spread.max())[1])
         targets = target_neighbours(table, codes, method.n_neighbors)
         objective = label_objective(rows[order], codes, weights, targets, method.regularization)
         floor = 1.0

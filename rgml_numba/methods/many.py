@@ -12,16 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import map_in_threads
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.generic import fit, warn_if_unconverged
+from rgml_numba.core.generic import Fitted, Method, implementation_of, warn_if_unconverged
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Seed
-from rgml_numba.data.labels import as_labels
+from rgml_numba.data.boundary import fit_input, read_input, require_labels, with_columns
+from rgml_numba.data.labels import as_label_array
 from rgml_numba.data.rows import as_rows, column_names
 from rgml_numba.methods.rgml.batch import chunk_size, fit_together
 from rgml_numba.methods.rgml.method import RGML, draw_sample, fit_sample
-from rgml_numba.metric.linear import Metric, with_feature_names
+from rgml_numba.metric.linear import Metric
 
 
+@storable("rgml.Failure")
 @dataclass(frozen=True)
 class Failure:
     """The member of `fit_many` at `index` could not be fitted, for the reason in `message`."""
@@ -31,38 +34,40 @@ class Failure:
 
 
 def fit_many(
-    method: object,
-    X: ArrayLike,
+    method: Method[Fitted],
+    X: Any,
     y: Any,
     subsets: Iterable[ArrayLike],
     seed: Seed = 0,
     sample_weight: ArrayLike | None = None,
-) -> list[Any]:
+) -> list[Fitted | Failure]:
     """A model or a `Failure` for each array of row indices, fitted in parallel.
 
     Member i equals `fit(method, X[subsets[i]], y[subsets[i]], seed=seed + i)`. `y` may also hold one row of
     labels per member: a label for each row of X or, only if the subset's length is not X's, for each of its
     rows. One warning covers all that stop short.
     """
-    fit_one = fit.dispatch(type(method))
-    if fit_one is fit.dispatch(object):
-        fit_one(method, X)
+    implementation_of(method)
+    require_labels(method, y)
     if not isinstance(subsets, Iterable):
         raise ValueError(f"subsets must hold an array of row indices for each fit, not {subsets!r}")
     table, names, members, first_seed = as_rows(X), column_names(X), list(subsets), as_seed(seed)
-    labels = _labels_by_member(y, len(table), len(members))
+    columns = {} if names is None else {"feature_names": names}
+    labels = None if y is None else _labels_by_member(y, len(table), len(members))
     weights = None if sample_weight is None else np.asarray(sample_weight)
     if weights is not None and weights.shape != (len(table),):
         raise ValueError(f"sample_weight must have shape ({len(table)},), but has shape {weights.shape}")
 
-    def own_labels(index: int, rows: NDArray[Any]) -> NDArray[Any]:
+    def own_labels(index: int, rows: NDArray[Any]) -> Any:
+        if labels is None:
+            return None
         return labels[index][rows] if len(labels[index]) == len(table) else labels[index]
 
     def fit_alone(index: int) -> Any:
         try:
             rows = _as_subset(members[index], len(table))
-            options = {"seed": first_seed + index, "sample_weight": None if weights is None else weights[rows]}
-            return with_feature_names(fit_one(method, table[rows], own_labels(index, rows), **options), names)
+            given = read_input(table[rows], own_labels(index, rows), None if weights is None else weights[rows])
+            return fit_input(method, given._replace(columns=columns), first_seed + index)
         except (ValueError, ArithmeticError, MemoryError) as error:
             return Failure(index, str(error))
 
@@ -73,8 +78,10 @@ def fit_many(
             with suppress(ValueError, IndexError, TypeError):
                 subsets = [np.asarray(members[index]) for index in chunk]
                 own = [own_labels(index, rows) for index, rows in zip(chunk, subsets, strict=True)]
-                models = fit_together(method, table, subsets, own, first_seed + chunk.start, names)
-        return [model or fit_alone(index) for index, model in zip(chunk, models, strict=True)]
+                models = fit_together(method, table, subsets, own, first_seed + chunk.start)
+        return [
+            with_columns(model, columns) or fit_alone(index) for index, model in zip(chunk, models, strict=True)
+        ]
 
     size = chunk_size(method, table, members) if weights is None else 1
     chunks = [range(start, min(start + size, len(members))) for start in range(0, len(members), size)]
@@ -88,7 +95,7 @@ def fit_many(
 
 def fit_path(
     method: RGML,
-    X: ArrayLike,
+    X: Any,
     y: Any,
     lams: Iterable[float],
     seed: Seed = 0,
@@ -99,13 +106,13 @@ def fit_path(
         raise ValueError(f"fit_path varies RGML's lam, so it needs rg.RGML(), not {method!r}")
     if not isinstance(lams, Iterable):
         raise ValueError(f"lams must be a sequence of positive numbers, not {lams!r}")
-    steps, table = [replace(method, lam=lam) for lam in lams], as_rows(X)
-    sample, classes = draw_sample(method, table, y, as_seed(seed), sample_weight)
+    require_labels(method, y)
+    steps, given = [replace(method, lam=lam) for lam in lams], read_input(X, y, sample_weight)
+    sample, classes = draw_sample(method, given.X, given.y, as_seed(seed), given.sample_weight)
     metrics: list[Metric] = []
     for step in steps:
-        metrics.append(
-            fit_sample(step, table, sample, classes, column_names(X), metrics[-1] if metrics else None)
-        )
+        metric = fit_sample(step, given.X, sample, classes, metrics[-1] if metrics else None)
+        metrics.append(with_columns(metric, given.columns))
         warn_if_unconverged(metrics[-1])
     return metrics
 
@@ -117,12 +124,8 @@ def _labels_by_member(y: Any, n_rows: int, count: int) -> Sequence[NDArray[Any]]
         rows = y if nested else np.asarray(y)
         if len(rows) != count:
             raise ValueError(f"y has {len(rows)} rows of labels, but there are {count} subsets")
-        return [_indexable(as_labels(row, len(row))) for row in rows]
-    return [_indexable(as_labels(y, n_rows))] * count
-
-
-def _indexable(labels: Any) -> NDArray[Any]:
-    return labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+        return [as_label_array(row, len(row)) for row in rows]
+    return [as_label_array(y, n_rows)] * count
 
 
 def _as_subset(subset: ArrayLike, n_rows: int) -> NDArray[Any]:

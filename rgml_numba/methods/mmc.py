@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
@@ -15,8 +17,9 @@ from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
 
 
+@storable("rgml.MMC")
 @dataclass(frozen=True)
-class MMC:
+class MMC(Supervised[Metric]):
     """Mahalanobis Metric for Clustering (Xing, Ng, Jordan and Russell, 2002).
 
     It minimises the mean squared distance of similar pairs, with the mean distance of dissimilar pairs held

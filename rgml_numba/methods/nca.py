@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.methods.shared import all_pairs
 from rgml_numba.methods.shared.all_pairs_kernels import expected_errors
@@ -20,8 +22,9 @@ _START_NORM = 4.0
 _WARM_UP_TOL, _WARM_UP_PENALTY, _WARM_UP_PENALTY_PER_ROW = 0.1, 0.3, 0.002
 
 
+@storable("rgml.NCA")
 @dataclass(frozen=True)
-class NCA:
+class NCA(Supervised[Metric]):
     """Neighbourhood Components Analysis (Goldberger, Roweis, Hinton and Salakhutdinov, 2004).
 
     Row i picks another row j with probability ∝ exp(−|Lx_i − Lx_j|²), and the cost is the expected number of

@@ -1,34 +1,79 @@
 """The learned metric, and what can be computed from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.core.generic import transform
+from rgml_numba._compiler.threads import blas_guard, map_in_threads
+from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.validation import require_finite, row_blocks
-from rgml_numba.core.values import ArrayValue, Floats
-from rgml_numba.data.rows import as_rows, column_names
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_frozen, require_finite, row_blocks
+from rgml_numba.core.values import Floats, Rows
 from rgml_numba.solvers.solution import Solution
 
 
+@storable("rgml.SetAside")
 @dataclass(frozen=True)
 class SetAside:
-    """What a fit did not use: positions of rows and columns, and labels of classes."""
+    """What a fit did not use.
+
+    Parameters
+    ----------
+    rows
+        The positions of rows that were wild, or that a method had no use for.
+    columns
+        The positions of columns that were constant, or followed from others.
+    classes
+        The labels of classes that had no pair of distinct rows.
+
+    Examples
+    --------
+    >>> rg.fit(rg.RGML(), np.column_stack([X, np.ones(len(X))]), y).set_aside.columns
+    (13,)
+    """
 
     rows: tuple[int, ...] = ()
     columns: tuple[int, ...] = ()
     classes: tuple[Any, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Metric(ArrayValue):
-    """The map Z = (X − offset) Lᵀ, scaled to unit length if `normalize`, with L = `components` (d, p).
+_NOTHING = SetAside()
 
-    `classes` holds every label seen. RGML's class matrices follow its order, less `set_aside.classes`, in the
-    coordinates `basis @ x`, which are the features themselves where `basis` is None.
+
+@storable("rgml.Metric")
+@dataclass(frozen=True, eq=False, init=False)
+class Metric(Model):
+    """A learned linear map, Z = (X − offset) Lᵀ. Euclidean distance in Z is the learned distance.
+
+    Parameters
+    ----------
+    components
+        L, of shape (d, p). The metric keeps read-only float64 copies of its arrays.
+    offset
+        The point of shape (p,) that is mapped to the origin.
+    normalize
+        Whether each row of Z is then scaled to unit length.
+    method
+        The method that was fitted, with its options.
+    solution
+        How the solver ended, or None for a closed form.
+    classes
+        Every label seen. RGML's class matrices follow this order, less `set_aside.classes`.
+    feature_names, schema
+        How the training table was read, as for any `Model`.
+    set_aside
+        The rows, columns and classes that the fit did not use.
+    basis
+        None, or the map (r, p) to the coordinates of `solution.point`.
+
+    Examples
+    --------
+    >>> metric = rg.Metric(components=[[2.0, 0.0]], offset=[1.0, 1.0])
+    >>> rg.transform(metric, [[4.0, 9.0]]).tolist()
+    [[6.0]]
     """
 
     components: Floats
@@ -37,48 +82,66 @@ class Metric(ArrayValue):
     method: Any = None
     solution: Solution | None = None
     classes: tuple[Any, ...] = ()
-    feature_names: tuple[str, ...] | None = None
-    set_aside: SetAside = SetAside()
+    set_aside: SetAside = _NOTHING
     basis: Floats | None = None
+
+    def __init__(
+        self,
+        components: ArrayLike,
+        offset: ArrayLike,
+        normalize: bool = False,
+        method: Any = None,
+        solution: Solution | None = None,
+        classes: tuple[Any, ...] = (),
+        feature_names: tuple[str, ...] | None = None,
+        set_aside: SetAside = _NOTHING,
+        basis: ArrayLike | None = None,
+        *,
+        schema: Any = None,
+    ) -> None:
+        matrix = as_frozen(components, "components", None, None)
+        if not isinstance(solution, Solution | None) or not isinstance(set_aside, SetAside):
+            raise ValueError("solution must be a Solution or None, and set_aside a SetAside")
+        vars(self).update(
+            components=matrix,
+            offset=as_frozen(offset, "offset", matrix.shape[1]),
+            normalize=bool(normalize),
+            method=method,
+            solution=solution,
+            classes=tuple(classes),
+            feature_names=None if feature_names is None else tuple(feature_names),
+            set_aside=set_aside,
+            basis=None if basis is None else as_frozen(basis, "basis", None, None),
+            schema=schema,
+        )
+
+    @property
+    def _width(self) -> int:
+        return len(self.offset)
 
 
 @transform.register
-def _transform_linear(metric: Metric, X: ArrayLike) -> Floats:
-    rows = as_model_input(X, metric.components.shape[1], metric.feature_names)
-    Z = np.empty((len(rows), len(metric.components)))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for block in row_blocks(rows):
-            np.matmul(np.subtract(rows[block], metric.offset, order="C"), metric.components.T, out=Z[block])
-            if metric.normalize:
-                lengths = np.linalg.norm(Z[block], axis=1, keepdims=True)
-                Z[block] /= np.where(lengths > 0, lengths, 1.0)
+def _transform_linear(metric: Metric, X: Rows) -> Floats:
+    Z = np.empty((len(X), len(metric.components)))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def map_block(block: slice) -> None:
+        np.matmul(np.subtract(X[block], metric.offset, order="C"), metric.components.T, out=Z[block])
+        if metric.normalize:
+            Z[block] = unit_rows(Z[block])
+
+    map_in_threads(map_block, row_blocks(X))
     require_finite(Z, "X is too large for this metric: the result")
     return Z
 
 
-def as_model_input(X: ArrayLike, n_features: int, feature_names: tuple[str, ...] | None) -> Any:
-    """Finite rows with a model's columns. A data frame's columns are matched by name."""
-    names = column_names(X)
-    if names is not None and feature_names is not None and names != feature_names:
-        missing = [name for name in feature_names if name not in names]
-        if missing:
-            raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(missing)}")
-        X = X[list(feature_names)]  # type: ignore[index, call-overload]
-    rows = as_rows(X)
-    if rows.shape[1] != n_features:
-        raise ValueError(f"X has {rows.shape[1]} columns (features), but the model was fitted on {n_features}")
-    require_finite(rows, "X")
-    return rows
-
-
-def with_feature_names(model: Any, names: tuple[str, ...] | None) -> Any:
-    """Any model, as if it had been fitted on a frame with these columns."""
-    if names is None:
-        return model
-    if hasattr(model, "metric"):
-        model = replace(model, metric=with_feature_names(model.metric, names))
-    # A head reads its names from its metric.
-    return model if model.feature_names == names else replace(model, feature_names=names)
+def unit_rows(Z: Floats) -> Floats:
+    """Each row scaled to length 1, or left at 0."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", Z, Z))
+    if (extreme := ~((lengths > 1e-140) & (lengths < np.inf))).any():
+        lengths[extreme] = np.hypot.reduce(Z[extreme], axis=1, initial=0.0)  # their squares overflow or vanish
+    scaled: Floats = Z / np.where(lengths > 0, lengths, 1.0)[:, None]
+    return scaled
 
 
 def with_fixed_signs(components: Floats) -> Floats:
@@ -88,8 +151,20 @@ def with_fixed_signs(components: Floats) -> Floats:
 
 
 def mahalanobis_matrix(metric: Metric) -> Floats:
-    """M = LᵀL, so that d(x, y)² = (x − y)ᵀ M (x − y) before any normalising."""
+    """M = LᵀL, so that d(x, y)² = (x − y)ᵀ M (x − y) before any normalising.
+
+    Parameters
+    ----------
+    metric
+        A fitted `Metric`, whose `components` are L.
+
+    Examples
+    --------
+    >>> rg.mahalanobis_matrix(rg.fit(rg.RGML(), X, y)).shape
+    (13, 13)
+    """
     if not isinstance(metric, Metric):
         raise ValueError(f"only a Metric is a linear map with a matrix, not a {type(metric).__name__}")
     require_memory(8.0 * len(metric.offset) ** 2, "The Mahalanobis matrix", "use metric.components instead")
-    return metric.components.T @ metric.components
+    with blas_guard(metric.components.size > 1024):
+        return metric.components.T @ metric.components

@@ -10,10 +10,10 @@ import jinja2
 import numpy as np
 
 from rgml_numba.classifier import Classifier, doubtful_rows
-from rgml_numba.core.generic import transform
+from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.boundary import transform
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.io.atomic import atomic_path
 from rgml_numba.io.tables.reading import Table
 from rgml_numba.metric.neighbours import nearest
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.linalg.definite import NOISE, congruence, symmetric_part
@@ -39,6 +40,7 @@ _MOST_NOISE = 0.01
 """The share of a cost that may be put down to rounding. Without a cap, pure noise would pass every check."""
 
 
+@storable("rgml.Check")
 @dataclass(frozen=True, eq=False)
 class Check(ArrayValue):
     """A verdict and its evidence: it passes when no trial's error is above that trial's allowance."""

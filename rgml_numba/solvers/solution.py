@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats
 from rgml_numba.manifolds.values import Point
 
 
+@storable("rgml.Status")
 class Status(StrEnum):
     """Why a solver stopped."""
 
@@ -17,6 +19,7 @@ class Status(StrEnum):
     """No step lowers the cost: the tolerance is below rounding error, or there is no minimiser."""
 
 
+@storable("rgml.Trace")
 @dataclass(frozen=True, eq=False)
 class Trace(ArrayValue):
     """The cost and the gradient norm at the start and after each iteration."""
@@ -28,6 +31,7 @@ class Trace(ArrayValue):
         return len(self.cost)
 
 
+@storable("rgml.Solution")
 @dataclass(frozen=True, eq=False)
 class Solution(ArrayValue):
     """A solver's last point and its record. `point` is None for methods that do not work on a manifold."""

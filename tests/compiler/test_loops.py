@@ -149,12 +149,12 @@ def install(tmp_path):
     return tmp_path
 
 
-def test_editing_any_kernel_invalidates_the_cache(install):
+def test_editing_a_module_that_a_kernel_imports_invalidates_the_cache(install):
     def probe():
         return run(CACHE_PROBE, "", install, NUMBA_CACHE_DIR=str(install / "cache"))
 
     assert [probe(), probe()] == [["3", "0"], ["3", "1"]]
-    with (install / "rgml_numba" / "linalg" / "jacobi.py").open("a") as file:
+    with (install / "rgml_numba" / "data" / "screening.py").open("a") as file:
         file.write("# edited\n")
     assert probe() == ["3", "0"]
 
@@ -162,7 +162,7 @@ def test_editing_any_kernel_invalidates_the_cache(install):
 @pytest.mark.parametrize(("home", "hits"), [("home", "1"), ("rgml_numba/py.typed", "0")])
 def test_a_read_only_install_works(install, home, hits):
     # Root may write anywhere, but nobody can make a folder where a file is.
-    (install / "rgml_numba" / "kernels" / "__pycache__").touch()
+    (install / "rgml_numba" / "_compiler" / "__pycache__").touch()
     env = {"NUMBA_CACHE_DIR": "", "HOME": str(install / home), "XDG_CACHE_HOME": str(install / home)}
     assert [run(CACHE_PROBE, "", install, **env) for _ in range(2)] == [["3", "0"], ["3", hits]]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import rgml_numba as rg
-from rgml_numba.deep.head import LOSSES
+from rgml_numba.deep.model import LOSSES
 from rgml_numba.evaluation import knn_error, mislabel, retrieval
 
 SMALL = {"n_hidden": 32, "epochs": 2}

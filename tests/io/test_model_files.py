@@ -16,8 +16,8 @@ import pandas as pd
 import pytest
 
 import rgml_numba as rg
+from rgml_numba.core.atomic import atomic_path
 from rgml_numba.io import model_files
-from rgml_numba.io.atomic import atomic_path
 
 SAMPLES = Path(__file__).parents[1] / "model_files" / "v1"
 

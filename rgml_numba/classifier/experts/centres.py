@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba.classifier.noise import FIRST_NOISE, class_shares, given_label, softmax, uniform_strays
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.methods.rgml.reshaping import least_shrinkage
 
@@ -23,6 +24,7 @@ LEAST_REST = 1e-3
 """The share of a class that is taken to remain when its only row is left out."""
 
 
+@storable("rgml.Centres")
 @dataclass(frozen=True, eq=False)
 class Centres(ArrayValue):
     """Student-t densities about `means` (K, p), all with the scatter that `rows @ whitening` makes round."""

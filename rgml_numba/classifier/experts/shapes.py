@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba.classifier.experts.centres import LEAST_REST, Centres, log_student, recoil, squared_norms
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance.losses import Gaussian
 from rgml_numba.methods.rgml.pairs.differences import Differences
@@ -17,6 +18,7 @@ _RIDGE = 1e-3
 _TOL = 1e-2
 
 
+@storable("rgml.Shapes")
 @dataclass(frozen=True, eq=False)
 class Shapes(ArrayValue):
     """Student-t densities about `means` (K, p), with one whitening (K, p, p) each, from `masses` (K,) rows."""

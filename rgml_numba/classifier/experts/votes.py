@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints
 from rgml_numba.metric.neighbours import nearest
 
@@ -14,6 +15,7 @@ _VOTERS = 32
 _STRAY_VOTE = 0.02
 
 
+@storable("rgml.Voters")
 @dataclass(frozen=True, eq=False)
 class Voters(ArrayValue):
     """The training rows as `points`, which are `rows @ mapping`, with their labels' codes and trust."""

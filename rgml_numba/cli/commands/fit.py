@@ -115,14 +115,16 @@ def fit(
         print(*_in_words(report), sep="\n")
 
 
-def _learn(learner: object, training: "Training", seed: int) -> Any:
+def _learn(learner: Any, training: "Training", seed: int) -> Any:
     from rgml_numba import api
     from rgml_numba.classifier import NoiseAware, fit_classifier
+    from rgml_numba.data.boundary import read_input, with_columns
     from rgml_numba.io.tables.sampling import as_frame
 
     with progress_bar("Fitting") as progress:
         if isinstance(learner, NoiseAware):
-            return fit_classifier(learner, as_frame(training.table), training.table.y, seed, progress)
+            given = read_input(as_frame(training.table), training.table.y, None)
+            return with_columns(fit_classifier(learner, given.X, given.y, seed, progress), given.columns)
         if training.summary:
             return api.fit(learner, training.summary, seed=seed)
         return api.fit(learner, as_frame(training.table), training.table.y, seed=seed)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rgml_numba.io.atomic import atomic_path
+from rgml_numba.core.atomic import atomic_path
 
 Columns: TypeAlias = Mapping[str, Any]
 """Names and their lists, NumPy arrays or Arrow arrays."""

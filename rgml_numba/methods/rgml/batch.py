@@ -43,7 +43,6 @@ def fit_together(
     subsets: list[NDArray[Any]],
     labels: list[NDArray[Any]],
     seed: int,
-    feature_names: tuple[str, ...] | None,
 ) -> list[Metric | None]:
     """Each member's metric, or None where it needs a lone fit."""
     count, p, sizes = len(subsets), table.shape[1], [len(rows) for rows in subsets]
@@ -68,7 +67,7 @@ def fit_together(
     costs, norms = freeze(traces.transpose(2, 0, 1).copy())
     for result in matrices, components, means:
         freeze(result)
-    shared = vars(Metric(components[0], means[0], method.normalize, method, None, classes, feature_names))
+    shared = vars(Metric(components[0], means[0], method.normalize, method, None, classes))
 
     def metric(i: int, end: int) -> Metric:
         solution = as_solution(matrices[i], costs[i, :end], norms[i, :end], Status.CONVERGED)

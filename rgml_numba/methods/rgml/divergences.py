@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba._compiler.simd import LANES
+from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.methods.rgml.penalty import Penalty, evaluate_penalty
 
@@ -17,6 +18,7 @@ class Divergence:
         raise NotImplementedError
 
 
+@storable("rgml.Riemannian")
 @dataclass(frozen=True)
 class Riemannian(Divergence):
     """d²(A, A_k) = Σt² (eq. 12)."""
@@ -25,6 +27,7 @@ class Riemannian(Divergence):
         return Penalty(lam, 0.0, False)
 
 
+@storable("rgml.KullbackLeibler")
 @dataclass(frozen=True)
 class KullbackLeibler(Divergence):
     """Tr(A⁻¹A_k) − log|A⁻¹A_k| − p, whose centre is the arithmetic mean of the A_k.

@@ -2,17 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.core.generic import fit
-from rgml_numba.core.validation import as_count, as_real, as_seed, as_weights, require_finite
-from rgml_numba.core.values import Floats, Ints, Seed, assemble, freeze
+from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_count, as_real, as_seed
+from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
 from rgml_numba.covariance.losses import Loss, Tyler
-from rgml_numba.data.rows import as_rows, column_names
-from rgml_numba.data.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.data.supervision import Pairs, PartlyLabelled, Supervision
 from rgml_numba.methods.rgml.cost_options import check_cost_options
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
 from rgml_numba.methods.rgml.pairs.blocks import Blocks
@@ -24,10 +24,13 @@ from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution, Status
 
 _NOTHING = SetAside()
+_WIDE_FOR_BLAS = 20
+"""Below this many features, even scarce rows give BLAS nothing that it would share among threads."""
 
 
+@storable("rgml.RGML")
 @dataclass(frozen=True)
-class RGML:
+class RGML(Supervised[Metric]):
     """Estimate each class's covariance while pulling them all toward their mean, which is the metric.
 
     `lam` is the strength of that pull. `ridge=0` is the paper's problem exactly, with no screening of wild
@@ -48,6 +51,7 @@ class RGML:
     normalize: bool = False
     n_components: int | None = None
     divergence: Divergence = field(default_factory=Riemannian)
+    _holds_blas: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_cost_options(self)
@@ -68,58 +72,64 @@ class RGML:
 @fit.register
 def _fit(
     method: RGML,
-    X: ArrayLike,
+    X: Rows,
     y: Any = None,
     *,
     seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
+    sample_weight: Floats | None = None,
     start: Any = None,
 ) -> Metric:
-    table = as_rows(X)
-    sample, classes = draw_sample(method, table, y, as_seed(seed), sample_weight)
-    return fit_sample(method, table, sample, classes, None if table is X else column_names(X), start)
+    sample, classes = draw_sample(method, X, y, as_seed(seed), sample_weight)
+    return fit_sample(method, X, sample, classes, start)
 
 
 def draw_sample(
-    method: RGML, table: NDArray[Any], y: Any, seed: int, sample_weight: ArrayLike | None
+    method: RGML, X: Rows, y: Any, seed: int, weights: Floats | None
 ) -> tuple[Sample, tuple[Any, ...]]:
     """The pairs of a fit, and the labels that their codes stand for."""
-    n, p = table.shape
+    n, p = X.shape
     if method.n_components and method.n_components > p:
         raise ValueError(f"n_components is {method.n_components}, but X has only {p} columns")
-    weights = None if sample_weight is None else as_weights(sample_weight, n)
-    if not isinstance(y, Pairs | PartlyLabelled | Triplets):
+    if not isinstance(y, Supervision):
         codes, classes = encode(y, n)
-        return draw(table, codes, len(classes), weights, method.n_pairs, seed, method.ridge > 0), classes
-    require_finite(table, "X")
-    if isinstance(y, Triplets):
-        raise ValueError("RGML learns from labels or Pairs; fit Triplets with rg.LMNN()")
+        return draw(X, codes, len(classes), weights, method.n_pairs, seed, method.ridge > 0), classes
     if isinstance(y, PartlyLabelled):
         positions, labels = y.labelled(n)
         sample, classes = draw_sample(
-            method, table[positions], labels, seed, None if weights is None else weights[positions]
+            method, X[positions], labels, seed, None if weights is None else weights[positions]
         )
         return _within(sample, positions), classes
-    y.require_within(n)
+    if not isinstance(y, Pairs):
+        raise ValueError(f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets")
     if weights is not None or not len(y.similar):
         raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
-    return _within(draw_given_pairs(table, y.similar, method.ridge > 0), y.similar.ravel()), ()
+    return _within(draw_given_pairs(X, y.similar, method.ridge > 0), y.similar.ravel()), ()
 
 
 def fit_sample(
     method: RGML,
-    table: NDArray[Any],
+    X: Rows,
     sample: Sample,
     classes: tuple[Any, ...],
-    feature_names: tuple[str, ...] | None,
     start: Any,
 ) -> Metric:
     """Solve for the centre, and turn it into a metric."""
+    with blas_guard(_may_use_blas(method, sample, X.shape[1])):
+        return _fit_sample(method, X, sample, classes, start)
+
+
+def _may_use_blas(method: RGML, sample: Sample, p: int) -> bool:
+    """A narrow table that needs no reshaping is solved by our own kernels alone."""
+    reshaped = method.shrinkage or method.stretch or method.n_components or sample.basis is not None
+    return bool(reshaped) or p >= _WIDE_FOR_BLAS or type(method.solver) is not BlockDescent
+
+
+def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...], start: Any) -> Metric:
     blocks, basis, (n, rank) = sample.blocks, sample.basis, sample.rows.shape
     set_aside = _NOTHING
     if blocks.class_count < len(classes) or basis is not None or len(sample.wild_rows):
         set_aside = _set_aside(sample, classes)
-    first = None if start is None else _starting_point(start, table.shape[1], basis, classes, set_aside)
+    first = None if start is None else _starting_point(start, X.shape[1], sample, classes, set_aside)
     solution, components = _solve(method, blocks, rank, first)
     metric = assemble(
         Metric,
@@ -129,13 +139,14 @@ def fit_sample(
         method=method,
         solution=solution,
         classes=classes,
-        feature_names=feature_names,
+        feature_names=None,
+        schema=None,
         set_aside=set_aside,
         basis=basis if basis is None else freeze(basis),
     )
-    may_be_scarce = least_shrinkage(n, len(blocks.priors) if classes else n // 2, table.shape[1]) > 0
+    may_be_scarce = least_shrinkage(n, len(blocks.priors) if classes else n // 2, X.shape[1]) > 0
     if method.shrinkage or method.stretch or method.n_components or may_be_scarce:
-        rows = sample.rows if basis is None else np.asarray(table[sample.positions], np.float64)
+        rows = sample.rows if basis is None else np.asarray(X[sample.positions], np.float64)
         fitted = fitted_on(metric, rows, sample.codes, sample.weights)
         if method.shrinkage or method.stretch or method.n_components or fitted.floor:
             components = reshape(fitted, method.shrinkage, method.stretch, method.n_components)
@@ -155,7 +166,7 @@ def _solve(method: RGML, blocks: Blocks, rank: int, first: Floats | None) -> tup
 
 
 def _within(sample: Sample, positions: Ints) -> Sample:
-    """A sample of `table[positions]`, as a sample of the table."""
+    """A sample of `X[positions]`, as a sample of the table."""
     used = positions if sample.positions is None else positions[sample.positions]
     return sample._replace(positions=used, wild_rows=np.unique(positions[sample.wild_rows]))
 
@@ -170,17 +181,27 @@ def _set_aside(sample: Sample, classes: tuple[Any, ...]) -> SetAside:
 
 
 def _starting_point(
-    start: Any, n_features: int, basis: Floats | None, classes: tuple[Any, ...], set_aside: SetAside
+    start: Any, n_features: int, sample: Sample, classes: tuple[Any, ...], set_aside: SetAside
 ) -> Floats | None:
     """As much of an earlier metric as fits this problem. The minimiser does not depend on it."""
+    basis, class_count = sample.basis, sample.blocks.class_count
     if not isinstance(start, Metric):
         raise ValueError(f"start must be a Metric from an earlier fit, not a {type(start).__name__}")
     if start.components.shape[1] != n_features:
         raise ValueError(f"start was fitted on {start.components.shape[1]} columns, but X has {n_features}")
-    point = start.solution and start.solution.point
+    point, rank = (
+        start.solution and start.solution.point,
+        n_features if start.basis is None else len(start.basis),
+    )
+    if point and point.matrices.shape[1] != rank:
+        raise ValueError(
+            f"the parts of start do not fit each other: its solution has {point.matrices.shape[1]} features, "
+            f"but its components have {rank}"
+        )
     if point and (start.basis is basis or np.array_equal(start.basis, basis)):  # type: ignore[arg-type]
         same_classes = start.classes == classes and start.set_aside.classes == set_aside.classes
-        return point.matrices if same_classes else point.matrices[:1]
+        whole = same_classes and len(point.classes) == class_count
+        return point.matrices if whole else point.matrices[:1]
     components = start.components if basis is None else start.components @ np.linalg.pinv(basis)
     with suppress(np.linalg.LinAlgError):
         inverse = np.linalg.inv(np.linalg.cholesky(components.T @ components))

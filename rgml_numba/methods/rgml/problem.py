@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import ArrayValue, Floats, freeze
 from rgml_numba.covariance import losses
@@ -22,6 +23,7 @@ from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
 from rgml_numba.methods.rgml.pairs.differences import Differences
 
 
+@storable("rgml.Problem")
 @dataclass(frozen=True, eq=False)
 class Problem(ArrayValue):
     """The cost to minimise. With `ridge` ρ, each s·sᵀ becomes s·sᵀ + (ρ/p)(sᵀT⁻¹s)·T.

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, freeze
 from rgml_numba.manifolds.values import Point
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 TOL = 1e-6
 MAX_ITER = 1000
+_WORK_FOR_BLAS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Solver:
         raise NotImplementedError
 
 
+@storable("rgml.BlockDescent")
 @dataclass(frozen=True)
 class BlockDescent(Solver):
     """Each A_k in closed form, then a step of the centre, with Anderson acceleration guarded by the cost."""
@@ -38,6 +42,7 @@ class BlockDescent(Solver):
     _minimise = staticmethod(driver.minimise)
 
 
+@storable("rgml.GradientDescent")
 @dataclass(frozen=True)
 class GradientDescent(Solver):
     """The paper's Algorithms 1 and 2: θ ← R_θ(−α·grad h(θ)), with α from a line search."""
@@ -89,5 +94,6 @@ def solve(
     M, (tol, max_iter) = manifold(problem), check_stopping(solver, tol, max_iter)
     first = None if start is None else require_point(M, start, "start").matrices
     data, frame = problem.data, problem._frame
-    blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
-    return solver._minimise(blocks, M.p, problem, tol, max_iter, first)[0]
+    with blas_guard(M.p * M.p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
+        blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
+        return solver._minimise(blocks, M.p, problem, tol, max_iter, first)[0]

@@ -1,19 +1,17 @@
-"""What the classical methods share: checked and standardised input, and the way back to a `Metric`."""
+"""What the classical methods share: standardised input, and the way back to a `Metric`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features
-from rgml_numba.core.validation import as_count, as_generator, as_real, as_weights
-from rgml_numba.core.values import Floats, Ints, Seed, freeze
+from rgml_numba.core.validation import as_count, as_generator, as_real
+from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.rows import as_rows, as_table, column_names
-from rgml_numba.data.supervision import Pairs, PartlyLabelled, Triplets
+from rgml_numba.data.supervision import PartlyLabelled, Supervision
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
 
@@ -31,10 +29,10 @@ class Training:
     y: Any
     generator: "np.random.Generator"
     start: Any
-    table: Floats
+    X: Floats
     """The rows as given."""
     rows: Floats
-    """`(table − offset)[:, columns] / spread`: the columns that vary, with mean 0 and variance 1."""
+    """`(X − offset)[:, columns] / spread`: the columns that vary, with mean 0 and variance 1."""
     weights: Floats
     """They sum to 1."""
     codes: Ints
@@ -43,7 +41,6 @@ class Training:
     offset: Floats
     columns: Ints
     spread: Floats
-    feature_names: tuple[str, ...] | None
     set_aside: SetAside
 
 
@@ -52,13 +49,13 @@ def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Lea
 
     def register(learn: _Learn) -> _Learn:
         @fit.register(kind)
-        def checked_fit(
+        def standardised_fit(
             method: object,
-            X: ArrayLike,
+            X: Rows,
             y: Any = None,
             *,
             seed: Seed = 0,
-            sample_weight: ArrayLike | None = None,
+            sample_weight: Floats | None = None,
             start: Any = None,
         ) -> Metric:
             if not resumes:
@@ -72,38 +69,35 @@ def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Lea
 
 def prepare(
     method: object,
-    X: ArrayLike,
+    X: Rows,
     y: Any,
-    sample_weight: ArrayLike | None,
+    sample_weight: Floats | None,
     accepts: tuple[type, ...],
     seed: Seed = 0,
     start: Any = None,
 ) -> Training:
-    """Check a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
-    table = as_rows(X)
-    n, p = table.shape
+    """Standardise a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
+    n, p = X.shape
     require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
-    table = as_table(table)
+    X = np.ascontiguousarray(X, np.float64)
     codes, classes = read_labels(method, y, n, accepts)
     weights, unused = np.ones(n), np.empty(0, dtype=np.int64)
     if sample_weight is not None:
-        if isinstance(y, Pairs | Triplets):
+        if isinstance(y, Supervision):
             raise ValueError(f"sample_weight cannot be combined with {type(y).__name__}; repeat them instead")
-        weights = as_weights(sample_weight, n)
+        weights = sample_weight
         used, unused = weights > 0, np.flatnonzero(weights == 0)
-        table, codes, weights = table[used], codes[used], weights[used] / weights.max()
+        X, codes, weights = X[used], codes[used], weights[used] / weights.max()
     weights = weights / weights.sum()
 
-    low, high = table.min(axis=0), table.max(axis=0)
+    low, high = X.min(axis=0), X.max(axis=0)
     size = np.maximum(-low, high)
     varies = high / 2 - low / 2 > _ROUNDING * size
     if not varies.any():
-        raise ValueError(
-            f"every column of X is constant over its {len(table)} sample(s): nothing can be learned"
-        )
-    offset = np.where(varies, weights @ table, low)
+        raise ValueError(f"every column of X is constant over its {len(X)} sample(s): nothing can be learned")
+    offset = np.where(varies, weights @ X, low)
     # Dividing first keeps the squares from overflowing or vanishing.
-    rows = np.ascontiguousarray((table[:, varies] - offset[varies]) / size[varies])
+    rows = np.ascontiguousarray((X[:, varies] - offset[varies]) / size[varies])
     deviation = np.sqrt(weights @ rows**2)
     rows /= deviation
 
@@ -116,7 +110,7 @@ def prepare(
         y,
         as_generator(seed),
         start,
-        table,
+        X,
         rows,
         weights,
         codes,
@@ -124,7 +118,6 @@ def prepare(
         offset,
         columns=np.flatnonzero(varies),
         spread=deviation * size[varies],
-        feature_names=column_names(X),
         set_aside=set_aside,
     )
 
@@ -136,14 +129,12 @@ def read_labels(method: object, y: Any, n_rows: int, accepts: tuple[type, ...]) 
         rows, labels = y.labelled(n_rows)
         codes[rows], classes = encode_labels(labels, len(rows))
         return codes, classes
-    if y is not None and not isinstance(y, Pairs | Triplets):
+    if y is not None and not isinstance(y, Supervision):
         return encode_labels(y, n_rows)
     if not isinstance(y, accepts):
         needed = " or ".join(["labels", *(kind.__name__ for kind in accepts)])
         given = "None" if y is None else type(y).__name__
         raise ValueError(f"{type(method).__name__} needs {needed} as y, not {given}")
-    if isinstance(y, Pairs | Triplets):
-        y.require_within(n_rows)
     return codes, ()
 
 
@@ -190,6 +181,5 @@ def as_metric(
         method=training.method,
         solution=solution,
         classes=training.classes,
-        feature_names=training.feature_names,
         set_aside=training.set_aside,
     )

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_seed, as_weights
 from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.data.labels import Labels
-from rgml_numba.data.rows import as_rows, as_table
+from rgml_numba.data.rows import as_finite_rows, as_table
 from rgml_numba.methods.rgml.pairs.sampling import draw, encode, pair_positions
 
 
+@storable("rgml.Differences")
 @dataclass(frozen=True, eq=False, init=False)
 class Differences(ArrayValue):
     """One read-only (n_k, p) array of non-zero differences per class, and weights π that sum to 1."""
@@ -53,7 +55,7 @@ def sample_differences(
 
     Classes come in sorted order, less those without two distinct rows.
     """
-    rows = as_rows(X)
+    rows = as_finite_rows(X)
     codes, classes = encode(y, len(rows))
     weights = None if sample_weight is None else as_weights(sample_weight, len(rows))
     count = None if n_pairs is None else as_count(n_pairs, "n_pairs")

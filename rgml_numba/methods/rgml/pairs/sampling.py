@@ -7,13 +7,11 @@ goes through `_draw_with_care` instead.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rgml_numba._compiler.sharing import pool_for
 from rgml_numba._compiler.threads import blas_guard, claim_threads
 from rgml_numba.core.limits import require_features
-from rgml_numba.core.validation import require_finite
-from rgml_numba.core.values import Floats, Ints
+from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.routines import routines_for
@@ -26,6 +24,7 @@ _NO_ROWS = np.empty(0, np.int64)
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 FEWEST_ROWS_KEPT = 2048
 _CELLS_KEPT = 1 << 22
+_CELLS_FOR_BLAS = 2048
 _SEEDS = (1 << 63) - 1
 _NO_PAIR = "no usable pair: no class has two distinct rows of positive weight"
 
@@ -57,7 +56,7 @@ def encode(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
 
 
 def draw(
-    X: NDArray[Any],
+    X: Rows,
     codes: Ints,
     class_count: int,
     weights: Floats | None,
@@ -75,12 +74,11 @@ def draw(
         task = f"RGML on {n:,} rows, {p:,} features and {class_count:,} classes"
         _require_room(n, p, class_count, int(np.count_nonzero(np.bincount(codes) > 1)), n_pairs, task)
     if positions is not None:
-        require_finite(X, "X")
         X, codes = X[positions], codes[positions]
     return _draw_from(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
 
 
-def draw_given_pairs(X: NDArray[Any], pairs: Ints, drop_wild: bool) -> Sample:
+def draw_given_pairs(X: Rows, pairs: Ints, drop_wild: bool) -> Sample:
     """One class of these pairs' differences, as a sample of `X[pairs.ravel()]`."""
     count, p = len(pairs), X.shape[1]
     _require_room(2 * count, p, count, 1, count, f"RGML on {count:,} pairs of {p:,} features")
@@ -88,12 +86,13 @@ def draw_given_pairs(X: NDArray[Any], pairs: Ints, drop_wild: bool) -> Sample:
     sample = _draw_from(X[pairs.ravel()], np.arange(2 * count) // 2, count, None, None, count, 0, drop_wild)
     blocks, rows = sample.blocks, sample.rows
     first = sample.order[blocks.layout[: blocks.class_count, FIRST_ROW]]
-    merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *frame_of(blocks, rows.shape[1]))
+    with blas_guard(rows.size > _CELLS_FOR_BLAS):
+        merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *frame_of(blocks, rows.shape[1]))
     return sample._replace(blocks=merged)
 
 
 def _draw_from(
-    X: NDArray[Any],
+    X: Rows,
     codes: Ints,
     class_count: int,
     weights: Floats | None,
@@ -109,9 +108,8 @@ def _draw_from(
         )
         if status == kernels.READY:
             return Sample(blocks, order, facts[kernels.MEAN, :p].copy(), rows, codes, weights, positions)
-    require_finite(rows, "X")
     positions = np.arange(n) if positions is None else positions
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas_guard(rows.size > _CELLS_FOR_BLAS):
         return _draw_with_care(rows, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
 
 

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 
@@ -19,19 +19,27 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise _failure(errno.EISDIR, given)
     if given.exists() and not os.access(given, os.W_OK):
         raise _failure(errno.EACCES, given)
-    if given.exists() and not given.is_file():
-        yield given
-        return
-    target = given.resolve()
-    temporary = target.with_name(f".rgml-{os.urandom(8).hex()}{given.suffix}")
+    direct = given.exists() and not given.is_file()
+    target = given if direct else given.resolve()
+    temporary = given if direct else target.with_name(f".rgml-{os.urandom(8).hex()}{given.suffix}")
     try:
-        temporary.touch(exist_ok=False)
+        with nullcontext() if direct else _replacing(target, temporary):
+            yield temporary
     except OSError as error:
-        raise _failure(error.errno or errno.EIO, given) from None
+        # A full disk names no file, and the temporary name means nothing to the user.
+        if error.filename not in (None, str(temporary), temporary):
+            raise
+        cause = error.strerror or str(error)
+        raise OSError(error.errno or errno.EIO, cause, str(given)) from None
+
+
+@contextmanager
+def _replacing(target: Path, temporary: Path) -> Iterator[None]:
+    temporary.touch(exist_ok=False)
     try:
         if target.exists():
             shutil.copymode(target, temporary)
-        yield temporary
+        yield
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
         temporary.replace(target)

@@ -1,0 +1,62 @@
+"""The values of the first release, in its model files and its pickles, as today's values.
+
+That release stored each value under the name of its class. A name that `_UPGRADES` lacks is a public type
+whose fields still mean what they did.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from rgml_numba.core.values import freeze_fields
+
+_PACKAGE = __name__.partition(".")[0]
+
+
+def _named(module: str, name: str) -> Callable[..., Any]:
+    """A class of the package, which is imported only if a stored value needs it."""
+    return lambda *values, **fields: getattr(import_module(f"{_PACKAGE}.{module}"), name)(*values, **fields)
+
+
+def _head(**fields: Any) -> Any:
+    return _named("deep", "Head")(**fields, feature_names=fields["metric"].feature_names)
+
+
+_UPGRADES: dict[str, Callable[..., Any]] = {
+    "Head": _head,
+    "Classifier": _named("classifier.model", "Classifier"),
+    "Scaling": _named("classifier.scaling", "Scaling"),
+    "Panel": _named("classifier.panel", "Panel"),
+    "Trusting": _named("classifier.panel", "Trusting"),
+    "Blend": _named("classifier.blend", "Blend"),
+    "Centres": _named("classifier.experts.centres", "Centres"),
+    "Shapes": _named("classifier.experts.shapes", "Shapes"),
+    "Voters": _named("classifier.experts.votes", "Voters"),
+}
+"""From a stored name to the function of its fields that builds today's value. Parts come before the whole."""
+
+_PICKLED_TUPLES = {"Eigen": ("linalg.functions", "Eigen"), "Factored": ("linalg.definite", "Definite")}
+
+
+def upgrade_of(name: str) -> Callable[..., Any] | None:
+    """What builds today's value from the fields of this type, unless its own class still does."""
+    return _UPGRADES.get(name)
+
+
+def pickled_class(name: str) -> Any:
+    """The class that `pickle` should make for a name in a module of the first release."""
+    if name in _UPGRADES:
+        return type(name, (_Pickled,), {})
+    if name in _PICKLED_TUPLES:
+        module, name = _PICKLED_TUPLES[name]
+        return getattr(import_module(f"{_PACKAGE}.{module}"), name)
+    return getattr(import_module(_PACKAGE), name)
+
+
+class _Pickled:
+    """Turns into today's value once `pickle` hands it its fields."""
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        value = _UPGRADES[type(self).__name__](**freeze_fields(fields))
+        vars(self).update(vars(value))
+        self.__class__ = type(value)
