@@ -25,6 +25,9 @@ from .data.summary import merge as merge
 from .data.supervision import Pairs as Pairs
 from .data.supervision import PartlyLabelled as PartlyLabelled
 from .data.supervision import Triplets as Triplets
+from .data.targets import Continuous as Continuous
+from .data.targets import Hierarchy as Hierarchy
+from .data.targets import MultiLabel as MultiLabel
 from .deep import DeepHead as DeepHead
 from .deep import Head as Head
 from .io.model_files import load as load

@@ -24,7 +24,21 @@ class Supervision:
 @storable("rgml.Pairs")
 @dataclass(frozen=True, eq=False, init=False)
 class Pairs(ArrayValue, Supervision):
-    """Pairs of rows that belong together and pairs that do not, each an (m, 2) array of row positions."""
+    """Pairs of rows that belong together, and pairs that do not.
+
+    Parameters
+    ----------
+    similar
+        An (m, 2) array of the positions in X of rows that should be near each other.
+    dissimilar
+        The same for rows that should be far apart. RGML does not use them.
+
+    Examples
+    --------
+    >>> pairs = rg.Pairs(similar=[(i, i + 1) for i in range(170) if y[i] == y[i + 1]])
+    >>> rg.fit(rg.RGML(), X, pairs).components.shape
+    (13, 13)
+    """
 
     similar: Ints
     dissimilar: Ints
@@ -45,7 +59,19 @@ class Pairs(ArrayValue, Supervision):
 @storable("rgml.Triplets")
 @dataclass(frozen=True, eq=False, init=False)
 class Triplets(ArrayValue, Supervision):
-    """An (m, 3) array of row positions (anchor, near, far): the anchor is more like `near` than `far`."""
+    """Comparisons of the form "the anchor is more like this row than that one".
+
+    Parameters
+    ----------
+    indices
+        An (m, 3) array of the positions in X of (anchor, near, far).
+
+    Examples
+    --------
+    >>> triplets = rg.Triplets([(i, i + 1, i + 100) for i in range(58)])
+    >>> rg.fit(rg.LMNN(), X, triplets).components.shape
+    (13, 13)
+    """
 
     indices: Ints
 
@@ -63,9 +89,20 @@ class Triplets(ArrayValue, Supervision):
 @storable("rgml.PartlyLabelled")
 @dataclass(frozen=True, init=False)
 class PartlyLabelled(Supervision):
-    """One label per row, where `unlabelled` marks the rows that have none, as do None, NaN and NA.
+    """Labels for only some of the rows.
 
-    In the field `y` those rows hold None.
+    Parameters
+    ----------
+    y
+        A label for each row. In the field, the rows that have none hold None.
+    unlabelled
+        The label that marks a row as having none. None, NaN and NA always do.
+
+    Examples
+    --------
+    >>> every_other = rg.PartlyLabelled(np.where(np.arange(178) % 2, y, -1))
+    >>> rg.fit(rg.RGML(), X, every_other).classes
+    (0, 1, 2)
     """
 
     y: tuple[Any, ...]

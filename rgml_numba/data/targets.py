@@ -1,0 +1,138 @@
+"""Targets: values that `fit` takes as `y` when each row has something richer than one label."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_floats, as_numbers, place
+from rgml_numba.core.values import ArrayValue, Floats, Ints, assemble, freeze
+from rgml_numba.data.labels import encode_labels, is_missing, label_array
+from rgml_numba.data.supervision import Supervision
+
+
+class Targets(ArrayValue, Supervision):
+    """Supervision whose one field is an array with an entry for each row. `targets[rows]` takes a subset."""
+
+    @property
+    def _array(self) -> NDArray[Any]:
+        return next(iter(vars(self).values()))  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, rows: slice | ArrayLike) -> Self:
+        positions = np.arange(len(self))[rows]  # type: ignore[index]
+        if positions.ndim != 1:
+            raise TypeError(f"{type(self).__name__} is indexed by a slice, a mask or an array of positions")
+        return assemble(type(self), **{next(iter(vars(self))): freeze(self._array[positions])})
+
+    def require_within(self, n_rows: int) -> None:
+        """Raise unless there is an entry for each of `n_rows`."""
+        if len(self) != n_rows:
+            raise ValueError(
+                f"X has {n_rows} rows but {type(self).__name__} has {len(self)}: their lengths must match"
+            )
+
+
+@storable("rgml.Continuous")
+@dataclass(frozen=True, eq=False, init=False)
+class Continuous(Targets):
+    """A number for each row, or several, as in regression. Rows with near values belong together.
+
+    Parameters
+    ----------
+    values
+        Finite numbers of shape (n,), or (n, m) for several targets. RGML uses only their order in each column,
+        so neither their units nor a few outlying values matter to it.
+
+    Examples
+    --------
+    >>> alcohol = rg.Continuous(X[:, 0])
+    >>> len(alcohol), alcohol[:2].values.tolist()
+    (178, [14.23, 13.2])
+    """
+
+    values: Floats
+
+    def __init__(self, values: ArrayLike) -> None:
+        array = as_floats(values, "Continuous")
+        if array.ndim not in (1, 2) or not array.size:
+            raise ValueError(f"Continuous takes values of shape (n,) or (n, m), not {array.shape}")
+        object.__setattr__(self, "values", freeze(array.copy()))
+
+
+@storable("rgml.MultiLabel")
+@dataclass(frozen=True, eq=False, init=False)
+class MultiLabel(Targets):
+    """Any number of labels for each row. Rows belong together to the extent that their sets of labels overlap.
+
+    Parameters
+    ----------
+    indicator
+        An (n, labels) table of 0 and 1, or of booleans, which may be sparse. A row may have no label.
+
+    Examples
+    --------
+    >>> rg.MultiLabel([[1, 0, 1], [0, 0, 1]]).indicator.sum(axis=1).tolist()
+    [2, 1]
+    """
+
+    indicator: NDArray[np.bool_]
+
+    def __init__(self, indicator: Any) -> None:
+        array = as_numbers(indicator.toarray() if hasattr(indicator, "toarray") else indicator, "MultiLabel")
+        if array.ndim != 2 or not array.size:
+            raise ValueError(f"MultiLabel takes an indicator of shape (n, labels), not {array.shape}")
+        if (other := (array != 0) & (array != 1)).any():
+            index = tuple(np.argwhere(other)[0])
+            raise ValueError(f"MultiLabel holds {array[index]} at {place(index)}: an indicator is 0 or 1")
+        object.__setattr__(self, "indicator", freeze(np.array(array, dtype=np.bool_, order="C")))
+
+
+@storable("rgml.Hierarchy")
+@dataclass(frozen=True, eq=False, init=False)
+class Hierarchy(Targets):
+    """Each row's path in a tree of classes. Rows belong together to the extent that their paths start alike.
+
+    Parameters
+    ----------
+    paths
+        An (n, depth) table of labels, coarsest first. A node is named by its whole path, so two branches may
+        reuse a label. A path may stop early, by being shorter or by ending in None, NaN or NA.
+
+    Examples
+    --------
+    >>> tree = rg.Hierarchy([("animal", "cat"), ("animal", "dog"), ("plant",)])
+    >>> tree.paths[2].tolist(), tree.nodes().tolist()
+    (['plant', None], [[0, 0], [0, 1], [1, 2]])
+    """
+
+    paths: NDArray[Any]
+
+    def __init__(self, paths: Any) -> None:
+        rows = np.asarray(paths).tolist() if hasattr(paths, "__array__") else paths
+        rows = list(rows) if isinstance(rows, Iterable) else []
+        if not rows or not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+            raise ValueError("Hierarchy takes paths of shape (n, depth): a list of labels for each row")
+        depth = max(1, *map(len, rows))
+        padded = ([*row, *[None] * (depth - len(row))] for row in rows)
+        cells = [None if is_missing(label) else label for row in padded for label in row]
+        known = np.array([label is not None for label in cells]).reshape(-1, depth)
+        if (broken := ~known[:, 0] | (known[:, 1:] & ~known[:, :-1]).any(axis=1)).any():
+            raise ValueError(
+                f"Hierarchy has a missing label at row {np.argmax(broken)}: only a path's end may be missing"
+            )
+        object.__setattr__(self, "paths", freeze(label_array(cells).reshape(-1, depth)))
+        self.nodes()  # refuses labels that are not hashable
+
+    def nodes(self) -> Ints:
+        """(n, depth) numbers for the nodes on each path, counted from 0 within each level."""
+        nodes = np.zeros((len(self), self.paths.shape[1] + 1), np.int64)
+        for level, labels in enumerate(self.paths.T):
+            codes = encode_labels(labels, len(self))[0]
+            nodes[:, level + 1] = np.unique(nodes[:, level] * len(self) + codes, return_inverse=True)[1]
+        return nodes[:, 1:]
