@@ -117,10 +117,19 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
         return [function(item) for item in work]
     from concurrent.futures import ThreadPoolExecutor
 
+    failed = threading.Event()
+
+    def unless_failed(item: _Item) -> Any:
+        try:
+            return None if failed.is_set() else function(item)
+        except BaseException:
+            failed.set()
+            raise
+
     pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_process.thread, "is_worker", True))
     try:
         waves = (work[first : first + _MOST_QUEUED] for first in range(0, len(work), _MOST_QUEUED))
-        return [result for wave in waves for result in pool.map(function, wave)]
+        return [result for wave in waves for result in pool.map(unless_failed, wave)]
     finally:
         pool.shutdown(cancel_futures=True)
 

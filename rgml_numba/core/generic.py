@@ -167,7 +167,7 @@ def warn_if_unconverged(model: Any) -> None:
         warnings.warn(
             f"{type(getattr(model, 'method', None) or model).__name__} did not converge (status "
             f"{solution.status}): the gradient norm is {solution.gradient_norm:.3g} after "
-            f"{solution.iterations} iterations",
+            f"{solution.iterations} iterations{solution.message and '; '}{solution.message}",
             ConvergenceWarning,
             stacklevel=3,
         )

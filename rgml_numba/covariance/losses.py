@@ -59,7 +59,8 @@ class StudentT(Loss):
         object.__setattr__(self, "dof", as_real(self.dof, "dof", above=0))
 
     def _rho(self, p: int) -> Rho:
-        return Rho(kernels.LOGARITHMIC, self.dof + p, 1.0, self.dof)
+        dof = min(self.dof, 1e100)  # Gaussian to every digit by then, and q/ν does not yet underflow
+        return Rho(kernels.LOGARITHMIC, dof + p, 1.0, dof)
 
 
 @storable("rgml.Huber")
@@ -78,9 +79,9 @@ class Huber(Loss):
             raise ValueError(f"quantile must be below 1, not {self.quantile:g}; at 1 the loss is Gaussian()")
 
     def _rho(self, p: int) -> Rho:
-        from scipy.special import chdtr, chdtri
+        from scipy.special import chdtr, gammaincinv
 
-        knee = float(chdtri(p, 1 - self.quantile))
+        knee = max(2 * float(gammaincinv(p / 2, self.quantile)), 1e-100)
         consistency = float(chdtr(p + 2, knee)) + knee * (1 - self.quantile) / p
         return Rho(kernels.HUBER, knee / consistency, 0.0, knee)
 

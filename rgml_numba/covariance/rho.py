@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rgml_numba._compiler.elementary import log
 from rgml_numba._compiler.foreign import call_scalar
 from rgml_numba._compiler.kernels import OutVector, Vector, inner, kernel
-from rgml_numba._compiler.simd import LANES, Pointer, at, larger, load, smaller, store
+from rgml_numba._compiler.simd import LANES, Pointer, at, larger, load, smaller, store, where_above
 
 LINEAR, LOGARITHMIC, HUBER, CUSTOM = range(4)
 
@@ -33,9 +33,11 @@ def apply_rho(rho: Rho, q: Pointer, values: Pointer, slopes: Pointer, count: int
     for i in range(0, count, LANES):
         ratio = unit * load(q, i)
         # Every built-in loss is a linear part plus the logarithm of the rest.
-        linear, rest = 0.0 * ratio, rho.shift + ratio
+        rest = rho.shift + ratio
+        # What the sum rounded away is all there is of log(1 + q/ν) when ν is huge.
+        linear = where_above(ratio, 1.0, 0.0, ratio - (rest - rho.shift)) * (2.0 - rest)
         if rho.kind == LINEAR:
-            linear, rest = ratio, linear + 1.0
+            linear, rest = ratio, 0.0 * ratio + 1.0
         elif rho.kind == HUBER:
             linear, rest = smaller(1.0, ratio), larger(1.0, ratio)
         store(values, i, rho.factor * (linear + log(rest)))

@@ -16,7 +16,9 @@ class Status(StrEnum):
     MAX_ITER = "max_iter"
     """It ran out of iterations."""
     STALLED = "stalled"
-    """No step lowers the cost: the tolerance is below rounding error, or there is no minimiser."""
+    """No step lowers the cost: the tolerance is below rounding error."""
+    NO_MINIMISER = "no_minimiser"
+    """The cost has none, for the reason in the solution's `message`."""
 
 
 @storable("rgml.Trace")
@@ -42,6 +44,7 @@ class Solution(ArrayValue):
     iterations: int
     status: Status
     trace: Trace
+    message: str = ""
 
     @property
     def converged(self) -> bool:

@@ -132,16 +132,17 @@ def test_foreign_files_are_refused(metric, tmp_path):
 @pytest.mark.parametrize(
     ("edit", "options", "message"),
     [
-        (lambda tree: tree.update(version=2), {"sign": False}, r"newer format \(version 2.*upgrade"),
+        (lambda tree: tree.update(version=3), {"sign": False}, r"newer format \(version 3.*upgrade"),
         (lambda tree: tree["model"]["fields"].update(normalize=True), {"sign": False}, "altered"),
         (lambda tree: None, {"compression": zipfile.ZIP_DEFLATED}, "repacked"),
         (lambda tree: tree["model"]["fields"].update(later=1), {}, "'later' of Metric.*newer release"),
         (lambda tree: tree["model"]["fields"].pop("offset"), {}, "damaged.*offset"),
-        (lambda tree: tree["model"].update(type="save"), {}, "the type 'save'"),
+        (lambda tree: tree["model"].update(type="rgml.save"), {}, "the type 'rgml.save'"),
+        (lambda tree: tree["model"].update(type="this.Zen"), {}, "'this.Zen': first import"),
         (
-            lambda tree: tree["model"]["fields"]["solution"].update(type="ArrayValue"),
+            lambda tree: tree["model"]["fields"]["solution"].update(type="rgml.ArrayValue"),
             {},
-            "the type 'ArrayValue'",
+            "the type 'rgml.ArrayValue'",
         ),
     ],
 )

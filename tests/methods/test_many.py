@@ -41,7 +41,7 @@ def test_awkward_members_of_a_compiled_batch_equal_lone_fits(wine, subsets, name
 def test_ordinary_members_take_the_compiled_batch(wine, subsets):
     X, y = wine
     assert chunk_size(rg.RGML(), X, 100 * subsets) > 1
-    assert None not in fit_together(rg.RGML(), X, subsets, [y[rows] for rows in subsets], 0, None)
+    assert None not in fit_together(rg.RGML(), X, subsets, [y[rows] for rows in subsets], 0)
 
 
 def test_each_member_can_have_its_own_labels(wine, subsets):

@@ -15,11 +15,11 @@ from rgml_numba.covariance.losses import Loss, Tyler
 from rgml_numba.data.supervision import Pairs, PartlyLabelled, Supervision
 from rgml_numba.methods.rgml.cost_options import check_cost_options
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
-from rgml_numba.methods.rgml.pairs.blocks import Blocks
+from rgml_numba.methods.rgml.pairs.blocks import Blocks, retarget
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
 from rgml_numba.methods.rgml.reshaping import fitted_on, least_shrinkage, reshape
-from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, Solver, check_stopping
+from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, Solver, check_stopping, minimise
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution, Status
 
@@ -86,7 +86,15 @@ def _fit(
 def draw_sample(
     method: RGML, X: Rows, y: Any, seed: int, weights: Floats | None
 ) -> tuple[Sample, tuple[Any, ...]]:
-    """The pairs of a fit, and the labels that their codes stand for."""
+    """The pairs of a fit, whitened by its target, and the labels that their codes stand for."""
+    sample, classes = _draw_pairs(method, X, y, seed, weights)
+    retarget(sample.blocks, sample.rows.shape[1], method)
+    return sample, classes
+
+
+def _draw_pairs(
+    method: RGML, X: Rows, y: Any, seed: int, weights: Floats | None
+) -> tuple[Sample, tuple[Any, ...]]:
     n, p = X.shape
     if method.n_components and method.n_components > p:
         raise ValueError(f"n_components is {method.n_components}, but X has only {p} columns")
@@ -95,7 +103,7 @@ def draw_sample(
         return draw(X, codes, len(classes), weights, method.n_pairs, seed, method.ridge > 0), classes
     if isinstance(y, PartlyLabelled):
         positions, labels = y.labelled(n)
-        sample, classes = draw_sample(
+        sample, classes = _draw_pairs(
             method, X[positions], labels, seed, None if weights is None else weights[positions]
         )
         return _within(sample, positions), classes
@@ -156,13 +164,13 @@ def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...],
 
 def _solve(method: RGML, blocks: Blocks, rank: int, first: Floats | None) -> tuple[Solution, Floats]:
     """A start in very different units can overflow or stall. Then the fit goes on without it."""
-    arguments = blocks, rank, method, method.tol, method.max_iter
+    arguments = method.solver, blocks, rank, method, method.tol, method.max_iter
     if first is not None:
         with suppress(ValueError):
-            solution, components = method.solver._minimise(*arguments, first)
-            if solution.status is not Status.STALLED:
+            solution, components = minimise(*arguments, first)
+            if solution.status in (Status.CONVERGED, Status.MAX_ITER):
                 return solution, components
-    return method.solver._minimise(*arguments, None)
+    return minimise(*arguments, None)
 
 
 def _within(sample: Sample, positions: Ints) -> Sample:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import ArrayValue, Floats, freeze
@@ -20,6 +21,7 @@ from rgml_numba.manifolds.values import Point, Tangent
 from rgml_numba.methods.rgml import divergences
 from rgml_numba.methods.rgml.cost_options import check_cost_options
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of, retarget
 from rgml_numba.methods.rgml.pairs.differences import Differences
 
 
@@ -28,7 +30,8 @@ from rgml_numba.methods.rgml.pairs.differences import Differences
 class Problem(ArrayValue):
     """The cost to minimise. With `ridge` ρ, each s·sᵀ becomes s·sᵀ + (ρ/p)(sᵀT⁻¹s)·T.
 
-    T is `target`, or by default the pooled scatter of the differences. Any ρ > 0 guarantees a minimiser.
+    T is `target`, or by default the pooled scatter of the differences, less the far ones if the loss is robust.
+    Any ρ > 0 guarantees a minimiser.
     """
 
     data: Differences
@@ -53,10 +56,16 @@ class Problem(ArrayValue):
     @cached_property
     def _frame(self) -> Definite:
         """The factors of T. Without a ridge they only whiten, so the user's T is beside the point."""
-        target = (
-            _pooled_scatter(self.data) if self.target is None or not self.ridge else np.asarray(self.target)
-        )
-        return require_definite(target[None], "the pooled scatter of the differences")
+        if self.target is not None and self.ridge:
+            return require_definite(np.asarray(self.target)[None], "target")
+        with blas_guard(sum(group.size for group in self.data.groups) > 4096):
+            plain = require_definite(_pooled_scatter(self.data)[None], "the pooled scatter of the differences")
+            if not self.ridge:
+                return plain
+            blocks = blocks_of(self.data.groups, self.data.weights, plain.factor[0], plain.inverse_factor[0])
+            retarget(blocks, p := len(plain.factor[0]), self)
+            factor = frame_of(blocks, p)[0]
+            return require_definite((factor.T @ factor)[None], "the pooled scatter of the differences")
 
 
 def manifold(problem: Problem) -> Manifold:

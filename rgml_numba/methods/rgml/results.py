@@ -1,11 +1,13 @@
 """RGML's other results: the class matrices as local metrics, and the centre as a pooled covariance."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba._compiler.threads import blas_guard, single_threaded_blas
 from rgml_numba.core.generic import warn_if_unconverged
 from rgml_numba.core.values import Floats, freeze
 from rgml_numba.data.labels import Labels, encode_labels
@@ -20,7 +22,19 @@ from rgml_numba.metric.linear import Metric
 
 
 def class_metrics(metric: Metric) -> dict[Any, Metric]:
-    """For each class, the metric A_k⁻¹ of its own matrix, without shrinkage, stretch or normalising."""
+    """For each class's label, the metric A_k⁻¹ of its own matrix, without shrinkage, stretch or normalising.
+
+    Parameters
+    ----------
+    metric
+        A `Metric` that RGML fitted on labels. One from a file must have been saved with `class_matrices=True`.
+
+    Examples
+    --------
+    >>> local = rg.class_metrics(rg.fit(rg.RGML(), X, y))
+    >>> list(local), rg.transform(local[0], X).shape
+    ([0, 1, 2], (178, 13))
+    """
     if not isinstance(metric, Metric):
         hint = ": pass its .metric" if hasattr(metric, "metric") else ""
         raise ValueError(f"class_metrics needs a Metric fitted by RGML, not a {type(metric).__name__}{hint}")
@@ -30,8 +44,9 @@ def class_metrics(metric: Metric) -> dict[Any, Metric]:
         raise ValueError(
             "this metric has no class matrices: fit RGML on labels, and save with class_matrices=True"
         )
-    components = require_definite(point.classes, "the class matrices").inverse_factor.mT
-    components = components if metric.basis is None else components @ metric.basis
+    with blas_guard(point.center.size > 1024):
+        components = require_definite(point.classes, "the class matrices").inverse_factor.mT
+        components = components if metric.basis is None else components @ metric.basis
     return {
         label: replace(metric, components=freeze(np.ascontiguousarray(own)), normalize=False, solution=None)
         for label, own in zip(labels, components, strict=True)
@@ -41,19 +56,52 @@ def class_metrics(metric: Metric) -> dict[Any, Metric]:
 def pooled_covariance(X: ArrayLike, y: "Labels | None" = None, method: RGML | None = None) -> Floats:
     """A robust (p, p) covariance common to the classes, from rows that are already centred in their class.
 
-    The rows take the place of the differences. Tyler's loss has no scale, so its estimate is given the one at
-    which the median of xᵀA⁻¹x is that of χ²_p. Of `method`, only the cost and the solver are used.
+    The rows take the place of RGML's differences, and the result is its centre A. For the Gaussian, Huber and
+    Tyler losses it is consistent at the normal: the ridge's factor of 1 + `ridge` is divided out, and Tyler's
+    estimate, which has no scale, is given the one at which the median of xᵀA⁻¹x is that of χ²_p. `StudentT`
+    gives a scatter matrix, not a covariance: for data of that distribution the covariance is ν/(ν − 2) times
+    it.
+
+    Rows of zeros have no direction, so each class is estimated from its other rows and then scaled by their
+    share.
+
+    Parameters
+    ----------
+    X
+        The centred rows, (n, p).
+    y
+        Each row's class. By default there is one class.
+    method
+        An `RGML` with the cost and the solver to use; `RGML()` by default. Its `shrinkage` α gives
+        (1 − α)A + α·diag(A). The options that only shape a map or draw pairs are left unused, with a warning.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(20_000, 2)) * [1, 2]
+    >>> rows[:20] = 1e6
+    >>> rg.pooled_covariance(rows).diagonal().round().tolist()
+    [1.0, 4.0]
     """
-    rows, method = as_table(X), method or RGML()
+    X, method = as_table(X), method or RGML()
     if not isinstance(method, RGML):
         raise ValueError(f"pooled_covariance needs rg.RGML() as its method, not a {type(method).__name__}")
-    codes, classes = encode_labels(np.zeros(len(rows), np.int64) if y is None else y, len(rows))
-    groups = [group for code in range(len(classes)) if (group := rows[codes == code]).any()]
-    problem = Problem(Differences(groups), method.loss, method.lam, method.ridge, None, method.divergence)
-    solution = solve(method.solver, problem, method.tol, method.max_iter)
-    assert solution.point is not None
-    components = require_definite(solution.point.matrices[:1], "the pooled covariance").inverse_factor[0].T
+    if unused := [
+        name for name in ("n_pairs", "stretch", "normalize", "n_components") if getattr(method, name)
+    ]:
+        warnings.warn(f"pooled_covariance has no use for the method's {' or '.join(unused)}", stacklevel=2)
+    codes, classes = encode_labels(np.zeros(len(X), np.int64) if y is None else y, len(X))
+    groups = [group for code in range(len(classes)) if (group := X[codes == code]).any()]
+    data = Differences([group * np.sqrt(group.any(axis=1).mean()) for group in groups], [*map(len, groups)])
+    with single_threaded_blas():
+        problem = Problem(data, method.loss, method.lam, method.ridge, None, method.divergence)
+        solution = solve(method.solver, problem, method.tol, method.max_iter)
+        assert solution.point is not None
+        center = solution.point.center / (1 + method.ridge)
+        components = require_definite(center[None], "the pooled covariance").inverse_factor[0].T
+        if method.loss.scale_invariant:
+            counts = [len(group) for group in data.groups]
+            whitened = np.concatenate(data.groups) @ components.T
+            center *= chi_squared_scale(whitened, np.repeat(data.weights / counts, counts))
     warn_if_unconverged(Metric(components, np.zeros(len(components)), method=method, solution=solution))
-    if not method.loss.scale_invariant:
-        return solution.point.center.copy()
-    return solution.point.center * chi_squared_scale(rows @ components.T, np.ones(len(rows)))
+    covariance: Floats = (1 - method.shrinkage) * center + method.shrinkage * np.diag(center.diagonal())
+    return covariance

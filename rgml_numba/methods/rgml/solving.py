@@ -1,5 +1,6 @@
 """The two solvers. Both work where the differences are whitened, and map their answer back."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,9 +13,10 @@ from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, freeze
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions
+from rgml_numba.methods.rgml.degeneracy import diagnosed
 from rgml_numba.methods.rgml.descent import driver
 from rgml_numba.methods.rgml.pairs.blocks import Blocks, blocks_of, frame_of, whitened_differences
-from rgml_numba.solvers.solution import Solution, Trace
+from rgml_numba.solvers.solution import Solution, Status, Trace
 
 if TYPE_CHECKING:
     from rgml_numba.methods.rgml.problem import Problem
@@ -77,6 +79,20 @@ class GradientDescent(Solver):
         return solution, np.ascontiguousarray(components)
 
 
+def minimise(
+    solver: Solver,
+    blocks: Blocks,
+    p: int,
+    options: CostOptions,
+    tol: float,
+    max_iter: int,
+    start: Floats | None,
+) -> tuple[Solution, Floats]:
+    """The solution, and L with LᵀL = A⁻¹, by any solver."""
+    run = partial(solver._minimise, blocks, p, options, tol, max_iter, start)
+    return run() if options.ridge else diagnosed(run, blocks, p, options.loss)
+
+
 def check_stopping(solver: Solver, tol: float, max_iter: int) -> tuple[float, int]:
     """Validate a solver and its stopping rule."""
     if not isinstance(solver, Solver):
@@ -96,4 +112,7 @@ def solve(
     data, frame = problem.data, problem._frame
     with blas_guard(M.p * M.p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
         blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
-        return solver._minimise(blocks, M.p, problem, tol, max_iter, first)[0]
+        solution = minimise(solver, blocks, M.p, problem, tol, max_iter, first)[0]
+    if solution.status is Status.NO_MINIMISER:
+        warnings.warn(solution.message, stacklevel=2)
+    return solution

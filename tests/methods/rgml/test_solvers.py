@@ -70,7 +70,8 @@ def test_without_a_minimiser_only_the_ridge_converges():
     flat = groups()
     for group in flat:
         group[2:, 0] = 0
-    assert not rg.solve(rg.BlockDescent(), rg.Problem(rg.differences(flat), rg.Tyler())).converged
+    with pytest.warns(UserWarning, match="too many differences lie in a subspace"):
+        assert not rg.solve(rg.BlockDescent(), rg.Problem(rg.differences(flat), rg.Tyler())).converged
     assert rg.solve(rg.BlockDescent(), rg.Problem(rg.differences(flat), rg.Tyler(), ridge=0.02)).converged
 
 

@@ -71,7 +71,8 @@ def _run(
         advice = "check the loss and the scale of X" if start is None else "check the start and the loss"
         if options.ridge == 0:
             advice += ", or use a positive ridge, in case a class's differences do not span all features"
-        raise ValueError(f"the cost is not finite at the starting point: {advice}")
+        where = "at the starting point" if iterations < 0 else f"after {iterations} iterations"
+        raise ValueError(f"the cost is not finite {where}: {advice}")
     trace = freeze(history[: iterations + 1].T.copy())
     return as_solution(freeze(matrices), trace[0], trace[1], _STATUS[status]), components
 

@@ -6,9 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rgml_numba._compiler.simd import LANES
+from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import CACHE_LINE
+from rgml_numba.linalg.routines import routines_for
+from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.pairs.indexed import FIRST_PAIR, FIRST_ROW, LAYOUT_WIDTH, PAIR_COUNT, ROW_COUNT
+from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
 
 
 class Blocks(NamedTuple):
@@ -38,6 +43,13 @@ def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inv
         _rows(blocks, k)[1:, :p] = group @ inverse
         pairs[layout[k, FIRST_PAIR] :][: pair_spans[k], 0] = 1 + np.arange(pair_spans[k]) % len(group)
     return blocks
+
+
+def retarget(blocks: Blocks, p: int, options: CostOptions) -> None:
+    """Give fresh blocks the robust target, in place, if the cost has a ridge and a loss that it would undo."""
+    if options.ridge and options.loss._rho(p).kind != LINEAR:
+        with blas_guard(gemm := routines_for(p).gemm):
+            discount_far_pairs(*blocks, p, gemm)
 
 
 def class_pairs(blocks: Blocks, k: int) -> Ints:

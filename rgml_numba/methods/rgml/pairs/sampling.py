@@ -199,6 +199,7 @@ def _draw_with_care(
         trusted = weights = None if weights is None else weights[~wild]
     elif wild.any():
         trusted = np.where(wild, 0.0, 1.0 if weights is None else weights)
+    _require_in_range(X if trusted is None else X[trusted > 0])
     mean = np.average(X, axis=0, weights=trusted)
     rows, basis = X, None
     if X.shape[1] >= len(X):
@@ -210,7 +211,7 @@ def _draw_with_care(
         )
         if status == kernels.READY:
             return Sample(blocks, order, mean, rows, codes, weights, positions, basis, wild_rows)
-        if status == kernels.NOT_FINITE:
+        if status == kernels.OUT_OF_RANGE:
             raise ValueError(f"X holds values up to {np.abs(X).max():.3g}, whose squares overflow: rescale it")
         if status == kernels.TOO_FEW_PAIRS:
             raise ValueError(f"n_pairs is {n_pairs}, but each of the {blocks.class_count} classes needs a pair")
@@ -219,9 +220,19 @@ def _draw_with_care(
         needed = facts[kernels.REDUNDANT, : rows.shape[1]] == 0
         basis = (np.eye(len(needed)) if basis is None else basis)[needed]
         rows = np.ascontiguousarray(rows[:, needed])
-    if 0 < np.ptp(X, axis=0).max() < 1e-150:
-        raise ValueError("X varies by less than 1e-150, so squared distances underflow: rescale it")
     raise ValueError(_NO_PAIR)
+
+
+def _require_in_range(X: Floats) -> None:
+    lowest, highest = X.min(axis=0), X.max(axis=0)
+    for column in np.flatnonzero(kernels.is_too_fine(lowest, highest) | ~(highest - lowest < 1e145))[:1]:
+        spread = highest[column] - lowest[column]
+        fault = (
+            f"less than {kernels.FINEST:g}, so its squares underflow"
+            if spread < 1
+            else f"{spread:.3g}, so its squares overflow"
+        )
+        raise ValueError(f"column {column} of X varies by {fault}: rescale it")
 
 
 def _span(X: Floats) -> Floats:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from rgml_numba._compiler.kernels import Indices, Matrix, Vector, brief_kernel, inner, kernel
 from rgml_numba._compiler.sharing import share_out
@@ -54,7 +55,7 @@ from rgml_numba.methods.rgml.pairs.indexed import (
     IndexPointer,
 )
 
-READY, NOT_FINITE, MAYBE_WILD, REDUNDANT_COLUMNS, NO_PAIRS, TOO_FEW_PAIRS = range(6)
+READY, OUT_OF_RANGE, MAYBE_WILD, REDUNDANT_COLUMNS, NO_PAIRS, TOO_FEW_PAIRS = range(6)
 MEAN, VARIANCE, REDUNDANT, LOWEST, HIGHEST, COLUMN_FACTS = range(6)
 
 _TOTAL_SHARE = 1e-3
@@ -70,6 +71,15 @@ WORTH_SHARING = 1 << 16
 """The number of cells from which a table is cut into strips, for threads to share."""
 
 _MOST_STRIPS = 8
+
+FINEST = 1e-140
+"""A column that varies by less than this has squares too near to underflow."""
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def is_too_fine(lowest: Any, highest: Any) -> Any:
+    """Whether columns with these ranges vary beyond rounding, but by less than `FINEST`."""
+    return (ROUNDING * abs(highest) < highest - lowest) & (highest - lowest < FINEST)
 
 
 @inner
@@ -209,8 +219,8 @@ def _choose_frame(table: Table, screen: bool, between: Pointer, frame: Pointer, 
     share = 1.0
     _add_up(within, share, between, total, facts, size)
     for j in range(p):
-        if not total[j * size + j] < 1e290:
-            return NOT_FINITE
+        if not total[j * size + j] < 1e290 or is_too_fine(facts[LOWEST * size + j], facts[HIGHEST * size + j]):
+            return OUT_OF_RANGE
     if screen and _may_hold_wild_rows(table.centred, run_of(table, 0, count)[1], facts, size):
         return MAYBE_WILD
     if _mark_redundant(total, facts, p):

@@ -1,0 +1,180 @@
+"""Keeping a few far rows out of the ridge's target T, which would otherwise carry them into a robust fit.
+
+The bulk's scatter comes from two concentration steps on a subsample, each of which keeps the nearest three
+quarters of it. Where that is much thinner than T, T becomes the scatter of all pairs that are not far from the
+bulk. Along a direction in which the bulk does not vary at all, as with a rare 0/1 column, T stays as it was.
+Every step is affine-equivariant, and a table with no far pair keeps its T exactly.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rgml_numba._compiler.kernels import IndexTable, OutMatrix, OutVector, Vector, inner, kernel
+from rgml_numba._compiler.simd import LANES, Pointer, at, keep_alive, lane_sum, load, splat, where_above
+from rgml_numba.linalg.dense import (
+    CACHE_LINE,
+    add_scaled,
+    add_to_diagonal,
+    aligned,
+    cholesky,
+    dot,
+    fill,
+    invert_upper,
+    padded,
+    scale,
+    total,
+    transpose,
+)
+from rgml_numba.linalg.routines import cross, multiply
+from rgml_numba.methods.rgml.pairs.indexed import (
+    FIRST_PAIR,
+    FIRST_ROW,
+    PAIR_COUNT,
+    ROW_COUNT,
+    squared_lengths,
+    weighted_scatter,
+)
+
+_BULK = 0.75
+_THIN = 0.1
+"""At the default ridge, a target of up to ten times the bulk's scatter moves the fit by a fifth at most."""
+_FAR = 12.0
+"""Times the squared distance that holds the bulk."""
+_NULL = 1e-10
+"""A variance below this share of the mean one is none."""
+
+
+class _Squares(NamedTuple):
+    """A scatter, its factor R, R⁻¹, and a spare."""
+
+    scatter: Pointer
+    factor: Pointer
+    inverse: Pointer
+    spare: Pointer
+    p: int
+    gemm: int
+
+
+@inner
+def _bulk_radius(lengths: Pointer, count: int) -> float:
+    """The `_BULK` quantile of a multiple of `LANES` values, from above, by halving its logarithm."""
+    high = total(lengths, count)
+    low = 1e-30 * high
+    for _ in range(14):
+        middle, above = math.sqrt(low) * math.sqrt(high), splat(0.0)
+        for i in range(0, count, LANES):
+            above += where_above(load(lengths, i), middle, 1.0, 0.0)
+        low, high = (middle, high) if lane_sum(above) > (1.0 - _BULK) * count else (low, middle)
+    return high
+
+
+@inner
+def _factorise(squares: _Squares, shift: float) -> bool:
+    """R and R⁻¹ of the scatter plus shift·I. False if that is not definite."""
+    scale(1.0, squares.scatter, squares.factor, padded(squares.p) * padded(squares.p))
+    add_to_diagonal(shift, squares.factor, squares.p)
+    if math.isnan(cholesky(squares.factor, squares.p)):
+        return False
+    invert_upper(squares.factor, squares.inverse, squares.p)
+    return True
+
+
+@inner
+def _mean_variance(squares: _Squares) -> float:
+    trace = 0.0
+    for i in range(squares.p):
+        trace += squares.scatter[i * (padded(squares.p) + 1)]
+    return trace / squares.p
+
+
+@inner
+def _fill_null_directions(squares: _Squares) -> float:
+    """Add level·(δ(S + δ)⁻¹)² to the scatter S: its mean variance where S is null, and nothing elsewhere."""
+    level, size = _mean_variance(squares), padded(squares.p)
+    if _factorise(squares, _NULL * level):
+        transpose(squares.inverse, squares.spare, size)
+        cross(squares.gemm, squares.spare, squares.spare, squares.factor, size, size)
+        scale(_NULL * level, squares.factor, squares.factor, size * size)
+        cross(squares.gemm, squares.factor, squares.factor, squares.spare, size, size)
+        add_scaled(level, squares.spare, squares.scatter, size * size)
+    return level
+
+
+@inner
+def _concentrate(squares: _Squares, sample: Pointer, count: int, mapped: Pointer, lengths: Pointer) -> float:
+    """Make the scatter that of the sample's bulk, as measured in `mapped`. Returns the bulk's radius."""
+    size = padded(squares.p)
+    for i in range(count):
+        lengths[i] = dot(at(mapped, i * size), at(mapped, i * size), size)
+    radius = _bulk_radius(lengths, count)
+    for i in range(count):
+        scale((lengths[i] <= radius) / (_BULK * count), at(sample, i * size), at(mapped, i * size), size)
+    cross(squares.gemm, sample, mapped, squares.scatter, count, size)
+    return radius
+
+
+@kernel
+def discount_far_pairs(
+    class_count: int, layout: IndexTable, priors: Vector, rows: OutVector, pairs: IndexTable, frame: OutMatrix,
+    p: int, gemm: int,
+) -> bool:  # fmt: skip
+    """Whiten these `Blocks` again in place, by the robust target. False if that is the one that they have."""
+    size, count = padded(p), padded(min(max(128, 12 * p), max(1024, 4 * p)))
+    row_span, pair_span = max(count, size), count
+    for k in range(class_count):
+        row_span, pair_span = max(row_span, padded(layout[k, ROW_COUNT])), max(pair_span, layout[k, PAIR_COUNT])
+    memory = np.empty((4 * size + count + row_span) * size + padded(pair_span) + CACHE_LINE, np.float64)
+    first, square = aligned(memory), size * size
+    squares = _Squares(first, at(first, square), at(first, 2 * square), at(first, 3 * square), p, gemm)
+    sample = at(first, 4 * square)
+    mapped, lengths = at(sample, count * size), at(sample, (count + row_span) * size)
+
+    # The classes share the subsample by π, and each spreads its part evenly over its pairs.
+    k, before = 0, 0.0
+    for i in range(count):
+        while k < class_count - 1 and before + priors[k] < (i + 0.5) / count:
+            k, before = k + 1, before + priors[k]
+        place = int(((i + 0.5) / count - before) / priors[k] * layout[k, PAIR_COUNT])
+        pair = layout[k, FIRST_PAIR] + max(0, min(place, layout[k, PAIR_COUNT] - 1))
+        own = at(aligned(rows), layout[k, FIRST_ROW] * size)
+        scale(1.0, at(own, pairs[pair, 0] * size), at(sample, i * size), size)
+        add_scaled(-1.0, at(own, pairs[pair, 1] * size), at(sample, i * size), size)
+
+    scale(1.0, sample, mapped, count * size)
+    _concentrate(squares, sample, count, mapped, lengths)
+    suspect = _factorise(squares, _NULL * _mean_variance(squares))
+    if suspect:
+        multiply(gemm, sample, squares.inverse, mapped, count, size)
+        _concentrate(squares, sample, count, mapped, lengths)
+        suspect = not _factorise(squares, -_THIN * _mean_variance(squares))
+    if suspect:
+        suspect = not _factorise(squares, -_THIN * _fill_null_directions(squares)) and _factorise(squares, 0.0)
+    far = 0.0
+    if suspect:
+        multiply(gemm, sample, squares.inverse, mapped, count, size)
+        limit = _FAR * _concentrate(squares, sample, count, mapped, lengths)
+        fill(squares.scatter, square, 0.0)
+        for k in range(class_count):
+            own, span = at(aligned(rows), layout[k, FIRST_ROW] * size), padded(layout[k, ROW_COUNT])
+            drawn, used = at(pairs, 2 * layout[k, FIRST_PAIR]), layout[k, PAIR_COUNT]
+            multiply(gemm, own, squares.inverse, mapped, span, size)
+            squared_lengths(mapped, drawn, lengths, padded(used), size)
+            for i in range(used):
+                far += lengths[i] > limit
+                lengths[i] = lengths[i] <= limit
+            weighted_scatter(gemm, own, span, drawn, lengths, used, squares.spare, mapped, size)
+            add_scaled(priors[k] / used, squares.spare, squares.scatter, square)
+    changed = far > 0 and _fill_null_directions(squares) > 0.0 and _factorise(squares, 0.0)
+    if changed:
+        for k in range(class_count):
+            own, span = at(aligned(rows), layout[k, FIRST_ROW] * size), padded(layout[k, ROW_COUNT])
+            multiply(gemm, own, squares.inverse, mapped, span, size)
+            scale(1.0, mapped, own, span * size)
+        multiply(gemm, squares.factor, at(frame, 0), mapped, size, size)
+        scale(1.0, mapped, at(frame, 0), square)
+        multiply(gemm, at(frame, square), squares.inverse, mapped, size, size)
+        scale(1.0, mapped, at(frame, square), square)
+    keep_alive(memory)
+    return changed
