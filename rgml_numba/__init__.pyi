@@ -24,6 +24,7 @@ from .data.summary import Summary as Summary
 from .data.summary import merge as merge
 from .data.supervision import Pairs as Pairs
 from .data.supervision import PartlyLabelled as PartlyLabelled
+from .data.supervision import Quadruplets as Quadruplets
 from .data.supervision import Triplets as Triplets
 from .data.targets import Continuous as Continuous
 from .data.targets import Hierarchy as Hierarchy
@@ -55,12 +56,16 @@ from .manifolds.values import Tangent as Tangent
 from .methods.euclidean import Euclidean as Euclidean
 from .methods.gmml import GMML as GMML
 from .methods.itml import ITML as ITML
+from .methods.lfda import LFDA as LFDA
 from .methods.lmnn import LMNN as LMNN
+from .methods.lsml import LSML as LSML
 from .methods.many import Failure as Failure
 from .methods.many import fit_many as fit_many
 from .methods.many import fit_path as fit_path
+from .methods.mlkr import MLKR as MLKR
 from .methods.mmc import MMC as MMC
 from .methods.nca import NCA as NCA
+from .methods.rca import RCA as RCA
 from .methods.rgml.divergences import KullbackLeibler as KullbackLeibler
 from .methods.rgml.divergences import Riemannian as Riemannian
 from .methods.rgml.method import RGML as RGML
@@ -77,6 +82,8 @@ from .methods.rgml.solving import BlockDescent as BlockDescent
 from .methods.rgml.solving import GradientDescent as GradientDescent
 from .methods.rgml.solving import solve as solve
 from .methods.scm import SCM as SCM
+from .methods.scml import SCML as SCML
+from .methods.sdml import SDML as SDML
 from .metric.linear import Metric as Metric
 from .metric.linear import SetAside as SetAside
 from .metric.linear import mahalanobis_matrix as mahalanobis_matrix

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_numbers, place
-from rgml_numba.core.values import ArrayValue, Ints, freeze
+from rgml_numba.core.validation import as_numbers, as_weights, place
+from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.data.labels import Labels, as_labels, is_missing
 
 
@@ -84,6 +84,41 @@ class Triplets(ArrayValue, Supervision):
     def require_within(self, n_rows: int) -> None:
         """Raise unless every position is a row of a table of `n_rows`."""
         _require_within(self.indices, n_rows, "triplets")
+
+
+@storable("rgml.Quadruplets")
+@dataclass(frozen=True, eq=False, init=False)
+class Quadruplets(ArrayValue, Supervision):
+    """Comparisons of the form "these two rows are more alike than those two": d(a, b) < d(c, d).
+
+    Parameters
+    ----------
+    indices
+        An (m, 4) array of the positions in X of (a, b, c, d).
+    weights
+        How much each comparison counts, or None if they all count alike.
+
+    Examples
+    --------
+    >>> comparisons = rg.Quadruplets([(i, i + 1, i + 60, i + 120) for i in range(58)])
+    >>> rg.fit(rg.LSML(), X, comparisons).components.shape
+    (13, 13)
+    """
+
+    indices: Ints
+    weights: Floats | None
+
+    def __init__(self, indices: ArrayLike, weights: ArrayLike | None = None) -> None:
+        object.__setattr__(self, "indices", _as_positions(indices, 4, "quadruplets"))
+        if len(self.indices) == 0:
+            raise ValueError("Quadruplets is empty: give at least one (a, b, c, d)")
+        _require_distinct(self.indices[:, 2:], "quadruplets")
+        checked = None if weights is None else freeze(as_weights(weights, len(self.indices), "weights").copy())
+        object.__setattr__(self, "weights", checked)
+
+    def require_within(self, n_rows: int) -> None:
+        """Raise unless every position is a row of a table of `n_rows`."""
+        _require_within(self.indices, n_rows, "quadruplets")
 
 
 @storable("rgml.PartlyLabelled")

@@ -10,7 +10,7 @@ from rgml_numba.core.generic import Method, fit
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Rows, Seed, freeze
-from rgml_numba.data.supervision import Pairs, Triplets
+from rgml_numba.data.supervision import Supervision
 from rgml_numba.methods.shared.training import read_labels, refuse
 from rgml_numba.metric.linear import Metric
 
@@ -18,7 +18,13 @@ from rgml_numba.metric.linear import Metric
 @storable("rgml.Euclidean")
 @dataclass(frozen=True)
 class Euclidean(Method[Metric]):
-    """The plain distance between rows: M = I."""
+    """The plain distance between rows, M = I, as a baseline. It ignores `y`.
+
+    Examples
+    --------
+    >>> np.array_equal(rg.transform(rg.fit(rg.Euclidean(), X), X), X)
+    True
+    """
 
 
 @fit.register(Euclidean)
@@ -34,5 +40,5 @@ def _fit_euclidean(
     refuse(method, start=start)
     n, p = X.shape
     require_memory(8.0 * p * p, f"A metric of {p:,} features", "use fewer features")
-    _, classes = read_labels(method, y, n, (NoneType, Pairs, Triplets))
+    _, classes = read_labels(method, y, n, (NoneType, Supervision))
     return Metric(freeze(np.eye(p)), freeze(np.zeros(p)), method=method, classes=classes)

@@ -11,7 +11,13 @@ from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.linalg.functions import eigh
-from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
+from rgml_numba.methods.shared.pairing import (
+    FALLBACK_RIDGE,
+    class_means,
+    is_singular,
+    pair_differences,
+    scatter,
+)
 from rgml_numba.methods.shared.training import (
     Training,
     as_metric,
@@ -24,11 +30,27 @@ from rgml_numba.metric.linear import Metric
 @storable("rgml.GMML")
 @dataclass(frozen=True)
 class GMML(Supervised[Metric]):
-    """Geometric Mean Metric Learning (Zadeh, Hosseini and Sra, 2016): M = (S + λV)⁻¹ #ₜ (D + λV).
+    """Geometric Mean Metric Learning (Zadeh, Hosseini and Sra, 2016), a closed form:
 
-    S and D are the mean outer products of differences over similar and dissimilar pairs, and V holds the
-    columns' variances. λ is `regularization`; None is 0, or 0.1 if S or D is singular. From labels, S and D
-    are taken over all pairs unless `n_pairs` asks for a sample of that many of each kind.
+        M = (S + λV)⁻¹ #ₜ (D + λV)
+
+    S and D are the mean outer products of the differences of similar and of dissimilar pairs, V holds the
+    columns' variances, and #ₜ follows the geodesic between two matrices. It takes labels or `Pairs`.
+
+    Parameters
+    ----------
+    t
+        The place on the geodesic, from 0 to 1. At 0 it whitens the classes, as LDA does. Above 0 the columns'
+        units matter, so standardise them.
+    regularization
+        λ. None is 0, or 0.1 if S or D is singular.
+    n_pairs
+        How many pairs of each kind to draw from labels. None uses them all, through the classes' moments.
+
+    Examples
+    --------
+    >>> rg.fit(rg.GMML(), X, y).components.shape
+    (13, 13)
     """
 
     t: float = 0.0
@@ -60,11 +82,8 @@ def _scatters_of_all_pairs(training: Training) -> tuple[Floats, Floats]:
     _, starts, sizes = np.unique(training.codes[order], return_index=True, return_counts=True)
     totals, whole = np.add.reduceat(weights, starts), weights.sum()
     shares = weights / np.repeat(totals, sizes)
-    # Measured from a class's first row, identical rows stay exactly identical.
-    centred = rows - np.repeat(rows[starts], sizes, axis=0)
-    shifts = np.add.reduceat(shares[:, None] * centred, starts)
-    centred -= np.repeat(shifts, sizes, axis=0)
-    means = rows[starts] + shifts - weights @ rows / whole
+    means, centred = class_means(rows, weights, sizes)
+    means -= weights @ rows / whole
     distinct = 1 - np.add.reduceat(shares**2, starts)
     if not (centred.any() and distinct.max() > 0):
         raise ValueError("GMML has no usable similar pair: each one joins identical rows")

@@ -1,8 +1,8 @@
 """Information-Theoretic Metric Learning."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,15 +11,24 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
-from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.pairing import pair_differences
+from rgml_numba.methods.shared.priors import (
+    Prior,
+    as_prior,
+    balanced_basis,
+    near_prior,
+    prior_map,
+    solved_in_span,
+)
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
 from rgml_numba.methods.shared.training import Training, as_metric, check_options, learner
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
-from rgml_numba.solvers.solution import Solution
+from rgml_numba.solvers.solution import Solution, Status
 
 _PERCENTILES = (5, 95)
+_RISING_PRICES, _HARD = (1.0, 1e2, 1e4, 1e6), 1e-3
+"""The values of γ that lead to hard bounds, and the share by which those may still be broken."""
 
 
 @storable("rgml.ITML")
@@ -29,13 +38,34 @@ class ITML(Supervised[Metric]):
 
         Tr(M M₀⁻¹) − log|M M₀⁻¹| − p + γ Σ (r − log r − 1)
 
-    over the pairs that break their bound, with r the ratio of a pair's squared distance to that bound.
-    M₀ is I, or the inverse covariance of all rows. `bounds` are the most that similar pairs' squared distances
-    should be, and the least for dissimilar pairs. None takes the 5th and 95th percentiles of the pairs'
-    distances under M₀, times the geometric mean of the columns' spreads under M₀.
+    over the pairs that break their bound, with r the ratio of a pair's squared distance to that bound. It takes
+    labels or `Pairs`.
+
+    Parameters
+    ----------
+    prior
+        M₀: "identity", "scm" for the inverse covariance of all rows, a positive definite matrix, or a `Metric`.
+    gamma
+        γ, the price of breaking a bound. `math.inf` makes the bounds hard, to one part in a thousand. If no
+        metric can meet them all, the result breaks them least and its status is "stalled".
+    bounds
+        The most that similar pairs' squared distances should be, and the least for dissimilar pairs. None takes
+        the 5th and 95th percentiles of the pairs' distances under M₀, times the geometric mean of the columns'
+        spreads under M₀.
+    n_pairs
+        How many pairs of each kind to draw from labels. None chooses as `MMC` does.
+    tol
+        It has converged when ten iterations lower the cost by less than this share.
+    max_iter
+        The most iterations.
+
+    Examples
+    --------
+    >>> rg.fit(rg.ITML(prior="scm"), X, y).solution.converged
+    True
     """
 
-    prior: Literal["identity", "scm"] = "identity"
+    prior: Prior = "identity"
     gamma: float = 1.0
     bounds: tuple[float, float] | None = None
     n_pairs: int | None = None
@@ -43,9 +73,9 @@ class ITML(Supervised[Metric]):
     max_iter: int = 5000
 
     def __post_init__(self) -> None:
-        if not isinstance(self.prior, str) or self.prior not in ("identity", "scm"):
-            raise ValueError(f'prior must be "identity" or "scm", not {self.prior!r}')
-        as_real(self.gamma, "gamma", above=0)
+        object.__setattr__(self, "prior", as_prior(self.prior))
+        if not (isinstance(self.gamma, float) and self.gamma == math.inf):
+            as_real(self.gamma, "gamma", above=0)
         if self.bounds is not None:
             bounds = as_floats(self.bounds, "bounds")
             if bounds.shape != (2,) or bounds.min() <= 0:
@@ -56,62 +86,51 @@ class ITML(Supervised[Metric]):
 
 @learner(ITML, Pairs)
 def _fit_itml(method: ITML, training: Training) -> Metric:
-    unit, prior = _prior(training, method.prior)
-    similar, weights, dissimilar = pair_differences(training, method.n_pairs)
+    unit, prior = prior_map(training, method.prior, training.spread)
+    similar, weights, dissimilar = pair_differences(training, method.n_pairs, needs_both=False)
     differences = np.vstack([similar, dissimilar]) @ prior.T
-    gammas = method.gamma * np.concatenate([weights, np.ones(len(dissimilar))])
+    weights = np.concatenate([weights, np.ones(len(dissimilar))])
     if method.bounds is None:
         within, beyond = np.sqrt(np.percentile(np.linalg.norm(differences, axis=1), _PERCENTILES))
     else:
         within, beyond = np.sqrt(method.bounds) / unit
     differences[: len(similar)] /= within
     differences[len(similar) :] /= beyond
-    if len(training.rows) >= len(prior):
-        factor, solution = _solve(method, differences, len(similar), gammas)
-    else:
-        # Outside the span of the rows, the minimiser is the prior.
-        span = np.linalg.qr(prior @ training.rows.T).Q
-        inside, solution = _solve(method, differences @ span, len(similar), gammas)
-        factor = np.eye(len(prior)) + span @ (inside - np.eye(len(inside))) @ span.T
+    solve = partial(_solve, method, len(similar), weights)
+    factor, solution = solved_in_span(solve, differences, training.rows @ prior.T)
     return as_metric(training, unit * factor @ prior, solution)
 
 
-def _solve(method: ITML, differences: Floats, n_similar: int, gammas: Floats) -> tuple[Floats, Solution]:
+def _solve(method: ITML, n_similar: int, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
     """The minimiser's factor, in coordinates where M₀ = I and each bound is 1."""
-    size = differences.shape[1]
-    # In this basis the cost's linear terms, were every bound broken, would add up to Tr M.
-    root = np.linalg.qr(np.vstack([np.sqrt(gammas)[:, None] * differences, np.eye(size)]), mode="r")
-    basis = np.linalg.inv(root).T
-    objective = divergence_objective(differences @ basis.T, n_similar, basis, gammas)
-    start = math.sqrt(1 + gammas.sum() / size) * np.eye(size)
-    factor, solution = minimise([(objective, method.tol)], start, method.max_iter)
+    prices = _RISING_PRICES if method.gamma == math.inf else (method.gamma,)
+    basis = balanced_basis(differences, prices[0] * weights)
+    mapped = differences @ basis.T
+    stages = [(divergence_objective(mapped, n_similar, basis, price * weights), method.tol) for price in prices]
+    start = math.sqrt(1 + (prices[0] * weights).sum() / len(basis)) * np.eye(len(basis))
+    factor, solution = minimise(stages, start, method.max_iter)
+    if method.gamma == math.inf and solution.converged:
+        ratios = _ratios(QuadraticForms(mapped), factor, n_similar)
+        solution = solution if abs(ratios - 1).max() < _HARD else replace(solution, status=Status.STALLED)
     return factor @ basis, solution
 
 
-def _prior(training: Training, name: str) -> tuple[float, Floats]:
-    """The prior's map of standardised rows, as a typical column's spread times a map of moderate size."""
-    if name == "scm":
-        return 1.0, whitening(training)
-    unit = math.exp(np.log(training.spread).mean())
-    return unit, np.diag(training.spread / unit)
+def _ratios(forms: QuadraticForms, factor: Floats, n_similar: int) -> Floats:
+    """Each pair's r, which is 1 if it keeps its bound."""
+    ratios = forms(factor)
+    np.maximum(ratios[:n_similar], 1.0, out=ratios[:n_similar])
+    np.minimum(ratios[n_similar:], 1.0, out=ratios[n_similar:])
+    return ratios
 
 
 def divergence_objective(differences: Floats, n_similar: int, basis: Floats, gammas: Floats) -> Objective:
     """ITML's cost for the prior M₀⁻¹ = basis·basisᵀ, bounds of 1 and a γ per pair, similar pairs first."""
-    forms, inverse_prior = QuadraticForms(differences), basis @ basis.T
-    constant = -2 * np.linalg.slogdet(basis).logabsdet - len(basis)
+    forms = QuadraticForms(differences)
 
-    def objective(factor: Floats) -> tuple[float, Floats]:
-        ratios = forms(factor)
-        np.maximum(ratios[:n_similar], 1.0, out=ratios[:n_similar])
-        np.minimum(ratios[n_similar:], 1.0, out=ratios[n_similar:])
-        sign, log_determinant = np.linalg.slogdet(factor)
-        if sign == 0 or not ratios.min() > 0:
-            return math.inf, inverse_prior
-        inverse = np.linalg.inv(factor)
-        divergence = np.vdot(factor @ inverse_prior, factor) - 2 * log_determinant + constant
-        slack = gammas @ (ratios - 1 - np.log(ratios))
-        gradient = inverse_prior - inverse @ inverse.T + forms.gradient(gammas - gammas / ratios)
-        return divergence + slack, gradient
+    def slack(factor: Floats) -> tuple[float, Floats]:
+        ratios = _ratios(forms, factor, n_similar)
+        if not ratios.min() > 0:
+            return math.inf, basis
+        return float(gammas @ (ratios - 1 - np.log(ratios))), forms.gradient(gammas - gammas / ratios)
 
-    return objective
+    return near_prior(slack, basis)

@@ -18,7 +18,15 @@ from rgml_numba.methods.shared import all_pairs
 from rgml_numba.methods.shared.all_pairs_kernels import hinges, margin_violations
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
-from rgml_numba.methods.shared.training import Training, as_metric, check_options, labelled_by_class, learner
+from rgml_numba.methods.shared.training import (
+    NothingToLearn,
+    Training,
+    as_metric,
+    check_options,
+    labelled_by_class,
+    learner,
+    output_size,
+)
 from rgml_numba.metric.linear import Metric
 from rgml_numba.metric.neighbours import nearest
 from rgml_numba.solvers.semidefinite import minimise
@@ -32,6 +40,8 @@ _START_NORM = 2.0
 _SHARP = 1e-100
 _FLAT = 1e-9
 _RIDGE = 1e-3
+_BATCHES_PER_SEARCH = 5
+"""Neighbours are sought among this many batches' worth of classmates at most, which keeps the search linear."""
 _FLOOR_PER_TRIPLET = 0.01
 """Once triplets are all met their cost nears 0, and a `tol` relative to that alone would take too long."""
 
@@ -43,9 +53,31 @@ class LMNN(Supervised[Metric]):
 
         μ Σ_ij d(i, j) + (1 − μ) Σ_ijl max(0, 1 + d(i, j) − d(i, l))
 
-    over each row i, its `n_neighbors` Euclidean nearest neighbours j in its class (all, in a smaller class),
-    and the rows l of other classes. μ is `regularization`. Given `Triplets`, both sums run over those, and the
-    first is divided by the number of rows, since a triplet holds just one of the rows that j competes with.
+    over each row i, its Euclidean nearest neighbours j in its class, and the rows l of other classes. Given
+    `Triplets`, both sums run over those, and the first is divided by the number of rows, since a triplet holds
+    just one of the rows that j competes with. An earlier `Metric` can be the `start` of `fit`.
+
+    Parameters
+    ----------
+    n_neighbors
+        How many neighbours j each row has. In a smaller class it takes those that there are.
+    regularization
+        μ, from 0 up to but not including 1.
+    n_components
+        How many dimensions the result has. None keeps them all, and then the cost is convex.
+    tol
+        It has converged when ten iterations lower the cost by less than this share.
+    max_iter
+        The most iterations.
+    batch_size
+        The rows are dealt into batches of about this many, and the rows l of i's own batch stand for them all,
+        so time grows linearly with the rows. None is one batch up to 5,000 rows, and 2,000 past that.
+
+    Examples
+    --------
+    >>> metric = rg.fit(rg.LMNN(n_neighbors=5, n_components=2), X, y)
+    >>> rg.transform(metric, X).shape
+    (178, 2)
     """
 
     n_neighbors: int = 3
@@ -53,34 +85,31 @@ class LMNN(Supervised[Metric]):
     n_components: int | None = None
     tol: float = 1e-5
     max_iter: int = 5000
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         as_count(self.n_neighbors, "n_neighbors")
         if as_real(self.regularization, "regularization", at_least=0) >= 1:
             raise ValueError(f"regularization must be below 1, not {self.regularization:g}")
         check_options(self, "n_components")
+        all_pairs.check_batch_size(self.batch_size)
 
 
 @learner(LMNN, Triplets, resumes=True)
 def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     basis = whitening(training, _RIDGE)
-    count = all_pairs.output_size(training, method.n_components, basis)
+    count = output_size(training, method.n_components, len(basis))
     rows = training.rows @ basis.T
     if isinstance(training.y, Triplets):
         objective = triplet_objective(rows, training.y.indices, method.regularization)
         floor = max(1.0, _FLOOR_PER_TRIPLET * len(training.y.indices))
     else:
-        order, weights = labelled_by_class(training)
-        codes = training.codes[order]
-        # Scaling by a power of two keeps the distances from overflowing, and their ties exact.
-        table = np.ldexp(training.X[order][:, training.columns], -np.frexp(training.spread.max())[1])
-        targets = target_neighbours(table, codes, method.n_neighbors)
-        objective = label_objective(rows[order], codes, weights, targets, method.regularization)
+        objective = _from_labels(method, training, rows)
         floor = 1.0
     exact = partial(objective, _SHARP)
     rates, directions = all_pairs.steepest_directions(exact, len(basis))
     if not rates[0] < -_FLAT:
-        raise ValueError(
+        raise NothingToLearn(
             "LMNN would map every row to one point: in no direction are the rows that should be near each "
             "other closer than those that should be far"
         )
@@ -94,23 +123,41 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
 
 
-def target_neighbours(table: Floats, codes: Ints, k: int) -> Ints:
-    """Each row's k nearest rows of its class, given in order of class. A row stands in for those it lacks."""
+def _from_labels(method: LMNN, training: Training, rows: Floats) -> MarginObjective:
+    order, weights = labelled_by_class(training)
+    batches = all_pairs.count_batches(len(order), method.batch_size)
+    places = all_pairs.dealt(training.codes[order], batches, training.generator)
+    order, weights = order[places], weights[places]
+    # Scaling by a power of two keeps the distances from overflowing, and their ties exact.
+    table = np.ldexp(training.X[order][:, training.columns], -np.frexp(training.spread.max())[1])
+    codes, most = training.codes[order], _BATCHES_PER_SEARCH * len(order) // batches
+    targets = target_neighbours(table, codes, method.n_neighbors, most)
+    return label_objective(rows[order], codes, weights, targets, method.regularization, batches)
+
+
+def target_neighbours(table: Floats, codes: Ints, k: int, most: int | None = None) -> Ints:
+    """Each row's k nearest rows of its class, or of its part of a class of over `most` rows.
+
+    A row stands in for the neighbours that it lacks.
+    """
     sizes = np.bincount(codes)
     k = min(k, sizes.max() - 1)
     require_memory(8.0 * 4 * k * (table.size + 4 * len(table)), f"LMNN with {k:,} neighbours", "use fewer")
     targets = np.repeat(np.arange(len(codes))[:, None], k, axis=1)
-    for first, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
-        if size > 1:
-            members = slice(first, first + size)
-            found, _ = nearest(table[members], table[members], min(k, size - 1), exclude_self=True)
-            targets[members, : found.shape[1]] = first + found
+    for classmates in np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1]):
+        for members in np.array_split(classmates, 1 + len(classmates) // (most or len(codes) + 1)):
+            if len(members) > 1:
+                part = table[members]
+                found, _ = nearest(part, part, min(k, len(members) - 1), exclude_self=True)
+                targets[members, : found.shape[1]] = members[found]
     return targets
 
 
-def label_objective(rows: Floats, codes: Ints, weights: Floats, targets: Ints, pull: float) -> MarginObjective:
+def label_objective(
+    rows: Floats, codes: Ints, weights: Floats, targets: Ints, pull: float, batches: int = 1
+) -> MarginObjective:
     """LMNN's cost, with each anchor's terms multiplied by its weight."""
-    everyone = all_pairs.AllPairs(rows, codes, weights)
+    everyone, push = all_pairs.AllPairs(rows, codes, weights, batches), (1 - pull) * batches
     to_targets = QuadraticForms((rows[:, None] - rows[targets]).reshape(targets.size, -1))
     # A missing target has a reach that no row can be within.
     margins = np.where(targets == np.arange(len(rows))[:, None], -1.0, 1.0).ravel()
@@ -121,9 +168,9 @@ def label_objective(rows: Floats, codes: Ints, weights: Floats, targets: Ints, p
         reaches = everyone.in_panels(margins + distances)
         slopes = np.zeros_like(reaches)
         violation, gradient = everyone.total(margin_violations, factor, reaches, width, slopes)
-        target_slopes = pulls + (1 - pull) * everyone.from_panels(slopes).ravel()
-        cost = float(pulls @ distances) + (1 - pull) * violation
-        return cost, to_targets.gradient(target_slopes) + (1 - pull) * gradient
+        target_slopes = pulls + push * everyone.from_panels(slopes).ravel()
+        cost = float(pulls @ distances) + push * violation
+        return cost, to_targets.gradient(target_slopes) + push * gradient
 
     return objective
 

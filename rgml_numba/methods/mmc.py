@@ -9,12 +9,13 @@ from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
-from rgml_numba.methods.shared.coordinates import leading_first, whitening
+from rgml_numba.methods.shared.coordinates import leading_first, whitening, whitening_of
 from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
-from rgml_numba.methods.shared.training import Training, as_metric, check_options, learner
+from rgml_numba.methods.shared.quadratic_forms import DiagonalForms, QuadraticForms
+from rgml_numba.methods.shared.training import Training, as_metric, check_choice, check_options, learner
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
+from rgml_numba.solvers.solution import Solution
 
 
 @storable("rgml.MMC")
@@ -24,32 +25,60 @@ class MMC(Supervised[Metric]):
 
     It minimises the mean squared distance of similar pairs, with the mean distance of dissimilar pairs held
     at 1. The minimiser usually has low rank. Where the similar pairs' scatter S is singular there would be no
-    useful one, so a tenth of each column's variance is added to S.
+    useful one, so a tenth of each column's variance is added to S. It takes labels or `Pairs`.
+
+    Parameters
+    ----------
+    n_pairs
+        How many pairs of each kind to draw from labels. None is 75K(K − 1) for K classes, held between 1,000
+        and 20,000, and at least 20 for each class and for each dimension of the data.
+    tol
+        It has converged when ten iterations lower the cost by less than this share.
+    max_iter
+        The most iterations.
+    diagonal
+        Whether to learn only a weight for each column.
+
+    Examples
+    --------
+    >>> weights = rg.fit(rg.MMC(diagonal=True), X, y).components.diagonal()
+    >>> int(np.argmax(weights * X.std(axis=0)))  # flavanoids
+    6
     """
 
     n_pairs: int | None = None
     tol: float = 1e-10
     max_iter: int = 5000
+    diagonal: bool = False
 
     def __post_init__(self) -> None:
         check_options(self, "n_pairs")
+        check_choice(self.diagonal, "diagonal", False, True)
 
 
 @learner(MMC, Pairs)
 def _fit_mmc(method: MMC, training: Training) -> Metric:
     similar, weights, dissimilar = pair_differences(training, method.n_pairs)
+    if method.diagonal:
+        variances = weights @ similar**2 / len(similar)
+        scales = 1 / np.sqrt(variances + FALLBACK_RIDGE * is_singular(np.diag(variances)))
+        factor, solution = _solve(method, DiagonalForms(dissimilar * scales), np.ones(len(scales)))
+        mapping = np.zeros((len(training.offset), len(scales)))
+        mapping[training.columns] = np.diag(np.abs(factor) * scales)
+        return as_metric(training, mapping, solution)
     span = whitening(training)
-    S = scatter(similar @ span.T, weights / len(similar))
-    if is_singular(S):
-        S += FALLBACK_RIDGE * span @ span.T
-    basis = np.linalg.solve(np.linalg.cholesky(S), span)
-    forms = QuadraticForms(dissimilar @ basis.T)
-    factor = np.eye(len(basis)) / math.sqrt(len(basis))
-    factor, solution = minimise([(separation_objective(forms), method.tol)], factor, method.max_iter)
-    return as_metric(training, leading_first(factor / np.sqrt(forms(factor)).mean(), basis), solution)
+    basis = whitening_of(scatter(similar @ span.T, weights / len(similar)), span)
+    factor, solution = _solve(method, QuadraticForms(dissimilar @ basis.T), np.eye(len(basis)))
+    return as_metric(training, leading_first(factor, basis), solution)
 
 
-def separation_objective(dissimilar: QuadraticForms) -> Objective:
+def _solve(method: MMC, forms: QuadraticForms | DiagonalForms, identity: Floats) -> tuple[Floats, Solution]:
+    start = identity / math.sqrt(len(identity))
+    factor, solution = minimise([(separation_objective(forms), method.tol)], start, method.max_iter)
+    return factor / np.sqrt(forms(factor)).mean(), solution
+
+
+def separation_objective(dissimilar: QuadraticForms | DiagonalForms) -> Objective:
     """Tr M − 2·mean distance of the dissimilar pairs, for coordinates in which S = I.
 
     Its minimiser is a multiple of MMC's, and its minimum is −1 over MMC's.
@@ -59,6 +88,6 @@ def separation_objective(dissimilar: QuadraticForms) -> Objective:
         distances = np.sqrt(dissimilar(factor))
         slopes = -1 / (len(distances) * np.maximum(distances, 1e-100))
         cost = np.vdot(factor, factor) - 2 * distances.mean()
-        return float(cost), np.eye(factor.shape[1]) + dissimilar.gradient(slopes)
+        return float(cost), (1 if factor.ndim == 1 else np.eye(factor.shape[1])) + dissimilar.gradient(slopes)
 
     return objective

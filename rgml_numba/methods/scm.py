@@ -5,7 +5,7 @@ from types import NoneType
 
 from rgml_numba.core.generic import Method
 from rgml_numba.core.storable import storable
-from rgml_numba.data.supervision import Pairs, Triplets
+from rgml_numba.data.supervision import Supervision
 from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric
@@ -14,9 +14,16 @@ from rgml_numba.metric.linear import Metric
 @storable("rgml.SCM")
 @dataclass(frozen=True)
 class SCM(Method[Metric]):
-    """Whitening by the sample covariance Σ of all rows, whatever their labels: M = Σ⁻¹, on the rows' span."""
+    """Whitening by the sample covariance Σ of all rows: M = Σ⁻¹, on the rows' span. It ignores `y`.
+
+    Examples
+    --------
+    >>> Z = rg.transform(rg.fit(rg.SCM(), X), X)
+    >>> np.allclose(np.cov(Z.T, bias=True), np.eye(13))
+    True
+    """
 
 
-@learner(SCM, NoneType, Pairs, Triplets)
+@learner(SCM, NoneType, Supervision)
 def _fit_scm(method: SCM, training: Training) -> Metric:
     return as_metric(training, whitening(training))

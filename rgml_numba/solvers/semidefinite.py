@@ -1,7 +1,8 @@
 """Minimising f(M) over positive semidefinite M = LᵀL, by limited-memory BFGS on the factor L.
 
 The factor needs no projection onto the cone, and fewer rows bound the rank. For convex f, M is optimal exactly
-when ∇f(M) is positive semidefinite and L·∇f(M) = 0.
+when ∇f(M) is positive semidefinite and L·∇f(M) = 0. A vector stands for a diagonal L, M or gradient, so the
+same solver finds non-negative weights.
 """
 
 import math
@@ -56,6 +57,8 @@ def minimise(
 
 def revived(factor: Floats, count: int) -> Floats:
     """The `count` leading directions of a factor, none of them so faint that it could not grow."""
+    if factor.ndim == 1:
+        return np.maximum(np.abs(factor), _FAINTEST * np.abs(factor).max())  # type: ignore[no-any-return]
     _, weights, directions = np.linalg.svd(factor)
     weights = np.maximum(np.pad(weights, (0, count))[:count], _FAINTEST * weights[0])
     lifted: Floats = weights[:, None] * directions[:count]
@@ -87,7 +90,7 @@ def _descend(
 
 def _evaluate(objective: Objective, factor: Floats) -> _Iterate:
     cost, gradient = objective(factor)
-    return _Iterate(factor, float(cost), 2 * factor @ gradient)
+    return _Iterate(factor, float(cost), 2 * factor * gradient if factor.ndim == 1 else 2 * factor @ gradient)
 
 
 class _History:

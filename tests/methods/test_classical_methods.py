@@ -15,8 +15,18 @@ import rgml_numba as rg
 from rgml_numba._compiler import threads
 from rgml_numba.evaluation import knn_error, mislabel
 
-ITERATIVE = [rg.ITML(), rg.ITML("scm"), rg.MMC(), rg.LMNN(), rg.NCA()]
-SUPERVISED = [rg.GMML(), rg.GMML(n_pairs=500), *ITERATIVE]
+ITERATIVE = [
+    rg.ITML(),
+    rg.ITML("scm"),
+    rg.MMC(),
+    rg.LMNN(),
+    rg.NCA(),
+    rg.LSML(),
+    rg.MLKR(),
+    rg.SCML(),
+    rg.SDML(),
+]
+SUPERVISED = [rg.LFDA(), rg.RCA(), rg.GMML(), rg.GMML(n_pairs=500), *ITERATIVE]
 ALL = [rg.Euclidean(), rg.SCM(), rg.GMML(t=0.5), *SUPERVISED]
 
 
@@ -159,7 +169,6 @@ def test_seed_chooses_the_pairs(method, wine):
     [
         ([[0, 1], [1, np.nan], [2, 0], [3, 1]], [0, 0, 1, 1], "NaN at row 1, column 1"),
         ([[0], [1], [2]], [0, 1], "lengths must match"),
-        ([[0], [1], [2]], [0, 0, 0], "at least two classes"),
         ([[0], [1], [2]], [0, 1, 2], "no usable pair"),
         ([[1], [1], [1], [1]], [0, 0, 1, 1], "every column of X is constant"),
         ([[0], [1], [2]], None, "needs labels"),
@@ -170,7 +179,13 @@ def test_bad_input_names_its_cause(method, X, y, cause):
         rg.fit(method, X, y)
 
 
-@each([rg.GMML(), rg.GMML(n_pairs=50), rg.ITML(), rg.MMC()])
+@each([method for method in SUPERVISED if method != rg.RCA()])
+def test_one_class_is_refused(method):
+    with pytest.raises(ValueError, match="at least two classes"):
+        rg.fit(method, [[0], [1], [2]], [0, 0, 0])
+
+
+@each([rg.GMML(), rg.GMML(n_pairs=50), rg.ITML(), rg.MMC(), rg.RCA(), rg.LSML(), rg.SDML()])
 def test_classes_of_identical_rows_give_no_pair(method):
     with pytest.raises(ValueError, match=r"no usable.* pair"):
         rg.fit(method, [[0.1], [0.1], [0.1], [0.7], [0.7]], [0, 0, 0, 1, 1])

@@ -1,31 +1,41 @@
-"""What LMNN and NCA share: the space they work in, their start, and the pass over all pairs of rows."""
+"""What LMNN, NCA and MLKR share: their start, their batches, and the pass over all pairs of rows."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from rgml_numba._compiler.simd import WIDE
 from rgml_numba._compiler.threads import map_in_threads
+from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.rows import as_table
 from rgml_numba.methods.shared.all_pairs_kernels import Rows
 from rgml_numba.methods.shared.quadratic_forms import with_padded_columns
-from rgml_numba.methods.shared.training import Training
-from rgml_numba.metric.linear import Metric
+from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.solvers.semidefinite import Objective, revived
 
 _TERMS_PER_CALL = 1 << 25
 _CALLS_PER_WAVE = 32
+_MOST_IN_ONE_BATCH, _BATCH_SIZE = 5000, 2000
+_RUN = 8
+_ALIGNMENT = 16
+"""Batches start on a panel's edge whatever `WIDE` is, so that they are the same on every processor."""
 
 
 class AllPairs:
-    """Labelled rows, for costs that visit every pair of them."""
+    """Rows, for costs that visit every pair of them, or every pair within each of several runs of them."""
 
-    def __init__(self, rows: Floats, codes: Ints, weights: Floats) -> None:
+    def __init__(self, rows: Floats, codes: Ints | Floats, weights: Floats, batches: int = 1) -> None:
         self.rows = rows
         self._features = with_padded_columns(rows)
-        self._codes, self._weights = (self.in_panels(values).ravel() for values in (codes, weights))
+        self._codes, self._weights = self.in_panels(codes), self.in_panels(weights)
+        edges = [len(rows) * batch // batches // _ALIGNMENT * _ALIGNMENT for batch in range(batches)]
+        self._calls: list[tuple[slice, int, int]] = []
+        for start, stop in pairwise([*edges, len(rows)]):
+            count = -((start - stop) // WIDE)
+            step = max(1, _TERMS_PER_CALL // (WIDE * self._features[start:stop].size))
+            self._calls += [(slice(start, stop), at, min(at + step, count)) for at in range(0, count, step)]
 
     def in_panels(self, values: Any) -> Floats:
         """(n, k) values laid out as the kernels hold anchors: (panels, k, `WIDE`), filled up with zeros."""
@@ -39,31 +49,52 @@ class AllPairs:
         return panels.transpose(0, 2, 1).reshape(-1, panels.shape[1])[: len(self.rows)]
 
     def total(self, terms: Callable[..., float], factor: Floats, *arguments: Any) -> tuple[float, Floats]:
-        """The value of a kernel of `all_pairs_kernels` over all anchors, and its gradient in M."""
-        (n, p), mapped = self.rows.shape, self.rows @ factor.T
-        rows = Rows(self._features, mapped, self.in_panels(mapped), self._codes, self._weights)
-        count, step = len(rows.panels), max(1, _TERMS_PER_CALL // (WIDE * self._features.size))
-        pulls = np.empty((count, self._features.shape[1], WIDE))
+        """The value of a kernel of `all_pairs_kernels` over all anchors, and its gradient in M.
 
-        def visit(first: int) -> tuple[float, Floats]:
-            degrees = np.zeros(count * WIDE)
-            return terms(rows, first, min(first + step, count), pulls, degrees, *arguments), degrees
+        Any array among the kernel's further arguments is laid out by `in_panels`.
+        """
+        (n, p), mapped, width = self.rows.shape, self.rows @ factor.T, self._features.shape[1]
+        panels = self.in_panels(mapped)
+        pulls = np.empty((len(panels), width, WIDE))
+
+        def visit(call: tuple[slice, int, int]) -> tuple[slice, float, Floats]:
+            batch, first, last = call
+            own = slice(batch.start // WIDE, -(-batch.stop // WIDE))
+            codes, weights = self._codes[own].ravel(), self._weights[own].ravel()
+            rows, degrees = Rows(self._features[batch], mapped[batch], panels[own], codes, weights), 0 * weights
+            further = (part[own] if isinstance(part, np.ndarray) else part for part in arguments)
+            return batch, terms(rows, first, last, pulls[own], degrees, *further), degrees[: len(rows.mapped)]
 
         # The calls, and the order in which they are summed, do not depend on the number of threads.
-        calls, cost, degrees = range(0, count, step), 0.0, np.zeros(n)
-        for wave in range(0, len(calls), _CALLS_PER_WAVE):
-            for part, more in map_in_threads(visit, calls[wave : wave + _CALLS_PER_WAVE]):
+        cost, degrees = 0.0, np.zeros(n)
+        for wave in range(0, len(self._calls), _CALLS_PER_WAVE):
+            for batch, part, more in map_in_threads(visit, self._calls[wave : wave + _CALLS_PER_WAVE]):
                 cost += part
-                degrees += more[:n]
+                degrees[batch] += more
         half = self.rows.T @ (0.5 * degrees[:, None] * self.rows - self.from_panels(pulls)[:, :p])
         return cost, half + half.T
 
 
-def output_size(training: Training, n_components: int | None, basis: Floats) -> int:
-    """How many rows the factor has."""
-    if n_components is not None and n_components > len(training.offset):
-        raise ValueError(f"n_components={n_components} exceeds the {len(training.offset)} features of X")
-    return min(n_components or len(basis), len(basis))
+def count_batches(n_rows: int, batch_size: int | None) -> int:
+    """Into how many batches the rows are cut."""
+    if batch_size is None:
+        return 1 if n_rows <= _MOST_IN_ONE_BATCH else -(-n_rows // _BATCH_SIZE)
+    return -(-n_rows // batch_size)
+
+
+def dealt(codes: Ints, batches: int, generator: "np.random.Generator") -> Ints:
+    """A random order in which to cut rows into batches. Classmates go in runs, so that small classes meet."""
+    if batches == 1:
+        return np.arange(len(codes))
+    by_class = np.lexsort((generator.random(len(codes)), codes))
+    places = generator.permutation(-(-len(codes) // _RUN))[np.arange(len(codes)) // _RUN]
+    return by_class[np.argsort(places, kind="stable")]
+
+
+def check_batch_size(batch_size: int | None) -> None:
+    """Raise unless it is None, or large enough for every batch to get rows."""
+    if batch_size is not None:
+        as_count(batch_size, "batch_size", at_least=4 * _ALIGNMENT)
 
 
 def steepest_directions(objective: Objective, size: int) -> tuple[Floats, Floats]:
@@ -74,11 +105,7 @@ def steepest_directions(objective: Objective, size: int) -> tuple[Floats, Floats
 
 def resumed(training: Training, basis: Floats, count: int) -> Floats:
     """The metric that the fit was told to start from, as a factor of `count` rows."""
-    start = training.start
-    if not isinstance(start, Metric) or np.shape(start.components)[1:] != training.offset.shape:
-        raise ValueError(f"start must be a Metric fitted on the same {len(training.offset)} features")
-    mapping = as_table(start.components, "start")[:, training.columns] * training.spread
-    factor = mapping @ np.linalg.pinv(basis)
+    factor = standardised_map(training, training.start, "start") @ np.linalg.pinv(basis)
     if not factor.any():
         raise ValueError("start gives no weight to any direction in which X varies")
     return revived(factor, count)

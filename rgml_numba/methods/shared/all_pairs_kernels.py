@@ -1,7 +1,7 @@
-"""LMNN's and NCA's sums over all pairs of rows, in memory that grows with the rows and not with their square.
+"""Sums over all pairs of rows, in memory that grows with the rows and not with their square.
 
-Each lane holds one anchor i, and the other rows j go by one at a time. Both costs depend on M through the
-squared distances d_ij, so their gradient is Σ w_ij (x_i − x_j)(x_i − x_j)ᵀ with w_ij = ∂cost/∂d_ij. The kernels
+Each lane holds one anchor i, and the other rows j go by one at a time. Each cost depends on M through the
+squared distances d_ij, so its gradient is Σ w_ij (x_i − x_j)(x_i − x_j)ᵀ with w_ij = ∂cost/∂d_ij. The kernels
 give its two ingredients: `pulls`, Σ_j w_ij x_j for each anchor, and `degrees`, the row plus column sums of w.
 """
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from rgml_numba._compiler.elementary import exp
 from rgml_numba._compiler.kernels import (
+    Indices,
     OutIndices,
     OutMatrix,
     OutStack,
@@ -52,6 +53,7 @@ class Rows(NamedTuple):
     panels: OutStack
     """Lx, (panels, d, `WIDE`)."""
     codes: OutVector
+    """Each row's class or, for `affinities`, 1/σ."""
     weights: OutVector
 
 
@@ -122,6 +124,20 @@ def hinges(excesses: Vector, width: float, slopes: OutVector) -> float:
 
 
 @kernel
+def triplet_hinges(distances: Vector, near: Indices, far: Indices, width: float, slopes: OutVector) -> float:
+    """Σ hinge(1 + distances[near] − distances[far]). Each slope gains the sum's derivative in its distance."""
+    total = 0.0
+    for i in range(len(near)):
+        excess = 1.0 + distances[near[i]] - distances[far[i]]
+        if excess > -0.5 * width:
+            value, slope = _hinge(excess, width)
+            total += value
+            slopes[near[i]] += slope
+            slopes[far[i]] -= slope
+    return total
+
+
+@kernel
 def margin_violations(
     rows: Rows,
     first: int,
@@ -164,30 +180,46 @@ def margin_violations(
     return result
 
 
+@inlined
+def _decay(exponent: Lanes) -> Lanes:
+    # Cutting off also keeps slow subnormal numbers out of the sums.
+    return where_above(exponent, -NEGLIGIBLE, exp(larger(exponent, -NEGLIGIBLE)), 0.0)
+
+
+@inner
+def _pick(rows: Rows, panel: int, table: OutMatrix, others: OutIndices) -> int:
+    """How many rows j an anchor i may pick. `others` names them, and `table` holds p_ij ∝ exp(−d_ij), j ≠ i.
+
+    The p_ij are not yet divided by their sum.
+    """
+    n = len(rows.mapped)
+    _measure(rows, panel, table)
+    for i in range(panel * WIDE, min((panel + 1) * WIDE, n)):
+        table[i, i % WIDE] = math.inf
+    nearest = splat_wide(math.inf)
+    for j in range(n):
+        nearest = smaller(_wide(table, j), nearest)
+    count = 0
+    for j in range(n):
+        others[count] = j
+        count += lane_max(nearest - _wide(table, j)) > -NEGLIGIBLE
+    for held in range(count):
+        store(table, held * WIDE, _decay(nearest - _wide(table, others[held])))
+    return count
+
+
 @kernel
 def expected_errors(rows: Rows, first: int, last: int, pulls: OutStack, degrees: OutVector) -> float:
-    """Σ_i Σ_j p_ij over panels `first` to `last` and rows j of other classes, with p_ij ∝ exp(−d_ij), j ≠ i."""
+    """Σ_i Σ_j p_ij over panels `first` to `last` and rows j of other classes."""
     n = len(rows.mapped)
     table, others = np.empty((n + 3, WIDE)), np.empty(n, np.int64)
     cost = splat_wide(0.0)
     for panel in range(first, last):
-        _measure(rows, panel, table)
-        for i in range(panel * WIDE, min((panel + 1) * WIDE, n)):
-            table[i, i % WIDE] = math.inf
-        nearest = splat_wide(math.inf)
-        for j in range(n):
-            nearest = smaller(_wide(table, j), nearest)
-        count = 0
-        for j in range(n):
-            others[count] = j
-            count += lane_max(nearest - _wide(table, j)) > -NEGLIGIBLE
+        count = _pick(rows, panel, table, others)
         total = wrong = splat_wide(0.0)
         for held in range(count):
-            exponent = nearest - _wide(table, others[held])
-            # Cutting off also keeps slow subnormal numbers out of the sums.
-            odds = where_above(exponent, -NEGLIGIBLE, exp(larger(exponent, -NEGLIGIBLE)), 0.0)
+            odds = _wide(table, held)
             total, wrong = total + odds, wrong + _if_same_class(rows, panel, others[held], 0.0, odds)
-            store(table, held * WIDE, odds)
         error, share = wrong / total, _wide(rows.weights, panel) / total
         cost = fma(_wide(rows.weights, panel), error, cost)
         for held in range(count):
@@ -196,3 +228,52 @@ def expected_errors(rows: Rows, first: int, last: int, pulls: OutStack, degrees:
         _gather(rows, panel, table, others, count, pulls, degrees)
     result: float = lane_sum(cost)
     return result
+
+
+@kernel
+def squared_errors(
+    rows: Rows, first: int, last: int, pulls: OutStack, degrees: OutVector, targets: Stack
+) -> float:
+    """Σ_i |y_i − Σ_j p_ij y_j|² over panels `first` to `last`. `targets` is (panels, outputs, `WIDE`)."""
+    n, outputs = len(rows.mapped), targets.shape[1]
+    table, others = np.empty((n + 3, WIDE)), np.empty(n, np.int64)
+    errors, values = np.empty((outputs, WIDE)), np.empty((n, outputs))
+    for j in range(n):
+        for output in range(outputs):
+            values[j, output] = targets[j // WIDE, output, j % WIDE]
+    cost = splat_wide(0.0)
+    for panel in range(first, last):
+        count = _pick(rows, panel, table, others)
+        total = level = splat_wide(0.0)
+        for output in range(outputs):
+            total = guess = splat_wide(0.0)
+            for held in range(count):
+                odds = _wide(table, held)
+                total, guess = total + odds, fma(values[others[held], output], odds, guess)
+            guess = guess / total
+            error = guess - _wide(targets, panel * outputs + output)
+            cost, level = fma(_wide(rows.weights, panel) * error, error, cost), fma(error, guess, level)
+            store(errors, output * WIDE, error)
+        share = 2.0 * _wide(rows.weights, panel) / total
+        for held in range(count):
+            surprise = level
+            for output in range(outputs):
+                surprise = fma(-values[others[held], output], _wide(errors, output), surprise)
+            store(table, held * WIDE, share * surprise * _wide(table, held))
+        _gather(rows, panel, table, others, count, pulls, degrees)
+    result: float = lane_sum(cost)
+    return result
+
+
+@kernel
+def affinities(rows: Rows, first: int, last: int, pulls: OutStack, degrees: OutVector) -> float:
+    """No cost, but the w_ij = weight_i·weight_j·exp(−d_ij/σ_iσ_j) of panels `first` to `last`."""
+    n = len(rows.mapped)
+    table, others = np.empty((n + 3, WIDE)), np.arange(n)
+    for panel in range(first, last):
+        _measure(rows, panel, table)
+        for j in range(n):
+            affinity = _decay(_wide(table, j) * _wide(rows.codes, panel) * -rows.codes[j])
+            store(table, j * WIDE, affinity * _wide(rows.weights, panel) * rows.weights[j])
+        _gather(rows, panel, table, others, n, pulls, degrees)
+    return 0.0

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rgml_numba.core.values import Floats
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, is_singular
 from rgml_numba.methods.shared.training import Training
 from rgml_numba.metric.linear import with_fixed_signs
 
@@ -16,6 +17,19 @@ def whitening(training: Training, ridge: float = 0.0) -> Floats:
     _, spreads, axes = np.linalg.svd(triangle, full_matrices=False)
     spanned = spreads > _THINNEST * spreads[0]
     return with_fixed_signs(axes[spanned] / np.sqrt(spreads[spanned, None] ** 2 + ridge))
+
+
+def whitening_of(S: Floats, span: Floats, ridge: float = FALLBACK_RIDGE) -> Floats:
+    """Coordinates in which a scatter S, given in those of `span`, is the identity. A singular S is ridged."""
+    if is_singular(S):
+        S = S + ridge * span @ span.T
+    return np.linalg.solve(np.linalg.cholesky(S), span)  # type: ignore[return-value]
+
+
+def discriminants(S: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """The variances of a scatter S in a basis, largest first, and the basis turned to their directions."""
+    ratios, directions = np.linalg.eigh(S)
+    return np.maximum(ratios[::-1], 0), with_fixed_signs(directions.T[::-1] @ basis)
 
 
 def leading_first(factor: Floats, basis: Floats) -> Floats:

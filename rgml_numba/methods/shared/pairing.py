@@ -8,7 +8,7 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.rgml.pairs.differences import sample_differences
-from rgml_numba.methods.shared.training import Training, labelled_by_class
+from rgml_numba.methods.shared.training import NothingToLearn, Training, labelled_by_class
 
 FALLBACK_RIDGE = 0.1
 """The share of each column's variance that is added to a singular scatter of pairs."""
@@ -27,14 +27,14 @@ class PairDifferences(NamedTuple):
     dissimilar: Floats
 
 
-def pair_differences(training: Training, n_pairs: int | None) -> PairDifferences:
+def pair_differences(training: Training, n_pairs: int | None, needs_both: bool = True) -> PairDifferences:
     """All of the given `Pairs`, or `n_pairs` of each kind drawn by the labels and weights."""
     y, given = training.y, isinstance(training.y, Pairs)
     count = max(len(y.similar), len(y.dissimilar)) if given else n_pairs or _default_count(training)
     task = f"{type(training.method).__name__} on {count:,} pairs"
     require_memory(_BYTES_PER_CELL * count * (len(training.columns) + 1), task, "use fewer pairs")
     if given:
-        similar = _differences(training, y.similar, "similar")
+        similar = _differences(training, y.similar, "similar", needs_both)
         weights, dissimilar = np.ones(len(similar)), y.dissimilar
     else:
         order, row_weights = labelled_by_class(training)
@@ -43,7 +43,7 @@ def pair_differences(training: Training, n_pairs: int | None) -> PairDifferences
         similar, sizes = np.vstack(data.groups), [len(group) for group in data.groups]
         weights = np.repeat(len(similar) * data.weights / sizes, sizes)
         dissimilar = order[_draw_dissimilar(codes, row_weights, count, training.generator)]
-    return PairDifferences(similar, weights, _differences(training, dissimilar, "dissimilar"))
+    return PairDifferences(similar, weights, _differences(training, dissimilar, "dissimilar", needs_both))
 
 
 def scatter(rows: Floats, weights: Floats | float) -> Floats:
@@ -55,6 +55,17 @@ def is_singular(S: Floats) -> bool:
     """Whether a scatter of standardised rows is singular to working precision."""
     spectrum = np.linalg.eigvalsh(S)
     return not spectrum[0] > _SINGULAR * spectrum[-1]
+
+
+def class_means(rows: Floats, weights: Floats, sizes: Ints) -> tuple[Floats, Floats]:
+    """The mean of each run of rows of these sizes, and each row less the mean of its run."""
+    starts = np.cumsum(sizes) - sizes
+    shares = weights / np.repeat(np.add.reduceat(weights, starts), sizes)
+    # Measured from a class's first row, identical rows stay exactly identical.
+    centred = rows - np.repeat(rows[starts], sizes, axis=0)
+    shifts = np.add.reduceat(shares[:, None] * centred, starts)
+    centred -= np.repeat(shifts, sizes, axis=0)
+    return rows[starts] + shifts, centred
 
 
 def _default_count(training: Training) -> int:
@@ -78,10 +89,10 @@ def _draw_dissimilar(codes: Ints, weights: Floats, count: int, generator: "np.ra
     return pairs
 
 
-def _differences(training: Training, pairs: Ints, kind: str) -> Floats:
+def _differences(training: Training, pairs: Ints, kind: str, needed: bool) -> Floats:
     differences = training.rows[pairs[:, 0]] - training.rows[pairs[:, 1]]
     usable: Floats = differences[differences.any(axis=1)]
-    if len(usable) == 0:
+    if len(usable) == 0 and (needed or len(pairs)):
         cause = "each one joins identical rows" if len(pairs) else "there is none"
-        raise ValueError(f"{type(training.method).__name__} has no usable {kind} pair: {cause}")
+        raise NothingToLearn(f"{type(training.method).__name__} has no usable {kind} pair: {cause}")
     return usable

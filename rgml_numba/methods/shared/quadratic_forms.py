@@ -12,15 +12,16 @@ _BATCH = 64
 
 
 @kernel
-def squared_lengths(differences: Matrix, transposed_map: Matrix, out: OutVector) -> None:
-    """out[i] = |L·differences[i]|². Both sizes of both matrices are multiples of `LANES`; Lᵀ is square."""
+def squared_lengths(differences: Matrix, transposed_map: Matrix, is_root: bool, out: OutVector) -> None:
+    """out[i] = |Lv|² given a square root Lᵀ, or vᵀMv given M. All sizes are multiples of `LANES`."""
     count, size = differences.shape
     mapped = np.empty((_BATCH, size))
     for first in range(0, count, _BATCH):
         rows = min(_BATCH, count - first)
         product(at(differences, first * size), False, at(transposed_map, 0), at(mapped, 0), rows, size, size)
         for i in range(rows):
-            out[first + i] = dot(at(mapped, i * size), at(mapped, i * size), size)
+            image = at(mapped, i * size)
+            out[first + i] = dot(image, image if is_root else at(differences, (first + i) * size), size)
 
 
 @kernel
@@ -56,12 +57,19 @@ class QuadraticForms:
 
     def __call__(self, factor: Floats) -> Floats:
         """|Lv|² for each v."""
+        return self._lengths(factor, is_root=True)
+
+    def of_matrix(self, M: Floats) -> Floats:
+        """vᵀMv for each v."""
+        return self._lengths(M, is_root=False)
+
+    def _lengths(self, factor: Floats, is_root: bool) -> Floats:
         size = self._rows.shape[1]
         transposed, lengths = np.zeros((size, size)), np.empty(len(self._rows))
         transposed[: self._p, : len(factor)] = factor.T
         for block in row_blocks(self._rows[::LANES]):
             rows = slice(block.start * LANES, block.stop * LANES)
-            squared_lengths(self._rows[rows], transposed, lengths[rows])
+            squared_lengths(self._rows[rows], transposed, is_root, lengths[rows])
         return lengths[: self._count]
 
     def gradient(self, slopes: Floats) -> Floats:
@@ -70,3 +78,18 @@ class QuadraticForms:
         for block in row_blocks(rows):
             add_scatter(rows[block], slopes[block], total)
         return total[: self._p, : self._p]
+
+
+class DiagonalForms:
+    """The same forms for a diagonal M. Its factor and the gradient are vectors."""
+
+    def __init__(self, differences: Floats) -> None:
+        self._squares = differences**2
+
+    def __call__(self, factor: Floats) -> Floats:
+        """|Lv|² for each v."""
+        return self._squares @ factor**2
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """The diagonal of Σ slope·vvᵀ."""
+        return slopes @ self._squares

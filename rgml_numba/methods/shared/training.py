@@ -12,6 +12,7 @@ from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.supervision import PartlyLabelled, Supervision
+from rgml_numba.data.targets import Targets
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
 
@@ -19,6 +20,10 @@ UNLABELLED = -1
 
 _Learn: TypeAlias = Callable[[Any, "Training"], Metric]
 _ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+class NothingToLearn(ValueError):
+    """The input is well formed, but prefers no useful metric to any other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,18 +88,21 @@ def prepare(
     codes, classes = read_labels(method, y, n, accepts)
     weights, unused = np.ones(n), np.empty(0, dtype=np.int64)
     if sample_weight is not None:
-        if isinstance(y, Supervision):
+        if isinstance(y, Supervision) and not isinstance(y, Targets):
             raise ValueError(f"sample_weight cannot be combined with {type(y).__name__}; repeat them instead")
         weights = sample_weight
         used, unused = weights > 0, np.flatnonzero(weights == 0)
         X, codes, weights = X[used], codes[used], weights[used] / weights.max()
+        y = y[used] if isinstance(y, Targets) else y
     weights = weights / weights.sum()
 
     low, high = X.min(axis=0), X.max(axis=0)
     size = np.maximum(-low, high)
     varies = high / 2 - low / 2 > _ROUNDING * size
     if not varies.any():
-        raise ValueError(f"every column of X is constant over its {len(X)} sample(s): nothing can be learned")
+        raise NothingToLearn(
+            f"every column of X is constant over its {len(X)} sample(s): nothing can be learned"
+        )
     offset = np.where(varies, weights @ X, low)
     # Dividing first keeps the squares from overflowing or vanishing.
     rows = np.ascontiguousarray((X[:, varies] - offset[varies]) / size[varies])
@@ -154,14 +162,40 @@ def check_options(method: Any, *optional_counts: str) -> None:
             as_count(getattr(method, name), name)
 
 
+def check_choice(value: object, name: str, *choices: object) -> None:
+    """Raise unless an option is one of a few words or flags."""
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r:.60}")
+
+
+def output_size(training: Training, n_components: int | None, rank: int) -> int:
+    """How many directions to learn, among the `rank` in which the rows vary."""
+    if n_components is not None and n_components > len(training.offset):
+        raise ValueError(f"n_components={n_components} exceeds the {len(training.offset)} features of X")
+    return min(n_components or rank, rank)
+
+
+def standardised_map(training: Training, metric: object, name: str) -> Floats:
+    """A given metric's map, for `training.rows`."""
+    if not isinstance(metric, Metric) or metric.components.shape[1:] != training.offset.shape:
+        raise ValueError(f"{name} must be a Metric fitted on the same {len(training.offset)} features")
+    return metric.components[:, training.columns] * training.spread
+
+
+def posed_units(training: Training, standardize: bool | None) -> Floats:
+    """The columns' spreads in the cost's units. Unless told, these are X's for tuples, and 1 for labels."""
+    in_standard_units = bool(training.classes) if standardize is None else standardize
+    return np.ones_like(training.spread) if in_standard_units else training.spread
+
+
 def labelled_by_class(training: Training) -> tuple[Ints, Floats]:
     """The labelled rows in order of class, and their weights with a mean of 1. They must form usable pairs."""
     order = np.argsort(training.codes, kind="stable")[np.count_nonzero(training.codes == UNLABELLED) :]
     sizes, name = np.bincount(training.codes[order]), type(training.method).__name__
     if np.count_nonzero(sizes) < 2:
-        raise ValueError(f"{name} needs at least two classes, but y has only one class")
+        raise NothingToLearn(f"{name} needs at least two classes, but y has only one class")
     if sizes.max() < 2:
-        raise ValueError(f"{name} has no usable pair: every class has a single row")
+        raise NothingToLearn(f"{name} has no usable pair: every class has a single row")
     return order, training.weights[order] / training.weights[order].mean()
 
 

@@ -1,0 +1,111 @@
+"""Local Fisher Discriminant Analysis."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_count
+from rgml_numba.core.values import Floats
+from rgml_numba.methods.shared.all_pairs import AllPairs
+from rgml_numba.methods.shared.all_pairs_kernels import affinities
+from rgml_numba.methods.shared.coordinates import discriminants, whitening, whitening_of
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_means, scatter
+from rgml_numba.methods.shared.training import (
+    Training,
+    as_metric,
+    check_choice,
+    labelled_by_class,
+    learner,
+    output_size,
+)
+from rgml_numba.metric.linear import Metric, with_fixed_signs
+from rgml_numba.metric.neighbours import nearest
+
+_NARROWEST = 1e-200
+"""The σ² of a row with k copies, which has no affinity to any other row."""
+
+
+@storable("rgml.LFDA")
+@dataclass(frozen=True)
+class LFDA(Supervised[Metric]):
+    """Local Fisher Discriminant Analysis (Sugiyama, 2007): LDA for classes that come in several clumps.
+
+    Two rows of a class have the affinity A = exp(−|x_i − x_j|²/σ_iσ_j), with σ_i the distance from row i to its
+    k-th nearest classmate. The rows φ of L solve S_b φ = λ S_w φ with φᵀS_w φ = 1, where each scatter is
+    ½ Σ W_ij (x_i − x_j)(x_i − x_j)ᵀ. Within a class of n_c rows, W is A/n_c for S_w and A(1/n − 1/n_c) for S_b.
+    Across classes it is 0 for S_w and 1/n for S_b. The columns' units matter to A, so standardise them if they
+    differ. A singular S_w gets a tenth of its mean diagonal added, on standardised columns.
+
+    Parameters
+    ----------
+    n_components
+        How many dimensions the result has, those of largest λ first. None keeps them all.
+    n_neighbors
+        k. In a smaller class, σ is the distance to the farthest classmate.
+    embedding
+        "weighted" multiplies each φ by √λ, "plain" leaves them, and "orthonormalized" makes them orthonormal.
+
+    Examples
+    --------
+    >>> rg.transform(rg.fit(rg.LFDA(n_components=2), X, y), X).shape
+    (178, 2)
+    """
+
+    n_components: int | None = None
+    n_neighbors: int = 7
+    embedding: Literal["weighted", "plain", "orthonormalized"] = "weighted"
+
+    def __post_init__(self) -> None:
+        if self.n_components is not None:
+            as_count(self.n_components, "n_components")
+        as_count(self.n_neighbors, "n_neighbors")
+        check_choice(self.embedding, "embedding", "weighted", "plain", "orthonormalized")
+
+
+@learner(LFDA)
+def _fit_lfda(method: LFDA, training: Training) -> Metric:
+    span = whitening(training)
+    count = output_size(training, method.n_components, len(span))
+    back = np.linalg.pinv(span)
+    between, within = _local_scatters(method, training, span, back)
+    typical = np.vdot(back @ within, back) / len(back)
+    basis = whitening_of(within, span, FALLBACK_RIDGE * (typical if typical > 0 else 1))
+    turn = basis @ back
+    ratios, mapping = (part[:count] for part in discriminants(turn @ between @ turn.T, basis))
+    if method.embedding == "weighted":
+        mapping = np.sqrt(ratios)[:, None] * mapping
+    elif method.embedding == "orthonormalized":
+        mapping = with_fixed_signs(np.linalg.qr((mapping / training.spread).T).Q.T) * training.spread
+    return as_metric(training, mapping, n_components=method.n_components)
+
+
+def _local_scatters(method: LFDA, training: Training, span: Floats, back: Floats) -> tuple[Floats, Floats]:
+    """S_b and S_w in the coordinates `span`, from which `back` leads to standardised ones."""
+    order, weights = labelled_by_class(training)
+    n, sizes = len(order), np.unique(training.codes[order], return_counts=True)[1]
+    require_memory(16.0 * sizes.max() * min(method.n_neighbors, sizes.max()), "LFDA", "use fewer neighbours")
+    means, centred = class_means(training.rows[order] @ span.T, weights, sizes)
+    starts = np.cumsum(sizes) - sizes
+    totals = np.add.reduceat(weights, starts)
+    between = scatter(centred, weights * np.repeat(1 - totals / n, sizes))
+    between += scatter(means - totals @ means / n, totals)
+    within = np.zeros_like(between)
+    to_own_units = (training.spread / training.spread.max())[:, None] * back
+    for start, size, total in zip(starts, sizes, totals, strict=True):
+        if size > 1:
+            members = slice(start, start + size)
+            local = local_scatter(centred[members], weights[members], to_own_units, method.n_neighbors)
+            within += local / total
+            between += local * (1 / n - 1 / total)
+    return between, within
+
+
+def local_scatter(rows: Floats, weights: Floats, factor: Floats, k: int) -> Floats:
+    """½ Σ w_i w_j A_ij (x_i − x_j)(x_i − x_j)ᵀ over one class, with A from the distances |Lx_i − Lx_j|."""
+    mapped = rows @ factor.T
+    widths = nearest(mapped, mapped, min(k, len(rows) - 1), exclude_self=True)[1][:, -1]
+    return AllPairs(rows, np.maximum(widths, _NARROWEST) ** -0.5, weights).total(affinities, factor)[1] / 2

@@ -1,0 +1,135 @@
+"""Least Squared-residual Metric Learning."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_real
+from rgml_numba.core.values import Floats
+from rgml_numba.data.supervision import Quadruplets, Triplets
+from rgml_numba.methods.shared.pairing import pair_differences
+from rgml_numba.methods.shared.priors import (
+    Prior,
+    as_prior,
+    balanced_basis,
+    near_prior,
+    prior_map,
+    solved_in_span,
+)
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.training import (
+    Training,
+    as_metric,
+    check_choice,
+    check_options,
+    learner,
+    posed_units,
+)
+from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.semidefinite import Objective, minimise
+from rgml_numba.solvers.solution import Solution
+
+_GAMMA_FOR_LABELS = 100.0
+
+
+@storable("rgml.LSML")
+@dataclass(frozen=True)
+class LSML(Supervised[Metric]):
+    """Least Squared-residual Metric Learning (Liu, Guo, Zhang, Jojic and Wang, 2012). It minimises
+
+        Tr(M M₀⁻¹) − log|M M₀⁻¹| − p + γ · mean max(0, d(a, b) − d(c, d))²
+
+    over comparisons which say that a is nearer to b than c is to d. Here d is the distance, not its square. It
+    takes `Quadruplets`, whose weights weight the mean, or `Triplets`. From labels it compares similar pairs
+    with dissimilar ones.
+
+    Parameters
+    ----------
+    prior
+        M₀: "identity", "scm" for the inverse covariance of all rows, a positive definite matrix, or a `Metric`.
+    gamma
+        γ, the weight of the comparisons against the prior. None is 1 for given comparisons and 100 for labels.
+    standardize
+        Whether "identity" refers to standardised columns. None is true for labels only.
+    n_pairs
+        How many comparisons to draw from labels. None chooses as `MMC` does.
+    tol
+        It has converged when ten iterations lower the cost by less than this share.
+    max_iter
+        The most iterations.
+
+    Examples
+    --------
+    >>> comparisons = rg.Quadruplets([(i, i + 1, i, i + 100) for i in range(58)])
+    >>> rg.fit(rg.LSML(), X, comparisons).solution.converged
+    True
+    """
+
+    prior: Prior = "identity"
+    gamma: float | None = None
+    standardize: bool | None = None
+    n_pairs: int | None = None
+    tol: float = 1e-9
+    max_iter: int = 5000
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "prior", as_prior(self.prior))
+        if self.gamma is not None:
+            as_real(self.gamma, "gamma", above=0)
+        check_choice(self.standardize, "standardize", None, False, True)
+        check_options(self, "n_pairs")
+
+
+@learner(LSML, Quadruplets, Triplets)
+def _fit_lsml(method: LSML, training: Training) -> Metric:
+    unit, prior = prior_map(training, method.prior, posed_units(training, method.standardize))
+    differences, weights = _comparisons(method, training)
+    gamma = method.gamma or (_GAMMA_FOR_LABELS if training.classes else 1.0)
+    solve = partial(_solve, method, gamma * weights / weights.sum())
+    factor, solution = solved_in_span(solve, differences @ (unit * prior.T), training.rows @ prior.T)
+    return as_metric(training, unit * factor @ prior, solution)
+
+
+def _comparisons(method: LSML, training: Training) -> tuple[Floats, Floats]:
+    """The m differences that should be shorter, above the m that should be longer, and m weights."""
+    y = training.y
+    if not isinstance(y, Quadruplets | Triplets):
+        similar, weights, dissimilar = pair_differences(training, method.n_pairs)
+        return np.vstack([similar, np.resize(dissimilar, similar.shape)]), weights
+    count = len(y.indices)
+    require_memory(
+        8.0 * 12 * count * (len(training.columns) + 4), f"LSML on {count:,} comparisons", "use fewer"
+    )
+    ends = y.indices if isinstance(y, Quadruplets) else y.indices[:, [0, 1, 0, 2]]
+    first, second = np.vstack([ends[:, :2], ends[:, 2:]]).T
+    given = getattr(y, "weights", None)
+    return training.rows[first] - training.rows[second], np.ones(
+        count
+    ) if given is None else given / given.max()
+
+
+def _solve(method: LSML, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
+    """The minimiser's factor, in coordinates where M₀ = I."""
+    basis = balanced_basis(differences[: len(weights)], weights)
+    objective = near_prior(residual_objective(differences @ basis.T, weights), basis)
+    factor, solution = minimise([(objective, method.tol)], np.eye(len(basis)), method.max_iter)
+    return factor @ basis, solution
+
+
+def residual_objective(differences: Floats, weights: Floats) -> Objective:
+    """Σ weight·max(0, |Lu| − |Lv|)², with the u in the first half of `differences` and the v in the second."""
+    forms = QuadraticForms(differences)
+
+    def objective(factor: Floats) -> tuple[float, Floats]:
+        distances = np.sqrt(forms(factor)).reshape(2, -1)
+        residuals = np.maximum(distances[0] - distances[1], 0)
+        pulls = weights * residuals
+        slopes = np.divide(pulls, distances, out=np.zeros_like(distances), where=distances > 0)
+        slopes[1] *= -1
+        return float(pulls @ residuals), forms.gradient(slopes.ravel())
+
+    return objective

@@ -1,0 +1,92 @@
+"""Metric Learning for Kernel Regression."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
+from rgml_numba.core.values import Floats, Rows, Seed
+from rgml_numba.data.targets import Continuous
+from rgml_numba.methods.shared.all_pairs import check_batch_size
+from rgml_numba.methods.shared.soft_neighbours import learn_from_neighbours
+from rgml_numba.methods.shared.training import NothingToLearn, check_options, labelled_by_class, prepare
+from rgml_numba.metric.linear import Metric
+
+
+@storable("rgml.MLKR")
+@dataclass(frozen=True)
+class MLKR(Supervised[Metric]):
+    """Metric Learning for Kernel Regression (Weinberger and Tesauro, 2007). It minimises
+
+        Σ_i (y_i − ŷ_i)²,  ŷ_i = Σ_j p_ij y_j,  p_ij ∝ exp(−|Lx_i − Lx_j|²) for j ≠ i
+
+    with each target scaled to variance 1. `y` is `Continuous`, or an array of floats. Other labels are classes,
+    and then y_i indicates row i's class. The cost is not convex, so the result is a local minimum. An earlier
+    `Metric` can be the `start` of `fit`.
+
+    Parameters
+    ----------
+    n_components
+        How many dimensions the result has. None keeps them all.
+    tol
+        It has converged when ten iterations lower the cost by less than this share.
+    max_iter
+        The most iterations.
+    batch_size
+        The rows are dealt into batches of about this many and are predicted from their own, so time grows
+        linearly with the rows. None is one batch up to 5,000 rows, and 2,000 past that.
+
+    Examples
+    --------
+    >>> alcohol, others = X[:, 0], X[:, 1:]
+    >>> rg.fit(rg.MLKR(n_components=2), others, rg.Continuous(alcohol)).components.shape
+    (2, 12)
+    """
+
+    n_components: int | None = None
+    tol: float = 1e-3
+    max_iter: int = 5000
+    batch_size: int | None = None
+
+    _regresses: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        check_options(self, "n_components")
+        check_batch_size(self.batch_size)
+
+
+@fit.register
+def _fit_mlkr(
+    method: MLKR,
+    X: Rows,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: Floats | None = None,
+    start: Any = None,
+) -> Metric:
+    if isinstance(y, np.ndarray) and y.dtype.kind == "f":
+        y = Continuous(y)
+    training = prepare(method, X, y, sample_weight, (Continuous,), seed, start)
+    if isinstance(training.y, Continuous):
+        n = len(training.rows)
+        targets = _standardised(training.y.values.reshape(n, -1), training.weights)
+        return learn_from_neighbours(training, np.arange(n), n * training.weights, targets)
+    order, weights = labelled_by_class(training)
+    classes = np.unique(training.codes[order])
+    require_memory(8.0 * 4 * len(order) * len(classes), f"MLKR on {len(classes):,} classes", "use NCA")
+    return learn_from_neighbours(training, order, weights, 1.0 * (training.codes[order, None] == classes))
+
+
+def _standardised(targets: Floats, weights: Floats) -> Floats:
+    """The targets that vary, with mean 0 and variance 1."""
+    targets = targets[:, targets.min(axis=0) < targets.max(axis=0)]
+    if not targets.size:
+        raise NothingToLearn("MLKR has nothing to predict: y is the same in every row")
+    # Dividing first keeps the squares from overflowing or vanishing.
+    targets = targets / np.abs(targets).max(axis=0)
+    targets -= weights @ targets
+    return targets / np.sqrt(weights @ targets**2)  # type: ignore[no-any-return]

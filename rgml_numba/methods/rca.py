@@ -1,0 +1,82 @@
+"""Relevant Components Analysis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_count
+from rgml_numba.core.values import Ints
+from rgml_numba.data.supervision import Pairs
+from rgml_numba.methods.shared.coordinates import discriminants, whitening, whitening_of
+from rgml_numba.methods.shared.pairing import class_means, scatter
+from rgml_numba.methods.shared.training import (
+    UNLABELLED,
+    NothingToLearn,
+    Training,
+    as_metric,
+    learner,
+    output_size,
+)
+from rgml_numba.metric.linear import Metric
+
+
+@storable("rgml.RCA")
+@dataclass(frozen=True)
+class RCA(Supervised[Metric]):
+    """Relevant Components Analysis (Bar-Hillel, Hertz, Shental and Weinshall, 2005), a closed form:
+
+        M = C⁻¹,  C = (1/N) Σ (x − m)(x − m)ᵀ
+
+    over the N rows that are in a chunk, with m the mean of the row's chunk. A chunk is a set of rows known to
+    share a class, and two chunks may share one too. `y` gives each row's chunk, with `PartlyLabelled` for rows
+    in none, or is `Pairs`, whose similar pairs join into chunks. A singular C gets a tenth of each column's
+    variance added.
+
+    Parameters
+    ----------
+    n_components
+        How many dimensions the result has: those in which the chunks' means differ most. None keeps them all.
+
+    Examples
+    --------
+    >>> pairs = rg.Pairs(similar=[(i, i + 1) for i in range(0, 178, 2) if y[i] == y[i + 1]])
+    >>> rg.fit(rg.RCA(n_components=2), X, pairs).components.shape
+    (2, 13)
+    """
+
+    n_components: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_components is not None:
+            as_count(self.n_components, "n_components")
+
+
+@learner(RCA, Pairs)
+def _fit_rca(method: RCA, training: Training) -> Metric:
+    chunks = (
+        _joined(training.y.similar, len(training.rows)) if isinstance(training.y, Pairs) else training.codes
+    )
+    order = np.argsort(chunks, kind="stable")[np.count_nonzero(chunks == UNLABELLED) :]
+    sizes = np.unique(chunks[order], return_counts=True)[1]
+    if sizes.max(initial=0) < 2:
+        raise NothingToLearn("RCA has no usable pair: no chunk has two rows")
+    span, weights = whitening(training), training.weights[order] / training.weights[order].sum()
+    count = output_size(training, method.n_components, len(span))
+    means, centred = class_means(training.rows[order], weights, sizes)
+    if not centred.any():
+        raise NothingToLearn("RCA has no usable pair: each chunk's rows are identical")
+    basis = whitening_of(scatter(centred @ span.T, weights), span)
+    shares = np.add.reduceat(weights, np.cumsum(sizes) - sizes)
+    _, mapping = discriminants(scatter((means - shares @ means) @ basis.T, shares), basis)
+    return as_metric(training, mapping[:count], n_components=method.n_components)
+
+
+def _joined(pairs: Ints, n_rows: int) -> Ints:
+    """Each row's connected component under the pairs, or `UNLABELLED` if it is in none."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), shape=(n_rows, n_rows))
+    _, chunks = csgraph.connected_components(graph, directed=False)
+    return np.where(np.bincount(chunks)[chunks] > 1, chunks, UNLABELLED).astype(np.int64)

@@ -1,0 +1,178 @@
+"""Sparse Compositional Metric Learning."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_count, as_frozen, as_real
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.supervision import Triplets
+from rgml_numba.methods.shared.all_pairs_kernels import triplet_hinges
+from rgml_numba.methods.shared.bases import local_discriminants, triplet_directions
+from rgml_numba.methods.shared.coordinates import leading_first, whitening
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.training import (
+    NothingToLearn,
+    Training,
+    as_metric,
+    check_choice,
+    check_options,
+    labelled_by_class,
+    learner,
+    posed_units,
+    standardised_map,
+)
+from rgml_numba.methods.shared.triplets import neighbour_triplets
+from rgml_numba.metric.linear import Metric, unit_rows
+from rgml_numba.solvers.semidefinite import minimise
+
+_STAGES = ((1.0, 10.0), (0.1, 1.0))
+"""The hinge is sharpened in stages: its width, and the factor on `tol`."""
+_SHARP = 1e-100
+_RIDGE = 1e-3
+_START_NORM = 2.0
+_FLOOR = 1e-3
+_UNUSED = 1e-3
+"""A direction whose share of the factor is below this much of the largest gets no weight."""
+_MOST_ANCHORS = 3000
+_BASES_PER_DIMENSION, _USUAL_MOST_BASES = 20, 1000
+
+
+@storable("rgml.SCML")
+@dataclass(frozen=True)
+class SCML(Supervised[Metric]):
+    """Sparse Compositional Metric Learning (Shi, Bellet and Sha, 2014). For fixed unit b_k, it minimises
+
+        mean max(0, 1 + d(anchor, near) − d(anchor, far)) + β Σ w_k,  M = Σ w_k b_k b_kᵀ,  w ≥ 0
+
+    with d the squared distance. It takes `Triplets`. From labels, each of up to 3,000 rows is an anchor with
+    its nearest rows of its own and of other classes.
+
+    Parameters
+    ----------
+    beta
+        β. The larger it is, the fewer of the b_k get any weight.
+    basis
+        The b_k. "lda" takes Fisher's discriminants in many small regions, and needs labels. "triplets" takes
+        the directions that best order random sets of triplets. None is "lda" where there are labels. The rows
+        of an array, or of a `Metric`'s map, are used with the lengths that they have.
+    n_basis
+        How many b_k to make. None is 20 for each dimension, up to 1,000 or twice the dimensions.
+    n_neighbors, n_impostors
+        How many near and far rows an anchor gets from labels.
+    standardize
+        Whether neighbours and unit length refer to standardised columns. None is true for labels only.
+    tol
+        It has converged when ten iterations lower the cost by less than this share.
+    max_iter
+        The most iterations.
+
+    Examples
+    --------
+    >>> triplets = rg.Triplets([(i, i + 1, i + 100) for i in range(58)])
+    >>> rg.fit(rg.SCML(), X, triplets).solution.converged
+    True
+    """
+
+    beta: float = 1e-5
+    basis: Literal["lda", "triplets"] | Metric | Floats | None = None
+    n_basis: int | None = None
+    n_neighbors: int = 3
+    n_impostors: int = 10
+    standardize: bool | None = None
+    tol: float = 1e-2
+    max_iter: int = 5000
+
+    def __post_init__(self) -> None:
+        as_real(self.beta, "beta", at_least=0)
+        if isinstance(self.basis, str | None):
+            check_choice(self.basis, "basis", None, "lda", "triplets")
+        elif not isinstance(self.basis, Metric):
+            vectors = as_frozen(self.basis, "basis", None, None)
+            object.__setattr__(self, "basis", Metric(vectors, np.zeros(vectors.shape[1])))
+        as_count(self.n_neighbors, "n_neighbors")
+        as_count(self.n_impostors, "n_impostors")
+        check_choice(self.standardize, "standardize", None, False, True)
+        check_options(self, "n_basis")
+
+
+@learner(SCML, Triplets)
+def _fit_scml(method: SCML, training: Training) -> Metric:
+    units, span = posed_units(training, method.standardize), whitening(training, _RIDGE)
+    rows = training.rows @ span.T
+    triplets = training.y.indices if isinstance(training.y, Triplets) else _triplets(method, training, units)
+    if isinstance(method.basis, Metric):
+        directions = standardised_map(training, method.basis, "basis") @ np.linalg.pinv(span)
+        lengths = np.hypot.reduce(directions, axis=1)
+        directions, sizes = unit_rows(directions[lengths > 0]), 1 / lengths[lengths > 0]
+    else:
+        directions = unit_rows(_directions(method, training, rows, triplets))
+        sizes = np.hypot.reduce(directions @ span / units, axis=1)
+    with np.errstate(over="ignore"):
+        prices = np.minimum((math.sqrt(method.beta) * sizes) ** 2, 1 / _SHARP)
+    objective = composition_objective(rows, triplets, directions, prices)
+    useful = objective(_SHARP, np.zeros(len(prices)))[1] < 0
+    if not useful.any():
+        raise NothingToLearn(
+            "SCML would map every row to one point: no direction of its basis orders the triplets well enough "
+            "to be worth beta"
+        )
+    start = _START_NORM / np.sqrt(len(prices) * (1 + prices))
+    stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
+    roots, solution = minimise(stages, start, method.max_iter, _FLOOR)
+    roots = np.where(abs(roots) < _UNUSED * abs(roots).max(), 0.0, roots)
+    solution = replace(solution, cost=objective(_SHARP, roots)[0])
+    return as_metric(training, leading_first((roots[:, None] * directions)[roots != 0], span), solution)
+
+
+def _triplets(method: SCML, training: Training, units: Floats) -> Ints:
+    order, weights = labelled_by_class(training)
+    anchors = np.arange(len(order))
+    if len(order) > _MOST_ANCHORS or np.ptp(weights) > 0:
+        anchors = training.generator.choice(anchors, _MOST_ANCHORS, p=weights / weights.sum())
+    table = training.rows[order] * (units / units.max())
+    return order[
+        neighbour_triplets(table, training.codes[order], anchors, method.n_neighbors, method.n_impostors)
+    ]
+
+
+def _directions(method: SCML, training: Training, rows: Floats, triplets: Ints) -> Floats:
+    size = rows.shape[1]
+    count = method.n_basis or min(_BASES_PER_DIMENSION * size, max(_USUAL_MOST_BASES, 2 * size))
+    require_memory(8.0 * count * (6 * size + 30 * len(training.classes) + 100), f"{count:,} bases", "use fewer")
+    if method.basis == "triplets" or (method.basis is None and not training.classes):
+        return triplet_directions(rows, triplets, count, training.generator)
+    if not training.classes:
+        raise ValueError('basis="lda" needs labels as y, not Triplets')
+    order, _ = labelled_by_class(training)
+    return local_discriminants(rows[order], training.codes[order], count, training.generator)
+
+
+def composition_objective(
+    rows: Floats, triplets: Ints, directions: Floats, prices: Floats
+) -> Callable[[float, Floats], tuple[float, Floats]]:
+    """From the width of the hinge's corner and √w, to the mean hinge plus prices·w, and its gradient in w."""
+    require_memory(
+        8.0 * 8 * len(triplets) * (rows.shape[1] + 4), f"SCML on {len(triplets):,} triplets", "use fewer"
+    )
+    # Triplets share most of their pairs, and each pair is measured once.
+    pairs, places = np.unique((triplets[:, :1] * len(rows) + triplets[:, 1:]).T.ravel(), return_inverse=True)
+    forms, (near, far) = (
+        QuadraticForms(rows[pairs // len(rows)] - rows[pairs % len(rows)]),
+        places.reshape(2, -1),
+    )
+
+    def objective(width: float, roots: Floats) -> tuple[float, Floats]:
+        scaled, slopes = roots[:, None] * directions, np.zeros(len(pairs))
+        hinge = triplet_hinges(forms.of_matrix(scaled.T @ scaled), near, far, width, slopes)
+        gradient = np.einsum("kp,kp->k", directions @ forms.gradient(slopes), directions)
+        return hinge / len(near) + float(prices @ roots**2), gradient / len(near) + prices
+
+    return objective

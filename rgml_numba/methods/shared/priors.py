@@ -1,0 +1,85 @@
+"""What ITML, LSML and SDML share: a prior metric M₀, and the divergence from it."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from rgml_numba.core.validation import as_floats
+from rgml_numba.core.values import Floats
+from rgml_numba.methods.shared.coordinates import whitening
+from rgml_numba.methods.shared.training import Training, standardised_map
+from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.semidefinite import Objective
+from rgml_numba.solvers.solution import Solution
+
+Prior: TypeAlias = Literal["identity", "scm"] | Metric | Floats
+
+_ASYMMETRY = 1e-8
+_THINNEST = 1e-12
+
+
+def as_prior(prior: Any) -> str | Metric:
+    """The name of a prior, or its `Metric`, which unlike an array compares as one value."""
+    if isinstance(prior, Metric) or (isinstance(prior, str) and prior in ("identity", "scm")):
+        return prior
+    if isinstance(prior, str) or not np.iterable(prior):
+        raise ValueError(f'prior must be "identity", "scm", a matrix or a Metric, not {prior!r}')
+    M = as_floats(prior, "prior")
+    if M.ndim != 2 or M.shape != M.T.shape or not M.size or abs(M - M.T).max() > _ASYMMETRY * abs(M).max():
+        raise ValueError(f"prior must be a square, symmetric matrix, and this one of shape {M.shape} is not")
+    try:
+        return Metric(np.linalg.cholesky(M).T, np.zeros(len(M)))
+    except np.linalg.LinAlgError:
+        raise ValueError("prior must be positive definite") from None
+
+
+def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, Floats]:
+    """The prior's map of standardised rows, as a typical column's spread times a map of moderate size.
+
+    `units` are the columns' spreads in the units that the identity refers to.
+    """
+    if isinstance(prior, Metric):
+        mapping = standardised_map(training, prior, "prior")
+        units, mapping = np.hypot.reduce(mapping, axis=0), np.linalg.qr(mapping, mode="r")
+        if len(mapping) < len(units) or not (abs(mapping.diagonal()) > _THINNEST * units).all():
+            raise ValueError("prior must be positive definite, but it gives no weight to some direction")
+    elif prior == "scm":
+        return 1.0, whitening(training)
+    else:
+        mapping = np.diag(units)
+    unit = math.exp(np.log(units).mean())
+    return unit, mapping / unit
+
+
+def solved_in_span(
+    solve: Callable[[Floats], tuple[Floats, Solution]], differences: Floats, rows: Floats
+) -> tuple[Floats, Solution]:
+    """`solve(differences)` for M₀ = I. Outside the span of the rows, the minimiser is the prior."""
+    if len(rows) >= rows.shape[1]:
+        return solve(differences)
+    span = np.linalg.qr(rows.T).Q
+    inside, solution = solve(differences @ span)
+    return np.eye(len(span)) + span @ (inside - np.eye(len(inside))) @ span.T, solution
+
+
+def balanced_basis(differences: Floats, weights: Floats) -> Floats:
+    """Coordinates in which Tr M + Σ weight·vᵀMv, the cost's linear terms at their largest, would be Tr M."""
+    stacked = np.vstack([np.sqrt(weights)[:, None] * differences, np.eye(differences.shape[1])])
+    return np.linalg.inv(np.linalg.qr(stacked, mode="r")).T
+
+
+def near_prior(loss: Objective, basis: Floats) -> Objective:
+    """A loss plus Tr(M M₀⁻¹) − log|M M₀⁻¹| − p, for M₀⁻¹ = basis·basisᵀ."""
+    inverse_prior, constant = basis @ basis.T, -2 * np.linalg.slogdet(basis).logabsdet - len(basis)
+
+    def objective(factor: Floats) -> tuple[float, Floats]:
+        sign, log_determinant = np.linalg.slogdet(factor)
+        if sign == 0:
+            return math.inf, inverse_prior
+        inverse, (cost, gradient) = np.linalg.inv(factor), loss(factor)
+        divergence = np.vdot(factor @ inverse_prior, factor) - 2 * log_determinant + constant
+        return divergence + cost, inverse_prior - inverse @ inverse.T + gradient
+
+    return objective
