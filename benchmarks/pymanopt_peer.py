@@ -7,8 +7,8 @@ from pymanopt.manifolds import SymmetricPositiveDefinite
 import rgml_numba as rg
 
 
-def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
-    """The cost and the gradient norm that it reaches. Classes must have equally many differences.
+def functions(data: rg.Differences, tyler: bool, lam: float):
+    """The cost, its gradient, a start, and what whitening took off the cost. Classes must be of one size.
 
     Tyler's problem is solved on M_{p,K}, where it has the same minimum as under unit determinants.
     """
@@ -16,7 +16,7 @@ def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
     count, n, p = s.shape
     factor = np.linalg.cholesky(np.tensordot(priors, s.mT @ s / n, 1))
     s = s @ np.linalg.inv(factor).T
-    moments, manifold = s.mT @ s / n, SymmetricPositiveDefinite(p, k=count + 1)
+    moments = s.mT @ s / n
 
     def decompose(x):
         root = np.linalg.cholesky(x[0])
@@ -24,7 +24,6 @@ def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
         values, vectors = np.linalg.eigh(whitener @ x[1:] @ whitener.T)
         return values, root @ vectors, whitener.T @ vectors / np.sqrt(values)[:, None]
 
-    @pymanopt.function.numpy(manifold)
     def cost(x):
         values, _, whiteners = decompose(x)
         if tyler:
@@ -34,7 +33,6 @@ def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
         logs = np.log(values)
         return priors @ (fits + (logs + lam * logs**2).sum(axis=1)) + np.linalg.slogdet(x[0])[1]
 
-    @pymanopt.function.numpy(manifold)
     def gradient(x):
         values, bases, whiteners = decompose(x)
         scatters = (
@@ -44,7 +42,24 @@ def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
         classes = priors[:, None, None] * (x[1:] - scatters + pulls * values[:, None] @ bases.mT)
         return np.concatenate([-np.tensordot(priors, pulls @ bases.mT, 1)[None], classes])
 
-    optimiser = pymanopt.optimizers.ConjugateGradient(min_gradient_norm=1e-6, max_iterations=5000, verbosity=0)
-    problem = pymanopt.Problem(manifold, cost, riemannian_gradient=gradient)
-    result = optimiser.run(problem, initial_point=np.tile(np.eye(p), (count + 1, 1, 1)))
-    return result.cost + 2 * np.log(factor.diagonal()).sum(), result.gradient_norm
+    return cost, gradient, np.tile(np.eye(p), (count + 1, 1, 1)), 2 * np.log(factor.diagonal()).sum()
+
+
+def minimise(cost, gradient, start, tol=1e-6):
+    """pymanopt's result, for functions of a stack of matrices."""
+    manifold, shape = SymmetricPositiveDefinite(start.shape[1], k=len(start)), start.shape[len(start) == 1 :]
+    declare = pymanopt.function.numpy(manifold)
+    problem = pymanopt.Problem(
+        manifold,
+        declare(lambda x: cost(x.reshape(start.shape))),
+        riemannian_gradient=declare(lambda x: gradient(x.reshape(start.shape)).reshape(shape)),
+    )
+    optimiser = pymanopt.optimizers.ConjugateGradient(min_gradient_norm=tol, max_iterations=5000, verbosity=0)
+    return optimiser.run(problem, initial_point=start.reshape(shape))
+
+
+def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
+    """The cost and the gradient norm that it reaches."""
+    cost, gradient, start, shift = functions(data, tyler, lam)
+    result = minimise(cost, gradient, start)
+    return result.cost + shift, result.gradient_norm

@@ -9,7 +9,7 @@ from property_tests import test_geometry_laws as geometry_laws
 from property_tests import test_problem_laws as problem_laws
 from property_tests.problems import Setting
 from property_tests.scenes import Scene
-from rgml_numba.manifolds import operations, products
+from rgml_numba.manifolds import affine_invariant, products
 
 conditions = pytest.mark.parametrize("condition", [10.0, 1e8])
 losses = pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
@@ -48,7 +48,7 @@ def test_a_dropped_determinant_normalisation_is_caught(condition):
         (geometry_laws.test_exp_retraction_and_geodesic_stay_on_the_manifold, (scene, 0.5)),
         (geometry_laws.test_the_retraction_is_of_second_order, (scene,)),
     ):
-        assert_caught(law, example, operations, "new_point", unnormalised)
+        assert_caught(law, example, affine_invariant, "new_point", unnormalised)
 
 
 @conditions

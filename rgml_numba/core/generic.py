@@ -8,12 +8,14 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import singledispatch
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
+from types import UnionType
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, overload
 
 from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.values import ArrayValue, Floats, Rows, Seed, assemble
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +149,13 @@ class Open(Protocol[_Function]):
     """A function with its own signature, to which `register` adds an implementation for a type."""
 
     __call__: _Function
-    register: Callable[..., Any]
+
+    @overload
+    def register(self, kind: type | UnionType, /) -> Callable[[_Implementation], _Implementation]: ...  # type: ignore[overload-overlap]
+    @overload
+    def register(self, implementation: _Implementation, /) -> _Implementation: ...
+    @overload
+    def register(self, kind: type, implementation: _Implementation, /) -> _Implementation: ...
 
 
 def door_to(generic: Any) -> Callable[[_Function], Open[_Function]]:

@@ -1,126 +1,219 @@
-"""The affine-invariant geometry. Formulas are for one matrix, A of x and B of y, and apply to each of K + 1.
+"""The operations of a metric, each open to a user's manifold through its `register`.
 
-They are written with A^½, and computed with the Cholesky factor, which gives the same result.
+Formulas are for one matrix, A of x and B of y, and apply to each of the K + 1.
 """
 
-import math
-
-import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.core.validation import as_real
-from rgml_numba.core.values import Floats, assemble, freeze
-from rgml_numba.linalg.definite import Definite, congruence, is_regular, require_symmetric, symmetric_part
-from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range, spectrum
-from rgml_numba.linalg.stacks import retract_stack
-from rgml_numba.manifolds.products import (
-    Manifold,
-    matrices_of,
-    new_point,
-    new_tangent,
-    require_point,
-    require_tangent,
-)
+from rgml_numba.manifolds import affine_invariant
+from rgml_numba.manifolds.manifold import Manifold, formula, operation
+from rgml_numba.manifolds.products import PRODUCTS
 from rgml_numba.manifolds.values import Point, Tangent
 
-# Overflow is reported by a ValueError once the result is known, not by a warning on the way.
-_quietly = np.errstate(all="ignore")
 
-
-@_quietly
+@operation
 def inner(M: Manifold, x: Point, u: Tangent, v: Tangent) -> float:
-    """⟨u, v⟩_x = Σ Tr(A⁻¹ ξ A⁻¹ η) (eq. 19)."""
-    at = require_point(M, x)
-    return float(require_in_range(np.vdot(_whiten(M, at, u, "u"), _whiten(M, at, v, "v"))))
+    """The metric: ⟨u, v⟩_x = Σ Tr(A⁻¹ ξ A⁻¹ η) on the built-in manifolds (eq. 19).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    u, v
+        Tangent vectors at x, with matrices ξ and η.
+
+    Examples
+    --------
+    >>> M, x = rg.SPDProduct(1), rg.Point([[[2.0]]])
+    >>> round(rg.inner(M, x, rg.Tangent([[[2.0]]]), rg.Tangent([[[6.0]]])), 9)
+    3.0
+    """
+    return formula(inner, M)(M, x, u, v)
 
 
-@_quietly
+@operation
 def norm(M: Manifold, x: Point, u: Tangent) -> float:
-    """‖u‖_x = √⟨u, u⟩_x."""
-    white = _whiten(M, require_point(M, x), u, "u")
-    largest = float(require_in_range(np.abs(white).max()))
-    return largest and largest * float(np.linalg.norm(white / largest))
+    """The length of a tangent vector: ‖u‖_x = √⟨u, u⟩_x.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    u
+        A tangent vector at x.
+
+    Examples
+    --------
+    >>> M, x = rg.SPDProduct(1), rg.Point([[[2.0]]])
+    >>> round(rg.norm(M, x, rg.Tangent([[[6.0]]])), 9)
+    3.0
+    """
+    return formula(norm, M)(M, x, u)
 
 
-@_quietly
+@operation
 def distance(M: Manifold, x: Point, y: Point) -> float:
-    """d(x, y) = √Σ ‖logm(A^−½ B A^−½)‖² (eq. 12)."""
-    logs = np.log(_compare(M, x, y)[1])
-    return math.sqrt(np.vdot(logs, logs))
+    """The length of the geodesic: √Σ ‖logm(A^−½ B A^−½)‖² on the built-in manifolds (eq. 12).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x, y
+        Points of M.
+
+    Examples
+    --------
+    >>> M, x, y = rg.SPDProduct(1), rg.Point([[[1.0]]]), rg.Point([[[4.0]]])
+    >>> round(rg.distance(M, x, y), 4)  # log 4
+    1.3863
+    """
+    return formula(distance, M)(M, x, y)
 
 
-@_quietly
+@operation
 def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
-    """x #_t y = A^½ (A^−½ B A^−½)ᵗ A^½ (eqs. 6 and 24): x at t = 0, y at t = 1, and beyond them outside."""
-    at, values, vectors = _compare(M, x, y)
-    return new_point(M, compose(vectors @ at.factor, values ** as_real(t, "t")))
+    """The point x #_t y: A^½ (A^−½ B A^−½)ᵗ A^½ on the built-in manifolds (eqs. 6 and 24).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x, y
+        Points of M.
+    t
+        Any real number. The geodesic is at x for t = 0, and at y for t = 1.
+
+    Examples
+    --------
+    >>> M, x, y = rg.SPDProduct(1), rg.Point([[[1.0]]]), rg.Point([[[4.0]]])
+    >>> rg.geodesic(M, x, y, 0.5).center.round(9).tolist()
+    [[2.0]]
+    """
+    return formula(geodesic, M)(M, x, y, t)
 
 
-@_quietly
+@operation
 def exp(M: Manifold, x: Point, u: Tangent) -> Point:
-    """Exp_x(u) = A^½ expm(A^−½ ξ A^−½) A^½ (eq. 21)."""
-    at = require_point(M, x)
-    values, vectors = spectrum(require_in_range(at.whiten(require_tangent(M, at, u))))
-    return new_point(M, compose(vectors @ at.factor, np.exp(values)))
+    """Where the geodesic with velocity u ends: A^½ expm(A^−½ ξ A^−½) A^½ on the built-in manifolds (eq. 21).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    u
+        A tangent vector at x.
+
+    Examples
+    --------
+    >>> M, x = rg.SPDProduct(1), rg.Point([[[2.0]]])
+    >>> rg.exp(M, x, rg.Tangent([[[2.0]]])).center.round(4).tolist()  # 2e
+    [[5.4366]]
+    """
+    return formula(exp, M)(M, x, u)
 
 
-@_quietly
+@operation
 def log(M: Manifold, x: Point, y: Point) -> Tangent:
-    """Log_x(y) = A^½ logm(A^−½ B A^−½) A^½, the inverse of `exp`."""
-    at, values, vectors = _compare(M, x, y)
-    logs = np.log(values)
-    if M.unit_determinant:
-        logs -= logs.sum(axis=1, keepdims=True) / M.p
-    return new_tangent(compose(vectors @ at.factor, logs))
+    """The inverse of `exp`: A^½ logm(A^−½ B A^−½) A^½ on the built-in manifolds.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x, y
+        Points of M.
+
+    Examples
+    --------
+    >>> M, x, y = rg.SPDProduct(1), rg.Point([[[1.0]]]), rg.Point([[[4.0]]])
+    >>> rg.exp(M, x, rg.log(M, x, y)).center.round(9).tolist()
+    [[4.0]]
+    """
+    return formula(log, M)(M, x, y)
 
 
-@_quietly
+@operation
 def retract(M: Manifold, x: Point, u: Tangent) -> Point:
-    """R_x(u) = A + ξ + ½ ξ A⁻¹ ξ (eq. 23), then scaled to determinant 1 if M asks it (eq. 29)."""
-    at, reached = require_point(M, x), np.empty(M.shape)
-    growth = retract_stack(at.matrices, at.inverse_factor, require_tangent(M, at, u), reached)
-    # R_x(u) ⪰ A/2, which bounds its condition without a second factorisation.
-    if not M.unit_determinant and is_regular(2 * growth * at.condition.max(), M.p):
-        return assemble(Point, matrices=freeze(reached))
-    return new_point(M, reached)
+    """A cheap approximation of `exp`: A + ξ + ½ ξ A⁻¹ ξ on the built-in manifolds (eq. 23).
+
+    On `UnitDetProduct` the result is scaled to determinant 1 (eq. 29).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    u
+        A tangent vector at x.
+
+    Examples
+    --------
+    >>> M, x = rg.SPDProduct(1), rg.Point([[[2.0]]])
+    >>> rg.retract(M, x, rg.Tangent([[[2.0]]])).center.round(9).tolist()
+    [[5.0]]
+    """
+    return formula(retract, M)(M, x, u)
 
 
-@_quietly
+@operation
 def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
-    """Parallel transport of u along the geodesic from x to y: E ξ Eᵀ, with E = (B A⁻¹)^½."""
-    at, values, vectors = _compare(M, x, y)
-    in_eigenbasis = vectors @ at.whiten(require_tangent(M, at, u)) @ vectors.mT
-    moved = congruence(np.sqrt(values)[:, :, None] * (vectors @ at.factor), in_eigenbasis)
-    # What rounding left of the trace at x may be more than y allows.
-    return _project(M, require_point(M, y), moved) if M.unit_determinant else new_tangent(moved)
+    """Parallel transport of u from x to y: E ξ Eᵀ, with E = (B A⁻¹)^½, on the built-in manifolds.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x, y
+        Points of M.
+    u
+        A tangent vector at x.
+
+    Examples
+    --------
+    >>> M, x, y = rg.SPDProduct(1), rg.Point([[[1.0]]]), rg.Point([[[4.0]]])
+    >>> rg.transport(M, x, y, rg.Tangent([[[1.0]]])).center.round(9).tolist()
+    [[4.0]]
+    """
+    return formula(transport, M)(M, x, y, u)
 
 
-@_quietly
-def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
-    """P_x(ξ) = sym(ξ) (eq. 20), less Tr(A⁻¹ sym(ξ))·A/p under unit determinants (eq. 27)."""
-    return _project(M, require_point(M, x), symmetric_part(matrices_of(M, array, Tangent, "array")))
-
-
-@_quietly
+@operation
 def riemannian_gradient(M: Manifold, x: Point, euclidean_gradient: ArrayLike | Tangent) -> Tangent:
-    """P_x(A G A), from the Euclidean gradient G (eqs. 22 and 28)."""
-    at = require_point(M, x)
-    gradient = matrices_of(M, euclidean_gradient, Tangent, "euclidean_gradient")
-    return _project(M, at, congruence(at.matrices, gradient))
+    """The gradient in M's metric: the projection of A G A on the built-in manifolds (eqs. 22 and 28).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    euclidean_gradient
+        G, the derivative of a cost with respect to each entry of x, of shape (K + 1, p, p).
+
+    Examples
+    --------
+    >>> M, x = rg.SPDProduct(1), rg.Point([[[2.0]]])
+    >>> rg.riemannian_gradient(M, x, [[[3.0]]]).center.round(9).tolist()
+    [[12.0]]
+    """
+    return formula(riemannian_gradient, M)(M, x, euclidean_gradient)
 
 
-def _whiten(M: Manifold, at: Definite, u: Tangent, name: str) -> Floats:
-    """Any symmetric u will do: both manifolds have the metric of M_{p,K}."""
-    return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, at))
-
-
-def _compare(M: Manifold, x: Point, y: Point) -> tuple[Definite, Floats, Floats]:
-    return relative_spectrum(require_point(M, x), require_point(M, y, "y"))
-
-
-def _project(M: Manifold, at: Definite, symmetric: Floats) -> Tangent:
-    if M.unit_determinant:
-        # The second pass removes the rounding error of the first, which matters when ξ is nearly along A.
-        for _ in range(2):
-            symmetric = symmetric - at.whiten(symmetric).trace(0, 1, 2)[:, None, None] / M.p * at.matrices
-    return new_tangent(symmetric)
+for _kind in PRODUCTS:
+    inner.register(_kind, affine_invariant.inner)
+    norm.register(_kind, affine_invariant.norm)
+    distance.register(_kind, affine_invariant.distance)
+    geodesic.register(_kind, affine_invariant.geodesic)
+    exp.register(_kind, affine_invariant.exp)
+    log.register(_kind, affine_invariant.log)
+    retract.register(_kind, affine_invariant.retract)
+    transport.register(_kind, affine_invariant.transport)
+    riemannian_gradient.register(_kind, affine_invariant.riemannian_gradient)

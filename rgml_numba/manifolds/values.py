@@ -1,5 +1,6 @@
 """Points and tangent vectors: K + 1 stacked p×p matrices, centre first."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -8,17 +9,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_floats, as_real
+from rgml_numba.core.validation import as_numbers, as_real, require_finite
 from rgml_numba.core.values import ArrayValue, Floats, freeze
+
+
+class NotFiniteError(ValueError):
+    """Matrices hold NaN or infinity. A solver reports this of a gradient as a status."""
 
 
 def as_stack(matrices: ArrayLike, name: str) -> Floats:
     """A finite, C-ordered float64 array of one or more square matrices."""
-    stack = as_floats(matrices, name)
+    stack = np.asarray(as_numbers(matrices, name), np.float64, order="C")
     if stack.ndim != 3 or stack.shape[1] != stack.shape[2] or stack.size == 0:
         raise ValueError(
             f"{name} must be a stack of square matrices, (count, p, p), but has shape {stack.shape}"
         )
+    try:
+        require_finite(stack, name)
+    except ValueError as error:
+        raise NotFiniteError(*error.args) from None
     return stack
 
 
@@ -47,13 +56,36 @@ class Point(_Matrices):
     """θ = (A, {A_k}): a read-only copy of a finite (K + 1, p, p) array.
 
     Whether it lies on a manifold is asked by `is_point`, and required by each function that takes both.
+
+    Parameters
+    ----------
+    matrices
+        The K + 1 matrices. The first is also `center`, and the others are `classes`.
+
+    Examples
+    --------
+    >>> x = rg.Point([np.eye(2), 2 * np.eye(2), 3 * np.eye(2)])
+    >>> x.center.shape, x.classes.shape
+    ((2, 2), (2, 2, 2))
     """
 
 
 @storable("rgml.Tangent")
 @dataclass(frozen=True, eq=False, init=False)
 class Tangent(_Matrices):
-    """ξ = (ξ, {ξ_k}): a read-only copy of a finite (K + 1, p, p) array, with a vector's arithmetic."""
+    """ξ = (ξ, {ξ_k}): a read-only copy of a finite (K + 1, p, p) array, with a vector's arithmetic.
+
+    Parameters
+    ----------
+    matrices
+        The K + 1 matrices. The first is also `center`, and the others are `classes`.
+
+    Examples
+    --------
+    >>> u = rg.Tangent([np.eye(2)])
+    >>> (3 * u - u / 2).center.tolist()
+    [[2.5, 0.0], [0.0, 2.5]]
+    """
 
     # Makes a NumPy scalar on the left defer to `__rmul__`.
     __array_ufunc__ = None
@@ -87,4 +119,6 @@ class Tangent(_Matrices):
     def _scale(self, operation: Callable[[Floats, float], Floats], number: object) -> "Tangent":
         if not isinstance(number, float | Real):
             return NotImplemented  # type: ignore[no-any-return]
+        if not math.isfinite(number):
+            raise NotFiniteError(f"a tangent's factor must be a finite number, not {number!r}")
         return Tangent(operation(self.matrices, as_real(number, "a tangent's factor")))

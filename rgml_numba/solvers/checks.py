@@ -10,40 +10,44 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.linalg.definite import NOISE, congruence, symmetric_part
 from rgml_numba.linalg.jacobi import EPSILON
-from rgml_numba.manifolds.operations import distance, exp, inner, norm, project, retract
-from rgml_numba.manifolds.products import (
-    Manifold,
-    matrices_of,
-    new_point,
-    random_point,
-    random_tangent,
-    require_point,
-)
+from rgml_numba.manifolds.manifold import Manifold
+from rgml_numba.manifolds.membership import project, random_point, random_tangent, require_member, rounding_at
+from rgml_numba.manifolds.operations import distance, exp, inner, norm, retract
+from rgml_numba.manifolds.products import PRODUCTS, matrices_of, new_point, require_point
 from rgml_numba.manifolds.values import Point, Tangent
+from rgml_numba.solvers.differencing import MARGIN, MOST_NOISE, WIDTHS, Curve, local_fit, measured_slope
 
 _Cost: TypeAlias = Callable[[Point], float]
-_Curve: TypeAlias = Callable[[float], float]
 
 _DIRECTIONS = 4
-_WIDTHS = (3e-1, 3e-2, 3e-3, 3e-4, 3e-5)
-_NODES, _DEGREE = 17, 6
-_MARGIN = 40
-"""Times a fit's scatter. Its slope at these nodes is off by more than that about once in 10⁸."""
-_MOST_NOISE = 0.01
-"""The share of a cost that may be put down to rounding. Without a cap, pure noise would pass every check."""
 
 
 @storable("rgml.Check")
 @dataclass(frozen=True, eq=False)
 class Check(ArrayValue):
-    """A verdict and its evidence: it passes when no trial's error is above that trial's allowance."""
+    """A verdict and its evidence: it passes when no trial's error is above that trial's allowance.
+
+    Parameters
+    ----------
+    passed
+        The verdict, which is also the check's truth value.
+    message
+        One sentence, which describes the worst trial if any failed.
+    errors, allowances
+        For each trial, the error that was measured, and how much of it rounding can account for.
+
+    Examples
+    --------
+    >>> M = rg.SPDProduct(3)
+    >>> rg.check_retraction(M, rg.random_point(M)).message
+    'the retraction passes all 44 trials'
+    """
 
     passed: bool
     message: str
@@ -66,21 +70,44 @@ def check_gradient(
     """Whether grad(x) is tangent, and ⟨grad(x), u⟩ = d/dt f(Exp_x(t·u)) at t = 0, to within tol·‖grad(x)‖.
 
     The unit directions u are the gradient's own and a few random ones.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    f, grad
+        The cost and its Riemannian gradient, as functions of a point.
+    x
+        Where to check.
+    seed
+        Chooses the random directions.
+    tol
+        The relative error to accept, beyond what rounding explains.
+
+    Examples
+    --------
+    >>> M = rg.SPDProduct(3)
+    >>> a, b = rg.random_point(M, 0), rg.random_point(M, 1)
+    >>> f = lambda x: rg.distance(M, x, b) ** 2
+    >>> [rg.check_gradient(M, f, lambda x: c * rg.log(M, x, b), a).passed for c in (-2, -2.001)]
+    [True, False]
     """
-    at, generator, tol = require_point(M, x), as_generator(seed), as_real(tol, "tol", at_least=0)
+    generator, tol = as_generator(seed), as_real(tol, "tol", at_least=0)
+    rounding = float(rounding_at(M, x).max()) + NOISE
     given = matrices_of(M, grad(x), Tangent, "grad(x)")
     gradient = project(M, x, given)
-    length, rounding = norm(M, x, gradient), float(at.rounding().max()) + NOISE
+    length = norm(M, x, gradient)
     directions = {f"random direction {i}": random_tangent(M, x, generator) for i in range(_DIRECTIONS)}
     if length > 0:
         directions["the gradient"] = project(M, x, gradient / length)
     trials = []
     for name, u in directions.items():
-        slope, uncertainty = _slope(_along(M, f, x, u), tol * length, rounding)
+        slope, uncertainty = measured_slope(_along(M, f, x, u), tol * length, rounding)
         claimed = inner(M, x, gradient, u)
         finding = f"along {name}, f has slope {slope:.9g} and grad gives {claimed:.9g}"
         trials.append(_Trial(abs(slope - claimed), (tol + rounding) * length + uncertainty, finding))
-    normal = float(np.linalg.norm(at.whiten(given - gradient.matrices)))
+    excess = given - gradient.matrices
+    normal = float(np.linalg.norm(require_point(M, x).whiten(excess) if type(M) in PRODUCTS else excess))
     finding = f"grad(x) has a part of norm {normal:.3g} that is not tangent"
     trials.append(_Trial(normal, max(trial.allowance for trial in trials), finding))
     return _verdict("the gradient", trials)
@@ -89,9 +116,27 @@ def check_gradient(
 def check_retraction(
     M: Manifold, x: Point, seed: Seed = 0, *, retraction: Callable[[Manifold, Point, Tangent], Point] = retract
 ) -> Check:
-    """Whether R_x(t·u) lies on M, and d(R_x(t·u), Exp_x(t·u)) = O(t³): a retraction of second order."""
-    at, generator = require_point(M, x), as_generator(seed)
-    rounding = float(np.linalg.norm(at.rounding())) + NOISE
+    """Whether R_x(t·u) lies on M, and d(R_x(t·u), Exp_x(t·u)) = O(t³): a retraction of second order.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        Where to check.
+    seed
+        Chooses the directions u.
+    retraction
+        The function R of (M, x, u) to check.
+
+    Examples
+    --------
+    >>> M = rg.SPDProduct(3)
+    >>> first_order = lambda M, x, u: rg.Point(x.matrices + u.matrices)
+    >>> [rg.check_retraction(M, rg.random_point(M), retraction=R).passed for R in (rg.retract, first_order)]
+    [True, False]
+    """
+    rounding, generator = float(np.linalg.norm(rounding_at(M, x))) + NOISE, as_generator(seed)
     steps = [0.25 / 2**halving for halving in range(12)] + [0.0]
     trials = []
     for _ in range(_DIRECTIONS):
@@ -99,7 +144,7 @@ def check_retraction(
         reached = [retraction(M, x, t * u) for t in steps]
         try:
             for point in reached:
-                require_point(M, point, "its result")
+                require_member(M, point, "its result")
         except ValueError as error:
             return _verdict("the retraction", [_Trial(math.inf, rounding, str(error))])
         gaps = [distance(M, exp(M, x, t * u), point) for t, point in zip(steps, reached, strict=True)]
@@ -117,13 +162,33 @@ def check_geodesic_convexity(
 ) -> Check:
     """Whether f(a #_t b) ≤ (1 − t)·f(a) + t·f(b) (eq. 25) on random chords, short and long.
 
-    They lie `around` a point, by default the identity. Failure shows a counterexample; passing is no proof.
+    A failure is a counterexample, but a pass is no proof.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    f
+        The cost, as a function of a point.
+    seed
+        Chooses the chords.
+    around
+        A point near which the chords lie. By default they lie near those that `random_point` draws.
+    chords
+        How many to try.
+
+    Examples
+    --------
+    >>> M = rg.SPDProduct(3)
+    >>> [rg.check_geodesic_convexity(M, lambda x: c * x.center.trace(), chords=10).passed for c in (1, -1)]
+    [True, False]
     """
     generator = as_generator(seed)
-    frame = None if around is None else require_point(M, around, "around").factor
+    if around is not None:
+        require_member(M, around, "around")
     trials = []
     for _ in range(as_count(chords, "chords")):
-        x = _random_place(M, frame, generator)
+        x = _random_place(M, around, generator)
         curve = _along(M, f, x, _random_heading(M, x, generator))
         t, length = generator.uniform(0.2, 0.8), math.exp(generator.uniform(-2.5, 1.5))
         places = (-t * length, 0.0, (1 - t) * length)
@@ -132,8 +197,8 @@ def check_geodesic_convexity(
         size = max(map(abs, values))
         allowance = 8 * EPSILON * size
         if middle - chord > allowance:
-            scatter = max(_fit(curve, place, _WIDTHS[2]).scatter for place in places)
-            allowance += min(_MARGIN * scatter, _MOST_NOISE * max(size, 1.0))
+            scatter = max(local_fit(curve, place, WIDTHS[2]).scatter for place in places)
+            allowance += min(MARGIN * scatter, MOST_NOISE * max(size, 1.0))
         finding = f"at t = {t:.2f}, f is {middle:.9g} and its chord is {chord:.9g}"
         trials.append(_Trial(middle - chord, allowance, finding))
     return _verdict("geodesic convexity", trials)
@@ -143,17 +208,6 @@ class _Trial(NamedTuple):
     error: float
     allowance: float
     finding: str
-
-
-class _Fit(NamedTuple):
-    """A curve near one place, from a polynomial fitted to it."""
-
-    slope: float
-    curvature: float
-    scatter: float
-    """Of the values about the polynomial: their rounding error, and whatever is not smooth at this width."""
-    spread: float
-    size: float
 
 
 def _verdict(subject: str, trials: Sequence[_Trial]) -> Check:
@@ -166,49 +220,22 @@ def _verdict(subject: str, trials: Sequence[_Trial]) -> Check:
     return Check(False, message, errors, allowances)
 
 
-def _along(M: Manifold, f: _Cost, x: Point, u: Tangent) -> _Curve:
+def _along(M: Manifold, f: _Cost, x: Point, u: Tangent) -> Curve:
     return lambda t: float(f(exp(M, x, t * u)))
 
 
-def _fit(curve: _Curve, place: float, width: float) -> _Fit:
-    nodes = chebyshev.chebpts1(_NODES)
-    values = np.array([curve(place + width * node) for node in nodes])
-    if not np.isfinite(values).all():
-        return _Fit(math.nan, math.nan, math.inf, math.nan, math.nan)
-    size, changes = float(np.abs(values).max()), values - values[_NODES // 2]
-    series = chebyshev.chebfit(nodes, changes, _DEGREE)
-    slope, curvature = (float(chebyshev.chebval(0, chebyshev.chebder(series, n, 1 / width))) for n in (1, 2))
-    scatter = math.hypot(*(changes - chebyshev.chebval(nodes, series))) / math.sqrt(_NODES - _DEGREE - 1)
-    # Values that never change show nothing of their rounding, so take them to come from terms of size 1.
-    spread = float(np.ptp(values))
-    return _Fit(slope, curvature, scatter + EPSILON * (size if spread else max(size, 1.0)), spread, size)
-
-
-def _slope(curve: _Curve, accuracy: float, rounding: float) -> tuple[float, float]:
-    """The derivative at 0 and its uncertainty, from fits that narrow until they are accurate or stop gaining.
-
-    `rounding` is how far the points themselves may be from where they should be.
-    """
-    width, fit = _WIDTHS[0], _fit(curve, 0.0, _WIDTHS[0])
-    for narrower in _WIDTHS[1:]:
-        if _MARGIN * fit.scatter / width <= accuracy:
-            break
-        closer = _fit(curve, 0.0, narrower)
-        if closer.scatter / narrower < fit.scatter / width:
-            width, fit = narrower, closer
-        elif closer.scatter < math.inf and closer.scatter > fit.scatter / 2:
-            break
-    excusable = _MOST_NOISE * fit.spread + _MARGIN * rounding * max(1.0, fit.size)
-    return fit.slope, min(_MARGIN * fit.scatter, excusable) / width + rounding * abs(fit.curvature)
-
-
-def _random_place(M: Manifold, frame: Floats | None, generator: "np.random.Generator") -> Point:
+def _random_place(M: Manifold, around: Point | None, generator: "np.random.Generator") -> Point:
+    if type(M) not in PRODUCTS:
+        x = random_point(M, generator) if around is None else around
+        return exp(M, x, generator.uniform(0, 2) * random_tangent(M, x, generator))
     matrices = random_point(M, generator).matrices * np.exp(generator.uniform(-2, 2, (M.K + 1, 1, 1)))
-    return new_point(M, matrices if frame is None else congruence(frame, matrices))
+    return new_point(M, matrices if around is None else congruence(require_point(M, around).factor, matrices))
 
 
 def _random_heading(M: Manifold, x: Point, generator: "np.random.Generator") -> Tangent:
     """A generic direction averages away a few concave ones, so most of these move one matrix, axis or scale."""
+    if type(M) not in PRODUCTS:
+        return random_tangent(M, x, generator)
     noise = generator.standard_normal(M.shape)
     kinds = [symmetric_part(noise), noise[:, :1].mT * noise[:, :1], noise[:, :1, :1] * np.eye(M.p)]
     white = kinds[generator.integers(2 if M.unit_determinant else 3)]

@@ -15,6 +15,7 @@ from rgml_numba.data.labels import encode_labels
 from rgml_numba.linalg.routines import LAPACK_FROM
 from rgml_numba.methods.rgml.batch_kernel import fit_members
 from rgml_numba.methods.rgml.descent.driver import as_solution
+from rgml_numba.methods.rgml.divergences import has_kernel
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.pairs.sampling import FEWEST_ROWS_KEPT
 from rgml_numba.methods.rgml.reshaping import least_shrinkage
@@ -29,6 +30,8 @@ _MOST_PAIRS, _MOST_CLASSES, _MOST_ITERATIONS = 1 << 16, 64, 40
 def chunk_size(method: object, table: NDArray[Any], subsets: Sequence[Any]) -> int:
     """How many members to fit in one compiled call; 1 if the shortcut does not apply."""
     if type(method) is not RGML or method.solver != BlockDescent() or table.shape[1] >= LAPACK_FROM:
+        return 1
+    if not has_kernel(method.divergence):
         return 1
     if method.shrinkage or method.stretch or method.n_components or (method.n_pairs or 0) > _MOST_PAIRS:
         return 1

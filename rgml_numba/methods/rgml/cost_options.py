@@ -4,7 +4,7 @@ from typing import Protocol
 
 from rgml_numba.core.validation import as_real
 from rgml_numba.covariance.losses import Loss
-from rgml_numba.methods.rgml.divergences import Divergence
+from rgml_numba.methods.rgml.divergences import Divergence, KullbackLeibler
 
 
 class CostOptions(Protocol):
@@ -25,12 +25,11 @@ def check_cost_options(value: CostOptions) -> None:
     if not isinstance(value.loss, Loss):
         raise ValueError(f"loss must be a value such as rg.Tyler() or rg.Gaussian(), not {value.loss!r}")
     if not isinstance(value.divergence, Divergence):
-        raise ValueError(
-            f"divergence must be rg.Riemannian() or rg.KullbackLeibler(), not {value.divergence!r}"
-        )
+        raise ValueError(f"divergence must be a value such as rg.Riemannian(), not {value.divergence!r}")
     object.__setattr__(value, "lam", as_real(value.lam, "lam (λ)", above=0))
     object.__setattr__(value, "ridge", as_real(value.ridge, "ridge", at_least=0))
-    if value.divergence._penalty(value.lam).scale_free and not value.loss.scale_invariant:
+    scale_free = isinstance(value.divergence, KullbackLeibler) and value.divergence.scale_invariant
+    if scale_free and not value.loss.scale_invariant:
         raise ValueError(
             "a scale-invariant divergence leaves the centre's scale open, so it needs loss=Tyler()"
         )

@@ -19,9 +19,10 @@ from rgml_numba.methods.rgml.pairs.blocks import Blocks, retarget
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
 from rgml_numba.methods.rgml.reshaping import fitted_on, least_shrinkage, reshape
-from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, Solver, check_stopping, minimise
+from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimise
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution, Status
+from rgml_numba.solvers.solver import Solver
 
 _NOTHING = SetAside()
 _WIDE_FOR_BLAS = 20

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,22 +14,25 @@ from rgml_numba.core.values import ArrayValue, Floats, freeze
 from rgml_numba.covariance import losses
 from rgml_numba.covariance.losses import Loss, Tyler
 from rgml_numba.data.screening import find_wild_rows
-from rgml_numba.linalg.definite import Definite, require_definite
+from rgml_numba.linalg.definite import Definite, congruence, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum, require_in_range
-from rgml_numba.manifolds.operations import project
-from rgml_numba.manifolds.products import Manifold, SPDProduct, UnitDetProduct, require_point
+from rgml_numba.manifolds.manifold import Manifold
+from rgml_numba.manifolds.membership import project
+from rgml_numba.manifolds.products import SPDProduct, UnitDetProduct, new_tangent, require_point
 from rgml_numba.manifolds.values import Point, Tangent
-from rgml_numba.methods.rgml import divergences
 from rgml_numba.methods.rgml.cost_options import check_cost_options
-from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
+from rgml_numba.methods.rgml.divergences import Divergence, Riemannian, slopes_at
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of, retarget
 from rgml_numba.methods.rgml.pairs.differences import Differences
+from rgml_numba.solvers.objective import Objective
 
 
 @storable("rgml.Problem")
 @dataclass(frozen=True, eq=False)
 class Problem(ArrayValue):
-    """The cost to minimise. With `ridge` ρ, each s·sᵀ becomes s·sᵀ + (ρ/p)(sᵀT⁻¹s)·T.
+    """RGML's cost, h(θ) = Σ π_k [L_k(A_k) + λ d²(A, A_k)] (eq. 13).
+
+    With a ridge ρ, each s·sᵀ in the losses becomes s·sᵀ + (ρ/p)(sᵀT⁻¹s)·T.
 
     T is `target`, or by default the pooled scatter of the differences, less the far ones if the loss is robust.
     Any ρ > 0 guarantees a minimiser.
@@ -67,74 +71,154 @@ class Problem(ArrayValue):
             factor = frame_of(blocks, p)[0]
             return require_definite((factor.T @ factor)[None], "the pooled scatter of the differences")
 
+    @cached_property
+    def _ridge_sizes(self) -> list[Floats]:
+        """(ρ/p)·sᵀT⁻¹s for each difference."""
+        whitener = self._frame.inverse_factor[0]
+        return [self.ridge / len(whitener) * np.square(s @ whitener).sum(axis=1) for s in self.data.groups]
 
-def manifold(problem: Problem) -> Manifold:
-    """SM_{p,K} for a loss that ignores scale (eq. 18), and otherwise M_{p,K} (eq. 15)."""
+
+def manifold(problem: Problem | Objective) -> Manifold:
+    """Where the cost is minimised: SM_{p,K} for a loss that ignores scale (eq. 18), or else M_{p,K} (eq. 15).
+
+    Parameters
+    ----------
+    problem
+        A `Problem`, or an `Objective`, which names its own manifold.
+
+    Examples
+    --------
+    >>> rg.manifold(rg.Problem(rg.sample_differences(X, y), rg.Gaussian()))
+    SPDProduct(p=13, K=3)
+    """
+    if isinstance(problem, Objective):
+        return problem.M
     if not isinstance(problem, Problem):
-        raise ValueError(f"problem must be an rg.Problem, not a {type(problem).__name__}")
+        raise ValueError(f"problem must be an rg.Problem or an rg.Objective, not a {type(problem).__name__}")
     groups = problem.data.groups
     return (UnitDetProduct if problem.loss.scale_invariant else SPDProduct)(groups[0].shape[1], len(groups))
 
 
 @np.errstate(all="ignore")
-def cost(problem: Problem, x: Point) -> float:
-    """h(x), with no constant factor."""
-    at = require_point(manifold(problem), x)
-    spectra, _ = _relative_spectra(at)
-    terms = [
-        class_loss(problem, k, at)[0] + divergences.evaluate(problem.divergence, problem.lam, np.log(values))[0]
-        for k, values in enumerate(spectra)
-    ]
-    return float(require_in_range(problem.data.weights @ terms))
+def cost(problem: Problem | Objective, x: Point) -> float:
+    """h(x) = Σ π_k [L_k(A_k) + λ d²(A, A_k)], with no constant factor.
+
+    Parameters
+    ----------
+    problem
+        A `Problem`, or an `Objective`, whose own cost is called.
+    x
+        A point of `manifold(problem)`.
+
+    Examples
+    --------
+    >>> problem = rg.Problem(rg.differences([[[2.0]]]), rg.Gaussian())
+    >>> rg.cost(problem, rg.Point([[[1.0]], [[1.0]]]))
+    4.0
+    """
+    return float(problem.cost(x)) if isinstance(problem, Objective) else Terms(problem, x).cost()
 
 
 @np.errstate(all="ignore")
-def gradient(problem: Problem, x: Point) -> Tangent:
-    """−2λ Σ π_k Log_A(A_k) for the centre, and π_k [A_k − S_k − 2λ Log_{A_k}(A)] for each class.
+def gradient(problem: Problem | Objective, x: Point) -> Tangent:
+    """The Riemannian gradient of the cost.
 
-    For another divergence, its slope ψ′(t) takes the place of 2t in both logarithms.
+    It is −2λ Σ π_k Log_A(A_k) for the centre, and π_k [A_k − S_k − 2λ Log_{A_k}(A)] for each class, with
+    S_k = mean ρ′·s·sᵀ. For another divergence, its slope ψ′(t) takes the place of 2t in both logarithms.
+
+    Parameters
+    ----------
+    problem
+        A `Problem`, or an `Objective`, whose own gradient is called.
+    x
+        A point of `manifold(problem)`.
+
+    Examples
+    --------
+    >>> problem = rg.Problem(rg.differences([[[2.0]]]), rg.Gaussian())
+    >>> rg.gradient(problem, rg.Point([[[1.0]], [[1.0]]])).classes.tolist()
+    [[[-3.0]]]
     """
-    M, priors = manifold(problem), problem.data.weights[:, None, None]
-    at = require_point(M, x)
-    spectra, bases = _relative_spectra(at)
-    slopes = np.array([divergences.evaluate(problem.divergence, problem.lam, t)[1] for t in np.log(spectra)])
-    scatters = np.array([_scatter(problem, k, class_loss(problem, k, at)[1]) for k in range(M.K)])
-    center = -(priors * compose(bases, slopes)).sum(axis=0, keepdims=True)
-    classes = priors * (at.matrices[1:] - scatters + compose(bases, slopes * spectra))
-    return project(M, x, require_in_range(np.concatenate([center, classes])))
+    if isinstance(problem, Objective):
+        return problem.gradient(x)
+    terms = Terms(problem, x)
+    return project(terms.M, x, terms.gradient())
 
 
-def class_loss(problem: Problem, k: int, at: Definite) -> tuple[float, Floats]:
-    """L_k(A_k) = mean ρ(sᵀA_k⁻¹s) + log|A_k| (eqs. 14 and 16), and ρ′ at each difference."""
-    s, inverse_factor = problem.data.groups[k], at.inverse_factor[k + 1]
-    q = np.square(s @ inverse_factor).sum(axis=1)
-    if problem.ridge:
-        q += _ridge_sizes(problem, k) * np.square(problem._frame.factor[0] @ inverse_factor).sum()
-    values, slopes = losses.evaluate(problem.loss, q, s.shape[1])
-    return float(values.mean() + at.log_determinant[k + 1]), slopes
+def objective_of(problem: Problem) -> Objective:
+    """For our solvers, which project the gradient, and ask for it only at the point of the latest cost."""
+    latest: Terms
+
+    def cost_at(x: Point) -> float:
+        nonlocal latest
+        latest = Terms(problem, x)
+        return latest.cost()
+
+    return Objective(manifold(problem), cost_at, lambda x: new_tangent(latest.gradient()))
 
 
-def _scatter(problem: Problem, k: int, slopes: Floats) -> Floats:
-    """S_k = mean ρ′·s·sᵀ."""
-    s = problem.data.groups[k]
-    scatter: Floats = (s.T * slopes) @ s / len(s)
-    if problem.ridge:
-        scatter += np.mean(slopes * _ridge_sizes(problem, k)) * problem._frame.matrices[0]
-    return scatter
+class ClassTerms(NamedTuple):
+    """One class, in the coordinates where A_k is the identity. Each s·sᵀ is there z·zᵀ + size·target."""
+
+    z: Floats
+    sizes: Floats | None
+    target: Floats | None
+    """None, as `sizes` is, without a ridge."""
+
+    def traces(self, V: Floats | None = None) -> Floats:
+        """The trace of V times each s·sᵀ. With V = I, the default, it is q = sᵀA_k⁻¹s."""
+        traces: Floats = np.einsum("ij,ij->i", self.z, self.z if V is None else self.z @ V)
+        if self.sizes is not None and self.target is not None:
+            traces += self.sizes * (self.target.trace() if V is None else np.vdot(self.target, V))
+        return traces
+
+    def mean(self, weights: Floats) -> Floats:
+        """The mean of weight·s·sᵀ. With ρ′ as the weights, it is S_k."""
+        total: Floats = (self.z.T * weights) @ self.z
+        if self.sizes is not None and self.target is not None:
+            total += (weights @ self.sizes) * self.target
+        return total / len(weights)
 
 
-def _ridge_sizes(problem: Problem, k: int) -> Floats:
-    """(ρ/p)·sᵀT⁻¹s."""
-    sizes: Floats = problem.ridge * np.square(problem.data.groups[k] @ problem._frame.inverse_factor[0]).mean(
-        axis=1
-    )
-    return sizes
+def class_terms(problem: Problem, k: int, whitener: Floats) -> ClassTerms:
+    """Class k, for the A_k whose inverse is whitener·whitenerᵀ."""
+    z = problem.data.groups[k] @ whitener
+    if not problem.ridge:
+        return ClassTerms(z, None, None)
+    root = problem._frame.factor[0] @ whitener
+    return ClassTerms(z, problem._ridge_sizes[k], root.T @ root)
 
 
-def _relative_spectra(at: Definite) -> tuple[Floats, Floats]:
-    """(values, B) for each class, with A = BᵀB and A_k = Bᵀ diag(values) B."""
-    values, vectors = gram_spectrum(at.factor[1:] @ at.inverse_factor[0])
-    return values, vectors @ at.factor[0]
+class Terms:
+    """What the cost and its derivatives share at one point."""
+
+    def __init__(self, problem: Problem, x: Point) -> None:
+        self.problem, self.M = problem, manifold(problem)
+        self.at = at = require_point(self.M, x)
+        # With B = axes·R, for the centre's factor R, A = BᵀB and A_k = Bᵀ diag(ratios) B.
+        self.ratios, self.axes = gram_spectrum(at.factor[1:] @ at.inverse_factor[0])
+        self.logs = np.log(self.ratios)
+        self.classes = [class_terms(problem, k, whitener) for k, whitener in enumerate(at.inverse_factor[1:])]
+        self.rho = [losses.evaluate(problem.loss, terms.traces(), self.M.p) for terms in self.classes]
+
+    def cost(self) -> float:
+        """With L_k(A_k) = mean ρ(sᵀA_k⁻¹s) + log|A_k| (eqs. 14 and 16)."""
+        fits = np.array([values.sum() / len(values) for values, _ in self.rho]) + self.at.log_determinant[1:]
+        pulls = np.array([float(self.problem.divergence.value(t)) for t in self.logs])
+        return float(require_in_range(self.problem.data.weights @ (fits + self.problem.lam * pulls)))
+
+    def scatters(self) -> Floats:
+        """Each S_k, in the coordinates where A_k is the identity."""
+        return np.array([terms.mean(slopes) for terms, (_, slopes) in zip(self.classes, self.rho, strict=True)])
+
+    def gradient(self) -> Floats:
+        """Its matrices, not yet projected."""
+        problem, factors, priors = self.problem, self.at.factor, self.problem.data.weights[:, None, None]
+        bases, slopes = self.axes @ factors[0], problem.lam * slopes_at(problem.divergence, self.logs)
+        center = -(priors * compose(bases, slopes)).sum(axis=0, keepdims=True)
+        misfits = congruence(factors[1:], np.eye(self.M.p) - self.scatters())
+        classes = priors * (misfits + compose(bases, slopes * self.ratios))
+        return require_in_range(np.concatenate([center, classes]))
 
 
 @np.errstate(all="ignore")

@@ -1,82 +1,133 @@
-"""The two solvers. Both work where the differences are whitened, and map their answer back."""
+"""`solve`, and how each solver meets RGML's cost: where the differences are whitened."""
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import partial, singledispatch
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.generic import door_to
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
-from rgml_numba.core.values import Floats, freeze
+from rgml_numba.core.values import Floats
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.degeneracy import diagnosed
 from rgml_numba.methods.rgml.descent import driver
+from rgml_numba.methods.rgml.divergences import has_kernel
 from rgml_numba.methods.rgml.pairs.blocks import Blocks, blocks_of, frame_of, whitened_differences
 from rgml_numba.solvers.solution import Solution, Status, Trace
+from rgml_numba.solvers.solver import LBFGS, ConjugateGradient, Solver
+from rgml_numba.solvers.solver import GradientDescent as GradientDescent
 
+# A default fit needs neither the plain cost nor the geometry, and starts sooner without them.
 if TYPE_CHECKING:
     from rgml_numba.methods.rgml.problem import Problem
+    from rgml_numba.solvers.objective import Objective
 
 TOL = 1e-6
 MAX_ITER = 1000
 _WORK_FOR_BLAS = 1 << 17
 
 
-@dataclass(frozen=True)
-class Solver:
-    """For every solver, `tol` bounds the Riemannian gradient norm of eq. 19."""
-
-    def _minimise(
-        self, blocks: Blocks, p: int, options: CostOptions, tol: float, max_iter: int, start: Floats | None
-    ) -> tuple[Solution, Floats]:
-        raise NotImplementedError
-
-
 @storable("rgml.BlockDescent")
 @dataclass(frozen=True)
 class BlockDescent(Solver):
-    """Each A_k in closed form, then a step of the centre, with Anderson acceleration guarded by the cost."""
+    """The compiled solver for a `Problem`, and the fastest by far.
 
-    _minimise = staticmethod(driver.minimise)
+    It finds each A_k in closed form and then moves the centre, with Anderson acceleration guarded by the cost.
+
+    Examples
+    --------
+    >>> rg.solve(rg.BlockDescent(), rg.Problem(rg.sample_differences(X, y))).converged
+    True
+    """
 
 
-@storable("rgml.GradientDescent")
-@dataclass(frozen=True)
-class GradientDescent(Solver):
-    """The paper's Algorithms 1 and 2: θ ← R_θ(−α·grad h(θ)), with α from a line search."""
+@singledispatch
+def _solve(solver: object, problem: Any, tol: float, max_iter: int, start: Point | None) -> Solution:
+    """The table of solvers. `check_stopping` keeps out what it lacks."""
+    raise NotImplementedError
 
-    def _minimise(
-        self, blocks: Blocks, p: int, options: CostOptions, tol: float, max_iter: int, start: Floats | None
-    ) -> tuple[Solution, Floats]:
-        # A default fit needs none of these, and starts sooner without them.
-        from rgml_numba.linalg.definite import congruence
-        from rgml_numba.manifolds.products import new_point, require_point
-        from rgml_numba.methods.rgml.pairs.differences import Differences
-        from rgml_numba.methods.rgml.problem import Problem, cost, gradient, manifold
-        from rgml_numba.solvers.gradient_descent import descend
 
-        data = Differences(whitened_differences(blocks, p), blocks.priors[: blocks.class_count])
-        problem = Problem(data, options.loss, options.lam, options.ridge, np.eye(p), options.divergence)
-        M, (factor, inverse) = manifold(problem), frame_of(blocks, p)
-        first = np.eye(p) if start is None else congruence(inverse[None], start)
-        first_point = new_point(M, np.broadcast_to(first, M.shape).copy())
-        solution = descend(M, partial(cost, problem), partial(gradient, problem), first_point, tol, max_iter)
+@door_to(_solve)
+def solve(
+    solver: Solver,
+    problem: "Problem | Objective",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    start: Point | None = None,
+) -> Solution:
+    """Minimise a cost. `@rg.solve.register` adds a `Solver` of your own.
 
-        assert solution.point is not None
-        log_det = 2 * float(np.log(factor.diagonal()).sum())
-        root = np.exp(-0.5 * log_det / p) if M.unit_determinant else 1.0
-        components = (inverse @ require_point(M, solution.point).inverse_factor[0]).T / root
-        solution = replace(
-            solution,
-            point=Point(congruence(root * factor[None], solution.point.matrices)),
-            cost=solution.cost + log_det,
-            trace=Trace(freeze(solution.trace.cost + log_det), solution.trace.gradient_norm),
+    A solver that stops short says why in the solution's `status`. `GradientDescent`, `ConjugateGradient` and
+    `LBFGS` also hold the gradient against the cost, at the start and at the end.
+
+    Parameters
+    ----------
+    solver
+        `LBFGS()`, `ConjugateGradient()`, `GradientDescent()` or, for a `Problem` only, `BlockDescent()`.
+    problem
+        RGML's `Problem`, or an `Objective` of your own.
+    tol
+        The norm of the Riemannian gradient at which to stop.
+    max_iter
+        The most iterations to take.
+    start
+        The first point. By default it comes from a problem's data, and is `random_point(M)` for an objective.
+
+    Examples
+    --------
+    >>> problem = rg.Problem(rg.sample_differences(X, y), rg.Tyler())
+    >>> fast, general = rg.solve(rg.BlockDescent(), problem), rg.solve(rg.LBFGS(), problem)
+    >>> rg.distance(rg.manifold(problem), fast.point, general.point) < 1e-4
+    True
+    """
+    from rgml_numba.manifolds.membership import random_point, require_member
+    from rgml_numba.manifolds.products import matrices_of
+    from rgml_numba.methods.rgml.problem import Problem, manifold
+
+    M, (tol, max_iter) = manifold(problem), check_stopping(solver, tol, max_iter)
+    if start is not None:
+        start = Point(matrices_of(M, start, Point, "start"))
+        require_member(M, start, "start")
+    elif not isinstance(problem, Problem):
+        start = random_point(M)
+    elif not _is_ours(solver):
+        start = _point_of(problem, problem._frame.matrices)
+    solution = _solve(solver, problem, tol=tol, max_iter=max_iter, start=start)
+    if _is_ours(solver) and solution.status is Status.NO_MINIMISER:
+        warnings.warn(solution.message, stacklevel=2)
+    return solution
+
+
+@solve.register(BlockDescent | GradientDescent | ConjugateGradient | LBFGS)
+def _solve_by_ours(solver: Solver, problem: Any, tol: float, max_iter: int, start: Point | None) -> Solution:
+    from rgml_numba.solvers.objective import Objective
+
+    if isinstance(problem, Objective):
+        from rgml_numba.solvers.descent import descend
+
+        if isinstance(solver, BlockDescent):
+            raise ValueError("BlockDescent solves only an rg.Problem: for an Objective, use rg.LBFGS()")
+        assert start is not None
+        return descend(solver, problem, start, tol, max_iter)
+    data, frame, p = problem.data, problem._frame, problem.data.groups[0].shape[1]
+    with blas_guard(p * p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
+        blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
+        return minimise(solver, blocks, p, problem, tol, max_iter, start.matrices if start else None)[0]
+
+
+def check_stopping(solver: Solver, tol: float, max_iter: int) -> tuple[float, int]:
+    """Validate a solver and its stopping rule."""
+    if _solve.dispatch(type(solver)) is _solve.registry[object]:
+        raise ValueError(
+            f"solver must be a value such as rg.BlockDescent() or rg.LBFGS(), not {solver!r:.100}; "
+            "a solver of your own needs @rg.solve.register"
         )
-        return solution, np.ascontiguousarray(components)
+    return as_real(tol, "tol", at_least=0), as_count(max_iter, "max_iter", at_least=0)
 
 
 def minimise(
@@ -88,31 +139,66 @@ def minimise(
     max_iter: int,
     start: Floats | None,
 ) -> tuple[Solution, Floats]:
-    """The solution, and L with LᵀL = A⁻¹, by any solver."""
-    run = partial(solver._minimise, blocks, p, options, tol, max_iter, start)
+    """The solution, and L with LᵀL = A⁻¹. `start` is a centre, or a centre and every class matrix."""
+    run = partial(_minimise_whitened, solver)
+    if isinstance(solver, BlockDescent) and _is_ours(solver):
+        run = (
+            partial(driver.minimise) if has_kernel(options.divergence) else partial(_minimise_whitened, LBFGS())
+        )
+    run = partial(run, blocks, p, options, tol, max_iter, start)
     return run() if options.ridge else diagnosed(run, blocks, p, options.loss)
 
 
-def check_stopping(solver: Solver, tol: float, max_iter: int) -> tuple[float, int]:
-    """Validate a solver and its stopping rule."""
-    if not isinstance(solver, Solver):
-        raise ValueError(f"solver must be rg.BlockDescent() or rg.GradientDescent(), not {solver!r}")
-    return as_real(tol, "tol", at_least=0), as_count(max_iter, "max_iter", at_least=0)
+def whitened_problem(blocks: Blocks, p: int, options: CostOptions) -> "Problem":
+    """The problem that the blocks hold, in their own coordinates."""
+    from rgml_numba.methods.rgml.pairs.differences import Differences
+    from rgml_numba.methods.rgml.problem import Problem
+
+    data = Differences(whitened_differences(blocks, p), blocks.priors[: blocks.class_count])
+    return Problem(data, options.loss, options.lam, options.ridge, np.eye(p), options.divergence)
 
 
-def solve(
-    solver: Solver, problem: "Problem", tol: float = TOL, max_iter: int = MAX_ITER, start: Point | None = None
-) -> Solution:
-    """Minimise the problem's cost. A solver that stops short says so in the solution's `status`."""
+def _minimise_whitened(
+    solver: Solver,
+    blocks: Blocks,
+    p: int,
+    options: CostOptions,
+    tol: float,
+    max_iter: int,
+    start: Floats | None,
+) -> tuple[Solution, Floats]:
+    from rgml_numba.linalg.definite import congruence
     from rgml_numba.manifolds.products import require_point
+    from rgml_numba.methods.rgml.problem import manifold, objective_of
+
+    problem, (factor, inverse) = whitened_problem(blocks, p, options), frame_of(blocks, p)
+    first = _point_of(problem, np.eye(p) if start is None else congruence(inverse[None], start))
+    task = objective_of(problem) if _is_ours(solver) else problem
+    with blas_guard(True):
+        solution = _solve(solver, task, tol=tol, max_iter=max_iter, start=first)
+    if not isinstance(solution, Solution) or solution.point is None:
+        raise ValueError(f"the solver {type(solver).__name__} must return an rg.Solution that has a point")
+
+    M, log_det = manifold(problem), 2 * float(np.log(factor.diagonal()).sum())
+    root = np.exp(-0.5 * log_det / p) if M.unit_determinant else 1.0
+    components = (inverse @ require_point(M, solution.point, "the solver's point").inverse_factor[0]).T / root
+    solution = replace(
+        solution,
+        point=Point(congruence(root * factor[None], solution.point.matrices)),
+        cost=solution.cost + log_det,
+        trace=Trace(solution.trace.cost + log_det, solution.trace.gradient_norm),
+    )
+    return solution, np.ascontiguousarray(components)
+
+
+def _point_of(problem: "Problem", matrices: Floats) -> Point:
+    """From a matrix for each place, or one for them all."""
+    from rgml_numba.manifolds.products import new_point
     from rgml_numba.methods.rgml.problem import manifold
 
-    M, (tol, max_iter) = manifold(problem), check_stopping(solver, tol, max_iter)
-    first = None if start is None else require_point(M, start, "start").matrices
-    data, frame = problem.data, problem._frame
-    with blas_guard(M.p * M.p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
-        blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
-        solution = minimise(solver, blocks, M.p, problem, tol, max_iter, first)[0]
-    if solution.status is Status.NO_MINIMISER:
-        warnings.warn(solution.message, stacklevel=2)
-    return solution
+    M = manifold(problem)
+    return new_point(M, np.broadcast_to(matrices, M.shape).copy())
+
+
+def _is_ours(solver: Solver) -> bool:
+    return _solve.dispatch(type(solver)) is _solve_by_ours

@@ -17,7 +17,20 @@ from rgml_numba.methods.rgml.pairs.sampling import draw, encode, pair_positions
 @storable("rgml.Differences")
 @dataclass(frozen=True, eq=False, init=False)
 class Differences(ArrayValue):
-    """One read-only (n_k, p) array of non-zero differences per class, and weights π that sum to 1."""
+    """One read-only (n_k, p) array of non-zero differences per class, and weights π that sum to 1.
+
+    Parameters
+    ----------
+    groups
+        For each class, its differences s = x − x′ as rows. Rows of zeros are left out.
+    weights
+        A non-negative weight for each class. By default it is the class's number of differences.
+
+    Examples
+    --------
+    >>> rg.Differences([[[1.0, 2.0]], [[0.0, 1.0]]], weights=[3, 1]).weights.tolist()
+    [0.75, 0.25]
+    """
 
     groups: tuple[Floats, ...]
     weights: Floats
@@ -39,21 +52,55 @@ class Differences(ArrayValue):
         shares = as_weights(
             [len(table) for table in tables] if weights is None else weights, len(tables), "weights"
         )
+        if shares.max() > 1e300:
+            shares = shares / shares.max()
         object.__setattr__(self, "groups", tuple(tables))
         object.__setattr__(self, "weights", freeze(shares / shares.sum()))
 
 
 def differences(groups: Iterable[ArrayLike], weights: ArrayLike | None = None) -> Differences:
-    """Your own differences, one (n_k, p) array per class. Zero rows are left out; π defaults to n_k / Σ n_k."""
+    """The data of a `Problem`, from differences of your own.
+
+    Parameters
+    ----------
+    groups
+        One (n_k, p) array for each class. Rows of zeros are left out.
+    weights
+        The classes' weights π, which are scaled to sum to 1. By default π_k is n_k / Σ n_k.
+
+    Examples
+    --------
+    >>> data = rg.differences([np.diff(X[y == label], axis=0) for label in range(3)])
+    >>> [len(group) for group in data.groups]
+    [58, 70, 47]
+    """
     return Differences(groups, weights)
 
 
 def sample_differences(
     X: ArrayLike, y: Labels, n_pairs: int | None = None, seed: Seed = 0, sample_weight: ArrayLike | None = None
 ) -> Differences:
-    """The pairs that `fit` draws when `ridge=0`: `n_pairs` in all, shared equally, with π by rows.
+    """The data of a `Problem`: the differences of the pairs that `fit` draws when `ridge=0`.
 
-    Classes come in sorted order, less those without two distinct rows.
+    Every class gets the same number of pairs, and π_k is its share of the rows. Classes come in sorted order,
+    less those without two distinct rows.
+
+    Parameters
+    ----------
+    X, y
+        The rows (n, p), and a label for each.
+    n_pairs
+        The number of pairs over all classes. The default is that of `RGML`.
+    seed
+        An integer or a NumPy `Generator`.
+    sample_weight
+        A non-negative weight for each row, in proportion to which it is drawn.
+
+    Examples
+    --------
+    >>> data = rg.sample_differences(X, y, n_pairs=450)
+    >>> data.groups[0].shape, data.weights.round(2).tolist()
+    ((150, 13), [0.33, 0.4, 0.27])
     """
     rows = as_finite_rows(X)
     codes, classes = encode(y, len(rows))

@@ -1,0 +1,152 @@
+"""The affine-invariant geometry of `SPDProduct` and `UnitDetProduct`.
+
+`operations` and `membership` state each formula with A^½. The Cholesky factor gives the same result.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.validation import as_generator, as_real
+from rgml_numba.core.values import Floats, Seed, assemble, freeze
+from rgml_numba.linalg.definite import Definite, congruence, is_regular, require_symmetric, symmetric_part
+from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range, spectrum
+from rgml_numba.linalg.stacks import retract_stack
+from rgml_numba.manifolds.manifold import Manifold
+from rgml_numba.manifolds.products import (
+    matrices_of,
+    new_point,
+    new_tangent,
+    require_point,
+    require_tangent,
+)
+from rgml_numba.manifolds.values import Point, Tangent
+
+# Overflow is reported by a ValueError once the result is known, not by a warning on the way.
+_quietly = np.errstate(all="ignore")
+
+
+@_quietly
+def inner(M: Manifold, x: Point, u: Tangent, v: Tangent) -> float:
+    at = require_point(M, x)
+    return float(require_in_range(np.vdot(_whiten(M, at, u, "u"), _whiten(M, at, v, "v"))))
+
+
+@_quietly
+def norm(M: Manifold, x: Point, u: Tangent) -> float:
+    white = _whiten(M, require_point(M, x), u, "u")
+    largest = float(require_in_range(np.abs(white).max()))
+    return largest and largest * float(np.linalg.norm(white / largest))
+
+
+@_quietly
+def distance(M: Manifold, x: Point, y: Point) -> float:
+    logs = np.log(_compare(M, x, y)[1])
+    return math.sqrt(np.vdot(logs, logs))
+
+
+@_quietly
+def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
+    at, values, vectors = _compare(M, x, y)
+    return new_point(M, compose(vectors @ at.factor, values ** as_real(t, "t")))
+
+
+@_quietly
+def exp(M: Manifold, x: Point, u: Tangent) -> Point:
+    at = require_point(M, x)
+    values, vectors = spectrum(require_in_range(at.whiten(require_tangent(M, at, u))))
+    return new_point(M, compose(vectors @ at.factor, np.exp(values)))
+
+
+@_quietly
+def log(M: Manifold, x: Point, y: Point) -> Tangent:
+    at, values, vectors = _compare(M, x, y)
+    logs = np.log(values)
+    if M.unit_determinant:
+        logs -= logs.sum(axis=1, keepdims=True) / M.p
+    return new_tangent(compose(vectors @ at.factor, logs))
+
+
+@_quietly
+def retract(M: Manifold, x: Point, u: Tangent) -> Point:
+    at, reached = require_point(M, x), np.empty(M.shape)
+    growth = retract_stack(at.matrices, at.inverse_factor, require_tangent(M, at, u), reached)
+    # R_x(u) ⪰ A/2, which bounds its condition without a second factorisation.
+    if not M.unit_determinant and is_regular(2 * growth * at.condition.max(), M.p):
+        return assemble(Point, matrices=freeze(reached))
+    return new_point(M, reached)
+
+
+@_quietly
+def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
+    at, values, vectors = _compare(M, x, y)
+    in_eigenbasis = vectors @ at.whiten(require_tangent(M, at, u)) @ vectors.mT
+    moved = congruence(np.sqrt(values)[:, :, None] * (vectors @ at.factor), in_eigenbasis)
+    # What rounding left of the trace at x may be more than y allows.
+    return _project(M, require_point(M, y), moved) if M.unit_determinant else new_tangent(moved)
+
+
+@_quietly
+def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
+    return _project(M, require_point(M, x), symmetric_part(matrices_of(M, array, Tangent, "array")))
+
+
+@_quietly
+def riemannian_gradient(M: Manifold, x: Point, euclidean_gradient: ArrayLike | Tangent) -> Tangent:
+    at = require_point(M, x)
+    gradient = matrices_of(M, euclidean_gradient, Tangent, "euclidean_gradient")
+    return _project(M, at, congruence(at.matrices, gradient))
+
+
+def dimension(M: Manifold) -> int:
+    count, p, _ = M.shape
+    return count * (p * (p + 1) // 2 - M.unit_determinant)
+
+
+def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
+    try:
+        require_point(M, x)
+    except ValueError:
+        return False
+    return True
+
+
+def is_tangent(M: Manifold, x: Point, u: Tangent | ArrayLike) -> bool:
+    at = require_point(M, x)
+    try:
+        require_tangent(M, at, u)
+    except ValueError:
+        return False
+    return True
+
+
+def random_point(M: Manifold, seed: Seed) -> Point:
+    shape, generator = M.shape, as_generator(seed)
+    rotations = np.linalg.qr(generator.standard_normal(shape)).Q
+    return new_point(M, compose(rotations.mT, np.exp(generator.uniform(-1, 1, shape[:2]))))
+
+
+def random_tangent(M: Manifold, x: Point, seed: Seed) -> Tangent:
+    at = require_point(M, x)
+    white = symmetric_part(as_generator(seed).standard_normal(M.shape))
+    if M.unit_determinant:
+        white -= np.trace(white, axis1=1, axis2=2)[:, None, None] / M.p * np.eye(M.p)
+    return new_tangent(congruence(at.factor, white / (np.linalg.norm(white) or 1.0)))
+
+
+def _whiten(M: Manifold, at: Definite, u: Tangent, name: str) -> Floats:
+    """Any symmetric u will do: both manifolds have the metric of M_{p,K}."""
+    return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, at))
+
+
+def _compare(M: Manifold, x: Point, y: Point) -> tuple[Definite, Floats, Floats]:
+    return relative_spectrum(require_point(M, x), require_point(M, y, "y"))
+
+
+def _project(M: Manifold, at: Definite, symmetric: Floats) -> Tangent:
+    if M.unit_determinant:
+        # The second pass removes the rounding error of the first, which matters when ξ is nearly along A.
+        for _ in range(2):
+            symmetric = symmetric - at.whiten(symmetric).trace(0, 1, 2)[:, None, None] / M.p * at.matrices
+    return new_tangent(symmetric)

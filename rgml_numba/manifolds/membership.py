@@ -1,0 +1,170 @@
+"""What belongs to a manifold. Each operation is open to a user's manifold through its `register`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.values import Floats, Seed
+from rgml_numba.linalg.definite import require_definite
+from rgml_numba.manifolds import affine_invariant
+from rgml_numba.manifolds.manifold import Manifold, formula, has, operation
+from rgml_numba.manifolds.products import PRODUCTS, require_point
+from rgml_numba.manifolds.values import Point, Tangent
+
+
+@operation
+def dimension(M: Manifold) -> int:
+    """The number of free parameters: (K + 1)·p(p + 1)/2 on `SPDProduct`, and K + 1 fewer on `UnitDetProduct`.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+
+    Examples
+    --------
+    >>> rg.dimension(rg.SPDProduct(3)), rg.dimension(rg.UnitDetProduct(3))
+    (6, 5)
+    """
+    return formula(dimension, M)(M)
+
+
+@operation
+def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
+    """Whether x lies on M, up to rounding.
+
+    On the built-in manifolds x must have M's shape and A = Aᵀ ≻ 0, with |A| = 1 on `UnitDetProduct`.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A `Point`, or its matrices.
+
+    Examples
+    --------
+    >>> x = rg.Point([2 * np.eye(3)])
+    >>> rg.is_point(rg.SPDProduct(3), x), rg.is_point(rg.UnitDetProduct(3), x)
+    (True, False)
+    """
+    return formula(is_point, M)(M, x)
+
+
+@operation
+def is_tangent(M: Manifold, x: Point, u: Tangent | ArrayLike) -> bool:
+    """Whether u is tangent to M at x, up to rounding.
+
+    On the built-in manifolds u must have M's shape and ξ = ξᵀ, with Tr(A⁻¹ξ) = 0 on `UnitDetProduct` (eq. 26).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    u
+        A `Tangent`, or its matrices.
+
+    Examples
+    --------
+    >>> rg.is_tangent(rg.UnitDetProduct(2), rg.Point([np.eye(2)]), [np.diag([1.0, -1.0])])
+    True
+    """
+    return formula(is_tangent, M)(M, x, u)
+
+
+@operation
+def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
+    """The nearest tangent vector: sym(ξ) (eq. 20), less Tr(A⁻¹ sym(ξ))·A/p on `UnitDetProduct` (eq. 27).
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    array
+        Any matrices ξ of shape (K + 1, p, p), or a `Tangent` that holds them.
+
+    Examples
+    --------
+    >>> rg.project(rg.UnitDetProduct(2), rg.Point([np.eye(2)]), [[[3.0, 2.0], [0.0, 1.0]]]).center.tolist()
+    [[1.0, 1.0], [1.0, -1.0]]
+    """
+    return formula(project, M)(M, x, array)
+
+
+@operation
+def random_point(M: Manifold, seed: Seed = 0) -> Point:
+    """A random point of M.
+
+    On the built-in manifolds each matrix is Q diag(eᵗ) Qᵀ, with Q uniformly orthogonal and t uniform on
+    [−1, 1], and is scaled to determinant 1 on `UnitDetProduct`.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    seed
+        An integer or a NumPy `Generator`.
+
+    Examples
+    --------
+    >>> M = rg.UnitDetProduct(3, K=2)
+    >>> rg.is_point(M, rg.random_point(M, seed=1))
+    True
+    """
+    return formula(random_point, M)(M, seed)
+
+
+@operation
+def random_tangent(M: Manifold, x: Point, seed: Seed = 0) -> Tangent:
+    """A direction that is uniform on the sphere ‖u‖_x = 1, or zero if M has dimension 0.
+
+    Parameters
+    ----------
+    M
+        The manifold.
+    x
+        A point of M.
+    seed
+        An integer or a NumPy `Generator`.
+
+    Examples
+    --------
+    >>> M = rg.SPDProduct(3)
+    >>> x = rg.random_point(M)
+    >>> round(rg.norm(M, x, rg.random_tangent(M, x)), 9)
+    1.0
+    """
+    return formula(random_tangent, M)(M, x, seed)
+
+
+def require_member(M: Manifold, x: Point, name: str = "x") -> None:
+    """Raise unless x is a point of M, as far as M can tell."""
+    if type(M) in PRODUCTS:
+        require_point(M, x, name)
+    elif not isinstance(x, Point):
+        raise ValueError(f"{name} must be a Point, not a {type(x).__name__}")
+    elif (has(M, is_point) or not isinstance(M, Manifold)) and not is_point(M, x):
+        raise ValueError(f"{name} is not a point of {M}")
+
+
+def rounding_at(M: Manifold, x: Point) -> Floats:
+    """For each matrix of a point, how far storing it in float64 may move it. Zero unless all are definite."""
+    if type(M) in PRODUCTS:
+        return require_point(M, x).rounding()
+    require_member(M, x)
+    try:
+        return require_definite(x.matrices, "x").rounding()
+    except ValueError:
+        return np.zeros(len(x.matrices))
+
+
+for _kind in PRODUCTS:
+    dimension.register(_kind, affine_invariant.dimension)
+    is_point.register(_kind, affine_invariant.is_point)
+    is_tangent.register(_kind, affine_invariant.is_tangent)
+    project.register(_kind, affine_invariant.project)
+    random_point.register(_kind, affine_invariant.random_point)
+    random_tangent.register(_kind, affine_invariant.random_tangent)
