@@ -7,57 +7,39 @@ from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
 import rgml_numba as rg
-from rgml_numba.classifier.blend import Prior, blend_cost
-from rgml_numba.classifier.experts.centres import log_student, memberships
-from rgml_numba.classifier.experts.shapes import Shapes, shape_evidence
-from rgml_numba.classifier.noise import given_label
+from rgml_numba.classifier.blend import BlendCost
+from rgml_numba.classifier.cases import UNCHECKED, Labelling
+from rgml_numba.classifier.noise import Mistakes, given_labels
 
 seeds = st.integers(0, 2**32 - 1)
 
 
-@given(seeds, st.integers(2, 6), st.floats(1e-4, 0.45))
-def test_the_verdict_is_bayes_rule(seed, classes, noise):
+def some_labels(rng, n, classes):
+    verified = np.where(rng.random(n) < 0.3, rng.integers(classes, size=n), UNCHECKED)
+    return Labelling(rng.integers(classes, size=n), verified, rng.uniform(0.5, 2, n))
+
+
+@given(seeds, st.integers(2, 6))
+def test_the_verdict_is_bayes_rule(seed, classes):
     rng = np.random.default_rng(seed)
-    probabilities, codes = softmax(5 * rng.normal(size=(9, classes)), axis=1), rng.integers(classes, size=9)
-    strays = noise / (classes - 1) * rng.uniform(0.01, 1, classes)
-    transitions = strays * (1 - np.eye(classes))
-    transitions += np.diag(1 - transitions.sum(axis=1))
-    joint = probabilities * transitions.T[codes]
-    posterior, trust, likelihoods = given_label(probabilities, codes, strays)
-    assert likelihoods == pytest.approx(joint.sum(axis=1))
-    assert posterior == pytest.approx(joint / likelihoods[:, None])
-    assert np.array_equal(trust, posterior[np.arange(9), codes])
+    probabilities, confusion = (softmax(3 * rng.normal(size=(n, classes)), axis=1) for n in (9, classes))
+    labels = some_labels(rng, 9, classes)
+    posterior, likelihoods = given_labels(probabilities, labels, confusion)
+    for row, (label, checked) in enumerate(zip(labels.given, labels.verified, strict=True)):
+        joint = [
+            probabilities[row, k] * confusion[k, label] * (checked in (k, UNCHECKED)) for k in range(classes)
+        ]
+        assert likelihoods[row] == pytest.approx(sum(joint))
+        assert posterior[row] == pytest.approx(np.divide(joint, sum(joint)))
 
 
 @given(seeds, st.integers(2, 5))
 def test_the_blends_gradient_matches_finite_differences(seed, classes):
     rng = np.random.default_rng(seed)
-    evidence, codes = rng.normal(size=(3, 20, classes)), rng.integers(classes, size=20)
-    prior = Prior(
-        np.array([0.2, 0.3, 0.5]), softmax(rng.normal(size=classes)), rng.uniform(0.1, 1, classes), 0.7
-    )
-    x = rng.uniform(0.1, 0.4, 3 + classes + 1)
-    expected = approx_fprime(x, lambda x: blend_cost(x, prior, evidence, codes)[0])
-    assert blend_cost(x, prior, evidence, codes)[1] == pytest.approx(expected, abs=1e-4)
-
-
-@given(seeds, st.integers(1, 5))
-def test_leaving_a_row_out_of_a_shape_equals_fitting_without_it(seed, p):
-    rng = np.random.default_rng(seed)
-    rows, trust = rng.normal(size=(12, p)), rng.uniform(0.2, 1, 12)
-
-    def gaussian(rows, trust):
-        mean, mass = trust @ rows / trust.sum(), trust.sum() + 2
-        return mean, ((rows - mean).T * trust @ (rows - mean) + 2 * np.eye(p)) / mass, mass
-
-    mean, scatter, mass = gaussian(rows, trust)
-    whitening, log_det = np.linalg.cholesky(np.linalg.inv(scatter)), np.linalg.slogdet(scatter)[1]
-    shapes = Shapes(*(np.array([part]) for part in (mean, whitening, log_det, mass)))
-    found = shape_evidence(shapes, rows, memberships(np.zeros(12, int), trust, 1))[0, 0]
-
-    mean, scatter, _ = gaussian(rows[1:], trust[1:])
-    square = (rows[0] - mean) @ np.linalg.solve(scatter, rows[0] - mean)
-    assert found == pytest.approx(log_student(square, p) - np.linalg.slogdet(scatter)[1] / 2)
+    mistakes = Mistakes.among(rng.uniform(0, 9, (classes, classes)), softmax(rng.normal(size=classes) / 2), 0.7)
+    cost = BlendCost(rng.normal(size=(3, 20, classes)), some_labels(rng, 20, classes), mistakes)
+    x = rng.uniform(0.1, 0.4, 3 + classes + len(mistakes.units))
+    assert cost(x)[1] == pytest.approx(approx_fprime(x, lambda x: cost(x)[0]), abs=1e-4, rel=1e-5)
 
 
 @given(st.data(), st.integers(3, 14), st.integers(1, 4))

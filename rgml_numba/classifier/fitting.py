@@ -1,32 +1,32 @@
-"""Cross-fitting: every label is judged by a panel that has not seen it."""
+"""Judging a table's labels out of fold, and fitting the classifier to the labels as far as they are trusted."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
-from rgml_numba.classifier.blend import fit_blend, judge
-from rgml_numba.classifier.model import DOUBTFUL, Classifier, NoiseAware
-from rgml_numba.classifier.panel import LEAST_TRUST, PRIOR_WEIGHTS, panel_evidence, train_panel
+from rgml_numba.classifier.blend import Blend, fit_confusion
+from rgml_numba.classifier.cases import Cases
+from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, Trial, judge_folds, weigh
+from rgml_numba.classifier.folds import Distinct, deal, merge_copies
+from rgml_numba.classifier.judgement import DOUBTFUL, Judgement, judge
+from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
+from rgml_numba.classifier.panel import EXPERTS
 from rgml_numba.classifier.retrieval import tuned_metric
-from rgml_numba.classifier.scaling import fit_scaling, scaled
+from rgml_numba.classifier.scaling import Scaling, fit_scaling, scaled
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
-from rgml_numba.core.validation import as_generator, as_seed
-from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
+from rgml_numba.core.validation import as_seed
+from rgml_numba.core.values import Floats, Rows, Seed, freeze
 from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.methods.shared.training import labelled_by_class, prepare, refuse
 from rgml_numba.metric.linear import SetAside
 from rgml_numba.metric.neighbours import Progress
 
-_MOST_JUDGES, _FEWEST_PER_CLASS = 25_000, 64
-"""Past this many rows the folds' panels train on a sample, so that the time grows only linearly."""
-
-_TABLES_HELD = 3 * len(PRIOR_WEIGHTS)
 _DOUBT = 0.4
 
 
@@ -40,84 +40,109 @@ def _fit(
     sample_weight: Floats | None = None,
     start: Any = None,
 ) -> Classifier:
-    refuse(method, sample_weight=sample_weight, start=start)
-    return fit_classifier(method, X, y, seed)
+    refuse(method, start=start)
+    return fit_and_judge(method, Cases(X, *encode_labels(y, len(X)), weights=sample_weight), seed)[0]
 
 
 def fit_classifier(
     method: NoiseAware, X: Rows, y: Labels, seed: Seed = 0, progress: Progress = None
 ) -> Classifier:
     """`fit` for `NoiseAware`, calling `progress(done, total)` after each fold and each later step."""
-    table, seed = np.ascontiguousarray(X, np.float64), as_seed(seed)
-    codes, classes = encode_labels(y, len(table))
-    _require_room(len(table), table.shape[1], len(classes))
-    training = prepare(method, table, codes, np.where(find_wild_rows(table, codes), 0.0, 1.0), ())
+    return fit_and_judge(method, Cases(X, *encode_labels(y, len(X))), seed, progress)[0]
+
+
+def fit_and_judge(
+    method: NoiseAware, cases: Cases, seed: Seed = 0, progress: Progress = None
+) -> tuple[Classifier, Judgement]:
+    """The classifier, and the verdict on each label by experts that have not seen it."""
+    with single_threaded_blas():
+        table, trial, scaling, set_aside = _prepare(method, cases, as_seed(seed))
+        steps = int(trial.folds.max()) + 3
+        report = _reporter(progress, steps)
+        blend, judgement = _hear(cases, table, trial, report)
+        codes, used = table.labels.best, table.labels.weights > 0
+        trust = np.empty(len(codes))
+        trust[table.places] = judgement.posterior[np.arange(len(table.places)), codes[table.places]]
+        panel = trial.train(used, trust, effort=1)
+        report(steps - 1)
+        masses = np.maximum(trust, LEAST_TRUST) * table.labels.weights
+        metric = tuned_metric(table.X[used], codes[used], masses[used], trial.ranks[used], trial.seed)
+        report(steps)
+    metric = replace(
+        metric,
+        classes=tuple(cases.classes[code] for code in metric.classes),
+        set_aside=_as_given(metric.set_aside, cases, table),
+    )
+    suggested = freeze(np.where(judgement.trust <= DOUBTFUL, judgement.suggested_codes, cases.codes))
+    model = Classifier(
+        method, cases.classes, set_aside, judgement.trust, suggested, metric, scaling, panel, blend
+    )
+    return model, judgement
+
+
+def judge_out_of_fold(method: NoiseAware, cases: Cases, seed: Seed = 0, progress: Progress = None) -> Judgement:
+    """The verdict of `fit_and_judge`, without the cost of the classifier."""
+    with single_threaded_blas():
+        table, trial, _, _ = _prepare(method, cases, as_seed(seed))
+        return _hear(cases, table, trial, _reporter(progress, int(trial.folds.max()) + 1))[1]
+
+
+def judge_batch(model: Classifier, cases: Cases) -> Judgement:
+    """The verdict on the labels of rows that the model has not seen, whose noise is estimated afresh."""
+    with single_threaded_blas():
+        probabilities = probabilities_of(model, cases.X)
+        return judge(probabilities, cases.labels, fit_confusion(probabilities, cases.labels, _DOUBT))
+
+
+class _Prepared(NamedTuple):
+    table: Distinct
+    trial: Trial
+    scaling: Scaling
+    set_aside: SetAside
+
+
+def _prepare(method: NoiseAware, cases: Cases, seed: int) -> _Prepared:
+    _require_room(*cases.X.shape, len(cases.classes))
+    table = merge_copies(cases)
+    used = np.count_nonzero(table.labels.weights)
+    X, codes = table.X[:used], table.labels.best[:used]
+    training = prepare(method, X, codes, np.where(find_wild_rows(X, codes), 0.0, 1.0), ())
     labelled_by_class(training)  # refuses one class, and classes that all have one row
     scaling = fit_scaling(training)
-    rows, (ranks, folds) = scaled(scaling, table), _deal(codes, method.folds, seed)
-    quotas = np.maximum(np.bincount(codes) * _MOST_JUDGES / len(rows), _FEWEST_PER_CLASS)
-    steps = int(folds.max()) + 3
+    # The other folds of each fold must make up enough parts to judge one another.
+    parts, ranks = deal(
+        table.labels, table.groups, method.folds * math.ceil(INNER_FOLDS / (method.folds - 1)), seed
+    )
+    if not parts.any():
+        raise ValueError("all rows are in one group, so no row can be judged by rows outside its own")
+    trial = Trial(scaled(scaling, table.X), table.labels, len(cases.classes), parts, ranks, method.folds, seed)
+    return _Prepared(table, trial, scaling, _as_given(training.set_aside, cases, table))
 
-    def report(done: int) -> None:
-        if progress is not None:
-            progress(done, steps)
 
+def _hear(
+    cases: Cases, table: Distinct, trial: Trial, report: Callable[[int], None]
+) -> tuple[Blend, Judgement]:
     report(0)
-    with single_threaded_blas():
-        evidence, shares = out_of_fold(rows, codes, folds, ranks < quotas[codes], report)
-        blend = fit_blend(evidence, codes, shares, PRIOR_WEIGHTS, _DOUBT)
-    posterior, trust, _ = judge(blend, evidence, codes)
-    posterior[np.arange(len(codes)), codes] = np.where(trust <= DOUBTFUL, 0, 1)
-    panel, _ = train_panel(rows, codes, len(classes), trust)
-    report(steps - 1)
-    metric = tuned_metric(table, codes, np.maximum(trust, LEAST_TRUST), ranks, seed)
-    report(steps)
-    return Classifier(
-        method,
-        classes,
-        _with_labels(training.set_aside, classes),
-        freeze(trust),
-        freeze(posterior.argmax(axis=1)),
-        replace(metric, classes=classes, set_aside=_with_labels(metric.set_aside, classes)),
-        scaling,
-        panel,
-        blend,
-    )
+    everything = np.ones(len(table.X), bool)
+    blend, probabilities = weigh(trial, everything, judge_folds(trial, report), trial.folds, _DOUBT)
+    labels = replace(cases.labels, weights=(table.labels.weights / np.bincount(table.places))[table.places])
+    return blend, judge(probabilities[table.places], labels, blend.confusion)
 
 
-def out_of_fold(
-    rows: Floats, codes: Ints, folds: Ints, judges: NDArray[np.bool_], report: Callable[[int], None]
-) -> tuple[Floats, Floats]:
-    """Evidence (E, n, K) on each row from the `judges` of the other folds, and the class shares."""
-    class_count, fold_count = int(codes.max()) + 1, int(folds.max()) + 1
-    evidence, shares = (
-        np.empty((len(PRIOR_WEIGHTS), len(rows), class_count)),
-        np.empty((fold_count, class_count)),
-    )
-    for fold in range(fold_count):
-        held_out = folds == fold
-        panel, shares[fold] = train_panel(rows[judges & ~held_out], codes[judges & ~held_out], class_count)
-        evidence[:, held_out] = panel_evidence(panel, rows[held_out])
-        report(fold + 1)
-    return evidence, shares.mean(axis=0)
+def _reporter(progress: Progress, steps: int) -> Callable[[int], None]:
+    return lambda done: None if progress is None else progress(done, steps)
 
 
 def _require_room(n: int, p: int, class_count: int) -> None:
     task, rank = "NoiseAware", min(n, p)
     advice = "use fewer rows (`rgml fit` takes a sample with --max-rows)"
-    require_memory(
-        8 * _TABLES_HELD * n * class_count, f"{task} on {n:,} rows of {class_count:,} classes", advice
-    )
-    require_features(rank, 8 * (4 * n * p + 4 * class_count * rank**2), task)
+    cells = (2 * len(EXPERTS) + 6) * n * class_count + 12 * class_count**2
+    require_memory(8 * cells, f"{task} on {n:,} rows of {class_count:,} classes", advice)
+    require_features(rank, 8 * (8 * n * p + 40 * rank**2), task)
 
 
-def _deal(codes: Ints, fold_count: int, seed: int) -> tuple[Ints, Ints]:
-    """Each row's rank in a shuffle of its class, and its fold when the classes are dealt out one by one."""
-    places, counts = np.empty_like(codes), np.bincount(codes)
-    places[np.lexsort((as_generator(seed).random(len(codes)), codes))] = np.arange(len(codes))
-    return places - (np.cumsum(counts) - counts)[codes], places % fold_count
-
-
-def _with_labels(set_aside: SetAside, classes: tuple[Any, ...]) -> SetAside:
-    """With the user's labels in place of their codes."""
-    return replace(set_aside, classes=tuple(classes[code] for code in set_aside.classes))
+def _as_given(set_aside: SetAside, cases: Cases, table: Distinct) -> SetAside:
+    """In terms of the user's rows and labels, and with the rows of weight zero."""
+    rows = np.isin(table.places, set_aside.rows) | (cases.labels.weights == 0)
+    classes = tuple(cases.classes[code] for code in set_aside.classes)
+    return SetAside(tuple(np.flatnonzero(rows).tolist()), set_aside.columns, classes)

@@ -1,13 +1,16 @@
 """The noise-aware classifier as a value, and what it computes for new rows."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import Blend, class_probabilities
-from rgml_numba.classifier.panel import Panel, panel_evidence
+from rgml_numba.classifier.experts.interface import Expert
+from rgml_numba.classifier.judgement import DOUBTFUL
+from rgml_numba.classifier.panel import evidence_of
 from rgml_numba.classifier.scaling import Scaling, scaled
 from rgml_numba.core.generic import Model, Supervised, transform
 from rgml_numba.core.storable import storable
@@ -17,9 +20,6 @@ from rgml_numba.data.boundary import read_for
 from rgml_numba.data.labels import label_array
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
-
-DOUBTFUL = 0.5
-"""At this trust or less, a label is likelier wrong than right."""
 
 
 @storable("rgml.NoiseAware")
@@ -31,7 +31,6 @@ class NoiseAware(Supervised["Classifier"]):
     """
 
     folds: int = 5
-    takes_weights: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folds", as_count(self.folds, "folds", at_least=2))
@@ -53,7 +52,7 @@ class Classifier(Model):
     suggested_codes: Ints
     metric: Metric
     scaling: Scaling
-    panel: Panel
+    panel: tuple[Expert, ...]
     blend: Blend
 
     @property
@@ -85,10 +84,17 @@ def predict_proba(model: Classifier, X: Any) -> Floats:
         raise ValueError(
             f"predicting needs a model from rg.fit(rg.NoiseAware(), ...), not a {type(model).__name__}"
         )
-    rows = scaled(model.scaling, read_for(model, X))
-    probabilities = np.empty((len(rows), len(model.classes)))
+    X = read_for(model, X)
+    with single_threaded_blas():
+        return probabilities_of(model, X)
+
+
+def probabilities_of(model: Classifier, X: Rows) -> Floats:
+    """`predict_proba` for checked rows."""
+    probabilities = np.empty((len(X), len(model.classes)))
     for block in row_blocks(probabilities):
-        probabilities[block] = class_probabilities(model.blend, panel_evidence(model.panel, rows[block]))
+        evidence = evidence_of(model.panel, scaled(model.scaling, X[block]))
+        probabilities[block] = class_probabilities(model.blend.weights, model.blend.offsets, evidence)
     return probabilities
 
 

@@ -1,67 +1,123 @@
-"""The model of wrong labels.
+"""The model of wrong labels: a matrix of P(label j | true class i), and Bayes' rule."""
 
-A row of any other class gets label j with probability `strays[j]`, and otherwise keeps its own. With uniform
-noise of rate ε, every entry is ε/(K − 1).
-"""
-
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from rgml_numba.classifier.cases import UNCHECKED, Labelling
 from rgml_numba.core.values import Floats, Ints
 
 FIRST_NOISE = 0.2
-"""Where every search for ε starts."""
+"""Where every search for the noise starts."""
 
 _LEAST_NOISE = 1e-4
+_SMALL_ODDS = 0.02
+_PAIR_COST = 0.5
+_PAIR_DOUBT = 1.0
+_FOREIGN_COST = 8.0
+_MOST_PAIRS, _FEWEST_IN_PAIR = 100, 3
 
 
-class Verdict(NamedTuple):
-    """P(class | row, label) (n, K), its entry for the label itself, and P(label | row)."""
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    """A family of confusion matrices, and what is believed of them before the labels are seen.
 
-    posterior: Floats
-    trust: Floats
-    likelihoods: Floats
+    The odds of label j against the right label i are a sum: one term for any label alike, one in proportion
+    to label j's share, and one of its own if (i, j) is among the `pairs` of classes that may be confused.
+    """
+
+    shares: Floats
+    pairs: tuple[Ints, Ints]
+    doubt: float
+    """How hard small odds are pulled to zero, lest a few rows between two classes pass for noise."""
+
+    @classmethod
+    def among(cls, counts: Floats, shares: Floats, doubt: float) -> Self:
+        """With the pairs that are commonest in a first count (K, K) of rows by class and label."""
+        wrong = (counts * (1 - np.eye(len(counts)))).ravel()
+        cells = np.flatnonzero(wrong >= _FEWEST_IN_PAIR)
+        cells = cells[np.argsort(-wrong[cells], kind="stable")[:_MOST_PAIRS]]
+        return cls(shares, np.divmod(cells, len(counts)), doubt)
+
+    @property
+    def bounds(self) -> Floats:
+        """Of each term: any label can be wrong, and still says something about the class."""
+        return np.array([(_LEAST_NOISE, 0.8 * (len(self.shares) - 1))] + [(0, 0.8)] * (1 + len(self.pairs[0])))
+
+    @property
+    def units(self) -> Floats:
+        """A step in each term that changes the likelihood about equally."""
+        return 0.2 / np.sqrt(np.r_[1, 1, self.shares[self.pairs[0]]])
+
+    def starts(self, counts: Floats) -> list[Floats]:
+        """Uniform noise, and the pairs as they were counted: the cost often has a minimum near each."""
+        own = counts[self.pairs] / (counts.diagonal()[self.pairs[0]] + 1)
+        uniform = np.r_[FIRST_NOISE, 0, 0 * own]
+        return [uniform, np.r_[_SMALL_ODDS, 0, own.clip(max=0.8)]] if len(own) else [uniform]
+
+    def confusion(self, odds: Floats) -> Floats:
+        """The matrix that these terms stand for."""
+        classes = len(self.shares)
+        table = np.tile(odds[0] / (classes - 1) + odds[1] * self.shares, (classes, 1))
+        table[self.pairs] += odds[2:]
+        np.fill_diagonal(table, 1)
+        table /= table.sum(axis=1, keepdims=True)
+        return table
+
+    def cost(self, odds: Floats, confusion: Floats, counts: Floats) -> tuple[float, Floats]:
+        """Minus the log prior, and the gradient of that less Σ counts · log confusion.
+
+        A rare class that overlaps a large one could be explained away as that one's wrong labels. So the
+        share of each label's rows that are foreign to its class has a cost.
+        """
+        classes, inflows = len(self.shares), self.shares[:, None] * confusion / self.shares
+        np.fill_diagonal(inflows, 0)
+        foreign = inflows.sum(axis=0)
+        pulls = 2 * _FOREIGN_COST / classes * foreign * inflows - counts
+        cells = (pulls / confusion - pulls.sum(axis=1, keepdims=True)) * confusion.diagonal()[:, None]
+        np.fill_diagonal(cells, 0)
+        columns = cells.sum(axis=0)
+        slopes = np.r_[columns.sum() / (classes - 1), columns @ self.shares, cells[self.pairs]]
+        prices = np.r_[self.doubt, np.full(len(odds) - 1, _PAIR_COST + _PAIR_DOUBT * self.doubt)]
+        cost = _FOREIGN_COST * np.mean(foreign**2) + prices @ np.log1p(odds / _SMALL_ODDS)
+        return float(cost), slopes + prices / (odds + _SMALL_ODDS)
 
 
-def given_label(probabilities: Floats, codes: Ints, strays: Floats) -> Verdict:
-    """Bayes' rule: what the labels add to P(class | row)."""
-    labelled = np.arange(len(codes)), codes
-    right, stray = probabilities[labelled], strays[codes]
-    kept = _stays(strays)[codes] * right
-    likelihoods = kept + stray * (1 - right)
-    posterior = probabilities * (stray / likelihoods)[:, None]
-    posterior[labelled] = trust = kept / likelihoods
-    return Verdict(posterior, trust, likelihoods)
+def uniform_confusion(noise: float, class_count: int) -> Floats:
+    """The matrix of labels that are wrong at this rate, and then equally likely to be any other class."""
+    confusion = np.full((class_count, class_count), noise / (class_count - 1))
+    np.fill_diagonal(confusion, 1 - noise)
+    return confusion
 
 
-def stray_slope(trust: Floats, codes: Ints, strays: Floats) -> float:
-    """The slope of Σ log P(label | row) in the log of a factor on all `strays`."""
-    return float(len(codes) - np.sum(trust / _stays(strays)[codes]))
+def given_labels(probabilities: Floats, labels: Labelling, confusion: Floats) -> tuple[Floats, Floats]:
+    """P(class | row, label) (n, K) and P(label | row), from P(class | row). A verified class is certain."""
+    joint = probabilities * confusion.T[labels.given]
+    checked = np.flatnonzero(labels.verified != UNCHECKED)
+    found = joint[checked, labels.verified[checked]]
+    joint[checked] = 0
+    joint[checked, labels.verified[checked]] = found
+    likelihoods = joint.sum(axis=1)
+    return joint / likelihoods[:, None], likelihoods
 
 
-def uniform_strays(noise: float, class_count: int) -> Floats:
-    """`strays` for a rate ε, which is first brought within `noise_bounds`."""
-    return np.full(class_count, np.clip(noise, *noise_bounds(class_count)) / (class_count - 1))
+def class_by_label(chances: Floats, labels: Labelling) -> Floats:
+    """The weight (K, K) of the rows of class i that have label j, from each row's chances of each class."""
+    classes = chances.shape[1]
+    cells = labels.given[:, None] + classes * np.arange(classes)
+    counts = np.bincount(cells.ravel(), (chances * labels.weights[:, None]).ravel(), classes**2)
+    return counts.reshape(classes, classes).astype(np.float64, copy=False)
 
 
-def noise_bounds(class_count: int) -> tuple[float, float]:
-    """The range of ε in which a label can be wrong, and still says something about the class."""
-    return _LEAST_NOISE, 0.9 * (1 - 1 / class_count)
-
-
-def class_shares(posterior: Floats) -> Floats:
-    """The share of the rows in each class, never zero."""
-    counts: Floats = posterior.sum(axis=0) + 1
-    return counts / float(counts.sum())
+def class_shares(labels: Labelling, class_count: int) -> Floats:
+    """The share of each label, never zero."""
+    masses = np.bincount(labels.best, labels.weights, class_count) + 1.0
+    return masses / float(masses.sum())
 
 
 def softmax(scores: Floats) -> Floats:
-    """Probabilities from each row of log odds."""
-    odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
+    """Probabilities from each row of log odds, none of them zero."""
+    odds: Floats = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -200))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds
-
-
-def _stays(strays: Floats) -> Floats:
-    return 1 - float(strays.sum()) + strays

@@ -1,13 +1,13 @@
 """The coordinates in which the experts see the rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rgml_numba.classifier.experts.interface import Points, as_indices
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.core.validation import as_frozen, as_real
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows
 from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training
 
@@ -18,25 +18,43 @@ _LARGEST = 1e300
 @storable("rgml.Scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling(ArrayValue):
-    """The columns that vary, their means and standard deviations, and orthonormal axes of the rows' span."""
+    """The columns that vary, their means and spreads, and orthonormal axes of the rows' span.
+
+    Past `tail` spreads a value grows only as its logarithm, and cannot drown the others.
+    """
 
     columns: Ints
     means: Floats
     spreads: Floats
     axes: Floats
+    tail: float
+
+    def __post_init__(self) -> None:
+        columns = as_indices(self.columns, "columns", None, np.iinfo(np.int64).max)
+        means, spreads = (as_frozen(getattr(self, name), name, len(columns)) for name in ("means", "spreads"))
+        as_real(spreads.min(), "each spread", above=0)
+        as_real(self.tail, "tail", above=0)
+        axes = as_frozen(self.axes, "axes", len(columns), None)
+        vars(self).update(columns=columns, means=means, spreads=spreads, axes=axes)
 
 
 def fit_scaling(training: Training) -> Scaling:
-    """From the rows of positive weight."""
-    columns, axes = training.columns, whitening(training).T
+    """A column's spread is its standard deviation, or half of its range if it has only two values.
+
+    Otherwise a rare category would lie further from the rest than anything else in the table.
+    """
+    rows, columns = training.rows, training.columns
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    spreads = np.where(((rows == low) | (rows == high)).all(axis=0), (high - low) / 2, 1)
+    axes = whitening(replace(training, rows=rows / spreads)).T
     axes = axes / np.linalg.norm(axes, axis=0)
-    return Scaling(freeze(columns), freeze(training.offset[columns]), freeze(training.spread), freeze(axes))
+    return Scaling(columns, training.offset[columns], training.spread * spreads, axes, _TAIL)
 
 
-def scaled(scaling: Scaling, table: NDArray[Any]) -> Floats:
-    """Standardised rows. Past `_TAIL` a value grows only as its logarithm, and cannot drown the others."""
+def scaled(scaling: Scaling, X: Rows) -> Points:
+    """The rows as the experts see them."""
     with np.errstate(over="ignore"):
-        values = (table[:, scaling.columns] - scaling.means) / scaling.spreads
-    bulk = values.clip(-_TAIL, _TAIL)
-    rows: Floats = (bulk + np.arcsinh((values - bulk).clip(-_LARGEST, _LARGEST))) @ scaling.axes
-    return rows
+        values = (X[:, scaling.columns] - scaling.means) / scaling.spreads
+    bulk = values.clip(-scaling.tail, scaling.tail)
+    columns = np.ascontiguousarray(bulk + np.arcsinh((values - bulk).clip(-_LARGEST, _LARGEST)))
+    return Points(columns, columns @ scaling.axes)

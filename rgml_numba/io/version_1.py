@@ -14,7 +14,7 @@ _PACKAGE = __name__.partition(".")[0]
 
 
 def _named(module: str, name: str) -> Callable[..., Any]:
-    """A class of the package, which is imported only if a stored value needs it."""
+    """A class or function of the package, which is imported only if a stored value needs it."""
     return lambda *values, **fields: getattr(import_module(f"{_PACKAGE}.{module}"), name)(*values, **fields)
 
 
@@ -22,16 +22,17 @@ def _head(**fields: Any) -> Any:
     return _named("deep", "Head")(**fields, feature_names=fields["metric"].feature_names)
 
 
+class _Part:
+    """The fields of a type that is gone, for the upgrade of the value that held it."""
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
 _UPGRADES: dict[str, Callable[..., Any]] = {
     "Head": _head,
-    "Classifier": _named("classifier.model", "Classifier"),
-    "Scaling": _named("classifier.scaling", "Scaling"),
-    "Panel": _named("classifier.panel", "Panel"),
-    "Trusting": _named("classifier.panel", "Trusting"),
-    "Blend": _named("classifier.blend", "Blend"),
-    "Centres": _named("classifier.experts.centres", "Centres"),
-    "Shapes": _named("classifier.experts.shapes", "Shapes"),
-    "Voters": _named("classifier.experts.votes", "Voters"),
+    "Classifier": _named("io.version_1_classifier", "upgraded"),
+    **dict.fromkeys(("Scaling", "Panel", "Trusting", "Blend", "Centres", "Shapes", "Voters"), _Part),
 }
 """From a stored name to the function of its fields that builds today's value. Parts come before the whole."""
 

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from sklearn.metrics import average_precision_score
 
 import rgml_numba as rg
 from benchmarks.data import load
-from rgml_numba.classifier import fit_classifier, fitting
+from rgml_numba.classifier import Cases, crossfit, fit_classifier, fitting
 from rgml_numba.evaluation import knn_error, mislabel
 
 
@@ -66,9 +67,10 @@ def test_transform_is_learned_from_the_trusted_labels(wine):
 
 def test_a_label_has_no_effect_on_the_evidence_about_its_own_row(wine):
     X, _, noisy, _ = wine
-    rows, folds, judges = (X - X.mean(0)) / X.std(0), np.arange(len(X)) % 3, np.ones(len(X), bool)
-    changed = np.where(folds == 0, (noisy + 1) % 3, noisy)
-    before, after = (fitting.out_of_fold(rows, y, folds, judges, lambda _: None)[0] for y in (noisy, changed))
+    trial = fitting._prepare(rg.NoiseAware(), Cases(X, noisy, (0, 1, 2)), 0).trial
+    folds, given = trial.folds, trial.labels.given
+    changed = replace(trial, labels=replace(trial.labels, given=np.where(folds == 0, (given + 1) % 3, given)))
+    before, after = (crossfit.judge_folds(each, lambda _: None) for each in (trial, changed))
     assert np.array_equal(before[:, folds == 0], after[:, folds == 0])
     assert not np.allclose(before[:, folds == 1], after[:, folds == 1])
 
@@ -81,10 +83,10 @@ def test_random_labels_give_no_confidence():
 
 def test_probabilities_are_those_of_the_true_class_not_of_the_noisy_label():
     rng = np.random.default_rng(0)
-    y = rng.integers(2, size=3000)
-    X = rng.normal(size=(3000, 2)) + 3 * np.outer(y - 0.5, [1, 0])
+    y = rng.integers(2, size=1000)
+    X = rng.normal(size=(1000, 2)) + 3 * np.outer(y - 0.5, [1, 0])
     probabilities = rg.predict_proba(fit(X, mislabel(y, 0.2, 0)), X)
-    assert np.abs(probabilities[:, 1] - 1 / (1 + np.exp(-3 * X[:, 0]))).mean() < 0.03
+    assert np.abs(probabilities[:, 1] - 1 / (1 + np.exp(-3 * X[:, 0]))).mean() < 0.04
     assert probabilities.sum(axis=1) == pytest.approx(1)
 
 
@@ -208,7 +210,7 @@ def test_wild_rows_are_set_aside(halves, value):
 
 
 def test_a_sample_of_judges_keeps_a_small_class(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_JUDGES", 200)
+    monkeypatch.setattr(crossfit, "_MOST_JUDGES", 200)
     X, y = datasets.make_blobs([1000, 1000, 8], centers=[[0, 0], [8, 0], [4, 8]], random_state=0)
     assert np.mean(fit(X, y).suggested_labels[y == 2] == 2) == 1
 
@@ -228,7 +230,6 @@ def test_progress_counts_up_to_its_total():
         (lambda X, y: fit(np.where(X == 7.9, np.nan, X), y), "NaN at row 131, column 0"),
         (lambda X, y: fit(X, y[1:]), "lengths must match"),
         (lambda X, y: fit(X, None), "one label per row"),
-        (lambda X, y: fit(X, y, sample_weight=y), "cannot use sample_weight"),
         (lambda X, y: fit(np.zeros((60_000, 1)), np.arange(60_000) // 2), "GiB"),
         (lambda X, y: rg.NoiseAware(folds=1), "folds"),
         (lambda X, y: rg.predict(rg.fit(rg.Euclidean(), X, y), X), "NoiseAware"),

@@ -4,43 +4,81 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rgml_numba.classifier.experts.centres import pooled
+from rgml_numba.classifier.experts.interface import Expert, Lesson, Points, as_indices
+from rgml_numba.classifier.experts.shapes import focus_of
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import ArrayValue, Floats, Ints
+from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.metric.neighbours import nearest
 
-REACHES = (0.1, 0.4)
-"""One expert each. A vote falls by e over this share of the way from the nearest voter to the last."""
-
 _VOTERS = 32
-_STRAY_VOTE = 0.02
+_STRETCH = 2.0
 
 
-@storable("rgml.Voters")
+@storable("rgml.Votes")
 @dataclass(frozen=True, eq=False)
-class Voters(ArrayValue):
-    """The training rows as `points`, which are `rows @ mapping`, with their labels' codes and trust."""
+class Votes(Expert):
+    """The `count` nearest of `voters`, which are training rows @ `mapping`, cast `ballots` for their `codes`.
+
+    A vote falls by e over the share `reach` of the way from the nearest voter to the last. The evidence is
+    log(tally + floor).
+    """
 
     mapping: Floats
-    points: Floats
+    voters: Floats
     codes: Ints
-    trust: Floats
+    ballots: Floats
+    class_count: int
+    count: int
+    reach: float
+    floor: float
+
+    def __post_init__(self) -> None:
+        n = len(self._keep("voters", None, self._keep("mapping", None, None).shape[1]))
+        vars(self)["codes"] = as_indices(self.codes, "codes", n, as_count(self.class_count, "class_count"))
+        as_real(self._keep("ballots", n).min(), "each ballot", at_least=0)
+        as_count(self.count, "count")
+        as_real(self.reach, "reach", above=0)
+        as_real(self.floor, "floor", above=0)
+
+    def evidence(self, points: Points) -> Floats:
+        rows, classes = points.spanned @ self.mapping, self.class_count
+        neighbours, squares = nearest(rows, self.voters, min(self.count, len(self.voters)))
+        gaps = np.sqrt(squares) - np.sqrt(squares[:, :1])
+        # Voters that only rounding tells apart are equally near.
+        gaps /= np.maximum(gaps[:, -1:], 1e-6)
+        cells = self.codes[neighbours] + classes * np.arange(len(rows))[:, None]
+        votes = self.ballots[neighbours] * np.exp(-gaps / self.reach)
+        return np.log(
+            np.bincount(cells.ravel(), votes.ravel(), len(rows) * classes).reshape(-1, classes) + self.floor
+        )
 
 
-def vote_evidence(voters: Voters, rows: Floats, class_count: int, own_rows: bool = False) -> list[Floats]:
-    """For each reach, the log (n, K) of each class's vote over its share of all rows.
+def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
+    """Each row's mass over that of its class, so that a small class is not outvoted."""
+    totals = np.bincount(codes, masses, class_count) + 0.5
+    ballots: Floats = masses * totals.mean() / totals[codes]
+    return ballots
 
-    With `own_rows`, row i is voter i and has no vote on itself.
-    """
-    count = min(_VOTERS, len(voters.points) - own_rows)
-    neighbours, squares = nearest(rows @ voters.mapping, voters.points, count, exclude_self=own_rows)
-    gaps = np.sqrt(squares) - np.sqrt(squares[:, :1])
-    # Voters that only rounding tells apart are equally near.
-    gaps /= np.maximum(gaps[:, -1:], 1e-6)
-    masses = np.bincount(voters.codes, voters.trust, class_count) + 0.5
-    ballots = (voters.trust * masses.mean() / masses[voters.codes])[neighbours]
-    cells = (voters.codes[neighbours] + class_count * np.arange(len(rows))[:, None]).ravel()
-    tallies = (
-        np.bincount(cells, (ballots * np.exp(-gaps / reach)).ravel(), len(rows) * class_count)
-        for reach in REACHES
+
+def fit_votes(lesson: Lesson, reach: float, learned: bool) -> Votes:
+    """In the standardised columns or, if `learned`, in a whitened space, stretched between the classes."""
+    mapping, members = focus_of(lesson, 64), lesson.members(lesson.masses)
+    if learned:
+        shared = pooled(lesson.points.spanned @ mapping, members, 1e-3)
+        between = np.cov(
+            shared.means @ shared.whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0
+        )
+        mapping = mapping @ shared.whitening @ np.linalg.cholesky(np.eye(mapping.shape[1]) + _STRETCH * between)
+    ballots = ballots_of(lesson.codes, lesson.masses, lesson.class_count)
+    return Votes(
+        mapping,
+        lesson.points.spanned @ mapping,
+        lesson.codes,
+        ballots,
+        lesson.class_count,
+        _VOTERS,
+        reach,
+        0.02,
     )
-    return [np.log(tally.reshape(len(rows), class_count) + _STRAY_VOTE) for tally in tallies]

@@ -1,0 +1,107 @@
+"""Cross-fitting: a label is judged by experts that it has not influenced, even through other rows' trust."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
+from rgml_numba.classifier.cases import Labelling
+from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.folds import has_peers
+from rgml_numba.classifier.noise import given_labels
+from rgml_numba.classifier.panel import EXPERTS, evidence_of, train_panel
+from rgml_numba.core.values import Floats, Ints
+
+LEAST_TRUST = 1e-4
+"""So that a class whose labels are all doubted keeps its place."""
+
+INNER_FOLDS = 4
+_MOST_JUDGES, _FEWEST_PER_CLASS = 25_000, 64
+"""Past this many rows the folds' experts train on a sample, so that the time grows only linearly."""
+
+_MOST_CELLS = 1 << 19
+"""A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
+
+_SCOUT_EFFORT, _JUDGE_EFFORT = 0.2, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Rows dealt into `parts`. Part i is in fold i mod `fold_count`, and `ranks` shuffles each class."""
+
+    points: Points
+    labels: Labelling
+    class_count: int
+    parts: Ints
+    ranks: Ints
+    fold_count: int
+    seed: int
+
+    @property
+    def folds(self) -> Ints:
+        """Each row's fold."""
+        return self.parts % self.fold_count
+
+    def sample(self, size: float, fewest_per_class: int) -> NDArray[np.bool_]:
+        """About `size` of the rows of positive weight, or all of them."""
+        codes, used = self.labels.best, self.labels.weights > 0
+        quotas = np.bincount(codes, used) * size / used.sum()
+        return used & (self.ranks < np.maximum(quotas, fewest_per_class)[codes])
+
+    def train(self, rows: NDArray[np.bool_], trust: Floats, effort: float) -> tuple[Expert, ...]:
+        """Experts that learn from these rows, with this trust in each row's best label."""
+        labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_TRUST)
+        points = self.points.take(rows)
+        return train_panel(
+            Lesson(points, labels.best, self.class_count, labels.weights, trust, self.seed, effort)
+        )
+
+
+def judge_folds(trial: Trial, report: Callable[[int], None]) -> Floats:
+    """Evidence (E, n, K) on each row from the other folds, whose rows first judge one another."""
+    judges, parts = trial.sample(_MOST_JUDGES, _FEWEST_PER_CLASS), trial.parts
+    evidence = np.zeros((len(EXPERTS), len(parts), trial.class_count))
+
+    # With five folds, the scouts that leave out folds a and b serve both a and b.
+    @lru_cache(maxsize=INNER_FOLDS**2)
+    def scouts_without(left_out: frozenset[int]) -> tuple[Expert, ...]:
+        return trial.train(judges & ~np.isin(parts, list(left_out)), np.ones(len(parts)), _SCOUT_EFFORT)
+
+    for fold in range(trial.folds.max() + 1):
+        held_out = trial.folds == fold
+        rows, trust = judges & ~held_out, np.ones(len(parts))
+        if len(others := np.unique(parts[rows])) > 1:
+            inner = np.searchsorted(others, parts[rows]) % INNER_FOLDS
+            scouted = np.empty((len(EXPERTS), len(inner), trial.class_count))
+            for block in range(inner.max() + 1):
+                scouts = scouts_without(frozenset([*parts[held_out], *others[block::INNER_FOLDS]]))
+                scouted[:, inner == block] = evidence_of(
+                    scouts, trial.points.take(np.flatnonzero(rows)[inner == block])
+                )
+            labels = trial.labels.take(rows)
+            # No pull of the noise toward zero yet: scouts are vague, and it would stay there.
+            blend, probabilities = weigh(trial, rows, scouted, inner, doubt=0.0)
+            trust[rows] = given_labels(probabilities, labels, blend.confusion)[0][
+                np.arange(len(inner)), labels.best
+            ]
+        evidence[:, held_out] = evidence_of(
+            trial.train(rows, trust, _JUDGE_EFFORT), trial.points.take(held_out)
+        )
+        report(fold + 1)
+    return evidence
+
+
+def weigh(
+    trial: Trial, rows: NDArray[np.bool_], evidence: Floats, folds: Ints, doubt: float
+) -> tuple[Blend, Floats]:
+    """The blend of the evidence on some rows, and P(class | row). A class that lies in one fold is believed."""
+    labels = trial.labels.take(rows)
+    judged = has_peers(labels, folds)
+    fitted = judged & trial.sample(_MOST_CELLS / trial.class_count, 1)[rows]
+    blend = fit_blend(evidence.compress(fitted, axis=1), labels.take(fitted), doubt)
+    probabilities = class_probabilities(blend.weights, blend.offsets, evidence)
+    probabilities[~judged] = np.eye(trial.class_count)[labels.best[~judged]]
+    return blend, probabilities

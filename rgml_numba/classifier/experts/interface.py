@@ -1,0 +1,73 @@
+"""What an expert is given, and what it must give back.
+
+A new expert is one file with a storable subclass of `Expert` and a function from a `Lesson` to it, and one line
+in `panel.py`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rgml_numba.core.validation import as_frozen
+from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+
+
+class Points(NamedTuple):
+    """Standardised rows: column by column, and `spanned`, in orthonormal axes of the training rows' span."""
+
+    columns: Floats
+    spanned: Floats
+
+    def take(self, rows: Any) -> "Points":
+        """Some of the rows."""
+        return Points(self.columns[rows], self.spanned[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Training rows with their labels' codes, their positive weights, and the trust in each label."""
+
+    points: Points
+    codes: Ints
+    class_count: int
+    weights: Floats
+    trust: Floats
+    seed: int
+    effort: float
+    """1 for a model that is kept. An expert that averages random parts needs fewer to judge a fold."""
+
+    @property
+    def masses(self) -> Floats:
+        """How much each row counts in the class of its label."""
+        return self.weights * self.trust
+
+    def members(self, masses: Floats) -> Floats:
+        """(n, K), with each row's mass under its label."""
+        members = np.zeros((len(self.codes), self.class_count))
+        members[np.arange(len(self.codes)), self.codes] = masses
+        return members
+
+
+class Expert(ArrayValue, ABC):
+    """A fitted value that stores everything on which its evidence depends."""
+
+    @abstractmethod
+    def evidence(self, points: Points) -> Floats:
+        """The log odds (n, K) of each class, up to a constant in each row."""
+
+    def _keep(self, name: str, *shape: int | None) -> Floats:
+        """Check a field's shape, and make it the value's own."""
+        vars(self)[name] = array = as_frozen(getattr(self, name), name, *shape)
+        return array
+
+
+def as_indices(values: Any, name: str, length: int | None, stop: int, dtype: Any = np.int64) -> Any:
+    """A value's own read-only vector of whole numbers from 0 to below `stop`."""
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind not in "iu" or length not in (None, len(array)):
+        raise ValueError(f"{name} must be a vector of {length or 'some'} integers, but has shape {array.shape}")
+    if array.size and not 0 <= array.min() <= array.max() < stop:
+        raise ValueError(f"{name} must lie between 0 and {stop - 1}")
+    return freeze(array.astype(dtype))
