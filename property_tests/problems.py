@@ -1,16 +1,13 @@
-"""Random RGML problems for every loss and divergence, and the same mathematics in plain NumPy."""
-
-from dataclasses import dataclass
+"""Every loss and divergence, and their mathematics in plain NumPy."""
 
 import hypothesis
 import numpy as np
 import pytest
-from hypothesis import strategies as st
 from scipy.linalg import eigh
 from scipy.stats import chi2
 
 import rgml_numba as rg
-from property_tests.scenes import Scene, act, definite, scenes, sym
+from rgml_numba.testing.scenes import sym
 
 POWER = rg.CustomLoss(lambda q: q**0.75, lambda q: 0.75 * q**-0.25)
 LOSSES = (rg.Gaussian(), rg.Tyler(), rg.StudentT(3.0), rg.Huber(0.8), POWER)
@@ -29,45 +26,6 @@ def name(value):
 every_objective = pytest.mark.parametrize(("loss", "divergence"), OBJECTIVES, ids=name)
 few_examples = hypothesis.settings(max_examples=hypothesis.settings().max_examples // 6, phases=["generate"])
 """For a law that runs once per objective. Shrinking would take minutes, and a smaller seed is no simpler."""
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Heavy-tailed classes of unequal size, whose common shape is the scene's centre."""
-
-    scene: Scene
-    lam: float
-    ridge: float
-
-    @property
-    def frame(self):
-        return np.linalg.cholesky(self.scene.point().center)
-
-    @property
-    def rounding(self):
-        return 100 * self.scene.rounding
-
-    def groups(self):
-        rng, (count, p, _) = self.scene.rng(200), self.scene.M.shape
-        sizes = rng.integers(3 * p + 5, 6 * p + 20, count)
-        return [rng.standard_t(5, (n, p)) @ definite(rng, p, 3.0) @ self.frame.T for n in sizes]
-
-    def problem(self, loss, divergence):
-        data = rg.differences(self.groups(), self.scene.rng(201).uniform(0.2, 1, self.scene.M.K + 1))
-        return rg.Problem(data, loss, self.lam, self.ridge, self.frame @ self.frame.T, divergence)
-
-    def point(self, M, draw=0):
-        """Within a few units of the minimiser."""
-        frame = self.frame
-        if M.unit_determinant:
-            frame /= np.exp(np.log(frame.diagonal()).mean())
-        return act(frame, rg.random_point(M, self.scene.rng(300 + draw)))
-
-
-def settings(lams=(0.01, 0.05, 1.0, 10.0), **options):
-    return st.builds(
-        Setting, scenes([rg.SPDProduct], **options), st.sampled_from(lams), st.sampled_from((0.0, 0.1))
-    )
 
 
 def rho(loss, q, p):

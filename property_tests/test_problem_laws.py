@@ -1,7 +1,6 @@
 """Laws of the cost and its gradient, for every loss and divergence."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -9,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.problems import every_objective, few_examples, settings, twin_cost
-from property_tests.scenes import act, assert_tangent
+from property_tests.problems import every_objective, few_examples, twin_cost
+from property_tests.scenes import assert_tangent
+from rgml_numba.testing.cost_laws import COST_LAWS, DIVERGENCE_LAWS, LOSS_LAWS, Case
+from rgml_numba.testing.strategies import settings
 
 
 @every_objective
@@ -27,41 +28,12 @@ def test_the_cost_equals_its_numpy_twin(loss, divergence, setting):
 @every_objective
 @few_examples
 @given(setting=settings())
-def test_the_gradient_is_tangent_and_matches_finite_differences(loss, divergence, setting):
-    problem = setting.problem(loss, divergence)
-    M = rg.manifold(problem)
-    x = setting.point(M)
-    assert_tangent(M, x, rg.gradient(problem, x), setting.rounding)
-    check = rg.check_gradient(
-        M, partial(rg.cost, problem), partial(rg.gradient, problem), x, setting.scene.seed
-    )
-    assert check.passed, check.message
-
-
-@every_objective
-@few_examples
-@given(setting=settings())
-def test_the_cost_is_geodesically_convex(loss, divergence, setting):
-    problem = setting.problem(loss, divergence)
-    M, f = rg.manifold(problem), partial(rg.cost, problem)
-    check = rg.check_geodesic_convexity(M, f, setting.scene.seed, around=setting.point(M), chords=8)
-    assert check.passed, check.message
-
-
-@every_objective
-@few_examples
-@given(setting=settings())
-def test_the_cost_and_the_gradient_are_affine_equivariant(loss, divergence, setting):
-    problem = setting.problem(loss, divergence)
-    M = rg.manifold(problem)
-    x = setting.point(M)
-    C = replace(setting.scene, M=M).transformation()
-    data = rg.differences([s @ C.T for s in problem.data.groups], problem.data.weights)
-    moved, gradient = replace(problem, data=data, target=C @ problem.target @ C.T), rg.gradient(problem, x)
-    allowed = setting.rounding * (1 + rg.norm(M, x, gradient))
-    shift = 2 * np.linalg.slogdet(C).logabsdet
-    assert rg.cost(moved, act(C, x)) == pytest.approx(rg.cost(problem, x) + shift, abs=allowed)
-    assert rg.norm(M, act(C, x), rg.gradient(moved, act(C, x)) - act(C, gradient)) <= allowed
+def test_the_exported_laws_of_the_cost(loss, divergence, setting):
+    case = Case(loss, divergence, setting)
+    for law in (*LOSS_LAWS, *DIVERGENCE_LAWS, *COST_LAWS):
+        law(case)
+    problem, x = case.problem_and_point()
+    assert_tangent(rg.manifold(problem), x, rg.gradient(problem, x), setting.rounding)
 
 
 @given(settings(), st.floats(-20, 20))

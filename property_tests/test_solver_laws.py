@@ -1,4 +1,4 @@
-"""Laws of both solvers and of the fitted metric, for every loss and divergence."""
+"""Laws of the solvers and of the fitted metric, for every loss and divergence."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,10 +9,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.problems import LOSSES, Setting, every_objective, few_examples, name, settings, twin_solve
-from property_tests.scenes import Scene, assert_on_manifold, seeds
+from property_tests.problems import LOSSES, every_objective, few_examples, name, twin_solve
+from property_tests.scenes import assert_on_manifold
+from rgml_numba.testing.scenes import Scene, Setting
+from rgml_numba.testing.strategies import seeds, settings
 
-SOLVERS = (rg.BlockDescent(), rg.GradientDescent())
+SOLVERS = (rg.BlockDescent(), rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS())
 
 
 def nearness(problem, tol):
@@ -56,11 +58,11 @@ def test_there_is_one_minimiser_from_any_start(loss, divergence, setting):
 
 @every_objective
 @few_examples
-@given(setting=settings(lams=[0.05, 1.0]))
-def test_the_papers_algorithm_finds_the_same_minimiser(loss, divergence, setting):
+@given(setting=settings(lams=[0.05, 1.0]), other=st.sampled_from(SOLVERS[1:]))
+def test_every_solver_finds_the_same_minimiser(loss, divergence, setting, other):
     problem = setting.problem(loss, divergence)
     M = rg.manifold(problem)
-    fast, plain = (rg.solve(solver, problem, start=setting.point(M)) for solver in SOLVERS)
+    fast, plain = (rg.solve(solver, problem, start=setting.point(M)) for solver in (SOLVERS[0], other))
     assert plain.converged
     assert np.diff(plain.trace.cost).max(initial=0) <= 1e-11
     assert plain.cost == pytest.approx(fast.cost, abs=1e-8 + setting.rounding)

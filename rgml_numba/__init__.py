@@ -10,7 +10,7 @@ from rgml_numba import _released_pickles
 _released_pickles.install()
 __getattr__, _, _names = _lazy_loader.attach_stub(__name__, __file__)
 # A star import must work with no extra installed.
-__all__ = [name for name in _names if name not in ("datasets", "estimators", "evaluation", "plots")]
+__all__ = [name for name in _names if name not in ("datasets", "estimators", "evaluation", "plots", "testing")]
 
 
 def __dir__() -> list[str]:

@@ -4,6 +4,7 @@ from . import estimators as estimators
 from . import evaluation as evaluation
 from . import linalg as linalg
 from . import plots as plots
+from . import testing as testing
 from .api import fit as fit
 from .api import summarize as summarize
 from .api import transform as transform

@@ -151,7 +151,7 @@ class Open(Protocol[_Function]):
     __call__: _Function
 
     @overload
-    def register(self, kind: type | UnionType, /) -> Callable[[_Implementation], _Implementation]: ...  # type: ignore[overload-overlap]
+    def register(self, kind: type | UnionType, /) -> Callable[[_Implementation], _Implementation]: ...
     @overload
     def register(self, implementation: _Implementation, /) -> _Implementation: ...
     @overload

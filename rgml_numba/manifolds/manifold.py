@@ -52,6 +52,13 @@ class Manifold:
         return self.K + 1, self.p, self.p
 
 
+def require_manifold(M: Manifold) -> Manifold:
+    """M, if it is one."""
+    if not isinstance(M, Manifold):
+        raise ValueError(f"M must be a manifold, such as rg.SPDProduct(p), not a {type(M).__name__}")
+    return M
+
+
 class UnregisteredError(NotImplementedError, ValueError):
     """A user's type lacks something that was asked of it."""
 
@@ -72,9 +79,7 @@ def formula(operation: Open[_Function], M: Manifold) -> _Function:
     found: _Function | None = _FORMULAS[operation].get(type(M))
     if found is not None and isinstance(M, Manifold):
         return found
-    if not isinstance(M, Manifold):
-        raise ValueError(f"M must be a manifold, such as rg.SPDProduct(p), not a {type(M).__name__}")
-    name, kind = operation.__name__, type(M).__name__  # type: ignore[attr-defined]
+    name, kind = operation.__name__, type(require_manifold(M)).__name__  # type: ignore[attr-defined]
     raise UnregisteredError(f"{kind} has no {name}: add one with @rg.{name}.register")
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from rgml_numba.core.values import Floats, Seed
 from rgml_numba.linalg.definite import require_definite
 from rgml_numba.manifolds import affine_invariant
-from rgml_numba.manifolds.manifold import Manifold, formula, has, operation
+from rgml_numba.manifolds.manifold import Manifold, formula, has, operation, require_manifold
 from rgml_numba.manifolds.products import PRODUCTS, require_point
 from rgml_numba.manifolds.values import Point, Tangent
 
@@ -146,7 +146,7 @@ def require_member(M: Manifold, x: Point, name: str = "x") -> None:
         require_point(M, x, name)
     elif not isinstance(x, Point):
         raise ValueError(f"{name} must be a Point, not a {type(x).__name__}")
-    elif (has(M, is_point) or not isinstance(M, Manifold)) and not is_point(M, x):
+    elif has(require_manifold(M), is_point) and not is_point(M, x):
         raise ValueError(f"{name} is not a point of {M}")
 
 

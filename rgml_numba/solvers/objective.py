@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rgml_numba.manifolds.manifold import Manifold
+from rgml_numba.manifolds.manifold import Manifold, require_manifold
 from rgml_numba.manifolds.values import Point, Tangent
 
 
@@ -36,7 +36,6 @@ class Objective:
     gradient: Callable[[Point], Tangent]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.M, Manifold):
-            raise ValueError(f"M must be a manifold, such as rg.SPDProduct(p), not a {type(self.M).__name__}")
+        require_manifold(self.M)
         if not callable(self.cost) or not callable(self.gradient):
             raise ValueError("cost and gradient must be functions of a Point")

@@ -107,8 +107,8 @@ class KullbackLeibler(Divergence):
 
     def curvature(self, t: Floats) -> Floats:
         ratios = np.exp(self._log_ratios(t))
-        lost: Floats = self.scale_invariant * np.outer(ratios, ratios) / len(t)
-        return np.diag(ratios) - lost
+        second: Floats = np.diag(ratios) - self.scale_invariant * np.outer(ratios, ratios) / len(t)
+        return second
 
     def _log_ratios(self, t: Floats) -> Floats:
         """±t, after the best scaling of A_k if that is free."""

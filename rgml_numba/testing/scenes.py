@@ -1,0 +1,129 @@
+"""Seeded draws of points, tangents and problems: p = 1, repeated eigenvalues, and bad conditioning."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from rgml_numba.core.values import Floats
+from rgml_numba.covariance.losses import Loss
+from rgml_numba.linalg.jacobi import EPSILON
+from rgml_numba.manifolds.manifold import Manifold, has
+from rgml_numba.manifolds.membership import project, random_point, random_tangent
+from rgml_numba.manifolds.products import PRODUCTS
+from rgml_numba.manifolds.values import Point, Tangent
+from rgml_numba.methods.rgml.divergences import Divergence
+from rgml_numba.methods.rgml.pairs.differences import differences
+from rgml_numba.methods.rgml.problem import Problem
+
+_Value = TypeVar("_Value", Point, Tangent)
+
+
+def sym(matrices: Floats) -> Floats:
+    return (matrices + matrices.mT) / 2
+
+
+def rotation(rng: np.random.Generator, p: int) -> Floats:
+    return np.asarray(np.linalg.qr(rng.standard_normal((p, p))).Q)
+
+
+def definite(rng: np.random.Generator, p: int, condition: float, repeated: bool = False) -> Floats:
+    """A matrix of determinant 1, and of this condition number if p > 1."""
+    places = rng.integers(0, 2, p) if repeated else rng.random(p)
+    logs = np.log(condition) * np.r_[0.0, 1.0, places][:p]
+    Q = rotation(rng, p)
+    return sym(Q * np.exp(logs - logs.mean()) @ Q.T)
+
+
+def act(C: Floats, value: _Value) -> _Value:
+    """The point or tangent with matrices C A Cᵀ."""
+    return type(value)(sym(C @ value.matrices @ C.T))
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A manifold and how to draw on it. Each method's `draw` tells its results apart."""
+
+    M: Manifold
+    condition: float
+    repeated: bool
+    log_units: float
+    seed: int
+    tol: float = 0.0
+
+    @property
+    def rounding(self) -> float:
+        """What storing these points in float64 may cost, in Riemannian distance, with room to spare."""
+        return self.tol + 100 * self.M.p * (self.M.K + 1) * EPSILON * self.condition
+
+    def rng(self, draw: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, draw])
+
+    def fraction(self) -> float:
+        """In [0, 1], and now and then at an end."""
+        return float(np.clip(self.rng(102).uniform(-0.1, 1.1), 0, 1))
+
+    def units(self) -> Floats:
+        logs = self.rng(100).uniform(-self.log_units, self.log_units, self.M.p)
+        return np.exp(logs - logs.mean() if self.M.unit_determinant else logs)
+
+    def point(self, draw: int = 0) -> Point:
+        """A user's manifold draws its own if it can. If not, it is tried on positive definite matrices."""
+        rng, (count, p, _) = self.rng(draw), self.M.shape
+        if type(self.M) not in PRODUCTS and has(self.M, random_point):
+            return random_point(self.M, int(rng.integers(2**32)))
+        matrices = np.array([definite(rng, p, self.condition, self.repeated) for _ in range(count)])
+        if not self.M.unit_determinant:
+            matrices *= np.exp(rng.uniform(-2, 2, (count, 1, 1)))
+        return act(np.diag(self.units()), Point(matrices))
+
+    def tangent(self, x: Point, draw: int = 1) -> Tangent:
+        """Of length at most 3 on our manifolds, and short on a user's, whose geodesics may meet again."""
+        rng = self.rng(draw)
+        share = rng.random()
+        if has(self.M, random_tangent):
+            reach = 3.0 if type(self.M) in PRODUCTS else 1.0
+            return reach * share * random_tangent(self.M, x, int(rng.integers(2**32)))
+        noise = rng.standard_normal(x.matrices.shape)
+        u = project(self.M, x, noise) if has(self.M, project) else Tangent(sym(noise))
+        size = np.linalg.svd(x.matrices, compute_uv=False).min() or 1.0
+        return u * float(0.5 * share * size / (np.linalg.norm(u.matrices) or 1.0))
+
+    def transformation(self) -> Floats:
+        """An invertible C that maps M onto itself: it undoes the units, then mixes the axes."""
+        rng, p = self.rng(101), self.M.p
+        C = definite(rng, p, 3.0) @ rotation(rng, p) * 2 / self.units()
+        return C / abs(np.linalg.det(C)) ** (1 / p) if self.M.unit_determinant else C
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Heavy-tailed classes of unequal size, whose common shape is the scene's centre."""
+
+    scene: Scene
+    lam: float
+    ridge: float
+
+    @property
+    def frame(self) -> Floats:
+        return np.asarray(np.linalg.cholesky(self.scene.point().center))
+
+    @property
+    def rounding(self) -> float:
+        return 100 * self.scene.rounding
+
+    def groups(self) -> list[Floats]:
+        rng, (count, p, _), frame = self.scene.rng(200), self.scene.M.shape, self.frame
+        sizes = rng.integers(3 * p + 5, 6 * p + 20, count)
+        return [rng.standard_t(5, (n, p)) @ definite(rng, p, 3.0) @ frame.T for n in sizes]
+
+    def problem(self, loss: Loss, divergence: Divergence) -> Problem:
+        data = differences(self.groups(), self.scene.rng(201).uniform(0.2, 1, self.scene.M.K + 1))
+        return Problem(data, loss, self.lam, self.ridge, self.frame @ self.frame.T, divergence)
+
+    def point(self, M: Manifold, draw: int = 0) -> Point:
+        """Within a few units of the minimiser."""
+        frame = self.frame
+        if M.unit_determinant:
+            frame /= np.exp(np.log(frame.diagonal()).mean())
+        return act(frame, random_point(M, self.scene.rng(300 + draw)))
