@@ -22,6 +22,10 @@ from .covariance.losses import Huber as Huber
 from .covariance.losses import Loss as Loss
 from .covariance.losses import StudentT as StudentT
 from .covariance.losses import Tyler as Tyler
+from .data.boundary import encode as encode
+from .data.columns import Columns as Columns
+from .data.notices import DataWarning as DataWarning
+from .data.schema import Schema as Schema
 from .data.summary import Summary as Summary
 from .data.summary import merge as merge
 from .data.supervision import Pairs as Pairs
@@ -88,6 +92,8 @@ from .methods.rgml.solving import solve as solve
 from .methods.scm import SCM as SCM
 from .methods.scml import SCML as SCML
 from .methods.sdml import SDML as SDML
+from .metric.distances import neighbors as neighbors
+from .metric.distances import pair_distance as pair_distance
 from .metric.linear import Metric as Metric
 from .metric.linear import SetAside as SetAside
 from .metric.linear import mahalanobis_matrix as mahalanobis_matrix

@@ -8,6 +8,8 @@ from rgml_numba.core import generic
 from rgml_numba.core.generic import Fitted, Method, Model, door_to
 from rgml_numba.core.values import Floats, Seed
 from rgml_numba.data import boundary, summary
+from rgml_numba.data.columns import Columns
+from rgml_numba.data.schema import Schema
 from rgml_numba.data.summary import Summary
 
 
@@ -20,6 +22,7 @@ def fit(
     seed: Seed = 0,
     sample_weight: ArrayLike | None = None,
     start: Any = None,
+    columns: Columns | Schema | None = None,
 ) -> Fitted:
     """Learn a model from a table. `@rg.fit.register` adds a `Method` of your own.
 
@@ -30,15 +33,20 @@ def fit(
     method
         How to learn, such as `rg.RGML()`. Its type decides that of the model.
     X
-        The rows: an array (n, p), a data frame, a Dask collection or a `Summary`.
+        The rows: an array (n, p), a SciPy sparse matrix, a Dask collection, a `Summary`, or a pandas, polars or
+        Arrow frame, which may have categories, dates, text and gaps.
     y
-        A label for each row, or other supervision such as `Pairs`.
+        A label for each row, or other supervision such as `Pairs`. A frame's rows that have no label are set
+        aside, with a `DataWarning`.
     seed
         An integer or a NumPy `Generator`. The same seed gives the same model.
     sample_weight
         A non-negative weight for each row.
     start
         An earlier model to start from, for the methods that can.
+    columns
+        `Columns`, to say how some columns are to be read, or an earlier model's `schema`, to read them as it
+        does.
 
     Examples
     --------
@@ -48,14 +56,13 @@ def fit(
     """
     model: Fitted
     if _is_dask(X):
-        from rgml_numba.dask.chunks import one_label
+        from rgml_numba.dask.summaries import fit_collection
 
-        generic.implementation_of(method)
-        boundary.require_labels(method, y)
-        sample = summarize(X, one_label(X) if y is None else y, seed=seed, sample_weight=sample_weight)
-        model = boundary.fit_summary(method, sample, seed=seed, start=start, labelled=y is not None)
+        model = fit_collection(
+            method, X, y, seed=seed, sample_weight=sample_weight, start=start, columns=columns
+        )
     else:
-        model = boundary.fit(method, X, y, seed=seed, sample_weight=sample_weight, start=start)
+        model = boundary.fit(method, X, y, seed=seed, sample_weight=sample_weight, start=start, columns=columns)
     generic.warn_if_unconverged(model)
     return model
 
@@ -94,12 +101,44 @@ def summarize(
     first_row: int = 0,
     rows_per_class: int | None = None,
     max_rows: int | None = None,
+    columns: Columns | Schema | None = None,
 ) -> Summary:
-    """A bounded sample of each class, which `merge` joins with others and `fit` takes in place of X and y."""
+    """A bounded sample of each class, which `merge` joins with others and `fit` takes in place of X and y.
+
+    Parameters
+    ----------
+    X
+        A table of any kind that `fit` takes, or a chunk of one. The schema is learned later, from the sample.
+    y
+        A label for each row, or `PartlyLabelled`. For a Dask data frame, it may be the name of a column.
+    seed
+        Use one integer for all the chunks of a table.
+    sample_weight
+        A non-negative weight for each row. Heavier rows are likelier to be kept, and those of weight 0 never
+        are.
+    first_row
+        The chunk's place in the whole table. With it, errors and `set_aside.rows` count rows over the whole,
+        and the merged sample does not depend on where the table was cut.
+    rows_per_class
+        The most rows that a class keeps. The default is max(4096, 256p), four times the pairs that RGML draws.
+    max_rows
+        The most rows in all. The default is as many as fill 128 MB.
+    columns
+        As for `fit`. The summary remembers it.
+
+    Examples
+    --------
+    >>> summary = rg.summarize(X, y, rows_per_class=40)
+    >>> summary
+    Summary(120 of 178 rows, 13 features, 3 classes)
+    >>> rg.fit(rg.RGML(), summary).classes
+    (0, 1, 2)
+    """
     options: dict[str, Any] = {
         "sample_weight": sample_weight,
         "rows_per_class": rows_per_class,
         "max_rows": max_rows,
+        "columns": columns,
     }
     if not _is_dask(X):
         return summary.summarize(X, y, seed=seed, first_row=first_row, **options)
@@ -111,4 +150,7 @@ def summarize(
 
 
 def _is_dask(X: object) -> bool:
-    return hasattr(X, "__dask_graph__")
+    """xarray has Dask's methods whatever it holds."""
+    return hasattr(type(X), "__dask_graph__") and (
+        not hasattr(type(X), "coords") or _is_dask(getattr(X, "data", None))
+    )

@@ -23,7 +23,7 @@ class Model(ArrayValue):
     """What `fit` returns, and what `transform` and `save` take.
 
     Subclass it with `@dataclass(frozen=True, eq=False)`, and register the subclass with `rg.transform`. Models
-    compare by content. `fit` fills in both fields below, so an implementation leaves them alone.
+    compare by content. `fit` fills in the fields below, so an implementation leaves them alone.
 
     Parameters
     ----------
@@ -31,6 +31,8 @@ class Model(ArrayValue):
         The columns of the frame that the model was fitted on, by which later frames are matched, or None.
     schema
         How a table's categories, gaps and text become numbers, or None for a plain numeric table.
+    profile
+        The median and range of each numeric column of that frame, which fill later gaps and reveal drift.
 
     Examples
     --------
@@ -47,6 +49,7 @@ class Model(ArrayValue):
 
     feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     schema: Any = field(default=None, kw_only=True)
+    profile: Any = field(default=None, kw_only=True, repr=False)
 
     @property
     def _width(self) -> int | None:

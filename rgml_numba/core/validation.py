@@ -13,6 +13,16 @@ from rgml_numba.core.values import Floats, Seed, freeze
 _BLOCK_CELLS = 1 << 19
 
 
+def in_memory(values: Any) -> Any:
+    """A tensor, a list of tensors or a lazy frame in a form that NumPy can read. Anything else is itself."""
+    if hasattr(type(values), "detach"):
+        values = values.detach().cpu()
+        return values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    if isinstance(values, list | tuple) and values and hasattr(type(values[0]), "detach"):
+        return [np.asarray(in_memory(item)).tolist() for item in values]
+    return values.collect() if hasattr(type(values), "collect") else values
+
+
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     """A real array of any precision and layout, not copied if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind == "f":
@@ -22,7 +32,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked (missing) values; fill or drop them")
     try:
-        array = np.asarray(values)
+        array = np.asarray(in_memory(values))
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: its rows differ in length") from error
     if array.dtype.kind in "fiub":
@@ -86,6 +96,8 @@ def place(index: tuple[Any, ...]) -> str:
 def as_weights(weights: ArrayLike, count: int, name: str = "sample_weight") -> Floats:
     """`count` finite, non-negative weights, not all zero."""
     array = as_floats(weights, name)
+    if array.shape == (count, 1):
+        array = array[:, 0]
     if array.shape != (count,):
         raise ValueError(f"{name} must have shape ({count},), but has shape {array.shape}")
     if array.min() < 0:

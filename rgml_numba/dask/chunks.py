@@ -21,8 +21,37 @@ def is_array(collection: object) -> bool:
     return isinstance(collection, dask.array.Array)
 
 
+def unwrapped(values: Any) -> Any:
+    """The array inside an xarray one. Anything else is itself."""
+    return values.data if hasattr(type(values), "coords") else values
+
+
+def as_column(values: Any, name: str) -> Any:
+    """A collection of one value per row, from one that may have a single column instead."""
+    if getattr(values, "ndim", None) == 2 and values.shape[1] == 1:
+        return values[:, 0] if is_array(values) else values[values.columns[0]]
+    if getattr(values, "ndim", None) != 1:
+        raise ValueError(f"{name} must be 1-dimensional: a Dask array or series")
+    return values
+
+
+def require_same_shuffles(row_chunks: Sequence[Any], pieces: Sequence[Any], name: str) -> None:
+    """Raise unless X and a column come out of the very same shuffles: each run orders the rows anew."""
+    if _shuffles(row_chunks) != _shuffles(pieces):
+        raise ValueError(
+            f"X and {name} do not come out of the same shuffle or merge, so their rows would be in different "
+            f"orders: pass the data frame itself with the name of the column as {name}, or persist() it first"
+        )
+
+
+def _shuffles(chunks: Sequence[Any]) -> set[Any]:
+    """The tasks at which a shuffle waits for all its input, which it keeps in the order of arrival."""
+    return {key for key in chunks[0].dask if "barrier" in str(key[0] if isinstance(key, tuple) else key)}
+
+
 def as_row_chunked(X: Any) -> Any:
     """A two-dimensional collection whose chunks hold whole rows."""
+    X = unwrapped(X)
     if getattr(X, "ndim", None) != 2:
         raise ValueError(f"X must be a 2-dimensional Dask array or data frame, not {X!r:.100}")
     if not is_array(X):
@@ -51,6 +80,11 @@ def known_lengths(collection: Any) -> tuple[int, ...] | None:
     return collection.chunks[0] if is_array(collection) and not np.isnan(collection.shape[0]) else None
 
 
+def lengths_of(X: Any) -> tuple[int, ...]:
+    """The same, at the cost of a pass if need be."""
+    return known_lengths(X) or measured_lengths(split(X))
+
+
 def measured_lengths(chunks: Sequence[Any]) -> tuple[int, ...]:
     with locating_unreadable(chunks):
         return _lengths(chunks)
@@ -72,7 +106,7 @@ def cut_to(lengths: tuple[int, ...], column: Any, name: str) -> list[Any]:
         chunks = split(column)
         column = dask.array.concatenate(
             [
-                dask.array.from_delayed(dask.delayed(np.asarray)(chunk, object), (n,), object)
+                dask.array.from_delayed(dask.delayed(_as_objects)(chunk), (n,), object)
                 for chunk, n in zip(chunks, measured_lengths(chunks), strict=True)
             ]
         )
@@ -113,6 +147,10 @@ def _reading_error(collections: Sequence[Sequence[Any]], low: int, high: int) ->
     except _READING_ERRORS as error:
         return error
     return None
+
+
+def _as_objects(chunk: Any) -> Any:
+    return np.asarray(as_labels(chunk, len(chunk)), object)
 
 
 def _lengths(chunks: Sequence[Any]) -> tuple[int, ...]:

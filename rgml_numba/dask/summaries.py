@@ -2,36 +2,92 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 
+from rgml_numba.core.generic import implementation_of
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
+from rgml_numba.data.boundary import fit_summary, require_labels
+from rgml_numba.data.notices import gathered, notify, notify_all
+from rgml_numba.data.subsets import is_about_tuples, rows_named_by
 from rgml_numba.data.summary import Summary, merge, summarize
+from rgml_numba.data.supervision import PartlyLabelled, Supervision
 
 _FAN_IN = 4  # a merge holds this many summaries at once
+_ROWS_WITH_TARGETS = 1 << 16
+
+
+class _Part(NamedTuple):
+    """What is known of a run of chunks. A warning on a worker would not reach the user."""
+
+    summary: Summary | None
+    notices: dict[Hashable, str]
+
+
+def fit_collection(method: object, X: Any, y: Any, *, seed: Seed, start: Any, **options: Any) -> Any:
+    """`rg.fit` on a sample: of each class, of all rows, or of just those that pairs or triplets name."""
+    implementation_of(method)
+    require_labels(method, y)
+    if y is not None and (not isinstance(y, Supervision) or isinstance(y, PartlyLabelled)):
+        return fit_summary(method, summarize_collection(X, y, seed=seed, **options), seed=seed, start=start)
+    X = chunks.as_row_chunked(X)
+    if y is not None:
+        y.require_within(n_rows := sum(chunks.lengths_of(X)))
+        chunks.require_same_shuffles(chunks.split(X), [dask.delayed(None)], "y")
+        options["rows_per_class"] = _ROWS_WITH_TARGETS
+    if y is not None and is_about_tuples(y):
+        if options["sample_weight"] is not None:
+            raise ValueError(f"{type(y).__name__} of a Dask collection take no sample_weight")
+        named = np.zeros(n_rows, bool)
+        named[rows_named_by(y)] = True
+        options |= {"sample_weight": named, "rows_per_class": n_rows + 1, "max_rows": n_rows + 1}
+    summary = summarize_collection(X, chunks.one_label(X), seed=seed, **options)
+    return fit_summary(method, summary, seed=seed, start=start, y=y)
 
 
 def summarize_collection(
-    X: Any, y: Any, *, seed: Seed = 0, sample_weight: Any = None, **bounds: int | None
+    X: Any, y: Any, *, seed: Seed = 0, sample_weight: Any = None, **options: Any
 ) -> Summary:
-    """`summarize` for a Dask array or data frame, with the same `rows_per_class` and `max_rows`.
+    """`rg.summarize` for a Dask array or data frame.
 
-    `y` and `sample_weight` are each a Dask array or series, values in memory, or the name of a column of `X`.
+    Parameters
+    ----------
+    X
+        The collection.
+    y, sample_weight
+        Each is a Dask array or series, values in memory, or the name of a column of `X`.
+    seed
+        The same seed and chunks give the same summary, on any scheduler.
+    **options
+        `rows_per_class`, `max_rows` and `columns`, as for `rg.summarize`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from rgml_numba.dask import summarize_collection
+    >>> summarize_collection(da.from_array(X, chunks=50), y, rows_per_class=10)
+    Summary(30 of 178 rows, 13 features, 3 classes)
     """
     X = chunks.as_row_chunked(X)
+    if isinstance(y, PartlyLabelled):
+        y, options["may_lack"] = y.y, True
     given = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
     named = {role: name for role, name in given.items() if _names_a_column(X, name, role)}
-    apart = {role: values for role, values in given.items() if role not in named}
+    apart = {role: chunks.unwrapped(values) for role, values in given.items() if role not in named}
     row_chunks = chunks.split(X)
     lengths, pieces = _aligned(X, row_chunks, apart)
+    for role, values in apart.items():
+        chunks.require_same_shuffles(row_chunks, pieces[role], role)
+        if getattr(X, "known_divisions", False) and _is_out_of_order(values):
+            notify(f"the index of X is sorted and that of {role} is not, but their rows are paired by position")
     first_rows = [None] * len(row_chunks) if lengths is None else chunks.first_rows(lengths)
 
     columns = X.shape[1] if chunks.is_array(X) else tuple(X.columns)
-    summarize_chunk = dask.delayed(_Summarizer(columns, named, as_seed(seed), bounds).summarize_chunk)
+    summarize_chunk = dask.delayed(_Summarizer(columns, named, as_seed(seed), options).summarize_chunk)
     level = [
         summarize_chunk(chunk, index, first_row, **{role: pieces[role][index] for role in pieces})
         for index, (chunk, first_row) in enumerate(zip(row_chunks, first_rows, strict=True))
@@ -39,10 +95,16 @@ def summarize_collection(
     while len(level) > 1:
         level = [dask.delayed(_join)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
     with chunks.locating_unreadable(row_chunks, *pieces.values()):
-        summary: Summary | None = level[0].compute()
-    if summary is None:
+        whole: _Part = level[0].compute()
+    notify_all(whole.notices)
+    if whole.summary is None:
         raise ValueError("X is empty: it has no rows")
-    return summary
+    return whole.summary
+
+
+def _is_out_of_order(values: Any) -> bool:
+    in_pandas = hasattr(type(values), "iloc") and not dask.is_dask_collection(values)
+    return in_pandas and not values.index.is_monotonic_increasing
 
 
 def _names_a_column(X: Any, name: object, role: str) -> bool:
@@ -57,10 +119,8 @@ def _aligned(
     X: Any, row_chunks: list[Any], columns: dict[str, Any]
 ) -> tuple[tuple[int, ...] | None, dict[str, list[Any]]]:
     """Each column cut as X is, and the chunks' lengths, which cost a pass and are measured only if needed."""
-    lazy = {role: column for role, column in columns.items() if dask.is_dask_collection(column)}
-    for role, column in lazy.items():
-        if getattr(column, "ndim", None) != 1:
-            raise ValueError(f"{role} must be 1-dimensional: a Dask array or series")
+    lazy = {role: chunks.as_column(c, role) for role, c in columns.items() if dask.is_dask_collection(c)}
+    columns = columns | lazy
     lengths = chunks.known_lengths(X)
     if lengths is None:
         pieces = {role: chunks.split(lazy[role]) for role in lazy if chunks.known_lengths(lazy[role]) is None}
@@ -75,13 +135,13 @@ class _Summarizer:
     columns: tuple[Hashable, ...] | int  # a frame's names, or an array's count
     named: dict[str, Hashable]
     seed: int
-    bounds: dict[str, Any]
+    options: dict[str, Any]
 
-    def summarize_chunk(self, X: Any, index: int, first_row: int | None, **given: Any) -> Summary | None:
+    def summarize_chunk(self, X: Any, index: int, first_row: int | None, **given: Any) -> _Part:
         """The chunk's summary, with positions counted from the chunk's start, or None if it has no rows."""
-        with chunks.inside_chunk(index, first_row):
+        with chunks.inside_chunk(index, first_row), gathered() as notices:
             if not len(X) and not any(map(len, given.values())):
-                return None
+                return _Part(None, {})
             columns = tuple(X.columns) if isinstance(self.columns, tuple) else X.shape[1]
             if columns != self.columns:
                 raise ValueError(f"it has columns {columns}, but X has columns {self.columns}")
@@ -89,20 +149,21 @@ class _Summarizer:
                 given |= {role: X[name] for role, name in self.named.items()}
                 X = X.drop(columns=list(self.named.values()))
             seed = np.random.default_rng((self.seed, index)) if first_row is None else self.seed
-            summary = summarize(X, seed=seed, first_row=first_row or 0, **given, **self.bounds)
-        return replace(summary, positions=summary.positions - (first_row or 0))
+            summary = summarize(X, seed=seed, first_row=first_row or 0, **given, **self.options)
+        return _Part(replace(summary, positions=summary.positions - (first_row or 0)), notices)
 
 
-def _join(*neighbours: Summary | None) -> Summary | None:
+def _join(*neighbours: _Part) -> _Part:
     """Merge summaries of consecutive runs of rows, counting positions from the start of the first."""
-    summaries = [summary for summary in neighbours if summary is not None]
+    summaries = [part.summary for part in neighbours if part.summary is not None]
+    notices = {key: message for part in neighbours[::-1] for key, message in part.notices.items()}
     if not summaries:
-        return None
+        return _Part(None, notices)
     first_rows = chunks.first_rows([summary.n_rows for summary in summaries])
     shifted = (
         replace(s, positions=s.positions + first) for s, first in zip(summaries, first_rows, strict=True)
     )
     try:
-        return merge(*shifted)
+        return _Part(merge(*shifted), notices)
     except ValueError as error:
         raise chunks.ChunkError(str(error)) from None

@@ -9,19 +9,40 @@ import pandas as pd
 
 from rgml_numba.core.values import Floats
 from rgml_numba.dask import chunks
-from rgml_numba.data.boundary import transform
-from rgml_numba.data.summary import rows_counted_from
+from rgml_numba.data.boundary import output_width, read_for, transform
+from rgml_numba.data.notices import gathered
+from rgml_numba.data.rows import rows_counted_from
+from rgml_numba.data.schema import Schema
 from rgml_numba.metric.linear import Metric
 
 
 def transform_collection(model: object, X: Any) -> Any:
-    """A Dask array for an array, and for a data frame one with the same index and columns z1, z2, ..."""
+    """`rg.transform` for a Dask array or data frame. Nothing is computed yet.
+
+    An array gives an array, and a data frame gives one with the same index and the columns z1, z2, ...
+
+    Parameters
+    ----------
+    model
+        What `fit` or `load` returned.
+    X
+        The collection.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from rgml_numba.dask import transform_collection
+    >>> transform_collection(rg.fit(rg.RGML(n_components=2), X, y), da.from_array(X, chunks=50)).shape
+    (178, 2)
+    """
     from rgml_numba.classifier import Classifier  # here, so that workers need not load Numba
 
     X = chunks.as_row_chunked(X)
-    zeros = np.zeros((1, X.shape[1]))
-    # One row shows the width of the result, and refuses wrong columns before any work starts.
-    width = transform(model, zeros if chunks.is_array(X) else pd.DataFrame(zeros, columns=X.columns)).shape[1]
+    # Wrong columns are refused before any work starts.
+    with gathered():
+        blank = np.full((1, X.shape[1]), None if isinstance(getattr(model, "schema", None), Schema) else 0.0)
+        read_for(model, blank if chunks.is_array(X) else pd.DataFrame(blank, columns=X.columns))
+    width = output_width(model, X.shape[1])
     # The model travels with every task, so leave behind the large parts that transform does not read.
     model = model.metric if isinstance(model, Classifier) else model
     model = replace(model, solution=None) if isinstance(model, Metric) else model

@@ -3,30 +3,43 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core import generic
 from rgml_numba.core.generic import Model
 from rgml_numba.core.limits import out_of_memory
 from rgml_numba.core.validation import as_weights
-from rgml_numba.core.values import Floats, Rows, Seed
-from rgml_numba.data.labels import as_label_array
-from rgml_numba.data.rows import as_finite_rows, column_names
+from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
+from rgml_numba.data.cells import Cells
+from rgml_numba.data.guards import notify_if_measurements, notify_if_reordered
+from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled, read_labels
+from rgml_numba.data.notices import gathered
+from rgml_numba.data.rows import as_finite_rows, rows_among
+from rgml_numba.data.subsets import of_rows
 from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
 from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.tables import as_source as as_source
+from rgml_numba.data.tables import learn, read_as
 
 _WORTH_BLAS_THREADS = 4096
 """No BLAS starts threads for a map of fewer cells of X than this."""
 
 
 class Input(NamedTuple):
-    """The checked arguments of a fit, and the fields of `Model` that say how X was read."""
+    """The checked arguments of a fit, and the fields of `Model` that say how X was read.
+
+    If a frame has rows with no label, `labelled` marks the others, which alone are in X, y and the weights,
+    and `unlabelled` is the matrix of the rest.
+    """
 
     X: Rows
     y: Any
     sample_weight: Floats | None
     columns: dict[str, Any]
+    labelled: NDArray[np.bool_] | None = None
+    unlabelled: Rows | None = None
 
 
 def fit(
@@ -37,19 +50,30 @@ def fit(
     seed: Seed = 0,
     sample_weight: ArrayLike | None = None,
     start: Any = None,
+    columns: Any = None,
 ) -> Any:
     """`rg.fit` on a table in memory or a `Summary`, without the warning."""
     generic.implementation_of(method)
     if isinstance(X, Summary):
         if y is not None or sample_weight is not None:
             raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
-        return fit_summary(method, X, seed=seed, start=start)
+        return fit_summary(method, X, seed=seed, start=start, columns=columns)
     require_labels(method, y)
-    reader = start if isinstance(start, Model) and getattr(method, "_builds_on_start", False) else None
     try:
-        return fit_input(method, read_input(X, y, sample_weight, reader), seed, start)
+        given = read_input(X, y, sample_weight, _reader(method, start, columns), columns)
+        check_classes(method, given.y)
+        return fit_input(method, given, seed, start)
     except MemoryError as error:
         raise out_of_memory(type(method).__name__, error) from None
+
+
+def _reader(method: object, start: Any, columns: Any) -> Model | None:
+    """A start is of use only in its own coordinates."""
+    if not isinstance(start, Model):
+        return None
+    if getattr(method, "_builds_on_start", False):
+        return start
+    return start if start.schema is not None and not getattr(columns, "encodings", None) else None
 
 
 def require_labels(method: object, y: Any) -> None:
@@ -58,25 +82,72 @@ def require_labels(method: object, y: Any) -> None:
         raise ValueError(f"{type(method).__name__} needs labels as y, not None: y must hold one label per row")
 
 
-def read_input(X: Any, y: Any, sample_weight: ArrayLike | None, reader: Model | None = None) -> Input:
+def check_classes(method: object, y: Any) -> None:
+    """Give notice if labels that the method will take for classes look like measurements."""
+    if (
+        type(y) is np.ndarray
+        and getattr(method, "needs_labels", False)
+        and not getattr(method, "_regresses", False)
+    ):
+        notify_if_measurements(y)
+
+
+def read_input(
+    X: Any, y: Any, sample_weight: ArrayLike | None, reader: Model | None = None, columns: Any = None
+) -> Input:
     """Check the arguments of a fit. With a `reader`, X is read as that model reads it."""
-    names = column_names(X)
-    if reader is None:
+    if is_plain := type(X) is np.ndarray and columns is None and reader is None:
         X = as_finite_rows(X)
     else:
-        X, names = read_for(reader, X), reader.feature_names or names
+        notify_if_reordered(X, y=y, sample_weight=sample_weight)
+        X = as_source(X, columns if reader is None else reader.schema)
+    labelled = None
     if isinstance(y, Supervision):
-        y.require_within(len(X))
+        y.require_within(X.shape[0])
     elif y is not None:
-        y = as_label_array(y, len(X))
-    weights = None if sample_weight is None else as_weights(sample_weight, len(X))
-    return Input(X, y, weights, {} if names is None else {"feature_names": names})
+        y, labelled = read_labels(y, X.shape[0], may_lack=isinstance(X, Cells))
+    weights = None if sample_weight is None else as_weights(sample_weight, X.shape[0])
+    if is_plain:
+        return Input(X, y, weights, {})
+    if labelled is None:
+        X, fields = _matrix(X, y, reader, columns)
+        return Input(X, y, weights, fields)
+    notify_of_unlabelled(len(y) - int(labelled.sum()), len(y))
+    y = label_array(y[labelled].tolist()) if y.dtype.hasobject else y[labelled]
+    weights = None if weights is None else as_weights(weights[labelled], len(y))
+    with rows_among(np.flatnonzero(labelled)):
+        known, fields = _matrix(X[labelled], y, reader, columns)
+    with rows_among(np.flatnonzero(~labelled)), gathered():
+        return Input(known, y, weights, fields, labelled, read_as(Model(**fields), X[~labelled]))
+
+
+def _matrix(source: Any, y: Any, reader: Model | None, columns: Any) -> tuple[Rows, dict[str, Any]]:
+    if reader is None:
+        return learn(source, columns, y)
+    X, fields = read_for(reader, source), columns_of(reader)
+    if reader.feature_names is None and reader.schema is None and isinstance(source, Cells):
+        fields = learn(source, None, y)[1] if source.header.is_numeric else fields
+    return X, fields
+
+
+def columns_of(model: Model) -> dict[str, Any]:
+    """The fields of a model that say how it reads a table, for `with_columns`."""
+    return {"feature_names": model.feature_names, "schema": model.schema, "profile": model.profile}
 
 
 def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -> Any:
     """Call the method's implementation, and record in its model how X was read."""
     with blas_guard(not getattr(method, "_holds_blas", False)):
         model = generic.fit(method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start)
+    return finish(model, given) if given.columns else model
+
+
+def finish(model: Any, given: Input) -> Any:
+    """A model of `given.X`, as a model of the user's table."""
+    if given.labelled is not None:
+        if hasattr(model, "_over_all_rows"):
+            model = model._over_all_rows(given.labelled, given.unlabelled)
+        model = _renumbered(model, np.flatnonzero(given.labelled), np.flatnonzero(~given.labelled).tolist())
     return with_columns(model, given.columns)
 
 
@@ -85,24 +156,50 @@ def with_columns(model: Any, columns: dict[str, Any]) -> Any:
     return model._with_columns(**columns) if columns and isinstance(model, Model) else model
 
 
-def fit_summary(
-    method: object, summary: Summary, *, seed: Seed = 0, start: Any = None, labelled: bool = True
-) -> Any:
-    """Fit on the sample. The model gets the data's column names, and rows set aside their place in the data.
-
-    A method whose `takes_weights` is false gets a sample in proportion, unless the data came with weights.
-    """
-    (X, labels, weights), positions = weighted_rows(summary), summary.positions
-    y = as_label_array(labels, len(X))
-    if not getattr(method, "takes_weights", True) and is_unweighted(summary):
-        kept = in_proportion(summary)
-        X, y, weights, positions = X[kept], y[kept], None, positions[kept]
-    columns = {} if summary.feature_names is None else {"feature_names": summary.feature_names}
-    model = fit_input(method, Input(X, y if labelled else None, weights, columns), seed, start)
-    if not hasattr(model, "set_aside"):
+def _renumbered(model: Any, positions: Ints, others: list[int]) -> Any:
+    """With the rows set aside at their `positions` in the user's table, and joined by `others`."""
+    if not isinstance(model, Model):
         return model
-    places = tuple(positions[list(model.set_aside.rows)].tolist())
-    return replace(model, set_aside=replace(model.set_aside, rows=places))
+    changes = {
+        name: _renumbered(part, positions, others)
+        for name, part in vars(model).items()
+        if isinstance(part, Model)
+    }
+    if hasattr(aside := vars(model).get("set_aside"), "rows"):
+        rows = sorted([*positions[list(aside.rows)].tolist(), *others])  # type: ignore[union-attr]
+        changes["set_aside"] = replace(aside, rows=tuple(rows))  # type: ignore[type-var]
+    return assemble(type(model), **vars(model) | changes)
+
+
+def fit_summary(
+    method: object,
+    summary: Summary,
+    *,
+    seed: Seed = 0,
+    start: Any = None,
+    columns: Any = None,
+    y: Any = ...,
+) -> Any:
+    """Fit on the sample, from which the schema is learned too. Rows set aside get their place in the data.
+
+    A method whose `takes_weights` is false gets a sample in proportion, unless the data came with weights. A
+    `y` that is given stands for the summary's labels: it is None, or supervision of the whole data.
+    """
+    if summary.n_unlabelled:
+        notify_of_unlabelled(summary.n_unlabelled, summary.n_rows)
+    X, positions, (_, labels, weights) = summary._table, summary.positions, weighted_rows(summary)
+    if y is not ...:
+        y, weights = of_rows(y, positions, summary.n_rows), None if (summary.weights == 1).all() else weights
+    elif getattr(method, "takes_weights", True) or not is_unweighted(summary):
+        y = as_label_array(labels, len(X))
+    else:
+        kept = in_proportion(summary)
+        X, y, weights, positions = X[kept], as_label_array(labels, len(X))[kept], None, positions[kept]
+    columns = summary.columns if columns is None else columns
+    check_classes(method, y)
+    with rows_among(positions):
+        X, fields = _matrix(as_source(X, columns), y, _reader(method, start, columns), columns)
+    return _renumbered(fit_input(method, Input(X, y, weights, fields), seed, start), positions, [])
 
 
 def transform(model: object, X: Any) -> Floats:
@@ -115,14 +212,43 @@ def transform(model: object, X: Any) -> Floats:
         raise out_of_memory("transform", error) from None
 
 
+def encode(model: Model, X: Any) -> Floats:
+    """The matrix of numbers that a model makes of a table, and that `model.components` acts on.
+
+    `model.schema.encoded_names` names its columns. For a plain numeric table it holds the table's own numbers,
+    with the columns in the order of training.
+
+    Parameters
+    ----------
+    model
+        What `fit` or `load` returned.
+    X
+        A table in memory, of the kind that the model was fitted on.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"alcohol": X[:, 0], "tint": np.where(X[:, 9] > 5, "dark", "pale")})
+    >>> rg.encode(rg.fit(rg.RGML(), frame, y), frame[:2]).tolist()
+    [[14.23, 0.0], [13.2, 1.0]]
+    """
+    if not isinstance(model, Model):
+        raise ValueError(f"the first argument of encode must be a fitted model, not {type(model).__name__}")
+    matrix = read_for(model, X)
+    return np.array(matrix, np.float64, order="C", copy=True if model.schema is None or matrix is X else None)
+
+
+def output_width(model: object, n_columns: int) -> int:
+    """How many columns `transform` gives for a table of `n_columns`, which the model can read."""
+    reads = getattr(getattr(model, "schema", None), "width", None) or len(
+        getattr(model, "feature_names", None) or ()
+    )
+    return int(generic.transform(model, np.zeros((1, reads or n_columns))).shape[1])
+
+
 def read_for(model: object, X: Any) -> Rows:
-    """Finite rows with a model's columns. A data frame's columns are matched by name."""
-    names, wanted = column_names(X), getattr(model, "feature_names", None)
-    if names is not None and wanted is not None and names != wanted:
-        if missing := [name for name in wanted if name not in names]:
-            raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(missing)}")
-        X = X[list(wanted)]
-    X, width = as_finite_rows(X), getattr(model, "_width", None)
+    """The finite matrix that a model takes, from a table of the kind that it was fitted on."""
+    X, width = read_as(model, X), getattr(model, "_width", None)
     if width is not None and X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} columns (features), but the model was fitted on {width}")
     return X  # type: ignore[no-any-return]

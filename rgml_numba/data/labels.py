@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Ints
+from rgml_numba.data.notices import notify
 
 Labels: TypeAlias = "ArrayLike | Iterable[Hashable]"
 
@@ -40,6 +42,34 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
     return np.fromiter(map(code_of.__getitem__, labels), np.int64, n_rows), tuple(classes)
 
 
+def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """The user's labels as an array, and which rows have one, or None if all do.
+
+    Unless rows `may_lack` a label, a missing one is refused. Then None is still a class, with a notice, in a
+    list or among labels of mixed types.
+    """
+    labels = as_label_array(y, n_rows)
+    if labels.dtype.kind in "iub":
+        return labels, None
+    if may_lack:
+        missing = missing_labels(labels)
+        return labels, None if missing is None else ~missing
+    if labels.dtype.hasobject and type(None) in (kinds := {*map(type, labels)}):
+        if isinstance(y, np.ndarray) and len(kinds) <= 2:
+            encode_labels(with_nan_for_none(labels), n_rows)
+        notify(
+            "y holds None, which is taken as a class: if it marks rows with no label, pass rg.PartlyLabelled(y)"
+        )
+    return labels, None
+
+
+def notify_of_unlabelled(count: int, n_rows: int) -> None:
+    """Say how many rows are set aside for want of a label, or raise if all are."""
+    if count == n_rows:
+        raise ValueError("y has no labelled row: every label is missing")
+    notify(f"set aside {count:,} of {n_rows:,} rows, whose label is missing", "unlabelled")
+
+
 def as_label_array(y: Any, n_rows: int) -> NDArray[Any]:
     """One label per row, in an array of the labels' own type if they share a plain one."""
     if type(y) is np.ndarray and y.shape == (n_rows,):
@@ -59,20 +89,67 @@ def label_array(labels: Sequence[Any]) -> NDArray[Any]:
 
 def as_labels(y: Any, n_rows: int) -> Any:
     """One label per row, as a 1-d array or a list. Lists stay lists, since NumPy would merge 1 and "1"."""
-    if hasattr(y, "__array__"):
-        if isinstance(y, np.ndarray) and np.ma.is_masked(y):
-            raise ValueError(f"y has a missing (masked) label at row {np.argmax(np.ma.getmask(y))}")
-        y = np.asarray(y)
-        if y.ndim != 1:
-            raise ValueError(f"y must be 1-dimensional, but has shape {y.shape}")
+    if hasattr(y := in_memory(y), "__array__"):
+        y = _from_column(y)
     elif isinstance(y, Iterable) and not isinstance(y, str | bytes):
-        y = list(y)
+        y = in_memory(list(y))
+        if y and type(y[0]) in (list, np.ndarray) and all(np.size(label) == 1 for label in y):
+            y = [np.asarray(label).item() for label in y]
     else:
         given = f"a {type(y).__name__}, which is not supported here" if is_dataclass(y) else f"{y!r:.60}"
         raise ValueError(f"y must hold one label per row, not {given}")
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels: their lengths must match")
     return y
+
+
+def _from_column(y: Any) -> NDArray[Any]:
+    """An array, series or one-column frame as a 1-d array. The nulls of a series become NaN."""
+    if isinstance(y, np.ndarray) and np.ma.is_masked(y):
+        raise ValueError(f"y has a missing (masked) label at row {np.argmax(np.ma.getmask(y))}")
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"y must be 1-dimensional, but has shape {labels.shape}")
+    if isinstance(y, np.ndarray):
+        return labels
+    if hasattr(y, "to_pylist") and getattr(y, "null_count", None):  # Arrow
+        labels = np.fromiter(y.to_pylist(), object)
+    elif labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
+        labels = np.fromiter(y.to_list(), object)  # whole numbers stay whole
+    return with_nan_for_none(labels)
+
+
+def with_nan_for_none(labels: NDArray[Any]) -> NDArray[Any]:
+    """The labels, with None counted as missing and not as a class."""
+    if not labels.dtype.hasobject or type(None) not in {*map(type, labels)}:
+        return labels
+    return np.fromiter((np.nan if label is None else label for label in labels), object, len(labels))
+
+
+def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Which labels are NaN, NA, NaT, None or blank text, or None if none is."""
+    if (kind := labels.dtype.kind) in "iub":
+        return None
+    if kind in "fMm":
+        missing = np.isnan(labels)
+    else:
+        try:
+            gaps = {label for label in set(labels.tolist()) if is_gap(label)}
+        except TypeError:  # encode_labels says why
+            return None
+        if not gaps:
+            return None
+        missing = np.fromiter(map(is_gap, labels.tolist()), bool, len(labels))
+    return missing if missing.any() else None
+
+
+def is_gap(cell: Any) -> bool:
+    """Whether a cell of a frame has no value. Infinity is a value, though a bad one."""
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (cell != cell if isinstance(cell, float) else is_missing(cell))
 
 
 def _as_times(labels: NDArray[Any]) -> list[Any]:

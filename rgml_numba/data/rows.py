@@ -1,12 +1,15 @@
 """X as rows of numbers."""
 
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.validation import as_floats, as_numbers, require_finite
-from rgml_numba.core.values import Floats, Rows
+from rgml_numba.core.values import Floats, Ints, Rows
 
 
 def as_rows(X: ArrayLike, name: str = "X") -> NDArray[Any]:
@@ -33,9 +36,17 @@ def as_table(X: ArrayLike, name: str = "X") -> Floats:
     return as_floats(as_rows(X, name), name)
 
 
-def column_names(X: object) -> tuple[str, ...] | None:
-    """The column names of a data frame, if all of them are text."""
-    if type(X) is np.ndarray:
-        return None
-    names = tuple(getattr(X, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) else None
+@contextmanager
+def rows_among(positions: Sequence[int] | Ints) -> Iterator[None]:
+    """Make an error about a row of a selection name that row's place in the whole data."""
+    try:
+        yield
+    except ValueError as error:
+        place = re.compile(r"(?<= at row )\d+(?=(, column .+)?$)")
+        error.args = (place.sub(lambda row: str(positions[int(row[0])]), str(error)),)
+        raise
+
+
+def rows_counted_from(first_row: int) -> AbstractContextManager[None]:
+    """`rows_among` for a chunk."""
+    return rows_among(range(first_row, 1 << 62))

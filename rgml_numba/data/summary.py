@@ -5,9 +5,7 @@ smallest key (priority sampling). The smallest keys of a union are among the sma
 the order of merging does not matter, and neither does the order of the classes in the data.
 """
 
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -16,10 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights, require_finite, row_blocks
+from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.rows import as_rows, column_names
+from rgml_numba.data.cells import Cells, Header, stack
+from rgml_numba.data.encodings import checksums
+from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.labels import Labels, encode_labels, read_labels
+from rgml_numba.data.reduction import Reduction, is_sparse
+from rgml_numba.data.rows import rows_among, rows_counted_from
+from rgml_numba.data.supervision import PartlyLabelled
+from rgml_numba.data.tables import as_source, learn, require_no_infinity
 
 _DEFAULT_CELLS = 1 << 24  # 128 MB
 _FEWEST_PER_CLASS = 20
@@ -28,11 +32,30 @@ _FEWEST_PER_CLASS = 20
 @storable("rgml.Summary")
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary(ArrayValue):
-    """What `summarize` and `merge` keep of `n_rows` rows, and `rg.fit(method, summary)` learns from.
+    """What `summarize` and `merge` keep of a table, and `rg.fit(method, summary)` learns from.
 
-    Per kept row, in the data's order: `rows`, `codes` (into `classes`), `weights`, `positions` and `keys`.
-    Per class, over all the data: `counts` of rows of positive weight, and `totals` of weight, which are
-    fractions so that their sums do not round differently in another order.
+    Parameters
+    ----------
+    rows, codes, weights, positions, keys
+        For each kept row, in the data's order: its cells, its class as a position in `classes`, its weight, its
+        place in the data, and the random key by which it was chosen.
+    classes, counts, totals
+        For each class, over all the data: its label, its rows of positive weight, and its total weight. The
+        totals are fractions, so that their sums do not round differently in another order.
+    n_rows, n_unlabelled
+        How many rows the data had, and how many of them were set aside for want of a label.
+    feature_names
+        The names of a frame's columns, or None.
+    rows_per_class, max_rows, columns
+        As given to `summarize`.
+    header
+        For a frame, the kind of each column, and the levels whose positions `rows` holds in place of text.
+
+    Examples
+    --------
+    >>> summary = rg.summarize(X, y, rows_per_class=50)
+    >>> summary, summary.counts.tolist()
+    (Summary(148 of 178 rows, 13 features, 3 classes), [59, 71, 48])
     """
 
     rows: Floats
@@ -47,10 +70,19 @@ class Summary(ArrayValue):
     feature_names: tuple[str, ...] | None
     rows_per_class: int
     max_rows: int
+    header: Header | None = None
+    columns: Any = None
+    n_unlabelled: int = 0
 
     def __post_init__(self) -> None:
         for array in (self.rows, self.codes, self.weights, self.positions, self.keys, self.counts):
             freeze(array)
+
+    @property
+    def _table(self) -> Any:
+        """The kept rows as `as_source` gives them. A summary of the first release has names but no header."""
+        header = self.header or (self.feature_names and Header.of_numbers(self.feature_names, True))
+        return Cells(header, self.rows) if header else self.rows
 
     def __repr__(self) -> str:
         kept, n_features = self.rows.shape
@@ -58,7 +90,7 @@ class Summary(ArrayValue):
 
 
 def summarize(
-    X: ArrayLike,
+    X: Any,
     y: Labels,
     *,
     seed: Seed = 0,
@@ -66,20 +98,19 @@ def summarize(
     first_row: int = 0,
     rows_per_class: int | None = None,
     max_rows: int | None = None,
+    columns: Any = None,
+    may_lack: bool = False,
 ) -> Summary:
-    """Sample at most `rows_per_class` rows of each class, and `max_rows` in all.
-
-    The defaults are max(4096, 256p), four times the pairs that RGML draws, and as many rows as fill 128 MB.
-    For a chunk, `first_row` is its place in the whole data. Errors then name the row in the whole, and with
-    one integer `seed` the merged sample is the same however the data was cut.
-    """
+    """`rg.summarize` for a table in memory. Rows `may_lack` a label, as those of a frame always may."""
+    if isinstance(y, PartlyLabelled):
+        y, may_lack = y.y, True
     first_row = as_count(first_row, "first_row", at_least=0)
+    notify_if_reordered(X, y=y, sample_weight=sample_weight)
     with rows_counted_from(first_row):
-        rows = as_rows(X)
-        require_finite(rows, "X")
-        codes, classes = encode_labels(y, len(rows))
-        weights = _chunk_weights(sample_weight, len(rows))
-    n_features = rows.shape[1]
+        table = _checked(as_source(X, columns), columns)
+        codes, classes, labelled = _classes_of(y, len(table), may_lack or isinstance(table, Cells))
+        weights = _chunk_weights(sample_weight, len(table)) * labelled
+    n_features = table.shape[1]
     if rows_per_class is None:
         rows_per_class = max(4096, 256 * n_features)
     if max_rows is None:
@@ -89,37 +120,52 @@ def summarize(
 
     counts = np.bincount(codes[weights > 0], minlength=len(classes))
     with np.errstate(divide="ignore", over="ignore"):
-        keys = _uniform_keys(rows, as_seed(seed), first_row) / weights
+        keys = _uniform_keys(table, as_seed(seed), first_row) / weights
     present = np.flatnonzero(weights)
     kept = present[_smallest(keys[present], codes[present], _quota(counts, rows_per_class, max_rows))]
     return Summary(
-        rows=rows[kept].astype(np.float64, order="C", copy=False),
+        **_fields_of(table[kept]),
         codes=codes[kept],
         weights=weights[kept],
         positions=kept + first_row,
         keys=keys[kept],
         classes=classes,
         counts=counts,
-        totals=tuple(map(Fraction, np.bincount(codes, weights))),
-        n_rows=len(rows),
-        feature_names=column_names(X),
+        totals=tuple(map(Fraction, np.bincount(codes, weights)[: len(classes)])),
+        n_rows=len(table),
+        columns=columns,
+        n_unlabelled=len(table) - int(labelled.sum()),
         rows_per_class=rows_per_class,
         max_rows=max_rows,
     )
 
 
 def merge(*summaries: Summary) -> Summary:
-    """The summary of all the rows behind `summaries`, within the tightest of their bounds."""
+    """The summary of all the rows behind some summaries, within the tightest of their bounds.
+
+    The order of the arguments, and of repeated merges, makes no difference.
+
+    Parameters
+    ----------
+    *summaries
+        Results of `summarize` or `merge`, for chunks with the same columns.
+
+    Examples
+    --------
+    >>> first, rest = rg.summarize(X[:70], y[:70]), rg.summarize(X[70:], y[70:], first_row=70)
+    >>> rg.merge(first, rest) == rg.summarize(X, y)
+    True
+    """
     if not summaries or not all(isinstance(summary, Summary) for summary in summaries):
         raise ValueError("merge takes one or more results of summarize, as separate arguments")
-    feature_names = _common_columns(summaries)
+    table = _stacked(summaries)
     classes = _in_order({label for summary in summaries for label in summary.classes})
     code_of = {label: code for code, label in enumerate(classes)}
     counts, totals, recoded = np.zeros(len(classes), np.int64), np.full(len(classes), Fraction()), []
     for summary in summaries:
-        places = np.array([code_of[label] for label in summary.classes])
+        places = np.array([code_of[label] for label in summary.classes], np.int64)
         counts[places] += summary.counts
-        totals[places] += summary.totals
+        totals[places] += np.array(summary.totals, object)
         recoded.append(places[summary.codes])
     rows_per_class = min(summary.rows_per_class for summary in summaries)
     max_rows = min(summary.max_rows for summary in summaries)
@@ -131,7 +177,7 @@ def merge(*summaries: Summary) -> Summary:
     kept = _smallest(keys, codes, _quota(counts, rows_per_class, max_rows))
     kept = kept[np.lexsort((codes[kept], keys[kept], positions[kept]))]
     return Summary(
-        rows=joined("rows")[kept],
+        **_fields_of(table[kept]),
         codes=codes[kept],
         weights=joined("weights")[kept],
         positions=positions[kept],
@@ -140,7 +186,8 @@ def merge(*summaries: Summary) -> Summary:
         counts=counts,
         totals=tuple(totals),
         n_rows=sum(summary.n_rows for summary in summaries),
-        feature_names=feature_names,
+        columns=summaries[0].columns,
+        n_unlabelled=sum(summary.n_unlabelled for summary in summaries),
         rows_per_class=rows_per_class,
         max_rows=max_rows,
     )
@@ -174,20 +221,43 @@ def in_proportion(summary: Summary) -> Ints:
     )
 
 
-@contextmanager
-def rows_counted_from(first_row: int) -> Iterator[None]:
-    """Make an error about a row of a chunk name that row's place in the whole data."""
-    try:
-        yield
-    except ValueError as error:
-        place = re.compile(r"(?<= at row )\d+(?=(, column \d+)?$)")
-        error.args = (place.sub(lambda row: str(int(row[0]) + first_row), str(error)),)
-        raise
-
-
 def is_unweighted(summary: Summary) -> bool:
     """Whether every row of the data had weight 1."""
-    return bool(summary.counts.sum() == summary.n_rows and (summary.weights == 1).all())
+    return bool(summary.counts.sum() + summary.n_unlabelled == summary.n_rows and (summary.weights == 1).all())
+
+
+def _checked(source: Any, columns: Any) -> Any:
+    if isinstance(source, Cells):
+        require_no_infinity(source, columns)
+        return source
+    if is_sparse(source) and not isinstance(columns, Reduction):
+        raise ValueError(
+            "a wide sparse matrix must be reduced alike in every chunk: fit a model on some of its rows, and "
+            "pass columns=model.schema"
+        )
+    return learn(source, columns)[0]
+
+
+def _classes_of(y: Any, n_rows: int, may_lack: bool) -> tuple[Ints, tuple[Any, ...], NDArray[np.bool_]]:
+    """Codes, classes, and which rows have a label. The others get the code 0."""
+    labels, labelled = read_labels(y, n_rows, may_lack)
+    if labelled is None:
+        return *encode_labels(labels, n_rows), np.ones(n_rows, bool)
+    codes, rows = np.zeros(n_rows, np.int64), np.flatnonzero(labelled)
+    with rows_among(rows):
+        codes[rows], classes = encode_labels(labels[rows], len(rows))
+    return codes, classes, labelled
+
+
+def _fields_of(table: Any) -> dict[str, Any]:
+    """The fields that hold some kept rows. Levels that they do not use are dropped, to bound the memory."""
+    if not isinstance(table, Cells):
+        return {"rows": np.ascontiguousarray(table, np.float64), "header": None, "feature_names": None}
+    header = (table := stack([table])).header
+    return _fields_of(table.values) | {
+        "header": header,
+        "feature_names": header.names if header.named else None,
+    }
 
 
 def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
@@ -199,11 +269,12 @@ def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return as_weights(weights, n_rows)
 
 
-def _uniform_keys(rows: NDArray[Any], seed: int, first_row: int) -> Floats:
+def _uniform_keys(table: Any, seed: int, first_row: int) -> Floats:
     """Each row's draw from the seed's stream, shifted around the unit circle by a hash of the row.
 
     The shift keeps the draws uniform, and sets apart chunks that were given the same seed and `first_row`.
     """
+    rows = _contents(table) if isinstance(table, Cells) else table
     hashing, stream = np.random.PCG64(seed).spawn(2)
     multipliers = hashing.random_raw(2 * rows.shape[1])
     bits = stream.advance(first_row).random_raw(len(rows))
@@ -213,11 +284,22 @@ def _uniform_keys(rows: NDArray[Any], seed: int, first_row: int) -> Floats:
     return np.asarray((bits + 1.0) / 2.0**64)
 
 
+def _contents(cells: Cells) -> NDArray[Any]:
+    """A number for each cell that does not depend on the chunk, as the position of its level does."""
+    if not any(cells.header.levels):
+        return np.asarray(np.nan_to_num(cells.values))
+    columns = [
+        np.append(checksums(column.levels), 0)[column.codes] if column.levels else np.nan_to_num(column.values)
+        for column in cells.columns()
+    ]
+    return np.array(columns, np.float64).T
+
+
 def _quota(counts: Ints, rows_per_class: int, max_rows: int) -> int:
     """The most rows that a class may keep. More data can only lower it, so no dropped row is missed later."""
     sizes = np.sort(counts)
     # Keep the i smallest classes whole and share the rest equally: the best i gives the quota.
-    quota = int(((max_rows - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)).max())
+    quota = int(((max_rows - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)).max(initial=0))
     if np.minimum(sizes, 2).sum() > max_rows:
         raise ValueError(
             f"y has {len(counts):,} classes or more, too many to keep a pair of each in {max_rows:,} rows: "
@@ -243,15 +325,22 @@ def _in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
         return tuple(by_text)
 
 
-def _common_columns(summaries: tuple[Summary, ...]) -> tuple[str, ...] | None:
-    names = next((summary.feature_names for summary in summaries if summary.feature_names), None)
-    n_features = summaries[0].rows.shape[1]
-    for summary in summaries:
-        if summary.rows.shape[1] != n_features:
+def _stacked(summaries: tuple[Summary, ...]) -> Any:
+    """All their rows. A chunk that came as an array takes the column names of the others."""
+    tables = [summary._table for summary in summaries]
+    header = next((table.header for table in tables if isinstance(table, Cells)), None)
+    for summary, table in zip(summaries, tables, strict=True):
+        if table.shape[1] != tables[0].shape[1]:
             raise ValueError(
-                f"a chunk has {summary.rows.shape[1]} columns (features), but another has {n_features}"
+                f"a chunk has {table.shape[1]} columns (features), but another has {tables[0].shape[1]}"
             )
-        for column, (name, other) in enumerate(zip(summary.feature_names or (), names or (), strict=False)):
-            if name != other:
-                raise ValueError(f"column {column} is {name!r} in one chunk, but {other!r} in another")
-    return names
+        if summary.columns != summaries[0].columns:
+            raise ValueError("the chunks were summarised with different values of columns=")
+        if header and isinstance(table, Cells):
+            for column, (name, other) in enumerate(zip(table.header.names, header.names, strict=True)):
+                if name != other:
+                    raise ValueError(f"column {column} is {name!r} in one chunk, but {other!r} in another")
+    if header is None:
+        return np.concatenate(tables)
+    plain = Header.of_numbers(header.names, header.named)
+    return stack([table if isinstance(table, Cells) else Cells(plain, table) for table in tables])

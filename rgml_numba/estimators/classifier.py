@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from rgml_numba.api import fit
 from rgml_numba.classifier import NoiseAware, predict_proba
 from rgml_numba.core.values import Floats
-from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
+from rgml_numba.data.labels import label_array, read_labels
+from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 
 
 class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
@@ -28,18 +29,22 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     model_ : the fitted `Classifier`, for `rg.save`.
     """
 
-    def __init__(self, random_state: Any = None, folds: int = 5) -> None:
+    def __init__(self, random_state: Any = None, folds: int = 5, columns: Any = None) -> None:
         self.random_state = random_state
         self.folds = folds
+        self.columns = columns
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows `X` and labels `y`, of which some may be wrong."""
         rows, labels = validated(self, X, y)
-        check_classification_targets(labels)
-        model = fit(NoiseAware(self.folds), rows, labels, seed=seed_from(self.random_state))
-        self.metric_ = with_feature_names(model.metric, self)
-        self.model_ = with_feature_names(model, self)
-        self.classes_ = np.unique(labels)
+        labels_given, labelled = read_labels(labels, len(labels), True)
+        check_classification_targets(
+            known := labels_given if labelled is None else label_array(labels_given[labelled].tolist())
+        )
+        model = fit(
+            NoiseAware(self.folds), rows, labels, seed=seed_from(self.random_state), columns=self.columns
+        )
+        self.metric_, self.model_, self.classes_ = model.metric, model, np.unique(known)
         self.label_trust_ = model.label_trust
         self.suggested_labels_ = self.classes_[model.suggested_codes]
         self.noise_rate_ = model.noise_rate

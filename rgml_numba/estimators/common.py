@@ -11,10 +11,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rgml_numba.core.validation import as_floats, as_seed
+from rgml_numba.core.validation import as_seed, in_memory
 from rgml_numba.core.values import Floats
-from rgml_numba.data.boundary import transform, with_columns
-from rgml_numba.data.rows import column_names
+from rgml_numba.data.boundary import output_width, transform
+from rgml_numba.data.frames import is_frame, names_of
+from rgml_numba.data.labels import as_label_array
+from rgml_numba.data.schema import Schema
+from rgml_numba.metric.distances import pair_distance
 from rgml_numba.metric.linear import Metric, mahalanobis_matrix
 
 _FLOATS = (np.float64, np.float32, np.float16)
@@ -28,13 +31,20 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_rows: int = 2) -> Any:
-    """scikit-learn's `validate_data`: the rows, or rows and labels. `reset` is true when fitting afresh."""
-    data = validate_data(
-        estimator, X, *y, reset=reset, dtype=_FLOATS, ensure_min_samples=fewest_rows if reset else 1
-    )
-    # scikit-learn 1.6 cannot read the names of a polars 2 frame, and would miss reordered columns.
-    names = column_names(X)
+def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: int = 2) -> Any:
+    """scikit-learn's `validate_data`: the rows, or rows and labels. `reset` is true when fitting afresh.
+
+    A table that may need a schema, and its labels, are left for `rg.fit` to read.
+    """
+    X, y = in_memory(X), tuple(labels if is_frame(labels) else in_memory(labels) for labels in y)
+    schema = None if reset else getattr(getattr(estimator, "metric_", None), "schema", None)
+    if is_frame(X) or estimator.columns is not None or isinstance(schema, Schema):
+        data = validate_data(estimator, X, *y, reset=reset, skip_check_array=True)
+    else:
+        options = {"dtype": _FLOATS, "accept_sparse": "csr", "ensure_min_samples": fewest_rows if reset else 1}
+        data = validate_data(estimator, X, *map(_as_scikit_learn_reads, y), reset=reset, **options)
+    # scikit-learn does not compare names that are not text, nor, in 1.6, those of polars 2.
+    names = names_of(X)[0] if is_frame(X) else None
     if reset:
         estimator._column_names = names
     elif names and estimator._column_names not in (None, names):
@@ -42,16 +52,21 @@ def validated(estimator: Any, X: ArrayLike, *y: Any, reset: bool = True, fewest_
     return data
 
 
-def with_feature_names(model: Any, estimator: Any) -> Any:
-    """The model with the column names that validation took off the data, so that `rg.save` keeps them."""
-    names = getattr(estimator, "feature_names_in_", estimator._column_names)
-    return with_columns(model, {} if names is None else {"feature_names": tuple(names)})
+def _as_scikit_learn_reads(y: Any) -> Any:
+    """It would take the null of a series for a class."""
+    return as_label_array(y, len(y)) if hasattr(y, "null_count") else y
 
 
 class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """`transform`, and the methods that metric-learn's users know, for an estimator with a fitted `metric_`."""
 
     metric_: Any
+    columns: Any = None  # also for pickles from before it was a parameter
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "metric_")
@@ -69,7 +84,7 @@ class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError("input_features is not equal to feature_names_in_")
             if len(input_features) != self.n_features_in_:
                 raise ValueError(f"input_features should have length equal to {self.n_features_in_}")
-        width = transform(self.metric_, np.zeros((1, self.n_features_in_))).shape[1]
+        width = output_width(self.metric_, self.n_features_in_)
         return np.array([f"{type(self).__name__.lower()}{column}" for column in range(width)], dtype=object)
 
     @property
@@ -102,13 +117,13 @@ class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self.metric_
 
 
-def _pair_distances(model: object, pairs: ArrayLike) -> Floats:
-    rows = as_floats(pairs, "pairs")
+def _pair_distances(model: Any, pairs: ArrayLike) -> Floats:
+    rows = np.asarray(
+        in_memory(pairs), None if getattr(model, "schema", None) is None or hasattr(pairs, "dtype") else object
+    )
     if rows.ndim != 3 or rows.shape[1] != 2:
         raise ValueError(f"pairs must have shape (n_pairs, 2, n_features), but has shape {rows.shape}")
-    Z = transform(model, rows.reshape(-1, rows.shape[2]))
-    distances: Floats = np.linalg.norm(Z[::2] - Z[1::2], axis=1)
-    return distances
+    return pair_distance(model, rows[:, 0], rows[:, 1])
 
 
 def _distance(model: object, u: Any, v: Any, squared: bool = False) -> float:

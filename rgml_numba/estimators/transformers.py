@@ -11,9 +11,11 @@ from rgml_numba.api import fit
 from rgml_numba.core.generic import Method, warn_if_unconverged
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
 from rgml_numba.data.boundary import fit_summary
+from rgml_numba.data.notices import gathered
+from rgml_numba.data.reduction import Reduction
 from rgml_numba.data.summary import Summary, merge, summarize
 from rgml_numba.data.supervision import Supervision
-from rgml_numba.estimators.common import LearnedDistance, seed_from, validated, with_feature_names
+from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.solving import BlockDescent, GradientDescent
@@ -39,7 +41,7 @@ class _Transformer(LearnedDistance):
         return rows, labels
 
     def _keep(self, model: Any) -> Self:
-        self.metric_ = with_feature_names(model, self)
+        self.metric_ = model
         solution = getattr(model, "solution", None)
         # scikit-learn counts a fit that needed no step as one iteration.
         self.n_iter_ = max(1, solution.iterations) if solution else 1
@@ -53,15 +55,23 @@ class MetricTransformer(_Transformer):
     `metric_` is what `rg.fit(method, X, y, seed=random_state)` returns.
     """
 
-    def __init__(self, method: Method[Any], random_state: Any = None) -> None:
+    def __init__(self, method: Method[Any], random_state: Any = None, columns: Any = None) -> None:
         self.method = method
         self.random_state = random_state
+        self.columns = columns
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the metric."""
         X, y = self._validated(X, y)
         return self._keep(
-            fit(self.method, X, y, seed=seed_from(self.random_state), sample_weight=sample_weight)
+            fit(
+                self.method,
+                X,
+                y,
+                seed=seed_from(self.random_state),
+                sample_weight=sample_weight,
+                columns=self.columns,
+            )
         )
 
 
@@ -90,6 +100,7 @@ class RGMLTransformer(_Transformer):
         n_components: int | None = None,
         divergence: Any = "riemannian",
         random_state: Any = None,
+        columns: Any = None,
     ) -> None:
         self.loss = loss
         self.lam = lam
@@ -104,14 +115,17 @@ class RGMLTransformer(_Transformer):
         self.n_components = n_components
         self.divergence = divergence
         self.random_state = random_state
+        self.columns = columns
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the metric from labels, `rg.Pairs` or `rg.PartlyLabelled`, forgetting any earlier rows."""
         method, seed = self._method(), seed_from(self.random_state)
         X, y = self._validated(X, y)
-        self._keep(fit(method, X, y, seed=seed, sample_weight=sample_weight))
-        weak = isinstance(y, Supervision)
-        self.summary_ = None if weak else summarize(X, y, seed=seed, sample_weight=sample_weight)
+        options: dict[str, Any] = {"seed": seed, "sample_weight": sample_weight}
+        self._keep(fit(method, X, y, columns=self.columns, **options))
+        with gathered():  # the fit has given these notices
+            columns = self.metric_.schema if isinstance(self.metric_.schema, Reduction) else self.columns
+            self.summary_ = None if isinstance(y, Supervision) else summarize(X, y, columns=columns, **options)
         return self
 
     def partial_fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
@@ -125,7 +139,8 @@ class RGMLTransformer(_Transformer):
             raise ValueError("partial_fit needs a label for each row, now and in any earlier fit")
         X, y = self._validated(X, y, reset=earlier is None, fewest_rows=1)
         first_row = 0 if earlier is None else earlier.n_rows
-        summary = summarize(X, y, seed=seed, sample_weight=sample_weight, first_row=first_row)
+        columns = self.columns if earlier is None else earlier.columns
+        summary = summarize(X, y, seed=seed, sample_weight=sample_weight, first_row=first_row, columns=columns)
         summary = summary if earlier is None else merge(earlier, summary)
         try:
             self._keep(fit_summary(method, summary, seed=seed))
@@ -139,7 +154,7 @@ class RGMLTransformer(_Transformer):
 
     def _method(self) -> RGML:
         options = self.get_params(deep=False)
-        del options["random_state"]
+        del options["random_state"], options["columns"]
         for option, kinds in _BY_NAME.items():
             if isinstance(name := options[option], str):
                 if name not in kinds:

@@ -1,7 +1,7 @@
 """Many fits in one call: subsets of the rows in parallel, or a warm-started path over λ."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,11 +14,18 @@ from rgml_numba._compiler.threads import map_in_threads
 from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.generic import Fitted, Method, implementation_of, warn_if_unconverged
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_seed
+from rgml_numba.core.validation import as_numbers, as_seed, in_memory
 from rgml_numba.core.values import Seed
-from rgml_numba.data.boundary import fit_input, read_input, require_labels, with_columns
-from rgml_numba.data.labels import as_label_array
-from rgml_numba.data.rows import as_rows, column_names
+from rgml_numba.data import boundary
+from rgml_numba.data.cells import Cells
+from rgml_numba.data.columns import Columns
+from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.labels import read_labels
+from rgml_numba.data.notices import gathered, notify_all, once_each
+from rgml_numba.data.schema import Schema
+from rgml_numba.data.subsets import of_rows
+from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.tables import as_source, learn, plain_numbers
 from rgml_numba.methods.rgml.batch import chunk_size, fit_together
 from rgml_numba.methods.rgml.method import RGML, draw_sample, fit_sample
 from rgml_numba.metric.linear import Metric
@@ -27,7 +34,20 @@ from rgml_numba.metric.linear import Metric
 @storable("rgml.Failure")
 @dataclass(frozen=True)
 class Failure:
-    """The member of `fit_many` at `index` could not be fitted, for the reason in `message`."""
+    """A member of `fit_many` that could not be fitted.
+
+    Parameters
+    ----------
+    index
+        The member's position among the subsets.
+    message
+        The reason, as a lone `fit` would have given it.
+
+    Examples
+    --------
+    >>> rg.fit_many(rg.RGML(), X, y, [range(150), []])[1]
+    Failure(index=1, message='the subset is empty')
+    """
 
     index: int
     message: str
@@ -40,52 +60,95 @@ def fit_many(
     subsets: Iterable[ArrayLike],
     seed: Seed = 0,
     sample_weight: ArrayLike | None = None,
+    *,
+    columns: Columns | Schema | None = None,
 ) -> list[Fitted | Failure]:
-    """A model or a `Failure` for each array of row indices, fitted in parallel.
+    """A model or a `Failure` for each subset of the rows, fitted in parallel.
 
-    Member i equals `fit(method, X[subsets[i]], y[subsets[i]], seed=seed + i)`. `y` may also hold one row of
-    labels per member: a label for each row of X or, only if the subset's length is not X's, for each of its
-    rows. One warning covers all that stop short.
+    Member i equals `fit(method, X[subsets[i]], y[subsets[i]], seed=seed + i)`, so each has a schema of its own
+    rows. One warning covers all the members that stop short.
+
+    Parameters
+    ----------
+    method
+        Any method that `fit` takes.
+    X
+        A table in memory, of any kind that `fit` takes.
+    y
+        A label for each row, or other supervision. A member gets those pairs, triplets or quadruplets whose
+        rows are all in its subset. It may also be one row of labels for each member: a label for each row of X
+        or, if the subset's length is not that of X, for each row of the subset.
+    subsets
+        For each member, the positions of its rows, which may repeat, or a mask.
+    seed
+        The seed of the first member.
+    sample_weight
+        A non-negative weight for each row of X.
+    columns
+        As for `fit`.
+
+    Examples
+    --------
+    >>> bootstraps = np.random.default_rng(0).integers(178, size=(20, 178))
+    >>> metrics = rg.fit_many(rg.RGML(), X, y, bootstraps)
+    >>> metrics[3] == rg.fit(rg.RGML(), X[bootstraps[3]], y[bootstraps[3]], seed=3)
+    True
     """
     implementation_of(method)
-    require_labels(method, y)
+    boundary.require_labels(method, y)
     if not isinstance(subsets, Iterable):
         raise ValueError(f"subsets must hold an array of row indices for each fit, not {subsets!r}")
-    table, names, members, first_seed = as_rows(X), column_names(X), list(subsets), as_seed(seed)
-    columns = {} if names is None else {"feature_names": names}
-    labels = None if y is None else _labels_by_member(y, len(table), len(members))
-    weights = None if sample_weight is None else np.asarray(sample_weight)
-    if weights is not None and weights.shape != (len(table),):
-        raise ValueError(f"sample_weight must have shape ({len(table)},), but has shape {weights.shape}")
+    notify_if_reordered(X, y=y, sample_weight=sample_weight)
+    table, members, first_seed = as_source(X, columns), list(subsets), as_seed(seed)
+    n_rows, is_supervision = table.shape[0], y is None or isinstance(y, Supervision)
+    if isinstance(y, Supervision):
+        y.require_within(n_rows)
+    labels = [] if is_supervision else _labels_by_member(method, y, table, len(members))
+    weights = None if sample_weight is None else _one_per_row(sample_weight, n_rows)
+    notices: dict[int, dict[Hashable, str]] = {}
 
     def own_labels(index: int, rows: NDArray[Any]) -> Any:
-        if labels is None:
-            return None
-        return labels[index][rows] if len(labels[index]) == len(table) else labels[index]
+        if is_supervision:
+            return of_rows(y, rows % n_rows, n_rows)
+        return labels[index][rows] if len(labels[index]) == n_rows else labels[index]
 
     def fit_alone(index: int) -> Any:
         try:
-            rows = _as_subset(members[index], len(table))
-            given = read_input(table[rows], own_labels(index, rows), None if weights is None else weights[rows])
-            return fit_input(method, given._replace(columns=columns), first_seed + index)
+            rows = _as_subset(members[index], n_rows)
+            own, own_weights = own_labels(index, rows), None if weights is None else weights[rows]
+            if not is_supervision and own.dtype.hasobject:
+                own = own.tolist()  # whether None may be a class was settled for the whole of y
+            with gathered() as notices[index]:
+                given = boundary.read_input(table[rows], own, own_weights, None, columns)
+                return boundary.fit_input(method, given, first_seed + index)
         except (ValueError, ArithmeticError, MemoryError) as error:
             return Failure(index, str(error))
 
     def fit_chunk(chunk: range) -> list[Any]:
-        models: list[Any] = [None] * len(chunk)
-        if size > 1:
-            # Whatever is wrong here, the lone fits will say of which member.
-            with suppress(ValueError, IndexError, TypeError):
-                subsets = [np.asarray(members[index]) for index in chunk]
-                own = [own_labels(index, rows) for index, rows in zip(chunk, subsets, strict=True)]
-                models = fit_together(method, table, subsets, own, first_seed + chunk.start)
-        return [
-            with_columns(model, columns) or fit_alone(index) for index, model in zip(chunk, models, strict=True)
-        ]
+        # Whatever is wrong here, the lone fits will say of which member.
+        with suppress(ValueError, IndexError, TypeError), gathered() as notices[chunk.start]:
+            subsets = [np.asarray(members[index]) for index in chunk]
+            own = [own_labels(index, rows) for index, rows in zip(chunk, subsets, strict=True)]
+            models = fit_together(method, numbers, subsets, own, first_seed + chunk.start)
+            return [
+                fit_alone(index)
+                if model is None
+                else boundary.with_columns(model, learn(table[rows], None, labels)[1])
+                for index, model, rows, labels in zip(chunk, models, subsets, own, strict=True)
+            ]
+        return list(map(fit_alone, chunk))
 
-    size = chunk_size(method, table, members) if weights is None else 1
-    chunks = [range(start, min(start + size, len(members))) for start in range(0, len(members), size)]
-    models = list(chain.from_iterable(map_in_threads(fit_chunk, chunks)))
+    numbers: Any = (
+        _as_plain_numbers(table) if weights is None and columns is None and not is_supervision else None
+    )
+    if numbers is None or (size := chunk_size(method, numbers, members)) == 1:
+        models = map_in_threads(fit_alone, range(len(members)))
+    else:
+        chunks = [range(start, min(start + size, len(members))) for start in range(0, len(members), size)]
+        models = list(chain.from_iterable(map_in_threads(fit_chunk, chunks)))
+    with once_each():
+        for index in sorted(notices):
+            notify_all(notices[index])
     solutions = (getattr(model, "solution", None) for model in models)
     if short := [index for index, solution in enumerate(solutions) if solution and not solution.converged]:
         message = f"{len(short)} of {len(models)} fits did not converge; the first is member {short[0]}"
@@ -100,32 +163,75 @@ def fit_path(
     lams: Iterable[float],
     seed: Seed = 0,
     sample_weight: ArrayLike | None = None,
+    *,
+    columns: Columns | Schema | None = None,
 ) -> list[Metric]:
-    """A metric for each λ, in the order given, on the same pairs, each started from the one before."""
+    """A metric for each λ, on the same pairs, each started from the one before.
+
+    Parameters
+    ----------
+    method
+        An `RGML`, whose own `lam` is not used.
+    X, y, seed, sample_weight, columns
+        As for `fit`, with the table in memory.
+    lams
+        The values of λ, in the order of the result. Near values one after the other save the most.
+
+    Examples
+    --------
+    >>> [metric.method.lam for metric in rg.fit_path(rg.RGML(), X, y, [0.01, 0.03, 0.1])]
+    [0.01, 0.03, 0.1]
+    """
     if not isinstance(method, RGML):
         raise ValueError(f"fit_path varies RGML's lam, so it needs rg.RGML(), not {method!r}")
     if not isinstance(lams, Iterable):
         raise ValueError(f"lams must be a sequence of positive numbers, not {lams!r}")
-    require_labels(method, y)
-    steps, given = [replace(method, lam=lam) for lam in lams], read_input(X, y, sample_weight)
+    boundary.require_labels(method, y)
+    steps, given = (
+        [replace(method, lam=lam) for lam in lams],
+        boundary.read_input(X, y, sample_weight, None, columns),
+    )
+    boundary.check_classes(method, given.y)
     sample, classes = draw_sample(method, given.X, given.y, as_seed(seed), given.sample_weight)
     metrics: list[Metric] = []
     for step in steps:
         metric = fit_sample(step, given.X, sample, classes, metrics[-1] if metrics else None)
-        metrics.append(with_columns(metric, given.columns))
+        metrics.append(boundary.finish(metric, given))
         warn_if_unconverged(metrics[-1])
     return metrics
 
 
-def _labels_by_member(y: Any, n_rows: int, count: int) -> Sequence[NDArray[Any]]:
+def _as_plain_numbers(table: Any) -> Any:
+    """The matrix of every row, if each subset's matrix is just its rows of that, and otherwise None."""
+    if isinstance(table, Cells):
+        return table.values if plain_numbers(table, Columns()) is table else None
+    return table if isinstance(table, np.ndarray) else None
+
+
+def _labels_by_member(method: object, y: Any, table: Any, count: int) -> Sequence[NDArray[Any]]:
+    y, n_rows = in_memory(y), table.shape[0]
     # A tuple can be a label, but a list or an array cannot.
-    nested = isinstance(y, list | tuple) and len(y) > 0 and (isinstance(y[0], list) or np.ndim(y[0]) > 0)
-    if (nested and not isinstance(y[0], tuple)) or getattr(y, "ndim", 1) == 2:
+    nested = isinstance(y, list | tuple) and len(y) > 0 and not isinstance(y[0], tuple) and np.ndim(y[0]) > 0
+    shape: tuple[int, ...] = (len(y), len(y[0])) if nested else getattr(y, "shape", ())
+    if len(shape) == 2 and shape != (n_rows, 1):
+        if shape[0] != count:
+            raise ValueError(f"y has {shape[0]} rows of labels, but there are {count} subsets")
         rows = y if nested else np.asarray(y)
-        if len(rows) != count:
-            raise ValueError(f"y has {len(rows)} rows of labels, but there are {count} subsets")
-        return [as_label_array(row, len(row)) for row in rows]
-    return [as_label_array(y, n_rows)] * count
+    else:
+        rows = [y]
+    with once_each():
+        labels = [
+            read_labels(row, n_rows if row is y else len(row), isinstance(table, Cells))[0] for row in rows
+        ]
+        boundary.check_classes(method, labels[0] if labels else None)
+    return labels * count if len(labels) == 1 else labels
+
+
+def _one_per_row(sample_weight: ArrayLike, n_rows: int) -> NDArray[Any]:
+    weights = as_numbers(sample_weight, "sample_weight")
+    if weights.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), but has shape {weights.shape}")
+    return weights
 
 
 def _as_subset(subset: ArrayLike, n_rows: int) -> NDArray[Any]:

@@ -62,7 +62,7 @@ class Metric(Model):
         How the solver ended, or None for a closed form.
     classes
         Every label seen. RGML's class matrices follow this order, less `set_aside.classes`.
-    feature_names, schema
+    feature_names, schema, profile
         How the training table was read, as for any `Model`.
     set_aside
         The rows, columns and classes that the fit did not use.
@@ -98,6 +98,7 @@ class Metric(Model):
         basis: ArrayLike | None = None,
         *,
         schema: Any = None,
+        profile: Any = None,
     ) -> None:
         matrix = as_frozen(components, "components", None, None)
         if not isinstance(solution, Solution | None) or not isinstance(set_aside, SetAside):
@@ -113,6 +114,7 @@ class Metric(Model):
             set_aside=set_aside,
             basis=None if basis is None else as_frozen(basis, "basis", None, None),
             schema=schema,
+            profile=profile,
         )
 
     @property

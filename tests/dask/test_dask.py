@@ -68,6 +68,7 @@ COLUMNS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:the index of X is sorted")
 @pytest.mark.parametrize("column", COLUMNS)
 @pytest.mark.parametrize("rows", ROWS)
 def test_every_kind_of_input_gives_the_in_memory_sample(table, rows, column):
@@ -137,7 +138,7 @@ def test_transform_refuses_other_columns_before_computing(table):
     [
         ("array", r"chunk 5 \(which starts at row 650\): X holds NaN at row 700, column 1"),
         ("unmeasured", r"chunk 4 \(rows counted from its start\): X holds NaN at row 100, column 1"),
-        ("frame", r"chunk 4 \(rows counted from its start\): X holds NaN at row 128, column 1"),
+        ("frame", r"chunk 4 \(rows counted from its start\): X holds NaN at row 128, column 'b'"),
     ],
 )
 def test_a_nan_is_located(client, table, rows, place):
@@ -146,8 +147,9 @@ def test_a_nan_is_located(client, table, rows, place):
     lazy = ROWS[rows](X)
     with pytest.raises(ValueError, match=place):
         rg.transform(METRIC, lazy).compute()
-    with pytest.raises(ValueError, match=place):
-        rg.summarize(lazy, frame_of(X, label=y).label if rows == "frame" else unmeasured(y, 150))
+    if rows != "frame":  # in a frame it is a gap
+        with pytest.raises(ValueError, match=place):
+            rg.summarize(lazy, unmeasured(y, 150))
 
 
 @pytest.mark.parametrize("fault", ["truncated", "deleted", "text"])
@@ -182,7 +184,7 @@ def test_a_chunk_with_other_columns_is_located(table):
         (da.zeros((0, 2)), [], "no rows"),
         (da.zeros((6, 2)), None, "one label per row"),
         (da.zeros((6, 2)), "label", "one label per row"),
-        (da.zeros((6, 2)), da.zeros((6, 1)), "1-dimensional"),
+        (da.zeros((6, 2)), da.zeros((6, 2)), "1-dimensional"),
         (da.zeros((6, 2)), da.zeros(5), "X has 6 rows but y has 5"),
         (da.zeros((6, 2)), np.zeros(7), "X has 6 rows but y has 7"),
         (da.zeros((6, 2), chunks=2), [0, 0, 1, 1, 1, np.nan], "chunk 2 .* missing label .* at row 5"),

@@ -71,7 +71,7 @@ def test_positions_are_copied_and_frozen():
         (lambda: rg.Triplets([[0, 1]]), r"shape \(m, 3\)"),
         (lambda: rg.Triplets([[0, 1, 1]]), "apart from itself"),
         (lambda: rg.PartlyLabelled([-1, None]), "no labelled row"),
-        (lambda: rg.PartlyLabelled([[0], [1]]), "hashable"),
+        (lambda: rg.PartlyLabelled([[0, 1], [1, 0]]), "hashable"),
         (lambda: rg.PartlyLabelled([0, 1], unlabelled=[0]), "the one label"),
     ],
 )

@@ -19,9 +19,10 @@ from rgml_numba.estimators import MetricTransformer, RGMLTransformer
 WINE = load_dataset("wine")
 X, y = WINE.X, WINE.y
 SAMPLES_PAIRS = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{kind}_data": (
         "pairs are drawn at random, so a weight of 2 equals a repeated row only in distribution"
     )
+    for kind in ("dense", "sparse")
 }
 
 
@@ -57,7 +58,8 @@ def test_scikit_learns_checks_of_frames(check):
 
 
 def test_the_options_are_rgmls_and_give_its_metric():
-    assert RGMLTransformer().get_params().keys() == {"random_state", *(field.name for field in fields(rg.RGML))}
+    options = {field.name for field in fields(rg.RGML)}
+    assert RGMLTransformer().get_params().keys() == options | {"random_state", "columns"}
     assert RGMLTransformer(random_state=3).fit(X, y).metric_ == rg.fit(rg.RGML(), X, y, seed=3)
     flat = RGMLTransformer(loss="huber", lam=0.2, n_components=2, random_state=0).fit(X, y, np.arange(len(X)))
     method = rg.RGML(loss=rg.Huber(), lam=0.2, n_components=2)

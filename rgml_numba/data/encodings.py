@@ -1,0 +1,162 @@
+"""How one column of numbers, dates or levels becomes columns of the matrix that a method sees."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_frozen, as_real
+from rgml_numba.core.values import ArrayValue, Floats, Ints
+from rgml_numba.data.cells import Column
+from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.spelling import ISO, as_measurements, level_of, number_in
+
+GAP, RARE = "(Missing)", "(Rare)"
+"""Levels of our own. Those of a table are in lower case, so they cannot clash."""
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding(ArrayValue):
+    """The reading of the column `name`."""
+
+    name: str
+    kind: ClassVar[str]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A name for each column that it makes."""
+        raise NotImplementedError
+
+    @property
+    def indicators(self) -> tuple[bool, ...]:
+        """Which of them are 0 or 1."""
+        return (False,) * len(self.names)
+
+    @property
+    def reads_numbers(self) -> bool:
+        """Whether the training column could have been one of an array of numbers."""
+        levels = set(getattr(self, "levels", ())) - {GAP, RARE}
+        return self.kind not in ("date", "text") and None not in map(number_in, levels)
+
+    def write(self, column: Column, out: Floats) -> None:
+        """Fill in `out`, each row from its own cell alone."""
+        raise NotImplementedError
+
+
+@storable("rgml.NumberColumn")
+@dataclass(frozen=True, eq=False)
+class Number(Encoding):
+    """The number, with `fill` for a gap. If `marked`, a second column says where the gaps are."""
+
+    fill: float
+    marked: bool
+    binary: bool = False
+    kind: ClassVar[str] = "number"
+
+    def __post_init__(self) -> None:
+        as_real(self.fill, f"the fill of column {self.name!r}")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, f"{self.name}={GAP}")[: 1 + self.marked]
+
+    @property
+    def indicators(self) -> tuple[bool, ...]:
+        return (self.binary, True)[: 1 + self.marked]
+
+    def write(self, column: Column, out: Floats) -> None:
+        gaps = np.isnan(values := self.measure(column))
+        out[:, 0] = np.where(gaps, self.fill, values)
+        out[:, 1:] = gaps[:, None]
+
+    def measure(self, column: Column) -> Floats:
+        """The cells as numbers, with NaN for gaps."""
+        return as_measurements(column)
+
+
+@storable("rgml.DateColumn")
+@dataclass(frozen=True, eq=False)
+class Date(Number):
+    """Days since 1970. Dates that come as text are read in `layout`."""
+
+    layout: str = ISO
+    kind: ClassVar[str] = "date"
+
+    def measure(self, column: Column) -> Floats:
+        return as_measurements(column, self.layout)
+
+
+@storable("rgml.OrderedColumn")
+@dataclass(frozen=True, eq=False)
+class Ordered(Number):
+    """The level's rank among `levels`. A new level has the rank `fill`."""
+
+    levels: tuple[str, ...] = ()
+    kind: ClassVar[str] = "ordered"
+
+    def measure(self, column: Column) -> Floats:
+        column, rank_of = column.spelled(), {level: rank for rank, level in enumerate(self.levels)}
+        ranks = [rank_of.get(level_of(text), -1) for text in column.levels]
+        _notify_unseen(column, np.array(ranks, np.int64) < 0)
+        values: Floats = np.array([*(self.fill if rank < 0 else rank for rank in ranks), np.nan])[column.codes]
+        return values
+
+
+@storable("rgml.CategoryColumn")
+@dataclass(frozen=True, eq=False)
+class Category(Encoding):
+    """An indicator of each of `levels`, or of the second if there are two.
+
+    `rare` holds a checksum of each other level that training had. They share the level `RARE`. A cell whose
+    level has no indicator gets `shares`, the training mean, which favours no level.
+    """
+
+    levels: tuple[str, ...]
+    shares: Floats
+    rare: NDArray[np.uint32]
+    kind: ClassVar[str] = "category"
+
+    def __post_init__(self) -> None:
+        vars(self)["shares"] = as_frozen(self.shares, "shares", len(self.levels))
+
+    @property
+    def _first(self) -> int:
+        return int(len(self.levels) == 2)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}={level}" for level in self.levels[self._first :])
+
+    @property
+    def indicators(self) -> tuple[bool, ...]:
+        return (True,) * len(self.names)
+
+    def write(self, column: Column, out: Floats) -> None:
+        column, neutral = column.spelled(), len(self.levels)
+        place = {level: code for code, level in enumerate(self.levels)}
+        found = [level_of(text) for text in column.levels]
+        places = np.array([place.get(level, neutral) for level in (*found, GAP)])
+        others = np.flatnonzero(places[:-1] == neutral)
+        known = np.isin(checksums([found[code] for code in others.tolist()]), self.rare)
+        places[others[known]] = place.get(RARE, neutral)
+        _notify_unseen(column, np.isin(np.arange(len(found)), others[~known]))
+        out[:] = np.vstack([np.eye(neutral), self.shares])[:, self._first :][places[column.codes]]
+
+
+def checksums(levels: Iterable[str]) -> NDArray[np.uint32]:
+    """Four bytes that stand for each text."""
+    return np.array([crc32(level.encode(errors="surrogatepass")) for level in levels], np.uint32)
+
+
+def _notify_unseen(column: Column, unseen: NDArray[np.bool_]) -> None:
+    codes: Ints = np.unique(column.codes[np.append(unseen, False)[column.codes]])
+    if len(codes):
+        notify(
+            f"column {column.name!r} has levels never seen in training, which get a neutral value: "
+            f"{listed([column.levels[code] for code in codes.tolist()], 5)}",
+            ("unseen", column.name),
+        )

@@ -1,0 +1,160 @@
+"""Data frames of any library, as `Cells`. narwhals is imported only when NumPy cannot read the frame itself."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rgml_numba.core.validation import in_memory
+from rgml_numba.data.cells import (
+    CATEGORY,
+    DATE,
+    NUMBER,
+    ORDERED,
+    OTHER,
+    STRING,
+    Cells,
+    Column,
+    Header,
+    require_distinct,
+    spell_number,
+)
+from rgml_numba.data.labels import is_gap
+from rgml_numba.data.rows import as_rows
+
+_DAY = 86400.0
+
+
+def is_frame(X: object) -> bool:
+    """Whether X has named columns."""
+    return type(X) is not np.ndarray and (isinstance(X, Cells) or hasattr(type(X), "columns"))
+
+
+def names_of(X: Any) -> tuple[tuple[str, ...], bool]:
+    """A frame's column names as text, and whether they were text already."""
+    if isinstance(X, Cells):
+        return X.header.names, X.header.named
+    if hasattr(type(X), "collect_schema"):
+        given = X.collect_schema().names()
+    else:
+        given = X.column_names if hasattr(type(X), "column_names") else np.asarray(X.columns, object).tolist()
+    return tuple(map(str, given)), all(isinstance(name, str) for name in given)
+
+
+def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
+    """A frame's cells. Columns that are not `wanted` may be left unread, as gaps of kind "other"."""
+    if isinstance(X, Cells):
+        return X
+    names, named = names_of(X)
+    types = X.dtypes if hasattr(type(X), "iloc") else [None]
+    if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in types):
+        return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy(None if len({*types}) < 2 else float)))
+
+    import narwhals as nw
+
+    require_distinct(names, names)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    elif not isinstance(frame, nw.DataFrame):
+        if not hasattr(X, "__arrow_c_stream__"):
+            return read_array(X, names, named)
+        frame = nw.from_arrow(X, backend="pyarrow")
+    if 0 in frame.shape:
+        raise ValueError(f"X is empty: it has shape {frame.shape}")
+    if all(kind.is_float() for kind in frame.schema.values()):
+        return Cells(Header.of_numbers(names, named), as_rows(frame.to_numpy()))
+    unread = np.full(len(frame), np.nan)
+    columns = [
+        _read_series(name, series) if wanted is None or name in wanted else Column(name, OTHER, unread)
+        for name, series in zip(names, frame.iter_columns(), strict=True)
+    ]
+    return Cells.of(columns, named)
+
+
+def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) -> Cells:
+    """An array's cells, which need not be numbers. Without `names`, its columns are named by position."""
+    array = np.asarray(X, object) if isinstance(X, list | tuple) else np.asarray(in_memory(X))
+    if array.ndim != 2 or array.dtype.kind not in "OU" or not array.size:
+        array = as_rows(X)
+    names = tuple(map(str, range(array.shape[1])) if names is None else names)
+    if array.dtype.kind not in "OU":
+        return Cells(Header.of_numbers(names, named), array)
+    return Cells.of([_read_objects(*column) for column in zip(names, array.T.tolist(), strict=True)], named)
+
+
+def _read_series(name: str, series: Any) -> Column:
+    import narwhals as nw
+
+    kind = series.dtype
+    if kind.is_float() or kind.is_integer() or kind == nw.Boolean:
+        return Column(name, NUMBER, _as_floats(series))
+    if kind in (nw.Date, nw.Datetime, nw.Duration):
+        if getattr(kind, "time_zone", None):
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        known, days = ~series.is_null().to_numpy().astype(bool), np.full(len(series), np.nan)
+        times = series.drop_nulls().to_numpy()
+        spans = (
+            times.astype("m8[us]") if kind == nw.Duration else times.astype("M8[us]") - np.datetime64(0, "us")
+        )
+        days[known] = spans / np.timedelta64(1, "D")
+        return Column(name, NUMBER if kind == nw.Duration else DATE, days)
+    if nw.is_ordered_categorical(series):
+        return _read_levels(name, ORDERED, series.to_list(), series.cat.get_categories().to_list())
+    if kind in (nw.Categorical, nw.Enum):
+        return _read_levels(name, CATEGORY, series.to_list())
+    return _read_objects(name, series.to_list())
+
+
+def _as_floats(series: Any) -> Any:
+    import narwhals as nw
+
+    values = series.to_numpy()
+    return (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
+
+
+def _read_objects(name: str, cells: list[Any]) -> Column:
+    """Python values: numbers if all are, dates if all are, and otherwise their text."""
+    try:
+        distinct, codes = _factorised(cells)
+    except TypeError:  # lists, arrays or dictionaries
+        return Column(name, OTHER, np.full(len(cells), np.nan))
+    present = [cell for cell in distinct if not is_gap(cell)]
+    if all(isinstance(cell, Real | Decimal | np.bool_) for cell in present):
+        return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
+    if all(isinstance(cell, date) for cell in present):
+        return Column(name, DATE, np.array([np.nan if is_gap(c) else days_of(c) for c in distinct])[codes])
+    return _with_levels(name, STRING, distinct, codes)
+
+
+def _read_levels(name: str, kind: str, cells: list[Any], order: Iterable[Any] = ()) -> Column:
+    return _with_levels(name, kind, *_factorised(cells, order))
+
+
+def _with_levels(name: str, kind: str, distinct: list[Any], codes: Any) -> Column:
+    present = np.array([not is_gap(cell) for cell in distinct])
+    levels = tuple(_spelled(cell) for cell, kept in zip(distinct, present.tolist(), strict=True) if kept)
+    return Column(name, kind, np.where(present, np.cumsum(present) - 1, np.nan)[codes], levels)
+
+
+def _factorised(cells: list[Any], first: Iterable[Any] = ()) -> tuple[list[Any], Any]:
+    """The distinct cells in order of appearance, and each cell's position among them."""
+    place = defaultdict[Any, int](None, {cell: code for code, cell in enumerate(first)})
+    place.default_factory = place.__len__
+    codes = np.fromiter(map(place.__getitem__, cells), np.int64, len(cells))
+    return list(place), codes
+
+
+def _spelled(cell: Any) -> str:
+    return spell_number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
+
+
+def days_of(moment: date) -> float:
+    """Days since 1970. A time with no zone is taken as UTC, so that no machine's own zone matters."""
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / _DAY

@@ -1,0 +1,97 @@
+"""Notices about labels and columns that can be fitted, but are probably not what the user meant."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.core.values import Floats
+from rgml_numba.data.cells import NUMBER, Cells
+from rgml_numba.data.choosing import is_id, named_as_id
+from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.notices import listed, notify
+
+_MANY_CLASSES = 20
+_FEWEST_ROWS, _ROWS_PER_LEVEL = 20, 5
+_LEAK, _RENAMED_LEAK = 0.02, 0.08
+"""A give-away's errors, over those of guessing the commonest class: any column, or one level to a class."""
+
+
+def notify_if_reordered(X: Any, **per_row: Any) -> None:
+    """pandas users expect values to be matched by index, but we match them by position."""
+    if not hasattr(type(X), "iloc"):
+        return
+    for name, values in per_row.items():
+        if not hasattr(type(values), "iloc") or len(values) != len(X) or values.index.equals(X.index):
+            continue
+        if values.index.isin(X.index).all() and X.index.isin(values.index).all():
+            notify(
+                f"the index of {name} is that of X in another order, but rows are paired by position: pass "
+                f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() if the order is right"
+            )
+
+
+def notify_if_measurements(y: NDArray[Any]) -> None:
+    """Numbers that are fractions of many values, or whole and mostly alone in their class."""
+    kind = y.dtype.kind
+    if kind == "O" and type(y[0]) is not str and all(isinstance(label, int | float) for label in y):
+        y, kind = y.astype(np.float64), "f"
+    if kind not in "fiu" or (
+        kind != "f" and int(y[y.argmax()]) - int(y[y.argmin()]) < max(_MANY_CLASSES, len(y) / 8)
+    ):
+        return
+    found, counts = np.unique(y, return_counts=True)
+    if len(found) > _MANY_CLASSES and np.isfinite(found).all():
+        gappy = float(found[-1]) - float(found[0]) >= len(found)
+        if (found % 1).any() or (4 if gappy else 2) * np.count_nonzero(counts == 1) > len(found):
+            notify(
+                f"y looks like a measurement, but each of its {len(found):,} values is taken as a class: "
+                "pass rg.Continuous(y) to learn from a quantity"
+            )
+
+
+def notify_of_ids(cells: Cells, ordered: NDArray[Any], vouched: tuple[str, ...]) -> None:
+    """A table of plain numbers is used whole, so its ids can only be pointed out."""
+    counting = (ordered[-1] - ordered[0] == len(cells) - 1).tolist()
+    if ids := [
+        name
+        for j, name in enumerate(cells.header.names)
+        if (counting[j] or named_as_id(name)) and name not in vouched and is_id(name, cells.values[:, j])
+    ]:
+        notify(
+            f"used as features, although they look like ids: {listed(ids)} (ignore= of rg.Columns leaves one "
+            "out, and numbers= keeps it)"
+        )
+
+
+def notify_of_leaks(cells: Cells, y: NDArray[Any], ordered: NDArray[Any] | None = None) -> None:
+    """Name each column whose value all but decides the label. `ordered` has the columns sorted, if at hand."""
+    if len(cells) < _FEWEST_ROWS or cells.shape[1] < 2:
+        return
+    ordered = np.sort(cells.values, axis=0) if ordered is None else ordered
+    sizes = 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
+    if not len(few := np.flatnonzero(sizes * _ROWS_PER_LEVEL <= len(cells))):
+        return
+    codes, classes = encode_labels(y, len(y))
+    guessing = len(codes) - np.bincount(codes).max()
+    for j in few.tolist():
+        # A measurement that separates the classes is a good feature.
+        if sizes[j] < 2 or (cells.header.kinds[j] == NUMBER and sizes[j] > len(classes)):
+            continue
+        errors = _errors_by_level(cells.values[:, j], codes, len(classes))
+        if guessing >= _ROWS_PER_LEVEL and errors <= guessing * (
+            _RENAMED_LEAK if sizes[j] == len(classes) else _LEAK
+        ):
+            notify(
+                f"column {cells.header.names[j]!r} alone gives the label away, in "
+                f"{1 - errors / len(codes):.0%} of rows. If it was derived from the label, ignore it: it "
+                "flatters every score and blinds an audit",
+                ("leak", cells.header.names[j]),
+            )
+
+
+def _errors_by_level(values: Floats, codes: NDArray[Any], class_count: int) -> int:
+    """The rows whose label is not the commonest of their level."""
+    found, levels = np.unique(values, return_inverse=True)
+    table = np.bincount(levels * class_count + codes, minlength=len(found) * class_count)
+    return len(codes) - int(table.reshape(-1, class_count).max(axis=1).sum())

@@ -1,0 +1,95 @@
+"""How a table becomes the matrix that a method sees."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
+from rgml_numba.core.values import ArrayValue, Floats
+from rgml_numba.data.cells import Cells
+from rgml_numba.data.encodings import Encoding
+
+
+@storable("rgml.Schema")
+@dataclass(frozen=True, eq=False, repr=False)
+class Schema(ArrayValue):
+    """What a model learned about a table's columns from its training rows, and applies to every later table.
+
+    `rg.fit` makes it, and takes it as `columns=` to read another table in the same way.
+
+    Parameters
+    ----------
+    encodings
+        The reading of each column in use, in order.
+    left_out
+        The name of each other column, with the reason.
+    header
+        The names of all the training table's columns, in order.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"alcohol": X[:, 0], "tint": np.where(X[:, 9] > 5, "dark", "pale")})
+    >>> schema = rg.fit(rg.RGML(), frame, y).schema
+    >>> schema.kinds, schema.encoded_names
+    ({'alcohol': 'number', 'tint': 'category'}, ('alcohol', 'tint=pale'))
+    """
+
+    encodings: tuple[Encoding, ...]
+    left_out: tuple[tuple[str, str], ...]
+    header: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not self.encodings or not all(isinstance(encoding, Encoding) for encoding in self.encodings):
+            raise ValueError("a schema needs the encoding of at least one column")
+
+    def __repr__(self) -> str:
+        kinds = list(self.kinds.values())
+        counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
+        return f"Schema({counts}, {len(self.left_out)} left out; {self.width} encoded columns)"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns in use."""
+        return tuple(encoding.name for encoding in self.encodings)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Whether each is a "number", "date", "ordered", "category" or "text"."""
+        return {encoding.name: encoding.kind for encoding in self.encodings}
+
+    @property
+    def encoded_names(self) -> tuple[str, ...]:
+        """A name for each column of `rg.encode`'s result."""
+        return tuple(name for encoding in self.encodings for name in encoding.names)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The table's column behind each of those."""
+        return tuple(encoding.name for encoding in self.encodings for _ in encoding.names)
+
+    @property
+    def width(self) -> int:
+        """How many columns `rg.encode` gives."""
+        return len(self.sources)
+
+    @property
+    def indicators(self) -> NDArray[np.bool_]:
+        """Which of them are 0 or 1."""
+        return np.array([flag for encoding in self.encodings for flag in encoding.indicators])
+
+
+def encode(schema: Schema, cells: Cells) -> Floats:
+    """The matrix of a table that has just the schema's columns, in order."""
+    starts = [0, *accumulate(len(encoding.names) for encoding in schema.encodings)]
+    task = f"Encoding {len(cells):,} rows as {starts[-1]:,} columns"
+    require_memory(8.0 * len(cells) * starts[-1], task, "ignore some columns, or fit from rg.summarize")
+    X = np.empty((len(cells), starts[-1]))
+    for encoding, column, start, stop in zip(
+        schema.encodings, cells.columns(), starts, starts[1:], strict=False
+    ):
+        encoding.write(column, X[:, start:stop])
+    return X

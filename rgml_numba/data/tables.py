@@ -1,0 +1,227 @@
+"""X as the matrix that a method sees: learning how to read a training table, and reading later ones alike."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.values import Rows
+from rgml_numba.data import guards
+from rgml_numba.data.cells import Cells
+from rgml_numba.data.choosing import fit_schema
+from rgml_numba.data.columns import Columns
+from rgml_numba.data.encodings import Number
+from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
+from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.profile import Profile, notify_of_drift, profile_of, spaced_rows
+from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
+from rgml_numba.data.rows import as_finite_rows, as_rows
+from rgml_numba.data.schema import Schema, encode
+from rgml_numba.data.spelling import as_measurements
+
+WIDEST_DENSE = 1024
+"""A sparse matrix with more columns than this is reduced."""
+
+_STORED_INDEX = re.compile(r"__index_level_\d+__")
+_NO_CHOICES = Columns()
+
+
+def as_source(X: Any, columns: Any = None) -> Any:
+    """X parsed once, as an array, a CSR matrix or `Cells`. Each has a `shape`, and `[rows]` selects rows."""
+    if columns is not None and not isinstance(columns, Columns | Schema | Reduction):
+        raise ValueError(f"columns must be rg.Columns(...) or a model's schema, not {columns!r:.100}")
+    if is_frame(X):
+        return read_frame(X)
+    if is_sparse(X):
+        X = as_sparse_rows(X)
+        if X.shape[1] <= WIDEST_DENSE and not isinstance(columns, Reduction):
+            return as_source(_dense(X), columns)
+        if not isinstance(columns, Reduction | None) and columns != _NO_CHOICES:
+            raise ValueError("a wide sparse matrix is reduced as a whole, so it takes no columns=")
+        return X
+    if isinstance(columns, Schema):
+        return _laid_out(columns, X)
+    return read_array(X) if isinstance(columns, Columns) and columns != _NO_CHOICES else as_rows(X)
+
+
+def learn(source: Any, columns: Any = None, y: Any = None) -> tuple[Rows, dict[str, Any]]:
+    """A training table's matrix, and the fields of `Model` on how it was read. `y` is only for notices."""
+    if isinstance(columns, Reduction) or is_sparse(source):
+        reduction = columns if isinstance(columns, Reduction) else fit_reduction(source)
+        return _reduced(reduction, source), {"schema": reduction}
+    if not isinstance(source, Cells):
+        return as_finite_rows(source), {} if not isinstance(columns, Schema) else {"schema": columns}
+    if isinstance(columns, Schema):
+        return _learn_mixed(source, columns, y)
+    columns = columns or _NO_CHOICES
+    if (numbers := plain_numbers(source, columns)) is not None:
+        return _learn_plain(numbers, columns, y)
+    return _learn_mixed(source, fit_schema(source, columns), y)
+
+
+def require_no_infinity(cells: Cells, columns: Any) -> None:
+    """Raise at the first infinity in a column that is not ignored. A sample of the rows might miss it."""
+    names = cells.header.names
+    unused = set(names) - set(columns.names) if isinstance(columns, Schema) else getattr(columns, "ignore", ())
+    for row, column in np.argwhere(np.isinf(cells.values) & [name not in unused for name in names])[:1]:
+        raise ValueError(f"X holds infinity at row {row}, column {names[column]!r}")
+
+
+def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
+    """The columns in use, if they are all finite numbers and later tables can be matched without a schema."""
+    names = cells.header.names
+    if columns.categories or columns.text or columns.encoder or (columns.ignore and not cells.header.named):
+        return None
+    roles = columns._roles(names)
+    used = [
+        name
+        for name in names
+        if roles.get(name) == "numbers"
+        or not (name in roles or (name[:1] == "_" and _STORED_INDEX.fullmatch(name)))
+    ]
+    if not used or not (cells := cells.select(used)).header.is_numeric:
+        return None
+    return cells if np.isfinite(cells.values).all() else None
+
+
+def _learn_plain(cells: Cells, columns: Columns, y: Any) -> tuple[Rows, dict[str, Any]]:
+    X = cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
+    names, rows = cells.header.names, spaced_rows(len(X))
+    ordered = np.sort(X[rows], axis=0).astype(np.float64, copy=False)
+    guards.notify_of_ids(cells, ordered, columns.numbers)
+    if isinstance(y, np.ndarray):
+        guards.notify_of_leaks(Cells(cells.header, X[rows]), y[rows], ordered)
+    return X, {"feature_names": names if cells.header.named else None, "profile": profile_of(names, ordered)}
+
+
+def _learn_mixed(cells: Cells, schema: Schema, y: Any) -> tuple[Rows, dict[str, Any]]:
+    cells = _matched(cells, schema.names)
+    X, rows = encode(schema, cells), spaced_rows(len(cells))
+    if isinstance(y, np.ndarray):
+        guards.notify_of_leaks(cells[rows], y[rows])
+    names, places = _measurements(schema)
+    return X, {
+        "feature_names": schema.names if cells.header.named else None,
+        "schema": schema,
+        "profile": profile_of(names, np.sort(X[rows][:, places], axis=0)),
+    }
+
+
+def _measurements(schema: Schema) -> tuple[tuple[str, ...], list[int]]:
+    """The columns that have a unit, and their places in the matrix."""
+    names, places, start = [], [], 0
+    for encoding in schema.encodings:
+        if type(encoding) is Number:
+            names.append(encoding.name)
+            places.append(start)
+        start += len(encoding.names)
+    return tuple(names), places
+
+
+def read_as(model: object, X: Any) -> Rows:
+    """A later table's matrix. A frame's columns are matched by name, and an array's by position."""
+    schema, profile = getattr(model, "schema", None), getattr(model, "profile", None)
+    if isinstance(schema, Reduction):
+        return _reduced(schema, X)
+    if is_sparse(X):
+        X = _dense(as_sparse_rows(X))
+    if isinstance(schema, Schema):
+        X = read_frame(X, _wanted(X, schema.names)) if is_frame(X) else _laid_out(schema, X)
+        return _read_mixed(X, schema, profile) if isinstance(X, Cells) else as_finite_rows(X)
+    return _read_plain(X, getattr(model, "feature_names", None), profile) if is_frame(X) else as_finite_rows(X)
+
+
+def _read_mixed(cells: Cells, schema: Schema, profile: Profile | None) -> Rows:
+    X, (names, places) = encode(schema, _matched(cells, schema.names)), _measurements(schema)
+    if profile is not None and profile.names == names:
+        notify_of_drift(profile, X[spaced_rows(len(X))][:, places])
+    return X
+
+
+def _read_plain(frame: Any, feature_names: tuple[str, ...] | None, profile: Profile | None) -> Rows:
+    if not (names := feature_names or (profile and profile.names)):
+        cells = read_frame(frame)
+        return _numbers(cells.select([n for n in cells.header.names if not _STORED_INDEX.fullmatch(n)]), None)
+    profile = profile if profile is not None and len(profile.names) == len(names) else None
+    X = _numbers(_matched(read_frame(frame, _wanted(frame, names)), names, feature_names is not None), profile)
+    if profile is not None:
+        notify_of_drift(profile, X[spaced_rows(len(X))])
+    return X
+
+
+def _wanted(X: Any, names: tuple[str, ...]) -> set[str] | None:
+    """The columns that are worth reading, or None for all."""
+    return wanted if (wanted := set(names)) <= set(names_of(X)[0]) else None
+
+
+def _matched(cells: Cells, wanted: tuple[str, ...], named: bool = True) -> Cells:
+    """The wanted columns by name or, where one side has no names of its own, by position."""
+    header = cells.header
+    present = set(header.names)
+    if not (missing := [name for name in wanted if name not in present]):
+        return cells.select(wanted)
+    if header.named and named:
+        raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(missing)}")
+    if len(header.names) != len(wanted):
+        raise ValueError(
+            f"X has {len(header.names)} columns (features), but the model was fitted on {len(wanted)}"
+        )
+    if len(missing) < len(wanted):
+        notify(f"X lacks the columns {listed(missing)}, so all its columns are matched by position")
+    return _renamed(cells, wanted)
+
+
+def _renamed(cells: Cells, names: tuple[str, ...]) -> Cells:
+    return Cells(replace(cells.header, names=names), cells.values)
+
+
+def _laid_out(schema: Schema, X: Any) -> Any:
+    """An array as the training table's columns, or those in use. One that is encoded already stays so."""
+    cells = read_array(X)
+    if getattr(X, "dtype", None) != np.dtype(object) and cells.header.is_numeric:
+        as_finite_rows(cells.values)
+        if cells.shape[1] == schema.width and not all(encoding.reads_numbers for encoding in schema.encodings):
+            return cells.values
+    for names in schema.header, schema.names:
+        if len(names) == cells.shape[1]:
+            return _renamed(cells, names)
+    if cells.header.is_numeric and cells.shape[1] == schema.width:
+        return cells.values
+    raise ValueError(
+        f"X has {cells.shape[1]} columns (features), but the model was fitted on {len(schema.header)}"
+    )
+
+
+def _numbers(cells: Cells, profile: Profile | None) -> Rows:
+    """A frame for a model of plain numbers. Gaps get the training medians, if the model has them."""
+    if cells.header.is_numeric and np.isfinite(cells.values).all():
+        return cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
+    X: NDArray[Any] = np.array([as_measurements(column) for column in cells.columns()]).T
+    if not (gaps := np.isnan(X)).any():
+        return X
+    if profile is None:
+        row, column = np.argwhere(gaps)[0]
+        raise ValueError(f"X holds NaN at row {row}, column {cells.header.names[column]!r}")
+    for name in np.compress(gaps.any(axis=0), profile.names).tolist():
+        notify(f"column {name!r} had no gaps in training; its gaps get the training median", ("gaps", name))
+    return np.where(gaps, profile.medians, X)
+
+
+def _reduced(reduction: Reduction, X: Any) -> Rows:
+    if not is_sparse(X):
+        from scipy.sparse import csr_array
+
+        X = as_finite_rows(X)
+        if X.shape[1] == reduction.width != reduction.n_columns:
+            return X  # type: ignore[no-any-return]
+        X = csr_array(X.astype(np.float64, copy=False))
+    require_memory(8.0 * X.shape[0] * reduction.width, f"Reducing {X.shape[0]:,} rows", "use fewer at a time")
+    return reduction.apply(as_sparse_rows(X))
+
+
+def _dense(X: Any) -> Rows:
+    require_memory(8.0 * X.shape[0] * X.shape[1], f"A dense copy of {X.shape[0]:,} rows", "use fewer at a time")
+    return np.asarray(X.toarray())

@@ -1,0 +1,168 @@
+"""Free text as numbers: by TF-IDF and a truncated SVD, or by a sentence-transformers model."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_count, as_frozen
+from rgml_numba.core.values import Floats
+from rgml_numba.data.cells import Column
+from rgml_numba.data.encodings import Encoding
+from rgml_numba.data.reduction import MOST_ROWS, Reduction, bounded_rows, fit_reduction
+
+_WORD = re.compile(r"\w+")
+_MOST_TERMS = 1 << 14
+_PIECES = (3, 4)
+_BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class _Text(Encoding):
+    kind: ClassVar[str] = "text"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}[{axis}]" for axis in range(self._width))
+
+    @property
+    def _width(self) -> int:
+        raise NotImplementedError
+
+    def vectors(self, texts: Sequence[str]) -> Floats:
+        raise NotImplementedError
+
+    def write(self, column: Column, out: Floats) -> None:
+        column = column.spelled()
+        texts, codes = (*column.levels, ""), column.codes
+        order = np.argsort(codes, kind="stable")
+        cuts = np.searchsorted(codes[order], range(_BLOCK, len(texts), _BLOCK))
+        for first, rows in zip(range(0, len(texts), _BLOCK), np.split(order, cuts), strict=True):
+            out[rows] = self.vectors(texts[first : first + _BLOCK])[codes[rows] - first]
+
+
+@storable("rgml.TextColumn")
+@dataclass(frozen=True, eq=False)
+class Terms(_Text):
+    """TF-IDF over `terms`, reduced and scaled to unit length. A term is a word, or a piece of one.
+
+    Pieces have the lengths in `pieces`. They join the forms of a word, and serve scripts that have no spaces.
+    """
+
+    terms: tuple[str, ...]
+    pieces: tuple[int, ...]
+    rarities: Floats
+    reduction: Reduction
+
+    def __post_init__(self) -> None:
+        vars(self)["rarities"] = as_frozen(self.rarities, "rarities", len(self.terms))
+
+    @property
+    def _width(self) -> int:
+        return self.reduction.width
+
+    def vectors(self, texts: Sequence[str]) -> Floats:
+        reduced = self.reduction.apply(_tf_idf(_counts(texts, self.terms, self.pieces), self.rarities))
+        lengths = np.sqrt(np.square(reduced).sum(axis=1, keepdims=True))
+        return np.asarray(reduced / np.where(lengths > 0, lengths, 1.0))
+
+
+@storable("rgml.EmbeddedColumn")
+@dataclass(frozen=True, eq=False)
+class Embedded(_Text):
+    """The output of the sentence-transformers model `encoder`, which is loaded when text is first encoded."""
+
+    encoder: str
+    size: int
+
+    def __post_init__(self) -> None:
+        as_count(self.size, "size")
+
+    @property
+    def _width(self) -> int:
+        return self.size
+
+    def vectors(self, texts: Sequence[str]) -> Floats:
+        if (vectors := _embed(self.encoder, texts)).shape[1] != self.size:
+            raise ValueError(
+                f"the encoder {self.encoder!r} gives {vectors.shape[1]} numbers, not the {self.size} it did"
+            )
+        return vectors
+
+
+def fit_text(column: Column, encoder: str | None) -> Encoding:
+    """The encoding of a column of text, from a bounded sample of its rows."""
+    if encoder:
+        return Embedded(column.name, encoder, _embed(encoder, [""]).shape[1])
+    column = column._replace(values=column.values[bounded_rows(len(column.values), MOST_ROWS)]).spelled()
+    levels = (*column.levels, "")
+    texts = [levels[code] for code in column.codes.tolist()]
+    uses = Counter[str]()
+    for word, count in Counter(word for text in texts for word in set(_words(text))).items():
+        for term in _terms(word, _PIECES):
+            uses[term] += count
+    if not uses:
+        raise ValueError(f"column {column.name!r} holds no words, so it cannot be read as text")
+    common = [term for term in uses if uses[term] > 1] or list(uses)
+    terms = tuple(sorted(common, key=lambda term: (-uses[term], term))[:_MOST_TERMS])
+    counts = _counts(texts, terms, _PIECES)
+    rarities = 1 + np.log((1 + len(texts)) / (1 + np.bincount(counts.indices, minlength=len(terms))))
+    return Terms(column.name, terms, _PIECES, rarities, fit_reduction(_tf_idf(counts, rarities)))
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def _terms(word: str, pieces: tuple[int, ...]) -> Iterator[str]:
+    yield (padded := f" {word} ")
+    for length in pieces:
+        if length < len(padded):
+            yield from (padded[start : start + length] for start in range(len(padded) - length + 1))
+
+
+def _counts(texts: Sequence[str], terms: tuple[str, ...], pieces: tuple[int, ...]) -> Any:
+    """How often each text has each term: the words of each text, times the terms of each word."""
+    words: dict[str, int] = {}
+    in_text = [[words.setdefault(word, len(words)) for word in _words(text)] for text in texts]
+    place = {term: code for code, term in enumerate(terms)}
+    in_word = [[place[term] for term in _terms(word, pieces) if term in place] for word in words]
+    return (_incidence(in_text, len(words)) @ _incidence(in_word, len(terms))).sorted_indices()
+
+
+def _incidence(rows: list[list[int]], width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    columns = np.array([column for row in rows for column in row], np.int64)
+    starts = np.cumsum([0, *map(len, rows)])
+    return csr_array((np.ones(len(columns)), columns, starts), shape=(len(rows), width))
+
+
+def _tf_idf(counts: Any, rarities: Floats) -> Any:
+    """(1 + log count) × rarity, with each row of unit length."""
+    weights = counts.copy()
+    weights.data = (1 + np.log(counts.data)) * rarities[counts.indices]
+    weights.data /= np.repeat(np.sqrt(weights.power(2).sum(axis=1)), np.diff(weights.indptr))
+    return weights
+
+
+def _embed(encoder: str, texts: Sequence[str]) -> Floats:
+    return np.asarray(_loaded(encoder).encode(list(texts), show_progress_bar=False), np.float64)
+
+
+@lru_cache(maxsize=1)
+def _loaded(encoder: str) -> Any:
+    with needs_extra("text"):
+        library = import_module("sentence_transformers")
+    try:
+        return library.SentenceTransformer(encoder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot load the encoder {encoder!r}: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,102 @@
+"""Distances and neighbours under any model, for tables of the kind that it was fitted on."""
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.generic import Model, transform
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.validation import as_count, require_finite
+from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.data.boundary import read_for
+from rgml_numba.data.notices import once_each
+
+
+def neighbors(model: Model, queries: Any, reference: Any = None, k: int = 10) -> tuple[Ints, Floats]:
+    """The nearest reference rows of each query, in the learned distance.
+
+    The search is exact, and never holds the distances between all queries and all references.
+
+    Parameters
+    ----------
+    model
+        What `fit` or `load` returned.
+    queries
+        A table of m rows, of the kind that the model was fitted on.
+    reference
+        The table to search. Without it, each query is compared with the other queries.
+    k
+        How many neighbours to find for each query.
+
+    Returns
+    -------
+    rows, distances
+        Two arrays (m, k), nearest first: positions in `reference`, and distances. A tie goes to the earlier
+        row.
+
+    Examples
+    --------
+    >>> rows, distances = rg.neighbors(rg.fit(rg.RGML(), X, y), X[:2], X, k=3)
+    >>> rows[:, 0].tolist(), distances.shape
+    ([0, 1], (2, 3))
+    """
+    k = as_count(k, "k")
+    queries, reference = _read(model, queries, reference)
+    if k > (count := len(queries) - 1 if reference is None else len(reference)):
+        raise ValueError(f"cannot find k={k} neighbours among {count} rows")
+    require_memory(16.0 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "use fewer at a time")
+    with blas_guard(True):
+        return nearest_rows(model, queries, reference, k)
+
+
+def pair_distance(model: Model, A: Any, B: Any) -> Floats:
+    """The learned distance between `A[i]` and `B[i]`, for each i. For a `Metric`, it is ‖L(a − b)‖.
+
+    Parameters
+    ----------
+    model
+        What `fit` or `load` returned.
+    A, B
+        Tables with as many rows as each other, of the kind that the model was fitted on.
+
+    Examples
+    --------
+    >>> metric = rg.Metric(components=[[3.0, 0.0], [0.0, 4.0]], offset=[0.0, 0.0])
+    >>> rg.pair_distance(metric, [[0, 0], [2, 2]], [[1, 1], [2, 2]]).tolist()
+    [5.0, 0.0]
+    """
+    A, B = _read(model, A, B)
+    if B is None or len(A) != len(B):
+        raise ValueError(
+            f"A has {len(A)} rows but B has {0 if B is None else len(B)}: their lengths must match"
+        )
+    with blas_guard(True):
+        distances = paired_distances(model, A, B)
+    require_finite(distances, "the rows are too far apart: their distance")
+    return distances
+
+
+@singledispatch
+def nearest_rows(model: Model, queries: Rows, reference: Rows | None, k: int) -> tuple[Ints, Floats]:
+    """`neighbors` on checked rows. A model whose distance is not that of its `transform` registers its own."""
+    from rgml_numba.metric.neighbours import nearest
+
+    Z = transform(model, queries)
+    rows, squares = nearest(Z, Z if reference is None else transform(model, reference), k, reference is None)
+    return rows, np.sqrt(squares, out=squares)
+
+
+@singledispatch
+def paired_distances(model: Model, A: Rows, B: Rows) -> Floats:
+    """`pair_distance` on checked rows."""
+    with np.errstate(over="ignore"):
+        return np.asarray(np.linalg.norm(transform(model, A) - transform(model, B), axis=1))
+
+
+def _read(model: object, first: Any, second: Any) -> tuple[Rows, Rows | None]:
+    if not isinstance(model, Model):
+        raise ValueError(f"the first argument must be a fitted model, not {type(model).__name__}")
+    with once_each():
+        return read_for(model, first), None if second is None else read_for(model, second)
