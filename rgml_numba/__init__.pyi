@@ -3,6 +3,7 @@ from . import datasets as datasets
 from . import estimators as estimators
 from . import evaluation as evaluation
 from . import linalg as linalg
+from . import metric_learn as metric_learn
 from . import plots as plots
 from . import testing as testing
 from .api import fit as fit

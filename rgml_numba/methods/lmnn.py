@@ -71,7 +71,7 @@ class LMNN(Supervised[Metric]):
         The most iterations.
     batch_size
         The rows are dealt into batches of about this many, and the rows l of i's own batch stand for them all,
-        so time grows linearly with the rows. None is one batch up to 5,000 rows, and 2,000 past that.
+        so time grows linearly with the rows. None is one batch up to 10,000 rows, and 2,000 past that.
 
     Examples
     --------

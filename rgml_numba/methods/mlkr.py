@@ -37,7 +37,7 @@ class MLKR(Supervised[Metric]):
         The most iterations.
     batch_size
         The rows are dealt into batches of about this many and are predicted from their own, so time grows
-        linearly with the rows. None is one batch up to 5,000 rows, and 2,000 past that.
+        linearly with the rows. None is one batch up to 10,000 rows, and 2,000 past that.
 
     Examples
     --------

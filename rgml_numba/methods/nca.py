@@ -29,7 +29,7 @@ class NCA(Supervised[Metric]):
         The most iterations.
     batch_size
         The rows are dealt into batches of about this many and pick within their own, so time grows linearly
-        with the rows. None is one batch up to 5,000 rows, and 2,000 past that.
+        with the rows. None is one batch up to 10,000 rows, and 2,000 past that.
 
     Examples
     --------

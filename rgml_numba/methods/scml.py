@@ -18,6 +18,7 @@ from rgml_numba.methods.shared.all_pairs_kernels import triplet_hinges
 from rgml_numba.methods.shared.bases import local_discriminants, triplet_directions
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.side_information import neighbour_triplets
 from rgml_numba.methods.shared.training import (
     NothingToLearn,
     Training,
@@ -29,7 +30,6 @@ from rgml_numba.methods.shared.training import (
     posed_units,
     standardised_map,
 )
-from rgml_numba.methods.shared.triplets import neighbour_triplets
 from rgml_numba.metric.linear import Metric, unit_rows
 from rgml_numba.solvers.semidefinite import minimise
 

@@ -17,7 +17,7 @@ from rgml_numba.solvers.semidefinite import Objective, revived
 
 _TERMS_PER_CALL = 1 << 25
 _CALLS_PER_WAVE = 32
-_MOST_IN_ONE_BATCH, _BATCH_SIZE = 5000, 2000
+_MOST_IN_ONE_BATCH, _BATCH_SIZE = 10_000, 2000
 _RUN = 8
 _ALIGNMENT = 16
 """Batches start on a panel's edge whatever `WIDE` is, so that they are the same on every processor."""

@@ -1,0 +1,142 @@
+"""How the estimators call this library's methods."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data import boundary
+from rgml_numba.data.supervision import Pairs
+from rgml_numba.methods.shared.training import NothingToLearn
+from rgml_numba.metric.linear import Metric
+from rgml_numba.metric_learn._matrices import (
+    _check_n_components,
+    _initialize_components,
+    _initialize_metric_mahalanobis,
+)
+from rgml_numba.metric_learn._options import DEPRECATED, generator_from, renamed
+from rgml_numba.metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
+from rgml_numba.metric_learn.constraints import Constraints
+from rgml_numba.solvers.solution import Solution
+
+_NEW_NAMES = {
+    "convergence_threshold": "tol",
+    "k": "n_neighbors",
+    "num_chunks": "n_chunks",
+    "num_constraints": "n_constraints",
+}
+_PAIRS_PER_SQUARED_CLASS = 20
+
+
+class Learner(MahalanobisMixin):
+    """A dataclass of metric-learn's arguments, which one of this library's methods fits."""
+
+    def __post_init__(self) -> None:
+        for old, new in _NEW_NAMES.items():
+            if hasattr(self, old) and hasattr(self, new):
+                setattr(self, new, renamed(old, getattr(self, old), new, getattr(self, new)))
+                setattr(self, old, DEPRECATED)
+
+    def _learn(self, method: object, X: Floats, y: Any, unlearned: Floats, **options: Any) -> Floats:
+        """The method's map, or else `unlearned` with a warning, where the data prefers no map to another."""
+        try:
+            metric: Metric = boundary.fit(method, X, y, **options)
+        except NothingToLearn as error:
+            warnings.warn(f"{error}. The metric stays as it began.", stacklevel=3)
+            self.n_iter_, self.converged_ = 0, False
+            return unlearned
+        if metric.solution is not None:
+            self.n_iter_, self.converged_ = metric.solution.iterations, metric.solution.converged
+            if self.verbose:
+                _report(type(self).__name__, metric.solution)
+        return np.array(metric.components)
+
+    def _prior(self, tuples: Floats) -> Any:
+        return _initialize_metric_mahalanobis(tuples, self.prior, self.random_state, False, True, "prior")
+
+
+class FromLabels(TransformerMixin, Learner):  # type: ignore[misc]
+    """A transformer that is fitted on rows and their labels."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def _labelled(self, X: ArrayLike, y: Any, **options: Any) -> Any:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return self._prepare_inputs(X, y, dtype=np.float64, ensure_min_samples=2, **options)
+
+    def _draw(self, y: Any, same_length: bool = False) -> tuple[Ints, ...]:
+        """`n_constraints` pairs of each kind."""
+        usual = _PAIRS_PER_SQUARED_CLASS * len(np.unique(y)) ** 2
+        count = usual if self.n_constraints is None else self.n_constraints
+        pairs = Constraints(y).positive_negative_pairs(count, same_length, self.random_state)
+        if not (len(pairs[0]) or len(pairs[2])):
+            raise ValueError(
+                "y gives no pair: it needs a class with two rows, and for some methods two classes"
+            )
+        return pairs
+
+
+class FromStart(FromLabels):
+    """A transformer whose method improves the map that `init` names."""
+
+    _has_classes: ClassVar[bool] = True
+
+    def _improve(self, method: Any, X: Floats, y: Any, **options: Any) -> Self:
+        """Fit `method(n_components=..., **options)`. `y` holds class codes, or is the method's own value."""
+        shape = np.shape(self.init)
+        wanted = shape[0] if shape and self.n_components is None else self.n_components
+        count = _check_n_components(X.shape[1], wanted)
+        first = _initialize_components(
+            count, X, y, self.init, random_state=self.random_state, has_classes=self._has_classes
+        )
+        method = method(n_components=count, max_iter=self.max_iter, **options)
+        start, seed = Metric(first, np.zeros(X.shape[1])), generator_from(self.random_state)
+        self.components_ = self._learn(method, X, y, first, start=start, seed=seed)
+        return self
+
+
+class FromPairs(_PairsClassifierMixin, Learner):
+    """A classifier of pairs, whose `_fit` takes formed pairs and their signs."""
+
+    def fit(self, pairs: ArrayLike, y: ArrayLike, calibration_params: dict[str, Any] | None = None) -> Self:
+        """Learn the metric, and then the threshold, for which `calibration_params` go to `calibrate_threshold`.
+
+        `pairs` is (m, 2, p) points or (m, 2) indicators, and `y` is 1 for a similar pair and −1 for another.
+        """
+        return self._fit_and_calibrate(pairs, y, calibration_params)
+
+    def _fit_and_calibrate(self, pairs: ArrayLike, y: Any, calibration: Any, **options: Any) -> Self:
+        self._validate_calibration_params(**calibration or {})
+        if y is None:
+            raise ValueError("y must be 1 for each similar pair and -1 for each dissimilar one, not None")
+        pairs, y = self._prepare_inputs(pairs, y, "tuples", dtype=np.float64)
+        self._fit(pairs, y, **options)
+        return self.calibrate_threshold(pairs, y, **calibration or {})
+
+
+def as_positions(tuples: Floats) -> tuple[Floats, Ints]:
+    """Formed tuples as a table of points, and the positions in it of each tuple's members."""
+    count, size, p = tuples.shape
+    return tuples.reshape(-1, p), np.arange(count * size).reshape(count, size)
+
+
+def as_pairs(pairs: Floats, y: Any) -> tuple[Floats, Pairs]:
+    """Formed pairs and their signs, as the X and y of `fit`."""
+    points, positions = as_positions(pairs)
+    return points, Pairs(positions[y == 1], positions[y == -1])
+
+
+def _report(name: str, solution: Solution) -> None:
+    for iteration, cost in enumerate(solution.trace.cost):
+        print(f"[{name}] iteration {iteration}: cost {cost:.9g}")
+    print(f"[{name}] {solution.status} after {solution.iterations} iterations")
+    if not solution.converged:
+        warnings.warn(f"{name} stopped short, with status {solution.status}", ConvergenceWarning, stacklevel=4)

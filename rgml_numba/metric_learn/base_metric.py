@@ -1,0 +1,213 @@
+"""The base classes of the estimators, which users' own metric learners may also subclass."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.rows import column_names
+from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, validate_vector
+from rgml_numba.metric_learn._thresholds import best_threshold, check_strategy
+
+
+class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
+    """An estimator that takes points, or indicators of them.
+
+    Parameters
+    ----------
+    preprocessor
+        An array whose rows the indicators number, or a function from an array of indicators to their points.
+    """
+
+    def __init__(self, preprocessor: Any = None) -> None:
+        self.preprocessor = preprocessor
+
+    def _check_preprocessor(self) -> None:
+        given = self.preprocessor
+        if not (given is None or callable(given) or hasattr(given, "__len__")):
+            raise ValueError(f"preprocessor must be an array, a function or None, not a {type(given).__name__}")
+        self.preprocessor_ = given if given is None or callable(given) else ArrayIndexer(given)
+
+    def _prepare_inputs(self, X: Any, y: Any = None, type_of_inputs: str = "classic", **options: Any) -> Any:
+        """The checked arguments of a fit, which also sets `preprocessor_` and `n_features_in_`."""
+        self._check_preprocessor()
+        size = getattr(self, "_tuple_size", None)
+        checked = check_input(X, y, self.preprocessor_, type_of_inputs, size, estimator=self, **options)
+        self.n_features_in_ = (checked if y is None else checked[0]).shape[-1]
+        self._column_names = column_names(X) if type_of_inputs == "classic" else None
+        return checked
+
+    def _formed(self, data: Any, tuple_size: int | None = None) -> Floats:
+        """The points, or tuples of this size, that a fitted estimator is asked about."""
+        check_is_fitted(self, "preprocessor_")
+        kind = "classic" if tuple_size is None else "tuples"
+        formed: Floats = check_input(data, None, self.preprocessor_, kind, tuple_size, estimator=self)
+        validate_data(self, formed if tuple_size is None else formed[:, 0], reset=False, skip_check_array=True)
+        names, seen = column_names(data), getattr(self, "_column_names", None)
+        if names and seen and names != seen and set(names) == set(seen):
+            raise ValueError("X has the columns that were seen in fit, but in another order")
+        return formed.astype(np.float64, copy=False)
+
+
+class MetricTransformer:
+    """The kind of learner whose distance is the Euclidean one after its `transform`."""
+
+
+class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
+    """A learner of the distance d(u, v) = |L(u − v)|, whose `fit` sets `components_` to L.
+
+    Parameters
+    ----------
+    preprocessor
+        An array whose rows the indicators number, or a function from an array of indicators to their points.
+    """
+
+    components_: Floats
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """X Lᵀ, in which Euclidean distance is the learned distance."""
+        return self._formed(X) @ self._map().T
+
+    def pair_distance(self, pairs: ArrayLike) -> Floats:
+        """The distance within each pair of an array (m, 2, p) of points, or (m, 2) of indicators."""
+        formed = self._formed(pairs, 2)
+        distances: Floats = np.linalg.norm((formed[:, 0] - formed[:, 1]) @ self._map().T, axis=1)
+        return distances
+
+    def pair_score(self, pairs: ArrayLike) -> Floats:
+        """Minus `pair_distance`, so that more alike is higher."""
+        return -self.pair_distance(pairs)
+
+    def score_pairs(self, pairs: ArrayLike) -> Floats:
+        """The old name of `pair_distance`."""
+        warnings.warn(
+            "score_pairs is deprecated: call pair_distance or pair_score", FutureWarning, stacklevel=2
+        )
+        return self.pair_distance(pairs)
+
+    def get_metric(self) -> Callable[..., float]:
+        """`distance(u, v, squared=False)` between two points. Fitting again does not change it."""
+        return partial(_distance, np.array(self._map(), ndmin=2))
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """M = LᵀL."""
+        return self._map().T @ self._map()
+
+    def _map(self) -> Floats:
+        check_is_fitted(self, "components_")
+        return self.components_
+
+
+def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+    first, second = validate_vector(u, np.float64), validate_vector(v, np.float64)
+    if not len(first) == len(second) == components.shape[1]:
+        raise ValueError(f"points must have {components.shape[1]} features, not {len(first)} and {len(second)}")
+    mapped = components @ (first - second)
+    return float(mapped @ mapped) ** (1 if squared else 0.5)
+
+
+class _TuplesClassifier(ClassifierMixin, BaseMetricLearner):  # type: ignore[misc]
+    classes_ = np.array([-1, 1])
+
+
+class _PairsClassifierMixin(_TuplesClassifier):
+    """Calls a pair similar if its distance is at most `threshold_`."""
+
+    _tuple_size = 2
+    _validate_calibration_params = staticmethod(check_strategy)
+
+    def decision_function(self, pairs: ArrayLike) -> Floats:
+        """Minus each pair's distance."""
+        scores: Floats = self.pair_score(pairs)
+        return scores
+
+    def predict(self, pairs: ArrayLike) -> Ints:
+        """1 for each pair within `threshold_`, and −1 for the others."""
+        check_is_fitted(self, "preprocessor_")
+        if not hasattr(self, "threshold_"):
+            raise AttributeError("predict needs threshold_, which calibrate_threshold or set_threshold sets")
+        return np.where(-self.decision_function(pairs) <= self.threshold_, 1, -1)
+
+    def score(self, pairs: ArrayLike, y: ArrayLike) -> float:
+        """The area under the ROC curve, which does not depend on the threshold."""
+        return float(roc_auc_score(y, self.decision_function(pairs)))
+
+    def set_threshold(self, threshold: float) -> Self:
+        """Make this the largest distance at which a pair is similar."""
+        check_is_fitted(self, "preprocessor_")
+        number = np.asarray(threshold, dtype=object)
+        if number.size != 1 or not isinstance(number.item(), Real) or np.isnan(number.item()):
+            raise ValueError(f"threshold must be one real number, not {threshold!r:.60}")
+        self.threshold_ = float(number.item())
+        return self
+
+    def calibrate_threshold(
+        self,
+        pairs_valid: ArrayLike,
+        y_valid: ArrayLike,
+        strategy: str = "accuracy",
+        min_rate: float | None = None,
+        beta: float = 1.0,
+    ) -> Self:
+        """Set the threshold that does best on these pairs.
+
+        Parameters
+        ----------
+        pairs_valid, y_valid
+            The pairs, and for each 1 if it is similar or −1 if it is not.
+        strategy
+            What to maximise: "accuracy", "f_beta", "max_tpr" for the share of similar pairs accepted, or
+            "max_tnr" for the share of dissimilar pairs rejected.
+        min_rate
+            For "max_tpr" or "max_tnr", the least that the other of the two shares may be.
+        beta
+            For "f_beta", how many times as much recall matters as precision.
+        """
+        check_is_fitted(self, "preprocessor_")
+        check_strategy(strategy, min_rate, beta)
+        pairs, y = check_input(pairs_valid, y_valid, self.preprocessor_, "tuples", 2, estimator=self)
+        return self.set_threshold(
+            best_threshold(-self.decision_function(pairs), y == 1, strategy, min_rate, beta)
+        )
+
+
+class _ComparisonsClassifier(_TuplesClassifier):
+    """Says whether the first of two pairs within a tuple is the nearer."""
+
+    _tuple_size: ClassVar[int]
+    _compared: ClassVar[tuple[list[int], list[int]]]
+
+    def decision_function(self, tuples: ArrayLike) -> Floats:
+        """By how much the pair that should be nearer is so."""
+        formed = self._formed(tuples, self._tuple_size)
+        near, far = (self.pair_score(formed[:, members]) for members in self._compared)
+        margins: Floats = near - far
+        return margins
+
+    def predict(self, tuples: ArrayLike) -> Ints:
+        """1 for each tuple that is in the right order, and −1 for the others."""
+        return np.where(self.decision_function(tuples) > 0, 1, -1)
+
+    def score(self, tuples: ArrayLike) -> float:
+        """The share of the tuples that are in the right order."""
+        return float(np.mean(self.predict(tuples) == 1))
+
+
+class _TripletsClassifierMixin(_ComparisonsClassifier):
+    """The order of (a, b, c) is right if d(a, b) < d(a, c)."""
+
+    _tuple_size, _compared = 3, ([0, 1], [0, 2])
+
+
+class _QuadrupletsClassifierMixin(_ComparisonsClassifier):
+    """The order of (a, b, c, d) is right if d(a, b) < d(c, d)."""
+
+    _tuple_size, _compared = 4, ([0, 1], [2, 3])

@@ -1,0 +1,156 @@
+"""metric-learn's `SCML` and `SCML_Supervised`."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.validation import as_count, as_frozen
+from rgml_numba.core.values import Floats
+from rgml_numba.data.supervision import PartlyLabelled, Triplets
+from rgml_numba.methods import scml
+from rgml_numba.methods.shared.training import check_choice
+from rgml_numba.metric_learn._fitting import FromLabels, Learner
+from rgml_numba.metric_learn._options import generator_from
+from rgml_numba.metric_learn.base_metric import _TripletsClassifierMixin
+from rgml_numba.metric_learn.constraints import Constraints
+
+_BASES = {"triplet_diffs": "triplets", "lda": "lda"}
+"""The names of the bases here, and for `rg.SCML`."""
+_BASES_PER_FEATURE = {"triplet_diffs": 80, "lda": 20}
+
+
+class _BaseSCML(Learner):
+    _authorized_basis: ClassVar[list[str]] = ["triplet_diffs"]
+
+    def _fit(self, rows: Floats, y: Any, **options: Any) -> Self:
+        as_count(self.batch_size, "batch_size")
+        if as_count(self.output_iter, "output_iter") > as_count(self.max_iter, "max_iter"):
+            raise ValueError(f"output_iter={self.output_iter} exceeds max_iter={self.max_iter}")
+        basis, count, p = self.basis, self.n_basis, rows.shape[1]
+        if isinstance(basis, str):
+            check_choice(basis, "basis", *self._authorized_basis)
+            if count is None:
+                count = _BASES_PER_FEATURE[basis] * p
+                warnings.warn(f"n_basis was not given, so it is {count}", stacklevel=3)
+            basis = _BASES[basis]
+        else:
+            basis = as_frozen(basis, "basis", None, p)
+        method = scml.SCML(self.beta, basis, count, standardize=False, max_iter=self.max_iter, **options)
+        self.components_ = self._learn(method, rows, y, np.eye(p), seed=generator_from(self.random_state))
+        return self
+
+
+@dataclass(eq=False, repr=False)
+class SCML(_TripletsClassifierMixin, _BaseSCML):
+    """`rg.SCML` as a classifier of triplets (a, b, c), in which a is nearer to b than to c. It minimises
+
+        mean max(0, 1 + d(a, b) − d(a, c)) + β Σ w_k,  M = Σ w_k b_k b_kᵀ,  w ≥ 0
+
+    with d the squared distance.
+
+    Parameters
+    ----------
+    beta
+        β. The larger it is, the fewer of the b_k get any weight.
+    basis
+        The b_k: the rows of an array, or "triplet_diffs" for directions that order random sets of triplets.
+    n_basis
+        How many b_k to make. None is 80 for each feature, with a warning.
+    gamma, output_iter, batch_size
+        Not used, as the solver takes no stochastic steps.
+    max_iter
+        The most iterations of the solver.
+    verbose
+        Whether to print the cost at each iteration, and to warn if the solver stopped short.
+    preprocessor
+        An array whose rows indicators number, or a function from an array of indicators to their points.
+    random_state
+        A seed or a `RandomState` for whatever is drawn, or None for NumPy's global one.
+
+    Examples
+    --------
+    >>> triplets = [(i, i + 1, i + 100) for i in range(58)]
+    >>> rg.metric_learn.SCML(n_basis=200, preprocessor=X, random_state=0).fit(triplets).score(triplets)
+    1.0
+    """
+
+    beta: float = 1e-5
+    basis: Any = "triplet_diffs"
+    n_basis: int | None = None
+    gamma: float = 5e-3
+    max_iter: int = 10000
+    output_iter: int = 500
+    batch_size: int = 10
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(self, triplets: ArrayLike) -> Self:
+        """Learn from (m, 3, p) points or (m, 3) indicators."""
+        formed = self._prepare_inputs(triplets, None, "tuples", dtype=np.float64)
+        count, _, p = formed.shape
+        if isinstance(self.basis, str) and count < p:
+            raise ValueError(f"a basis for {p} features cannot be made from only {count} triplets")
+        # Equal points become one row, so that the pairs which triplets share are measured once. The far
+        # points have a copy of their own, as `Triplets` does not set a row apart from itself.
+        points, positions = np.unique(formed.reshape(-1, p), axis=0, return_inverse=True)
+        positions = positions.reshape(-1, 3)
+        positions[:, 2] += len(points)
+        return self._fit(np.vstack([points, points]), Triplets(positions))
+
+
+@dataclass(eq=False, repr=False)
+class SCML_Supervised(FromLabels, _BaseSCML):
+    """`SCML` on triplets of each row and its neighbours. Rows with a negative label are not used.
+
+    Parameters
+    ----------
+    k_genuine, k_impostor
+        How many nearest rows of its own class, and of other classes, a row is compared with.
+    beta
+        β. The larger it is, the fewer of the b_k get any weight.
+    basis
+        The b_k: the rows of an array, "triplet_diffs", or "lda" for Fisher's discriminants in small regions.
+    n_basis
+        How many b_k to make. None is 20 for each feature with "lda" and otherwise 80, with a warning.
+    gamma, output_iter, batch_size
+        Not used, as the solver takes no stochastic steps.
+    max_iter
+        The most iterations of the solver.
+    verbose
+        Whether to print the cost at each iteration, and to warn if the solver stopped short.
+    preprocessor
+        An array whose rows indicators number, or a function from an array of indicators to their points.
+    random_state
+        A seed or a `RandomState` for whatever is drawn, or None for NumPy's global one.
+
+    Examples
+    --------
+    >>> rg.metric_learn.SCML_Supervised(n_basis=100, random_state=0).fit_transform(X, y).shape
+    (178, 13)
+    """
+
+    k_genuine: int = 3
+    k_impostor: int = 10
+    beta: float = 1e-5
+    basis: Any = "lda"
+    n_basis: int | None = None
+    gamma: float = 5e-3
+    max_iter: int = 10000
+    output_iter: int = 500
+    batch_size: int = 10
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    _authorized_basis: ClassVar[list[str]] = [*_BASES]
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from rows and their labels."""
+        rows, labels = self._labelled(X, y)
+        near, far = as_count(self.k_genuine, "k_genuine"), as_count(self.k_impostor, "k_impostor")
+        known = PartlyLabelled(np.maximum(Constraints(labels).partial_labels, -1))
+        return self._fit(rows, known, n_neighbors=near, n_impostors=far)
