@@ -70,7 +70,7 @@ class LFDA(Supervised[Metric]):
 def _fit_lfda(method: LFDA, training: Training) -> Metric:
     span = whitening(training)
     count = output_size(training, method.n_components, len(span))
-    back = np.linalg.pinv(span)
+    back = np.linalg.pinv(span).astype(np.float64)
     between, within = _local_scatters(method, training, span, back)
     typical = np.vdot(back @ within, back) / len(back)
     basis = whitening_of(within, span, FALLBACK_RIDGE * (typical if typical > 0 else 1))

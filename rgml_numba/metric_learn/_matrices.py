@@ -97,7 +97,7 @@ def components_from_metric(metric: Any, tol: float | None = None) -> Floats:
 
 def triangular(components: Floats) -> Floats:
     """The upper triangular map with the same distances: the Cholesky factor, where M has one."""
-    factor = np.linalg.qr(components, mode="r")
+    factor = np.asarray(np.linalg.qr(components, mode="r"))
     return np.where(factor.diagonal()[:, None] < 0, -factor, factor)
 
 

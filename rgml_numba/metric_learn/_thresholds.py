@@ -29,7 +29,7 @@ def best_threshold(
     )
     accepted, rejected = right / max(right[-1], 1), (wrong[-1] - wrong) / max(wrong[-1], 1)
     if strategy == "accuracy":
-        merits = right - wrong
+        merits = 1.0 * (right - wrong)
     elif strategy == "f_beta":
         merits = right / np.where(right, right + wrong + beta**2 * right[-1], 1)
     else:

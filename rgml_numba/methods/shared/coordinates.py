@@ -23,7 +23,7 @@ def whitening_of(S: Floats, span: Floats, ridge: float = FALLBACK_RIDGE) -> Floa
     """Coordinates in which a scatter S, given in those of `span`, is the identity. A singular S is ridged."""
     if is_singular(S):
         S = S + ridge * span @ span.T
-    return np.linalg.solve(np.linalg.cholesky(S), span)  # type: ignore[return-value]
+    return np.linalg.solve(np.linalg.cholesky(S), span)
 
 
 def discriminants(S: Floats, basis: Floats) -> tuple[Floats, Floats]:

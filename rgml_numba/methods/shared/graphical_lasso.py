@@ -24,7 +24,7 @@ class NoMinimiser(ValueError):
 def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> tuple[Floats, Solution]:
     """M, with exact zeros. It has converged when the cost is provably within `tol` of the least."""
     W = _feasible(S, penalties)
-    M = np.linalg.inv(W)
+    M = np.linalg.inv(W).astype(np.float64)
     slopes = np.ascontiguousarray(np.eye(len(S)) - M / M.diagonal()[:, None])
     record, status, moved = [], Status.MAX_ITER, 1.0
     while True:

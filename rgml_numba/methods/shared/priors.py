@@ -24,7 +24,7 @@ def as_prior(prior: Any) -> str | Metric:
     """The name of a prior, or its `Metric`, which unlike an array compares as one value."""
     if isinstance(prior, Metric) or (isinstance(prior, str) and prior in ("identity", "scm")):
         return prior
-    if isinstance(prior, str) or not np.iterable(prior):
+    if isinstance(prior, str) or not hasattr(prior, "__len__"):
         raise ValueError(f'prior must be "identity", "scm", a matrix or a Metric, not {prior!r}')
     M = as_floats(prior, "prior")
     if M.ndim != 2 or M.shape != M.T.shape or not M.size or abs(M - M.T).max() > _ASYMMETRY * abs(M).max():
@@ -42,7 +42,7 @@ def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, F
     """
     if isinstance(prior, Metric):
         mapping = standardised_map(training, prior, "prior")
-        units, mapping = np.hypot.reduce(mapping, axis=0), np.linalg.qr(mapping, mode="r")
+        units, mapping = np.hypot.reduce(mapping, axis=0), np.asarray(np.linalg.qr(mapping, mode="r"))
         if len(mapping) < len(units) or not (abs(mapping.diagonal()) > _THINNEST * units).all():
             raise ValueError("prior must be positive definite, but it gives no weight to some direction")
     elif prior == "scm":
