@@ -8,10 +8,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from rgml_numba.io.tables import delimited
-from rgml_numba.io.tables.layout import as_block
+from rgml_numba.io.tables.lines import logical_lines, parse
 from rgml_numba.io.tables.options import Missing, Options
-from rgml_numba.io.tables.reading import Reader, concatenate
+from rgml_numba.io.tables.reading import Reader
+from rgml_numba.io.tables.table import concatenate
 from rgml_numba.io.tables.writing import write_chunks
 
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(10**7), 10**7).map(lambda n: n / 100)
@@ -56,7 +56,8 @@ def test_every_spelling_gives_the_same_table(path, table, data):
         pick(writer, plain).writerow([*(repr(value).replace(".", decimal) for value in row), label])
     path.write_bytes(text.getvalue().encode(pick("utf-8", "utf-8-sig", "utf-16")))
     found = read(path, pick(None, 1, 3), label="kind")
-    assert (found.X.tolist(), found.y.tolist(), found.row_numbers.tolist()) == (X, y, lines)
+    rows = [[*row.values()] for row in found.X.to_pylist()]
+    assert (rows, found.y.tolist(), found.row_numbers.tolist()) == (X, y, lines)
 
 
 @given(st.lists(st.text(st.characters(categories=("L", "N", "P", "S")), min_size=1), min_size=1, max_size=4))
@@ -66,31 +67,17 @@ def test_utf_8_is_never_taken_for_a_code_page(path, words):
     assert read(path, label="kind").y.tolist() == labels
 
 
-@given(st.lists(st.text("éèüößñçÉÅø°€’–", min_size=1, max_size=3), min_size=1, max_size=4))
-def test_windows_text_is_read_as_written(path, accents):
-    labels = [f"k{'a'.join(accent)}a" for accent in accents]
-    path.write_bytes("".join(["x;kind\r\n", *(f"0,5;{label}\r\n" for label in labels)]).encode("cp1252"))
-    assert read(path, label="kind").y.tolist() == labels
+CELLS = ["1", "a", " b", '"c"', ' "d,;e"', '"f"" ,""g"', '5"', '"h\n\ni"', '"j\n""k""\nl"', '""', ""]
 
 
-@given(
-    st.lists(
-        st.lists(
-            st.sampled_from(["1", "a", "", " b", '"c"', '"d,;e"', '"f""g"', '"', '5"', "\t"]),
-            min_size=2,
-            max_size=3,
-        ),
-        min_size=1,
-        max_size=3,
-    ),
-    st.sampled_from(", ;"),
-)
-def test_the_fast_parser_agrees_with_the_plain_one(rows, separator):
-    lines = [(number, separator.join(row) + "\n") for number, row in enumerate(rows, 7)]
-    if fast := delimited._regular_block(lines, separator, 2):
-        plain = as_block(delimited._records(lines, separator), 2)
-        assert fast.columns == plain.columns
-        assert fast.row_numbers.tolist() == plain.row_numbers.tolist()
+@given(st.lists(st.lists(st.sampled_from(CELLS), max_size=3), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_rows_and_their_lines_are_those_of_the_standard_library(rows, separator):
+    text = "".join(separator.join([*row, "z"]) + "\n" for row in rows)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for line in logical_lines(io.StringIO(text), separator):
+        assert line.number == reader.line_num + 1
+        assert [cells[0].as_py() for cells in parse([line.text], separator, line.width)] == next(reader)
+    assert next(reader, None) is None
 
 
 @given(
@@ -101,7 +88,7 @@ def test_any_bytes_give_a_table_or_a_value_error_that_names_the_file(path, conte
     options = {
         "label": st.sampled_from([None, "-1"]),
         "header": st.sampled_from([None, 0, 1]),
-        "missing": st.sampled_from(Missing),
+        "missing": st.sampled_from([None, *Missing]),
     }
     try:
         outcome = read(path, **data.draw(st.fixed_dictionaries(options)))

@@ -25,7 +25,23 @@ _TIMEOUT_SECONDS = 15
 
 @dataclass(frozen=True, eq=False)
 class Dataset(ArrayValue):
-    """Rows, their labels (integers or text) and the names of the columns."""
+    """A labelled table, as `load_dataset` returns it.
+
+    Parameters
+    ----------
+    X
+        The rows, (n, p).
+    y
+        A label for each row: integers or text.
+    feature_names
+        The name of each column.
+
+    Examples
+    --------
+    >>> iris = rg.datasets.load_dataset("iris")
+    >>> iris.X.shape, iris.y[0], iris.feature_names[0]
+    ((150, 4), 'setosa', 'sepal length (cm)')
+    """
 
     X: Floats
     y: NDArray[Any]
@@ -33,7 +49,22 @@ class Dataset(ArrayValue):
 
 
 def load_dataset(name: str, data_dir: str | os.PathLike[str] | None = None) -> Dataset:
-    """One of `NAMES`. Vehicle is `vehicle.csv` in `data_dir` or $RGML_DATA_DIR, or else a download."""
+    """A public data set by name. It needs the `sklearn` extra.
+
+    Parameters
+    ----------
+    name
+        "wine", "iris", "digits" or "breast_cancer", which ship with scikit-learn, or "vehicle".
+    data_dir
+        The folder that holds `vehicle.csv`, which is UCI's Statlog Vehicle Silhouettes with the label last. The
+        default is $RGML_DATA_DIR. With neither, Vehicle is fetched from OpenML.
+
+    Examples
+    --------
+    >>> wine = rg.datasets.load_dataset("wine")
+    >>> rg.fit(rg.RGML(), wine.X, wine.y).classes
+    ('class_0', 'class_1', 'class_2')
+    """
     if name not in NAMES:
         raise ValueError(f"there is no built-in data set {name!r}; there are {', '.join(NAMES)}")
     if name == "vehicle":

@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.generic import transform
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.boundary import read_for, transform
+from rgml_numba.data.boundary import read_for
 from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution
 
@@ -40,15 +42,55 @@ _MARKERS = "os^Dv<>"
 _PANEL = (4.4, 3.6)
 
 
-def plot_embedding(model: Any, X: ArrayLike, y: Labels, path: Target = None) -> Figure:
-    """The rows on their first two principal components, as given and in the learned space."""
+def plot_embedding(model: Any, X: Any, y: "Labels | Targets", path: Target = None) -> Figure:
+    """The rows on their first two principal components, as given and in the learned space.
+
+    At most 4,000 rows are drawn, and none that lies so far out that it would hide the rest. A table with
+    categories or gaps is shown as `rg.encode` gives it.
+
+    Parameters
+    ----------
+    model
+        What `rg.fit` returned.
+    X
+        The rows, as an array or a frame of any kind that the model reads.
+    y
+        A label for each row, which sets its colour. `Continuous` targets are coloured by fifths of the first, a
+        `Hierarchy` by its top level, and a `MultiLabel` by each row's first label.
+    path
+        A .png, .svg or .pdf file to write as well.
+
+    Examples
+    --------
+    >>> figure = rg.plots.plot_embedding(rg.fit(rg.RGML(), X, y), X, y, "wine.png")
+    >>> [axes.get_title() for axes in figure.axes]
+    ['As given', 'In the learned metric']
+    """
     figure = _figure(columns=2)
     _draw_embedding(figure, model, X, y)
     return _finish(figure, path)
 
 
-def plot_features(metric: Metric, X: ArrayLike, path: Target = None) -> Figure:
-    """The features that the metric weighs most: the learned length of a step of one standard deviation."""
+def plot_features(metric: Metric, X: Any, path: Target = None) -> Figure:
+    """The 20 columns that the metric weighs most: the learned length of a step of one standard deviation.
+
+    That is ‖L eⱼ‖ σⱼ for a column of numbers. For a category or a text, it is the root of the sum of these
+    squares over the columns that encode it.
+
+    Parameters
+    ----------
+    metric
+        A `Metric`, whose components are L.
+    X
+        The rows from which the standard deviations σ are taken.
+    path
+        A .png, .svg or .pdf file to write as well.
+
+    Examples
+    --------
+    >>> len(rg.plots.plot_features(rg.fit(rg.RGML(), X, y), X).axes[0].patches)
+    13
+    """
     if not isinstance(metric, Metric):
         raise ValueError(f"only a Metric has a weight for each feature, not a {type(metric).__name__}")
     figure = _figure(columns=1.5)
@@ -57,7 +99,21 @@ def plot_features(metric: Metric, X: ArrayLike, path: Target = None) -> Figure:
 
 
 def plot_convergence(solutions: Solution | Mapping[str, Solution], path: Target = None) -> Figure:
-    """The cost and the gradient norm by iteration, of one solution or of several by name."""
+    """The cost and the gradient norm by iteration.
+
+    Parameters
+    ----------
+    solutions
+        A model's `solution`, or several under the names that the legend is to show.
+    path
+        A .png, .svg or .pdf file to write as well.
+
+    Examples
+    --------
+    >>> figure = rg.plots.plot_convergence({"Tyler": rg.fit(rg.RGML(), X, y).solution})
+    >>> [axes.get_ylabel() for axes in figure.axes]
+    ['cost', 'gradient norm']
+    """
     named = solutions if isinstance(solutions, Mapping) else {"": solutions}
     if not named or not all(isinstance(solution, Solution) for solution in named.values()):
         raise ValueError("plot_convergence needs the `solution` of an iterative method, or several by name")
@@ -71,7 +127,22 @@ def plot_convergence(solutions: Solution | Mapping[str, Solution], path: Target 
 
 
 def plot_noise(scores: Sequence["Score"], path: Target = None) -> Figure:
-    """Each measure of `evaluation.compare` against the noise rate, with bars of one standard error."""
+    """Each measure against the share of wrong labels, with bars of one standard error.
+
+    Parameters
+    ----------
+    scores
+        What `evaluation.compare` returned. Each measure gets a panel, and each method a line.
+    path
+        A .png, .svg or .pdf file to write as well.
+
+    Examples
+    --------
+    >>> protocol = rg.evaluation.Protocol(noise=(0, 0.1), splits=3)
+    >>> scores = rg.evaluation.compare({"RGML": rg.RGML()}, X, y, protocol)
+    >>> rg.plots.plot_noise(scores).axes[0].get_xlabel()
+    'wrong training labels (%)'
+    """
     if not scores:
         raise ValueError("plot_noise needs the scores from evaluation.compare, but there are none")
     measures = list(dict.fromkeys(score.measure for score in scores))
@@ -89,8 +160,26 @@ def plot_noise(scores: Sequence["Score"], path: Target = None) -> Figure:
     return _finish(figure, path)
 
 
-def plot_fit(model: Any, X: ArrayLike, y: Labels, path: Target = None) -> Figure:
-    """`plot_embedding`, and for a `Metric` also its feature weights and its convergence, on one sheet."""
+def plot_fit(model: Any, X: Any, y: "Labels | Targets", path: Target = None) -> Figure:
+    """`plot_embedding`, and for a `Metric` also its feature weights and its convergence, on one sheet.
+
+    Parameters
+    ----------
+    model
+        What `rg.fit` returned.
+    X
+        The rows, as an array or a frame of any kind that the model reads.
+    y
+        A label for each row, which sets its colour. `Continuous` targets are coloured by fifths of the first, a
+        `Hierarchy` by its top level, and a `MultiLabel` by each row's first label.
+    path
+        A .png, .svg or .pdf file to write as well.
+
+    Examples
+    --------
+    >>> len(rg.plots.plot_fit(rg.fit(rg.RGML(), X, y), X, y).axes)
+    4
+    """
     if not isinstance(model, Metric):
         return plot_embedding(model, X, y, path)
     figure = _figure(columns=2.2, rows=2)
@@ -111,9 +200,9 @@ def picture_format(path: str | os.PathLike[str]) -> str:
     return suffix
 
 
-def _draw_embedding(figure: FigureBase, model: Any, X: ArrayLike, y: Labels) -> None:
+def _draw_embedding(figure: FigureBase, model: Any, X: Any, y: "Labels | Targets") -> None:
     table = read_for(model, X)
-    codes, classes = encode_labels(y, len(table))
+    codes, classes = encode_labels(_as_classes(y), len(table))
     shown = _rows_to_show(table)
     spaces = {
         "As given": table[shown].astype(np.float64),
@@ -131,6 +220,18 @@ def _draw_embedding(figure: FigureBase, model: Any, X: ArrayLike, y: Labels) -> 
         _legend(figure, marks, classes, markerscale=math.sqrt(30 / size))
 
 
+def _as_classes(y: Any) -> Any:
+    if isinstance(y, Continuous):
+        values = y.values.reshape(len(y), -1)[:, 0]
+        tops = np.unique(np.quantile(values, [0.2, 0.4, 0.6, 0.8, 1]))
+        return np.array([f"{rank}: up to {top:.4g}" for rank, top in enumerate(tops, 1)])[
+            tops.searchsorted(values)
+        ]
+    if isinstance(y, MultiLabel):
+        return [f"label {tags.argmax()}" if tags.any() else "none" for tags in y.indicator]
+    return y.paths[:, 0] if isinstance(y, Hierarchy) else y
+
+
 def _rows_to_show(rows: NDArray[Any]) -> Ints:
     """A random sample of row indices, less those so far from the others that they would hide them."""
     sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]
@@ -144,13 +245,12 @@ def _principal_plane(rows: Floats) -> Floats:
     return np.pad(centred @ directions.T, ((0, 0), (0, 2 - len(directions))))
 
 
-def _draw_features(axes: Axes, metric: Metric, X: ArrayLike) -> None:
-    p = metric.components.shape[1]
+def _draw_features(axes: Axes, metric: Metric, X: Any) -> None:
     rows = read_for(metric, X)
-    weights = np.linalg.norm(metric.components, axis=0) * rows[_rows_to_show(rows)].std(
-        axis=0, dtype=np.float64
-    )
-    names = metric.feature_names or [f"column {column}" for column in range(p)]
+    steps = np.linalg.norm(metric.components, axis=0) * rows[_rows_to_show(rows)].std(axis=0, dtype=np.float64)
+    names = metric.feature_names or [f"column {column}" for column in range(len(steps))]
+    owners = range(len(steps)) if metric.schema is None else [*map(names.index, metric.schema.sources)]
+    weights, p = np.sqrt(np.bincount(owners, steps**2)), len(names)
     heaviest = np.argsort(-weights, kind="stable")[:_MOST_FEATURES][::-1]
     axes.barh(range(len(heaviest)), weights[heaviest])
     axes.set_yticks(range(len(heaviest)), [_as_text(names[column]) for column in heaviest], fontsize="small")

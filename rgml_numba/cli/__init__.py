@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from rgml_numba.cli.console import in_our_terms
 from rgml_numba.core.errors import MissingExtraError, needs_extra
 
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
@@ -36,5 +37,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print("rgml: error:", *message.splitlines(), file=sys.stderr)
+    print("rgml: error:", *in_our_terms(message).splitlines(), file=sys.stderr)
     return BAD_INPUT

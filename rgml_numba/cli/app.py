@@ -3,7 +3,6 @@
 import inspect
 import pkgutil
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
 from importlib import import_module, metadata
@@ -12,9 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from rgml_numba.cli import commands
-from rgml_numba.cli.console import compile_notice, notice
+from rgml_numba.cli.console import compile_notice, warnings_as_notices
 from rgml_numba.cli.options import Data, data_from_options
-from rgml_numba.core.errors import ConvergenceWarning
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -73,8 +71,7 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
     def command(**values: Any) -> None:
         if data is not None:
             values[data] = data_from_options(**{name: values.pop(name) for name in shared})
-        with compile_notice(), warnings.catch_warnings(action="default", category=ConvergenceWarning):
-            warnings.showwarning = lambda message, *_, **__: notice(f"Warning: {message}")
+        with compile_notice(), warnings_as_notices():
             function(**values)
 
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""What `transform` and `predict` share: a saved model applied to a table, a chunk at a time."""
+"""What `transform`, `predict` and `similar` share: a saved model applied to a table, a chunk at a time."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,31 +10,37 @@ from rgml_numba.cli.options import Data
 from rgml_numba.io.tables.options import Missing
 
 if TYPE_CHECKING:
-    from rgml_numba.core.values import Floats
     from rgml_numba.io.tables.reading import Reader
+    from rgml_numba.io.tables.table import Table
     from rgml_numba.io.tables.writing import Columns
 
 
 def apply_model(
-    model: Any, data: Data, output: Path | None, chunk_rows: int | None, compute: "Callable[[Floats], Columns]"
+    model: Any, data: Data, output: Path | None, chunk_rows: int | None, compute: "Callable[[Table], Columns]"
 ) -> None:
-    """Write each row's carried columns, followed by those that `compute` makes from its features."""
-    from rgml_numba.io.tables.columns import ModelColumns
+    """Write the columns that `compute` makes from each chunk of the table."""
+    from rgml_numba.data.rows import rows_among
 
     def results(reader: "Reader") -> "Iterator[Columns]":
         with progress_bar("Reading") as progress:
             for table in reader.chunks(chunk_rows, progress):
                 try:
-                    columns = compute(table.X)
+                    with rows_among(table.row_numbers):
+                        columns = compute(table)
                 except ValueError as error:
                     rows = f"rows {table.row_numbers[0]} to {table.row_numbers[-1]}"
                     advice = "" if model.feature_names else "; --label, --ignore and --use choose the features"
                     raise ValueError(f"{data.source}, {rows}: {error}{advice}") from None
-                # With rows dropped, the output no longer lines up with the input.
-                numbers = {"row": table.row_numbers} if data.options.missing is Missing.DROP else {}
-                yield with_carried(table.carried, {**numbers, **columns})
+                yield columns
 
-    reader = open_data(data, ModelColumns(model.feature_names))
+    reader = open_data(data.having(labelled=False), model)
     write_chunks(output, results(reader))
     for note in reader.notes:
         notice(note)
+
+
+def beside_carried(data: Data, table: "Table", columns: "Columns") -> "Columns":
+    """Each row's carried columns, followed by the new ones."""
+    # With rows dropped, the output no longer lines up with the input.
+    numbers = {"row": table.row_numbers} if data.options.missing is Missing.DROP else {}
+    return with_carried(table.carried, {**numbers, **columns})

@@ -1,12 +1,30 @@
 """What the user sees besides data: notices, progress bars and aligned tables."""
 
+import re
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 _SECONDS_BETWEEN_LINES = 5.0
+_OPTIONS = {
+    "numbers= or categories= of rg.Columns": "--use or --category",
+    "rg.Columns(text=...)": "--text",
+    "pass rg.Continuous(y)": "pass rgml fit --target continuous",
+    "ignore= of rg.Columns leaves one out, and numbers=": "--ignore leaves one out, and --use",
+    "convert them to a date type": "write them as 2024-01-31",
+    "rg.Columns": "--use, --category and --text",
+}
+
+
+def in_our_terms(message: str) -> str:
+    """A message of the library's, with the options that stand for its arguments."""
+    for argument, option in _OPTIONS.items():
+        message = message.replace(argument, option)
+    return re.sub(r"(^|: )X (?=holds|has|lacks)", r"\1the table ", message)
 
 
 def notice(text: str) -> None:
@@ -62,6 +80,22 @@ def show_table(title: str | None, header: Sequence[str], rows: Iterable[Sequence
     with console.capture() as captured:
         console.print(table)
     print(captured.get(), end="")
+
+
+@contextmanager
+def warnings_as_notices() -> Iterator[None]:
+    """Show each warning of the block as one line, and each notice about the data once, whatever the chunks."""
+    from rgml_numba.core.errors import ConvergenceWarning
+    from rgml_numba.data.notices import gathered
+
+    show = cache(lambda message: notice(f"Warning: {in_our_terms(message)}"))
+    with warnings.catch_warnings(action="always", category=ConvergenceWarning), gathered() as found:
+        warnings.showwarning = lambda message, *_, **__: show(str(message))
+        try:
+            yield
+        finally:
+            for message in found.values():
+                show(message)
 
 
 @contextmanager

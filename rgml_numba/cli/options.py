@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -35,6 +35,10 @@ class Data:
     source: str
     options: Options
 
+    def having(self, **options: Any) -> "Data":
+        """The same table, read with these options changed."""
+        return Data(self.source, replace(self.options, **options))
+
 
 def _reading(metavar: str | None, text: str, **settings: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading DATA", **settings)
@@ -53,20 +57,40 @@ def data_from_options(
         _reading("COL", "The column of labels: a name, or a position (1 is the first, -1 the last)."),
     ] = None,
     ignore: Annotated[
-        list[str] | None, _reading("COL,...", "Columns that are not features. Text and ids never are.")
+        list[str] | None, _reading("COL,...", "Columns that are not features. Ids never are.")
     ] = None,
     use: Annotated[
         list[str] | None, _reading("COL,...", "Columns that look like ids but are features.")
     ] = None,
+    category: Annotated[
+        list[str] | None,
+        _reading("COL,...", "Columns that are categories, though they look like numbers or ids."),
+    ] = None,
+    text: Annotated[list[str] | None, _reading("COL,...", "Columns of free text to use as features.")] = None,
+    encoder: Annotated[
+        str | None, _reading("NAME", "A sentence-transformers model or folder for text. Default: TF-IDF.")
+    ] = None,
     missing: Annotated[
-        Missing, _reading(None, "Refuse missing cells, drop their rows, or impute the column's median.")
-    ] = Missing.REFUSE,
+        Missing | None,
+        _reading(
+            None, "Refuse gaps, drop their rows, or impute the training medians. Default: fill and mark them."
+        ),
+    ] = None,
+    gap: Annotated[
+        list[str] | None, _reading("TEXT", "A cell that stands for no value, such as -999. It may be repeated.")
+    ] = None,
     header: Annotated[int | None, _reading("LINE", "The line of column names, or 0 for none.", min=0)] = None,
     separator: Annotated[
         str | None, _reading("CHAR", "What separates cells: a character, tab or space.")
     ] = None,
+    unquoted: Annotated[
+        bool,
+        typer.Option("--unquoted", help="Quotes are ordinary characters.", rich_help_panel="Reading DATA"),
+    ] = False,
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark: a point or a comma.")] = None,
-    encoding: Annotated[str | None, _reading("NAME", "For text that is not UTF-8, UTF-16 or cp1252.")] = None,
+    encoding: Annotated[
+        str | None, _reading("NAME", "That of a text file, if it is not found rightly.")
+    ] = None,
     sheet: Annotated[
         str | None, _reading("NAME", "The sheet of a workbook, or the array of an npz file.")
     ] = None,
@@ -76,9 +100,14 @@ def data_from_options(
         label=label,
         ignore=tuple(ignore or ()),
         use=tuple(use or ()),
+        category=tuple(category or ()),
+        text=tuple(text or ()),
+        encoder=encoder,
         missing=missing,
+        gap=tuple(gap or ()),
         header=header,
         separator=separator,
+        unquoted=unquoted,
         decimal=decimal,
         encoding=encoding,
         sheet=sheet,

@@ -14,7 +14,7 @@ from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.boundary import transform
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.io.tables.reading import Table
+from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
 
 _MOST_CASES, _MOST_POINTS, _MOST_PAIRS, _MOST_FEATURES = 1000, 3000, 15, 16

@@ -15,7 +15,7 @@ import pytest
 from sklearn.datasets import load_wine
 
 import rgml_numba as rg
-from rgml_numba.cli import console, main
+from rgml_numba.cli import console
 from rgml_numba.cli.methods import METHOD_NAMES, method_named
 from rgml_numba.io.tables import reading
 from rgml_numba.io.tables.options import Options
@@ -29,18 +29,9 @@ WINE = pd.DataFrame(X, columns=NAMES).assign(id=[f"{row:04}" for row in range(le
 
 
 @pytest.fixture
-def rgml(tmp_path, monkeypatch, capsys):
-    """`rgml("fit ...")` in a folder that holds wine.csv: its standard output and error."""
-    monkeypatch.chdir(tmp_path)
+def rgml(rgml):
     WINE.to_csv("wine.csv", index=False)
-
-    def run(arguments, status=0):
-        found = main(arguments.split())
-        out, err = capsys.readouterr()
-        assert found == status, err
-        return out, err
-
-    return run
+    return rgml
 
 
 def parse(text):
@@ -178,7 +169,7 @@ def test_a_bad_chunk_says_where_and_leaves_no_output(rgml, command, name, place)
     bad = WINE.copy()
     bad.loc[170, "f4"] = np.nan
     getattr(bad, f"to_{name[4:]}")(name, index=False)
-    out, err = rgml(f"{command.format(name)} --chunk-rows 20", status=2)
+    out, err = rgml(f"{command.format(name)} --chunk-rows 20 --missing refuse", status=2)
     assert f"{name}: {place}, column 'f4'" in err
     assert (out, sorted(os.listdir())) == ("", [name, "m.rgml", "wine.csv"])
 

@@ -1,11 +1,15 @@
 import csv
+import uuid
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from rgml_numba.io.tables.options import Options
+from rgml_numba.io.tables.reading import read_table
 from rgml_numba.io.tables.writing import write_chunks
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@x", "\t=1", " =1", "\r=1"]
@@ -56,6 +60,34 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, suffix):
     with pytest.raises(ValueError, match="bad chunk"):
         write_chunks(path, chunks())
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_workbook_loses_neither_long_text_nor_infinity(tmp_path):
+    write_chunks(path := tmp_path / "out.xlsx", [{"note": ["x" * 32_767], "z": [-np.inf]}])
+    assert [cell.value for cell in openpyxl.load_workbook(path).active[2]] == ["x" * 32_767, "-inf"]
+    with pytest.raises(ValueError, match="column 'note' has a text of 32,768 characters"):
+        write_chunks(path, [{"note": ["x" * 32_768]}])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_periods_durations_and_uuids_are_written_as_people_read_them(tmp_path, suffix):
+    frame = pd.DataFrame(
+        {
+            "month": pd.PeriodIndex(["2024-02", None], freq="M"),
+            "wait": pd.to_timedelta(["90 min", None]),
+            "band": pd.cut([0.5, 7], [0, 1]),
+            "x": 0.5,
+            "class": "a",
+        }
+    )
+    table = pa.Table.from_pandas(frame.astype({"band": "interval[float64, right]"}))
+    key = uuid.UUID(int=2**100)
+    keys = pa.ExtensionArray.from_storage(pa.uuid(), pa.array([key.bytes, None], pa.binary(16)))
+    pq.write_table(table.append_column("key", keys), source := tmp_path / "in.parquet")
+    write_chunks(path := tmp_path / f"out.{suffix}", [read_table(source, Options(label="class")).cells])
+    first, second = READERS[suffix](path)[["month", "wait", "band", "key"]].to_numpy().tolist()
+    assert first == ["2024-02", "1:30:00", "(0.0, 1.0]", str(key)]
+    assert pd.isna(second).all()
 
 
 def test_a_format_that_is_not_written_is_refused(tmp_path):

@@ -33,6 +33,7 @@ def audit(
     """
     from rgml_numba.classifier import NoiseAware, doubtful_rows, fit_classifier
     from rgml_numba.core.validation import as_real
+    from rgml_numba.data import boundary
     from rgml_numba.evaluation import mislabel
     from rgml_numba.report import write_report
 
@@ -42,7 +43,8 @@ def audit(
     original = load(data)
     table = replace(original, y=mislabel(original.y, noise, seed))
     with progress_bar("Auditing") as progress:
-        model = fit_classifier(NoiseAware(), table.X, table.y, seed, progress)
+        given = boundary.read_input(table.X, table.y, None, columns=table.columns)
+        model = boundary.finish(fit_classifier(NoiseAware(), given.X, given.y, seed, progress), given)
 
     rows = doubtful_rows(model, threshold)
     findings = {

@@ -78,6 +78,7 @@ def compare(
     Every method gets the same splits and the same wrong labels. Scores are in percent, with standard errors.
     """
     from rgml_numba import evaluation
+    from rgml_numba.data.boundary import read_input
 
     chosen = {name: method_named(name) for name in map(canonical_name, split_list(methods) or _DEFAULT_METHODS)}
     protocol = evaluation.Protocol(
@@ -96,7 +97,13 @@ def compare(
     protocol = replace(protocol, splits=splits or min(max(200_000 // len(table.X), 10), protocol.splits))
     with _mapper(scheduler) as map_splits, progress_bar("Comparing") as progress:
         scores = evaluation.compare(
-            chosen, table.X, table.y, protocol, seed=seed, map_splits=map_splits, progress=progress
+            chosen,
+            read_input(table.X, table.y, None, columns=table.columns).X,
+            table.y,
+            protocol,
+            seed=seed,
+            map_splits=map_splits,
+            progress=progress,
         )
     if not any(len(score.values) for score in scores):
         raise ValueError(f"every fit failed: {scores[0].failures[0]}")

@@ -7,19 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rgml_numba.cli.console import notice, progress_bar
+from rgml_numba.cli.console import notice, progress_bar, warnings_as_notices
 from rgml_numba.cli.files import check_outputs, open_data, print_json
 from rgml_numba.cli.methods import METHOD_NAMES, canonical_name, method_named
 from rgml_numba.cli.options import ChunkRows, Data, Json, Seed
+from rgml_numba.io.tables.options import Target
 
 if TYPE_CHECKING:
     from rgml_numba.io.tables.sampling import Training
-
-_SET_ASIDE = {
-    "rows": "outlying rows, numbered as in the file",
-    "columns": "columns that are constant or follow from others",
-    "classes": "classes with no pair of rows",
-}
 
 
 class Loss(StrEnum):
@@ -54,6 +49,16 @@ def fit(
     normalize: Annotated[bool, _tuning(None, "Scale each output row to unit length.", "--normalize")] = False,
     tol: Annotated[float | None, _tuning("X", "Stop at this gradient norm.")] = None,
     max_iter: Annotated[int | None, _tuning("N", "Stop after this many iterations.")] = None,
+    target: Annotated[
+        Target | None,
+        typer.Option(
+            metavar="KIND",
+            help=f"What --label holds: {', '.join(Target)}. For all but classes it may name several columns.",
+        ),
+    ] = None,
+    no_score: Annotated[
+        bool, typer.Option("--no-score", help="Skip the held-out score, which takes up to five more fits.")
+    ] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the fit as .png, .svg or .pdf.")
     ] = None,
@@ -67,10 +72,15 @@ def fit(
 ) -> None:
     """Learn a metric, or a classifier, from a labelled table and save it.
 
+    Numbers, categories, dates and gaps are used as they are, and free text if --text names it. It prints the
+    columns that matter most, and a held-out score beside that of plain standardising.
+
     A table too large to hold is read in chunks, and the fit uses a random sample of each class.
     """
-    from rgml_numba.io.model_files import save
+    import rgml_numba as rg
+    from rgml_numba.cli import fit_report
     from rgml_numba.io.tables.sampling import gather
+    from rgml_numba.io.tables.targets import as_supervision
 
     chosen = [name for name in (method, classifier and "classifier", loss and f"rgml-{loss}") if name]
     name, *others = {canonical_name(name) for name in chosen or ["rgml"]}
@@ -95,82 +105,61 @@ def fit(
         plots.picture_format(plot)
 
     with progress_bar("Reading") as progress:
-        reader = open_data(data)
+        target = target or _usual_target(name, data)
+        reader = open_data(data.having(target=target))
         training = gather(reader.chunks(chunk_rows, progress), seed, max_rows)
-    if name == "classifier":
-        training = training.unweighted()
-    start = time.perf_counter()
-    model = _learn(learner, training, seed)
-    report = {"model": str(output), "method": name, **_describe(model, training)}
-    report |= {"seed": seed, "seconds": time.perf_counter() - start, "notes": reader.notes}
-    save(model, output)
-    if plot:
-        plots.plot_fit(model, training.table.X, training.table.y, plot)
-
     for note in reader.notes:
         notice(note)
+    if name == "classifier":
+        training = training.unweighted()
+    y = as_supervision(training.table.y, target)
+    start = time.perf_counter()
+    model = _learn(learner, training, y, seed)
+    seconds = time.perf_counter() - start
+    report = {"model": str(output), "method": name, "target": target, **fit_report.describe(model, training)}
+    report |= {"seed": seed, "seconds": seconds, "notes": reader.notes}
+    report["importance"] = {}
+    report["held_out"] = None if no_score else _score(learner, training, y, seed)
+    rg.save(model, output)
+    if plot:
+        plots.plot_fit(model, training.table.X, y, plot)
     if as_json:
         print_json(report)
     else:
-        print(*_in_words(report), sep="\n")
+        print(*fit_report.in_words(report), sep="\n")
 
 
-def _learn(learner: Any, training: "Training", seed: int) -> Any:
+def _usual_target(method: str, data: Data) -> Target:
+    """MLKR is a method for regression, so it takes a label of numbers for a quantity."""
+    if method == "mlkr" and open_data(data.having(target=Target.CONTINUOUS)).has_numeric_labels:
+        return Target.CONTINUOUS
+    return Target.CLASSES
+
+
+def _learn(learner: Any, training: "Training", y: Any, seed: int) -> Any:
     from rgml_numba import api
     from rgml_numba.classifier import NoiseAware, fit_classifier
-    from rgml_numba.data.boundary import read_input, with_columns
-    from rgml_numba.io.tables.sampling import as_frame
+    from rgml_numba.data import boundary
+    from rgml_numba.data.rows import rows_among
 
-    with progress_bar("Fitting") as progress:
+    table = training.table
+    with warnings_as_notices(), rows_among(table.row_numbers), progress_bar("Fitting") as progress:
         if isinstance(learner, NoiseAware):
-            given = read_input(as_frame(training.table), training.table.y, None)
-            return with_columns(fit_classifier(learner, given.X, given.y, seed, progress), given.columns)
+            given = boundary.read_input(table.X, y, None, columns=table.columns)
+            return boundary.finish(fit_classifier(learner, given.X, given.y, seed, progress), given)
         if training.summary:
             return api.fit(learner, training.summary, seed=seed)
-        return api.fit(learner, as_frame(training.table), training.table.y, seed=seed)
+        return api.fit(learner, table.X, y, seed=seed, columns=table.columns)
 
 
-def _describe(model: Any, training: "Training") -> dict[str, Any]:
-    """The data, how the solver ended, and what was set aside, in the file's own terms."""
-    table = training.table
-    report: dict[str, Any] = {
-        "rows": training.n_rows,
-        "rows_used": len(table.X),
-        "label": table.label_name,
-        "features": table.feature_names,
-        "classes": model.classes,
-    }
-    if solution := getattr(model, "solution", None):
-        fields = ("converged", "status", "iterations", "cost", "gradient_norm")
-        report |= {field: getattr(solution, field) for field in fields}
-    if hasattr(model, "noise_rate"):
-        report["noise_rate"] = model.noise_rate
-    report["set_aside"] = {
-        "rows": training.row_numbers(model.set_aside.rows).tolist(),
-        "columns": [table.feature_names[column] for column in model.set_aside.columns],
-        "classes": model.set_aside.classes,
-    }
-    return report
+def _score(learner: Any, training: "Training", y: Any, seed: int) -> dict[str, Any] | None:
+    """The model stands even if a part of its table is too little to fit."""
+    from rgml_numba.cli.holdout import held_out
 
-
-def _in_words(report: dict[str, Any]) -> list[str]:
-    from rgml_numba.io.tables.source import counted, listing
-
-    rows = counted(report["rows"], "row")
-    if report["rows_used"] < report["rows"]:
-        rows = f"a sample of {report['rows_used']:,} of {rows}"
-    features, classes = counted(len(report["features"]), "feature"), counted(len(report["classes"]), "class")
-    lines = [f"Fitted {report['method']} on {rows}, {features} and {classes}."]
-    # The classifier's solver is one small step of many, worth a line only if it fails.
-    if "converged" in report and not (report["converged"] and "noise_rate" in report):
-        ending = "Converged" if report["converged"] else f"Stopped short ({report['status']})"
-        iterations = counted(report["iterations"], "iteration")
-        lines.append(f"{ending} after {iterations}, at a gradient norm of {report['gradient_norm']:.2g}.")
-    if "noise_rate" in report:
-        lines.append(f"About {report['noise_rate']:.1%} of the labels look wrong; rgml audit lists them.")
-    lines += [
-        f"Set aside {_SET_ASIDE[kind]}: {listing(items)}."
-        for kind, items in report["set_aside"].items()
-        if items
-    ]
-    return [*lines, f"Saved {report['model']}."]
+    table = training.unweighted().table
+    try:
+        with progress_bar("Scoring") as progress:
+            return held_out(learner, table, table.y if training.summary else y, seed, progress)
+    except ValueError as error:
+        notice(f"There is no held-out score, since a fit on four fifths of the rows failed: {error}")
+        return None

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rgml_numba.cli.applying import apply_model
+from rgml_numba.cli.applying import apply_model, beside_carried
 from rgml_numba.cli.files import check_outputs
 from rgml_numba.cli.options import ChunkRows, Data, Model, Output
 
 if TYPE_CHECKING:
-    from rgml_numba.core.values import Floats
+    from rgml_numba.io.tables.table import Table
     from rgml_numba.io.tables.writing import Columns
 
 
@@ -38,11 +38,11 @@ def predict(
         raise ValueError(f"{model} is not a classifier: use rgml transform, or fit again with --classifier")
     labels = np.array(fitted.classes if {*map(type, fitted.classes)} == {int} else [*map(str, fitted.classes)])
 
-    def compute(X: "Floats") -> "Columns":
-        chances = predict_proba(fitted, X)
+    def compute(table: "Table") -> "Columns":
+        chances = predict_proba(fitted, table.X)
         columns = {"predicted": labels[chances.argmax(axis=1)], "probability": chances.max(axis=1)}
         if probabilities:
             columns |= {f"probability {label}": chance for label, chance in zip(labels, chances.T, strict=True)}
-        return columns
+        return beside_carried(data, table, columns)
 
     apply_model(fitted, data, output, chunk_rows, compute)

@@ -1,8 +1,14 @@
 """`rgml transform`."""
 
-from rgml_numba.cli.applying import apply_model
+from typing import TYPE_CHECKING
+
+from rgml_numba.cli.applying import apply_model, beside_carried
 from rgml_numba.cli.files import check_outputs
 from rgml_numba.cli.options import ChunkRows, Data, Model, Output
+
+if TYPE_CHECKING:
+    from rgml_numba.io.tables.table import Table
+    from rgml_numba.io.tables.writing import Columns
 
 
 def transform(model: Model, data: Data, output: Output = None, chunk_rows: ChunkRows = None) -> None:
@@ -15,10 +21,9 @@ def transform(model: Model, data: Data, output: Output = None, chunk_rows: Chunk
 
     check_outputs(output, inputs=[model, data.source])
     fitted = load(model)
-    apply_model(
-        fitted,
-        data,
-        output,
-        chunk_rows,
-        lambda X: {f"z{i}": z for i, z in enumerate(api.transform(fitted, X).T, 1)},
-    )
+
+    def compute(table: "Table") -> "Columns":
+        Z = api.transform(fitted, table.X)
+        return beside_carried(data, table, {f"z{i}": z for i, z in enumerate(Z.T, 1)})
+
+    apply_model(fitted, data, output, chunk_rows, compute)

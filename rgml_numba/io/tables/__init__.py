@@ -1,5 +1,6 @@
-"""Users' tables: `reading.read_table` and `writing.write_chunks`.
+"""Users' tables: `reading.Reader`, `writing.write_chunks` and `relabelling`.
 
-A file becomes blocks of cells (`formats`, with `delimited` and `layout` for text), its columns are given roles
-(`columns`), and the cells become numbers and labels (`cells`).
+A file becomes blocks of cells (`formats`, with `delimited`, `lines` and `layout` for text), its columns are
+given roles (`kinds`, `columns`), and the cells become typed features and labels (`cells`) in a `table.Table`.
+Encoding categories and filling gaps is left to the model's schema.
 """

@@ -1,8 +1,10 @@
-"""Cells to numbers and labels."""
+"""Cells to numbers, categories, labels and text."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -13,11 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
+from rgml_numba.data.spelling import MISSING_MARKS
 
-MISSING_MARKS = (
-    *("", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", "?", "-", "--", "–", "—", "."),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
-)
+# Among words, these are answers.
+_WORD_MARKS = MISSING_MARKS - {"none", "nat", "-", "--", "–", "—", "."}
 _GAPS = " \u00a0\u202f\u2009'’"
 _EXPONENT = "([eE][-+]?[0-9]+)?"
 # Anything meant as a number, even if we refuse to read it, so that its column is never mistaken for text.
@@ -25,6 +26,9 @@ _NUMBER_LIKE = (
     rf"(?i)^([-+−(]?[$€£¥]? ?-?(\d+([.,{_GAPS}]\d{{3}})*([.,]\d*)?|[.,]\d+){_EXPONENT}[{_GAPS}]?[-%)$€£¥]?"
     r"|[-+]?inf(inity)?|true|false)$"
 )
+_DIGITS = rf"[0-9]+(?:[.,{_GAPS}][0-9]+)*"
+_UNIT = rf"[^-0-9:.,/+{_GAPS}][^0-9]{{0,9}}[23]?"
+_WITH_UNIT = rf"^[-+−]?(?:(?P<before>[$€£¥₹]) ?-?{_DIGITS}|{_DIGITS}[{_GAPS}]?(?P<after>{_UNIT}))$"
 _AMBIGUOUS = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WHOLE_CANDIDATE = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
 
@@ -56,12 +60,66 @@ def is_number_like(cell: str) -> bool:
     return re.match(_NUMBER_LIKE, cell) is not None
 
 
-def count_kinds(cells: pa.Array) -> tuple[int, int]:
-    """How many cells are meant as numbers, and how many as something else. Missing cells are neither."""
+def is_numeric(kind: pa.DataType) -> bool:
+    """Whether cells of this type are numbers already."""
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return pa.types.is_null(kind) or any(test(kind) for test in tests)
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """One type for each kind of value. Text is trimmed, and categories with no order are decoded."""
+    if pa.types.is_dictionary(cells.type) and not cells.type.ordered:
+        cells = cells.dictionary_decode()
+    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return cells.cast(pa.float32()) if cells.type == pa.float16() else cells
+
+
+def without_gaps(cells: pa.Array, marks: Collection[str]) -> pa.Array:
+    """The cells, with those that spell one of the user's `marks` made empty. -999 and -999.0 are alike."""
+    if not marks or pa.types.is_nested(cells.type):
+        return cells
+    text, wanted = (
+        pc.replace_substring_regex(pc.utf8_lower(written), r"([0-9])[.,]0{1,2}$", r"\1")
+        for written in (as_text(cells), pa.array([mark.strip() for mark in marks]))
+    )
+    return cells.take(pa.array(np.arange(len(cells)), mask=np.asarray(pc.is_in(text, wanted))))
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """The cells as a person would write them, where Arrow would give the integers or bytes underneath."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    extension = getattr(cells.type, "extension_name", "")
+    if not (extension or pa.types.is_duration(cells.type)):
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
+            return cells.cast(pa.string())
+    values = cells.to_pandas() if extension.startswith("pandas.") else cells.to_pylist()
+    return pa.array([*map(str, values)], pa.string(), mask=np.asarray(cells.is_null()))
+
+
+def numbers_and_words(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The cells that are meant as numbers, and those meant as something else. Missing cells are neither."""
     if not _is_text(cells):
-        return (int(np.sum(~np.isnan(_as_floats(cells)))), 0) if _is_numeric(cells) else (0, len(cells))
-    numbers = _count(pc.match_substring_regex(cells, _NUMBER_LIKE))
-    return numbers, len(cells) - numbers - _count(_missing(cells))
+        present = cells.filter(pc.invert(pc.is_null(cells, nan_is_null=True)))
+        return (present, cells[:0]) if is_numeric(cells.type) else (cells[:0], present)
+    present = cells.filter(pc.invert(_missing(cells)))
+    is_number = pc.match_substring_regex(present, _NUMBER_LIKE)
+    return present.filter(is_number), present.filter(pc.invert(is_number))
+
+
+def unit_of(cells: pa.Array) -> str:
+    """The unit or currency of nearly all the cells that have a value, as in 39.1 mm, 12% or $5, or else ""."""
+    if not _is_text(cells) or not len(found := pc.extract_regex(cells, _WITH_UNIT).drop_null()):
+        return ""
+    ((unit, count),) = Counter(pc.binary_join_element_wise(*found.flatten(), "").to_pylist()).most_common(1)
+    return unit if count > 0.9 * (len(cells) - _count(_missing(cells))) else ""
+
+
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    """The cells less this unit. Any other unit stays, and so is refused as a number."""
+    pattern = rf"^([-+−]?)\Q{unit}\E ?|([0-9])[{_GAPS}]?\Q{unit}\E$"
+    return pc.replace_substring_regex(cells, pattern, r"\1\2") if unit else cells
 
 
 def detect_notation(columns: Iterable[pa.Array]) -> Notation | None:
@@ -81,7 +139,7 @@ def first_ambiguous(cells: pa.Array) -> int | None:
 def to_numbers(cells: pa.Array, notation: Notation) -> Floats:
     """NaN for a missing cell, and infinity for any other that is not a finite number."""
     if not _is_text(cells):
-        return _as_floats(cells) if _is_numeric(cells) else np.full(len(cells), np.inf)
+        return _as_floats(cells) if is_numeric(cells.type) else to_numbers(as_text(cells), notation)
     if notation.decimal == ".":
         try:
             return _as_floats(cells)
@@ -95,6 +153,13 @@ def to_numbers(cells: pa.Array, notation: Notation) -> Floats:
     return _as_floats(pc.if_else(pc.fill_null(readable, False), digits, otherwise))
 
 
+def to_words(cells: pa.Array) -> pa.Array:
+    """Categories, dates or text for the schema, with null for a gap."""
+    if _is_text(cells):
+        return pc.if_else(_missing(cells, _WORD_MARKS), None, cells)
+    return as_text(cells) if isinstance(cells.type, pa.BaseExtensionType) else cells
+
+
 def to_labels(cells: pa.Array, notation: Notation, *, integers: bool | None = None) -> NDArray[Any]:
     """An object array with None for an empty cell. Any other text is a label, "NA" too.
 
@@ -102,7 +167,7 @@ def to_labels(cells: pa.Array, notation: Notation, *, integers: bool | None = No
     """
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
-    coded = pc.dictionary_encode(cells.cast(pa.string()).fill_null(""))
+    coded = pc.dictionary_encode(as_text(cells).fill_null(""))
     texts = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
     wholes = [_whole_number(text.replace(notation.decimal, ".")) for text in texts]
     if integers is None:
@@ -122,17 +187,12 @@ def _is_text(cells: pa.Array) -> bool:
     return bool(pa.types.is_string(cells.type))
 
 
-def _is_numeric(cells: pa.Array) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return pa.types.is_null(cells.type) or any(test(cells.type) for test in tests)
-
-
 def _as_floats(cells: pa.Array) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def _missing(cells: pa.Array) -> pa.Array:
-    return pc.is_in(pc.utf8_lower(cells.fill_null("")), pa.array(MISSING_MARKS))
+def _missing(cells: pa.Array, marks: frozenset[str] = MISSING_MARKS) -> pa.Array:
+    return pc.is_in(pc.utf8_lower(cells.fill_null("")), pa.array([*marks]))
 
 
 def _count(mask: pa.Array) -> int:

@@ -1,95 +1,101 @@
 """Text files whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
-import codecs
-import csv
 import gzip
 import io
-import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import reduce
-from itertools import chain, islice
+from itertools import dropwhile, islice
 from pathlib import Path
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, NamedTuple
 
-import charset_normalizer
+import chardet
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
 from rgml_numba.io.tables.cells import is_number_like
-from rgml_numba.io.tables.layout import Record, as_block, find_layout, first_rows, usual_width
+from rgml_numba.io.tables.layout import Record, find_layout, first_few, usual_width, wrong_width
+from rgml_numba.io.tables.lines import Line, QuoteError, logical_lines, parse
 from rgml_numba.io.tables.options import Options
 from rgml_numba.io.tables.source import Block, Source
 
-_Line: TypeAlias = tuple[int, str]
-
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# With more to choose from, a table's few words are too little to tell Western text from the rest.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1251", "cp1252")
 _SAMPLE_BYTES = 1 << 22
-_UNDECODED = re.compile("[\udc80-\udcff]")
-
-
-class _QuoteError(ValueError):
-    """A quoted cell does not end where it should, which may only mean that the separator is another."""
 
 
 def open_delimited(path: Path, options: Options, expected: Collection[str]) -> Source:
     """The table in a text file, which may be gzipped."""
-    encoding = _encoding(path, options.encoding)
-    if options.separator is None:
-        separator = _find_separator(path, encoding)
-    elif len(separator := _SEPARATOR_NAMES.get(options.separator, options.separator)) != 1:
-        raise ValueError(f"--separator must be one character, 'tab' or 'space', not {separator!r}")
-    with _opened(path, encoding) as (text, _):
-        layout = find_layout(_records(enumerate(text, 1), separator), options.header, expected)
+    encoding = options.encoding or _encoding(path)
+    separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
+    if separator is None:
+        separator = _find_separator(path, encoding, options.unquoted)
+    elif len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise ValueError(f"--separator must be one character of ASCII, 'tab' or 'space', not {separator!r}")
+
+    def lines_from(first: int, text: IO[str]) -> Iterator[Line]:
+        return dropwhile(lambda line: line.number < first, logical_lines(text, separator, options.unquoted))
+
+    with opened(path, encoding) as (text, _):
+        head = [*first_few(lines_from(options.header or 0, text), lambda line: line.width)]
+    layout = find_layout(_as_records(head, separator), options.header, expected)
     width, size = len(layout.header), path.stat().st_size
 
     def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
-        with _opened(path, encoding) as (text, file):
-            rest = islice(enumerate(text, 1), layout.first_line - 1, None)
-            while lines := list(islice(rest, n_rows)):
-                # A quoted cell may run on past these lines.
-                records = _records(chain(lines, rest), separator, last_line=lines[-1][0])
-                if block := _regular_block(lines, separator, width) or as_block(records, width):
-                    yield block, file.tell() / size
+        with opened(path, encoding) as (text, file):
+            rest = lines_from(layout.first_line, text)
+            while True:
+                numbers, rows = [], []
+                for line in islice(rest, n_rows):
+                    numbers.append(line.number)
+                    rows.append(line.text if line.width == width else _cut_to(width, line, separator))
+                if not rows:
+                    return
+                yield Block(parse(rows, separator, width), np.array(numbers)), file.tell() / size
 
-    source = Source(layout.header, blocks, separator, layout.notes)
-    if encoding == "cp1252" and options.encoding is None:
-        return source.noting("Read the text as Windows-1252; pass --encoding if names look wrong.")
-    return source
+    source = Source(layout.header, blocks, "text", separator, encoding, options.unquoted, notes=layout.notes)
+    if options.encoding or encoding.startswith("utf"):
+        return source
+    return source.noting(f"Read the text as {encoding}; pass --encoding if names look wrong.")
 
 
 @contextmanager
-def _opened(path: Path, encoding: str) -> Iterator[tuple[io.TextIOWrapper, IO[bytes]]]:
+def opened(
+    path: Path, encoding: str, newline: str | None = None
+) -> Iterator[tuple[io.TextIOWrapper, IO[bytes]]]:
     """The file's text, and the file itself, whose position tells how much has been read."""
     with path.open("rb") as file:
         contents = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        with io.TextIOWrapper(contents, encoding, errors="surrogateescape") as text:
+        with io.TextIOWrapper(contents, encoding, "surrogateescape", newline) as text:
             yield text, file
 
 
-def _encoding(path: Path, given: str | None) -> str:
-    if given is not None:
-        try:
-            "".encode(given)
-            return codecs.lookup(given).name
-        except LookupError:
-            raise ValueError(f"--encoding {given} is not known; examples are utf-8, cp1252 and gbk") from None
-    with _opened(path, "latin-1") as (text, _):
-        sample = bytes(text.buffer.read(_SAMPLE_BYTES))
-    whole_lines = sample if len(sample) < _SAMPLE_BYTES else sample[: sample.rfind(b"\n")]
-    # The first that can decode it: among so many digits, a ranking by language garbles even UTF-8.
-    found = charset_normalizer.from_bytes(
-        whole_lines, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    best = min(found, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if best is None or 10 * str(best).count("\0") > len(sample):
-        raise ValueError("it is not a table, or not text in UTF-8, UTF-16 or Windows-1252: pass --encoding")
-    return best.encoding
+def _encoding(path: Path) -> str:
+    """What chardet makes of the words that are not ASCII. The digits of a table would drown them."""
+    with opened(path, "latin-1") as (text, _):
+        head = bytes(text.buffer.read(_SAMPLE_BYTES)).partition(b"\0")[0]  # UTF-16 cannot be cut into words
+    sample = b"\n".join(word for word in dict.fromkeys(re.findall(rb"[@-\xff ]+", head)) if not word.isascii())
+    if name := chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]:
+        return name
+    raise ValueError("it is not a table, or its text is in an encoding that --encoding must name")
+
+
+def _as_records(lines: Sequence[Line], separator: str) -> list[Record]:
+    if not lines:
+        return []
+    width = max(line.width for line in lines)
+    columns = parse([line.text + separator * (width - line.width) for line in lines], separator, width)
+    rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
+    return [Record(line.number, [*row[: line.width]]) for line, row in zip(lines, rows, strict=True)]
+
+
+def _cut_to(width: int, line: Line, separator: str) -> str:
+    """The line without its cells past `width`, which must be empty."""
+    extra = line.width - width
+    if extra < 0 or not (end := re.match(f'(?:(?:""| *){re.escape(separator)}){{{extra}}}', line.text[::-1])):
+        raise wrong_width(_as_records([line], separator)[0], width)
+    return line.text[: -end.end()]
 
 
 class _Split(NamedTuple):
@@ -97,94 +103,39 @@ class _Split(NamedTuple):
 
     regularity: float
     """The share of rows, titles aside, that have the usual width."""
+    coverage: float
+    """The same share, with the rows above counted."""
     numbers: float
     has_comma_in_text: bool
 
 
-def _find_separator(path: Path, encoding: str) -> str:
+def _find_separator(path: Path, encoding: str, unquoted: bool) -> str:
     """Of the separators that give rows of one width, the one that sets free the most numbers."""
     splits = {}
     for separator in _SEPARATORS:
-        with suppress(_QuoteError), _opened(path, encoding) as (text, _):
-            rows = first_rows(_records(enumerate(text, 1), separator, strict=False))
-            if rows and (width := usual_width(rows)) > 1:
-                regular = [index for index, row in enumerate(rows) if len(row.cells) == width]
-                words = [cell for index in regular for cell in rows[index].cells if not is_number_like(cell)]
-                splits[separator] = _Split(
-                    len(regular) / (len(rows) - regular[0]),
-                    (width * len(regular) - len(words)) / len(rows),
-                    2 * sum("," in word for word in words) >= len(regular),
-                )
+        lines: list[Line] = []
+        # A quote that ends in the wrong place may only mean that the separator is another.
+        with suppress(QuoteError), opened(path, encoding) as (text, _):
+            lines += first_few(logical_lines(text, separator, unquoted), lambda line: line.width)
+        if (rows := _as_records(lines, separator)) and (width := usual_width(rows)) > 1:
+            regular = [index for index, row in enumerate(rows) if len(row.cells) == width]
+            words = [cell for index in regular for cell in rows[index].cells if not is_number_like(cell)]
+            splits[separator] = _Split(
+                len(regular) / (len(rows) - regular[0]),
+                len(regular) / len(rows),
+                (width * len(regular) - len(words)) / len(rows),
+                2 * sum("," in word for word in words) >= len(regular),
+            )
     # Spaces also occur within cells, so they yield to any other sound separator but a decimal comma.
     if spaces := splits.get(" "):
         rivals = [
             split for mark, split in splits.items() if mark != " " and (mark != "," or spaces.has_comma_in_text)
         ]
         if not spaces.numbers or any(
-            split.numbers and split.regularity >= spaces.regularity for split in rivals
+            split.coverage > spaces.coverage or (split.numbers and split.regularity >= spaces.regularity)
+            for split in rivals
         ):
             del splits[" "]
     enough = 0.75 * max((split.regularity for split in splits.values()), default=0)
     plausible = [mark for mark, split in splits.items() if split.regularity >= enough]
     return max(plausible, key=lambda mark: splits[mark].numbers, default=";")
-
-
-def _records(
-    lines: Iterable[_Line], separator: str, last_line: float = math.inf, *, strict: bool = True
-) -> Iterator[Record]:
-    """The rows that start no later than `last_line`. No line is taken that they do not need."""
-    space_after_quote = re.compile(f'(?<!")" +(?={re.escape(separator)}|$)')
-    taken: list[int] = []
-
-    def cleaned() -> Iterator[str]:
-        for number, line in lines:
-            if not line.isascii() and _UNDECODED.search(line):
-                raise ValueError(f"line {number} is not in the encoding of the first lines: pass --encoding")
-            taken.append(number)
-            line = line.removeprefix("\ufeff")
-            yield _spaced(line) if separator == " " else space_after_quote.sub('"', line)
-
-    try:
-        for cells in csv.reader(cleaned(), delimiter=separator, skipinitialspace=True, strict=strict):
-            if "".join(cells).strip():
-                yield Record(taken[0], cells)
-            if taken[-1] >= last_line:
-                return
-            taken.clear()
-    except csv.Error as error:
-        raise _QuoteError(
-            f'line {taken[0]} has a quote (") that is not closed at the end of its cell ({error}): correct it'
-        ) from None
-
-
-def _spaced(line: str) -> str:
-    return line.replace("\t", " ").strip() + "\n"
-
-
-def _regular_block(lines: list[_Line], separator: str, width: int) -> Block | None:
-    """What `_records` would give, from Arrow's faster parser; None unless each line is plainly one full row."""
-    text = "".join([_spaced(line) if separator == " " else line for _, line in lines])
-    if separator == " " and "  " in text:
-        return None
-    mark = rf"\x{{{ord(separator):x}}}"
-    cell = rf'("([^"\n]|"")*"|[^"\n{mark}]*)'
-    names = [str(column) for column in range(width)]
-    try:
-        data = text.encode()
-        if '"' in text and not pc.match_substring_regex(text, rf"^({cell}[\n{mark}])*{cell}$").as_py():
-            return None
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=min(len(data) + 1, 1 << 30)
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except ValueError:
-        return None
-    columns = [pc.utf8_trim_whitespace(cells).combine_chunks() for cells in table.columns]
-    has_blank_row = pc.any(reduce(pc.and_, (pc.equal(cells, "") for cells in columns))).as_py()
-    if has_blank_row or len(table) != len(lines):
-        return None
-    return Block(columns, np.arange(len(lines)) + lines[0][0])

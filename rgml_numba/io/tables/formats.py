@@ -3,21 +3,18 @@
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rgml_numba.io.tables.cells import is_number_like
+from rgml_numba.io.tables.cells import is_number_like, plain
 from rgml_numba.io.tables.delimited import open_delimited
-from rgml_numba.io.tables.layout import Record, as_block, find_layout
+from rgml_numba.io.tables.layout import Record, find_layout, first_few, wrong_width
 from rgml_numba.io.tables.options import Options
-from rgml_numba.io.tables.source import Block, Source, listing
+from rgml_numba.io.tables.source import Block, Source, listing, reading_as
 
 
 def open_source(path: Path, options: Options, expected: Collection[str] = ()) -> Source:
@@ -30,9 +27,11 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
     if start == b"\xd0\xcf\x11\xe0":
         raise ValueError("it is an old .xls or a password-protected workbook: save it as plain .xlsx or CSV")
     if start == b"PAR1" or suffix == ".parquet":
-        return _open_parquet(path)
+        from rgml_numba.io.tables.parquet import open_parquet
+
+        return open_parquet(path, options.ignore)
     if start == b"PK\x03\x04" or suffix in (".npz", ".xlsx"):
-        with _reading_as("xlsx or npz"), zipfile.ZipFile(path) as archive:
+        with reading_as("xlsx or npz"), zipfile.ZipFile(path) as archive:
             members = archive.namelist()
         is_npz = all(name.endswith(".npy") for name in members)
         if not is_npz and "[Content_Types].xml" not in members:
@@ -51,84 +50,14 @@ def from_arrays(X: NDArray[Any], names: Sequence[str] | None, others: dict[str, 
                 *np.ascontiguousarray(X[start:stop].T),
                 *(other[start:stop] for other in others.values()),
             ]
-            columns = [_plain(pa.array(v.astype(v.dtype.newbyteorder("="), copy=False))) for v in vectors]
+            columns = [plain(pa.array(v.astype(v.dtype.newbyteorder("="), copy=False))) for v in vectors]
             yield Block(columns, np.arange(start + 1, stop + 1)), stop / len(X)
 
-    return Source((*(names or [""] * X.shape[1]), *others), blocks, most_features=X.shape[1])
-
-
-@contextmanager
-def _reading_as(kind: str) -> Iterator[None]:
-    """The libraries raise errors of a dozen types on a damaged file."""
-    try:
-        yield
-    except (MemoryError, ImportError):
-        raise
-    except Exception as error:
-        raise ValueError(f"it cannot be read as {kind} ({error})") from None
-
-
-def _plain(cells: pa.Array) -> pa.Array:
-    """One type for each kind of value: categories are decoded and text is trimmed."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if cells.type in (pa.string(), pa.large_string(), pa.string_view()):
-        return pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    return cells.cast(pa.float32()) if cells.type == pa.float16() else cells
-
-
-def _open_parquet(path: Path) -> Source:
-    import pyarrow.parquet as pq
-
-    def batches(n_rows: int) -> Iterator[tuple[pa.RecordBatch, float]]:
-        done = 0
-        with _reading_as("Parquet"):
-            file = pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
-        with file:
-            stream = file.iter_batches(n_rows)
-            while done < file.metadata.num_rows:
-                with _reading_as(f"Parquet from row {done + 1} on"):
-                    batch = next(stream)
-                done += len(batch)
-                yield batch, done / file.metadata.num_rows
-
-    first, _ = next(batches(1), (None, 0))
-    if first is None:
-        raise ValueError("the table has no rows")
-    lengths = [_vector_length(column) for column in first.columns]
-    header = [
-        f"{name}[{entry}]" if length else name
-        for name, length in zip(first.schema.names, lengths, strict=True)
-        for entry in range(length or 1)
-    ]
-
-    def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
-        done = 0
-        for batch, share_read in batches(n_rows):
-            rows = np.arange(done + 1, (done := done + len(batch)) + 1)
-            columns = []
-            for name, cells, length in zip(batch.schema.names, batch.columns, lengths, strict=True):
-                columns += _entries(cells, length, name, rows) if length else [cells]
-            yield Block([*map(_plain, columns)], rows), share_read
-
-    return Source(tuple(header), blocks)
-
-
-def _vector_length(cells: pa.Array) -> int:
-    """The length of the first cell in a column of lists of floats, such as embeddings; otherwise 0."""
-    is_list = pa.types.is_nested(cells.type) and hasattr(cells.type, "value_type")
-    return len(cells[0].as_py() or ()) if is_list and pa.types.is_floating(cells.type.value_type) else 0
-
-
-def _entries(cells: pa.Array, length: int, name: str, rows: NDArray[Any]) -> list[pa.Array]:
-    lengths = np.asarray(pc.list_value_length(cells).fill_null(length))
-    if (wrong := np.flatnonzero(lengths != length)).size:
-        raise ValueError(f"row {rows[wrong[0]]}, column {name!r} has {lengths[wrong[0]]} entries, not {length}")
-    return [pc.list_element(cells, entry) for entry in range(length)]
+    return Source((*(names or [""] * X.shape[1]), *others), blocks, "arrays", most_features=X.shape[1])
 
 
 def _open_npz(path: Path, wanted: str | None) -> Source:
-    with _reading_as("npz"), np.load(path, allow_pickle=False) as file:
+    with reading_as("npz"), np.load(path, allow_pickle=False) as file:
         arrays = dict(file)
     if any(array.ndim == 2 and array.shape[1] > 1 for array in arrays.values()):
         arrays = {name: array[:, 0] if array.shape[1:] == (1,) else array for name, array in arrays.items()}
@@ -159,28 +88,37 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
     import openpyxl
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        with _reading_as("xlsx"):
+        with reading_as("xlsx"):
             sheets = {
                 s.title: s for s in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
             }
         visible = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
         if options.sheet not in sheets and (options.sheet or not visible):
             raise ValueError(f"pass --sheet with one of {listing(sheets)}")
+        found = {}
         for name in [options.sheet] if options.sheet else visible:
-            with _reading_as("xlsx"):
+            with reading_as("xlsx"):
                 sheets[name].reset_dimensions()  # some programs record them wrongly
                 records = _sheet_records(sheets[name].iter_rows(values_only=True), options.decimal or ".")
+            found[name] = records
             if sum(map(_is_table_row, records)) > 1:
                 break
-    layout = find_layout(records, options.header, expected)
-    body = [record for record in records if record.line >= layout.first_line]
+        else:  # no sheet has numbers
+            name, records = max(found.items(), key=lambda sheet: sum(len(row.cells) for row in sheet[1]))
+    below = (record for record in records if record.line >= (options.header or 0))
+    layout = find_layout([*first_few(below, lambda record: len(record.cells))], options.header, expected)
+    body, width = [record for record in records if record.line >= layout.first_line], len(layout.header)
+    if wide := next((record for record in body if any(record.cells[width:])), None):
+        raise wrong_width(wide, width)
 
     def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
-        rows = iter(body)
-        while block := as_block(islice(rows, n_rows), len(layout.header)):
-            yield block, block.row_numbers[-1] / body[-1].line
+        for start in range(0, len(body), n_rows):
+            lines, rows = zip(*body[start : start + n_rows], strict=True)
+            columns = [pa.array([row[column] for row in rows], pa.string()) for column in range(width)]
+            yield Block(columns, np.array(lines)), lines[-1] / body[-1].line
 
-    return _noting(Source(layout.header, blocks, notes=layout.notes), "sheet", name, visible, options.sheet)
+    source = Source(layout.header, blocks, "xlsx", sheet=name, notes=layout.notes)
+    return _noting(source, "sheet", name, visible, options.sheet)
 
 
 def _is_table_row(record: Record) -> bool:

@@ -1,19 +1,19 @@
 """Where the table is among rows of text: its width, its header, and the titles above it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rgml_numba.io.tables.cells import Notation, is_missing, is_number_like, to_numbers
-from rgml_numba.io.tables.source import Block, counted, folded
+from rgml_numba.io.tables.source import counted, folded
 
 _FIRST_ROWS = 200
 _FIRST_CELLS = 40_000
+_Row = TypeVar("_Row")
 
 
 class Record(NamedTuple):
@@ -59,14 +59,12 @@ class _Shape:
         return {column: Counter(filter(None, (cells[column] for cells in rows))) for column in others}
 
 
-def first_rows(records: Iterable[Record]) -> list[Record]:
-    """The first few records, trimmed: enough to tell the layout by."""
-    rows: list[Record] = []
-    for record in records:
-        rows.append(Record(record.line, [cell.strip() for cell in record.cells]))
-        if len(rows) >= min(_FIRST_ROWS, max(20, _FIRST_CELLS // len(record.cells))):
-            break
-    return rows
+def first_few(rows: Iterable[_Row], width: Callable[[_Row], int]) -> Iterator[_Row]:
+    """Enough of the first rows to tell the layout by."""
+    for count, row in enumerate(rows, 1):
+        yield row
+        if count >= min(_FIRST_ROWS, max(20, _FIRST_CELLS // width(row))):
+            return
 
 
 def usual_width(rows: Sequence[Record]) -> int:
@@ -77,9 +75,8 @@ def usual_width(rows: Sequence[Record]) -> int:
     return votes.most_common(1)[0][0]
 
 
-def find_layout(records: Iterable[Record], header_line: int | None, expected: Collection[str]) -> Layout:
-    """The table among the records. `expected` holds names that the user takes to be in its header."""
-    rows = first_rows(record for record in records if record.line >= (header_line or 0))
+def find_layout(rows: Sequence[Record], header_line: int | None, expected: Collection[str]) -> Layout:
+    """The table among the first few rows from `header_line` on. Its header may hold the `expected` names."""
     if not rows:
         raise ValueError(f"there is nothing from line {header_line} on" if header_line else "it is empty")
     if header_line and rows[0].line != header_line:
@@ -95,28 +92,20 @@ def find_layout(records: Iterable[Record], header_line: int | None, expected: Co
     return Layout(tuple(header), body[0].line, (note,) if first else ())
 
 
-def as_block(records: Iterable[Record], width: int) -> Block | None:
-    """The records as trimmed columns, or None if there are none. One of another width is a ValueError."""
-    lines: list[int] = []
-    cells: list[str] = []
-    for line, row in records:
-        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-            raise ValueError(
-                f"line {line} has {counted(len(row), 'cell')}, but the table has "
-                f"{counted(width, 'column')} ({', '.join(row)[:60]!r}): correct or delete the line"
-            )
-        lines.append(line)
-        cells += row[:width]
-    if not lines:
-        return None
-    trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-    columns = [trimmed.take(np.arange(column, len(cells), width)) for column in range(width)]
-    return Block(columns, np.array(lines, dtype=np.int64))
+def wrong_width(row: Record, width: int) -> ValueError:
+    """The error for a row that has too few cells, or too many."""
+    return ValueError(
+        f"line {row.line} has {counted(len(row.cells), 'cell')}, but the table has "
+        f"{counted(width, 'column')} ({', '.join(row.cells)[:60]!r}): correct or delete the line"
+    )
 
 
 def _shape(rows: Sequence[Record]) -> _Shape:
     width = padded = usual_width(rows)
-    body = [row.cells for row in rows if len(row.cells) == width and any(map(is_number_like, row.cells))]
+    body = [row.cells for row in rows if len(row.cells) == width]
+    # Titles and names come first, but a few numbers far down a column of words do not make it numeric.
+    first = next((index for index, cells in enumerate(body) if any(map(is_number_like, cells))), 0)
+    body = body[min(first, len(body) // 2) :]
     votes = [
         [is_number_like(cell) for cell in column if not is_missing(cell)] for column in zip(*body, strict=True)
     ]
@@ -137,7 +126,7 @@ def _find_start(
     full = (i for i, row in enumerate(rows) if 2 * len(shape.numbers(row)) > len(shape.numeric))
     data = next((i for i in full if shape.fits(rows[i].cells)), None)
     if data is None:
-        return next((i for i, row in enumerate(rows) if shape.fits(row.cells)), 0), may_have_header
+        return _find_start_among_words(rows, shape, expected, may_have_header)
     words_below = shape.word_counts(rows[data:])
 
     def repeats_a_word(row: Record) -> bool:
@@ -167,6 +156,27 @@ def _find_start(
         if line + 1 == rows[first].line and not cells[0].startswith("#"):
             return first - 1, True  # a header of the wrong length, which `_names` reports
     return first, _is_header(rows[first], rows[first + 1 :], shape, expected)
+
+
+def _find_start_among_words(
+    rows: Sequence[Record], shape: _Shape, expected: set[str], may_have_header: bool
+) -> tuple[int, bool]:
+    """With no numbers to go by, a header is a full row whose words do not come back in their columns."""
+    fitting = [index for index, row in enumerate(rows) if shape.fits(row.cells)] or [0]
+    first = next((i for i in fitting[:10] if 2 * len({*rows[i].cells} - {""}) > shape.width), fitting[0])
+    if may_have_header and (named := [i for i in fitting[:10] if _has_name(rows[i], expected)]):
+        return named[0], True
+    if not may_have_header or _recurs(rows[fitting[0]], rows[fitting[0] + 1 :], shape):
+        return fitting[0], False
+    return first, True
+
+
+def _recurs(row: Record, body: Sequence[Record], shape: _Shape) -> bool:
+    """Whether at least half of the row's cells come back in their columns."""
+    counts = shape.word_counts(body).items()
+    return (
+        shape.fits(row.cells) and 2 * sum(row.cells[column] in words for column, words in counts) >= shape.width
+    )
 
 
 def _has_name(row: Record, expected: set[str]) -> bool:

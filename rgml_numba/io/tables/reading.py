@@ -1,27 +1,32 @@
-"""A file as rows of numbers, labels and carried columns: whole, or in chunks by the same rules."""
+"""A file as typed features, labels and carried columns: whole, or in chunks by the same rules."""
 
 import gzip
 import os
 import re
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rgml_numba.core.values import Floats, Ints
+from rgml_numba.core.values import Floats
+from rgml_numba.data.columns import Columns
 from rgml_numba.io.tables import cells
-from rgml_numba.io.tables.columns import ModelColumns, assign_roles, unique_names
+from rgml_numba.io.tables.columns import ModelColumns, assign_roles
 from rgml_numba.io.tables.formats import open_source
-from rgml_numba.io.tables.options import Missing, Options
-from rgml_numba.io.tables.source import Block, Source, counted, folded, listing
+from rgml_numba.io.tables.kinds import Kind, content_of
+from rgml_numba.io.tables.names import unique_names
+from rgml_numba.io.tables.options import Missing, Options, Target
+from rgml_numba.io.tables.source import Block, Source, listing
+from rgml_numba.io.tables.table import Table, concatenate
+from rgml_numba.io.tables.tally import Tally
 
 _SAMPLE_CELLS = 1 << 18
 _CHUNK_CELLS = 1 << 20
@@ -29,35 +34,26 @@ _MEDIAN_CELLS = 1 << 22
 _MIN_ROWS = 256
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    """Finite features, labels (none if read for a model), the other columns, and the rows' numbers."""
-
-    X: Floats
-    y: NDArray[Any]
-    feature_names: tuple[str, ...]
-    label_name: str | None
-    carried: dict[str, pa.Array]
-    row_numbers: Ints
-    """From 1, counting titles, the header and blank rows, as an editor or a spreadsheet does."""
-
-
 def read_table(path: str | os.PathLike[str], options: Options | None = None) -> Table:
     """A whole labelled table. Use `Reader` to learn what was skipped or guessed."""
     return concatenate(list(Reader(str(path), options or Options()).chunks()))
 
 
-def concatenate(chunks: Sequence[Table]) -> Table:
-    """The chunks of one table, joined."""
-    return replace(
-        chunks[0],
-        X=np.concatenate([chunk.X for chunk in chunks]),
-        y=np.concatenate([chunk.y for chunk in chunks]),
-        carried={
-            name: pa.concat_arrays([chunk.carried[name] for chunk in chunks]) for name in chunks[0].carried
-        },
-        row_numbers=np.concatenate([chunk.row_numbers for chunk in chunks]),
-    )
+def read_cells(path: str | os.PathLike[str], expected: Collection[str] = ()) -> dict[str, pa.Array]:
+    """Every column of a file as text, under a header that may hold the `expected` names."""
+    with _naming(str(path)):
+        source = open_source(Path(path), Options(), expected)
+        blocks = [[*map(cells.as_text, block.columns)] for block, _ in source.blocks(_CHUNK_CELLS)]
+    columns = (pa.concat_arrays(parts).fill_null("") for parts in zip(*blocks, strict=True))
+    return dict(zip(unique_names(source.header), columns, strict=True))
+
+
+@contextmanager
+def _naming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowNotImplementedError) as error:
+        raise ValueError(f"{file}: {error}") from None
 
 
 class Reader:
@@ -70,177 +66,200 @@ class Reader:
     def __init__(
         self, name: str, options: Options, model: ModelColumns | None = None, source: Source | None = None
     ) -> None:
-        self._name, self._missing = name, options.missing
-        given = [options.label or "", *options.ignore, *options.use, *((model and model.names) or ())]
+        self._name, self._options, self._model = name, options, model
+        # A model that holds no medians, as none in format 1 does, cannot be left to deal with gaps.
+        self._fills = model is not None and not model.fills_gaps
+        self._missing = options.missing or (Missing.REFUSE if self._fills else None)
+        given = [options.label or "", *options.ignore, *options.use, *options.category, *options.text]
+        given += [item for text in [*given, *options.apart] for item in text.split(",")]
+        given += (model and model.names) or ()
         expected = {
             text for text in given if text not in ("", "first", "last") and not cells.is_number_like(text)
         }
-        with self._naming_the_file():
-            self._source = source or open_source(Path(name), options, expected)
-            self._names = unique_names(self._source.header)
-            sample, _ = next(self._source.blocks(self._rows_in(_SAMPLE_CELLS)), (None, 0))
+        with _naming(name):
+            self.source = source or open_source(Path(name), options, expected)
+            self.names = unique_names(self.source.header)
+            sample, _ = next(self.source.blocks(self._rows_in(_SAMPLE_CELLS)), (None, 0))
             if sample is None:
                 raise ValueError("the table has no rows")
-            self._roles = assign_roles(self._source, sample.columns, options, model)
-            notation = self._find_notation(sample, options.decimal)
+            values = [self._values(sample, column) for column in range(len(self.names))]
+            self.roles = roles = assign_roles(self.source, values, options, model)
+            self._numeric = [column for column, kind in roles.features.items() if kind is Kind.NUMBER]
+            measured = self._numeric + (roles.labels if options.target is Target.CONTINUOUS else [])
+            self._units = {column: cells.unit_of(values[column]) for column in measured}
+            notation = self._find_notation(sample)
             # Semicolons are the mark of a country where 1.234 may well be a thousand and more.
-            self._notation_in_doubt = notation is None and self._source.separator == ";"
+            self._notation_in_doubt = notation is None and self.source.separator == ";"
             self._notation = notation or cells.Notation()
-            self._refuse_ambiguous(sample)
-            self._integer_labels = self._has_integer_labels(sample)
-        self.notes = [*self._source.notes, *self._roles.notes]
+            self._integers = {c: self._are_integers(values[c]) for c in roles.labels + roles.apart}
+            self.has_numeric_labels = all(content_of(values[c]) is Kind.NUMBER for c in roles.labels)
+            if roles.labels and options.target is Target.CLASSES:
+                self._refuse_measurements(sample)
+        self.notes = [*self.source.notes, *roles.notes]
+        if units := [f"{self.names[column]!r} in {unit}" for column, unit in self._units.items() if unit]:
+            self.notes.append(f"Read as numbers, without their units: {', '.join(units)}.")
 
     def chunks(
         self, n_rows: int | None = None, progress: Callable[[int, int], None] | None = None
     ) -> Iterator[Table]:
         """Chunks of 1 to `n_rows` rows. A bad cell raises a ValueError that says where it is."""
-        dropped: list[int] = []
-        n_dropped = n_kept = n_filled = 0
-        classes: Counter[Any] = Counter()
-        with self._naming_the_file():
-            for block, share_read in self._source.blocks(n_rows or self._rows_in(_CHUNK_CELLS)):
-                X, y = self._features(block), self._labels(block)
-                keep, filled = self._treat_missing(block, X, y)
-                n_filled += filled
-                n_kept += int(keep.sum())
-                n_dropped += int((~keep).sum())
-                dropped = [*dropped, *block.row_numbers[~keep].tolist()][:5]
+        tally = Tally(self.source.unit)
+        with _naming(self._name):
+            for block, share_read in self.source.blocks(n_rows or self._rows_in(_CHUNK_CELLS)):
+                features = {column: self._feature(block, column) for column in self.roles.features}
+                y, keep = self._targets(block)
+                tally.unlabelled.add(block.row_numbers[~keep])
+                if self._missing:
+                    keep &= self._treat_gaps(block, features, keep, tally)
                 if keep.any():
-                    table = self._table(block, X, y, keep)
-                    classes.update(table.y.tolist())
+                    table = self._table(block, features, y, keep)
+                    tally.n_kept += len(table.X)
+                    tally.classes.update(table.y.tolist() if table.y.ndim == 1 else ())
                     yield table
                 if progress:
                     progress(int(1000 * share_read), 1000)
-            if not n_kept:
-                raise ValueError(
-                    "every row has a missing cell, so none is left: try --ignore or --missing impute"
-                )
-        if n_dropped:
-            where = f"{self._source.unit} {listing(dropped)}{', ...' * (n_dropped > len(dropped))}"
-            self.notes.append(f"Dropped {counted(n_dropped, 'row')} with a missing cell ({where}).")
-        if n_filled:
-            self.notes.append(f"Filled {counted(n_filled, 'missing cell')} with the column's median.")
-        self.notes += _doubts_about(classes)
+            if not tally.n_kept:
+                raise ValueError(" ".join(["no row is left.", *tally.notes()]))
+        self.notes += tally.notes()
 
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowNotImplementedError) as error:
-            raise ValueError(f"{self._name}: {error}") from None
+    def labels(self, block: Block, column: int) -> NDArray[Any]:
+        """A column of labels or of `Options.apart`, with None for an empty cell."""
+        return cells.to_labels(self._values(block, column), self._notation, integers=self._integers[column])
 
     def _rows_in(self, n_cells: int) -> int:
-        return max(_MIN_ROWS, n_cells // max(1, len(self._names)))
+        return max(_MIN_ROWS, n_cells // max(1, len(self.names)))
 
     def _place(self, block: Block, row: int, column: int) -> str:
-        name = f"column {self._names[column]!r}" if self._source.header[column] else self._names[column]
-        return f"{self._source.unit} {block.row_numbers[row]}, {name}"
+        name = f"column {self.names[column]!r}" if self.source.header[column] else self.names[column]
+        return f"{self.source.unit} {block.row_numbers[row]}, {name}"
 
-    def _find_notation(self, sample: Block, decimal: str | None) -> cells.Notation | None:
-        if decimal is not None:
-            return cells.NOTATIONS[decimal]
-        if self._source.separator is None:
+    def _find_notation(self, sample: Block) -> cells.Notation | None:
+        if self._options.decimal is not None:
+            return cells.NOTATIONS[self._options.decimal]
+        if self.source.separator is None:
             return None
-        return cells.detect_notation(sample.columns[column] for column in self._roles.features)
+        return cells.detect_notation(self._digits(sample, column) for column in self._units)
 
-    def _refuse_ambiguous(self, block: Block) -> None:
-        for column in self._roles.features if self._notation_in_doubt else ():
-            if (row := cells.first_ambiguous(block.columns[column])) is not None:
-                raise ValueError(
-                    f"{self._place(block, row, column)}: {block.columns[column][row].as_py()!r} could have a "
-                    "decimal mark or a thousands mark: pass --decimal '.' or --decimal ','"
-                )
+    def _values(self, block: Block, column: int) -> pa.Array:
+        return cells.without_gaps(block.columns[column], self._options.gap)
 
-    def _has_integer_labels(self, sample: Block) -> bool:
-        if (column := self._roles.label) is None:
-            return False
-        labels = set(cells.to_labels(sample.columns[column], self._notation)) - {None}
-        if all(isinstance(label, int) for label in labels):
-            return True
+    def _digits(self, block: Block, column: int) -> pa.Array:
+        return cells.without_unit(self._values(block, column), self._units.get(column, ""))
+
+    def _are_integers(self, sample: pa.Array) -> bool:
+        return all(isinstance(label, int | None) for label in set(cells.to_labels(sample, self._notation)))
+
+    def _refuse_measurements(self, sample: Block) -> None:
+        (column,) = self.roles.labels
+        labels = set() if self._integers[column] else set(self.labels(sample, column)) - {None}
         if 2 * len(labels) > max(20, len(sample.row_numbers)) and all(map(cells.is_number_like, labels)):
             raise ValueError(
-                f"the label, {self._names[column]!r}, holds measurements or ids, not classes "
-                f"({listing(sorted(labels), 5)}): pass another --label"
+                f"the label, {self.names[column]!r}, holds measurements or ids, not classes "
+                f"({listing(sorted(labels), 5)}): pass another --label, or use rgml fit --target continuous"
             )
-        return False
 
-    def _features(self, block: Block) -> Floats:
-        self._refuse_ambiguous(block)
-        X = np.stack([cells.to_numbers(block.columns[c], self._notation) for c in self._roles.features], axis=1)
-        if (bad := np.isinf(X)).any():
-            row, feature = np.argwhere(bad)[0]
-            column = self._roles.features[feature]
-            text = str(block.columns[column][int(row)].as_py())
+    def _feature(self, block: Block, column: int) -> pa.Array:
+        if self.roles.features[column] is Kind.WORDS or pa.types.is_duration(block.columns[column].type):
+            return cells.to_words(self._values(block, column))
+        return pa.array(self._numbers(block, column), from_pandas=True)
+
+    def _numbers(self, block: Block, column: int) -> Floats:
+        written = self._digits(block, column)
+        if self._notation_in_doubt and (row := cells.first_ambiguous(written)) is not None:
+            raise ValueError(
+                f"{self._place(block, row, column)}: {written[row].as_py()!r} could have a decimal mark or a "
+                "thousands mark: pass --decimal '.' or --decimal ','"
+            )
+        numbers = cells.to_numbers(written, self._notation)
+        if (bad := np.isinf(numbers)).any():
+            text = str(written[row := int(bad.argmax())].as_py())
             marks = [mark for mark, other in cells.NOTATIONS.items() if re.match(other.pattern, text)]
-            fix = "correct it, or leave the column out with --ignore"
+            fix = "correct it"
             if marks and not re.match(self._notation.pattern, text):
                 choices = " or ".join(f"--decimal {mark!r}" for mark in marks)
-                fix = f"correct it, or pass {choices} if the whole table is written so"
+                fix += f", or pass {choices} if the whole table is written so"
+            elif column in self._numeric and not (self._model and self._model.names):
+                fix += (
+                    f", or pass --gap {text[:60]!r} if it is no value, or --category or --ignore for the column"
+                )
+            else:
+                fix += f", or pass --gap {text[:60]!r} if it is no value"
             raise ValueError(f"{self._place(block, row, column)}: {text[:60]!r} is not a finite number: {fix}")
-        return X
+        return numbers
 
-    def _labels(self, block: Block) -> NDArray[Any] | None:
-        if (column := self._roles.label) is None:
-            return None
-        return cells.to_labels(block.columns[column], self._notation, integers=self._integer_labels)
+    def _targets(self, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """The labels, and which rows have one."""
+        columns, target = self.roles.labels, self._options.target
+        if not columns:
+            return np.empty(0, dtype=np.int64), np.ones(len(block.row_numbers), dtype=bool)
+        if target is Target.CONTINUOUS or (target is Target.MULTILABEL and len(columns) > 1):
+            y = np.stack([self._numbers(block, column) for column in columns], axis=1)
+            absent = np.isnan(y)
+        else:
+            y = np.stack([self.labels(block, column) for column in columns], axis=1)
+            absent = np.equal(y[:, :1], np.array(None))
+        if self._missing is Missing.REFUSE and self._options.missing and absent.any():
+            row, index = np.argwhere(absent)[0]
+            place = self._place(block, row, columns[index])
+            raise ValueError(f"{place}: the label is missing; without --missing refuse such rows are set aside")
+        return y[:, 0] if target is Target.CLASSES else y, np.asarray(~absent.any(axis=1))
 
-    def _treat_missing(self, block: Block, X: Floats, y: NDArray[Any] | None) -> tuple[NDArray[np.bool_], int]:
-        """The rows to keep, and the number of cells of `X` that were filled in."""
-        holes = np.isnan(X)
-        labelled = np.ones(len(X), dtype=bool) if y is None else np.not_equal(y, np.array(None))
-        complete = labelled & ~holes.any(axis=1)
-        if self._missing is Missing.DROP or complete.all():
-            return complete, 0
-        if self._missing is Missing.REFUSE:
-            row = int(np.argmin(complete))
-            if self._roles.label is not None and not labelled[row]:
-                place = self._place(block, row, self._roles.label)
-                raise ValueError(f"{place}: the label is missing; pass --missing drop to leave out such rows")
-            place = self._place(block, row, self._roles.features[int(np.argmax(holes[row]))])
+    def _treat_gaps(
+        self, block: Block, features: dict[int, pa.Array], labelled: NDArray[np.bool_], tally: Tally
+    ) -> NDArray[np.bool_]:
+        """The rows to keep. Gaps that the model cannot fill are filled in `features`."""
+        gaps = {c: np.asarray(pc.is_null(values, nan_is_null=True)) for c, values in features.items()}
+        incomplete = labelled & np.any([*gaps.values()], axis=0)
+        if self._missing is Missing.DROP:
+            tally.drop(block.row_numbers, {self.names[c]: holes for c, holes in gaps.items()}, incomplete)
+            return np.asarray(~incomplete)
+        if incomplete.any() and self._missing is Missing.REFUSE:
+            row = int(incomplete.argmax())
+            place = self._place(block, row, next(column for column, holes in gaps.items() if holes[row]))
             raise ValueError(f"{place}: the value is missing; pass --missing drop or --missing impute")
-        if holes.any():
-            np.copyto(X, self._medians, where=holes)
-        return labelled, int(holes[labelled].sum())
+        if incomplete.any() and self._fills:
+            features |= {
+                c: features[c].fill_null(median) for c, median in zip(gaps, self._medians, strict=True)
+            }
+            tally.n_filled += sum(int(holes[labelled].sum()) for holes in gaps.values())
+        return labelled
 
     @cached_property
     def _medians(self) -> Floats:
         """From a pass of its own, over all rows or an evenly spread sample of them."""
-        rows, keys = np.empty((0, len(self._roles.features))), np.empty(0)
-        for block, _ in self._source.blocks(self._rows_in(_CHUNK_CELLS)):
+        rows, keys = np.empty((0, len(self._numeric))), np.empty(0)
+        for block, _ in self.source.blocks(self._rows_in(_CHUNK_CELLS)):
             keys = np.append(keys, block.row_numbers * np.sqrt(2) % 1)
             kept = np.argsort(keys)[: self._rows_in(_MEDIAN_CELLS)]
-            rows, keys = np.concatenate([rows, self._features(block)])[kept], keys[kept]
+            more = np.stack([self._numbers(block, column) for column in self._numeric], axis=1)
+            rows, keys = np.concatenate([rows, more])[kept], keys[kept]
         if (empty := np.flatnonzero(np.isnan(rows).all(axis=0))).size:
-            name = self._names[self._roles.features[empty[0]]]
+            name = self.names[self._numeric[empty[0]]]
             raise ValueError(f"column {name!r} has no value to impute from: fill in its cells")
         return np.nanmedian(rows, axis=0)
 
-    def _table(self, block: Block, X: Floats, y: NDArray[Any] | None, keep: NDArray[np.bool_]) -> Table:
-        labels = np.empty(0, dtype=np.int64) if y is None else y[keep]
-        if self._integer_labels and all(isinstance(label, int) for label in set(labels)):
-            labels = labels.astype(np.int64)
-        return Table(
-            X if keep.all() else X[keep],
-            labels,
-            tuple(self._names[column] for column in self._roles.features),
-            None if self._roles.label is None else self._names[self._roles.label],
-            {self._names[column]: block.columns[column].filter(keep) for column in self._roles.carried},
-            block.row_numbers[keep],
+    def _table(
+        self, block: Block, features: dict[int, pa.Array], y: NDArray[Any], keep: NDArray[np.bool_]
+    ) -> Table:
+        roles, names, options = self.roles, self.names, self._options
+        columns = Columns(
+            categories=[names[c] for c in roles.categories + [c for c in roles.used if c not in self._numeric]],
+            numbers=[names[c] for c in roles.used if c in self._numeric],
+            text=[names[c] for c in roles.text],
+            encoder=options.encoder,
+            mark_gaps=options.missing is not Missing.IMPUTE,
         )
-
-
-def _doubts_about(classes: Counter[Any]) -> list[str]:
-    """Notes on labels that are probably not what the user meant."""
-    texts = [label for label in classes if isinstance(label, str)]
-    spellings: dict[str, list[str]] = {}
-    for text in texts:
-        spellings.setdefault(folded(text).rstrip("."), []).append(text)
-    notes = []
-    # Single letters that differ in case are usually the alphabet itself.
-    if alike := [text for key, group in spellings.items() if len(group) > 1 and len(key) > 1 for text in group]:
-        notes.append(f"These labels differ only in spelling, and count as different classes: {listing(alike)}.")
-    if marks := [text for text in texts if cells.is_missing(text)]:
-        notes.append(f"Counted as a class: {listing(marks)}. Only an empty cell is a missing label.")
-    if lone := [label for label, count in classes.items() if count == 1]:
-        notes.append(f"These labels have a single row, and may be slips or totals: {listing(lone)}.")
-    return notes
+        table = Table(
+            pa.table([*features.values()], (self._model and self._model.names) or [names[c] for c in features]),
+            None if self._model else columns,
+            y,
+            tuple(names[c] for c in roles.labels),
+            {names[c]: self.labels(block, c) for c in roles.apart},
+            {names[c]: block.columns[c] for c in roles.present},
+            tuple(names[c] for c in roles.present if c not in features and c not in roles.labels),
+            block.row_numbers,
+        )
+        table = table if keep.all() else table.take(np.flatnonzero(keep))
+        if y.ndim == 1 and all(isinstance(label, int) for label in set(table.y)):
+            return replace(table, y=table.y.astype(np.int64))
+        return table

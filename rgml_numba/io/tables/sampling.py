@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from rgml_numba.core.values import Ints
 from rgml_numba.data.summary import Summary, in_proportion, merge, summarize
-from rgml_numba.io.tables.reading import Table, concatenate
+from rgml_numba.io.tables.table import Table, concatenate
 
 _HELD_CELLS = 1 << 22
+_CELLS_PER_WORD = 16
+"""About how many numbers a category or a text turns into."""
 
 
 @dataclass(frozen=True)
@@ -30,34 +33,26 @@ class Training:
         """A smaller sample that needs no weights, since each class has its share of the rows."""
         if self.summary is None:
             return self
-        table, kept = self.table, in_proportion(self.summary)
-        return Training(
-            replace(table, X=table.X[kept], y=table.y[kept], row_numbers=table.row_numbers[kept]), self.n_rows
-        )
-
-
-def as_frame(table: Table) -> pd.DataFrame:
-    """The features with their names, which a fit then records."""
-    return pd.DataFrame(table.X, columns=list(table.feature_names), copy=False)
+        return Training(self.table.take(in_proportion(self.summary)), self.n_rows)
 
 
 def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> Training:
     """Hold the chunks if they fit in `max_rows` (by default 32 MB), and summarise them if not."""
-    summary, numbers = None, np.empty(0, dtype=np.int64)
+    summary, kept = None, list[Table]()
     for table, is_full in _batches(chunks, max_rows):
         if summary is None and not is_full:
             return Training(table, len(table.X))
         first_row = summary.n_rows if summary else 0
-        part = summarize(
-            as_frame(table), table.y, seed=seed, first_row=first_row, rows_per_class=max_rows, max_rows=max_rows
-        )
+        # Other targets have no classes to keep apart, so their sample is uniform.
+        classes = table.y if table.y.ndim == 1 else np.zeros(len(table.y), dtype=np.int64)
+        bounds: dict[str, Any] = {"first_row": first_row, "rows_per_class": max_rows, "max_rows": max_rows}
+        part = summarize(table.X, classes, seed=seed, columns=table.columns, **bounds)
         positions = np.append(summary.positions, part.positions) if summary else part.positions
         summary = merge(summary, part) if summary else part
-        numbers = np.append(numbers, table.row_numbers[part.positions - first_row])
-        numbers = numbers[np.searchsorted(positions, summary.positions)]
+        both = concatenate([*kept, table.take(part.positions - first_row)])
+        kept = [both.take(np.searchsorted(positions, summary.positions))]
     assert summary is not None, "a reader yields at least one chunk"
-    labels = np.array(summary.classes, dtype=object)[summary.codes]
-    return Training(replace(table, X=summary.rows, y=labels, row_numbers=numbers), summary.n_rows, summary)
+    return Training(kept[0], summary.n_rows, summary if table.y.ndim == 1 else None)
 
 
 def _batches(chunks: Iterable[Table], max_rows: int | None) -> Iterator[tuple[Table, bool]]:
@@ -65,9 +60,10 @@ def _batches(chunks: Iterable[Table], max_rows: int | None) -> Iterator[tuple[Ta
     held: list[Table] = []
     n_rows = 0
     for chunk in chunks:
-        held.append(replace(chunk, carried={}))
+        held.append(replace(chunk, cells={}, carried_names=()))
         n_rows += len(chunk.X)
-        if n_rows > (max_rows or _HELD_CELLS // chunk.X.shape[1]):
+        width = sum(_CELLS_PER_WORD if kind == pa.string() else 1 for kind in chunk.X.schema.types)
+        if n_rows > (max_rows or _HELD_CELLS // width):
             table, held, n_rows = concatenate(held), [], 0
             yield table, True
     if held:

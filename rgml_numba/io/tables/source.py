@@ -2,7 +2,9 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import pyarrow as pa
 
@@ -27,19 +29,36 @@ class Source:
     header: tuple[str, ...]
     """One name for each column, empty where the file gives none."""
     blocks: Callable[[int], Iterator[tuple[Block, float]]]
+    format: Literal["text", "xlsx", "parquet", "arrays"]
     separator: str | None = None
+    encoding: str | None = None
+    unquoted: bool = False
+    sheet: str | None = None
     notes: tuple[str, ...] = ()
     most_features: int | None = None
     """Only this many columns, the first, can be features."""
+    index: tuple[str, ...] = ()
+    """The columns that the file itself marks as a data frame's index."""
 
     @property
     def unit(self) -> str:
         """What a row number is called in messages."""
-        return "row" if self.separator is None else "line"
+        return "line" if self.format == "text" else "row"
 
     def noting(self, note: str) -> "Source":
         """The source with one more thing to tell the user."""
         return replace(self, notes=(note, *self.notes))
+
+
+@contextmanager
+def reading_as(kind: str) -> Iterator[None]:
+    """The libraries raise errors of a dozen types on a damaged file."""
+    try:
+        yield
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:
+        raise ValueError(f"it cannot be read as {kind} ({error})") from None
 
 
 def positional_name(index: int) -> str:

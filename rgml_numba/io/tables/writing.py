@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.atomic import atomic_path
+from rgml_numba.io.tables.cells import as_text
 
 Columns: TypeAlias = Mapping[str, Any]
 """Names and their lists, NumPy arrays or Arrow arrays."""
 
 _FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
 _SIGNED_NUMBER = r"^[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
 def write_chunks(path: Path, chunks: Iterable[Columns]) -> None:
@@ -47,21 +48,16 @@ def write_delimited(file: IO[bytes] | gzip.GzipFile, chunks: Iterable[Columns], 
 def _as_arrow(columns: Columns) -> pa.RecordBatch:
     def as_array(values: Any) -> pa.Array:
         if isinstance(values, np.ndarray) and values.dtype == object:
-            return pa.array([*map(str, values)], pa.string())
+            return pa.array([None if value is None else str(value) for value in values], pa.string())
+        if isinstance(values, pa.ChunkedArray):
+            return values.combine_chunks()
         return values if isinstance(values, pa.Array) else pa.array(values)
 
     return pa.record_batch({name: as_array(values) for name, values in columns.items()})
 
 
-def _as_text(cells: pa.Array) -> pa.Array:
-    try:
-        return cells.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
-        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-
-
 def _as_field(cells: pa.Array) -> pa.Array:
-    text = _as_text(cells).fill_null("")
+    text = as_text(cells).fill_null("")
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return text
     is_formula = pc.and_not(
@@ -89,12 +85,18 @@ def _write_xlsx(path: Path, tables: Iterator[pa.RecordBatch]) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
 
-    def as_cells(cells: pa.Array) -> list[Any]:
+    def as_cells(name: str, cells: pa.Array) -> list[Any]:
         if pa.types.is_floating(cells.type) or (pa.types.is_integer(cells.type) and _fits_a_float(cells)):
-            return list(cells.to_pylist())
-        return [text and as_text_cell(text) for text in _as_text(cells).to_pylist()]
+            # A sheet has no number for infinity, and would leave its cell empty.
+            return [as_text_cell(name, str(x)) if x in (-np.inf, np.inf) else x for x in cells.to_pylist()]
+        return [text and as_text_cell(name, text) for text in as_text(cells).to_pylist()]
 
-    def as_text_cell(text: str) -> Any:
+    def as_text_cell(name: str, text: str) -> Any:
+        if len(text.encode("utf-16-le")) > 2 * _CELL_CHARACTERS:
+            raise ValueError(
+                f"column {name[:60]!r} has a text of {len(text):,} characters ({text[:30]!r}...), and a "
+                f"spreadsheet's cell holds {_CELL_CHARACTERS:,}: write .csv or .parquet"
+            )
         cell = WriteOnlyCell(sheet, re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text))
         cell.data_type = "s"
         return cell
@@ -105,8 +107,8 @@ def _write_xlsx(path: Path, tables: Iterator[pa.RecordBatch]) -> None:
             if (n_rows := n_rows + len(table)) > _SHEET_ROWS or table.num_columns > _SHEET_COLUMNS:
                 raise ValueError("the table is too large for a spreadsheet: write .csv or .parquet")
             if index == 0:
-                sheet.append(as_cells(pa.array(table.schema.names)))
-            for row in zip(*map(as_cells, table.columns), strict=True):
+                sheet.append([as_text_cell(name, name) for name in table.schema.names])
+            for row in zip(*map(as_cells, table.schema.names, table.columns), strict=True):
                 sheet.append(row)
     finally:
         book.save(path)  # on failure too: it is what removes openpyxl's own temporary file

@@ -1,0 +1,86 @@
+"""Parquet files, in which a column of vectors, such as embeddings, stands for one column for each entry."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from rgml_numba.core.values import Ints
+from rgml_numba.io.tables.cells import is_numeric, plain
+from rgml_numba.io.tables.source import Block, Source, reading_as
+
+_SAMPLE_ROWS = 256
+
+# Arrow takes periods for plain integers until pandas has had a reason to register its types.
+pa.array(pd.period_range("2000", periods=1))
+
+
+def open_parquet(path: Path, ignored: Collection[str]) -> Source:
+    """The table in a Parquet file. The `ignored` columns are left as they are, whatever they hold."""
+
+    def batches(n_rows: int, only: list[str] | None = None) -> Iterator[tuple[pa.RecordBatch, float]]:
+        done = 0
+        with reading_as("Parquet"):
+            file = pq.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
+        with file:
+            stream = file.iter_batches(n_rows, columns=only)
+            while done < file.metadata.num_rows:
+                with reading_as(f"Parquet from row {done + 1} on"):
+                    batch = next(stream)
+                done += len(batch)
+                yield batch, done / file.metadata.num_rows
+
+    def vector_length(name: str, sample: pa.Array) -> int:
+        """0 for any other column. Lists of whole numbers that vary in length are tags or tokens."""
+        if name in ignored or (vectors := _as_vectors(sample)) is None:
+            return 0
+        for batch, _ in batches(_SAMPLE_ROWS, [name]):
+            if sizes := [*filter(None, pc.unique(pc.list_value_length(_as_vectors(batch[0]))).to_pylist())]:
+                return int(sizes[0]) if len(sizes) == 1 or pa.types.is_floating(vectors.type.value_type) else 0
+        return 0
+
+    first, _ = next(batches(1), (None, 0))
+    if first is None:
+        raise ValueError("the table has no rows")
+    names = first.schema.names
+    lengths = [*map(vector_length, names, first.columns)]
+    header = [
+        f"{name}[{entry}]" if length else name
+        for name, length in zip(names, lengths, strict=True)
+        for entry in range(length or 1)
+    ]
+
+    def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
+        done = 0
+        for batch, share_read in batches(n_rows):
+            rows = np.arange(done + 1, (done := done + len(batch)) + 1)
+            columns = []
+            for name, cells, length in zip(names, batch.columns, lengths, strict=True):
+                columns += _entries(_as_vectors(cells), length, name, rows) if length else [cells]
+            yield Block([*map(plain, columns)], rows), share_read
+
+    index = (first.schema.pandas_metadata or {}).get("index_columns", ())
+    return Source(tuple(header), blocks, "parquet", index=tuple(name for name in names if name in index))
+
+
+def _as_vectors(cells: pa.Array) -> pa.Array | None:
+    """The cells if they are lists of numbers, as a tensor's are underneath."""
+    cells = getattr(cells, "storage", cells)
+    is_list = pa.types.is_nested(cells.type) and hasattr(cells.type, "value_type")
+    return cells if is_list and is_numeric(cells.type.value_type) else None
+
+
+def _entries(vectors: pa.Array, length: int, name: str, rows: Ints) -> list[pa.Array]:
+    """A column for each entry. A null or empty vector is a gap in each of them."""
+    lengths = np.asarray(pc.list_value_length(vectors).fill_null(0))
+    if (wrong := np.flatnonzero((lengths != length) & (lengths > 0))).size:
+        raise ValueError(
+            f"row {rows[wrong[0]]}, column {name!r} has {lengths[wrong[0]]} entries, not {length}: "
+            "correct it, or leave the column out with --ignore"
+        )
+    values, starts = vectors.flatten(), np.cumsum(lengths) - lengths
+    return [values.take(pa.array(starts + entry, mask=lengths == 0)) for entry in range(length)]
