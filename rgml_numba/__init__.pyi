@@ -5,6 +5,7 @@ from . import evaluation as evaluation
 from . import linalg as linalg
 from . import metric_learn as metric_learn
 from . import plots as plots
+from . import spd as spd
 from . import testing as testing
 from .api import fit as fit
 from .api import summarize as summarize
@@ -23,6 +24,8 @@ from .covariance.losses import Huber as Huber
 from .covariance.losses import Loss as Loss
 from .covariance.losses import StudentT as StudentT
 from .covariance.losses import Tyler as Tyler
+from .covariance.windows import Covariances as Covariances
+from .covariance.windows import covariances as covariances
 from .data.boundary import encode as encode
 from .data.columns import Columns as Columns
 from .data.notices import DataWarning as DataWarning

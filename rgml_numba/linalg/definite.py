@@ -88,7 +88,12 @@ def require_definite(stack: Floats, name: str) -> Definite:
 
 def is_regular(condition: float, p: int) -> bool:
     """Rounding lets about half of all singular matrices through Cholesky, but not past this test."""
-    return 4 * math.sqrt(p) * EPSILON * condition < 1
+    return condition < regular_below(p)
+
+
+def regular_below(p: int) -> float:
+    """The `condition` from which a matrix is singular up to rounding."""
+    return 1 / (4 * math.sqrt(p) * EPSILON)
 
 
 def which(name: str, index: int | np.intp, stack: Floats) -> str:

@@ -3,41 +3,36 @@
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba._compiler.simd import LANES
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.definite import LARGEST_COMPILED, Definite, require_definite, symmetric_part
 from rgml_numba.linalg.jacobi import MAX_SWEEPS, sweep
+from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD, refine_stack, sweep_rows
+from rgml_numba.linalg.tridiagonal import decompose_stack
 
-JACOBI_UP_TO = (10, 16, 24, 32)
-"""The largest p at which Jacobi beats LAPACK on 1, 2, 3 or more matrices: see benchmarks/eigen.py."""
-
-_GRAM_SPREAD = 1e5
-_SVD_SPREAD = 1e12
-"""How far apart GᵀG's eigenvalues may be for 10 digits of each to come from GᵀG itself, or from G's SVD."""
-
-_NEAR_UNDERFLOW = 1e-275
-"""Jacobi ignores entries below 1e-300, so a matrix this small is left to the SVD too."""
-
-_MAX_PASSES = 40
+LANES_UP_TO = 32
+"""Past this p, a vector of matrices costs far more than LAPACK takes for one: see benchmarks/eigen.py."""
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
 
 
 def spectrum(stack: Floats) -> tuple[Floats, Floats]:
-    """(values, V) by the faster engine. Errors are relative to the largest eigenvalue."""
-    count, p, _ = stack.shape
-    if p <= JACOBI_UP_TO[min(count, LANES) - 1]:
-        return jacobi_spectrum(stack)
-    values, columns = np.linalg.eigh(stack)
-    return values, columns.mT
+    """(values, V) by the faster engine for this p. Errors are relative to the largest eigenvalue."""
+    if stack.shape[1] > LANES_UP_TO:
+        values, columns = np.linalg.eigh(stack)
+        return values, columns.mT
+    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
+    decompose_stack(stack, values, vectors)
+    return values, vectors
 
 
 def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) by Jacobi's method, which keeps the small eigenvalues of badly scaled definite matrices."""
     values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
-    if stack.shape[1] <= JACOBI_UP_TO[-1]:
+    if stack.shape[1] <= LANES_UP_TO:
         converged = stacks.diagonalise_stack(stack, values, vectors)
     else:
         converged = all(map(_sweep_until_diagonal, stack, values, vectors))
@@ -49,25 +44,31 @@ def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
 def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
     values, vectors = spectrum(compose(factors, np.ones(factors.shape[:2])))
-    if values.min() * _GRAM_SPREAD <= max(values.max(), _NEAR_UNDERFLOW):
-        smallest, largest = values.min(axis=1), values.max(axis=1)
-        if (extreme := smallest * _SVD_SPREAD <= largest).any():
-            values[extreme], vectors[extreme] = _orthogonalise(factors[extreme])
-        if (wide := (smallest * _GRAM_SPREAD <= largest.clip(_NEAR_UNDERFLOW)) & ~extreme).any():
-            _, singular_values, vectors[wide] = np.linalg.svd(factors[wide])
-            values[wide] = singular_values**2
-    return values, vectors
+    if values.min() * WIDE_SPREAD > values.max():
+        return values, vectors
+    if factors.shape[1] <= LARGEST_COMPILED:
+        refine_stack(np.ascontiguousarray(factors), values, vectors := np.ascontiguousarray(vectors))
+    else:
+        for k in np.flatnonzero(extreme := _spread_past(EXTREME_SPREAD, values)):
+            values[k], vectors[k] = _sweep_until_orthogonal(factors[k])
+        wide = _spread_past(WIDE_SPREAD, values) & ~extreme
+        _, singular_values, vectors[wide] = np.linalg.svd(factors[wide])
+        values[wide] = singular_values**2
+    return require_in_range(values), vectors
 
 
 def relative_spectrum(a: Definite, b: Definite) -> tuple[Definite, Floats, Floats]:
     """Factors A = RᵀR, and (values, V) of R⁻ᵀ B R⁻¹. With F = V R, A = FᵀF and B = Fᵀ diag(values) F."""
     values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
-    if values.min() * _SVD_SPREAD <= values.max():
+    if (
+        values.min() * EXTREME_SPREAD <= values.max()
+        and (extreme := _spread_past(EXTREME_SPREAD, values)).any()
+    ):
         # A and B may be in wildly different units. The product of their factors is then accurate only if
         # elimination takes the rows in falling order of b_ii / a_ii.
         order = np.argsort(a.matrices.diagonal(0, 1, 2) / b.matrices.diagonal(0, 1, 2))
-        a, b = _refactor(a, order), _refactor(b, order)
-        values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
+        a, b = _refactor(a, extreme, order[extreme]), _refactor(b, extreme, order[extreme])
+        values[extreme], vectors[extreme] = gram_spectrum(b.factor[extreme] @ a.inverse_factor[extreme])
     return a, values, vectors
 
 
@@ -87,13 +88,18 @@ def require_in_range(array: _Numbers) -> _Numbers:
     return array
 
 
-def _refactor(parts: Definite, order: Ints) -> Definite:
-    """The same matrices, with factors that are triangular only once their columns are put in this order."""
+def _spread_past(limit: float, values: Floats) -> NDArray[np.bool_]:
+    past: NDArray[np.bool_] = values.min(axis=1) * limit <= values.max(axis=1)
+    return past
+
+
+def _refactor(parts: Definite, chosen: NDArray[np.bool_], order: Ints) -> Definite:
+    """The same matrices. The chosen get factors that are triangular once their columns are in this order."""
     permutation = np.eye(order.shape[1])[order]
-    permuted = require_definite(permutation @ parts.matrices @ permutation.mT, "the point")
-    return parts._replace(
-        factor=permuted.factor @ permutation, inverse_factor=permutation.mT @ permuted.inverse_factor
-    )
+    permuted = require_definite(permutation @ parts.matrices[chosen] @ permutation.mT, "the point")
+    factor, inverse = parts.factor.copy(), parts.inverse_factor.copy()
+    factor[chosen], inverse[chosen] = permuted.factor @ permutation, permutation.mT @ permuted.inverse_factor
+    return parts._replace(factor=factor, inverse_factor=inverse)
 
 
 def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bool:
@@ -105,20 +111,11 @@ def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bo
     return converged
 
 
-def _orthogonalise(factors: Floats) -> tuple[Floats, Floats]:
-    """Rotate V until the rows of V Gᵀ are orthogonal; their squared lengths are then the eigenvalues.
-
-    Forming GᵀG rounds away whatever lies 16 digits below its largest entries. Rotating G itself does not, and
-    once its rows are nearly orthogonal their Gram matrix is of the kind that Jacobi solves accurately.
-    """
-    rows, p = factors.mT, factors.shape[1]
-    vectors = np.eye(p)
-    for _ in range(_MAX_PASSES):
-        gram = rows @ rows.mT
-        lengths = np.sqrt(gram.diagonal(0, 1, 2))
-        cosines = require_in_range(gram / lengths[:, :, None] / lengths[:, None, :])
-        values, rotation = jacobi_spectrum(gram)
-        rows, vectors = rotation @ rows, rotation @ vectors
-        if np.abs(cosines - np.eye(p)).sum(axis=2).max() < 0.9:
-            return values, vectors
-    raise np.linalg.LinAlgError("the eigenvalues span too many orders of magnitude to be found")
+def _sweep_until_orthogonal(factor: Floats) -> tuple[Floats, Floats]:
+    """`one_sided.refine` for a large G, likewise."""
+    p = len(factor)
+    rows = np.zeros((p, 2, p + -p % LANES))
+    rows[:, 0, :p], rows[:, 1, :p] = factor.T, np.eye(p)
+    if all(sweep_rows(rows.reshape(p, -1)) for _ in range(MAX_SWEEPS)):
+        raise np.linalg.LinAlgError("the eigenvalues span too many orders of magnitude to be found")
+    return np.square(rows[:, 0]).sum(axis=1), rows[:, 1, :p]

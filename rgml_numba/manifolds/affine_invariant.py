@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from rgml_numba.core.validation import as_generator, as_real
 from rgml_numba.core.values import Floats, Seed, assemble, freeze
+from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.definite import Definite, congruence, is_regular, require_symmetric, symmetric_part
-from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range, spectrum
+from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range
 from rgml_numba.linalg.stacks import retract_stack
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.products import (
@@ -42,30 +43,23 @@ def norm(M: Manifold, x: Point, u: Tangent) -> float:
 
 @_quietly
 def distance(M: Manifold, x: Point, y: Point) -> float:
-    logs = np.log(_compare(M, x, y)[1])
-    return math.sqrt(np.vdot(logs, logs))
+    return math.hypot(*geodesics.distances(require_point(M, x), require_point(M, y, "y")))
 
 
 @_quietly
 def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
-    at, values, vectors = _compare(M, x, y)
-    return new_point(M, compose(vectors @ at.factor, values ** as_real(t, "t")))
+    return new_point(M, geodesics.interpolate(require_point(M, x), require_point(M, y, "y"), as_real(t, "t")))
 
 
 @_quietly
 def exp(M: Manifold, x: Point, u: Tangent) -> Point:
     at = require_point(M, x)
-    values, vectors = spectrum(require_in_range(at.whiten(require_tangent(M, at, u))))
-    return new_point(M, compose(vectors @ at.factor, np.exp(values)))
+    return new_point(M, geodesics.exponentials(at, require_tangent(M, at, u)))
 
 
 @_quietly
 def log(M: Manifold, x: Point, y: Point) -> Tangent:
-    at, values, vectors = _compare(M, x, y)
-    logs = np.log(values)
-    if M.unit_determinant:
-        logs -= logs.sum(axis=1, keepdims=True) / M.p
-    return new_tangent(compose(vectors @ at.factor, logs))
+    return new_tangent(geodesics.logarithms(require_point(M, x), require_point(M, y, "y"), M.unit_determinant))
 
 
 @_quietly
@@ -80,11 +74,12 @@ def retract(M: Manifold, x: Point, u: Tangent) -> Point:
 
 @_quietly
 def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
-    at, values, vectors = _compare(M, x, y)
+    start, end = require_point(M, x), require_point(M, y, "y")
+    at, values, vectors = relative_spectrum(start, end)
     in_eigenbasis = vectors @ at.whiten(require_tangent(M, at, u)) @ vectors.mT
     moved = congruence(np.sqrt(values)[:, :, None] * (vectors @ at.factor), in_eigenbasis)
     # What rounding left of the trace at x may be more than y allows.
-    return _project(M, require_point(M, y), moved) if M.unit_determinant else new_tangent(moved)
+    return _project(M, end, moved) if M.unit_determinant else new_tangent(moved)
 
 
 @_quietly
@@ -138,10 +133,6 @@ def random_tangent(M: Manifold, x: Point, seed: Seed) -> Tangent:
 def _whiten(M: Manifold, at: Definite, u: Tangent, name: str) -> Floats:
     """Any symmetric u will do: both manifolds have the metric of M_{p,K}."""
     return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, at))
-
-
-def _compare(M: Manifold, x: Point, y: Point) -> tuple[Definite, Floats, Floats]:
-    return relative_spectrum(require_point(M, x), require_point(M, y, "y"))
 
 
 def _project(M: Manifold, at: Definite, symmetric: Floats) -> Tangent:

@@ -1,0 +1,180 @@
+"""Robust covariance matrices of many windows in one call."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.core.limits import require_features, require_memory
+from rgml_numba.core.validation import as_count, as_numbers, as_real
+from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.covariance import reweighting
+from rgml_numba.covariance.estimation import estimate
+from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.covariance.reweighting import Cost
+from rgml_numba.linalg.broadcasting import Batch, require_all_definite
+from rgml_numba.linalg.lanes import WIDTH
+from rgml_numba.linalg.runs import in_runs
+
+_MOST_CELLS_IN_A_LANE = 1 << 13
+_USUAL_ITERATIONS = 12
+_TYLER = Tyler()
+
+_REASONS = {
+    reweighting.MAX_ITER: "it did not reach tol within max_iter steps",
+    reweighting.NO_MINIMISER: "it has no minimiser, as too many rows lie in a subspace; use a ridge",
+    reweighting.OUT_OF_RANGE: "its values are too large or too small to be squared in float64",
+    reweighting.TOO_FEW_ROWS: "it has too few rows for its columns; a ridge makes do with them",
+    reweighting.NOT_FINITE: "it holds NaN or infinity",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Covariances(ArrayValue):
+    """What `covariances` found for each of N windows. The arrays are read-only.
+
+    Parameters
+    ----------
+    matrices
+        The estimates, of shape (N, p, p). A window that has none gets NaN, and one that ran out of steps gets
+        the last that was reached.
+    locations
+        The estimated centres, of shape (N, p); zero if the windows were `centered`, and NaN as above.
+    iterations
+        How many steps each window took.
+    outcomes
+        A code for how each window ended, which `converged` and `failures` interpret.
+
+    Examples
+    --------
+    >>> windows = np.random.default_rng(0).standard_normal((3, 40, 2))
+    >>> windows[1, 7, 0] = np.nan
+    >>> result = rg.covariances(windows)
+    >>> result.converged.tolist(), result.failures
+    ([True, False, True], {1: 'it holds NaN or infinity'})
+    """
+
+    matrices: Floats
+    locations: Floats
+    iterations: Ints
+    outcomes: Ints
+
+    @cached_property
+    def converged(self) -> NDArray[np.bool_]:
+        """Whether each window has a minimiser, and its estimate reached the tolerance."""
+        converged: NDArray[np.bool_] = self.outcomes == reweighting.CONVERGED
+        return freeze(converged)
+
+    @property
+    def failures(self) -> dict[int, str]:
+        """The index of each window that did not converge, and why it did not."""
+        return {int(index): _REASONS[self.outcomes[index]] for index in np.flatnonzero(~self.converged)}
+
+
+def covariances(
+    windows: ArrayLike,
+    loss: Loss = _TYLER,
+    centered: bool = False,
+    ridge: float = 0.0,
+    tol: float = 1e-6,
+    max_iter: int = 500,
+    start: Covariances | ArrayLike | None = None,
+) -> Covariances:
+    """For each window, the location μ and matrix A that minimise mean ρ((x − μ)ᵀA⁻¹(x − μ)) + log|A|.
+
+    A window with no estimate raises nothing and spoils no other: see `converged` and `failures` in the result.
+
+    Parameters
+    ----------
+    windows
+        An array of shape (N, n, p): N windows of n rows. A strided view of overlapping windows is not copied.
+    loss
+        `Gaussian()` gives the mean and the covariance with divisor n. `Huber()` and `Tyler()` are robust, and
+        estimate the covariance of normal rows too: Tyler's matrix is scaled until the median of xᵀA⁻¹x is that
+        of χ²_p, and his location is the spatial median in A's metric. `StudentT()` gives a scatter matrix.
+    centered
+        Whether the location is known to be zero.
+    ridge
+        Each x·xᵀ becomes (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge), where T is a rough estimate of the same
+        window that is kept regular. Any positive ridge gives a minimiser to every window that varies.
+    tol
+        The norm of the Riemannian gradient at which to stop.
+    max_iter
+        The most steps for each window.
+    start
+        An earlier result, or matrices of shape (N, p, p) or (p, p), to start from. It saves steps, and does not
+        change the answer. A window whose start is NaN begins afresh.
+
+    Returns
+    -------
+    Covariances
+
+    Examples
+    --------
+    >>> signal = np.random.default_rng(0).standard_normal((1000, 3))
+    >>> windows = np.lib.stride_tricks.sliding_window_view(signal, 100, axis=0).mT
+    >>> result = rg.covariances(windows, rg.Tyler())
+    >>> result.matrices.shape, bool(result.converged.all())
+    ((901, 3, 3), True)
+    """
+    given = as_numbers(windows, "windows")
+    if given.ndim != 3 or given.shape[2] == 0:
+        hint = "; for one window, pass windows[None]" if given.ndim == 2 else ""
+        raise ValueError(f"windows must have shape (N, n, p), but has shape {given.shape}{hint}")
+    count, n, p = given.shape
+    cost = _cost_of(loss, centered, ridge, p)
+    tol, max_iter = as_real(tol, "tol", at_least=0), min(as_count(max_iter, "max_iter", at_least=0), 1 << 62)
+    require_features(p, 8 * p * (n + 7 * WIDTH * p), "covariances")
+    require_memory(8 * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
+    starts, start_locations = _starts_of(start, count, p, cost.centered)
+    results = (
+        np.empty((count, p, p)),
+        np.empty((count, p)),
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+    )
+    options = n * p > _MOST_CELLS_IN_A_LANE, cost, chi_squared_median(p), tol, max_iter
+
+    def fill(run: slice) -> None:
+        first = (np.array(part[run], np.float64, order="C") for part in (starts, start_locations))
+        estimate(np.require(given[run], np.float64, "A"), *options, *first, *(part[run] for part in results))
+
+    copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p
+    in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied)
+    matrices, locations, outcomes, iterations = map(freeze, results)
+    return Covariances(matrices, locations, iterations, outcomes)
+
+
+def chi_squared_median(p: int) -> float:
+    """The median of χ²_p."""
+    from scipy.special import chdtri
+
+    return float(chdtri(p, 0.5))
+
+
+def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:
+    if not isinstance(loss, Loss):
+        raise ValueError(f"loss must be one such as rg.Tyler() or rg.Gaussian(), not {loss!r}")
+    if not isinstance(centered, bool | np.bool_):
+        raise ValueError(f"centered must be True or False, not {centered!r}")
+    return Cost(loss._rho(p), loss.scale_invariant, bool(centered), as_real(ridge, "ridge", at_least=0))
+
+
+def _starts_of(
+    start: Covariances | ArrayLike | None, count: int, p: int, centered: bool
+) -> tuple[Floats, Floats]:
+    """A matrix and a location for each window, NaN where there is none; or two empty arrays."""
+    if start is None:
+        return np.empty((0, p, p)), np.empty((0, p))
+    earlier = start if isinstance(start, Covariances) else None
+    batch = Batch.of(start.matrices if isinstance(start, Covariances) else start, "start")
+    if batch.p != p or batch.shape not in ((), (1,), (count,)):
+        shape = (*batch.shape, batch.p, batch.p)
+        raise ValueError(f"start must have shape ({count}, {p}, {p}) or ({p}, {p}), but has shape {shape}")
+    if earlier is None:
+        require_all_definite(batch, np.flatnonzero(~np.isnan(batch.array[..., 0, 0])))
+    locations = math.nan if earlier is None or centered else earlier.locations
+    return np.broadcast_to(batch.array, (count, p, p)), np.broadcast_to(locations, (count, p))

@@ -1,0 +1,193 @@
+"""Functions of pairs of matrices over users' arrays: broadcast, a run at a time, and naming a bad matrix."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.limits import require_features, require_memory
+from rgml_numba.core.validation import as_numbers, require_finite
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.linalg import geodesics
+from rgml_numba.linalg.definite import Definite, require_definite
+from rgml_numba.linalg.eigen import LANES_UP_TO
+from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
+from rgml_numba.linalg.runs import in_runs
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """An argument as it came, with any strides and precision. Its values are not yet checked.
+
+    A matrix's position counts along the leading axes, as if they were flat.
+    """
+
+    array: NDArray[Any]
+    name: str
+
+    @staticmethod
+    def of(matrices: ArrayLike, name: str, leading: int | None = None) -> "Batch":
+        array = as_numbers(matrices, name)
+        if (
+            array.ndim < 2
+            or not 0 < array.shape[-1] == array.shape[-2]
+            or leading not in (None, array.ndim - 2)
+        ):
+            wanted = "(count, p, p)" if leading else "(..., p, p)"
+            raise ValueError(
+                f"{name} must be a stack of square matrices, {wanted}, but has shape {array.shape}"
+            )
+        require_features(array.shape[-1], 80 * array.shape[-1] ** 2, name)
+        return Batch(array, name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape[:-2]
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def p(self) -> int:
+        return int(self.array.shape[-1])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether kernels can read it where it lies."""
+        return self.array.dtype == np.float64 and self.array.flags.c_contiguous and self.array.flags.aligned
+
+    def positions(self, shape: tuple[int, ...], run: slice) -> Ints:
+        """Those of a run of items, once the batch is broadcast to this shape."""
+        if self.shape == shape:
+            return np.arange(run.start, run.stop)
+        places = np.unravel_index(np.arange(run.start, run.stop), shape)[len(shape) - len(self.shape) :]
+        found = np.zeros(run.stop - run.start, np.int64)
+        for place, length in zip(places, self.shape, strict=True):
+            found = found * length + place if length > 1 else found
+        return found
+
+    def take(self, chosen: Ints) -> Floats:
+        """A stack of the matrices at these positions."""
+        array = self.array if self.shape else self.array[None]
+        index = chosen if array.ndim == 3 else np.unravel_index(chosen, self.shape)
+        return np.ascontiguousarray(array[index], np.float64)
+
+    def locate(self, chosen: Ints) -> tuple[Floats, Ints]:
+        """A stack and where in it those matrices are, with no copy if none is needed."""
+        if self.is_plain:
+            return self.array.reshape(-1, self.p, self.p), chosen
+        return self.take(chosen), np.arange(len(chosen))
+
+    def label(self, position: int) -> str:
+        """One matrix, in words."""
+        index = tuple(map(int, np.unravel_index(position, self.shape)))
+        return f"matrix {index[0] if len(index) == 1 else index} of {self.name}" if index else self.name
+
+    def finite(self, chosen: Ints) -> tuple[Floats, str]:
+        """Those matrices, and a name that is right if there is only one."""
+        stack, name = self.take(chosen), self.label(chosen[0]) if len(chosen) == 1 else self.name
+        require_finite(stack if len(stack) > 1 else stack[0], name)
+        return stack, name
+
+    def definite(self, chosen: Ints) -> Definite:
+        return require_definite(*self.finite(chosen))
+
+
+def require_alike(a: Batch, b: Batch) -> None:
+    """Both must hold matrices of one size."""
+    if a.p != b.p:
+        raise ValueError(f"{a.name} holds {a.p}×{a.p} matrices, but {b.name} holds {b.p}×{b.p}")
+
+
+def common_shape(*batches: Batch) -> tuple[int, ...]:
+    """The leading axes of the result."""
+    require_alike(*batches[:2])
+    if len(shapes := {batch.shape for batch in batches}) == 1:
+        return shapes.pop()
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        given = ", ".join(f"{batch.shape} for {batch.name}" for batch in batches)
+        raise ValueError(f"the leading shapes do not broadcast: {given}") from None
+
+
+def allocate(shape: tuple[int, ...]) -> Floats:
+    """Room for a result, if there is memory for it."""
+    require_memory(8 * math.prod(shape), f"a result of shape {shape}", "pass fewer matrices at a time")
+    return np.empty(shape)
+
+
+def run_distances(measure: Callable[[slice], None], count: int, a: Batch, b: Batch) -> None:
+    """Call `measure` on runs that cover `count` pairs of these batches."""
+    p = a.p
+    with blas_guard(p > LARGEST_FUSED):
+        in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, 8 if a.is_plain and b.is_plain else 8 + 2 * p * p)
+
+
+def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> None:
+    """The distances of some pairs: by the fused kernel, and by the general route where that declines."""
+    if a.p > LARGEST_FUSED:
+        out[:] = math.nan
+    elif quick_distances(*a.locate(left), *b.locate(right), out):
+        return
+    declined = np.flatnonzero(np.isnan(out))
+
+    def general(run: slice) -> None:
+        chosen = declined[run]
+        pairs = left[chosen], right[chosen]
+        out[chosen] = _blaming(lambda i, j: geodesics.distances(a.definite(i), b.definite(j)), (a, b), pairs)
+
+    _run_matrices(general, len(declined), a.p)
+
+
+def map_matrices(function: Callable[..., Floats], *batches: Batch) -> Floats:
+    """Broadcast a function that takes positions in each batch, and returns a matrix for each."""
+    shape, p = common_shape(*batches), batches[0].p
+    out = allocate((*shape, p, p))
+    flat = out.reshape(-1, p, p)
+
+    def fill(run: slice) -> None:
+        flat[run] = _blaming(function, batches, tuple(batch.positions(shape, run) for batch in batches))
+
+    _run_matrices(fill, len(flat), p)
+    return out
+
+
+def require_all_definite(batch: Batch, chosen: Ints) -> float:
+    """Raise at the first chosen matrix that is not positive definite. Returns their largest `rounding`."""
+
+    def check(run: slice) -> float:
+        return float(_blaming(batch.definite, (batch,), (chosen[run],)).rounding().max())
+
+    return max(_run_matrices(check, len(chosen), batch.p), default=0.0)
+
+
+def _run_matrices(function: Callable[[slice], _Result], count: int, p: int) -> list[_Result]:
+    with blas_guard(p > LANES_UP_TO):
+        return in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p)
+
+
+def _blaming(
+    function: Callable[..., _Result], batches: tuple[Batch, ...], positions: tuple[Ints, ...]
+) -> _Result:
+    """`function(*positions)`. If it fails, the items go one at a time, so that the error names its own."""
+    with np.errstate(all="ignore"):
+        try:
+            return function(*positions)
+        except ValueError as error:
+            failure = error
+        for item in np.array(positions).T:
+            try:
+                function(*item[:, None])
+            except ValueError as error:
+                names = [batch.label(index) for batch, index in zip(batches[:2], item, strict=False)]
+                culprit = "" if str(error).startswith(tuple(names)) else f"for {' and '.join(names)}, "
+                raise ValueError(f"{culprit}{error}") from None
+    raise failure

@@ -1,0 +1,127 @@
+"""Distances between small positive definite matrices, from the input checks to the logarithms in one kernel.
+
+Where it cannot vouch for ten digits it gives NaN, and leaves the pair to a slower route.
+"""
+
+import math
+
+import numpy as np
+
+from rgml_numba._compiler.elementary import log
+from rgml_numba._compiler.kernels import Indices, OutVector, Stack, inlined, inner, kernel
+from rgml_numba._compiler.simd import (
+    Lanes,
+    Pointer,
+    at,
+    fma,
+    keep_alive,
+    lane_max,
+    larger,
+    smaller,
+    splat8,
+    store,
+    where_above,
+)
+from rgml_numba.linalg import lanes
+from rgml_numba.linalg.definite import TOLERANCE
+from rgml_numba.linalg.dense import CACHE_LINE, aligned
+from rgml_numba.linalg.lanes import WIDTH, entry, get, put
+from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD
+from rgml_numba.linalg.tridiagonal import decompose
+
+LARGEST_FUSED = 64
+
+
+@inlined
+def distance_space(p: int) -> int:
+    """The entries that `quick_distance` needs: A, then B, then scratch."""
+    return 3 * p * p + 4 * p
+
+
+@inner
+def _eigenvalues(g: Pointer, p: int, square: Pointer, values: Pointer, zero: Lanes) -> tuple[Lanes, Lanes]:
+    """Those of G·Gᵀ, followed by 2p entries of scratch. Returns the least and the greatest."""
+    lanes.gram(g, square, p, zero)
+    decompose(square, p, values, square, False, entry(values, p, zero), zero)
+    least, greatest = zero + math.inf, zero
+    for i in range(p):
+        least, greatest = smaller(get(values, i, zero), least), larger(get(values, i, zero), greatest)
+    return least, greatest
+
+
+@inner
+def _relative_eigenvalues(
+    g: Pointer, p: int, spare: Pointer, square: Pointer, values: Pointer, zero: Lanes
+) -> Lanes:
+    """The eigenvalues of G·Gᵀ, to a relative ε·√spread if they are spread wide. Returns the spread."""
+    least, greatest = _eigenvalues(g, p, square, values, zero)
+    wide = where_above(least * WIDE_SPREAD, greatest, 0.0, 1.0)
+    if lane_max(wide) == 0.0:
+        return greatest / least
+    # The small eigenvalues are the large ones of the inverse.
+    inverses = entry(values, p, zero)
+    lanes.invert(g, spare, p, zero)
+    spread = greatest * _eigenvalues(spare, p, square, inverses, zero)[1]
+    lanes.sort(values, p, wide, zero)
+    lanes.sort(inverses, p, wide, zero)
+    for i in range(p):
+        value, inverse = get(values, i, zero), get(inverses, p - 1 - i, zero)
+        better = where_above(value * math.sqrt(spread), greatest, value, 1.0 / inverse)
+        put(values, i, where_above(wide, 0.0, better, value))
+    return where_above(wide, 0.0, spread, greatest / least)
+
+
+@inner
+def log_norm(values: Pointer, p: int, zero: Lanes) -> Lanes:
+    """√Σ log² over the values, `WIDTH` wide."""
+    total = splat8(0.0)
+    for i in range(p):
+        logarithm = log(splat8(get(values, i, zero)))
+        total = fma(logarithm, logarithm, total)
+    return math.sqrt(total)
+
+
+@inner
+def quick_distance(space: Pointer, p: int, zero: Lanes) -> Lanes:
+    """d(A, B), `WIDTH` wide, for the two matrices at the start of `space`."""
+    a, b, square = space, entry(space, p * p, zero), entry(space, 2 * p * p, zero)
+    values = entry(square, p * p, zero)
+    asymmetry = larger(lanes.symmetrise(a, p, zero), lanes.symmetrise(b, p, zero))
+    lanes.cholesky(a, p, 0.0, zero)
+    lanes.cholesky(b, p, 0.0, zero)
+    lanes.invert(a, square, p, zero)
+    condition = lanes.condition(a, square, p, zero)
+    lanes.solve(a, b, p, zero)
+    spread = _relative_eigenvalues(b, p, a, square, values, zero)
+    # B's condition is at most A's times the spread.
+    limit = where_above(
+        TOLERANCE**2, asymmetry, smaller(EXTREME_SPREAD, lanes.singular_from(p) / condition), 0.0
+    )
+    return where_above(limit, spread, log_norm(values, p, zero), math.nan)
+
+
+@inner
+def _gather(stack: Stack, chosen: Indices, first: int, out: Pointer) -> None:
+    """Put the matrices from `chosen[first]` on in the lanes. Lanes past the end repeat the last."""
+    entries = stack.shape[1] * stack.shape[2]
+    for lane in range(WIDTH):
+        matrix = at(stack, chosen[min(first + lane, len(chosen) - 1)] * entries)
+        for i in range(entries):
+            out[i * WIDTH + lane] = matrix[i]
+
+
+@kernel
+def quick_distances(As: Stack, left: Indices, Bs: Stack, right: Indices, out: OutVector) -> bool:
+    """out[k] = d(As[left[k]], Bs[right[k]]). False if any is NaN."""
+    p, complete = As.shape[1], True
+    memory = np.empty(WIDTH * distance_space(p) + CACHE_LINE)
+    space = aligned(memory)
+    for first in range(0, len(out), WIDTH):
+        _gather(As, left, first, space)
+        _gather(Bs, right, first, at(space, WIDTH * p * p))
+        store(space, 0, quick_distance(space, p, splat8(0.0)))
+        for lane in range(min(WIDTH, len(out) - first)):
+            out[first + lane] = space[lane]
+            complete &= not math.isnan(space[lane])
+    keep_alive(memory)
+    return complete

@@ -1,0 +1,38 @@
+"""The affine-invariant geometry of stacked matrices, each A with the B or U in the same place.
+
+The formulas are written with A^½, and computed with the Cholesky factor, which gives the same result.
+"""
+
+import numpy as np
+
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.definite import Definite
+from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range, spectrum
+from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
+
+
+def distances(a: Definite, b: Definite) -> Floats:
+    """‖logm(A^−½ B A^−½)‖ (eq. 12)."""
+    lengths, each = np.empty(len(a.matrices)), np.arange(len(a.matrices))
+    if a.matrices.shape[1] <= LARGEST_FUSED and quick_distances(a.matrices, each, b.matrices, each, lengths):
+        return lengths
+    return require_in_range(np.linalg.norm(np.log(relative_spectrum(a, b)[1]), axis=1))
+
+
+def logarithms(a: Definite, b: Definite, traceless: bool = False) -> Floats:
+    """Log_A(B) = A^½ logm(A^−½ B A^−½) A^½, less its part along A if `traceless`."""
+    at, values, vectors = relative_spectrum(a, b)
+    logs = np.log(values)
+    return compose(vectors @ at.factor, logs - logs.mean(axis=1, keepdims=True) if traceless else logs)
+
+
+def exponentials(a: Definite, tangents: Floats) -> Floats:
+    """Exp_A(U) = A^½ expm(A^−½ U A^−½) A^½ (eq. 21)."""
+    values, vectors = spectrum(require_in_range(a.whiten(tangents)))
+    return compose(vectors @ a.factor, np.exp(values))
+
+
+def interpolate(a: Definite, b: Definite, t: float | Floats) -> Floats:
+    """A #_t B = A^½ (A^−½ B A^−½)ᵗ A^½ (eqs. 6 and 24), for one t or a column of them."""
+    at, values, vectors = relative_spectrum(a, b)
+    return compose(vectors @ at.factor, np.exp(t * np.log(values)))

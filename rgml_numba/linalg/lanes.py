@@ -1,0 +1,151 @@
+"""Triangular algebra on several small matrices at once, one in each lane of a vector.
+
+A matrix is a pointer to (p, p) entries that are each as wide as `zero`, so a plain 0.0 there gives the
+same algebra on one C-ordered matrix. Only lower triangles are used. Lanes never mix, and give the same bits at
+any width.
+"""
+
+import math
+from typing import Annotated, Any, TypeAlias
+
+from numba import types
+
+from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
+from rgml_numba.linalg.definite import regular_below
+
+AnyMatrix: TypeAlias = Annotated[Any, types.Array(types.float64, 2, "A", readonly=True)]
+AnyStack: TypeAlias = Annotated[Any, types.Array(types.float64, 3, "A", readonly=True)]
+"""Users' arrays with any strides, which kernels copy piece by piece."""
+
+WIDTH = 8
+"""How many matrices of a batch go together."""
+
+singular_from = inlined(regular_below)
+
+
+@inlined
+def get(memory: Pointer, index: int, zero: Lanes) -> Lanes:
+    """One entry."""
+    return load_like(memory, index * lane_count(zero), zero)
+
+
+@inlined
+def put(memory: Pointer, index: int, value: Lanes) -> None:
+    """Set one entry."""
+    store(memory, index * lane_count(value), value)
+
+
+@inlined
+def entry(memory: Pointer, index: int, zero: Lanes) -> Pointer:
+    """A pointer to one entry."""
+    return at(memory, index * lane_count(zero))
+
+
+@inlined
+def dot(x: Pointer, y: Pointer, stride: int, count: int, zero: Lanes) -> Lanes:
+    """Σ x[k]·y[k·stride]."""
+    total = zero
+    for k in range(count):
+        total = fma(get(x, k, zero), get(y, k * stride, zero), total)
+    return total
+
+
+@inner
+def fill(out: Pointer, count: int, value: Lanes) -> None:
+    """Set `count` entries."""
+    for i in range(count):
+        put(out, i, value)
+
+
+@inner
+def copy(source: Pointer, out: Pointer, count: int, zero: Lanes) -> None:
+    """Copy `count` entries."""
+    for i in range(count):
+        put(out, i, get(source, i, zero))
+
+
+@inner
+def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
+    """a = I, in both triangles."""
+    fill(a, p * p, zero)
+    for i in range(p):
+        put(a, i * (p + 1), zero + 1.0)
+
+
+@inner
+def symmetrise(a: Pointer, p: int, zero: Lanes) -> Lanes:
+    """Put ½(a + aᵀ) in the lower triangle. Returns the largest (a_ij − a_ji)² / |a_ii·a_jj|."""
+    total = zero
+    for i in range(p):
+        unit = 1.0 / get(a, i * (p + 1), zero)
+        for j in range(i):
+            gap = get(a, j * p + i, zero) - get(a, i * p + j, zero)
+            put(a, i * p + j, fma(0.5, gap, get(a, i * p + j, zero)))
+            total = larger(abs(gap * unit * (gap / get(a, j * (p + 1), zero))), total)
+    return total
+
+
+@inner
+def cholesky(a: Pointer, p: int, floor: float, zero: Lanes) -> None:
+    """Replace a by L with L·Lᵀ = a, raising each squared pivot to `floor`·a_jj. NaN where that fails."""
+    for j in range(p):
+        row, diagonal = entry(a, j * p, zero), get(a, j * (p + 1), zero)
+        pivot = math.sqrt(larger(floor * diagonal, diagonal - dot(row, row, 1, j, zero)))
+        reciprocal = 1.0 / pivot
+        put(row, j, fma(0.0, reciprocal, pivot))
+        for i in range(j + 1, p):
+            other = entry(a, i * p, zero)
+            put(other, j, (get(other, j, zero) - dot(row, other, 1, j, zero)) * reciprocal)
+
+
+@inner
+def solve(factor: Pointer, b: Pointer, p: int, zero: Lanes) -> None:
+    """Replace the triangular b by L⁻¹·b."""
+    for i in range(p):
+        row = entry(factor, i * p, zero)
+        reciprocal = 1.0 / get(row, i, zero)
+        for j in range(i + 1):
+            known = dot(entry(row, j, zero), entry(b, j * (p + 1), zero), p, i - j, zero)
+            put(b, i * p + j, (get(b, i * p + j, zero) - known) * reciprocal)
+
+
+@inner
+def invert(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
+    """out = L⁻¹."""
+    set_identity(out, p, zero)
+    solve(factor, out, p, zero)
+
+
+@inner
+def gram(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
+    """out = L·Lᵀ."""
+    for i in range(p):
+        for j in range(i + 1):
+            put(out, i * p + j, dot(entry(factor, i * p, zero), entry(factor, j * p, zero), 1, j + 1, zero))
+
+
+@inner
+def condition(factor: Pointer, inverse: Pointer, p: int, zero: Lanes) -> Lanes:
+    """Σ a_jj·(A⁻¹)_jj for A = L·Lᵀ, as in `Definite`."""
+    total = zero
+    for j in range(p):
+        row = entry(factor, j * p, zero)
+        length = math.sqrt(dot(row, row, 1, j + 1, zero))
+        for i in range(j, p):
+            scaled = length * get(inverse, i * p + j, zero)
+            total = fma(scaled, scaled, total)
+    return total
+
+
+@inner
+def sort(values: Pointer, count: int, chosen: Lanes, zero: Lanes) -> None:
+    """Put the values in rising order, in the lanes where `chosen` is positive."""
+    for i in range(count):
+        least = get(values, i, zero)
+        for j in range(i + 1, count):
+            other = get(values, j, zero)
+            gap = where_above(chosen, 0.0, least - other, 0.0)
+            put(values, j, where_above(gap, 0.0, least, other))
+            least = where_above(gap, 0.0, other, least)
+        put(values, i, least)
