@@ -98,6 +98,7 @@ from .methods.scml import SCML as SCML
 from .methods.sdml import SDML as SDML
 from .metric.distances import neighbors as neighbors
 from .metric.distances import pair_distance as pair_distance
+from .metric.importance import feature_importance as feature_importance
 from .metric.linear import Metric as Metric
 from .metric.linear import SetAside as SetAside
 from .metric.linear import mahalanobis_matrix as mahalanobis_matrix

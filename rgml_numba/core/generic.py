@@ -12,7 +12,7 @@ from types import UnionType
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, overload
 
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.values import ArrayValue, Floats, Rows, Seed, assemble
+from rgml_numba.core.values import ArrayValue, Floats, Rows, Seed
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
@@ -32,7 +32,8 @@ class Model(ArrayValue):
     schema
         How a table's categories, gaps and text become numbers, or None for a plain numeric table.
     profile
-        The median and range of each numeric column of that frame, which fill later gaps and reveal drift.
+        Statistics of the training table, which fill later gaps, reveal drift and give `feature_importance`.
+        Comparison leaves them out.
 
     Examples
     --------
@@ -51,6 +52,13 @@ class Model(ArrayValue):
     schema: Any = field(default=None, kw_only=True)
     profile: Any = field(default=None, kw_only=True, repr=False)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Model):
+            return NotImplemented
+        return ArrayValue.__eq__(*(Model._with_columns(model, profile=None) for model in (self, other)))
+
+    __hash__ = None  # type: ignore[assignment]
+
     @property
     def _width(self) -> int | None:
         """How many columns of numbers the implementation of `transform` takes, if the model knows."""
@@ -58,7 +66,9 @@ class Model(ArrayValue):
 
     def _with_columns(self, **columns: Any) -> Self:
         """The model with these values of `Model`'s own fields. One that holds a `metric` passes them on."""
-        return assemble(type(self), **vars(self) | columns)
+        model = object.__new__(type(self))
+        vars(model).update(vars(self), **columns)
+        return model
 
 
 Fitted = TypeVar("Fitted", bound=Model)

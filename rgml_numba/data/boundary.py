@@ -16,6 +16,7 @@ from rgml_numba.data.cells import Cells
 from rgml_numba.data.guards import notify_if_measurements, notify_if_reordered
 from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled, read_labels
 from rgml_numba.data.notices import gathered
+from rgml_numba.data.profile import profile_of
 from rgml_numba.data.rows import as_finite_rows, rows_among
 from rgml_numba.data.subsets import of_rows
 from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
@@ -108,26 +109,28 @@ def read_input(
         y, labelled = read_labels(y, X.shape[0], may_lack=isinstance(X, Cells))
     weights = None if sample_weight is None else as_weights(sample_weight, X.shape[0])
     if is_plain:
-        return Input(X, y, weights, {})
+        return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
     if labelled is None:
-        X, fields = _matrix(X, y, reader, columns)
+        X, fields = _matrix(X, y, weights, reader, columns)
         return Input(X, y, weights, fields)
     notify_of_unlabelled(len(y) - int(labelled.sum()), len(y))
     y = label_array(y[labelled].tolist()) if y.dtype.hasobject else y[labelled]
     weights = None if weights is None else as_weights(weights[labelled], len(y))
     with rows_among(np.flatnonzero(labelled)):
-        known, fields = _matrix(X[labelled], y, reader, columns)
+        known, fields = _matrix(X[labelled], y, weights, reader, columns)
     with rows_among(np.flatnonzero(~labelled)), gathered():
         return Input(known, y, weights, fields, labelled, read_as(Model(**fields), X[~labelled]))
 
 
-def _matrix(source: Any, y: Any, reader: Model | None, columns: Any) -> tuple[Rows, dict[str, Any]]:
+def _matrix(
+    source: Any, y: Any, weights: Floats | None, reader: Model | None, columns: Any
+) -> tuple[Rows, dict[str, Any]]:
     if reader is None:
-        return learn(source, columns, y)
-    X, fields = read_for(reader, source), columns_of(reader)
+        return learn(source, columns, y, weights)
+    X = read_for(reader, source)
     if reader.feature_names is None and reader.schema is None and isinstance(source, Cells):
-        fields = learn(source, None, y)[1] if source.header.is_numeric else fields
-    return X, fields
+        return X, learn(source, None, y, weights)[1] if source.header.is_numeric else columns_of(reader)
+    return X, columns_of(reader)
 
 
 def columns_of(model: Model) -> dict[str, Any]:
@@ -139,7 +142,7 @@ def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -
     """Call the method's implementation, and record in its model how X was read."""
     with blas_guard(not getattr(method, "_holds_blas", False)):
         model = generic.fit(method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start)
-    return finish(model, given) if given.columns else model
+    return finish(model, given)
 
 
 def finish(model: Any, given: Input) -> Any:
@@ -198,7 +201,7 @@ def fit_summary(
     columns = summary.columns if columns is None else columns
     check_classes(method, y)
     with rows_among(positions):
-        X, fields = _matrix(as_source(X, columns), y, _reader(method, start, columns), columns)
+        X, fields = _matrix(as_source(X, columns), y, weights, _reader(method, start, columns), columns)
     return _renumbered(fit_input(method, Input(X, y, weights, fields), seed, start), positions, [])
 
 
@@ -232,10 +235,15 @@ def encode(model: Model, X: Any) -> Floats:
     >>> rg.encode(rg.fit(rg.RGML(), frame, y), frame[:2]).tolist()
     [[14.23, 0.0], [13.2, 1.0]]
     """
-    if not isinstance(model, Model):
-        raise ValueError(f"the first argument of encode must be a fitted model, not {type(model).__name__}")
+    require_model(model)
     matrix = read_for(model, X)
     return np.array(matrix, np.float64, order="C", copy=True if model.schema is None or matrix is X else None)
+
+
+def require_model(model: object) -> None:
+    """Raise unless this is a fitted model."""
+    if not isinstance(model, Model):
+        raise ValueError(f"the first argument must be a fitted model, not {type(model).__name__}")
 
 
 def output_width(model: object, n_columns: int) -> int:

@@ -10,8 +10,9 @@ from rgml_numba.data.cells import NUMBER, Cells
 from rgml_numba.data.choosing import is_id, named_as_id
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.profile import some_rows
 
-_MANY_CLASSES = 20
+_MANY_CLASSES, _GLANCE = 20, 9
 _FEWEST_ROWS, _ROWS_PER_LEVEL = 20, 5
 _LEAK, _RENAMED_LEAK = 0.02, 0.08
 """A give-away's errors, over those of guessing the commonest class: any column, or one level to a class."""
@@ -50,9 +51,11 @@ def notify_if_measurements(y: NDArray[Any]) -> None:
             )
 
 
-def notify_of_ids(cells: Cells, ordered: NDArray[Any], vouched: tuple[str, ...]) -> None:
+def notify_of_ids(cells: Cells, vouched: tuple[str, ...]) -> None:
     """A table of plain numbers is used whole, so its ids can only be pointed out."""
-    counting = (ordered[-1] - ordered[0] == len(cells) - 1).tolist()
+    first = cells.values[:_FEWEST_ROWS].astype(np.float64)
+    steps = first[1:] - first[:-1]
+    counting = (steps == 1).all(axis=0).tolist()
     if ids := [
         name
         for j, name in enumerate(cells.header.names)
@@ -64,23 +67,26 @@ def notify_of_ids(cells: Cells, ordered: NDArray[Any], vouched: tuple[str, ...])
         )
 
 
-def notify_of_leaks(cells: Cells, y: NDArray[Any], ordered: NDArray[Any] | None = None) -> None:
-    """Name each column whose value all but decides the label. `ordered` has the columns sorted, if at hand."""
-    if len(cells) < _FEWEST_ROWS or cells.shape[1] < 2:
+def notify_of_leaks(cells: Cells, y: Any) -> None:
+    """Name each column whose value all but decides the label."""
+    if not isinstance(y, np.ndarray) or len(cells) < _FEWEST_ROWS or cells.shape[1] < 2:
         return
-    ordered = np.sort(cells.values, axis=0) if ordered is None else ordered
-    sizes = 1 + np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
-    if not len(few := np.flatnonzero(sizes * _ROWS_PER_LEVEL <= len(cells))):
-        return
+    cells, y = cells[rows := some_rows(len(cells))], y[rows]
     codes, classes = encode_labels(y, len(y))
+    # Most measurements show at a glance that they vary within a class, which spares sorting them.
+    alike = cells.values[(codes == codes[0]).nonzero()[0][:_GLANCE]]
+    steady = 2 * (alike[1:] == alike[:-1]).sum(axis=0) >= len(alike) - 1
+    suspects = [j for j, kind in enumerate(cells.header.kinds) if kind != NUMBER or steady[j]]
     guessing = len(codes) - np.bincount(codes).max()
-    for j in few.tolist():
+    for j in suspects:
+        size = len(np.unique(values := cells.values[:, j]))
         # A measurement that separates the classes is a good feature.
-        if sizes[j] < 2 or (cells.header.kinds[j] == NUMBER and sizes[j] > len(classes)):
+        most = len(classes) + np.isnan(values).any() if cells.header.kinds[j] == NUMBER else len(cells)
+        if not 2 <= size <= min(most, len(cells) / _ROWS_PER_LEVEL):
             continue
-        errors = _errors_by_level(cells.values[:, j], codes, len(classes))
+        errors = _errors_by_level(values, codes, len(classes))
         if guessing >= _ROWS_PER_LEVEL and errors <= guessing * (
-            _RENAMED_LEAK if sizes[j] == len(classes) else _LEAK
+            _RENAMED_LEAK if size == len(classes) else _LEAK
         ):
             notify(
                 f"column {cells.header.names[j]!r} alone gives the label away, in "

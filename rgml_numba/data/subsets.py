@@ -1,12 +1,17 @@
 """Any kind of `y`, for some of the rows."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Ints, assemble, freeze
+from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.supervision import PartlyLabelled, Supervision
+from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
+
+_BINS = 8
 
 
 def of_rows(y: Any, rows: Ints, n_rows: int) -> Any:
@@ -26,6 +31,25 @@ def of_rows(y: Any, rows: Ints, n_rows: int) -> Any:
     if not len(rows_named_by(kept := assemble(type(y), **fields))):
         raise ValueError(f"none of the {type(y).__name__} lies within these rows")
     return kept
+
+
+def groups_of(y: Any, n_rows: int) -> Ints:
+    """A number for each row, which rows with the same target, or a near one, share. −1 stands for no target."""
+    if isinstance(y, Continuous):
+        values = y.values.reshape(n_rows, -1)[:, 0]
+        return np.searchsorted(np.quantile(values, np.arange(1, _BINS) / _BINS), values)
+    if isinstance(y, MultiLabel):
+        return np.unique(y.indicator, axis=0, return_inverse=True)[1].ravel()
+    if isinstance(y, Hierarchy):
+        return y.nodes()[:, -1]
+    groups = np.zeros(n_rows, np.int64)
+    if isinstance(y, PartlyLabelled):
+        rows, labels = y.labelled(n_rows)
+        groups[:], groups[rows] = -1, encode_labels(labels, len(rows))[0]
+    elif isinstance(y, np.ndarray):
+        with suppress(ValueError):  # a method of the user's own may take labels that ours refuse
+            groups = encode_labels(y, n_rows)[0]
+    return groups
 
 
 def is_about_tuples(y: object) -> bool:

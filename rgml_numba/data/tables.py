@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.values import Rows
+from rgml_numba.core.validation import row_blocks
+from rgml_numba.core.values import Floats, Rows
 from rgml_numba.data import guards
 from rgml_numba.data.cells import Cells
 from rgml_numba.data.choosing import fit_schema
@@ -16,7 +17,7 @@ from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import Number
 from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.profile import Profile, notify_of_drift, profile_of, spaced_rows
+from rgml_numba.data.profile import MANY_ROWS, Profile, notify_of_drift, profile_of, some_rows
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, as_rows
 from rgml_numba.data.schema import Schema, encode
@@ -47,19 +48,20 @@ def as_source(X: Any, columns: Any = None) -> Any:
     return read_array(X) if isinstance(columns, Columns) and columns != _NO_CHOICES else as_rows(X)
 
 
-def learn(source: Any, columns: Any = None, y: Any = None) -> tuple[Rows, dict[str, Any]]:
-    """A training table's matrix, and the fields of `Model` on how it was read. `y` is only for notices."""
-    if isinstance(columns, Reduction) or is_sparse(source):
-        reduction = columns if isinstance(columns, Reduction) else fit_reduction(source)
-        return _reduced(reduction, source), {"schema": reduction}
-    if not isinstance(source, Cells):
-        return as_finite_rows(source), {} if not isinstance(columns, Schema) else {"schema": columns}
-    if isinstance(columns, Schema):
-        return _learn_mixed(source, columns, y)
-    columns = columns or _NO_CHOICES
-    if (numbers := plain_numbers(source, columns)) is not None:
-        return _learn_plain(numbers, columns, y)
-    return _learn_mixed(source, fit_schema(source, columns), y)
+def learn(
+    source: Any, columns: Any = None, y: Any = None, weights: Floats | None = None
+) -> tuple[Rows, dict[str, Any]]:
+    """A training table's matrix, in which `y` has no part, and the fields of `Model` on how it was read."""
+    schema = columns if isinstance(columns, Schema | Reduction) else None
+    if isinstance(schema, Reduction) or is_sparse(source):
+        X = _reduced(schema := schema or fit_reduction(source), source)
+    elif not isinstance(source, Cells):
+        X = as_finite_rows(source)
+    elif schema is None and (numbers := plain_numbers(source, columns or _NO_CHOICES)) is not None:
+        return _learn_plain(numbers, columns or _NO_CHOICES, y, weights)
+    else:
+        return _learn_mixed(source, schema or fit_schema(source, columns or _NO_CHOICES), y, weights)
+    return X, {"schema": schema, "profile": profile_of(X, y, weights)}
 
 
 def require_no_infinity(cells: Cells, columns: Any) -> None:
@@ -73,6 +75,8 @@ def require_no_infinity(cells: Cells, columns: Any) -> None:
 def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
     """The columns in use, if they are all finite numbers and later tables can be matched without a schema."""
     names = cells.header.names
+    if columns is _NO_CHOICES and cells.header.is_numeric and "__index_level_" not in "".join(names):
+        return cells if _is_finite(cells.values) else None
     if columns.categories or columns.text or columns.encoder or (columns.ignore and not cells.header.named):
         return None
     roles = columns._roles(names)
@@ -84,29 +88,32 @@ def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
     ]
     if not used or not (cells := cells.select(used)).header.is_numeric:
         return None
-    return cells if np.isfinite(cells.values).all() else None
+    return cells if _is_finite(cells.values) else None
 
 
-def _learn_plain(cells: Cells, columns: Columns, y: Any) -> tuple[Rows, dict[str, Any]]:
-    X = cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
-    names, rows = cells.header.names, spaced_rows(len(X))
-    ordered = np.sort(X[rows], axis=0).astype(np.float64, copy=False)
-    guards.notify_of_ids(cells, ordered, columns.numbers)
-    if isinstance(y, np.ndarray):
-        guards.notify_of_leaks(Cells(cells.header, X[rows]), y[rows], ordered)
-    return X, {"feature_names": names if cells.header.named else None, "profile": profile_of(names, ordered)}
+def _is_finite(values: NDArray[Any]) -> bool:
+    return all(np.isfinite(values[block]).all() for block in row_blocks(values))
 
 
-def _learn_mixed(cells: Cells, schema: Schema, y: Any) -> tuple[Rows, dict[str, Any]]:
-    cells = _matched(cells, schema.names)
-    X, rows = encode(schema, cells), spaced_rows(len(cells))
-    if isinstance(y, np.ndarray):
-        guards.notify_of_leaks(cells[rows], y[rows])
-    names, places = _measurements(schema)
+def _learn_plain(cells: Cells, columns: Columns, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
+    X, names = (
+        cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64),
+        cells.header.names,
+    )
+    guards.notify_of_ids(cells, columns.numbers)
+    guards.notify_of_leaks(cells, y)
+    profile = profile_of(X, y, weights, names, range(len(names)))
+    return X, {"feature_names": names if cells.header.named else None, "profile": profile}
+
+
+def _learn_mixed(cells: Cells, schema: Schema, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
+    X = encode(schema, cells := _matched(cells, schema.names))
+    guards.notify_of_leaks(cells, y)
+    profile = profile_of(X, y, weights, *_measurements(schema), MANY_ROWS).settled()
     return X, {
         "feature_names": schema.names if cells.header.named else None,
         "schema": schema,
-        "profile": profile_of(names, np.sort(X[rows][:, places], axis=0)),
+        "profile": profile,
     }
 
 
@@ -137,7 +144,7 @@ def read_as(model: object, X: Any) -> Rows:
 def _read_mixed(cells: Cells, schema: Schema, profile: Profile | None) -> Rows:
     X, (names, places) = encode(schema, _matched(cells, schema.names)), _measurements(schema)
     if profile is not None and profile.names == names:
-        notify_of_drift(profile, X[spaced_rows(len(X))][:, places])
+        notify_of_drift(profile, X[some_rows(len(X))][:, places])
     return X
 
 
@@ -148,7 +155,7 @@ def _read_plain(frame: Any, feature_names: tuple[str, ...] | None, profile: Prof
     profile = profile if profile is not None and len(profile.names) == len(names) else None
     X = _numbers(_matched(read_frame(frame, _wanted(frame, names)), names, feature_names is not None), profile)
     if profile is not None:
-        notify_of_drift(profile, X[spaced_rows(len(X))])
+        notify_of_drift(profile, X[some_rows(len(X))])
     return X
 
 
@@ -197,7 +204,7 @@ def _laid_out(schema: Schema, X: Any) -> Any:
 
 def _numbers(cells: Cells, profile: Profile | None) -> Rows:
     """A frame for a model of plain numbers. Gaps get the training medians, if the model has them."""
-    if cells.header.is_numeric and np.isfinite(cells.values).all():
+    if cells.header.is_numeric and _is_finite(cells.values):
         return cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
     X: NDArray[Any] = np.array([as_measurements(column) for column in cells.columns()]).T
     if not (gaps := np.isnan(X)).any():
@@ -207,7 +214,7 @@ def _numbers(cells: Cells, profile: Profile | None) -> Rows:
         raise ValueError(f"X holds NaN at row {row}, column {cells.header.names[column]!r}")
     for name in np.compress(gaps.any(axis=0), profile.names).tolist():
         notify(f"column {name!r} had no gaps in training; its gaps get the training median", ("gaps", name))
-    return np.where(gaps, profile.medians, X)
+    return np.where(gaps, profile.quantiles[1], X)
 
 
 def _reduced(reduction: Reduction, X: Any) -> Rows:

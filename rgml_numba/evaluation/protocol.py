@@ -11,20 +11,23 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import map_in_threads, thread_count
 from rgml_numba.classifier import Classifier, predict
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.generic import Method, transform
+from rgml_numba.core.generic import Method, Model, transform
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import as_count, as_real, as_seed
-from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.data.boundary import fit
-from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.rows import as_finite_rows
-from rgml_numba.evaluation.scores import knn_error, retrieval, verification
-from rgml_numba.evaluation.splits import Split, as_test_size, mislabel, split_classes, split_rows
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, Seed, freeze
+from rgml_numba.data import boundary
+from rgml_numba.data.columns import Columns
+from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.notices import gathered, once_each
+from rgml_numba.data.schema import Schema
+from rgml_numba.data.tables import as_source, learn, read_as
+from rgml_numba.evaluation.answers import Answers, read_answers
+from rgml_numba.evaluation.scores import knn_error, retrieval, unexplained, verification
+from rgml_numba.evaluation.splits import Split, as_test_size, split_classes, split_rows
 from rgml_numba.methods.many import Failure, fit_many
 from rgml_numba.metric.neighbours import Progress
 
@@ -47,9 +50,30 @@ _WARM_UP_ROWS = 128
 class Protocol:
     """For each split and noise rate: mislabel the training rows, fit on them, and score the clean test rows.
 
-    "error" is that of a vote among the `k` nearest training rows, with their noisy labels; a classifier
-    predicts for itself. The other measures, and "error" on held-out classes, compare test rows with each
-    other.
+    Parameters
+    ----------
+    noise
+        The shares of training labels that are made wrong. A target that is not a class is replaced by that of
+        another row.
+    splits
+        How many random splits to average over.
+    measures
+        Some of `MEASURES`. "error" is that of a vote among the `k` nearest training rows, with their noisy
+        labels, but a classifier predicts for itself. For `Continuous` and `MultiLabel` targets it is 1 − R² of
+        those rows' mean. The other measures, and "error" on held-out classes, compare the test rows with each
+        other.
+    k
+        How many neighbours vote, or are retrieved.
+    test_size
+        The share of the rows, or of the classes, that is held out.
+    hold_out_classes
+        Whether to test on whole classes that training never saw.
+
+    Examples
+    --------
+    >>> from rgml_numba.evaluation import Protocol
+    >>> Protocol(noise=[0, 0.2], measures=["error", "map@r"]).noise
+    (0.0, 0.2)
     """
 
     noise: tuple[float, ...] = (0.0, 0.05, 0.1, 0.15)
@@ -80,19 +104,36 @@ def _listed(values: Any, name: str) -> tuple[Any, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Score(ArrayValue):
-    """One measure of one method at one noise rate."""
+    """One measure of one method at one noise rate.
+
+    Parameters
+    ----------
+    method, noise, measure
+        The method's name, the noise rate, and the measure's name.
+    values
+        A fraction for each split that could be fitted.
+    failures
+        The reason for each split that could not.
+    unconverged
+        How many of the values come from a solver that stopped short.
+    fit_seconds
+        The elapsed time per fit, while fits run side by side on all threads.
+
+    Examples
+    --------
+    >>> from rgml_numba.evaluation import Protocol, compare
+    >>> (score,) = compare({"RGML": rg.RGML()}, X, y, Protocol(noise=(0,), splits=5))
+    >>> score.measure, len(score.values), score.failures
+    ('error', 5, ())
+    """
 
     method: str
     noise: float
     measure: str
     values: Floats
-    """A fraction for each split that could be fitted."""
     failures: tuple[str, ...]
-    """The reason for each split that could not."""
     unconverged: int
-    """How many of the values come from a solver that stopped short."""
     fit_seconds: float
-    """Elapsed time per fit, while fits run side by side on all threads."""
 
     @property
     def mean(self) -> float:
@@ -108,8 +149,8 @@ class Score(ArrayValue):
 
 
 class _Batch(NamedTuple):
-    method: Method[Any]
-    noise: float
+    cells: list[tuple[Method[Any], float]]
+    """Each is a method and a noise rate."""
     first_seed: int
     splits: list[Split]
 
@@ -123,61 +164,113 @@ class _Outcome(NamedTuple):
 
 def compare(
     methods: Mapping[str, Method[Any]],
-    X: ArrayLike,
-    y: Labels,
+    X: Any,
+    y: Any,
     protocol: Protocol = Protocol(),
     *,
     seed: Seed = 0,
     map_splits: Callable[[Any, Any], Iterable[Any]] = map,
     progress: Progress = None,
+    columns: Columns | Schema | None = None,
 ) -> tuple[Score, ...]:
     """A `Score` for each named method, noise rate and measure, in that order.
 
-    Split i, its wrong labels and its fits come from `seed + i`, so every method sees the same data.
-    `map_splits` works like `map`, and may run its batches of splits in other processes.
+    Parameters
+    ----------
+    methods
+        A name for each method, ours or your own.
+    X
+        A table in memory, of any kind that `rg.fit` takes. Its schema is learned from each split's training
+        rows.
+    y
+        Labels, or `PartlyLabelled`, whose other rows are set aside. The classes of a `Hierarchy` are its
+        leaves. `Continuous` and `MultiLabel` targets have no classes, so they take only the measure "error".
+    protocol
+        The splits, the noise and the measures.
+    seed
+        Split i, its wrong labels and its fits come from `seed + i`, so every method sees the same data.
+    map_splits
+        A function like `map`, which may run its batches of splits in other processes.
+    progress
+        A function that is called with the fits done so far and their total.
+    columns
+        As for `rg.fit`.
+
+    Examples
+    --------
+    >>> from rgml_numba.evaluation import Protocol, compare
+    >>> methods = {"plain": rg.Euclidean(), "learned": rg.RGML()}
+    >>> plain, learned = compare(methods, X, y, Protocol(noise=(0.1,), splits=10))
+    >>> plain.mean > 0.25, learned.mean < 0.1
+    (True, True)
     """
     if not isinstance(methods, Mapping) or not methods:
         raise ValueError('methods must give each method a name, as in {"RGML": rg.RGML()}')
-    rows, first = as_finite_rows(X), as_seed(seed)
-    codes, classes = encode_labels(y, len(rows))
-    if len(classes) < 2:
-        raise ValueError("comparing methods needs at least two classes")
-    require_memory(8 * len(rows) * protocol.splits, f"{protocol.splits:,} splits", "use fewer")
+    notify_if_reordered(X, y=y)
+    (table, answers), first = read_answers(as_source(X, columns), y), as_seed(seed)
+    if answers.values is not None and (protocol.measures != ("error",) or protocol.hold_out_classes):
+        raise ValueError(f'{type(y).__name__} targets have no classes, so they take only the measure "error"')
+    require_memory(8 * table.shape[0] * protocol.splits, f"{protocol.splits:,} splits", "use fewer")
     split = split_classes if protocol.hold_out_classes else split_rows
-    splits = [split(codes, protocol.test_size, first + i) for i in range(protocol.splits)]
-    _warm_up(methods.values(), rows, codes, splits[0].train)
+    splits = [split(answers.codes, protocol.test_size, first + i) for i in range(protocol.splits)]
+    # The whole table is read once, to give its notices and to refuse it early if it must be.
+    with once_each():
+        matrix, fields = learn(table, columns, answers.codes)
+    _warm_up(methods.values(), matrix, answers, splits[0].train)
 
-    size = max(min(_BATCH_CELLS // rows.size, _BATCH_SPLITS), thread_count())
     cells = [(name, noise) for name in methods for noise in protocol.noise]
-    work = [(name, noise, start) for start in range(0, len(splits), size) for name, noise in cells]
-    batches = [_Batch(methods[name], noise, first + at, splits[at : at + size]) for name, noise, at in work]
+    if fields.get("schema") is None:
+        table, groups = matrix, [[cell] for cell in cells]
+        size = max(min(_BATCH_CELLS // matrix.size, _BATCH_SPLITS), thread_count())
+    else:  # a split has a matrix of its own, which all its fits share
+        groups, size = [cells], 1
+    del matrix
+    work = [(group, at) for at in range(0, len(splits), size) for group in groups]
+    batches = [
+        _Batch([(methods[name], noise) for name, noise in group], first + at, splits[at : at + size])
+        for group, at in work
+    ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # each Score counts them
-        results = map_splits(partial(_run, rows, codes, protocol), batches)
+        results = map_splits(partial(_run, table, columns, answers, protocol), batches)
         outcomes, done = defaultdict[tuple[str, float], list[_Outcome]](list), 0
-        for (name, noise, _), result in zip(work, results, strict=True):
-            outcomes[name, noise] += result
-            done += len(result)
+        for (group, _), result in zip(work, results, strict=True):
+            for cell, part in zip(group, result, strict=True):
+                outcomes[cell] += part
+                done += len(part)
             if progress is not None:
                 progress(done, len(cells) * len(splits))
     return tuple(_summarise(*cell, measure, outcomes[cell]) for cell in cells for measure in protocol.measures)
 
 
-def _warm_up(methods: Iterable[object], X: NDArray[Any], codes: Ints, train: Ints) -> None:
+def _warm_up(methods: Iterable[object], X: Rows, answers: Answers, train: Ints) -> None:
     """Load each method's code on a few rows, so that this does not count as fit time."""
-    rows = train[np.isin(codes[train], np.unique(codes[train])[:4])]
+    rows = train[np.isin(answers.codes[train], np.unique(answers.codes[train])[:4])]
     rows = rows[:: math.ceil(len(rows) / _WARM_UP_ROWS)]
     for method in methods:
-        with suppress(ValueError):
-            fit(method, X[rows], codes[rows])
+        with suppress(ValueError), gathered():
+            boundary.fit(method, X[rows], answers.y[rows])
 
 
-def _run(X: NDArray[Any], codes: Ints, protocol: Protocol, batch: _Batch) -> list[_Outcome]:
-    labels = np.tile(codes, (len(batch.splits), 1))
-    for i, (train, _) in enumerate(batch.splits):
-        stream = np.random.default_rng([batch.first_seed + i, 1])  # not the stream that the fit draws from
-        labels[i, train] = mislabel(codes[train], batch.noise, stream)
+def _run(table: Any, columns: Any, answers: Answers, protocol: Protocol, batch: _Batch) -> list[list[_Outcome]]:
+    with gathered():  # `compare` has given the notices of the whole table
+        try:
+            if not isinstance(table, np.ndarray):
+                table = read_as(Model(**learn(table[batch.splits[0].train], columns)[1]), table)
+        except ValueError as error:
+            return [[_Outcome(str(error), True, 0.0)] for _ in batch.cells]
+        return [_run_cell(table, answers, protocol, batch, *cell) for cell in batch.cells]
+
+
+def _run_cell(
+    X: Rows, answers: Answers, protocol: Protocol, batch: _Batch, method: Method[Any], noise: float
+) -> list[_Outcome]:
+    # The second word of the seed sets this stream apart from the one that the fit draws from.
+    told = [
+        answers.with_noise(train, noise, np.random.default_rng([batch.first_seed + i, 1]))
+        for i, (train, _) in enumerate(batch.splits)
+    ]
     start = time.perf_counter()
-    models = fit_many(batch.method, X, labels, [train for train, _ in batch.splits], seed=batch.first_seed)
+    models = fit_many(method, X, [own.y for own in told], [s.train for s in batch.splits], batch.first_seed)
     seconds = (time.perf_counter() - start) / len(models)
 
     def judge(i: int) -> _Outcome:
@@ -185,17 +278,20 @@ def _run(X: NDArray[Any], codes: Ints, protocol: Protocol, batch: _Batch) -> lis
         if isinstance(model, Failure):
             return _Outcome(model.message, True, seconds)
         solution = getattr(model, "solution", None)
-        scores = _measure(model, X, labels[i], batch.splits[i], protocol, batch.first_seed + i)
+        scores = _measure(model, X, told[i], batch.splits[i], protocol, batch.first_seed + i)
         return _Outcome(scores, solution is None or solution.converged, seconds)
 
     return map_in_threads(judge, range(len(models)))
 
 
 def _measure(
-    model: Any, X: NDArray[Any], y: Ints, split: Split, protocol: Protocol, seed: int
+    model: Any, X: Rows, told: Answers, split: Split, protocol: Protocol, seed: int
 ) -> dict[str, float]:
-    train, test = split
+    (train, test), y = split, told.codes
     Z, wanted, scores = transform(model, X[test]), set(protocol.measures), {}
+    if told.values is not None:
+        known = transform(model, X[train])
+        return {"error": unexplained(Z, told.values[test], known, told.values[train], protocol.k)}
     if "error" in wanted:
         if protocol.hold_out_classes:
             scores["error"] = knn_error(Z, y[test], k=protocol.k)

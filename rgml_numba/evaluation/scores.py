@@ -1,5 +1,6 @@
 """How good a space is for classification, retrieval and verification. Scores are fractions, not percentages."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,14 @@ def knn_error(
     for column in votes.T:
         support += votes == column[:, None]
     return float(np.mean(votes[np.arange(len(votes)), support.argmax(axis=1)] != codes))
+
+
+def unexplained(Z: Floats, values: Floats, references: Floats, reference_values: Floats, k: int) -> float:
+    """1 − R² of predicting each row's values by the mean of its k nearest references, averaged over targets."""
+    predicted = sum(reference_values[rows] for rows in nearest(Z, references, k)[0].T) / k
+    varies = np.ptp(values, axis=0) > 0
+    errors = np.square(values - predicted).mean(axis=0)[varies] / values.var(axis=0)[varies]
+    return float(errors.mean()) if varies.any() else math.nan
 
 
 @dataclass(frozen=True)

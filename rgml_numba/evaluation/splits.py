@@ -50,16 +50,22 @@ def mislabel(y: Labels, rate: float, seed: Seed = 0) -> Any:
     An array gives an array, and a list a list.
     """
     labels, codes = _encoded(y)
+    sources = wrong_sources(codes, rate, seed)
+    return labels[sources] if isinstance(labels, np.ndarray) else [labels[row] for row in sources]
+
+
+def wrong_sources(codes: Ints, rate: float, seed: Seed) -> Ints:
+    """For each row, the row whose label it gets: itself or, for ⌈rate·n⌉ of them, one of another class."""
     # Rounded first, because 0.07 · 100 is just above 7 in floating point.
     count = math.ceil(round(as_real(rate, "the noise rate", at_least=0, at_most=1) * len(codes), 9))
     sources = np.arange(len(codes))
     if count:
-        rng, examples = as_generator(seed), np.unique(codes, return_index=True)[1]
+        rng, (_, examples, codes) = as_generator(seed), np.unique(codes, return_index=True, return_inverse=True)
         if len(examples) < 2:
             raise ValueError("cannot make labels wrong: there is only one class")
         rows = rng.choice(len(codes), count, replace=False)
         sources[rows] = examples[(codes[rows] + rng.integers(1, len(examples), count)) % len(examples)]
-    return labels[sources] if isinstance(labels, np.ndarray) else [labels[row] for row in sources]
+    return sources
 
 
 def _encoded(y: Any) -> tuple[Any, Ints]:

@@ -26,6 +26,7 @@ from rgml_numba.data.schema import Schema
 from rgml_numba.data.subsets import of_rows
 from rgml_numba.data.supervision import Supervision
 from rgml_numba.data.tables import as_source, learn, plain_numbers
+from rgml_numba.data.targets import Targets
 from rgml_numba.methods.rgml.batch import chunk_size, fit_together
 from rgml_numba.methods.rgml.method import RGML, draw_sample, fit_sample
 from rgml_numba.metric.linear import Metric
@@ -116,7 +117,7 @@ def fit_many(
         try:
             rows = _as_subset(members[index], n_rows)
             own, own_weights = own_labels(index, rows), None if weights is None else weights[rows]
-            if not is_supervision and own.dtype.hasobject:
+            if isinstance(own, np.ndarray) and own.dtype.hasobject:
                 own = own.tolist()  # whether None may be a class was settled for the whole of y
             with gathered() as notices[index]:
                 given = boundary.read_input(table[rows], own, own_weights, None, columns)
@@ -138,9 +139,8 @@ def fit_many(
             ]
         return list(map(fit_alone, chunk))
 
-    numbers: Any = (
-        _as_plain_numbers(table) if weights is None and columns is None and not is_supervision else None
-    )
+    are_labels = bool(labels) and isinstance(labels[0], np.ndarray)
+    numbers: Any = _as_plain_numbers(table) if weights is None and columns is None and are_labels else None
     if numbers is None or (size := chunk_size(method, numbers, members)) == 1:
         models = map_in_threads(fit_alone, range(len(members)))
     else:
@@ -208,8 +208,10 @@ def _as_plain_numbers(table: Any) -> Any:
     return table if isinstance(table, np.ndarray) else None
 
 
-def _labels_by_member(method: object, y: Any, table: Any, count: int) -> Sequence[NDArray[Any]]:
+def _labels_by_member(method: object, y: Any, table: Any, count: int) -> Sequence[Any]:
     y, n_rows = in_memory(y), table.shape[0]
+    if isinstance(y, list) and len(y) == count and all(isinstance(own, Targets) for own in y):
+        return y
     # A tuple can be a label, but a list or an array cannot.
     nested = isinstance(y, list | tuple) and len(y) > 0 and not isinstance(y[0], tuple) and np.ndim(y[0]) > 0
     shape: tuple[int, ...] = (len(y), len(y[0])) if nested else getattr(y, "shape", ())

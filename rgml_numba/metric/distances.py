@@ -10,7 +10,7 @@ from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import as_count, require_finite
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.boundary import read_for
+from rgml_numba.data.boundary import read_for, require_model
 from rgml_numba.data.notices import once_each
 
 
@@ -96,7 +96,6 @@ def paired_distances(model: Model, A: Rows, B: Rows) -> Floats:
 
 
 def _read(model: object, first: Any, second: Any) -> tuple[Rows, Rows | None]:
-    if not isinstance(model, Model):
-        raise ValueError(f"the first argument must be a fitted model, not {type(model).__name__}")
+    require_model(model)
     with once_each():
         return read_for(model, first), None if second is None else read_for(model, second)

@@ -134,6 +134,14 @@ def test_a_sample_in_proportion_keeps_the_shares_and_the_small_classes():
 def test_a_method_that_takes_no_weights_learns_from_a_sample_in_proportion():
     y = np.repeat([0, 1], [3000, 1000])
     X = np.random.default_rng(0).normal(size=(len(y), 2)) + 5 * y[:, None]
-    model = rg.fit(rg.NoiseAware(), rg.summarize(X, y, rows_per_class=150))
-    assert len(model.label_trust) == 150 + 50
-    assert np.mean(rg.predict(model, X) != y) < 0.01
+
+    class Centring(rg.Method):
+        takes_weights = False
+
+    @rg.fit.register
+    def _(method: Centring, X, y=None, *, seed=0, sample_weight=None, start=None):
+        assert (sample_weight, np.bincount(y).tolist()) == (None, [150, 50])
+        return rg.Metric(np.eye(2), X.mean(axis=0))
+
+    metric = rg.fit(Centring(), rg.summarize(X, y, rows_per_class=150))
+    np.testing.assert_allclose(metric.offset, X.mean(axis=0), atol=0.2)

@@ -1,0 +1,49 @@
+"""The right answer for each row, in the forms that the protocol splits by, corrupts, fits on and scores."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.cells import Cells
+from rgml_numba.data.guards import notify_if_measurements
+from rgml_numba.data.labels import encode_labels, notify_of_unlabelled, read_labels
+from rgml_numba.data.subsets import groups_of
+from rgml_numba.data.supervision import PartlyLabelled
+from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
+from rgml_numba.evaluation.splits import wrong_sources
+
+
+class Answers(NamedTuple):
+    """`y` is what a method is given. Targets that are not classes have `values` (n, m), and `codes` all 0."""
+
+    y: Any
+    codes: Ints
+    values: Floats | None = None
+
+    def with_noise(self, train: Ints, rate: float, rng: np.random.Generator) -> Self:
+        """With a share of the training rows given the answer of another class, or of another row."""
+        sources = np.arange(len(self.codes))
+        sources[train] = train[wrong_sources(self.codes[train] if self.values is None else train, rate, rng)]
+        return type(self)(*(None if part is None else part[sources] for part in self))
+
+
+def read_answers(table: Any, y: Any) -> tuple[Any, Answers]:
+    """The rows of a table that have an answer, and their answers."""
+    n_rows = table.shape[0]
+    if isinstance(y, Continuous | MultiLabel | Hierarchy):
+        y.require_within(n_rows)
+        if isinstance(y, Hierarchy):
+            return table, Answers(y, groups_of(y, n_rows))
+        values = np.asarray(y.values if isinstance(y, Continuous) else y.indicator, np.float64)
+        return table, Answers(y, np.zeros(n_rows, np.int64), values.reshape(n_rows, -1))
+    is_partial = isinstance(y, PartlyLabelled)
+    labels, labelled = read_labels(y.y if is_partial else y, n_rows, is_partial or isinstance(table, Cells))
+    if labelled is not None:
+        notify_of_unlabelled(n_rows - int(labelled.sum()), n_rows)
+        table, labels = table[labelled], labels[labelled]
+    notify_if_measurements(labels)
+    codes, classes = encode_labels(labels, len(labels))
+    if len(classes) < 2:
+        raise ValueError("comparing methods needs at least two classes")
+    return table, Answers(codes, codes)
