@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.rows import column_names
+from rgml_numba.data.frames import is_frame, names_of
 from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, validate_vector
 from rgml_numba.metric_learn._thresholds import best_threshold, check_strategy
 
@@ -42,7 +42,7 @@ class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
         size = getattr(self, "_tuple_size", None)
         checked = check_input(X, y, self.preprocessor_, type_of_inputs, size, estimator=self, **options)
         self.n_features_in_ = (checked if y is None else checked[0]).shape[-1]
-        self._column_names = column_names(X) if type_of_inputs == "classic" else None
+        self._column_names = _names(X) if type_of_inputs == "classic" else None
         return checked
 
     def _formed(self, data: Any, tuple_size: int | None = None) -> Floats:
@@ -51,10 +51,14 @@ class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
         kind = "classic" if tuple_size is None else "tuples"
         formed: Floats = check_input(data, None, self.preprocessor_, kind, tuple_size, estimator=self)
         validate_data(self, formed if tuple_size is None else formed[:, 0], reset=False, skip_check_array=True)
-        names, seen = column_names(data), getattr(self, "_column_names", None)
+        names, seen = _names(data), getattr(self, "_column_names", None)
         if names and seen and names != seen and set(names) == set(seen):
             raise ValueError("X has the columns that were seen in fit, but in another order")
         return formed.astype(np.float64, copy=False)
+
+
+def _names(X: Any) -> tuple[str, ...] | None:
+    return names_of(X)[0] if is_frame(X) else None
 
 
 class MetricTransformer:
