@@ -7,7 +7,7 @@ import numpy as np
 
 from rgml_numba.core.generic import Model, Supervised, transform
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_real, row_blocks
+from rgml_numba.core.validation import as_count, as_frozen, as_real, require_finite, row_blocks
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.deep.network import forward, onto_sphere
 from rgml_numba.metric.linear import Metric, SetAside, unit_rows
@@ -22,9 +22,33 @@ _MAX_HIDDEN = 1 << 14
 class DeepHead(Supervised["Head"]):
     """Train a residual network, which starts as the identity, on the output of RGML's map.
 
-    `loss` is "contrastive", "triplet" (semi-hard mining), "proxy" (Proxy-Anchor) or "angular" (ArcFace).
-    With `min_trust` above 0, `NoiseAware` audits the labels first: its map is the start, and rows that it
-    trusts less are left out. `start=` takes a `Metric`, or a `Classifier` of the same rows, to save that work.
+    A mapped row z is put on the unit sphere as u ∝ ((z − center) / spread, 1), and the head's output is
+    W·u + V·relu(U·u), scaled to unit length. Training needs the `deep` extra, and runs on the CPU.
+
+    The map is that of `RGML(shrinkage=0.05, stretch=2, tol=0.01)`. To use another, or to share one fit among
+    several heads, give `fit` a `Metric` as `start`, or a `Classifier` of the same rows and labels.
+
+    Parameters
+    ----------
+    loss
+        "contrastive", "triplet" (with semi-hard mining), "proxy" (Proxy-Anchor) or "angular" (ArcFace).
+    n_hidden
+        The width of the hidden layer, up to 16,384. With 0 the network is linear.
+    epochs
+        The number of passes over the rows.
+    batch_size
+        From 8 to 512. Rows are drawn four of a class at a time, in proportion to `sample_weight`.
+    learning_rate
+        Adam's first rate, which falls to 0 along a cosine.
+    min_trust
+        Above 0, `NoiseAware` first audits the labels: its map is the start, and the rows that it trusts less
+        than this are left out. 0.5 drops the labels that are more likely wrong than right.
+
+    Examples
+    --------
+    >>> head = rg.fit(rg.DeepHead(loss="triplet", n_hidden=8, epochs=2), X, y)
+    >>> rg.transform(head, X).shape, len(head.losses)
+    ((178, 14), 2)
     """
 
     loss: str = "angular"
@@ -54,8 +78,33 @@ class DeepHead(Supervised["Head"]):
 class Head(Model):
     """A trained head. Its output has unit length, and one more column than that of `metric`.
 
-    The output of `metric` is put on a sphere with `center` and `spread`, then goes through the network with
-    `weights` (W, U, V). `losses` holds each epoch's mean, and `set_aside` what training left out.
+    With z the d outputs of `metric` and u = ((z − center) / spread, 1) scaled to unit length, the output is
+    W·u + V·relu(U·u), scaled to unit length. Loading and using a head need no PyTorch.
+
+    Parameters
+    ----------
+    metric
+        The linear map that comes first.
+    center, spread
+        The point of shape (d,) and the positive length by which z is standardised.
+    weights
+        W, U and V, of shapes (d + 1, d + 1), (h, d + 1) and (d + 1, h), for h hidden units.
+    losses
+        The mean loss of each epoch.
+    method
+        The `DeepHead` that was fitted.
+    classes
+        Every label seen.
+    set_aside
+        The rows, columns and classes that training left out.
+    feature_names, schema
+        How the training table was read, as for any `Model`.
+
+    Examples
+    --------
+    >>> head = rg.fit(rg.DeepHead(n_hidden=8, epochs=1), X, y)
+    >>> [matrix.shape for matrix in head.weights]
+    [(14, 14), (8, 14), (14, 8)]
     """
 
     metric: Metric
@@ -66,6 +115,25 @@ class Head(Model):
     method: DeepHead
     classes: tuple[Any, ...]
     set_aside: SetAside
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.metric, Metric) or not isinstance(self.set_aside, SetAside):
+            raise ValueError("a Head's metric must be a Metric, and its set_aside a SetAside")
+        if not isinstance(self.weights, tuple | list) or len(self.weights) != 3:
+            raise ValueError("a Head's weights must be a tuple of three matrices: W, U and V")
+        width, (linear, hidden, output) = len(self.metric.components) + 1, self.weights
+        hidden = as_frozen(hidden, "weights[1]", None, width)
+        vars(self).update(
+            center=as_frozen(self.center, "center", width - 1),
+            spread=as_real(self.spread, "spread", above=0),
+            weights=(
+                as_frozen(linear, "weights[0]", width, width),
+                hidden,
+                as_frozen(output, "weights[2]", width, len(hidden)),
+            ),
+            losses=as_frozen(self.losses, "losses", None),
+            classes=tuple(self.classes),
+        )
 
     @property
     def _width(self) -> int:
@@ -80,5 +148,7 @@ def _transform_head(head: Head, X: Rows) -> Floats:
     mapped = transform(head.metric, X)
     Z = np.empty((len(mapped), mapped.shape[1] + 1))
     for block in row_blocks(mapped):
-        Z[block] = unit_rows(forward(onto_sphere(mapped[block], head.center, head.spread), *head.weights))
+        with np.errstate(over="ignore", invalid="ignore"):
+            Z[block] = unit_rows(forward(onto_sphere(mapped[block], head.center, head.spread), *head.weights))
+    require_finite(Z, "X is too large for this head: the result")
     return Z
