@@ -13,6 +13,7 @@ from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
 from rgml_numba.covariance.losses import Loss, Tyler
 from rgml_numba.data.supervision import Pairs, PartlyLabelled, Supervision
+from rgml_numba.data.targets import Targets
 from rgml_numba.methods.rgml.cost_options import check_cost_options
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
 from rgml_numba.methods.rgml.pairs.blocks import Blocks, retarget
@@ -34,10 +35,58 @@ _WIDE_FOR_BLAS = 20
 class RGML(Supervised[Metric]):
     """Estimate each class's covariance while pulling them all toward their mean, which is the metric.
 
-    `lam` is the strength of that pull. `ridge=0` is the paper's problem exactly, with no screening of wild
-    rows. `n_pairs` is the total over all classes. The last steps reshape the solved centre: `shrinkage` moves
-    it toward the features' variances, `stretch` lengthens the directions that separate classes,
-    `n_components` keeps the first of those, and `normalize` scales each output row to unit length.
+    This is Robust Geometric Metric Learning (Collas, Breloy, Ginolhac, Ren and Ovarlez, 2022). It draws pairs
+    of rows within each class k, takes their differences s, and finds the matrices A_k and A that minimise
+
+        h = Σ_k π_k [ mean ρ(sᵀA_k⁻¹s) + log|A_k| + λ·d²(A, A_k) ],
+
+    where π_k is the class's share of the rows. The learned distance is √((x − x′)ᵀA⁻¹(x − x′)). The cost is
+    geodesically convex, so every start leads to the same minimiser.
+
+    `fit` takes labels as `y`, or `PartlyLabelled`, `Pairs`, `Continuous`, `MultiLabel` or `Hierarchy`, and
+    returns a `Metric`. With `sample_weight`, pairs are drawn in proportion to wᵢ·wⱼ. A `start` changes the time
+    and not the result. Whitening by A alone can lose to standardising: `shrinkage`, `stretch`, `n_components`
+    and `normalize` repair that, in this order, and `Auto` chooses them for you.
+
+    Parameters
+    ----------
+    loss
+        ρ: `Tyler()`, `Gaussian()`, `StudentT()`, `Huber()` or a `Loss` of your own.
+    lam
+        λ > 0, the strength with which the class matrices are pulled toward their centre.
+    ridge
+        Each s·sᵀ becomes s·sᵀ + (ridge/p)(sᵀT⁻¹s)·T, with T a robust scatter of all the pairs, so that a
+        minimiser always exists. At 0 the fit is exactly the paper's: wild rows stay in, and a table of few rows
+        is not shrunk.
+    n_pairs
+        The number of pairs, shared equally among the classes. None gives each class max(1024, 64p), but at most
+        16 for each row of the largest class.
+    solver
+        `BlockDescent()`, or another `Solver` such as `GradientDescent()`, which is the paper's.
+    tol, max_iter
+        The norm of the Riemannian gradient to reach, and the iterations allowed. A fit that stops short warns.
+    shrinkage
+        α from 0 to 1. A becomes (1 − α)·A + α·c·D, with D the diagonal of the features' variances and c such
+        that Tr(D⁻¹A) is unchanged. At 1 the metric is that of standardising.
+    stretch
+        s ≥ 0. The whitened rows are multiplied by (I + s·B)^½, with B the scatter of robust class centres,
+        which lengthens the directions that separate the classes.
+    normalize
+        Whether each centred output row is scaled to unit length, which suits embeddings.
+    n_components
+        The number of outputs, or None for all. They are the leading directions of B and, past its rank, those
+        in which the class matrices differ most.
+    divergence
+        d²: `Riemannian()`, which is ‖logm(A⁻¹A_k)‖², or `KullbackLeibler()`.
+
+    Examples
+    --------
+    >>> metric = rg.fit(rg.RGML(), X, y)
+    >>> metric.solution.converged, rg.transform(metric, X).shape
+    (True, (178, 13))
+    >>> flat = rg.fit(rg.RGML(loss=rg.Gaussian(), shrinkage=0.1, n_components=2), X, y)
+    >>> rg.transform(flat, X).shape
+    (178, 2)
     """
 
     loss: Loss = field(default_factory=Tyler)
@@ -108,6 +157,10 @@ def _draw_pairs(
             method, X[positions], labels, seed, None if weights is None else weights[positions]
         )
         return _within(sample, positions), classes
+    if isinstance(y, Targets):
+        from rgml_numba.methods.rgml.targets import draw_for_targets  # a fit on labels starts sooner without it
+
+        return draw_for_targets(X, y, weights, method.n_pairs, seed, method.ridge > 0), ()
     if not isinstance(y, Pairs):
         raise ValueError(f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets")
     if weights is not None or not len(y.similar):

@@ -1,0 +1,87 @@
+"""Which directions matter to a target: those along which a smooth regression of it changes.
+
+The regression is kernel ridge with Laplace's kernel, and the measure is the mean outer product of its
+gradients, which then serves as the kernel's own metric (Radhakrishnan and others' recursive feature machine).
+"""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from rgml_numba.core.values import Floats
+
+MOST_ROWS = 1500
+"""The regression is cubic in its rows, so callers give it a sample."""
+
+_BANDWIDTH = 3.0
+"""In root mean square distances from the centre."""
+_ROUNDED_TIP = 1e-4
+"""Added to squared distances, so that the kernel has a gradient where two rows coincide."""
+_DIAGONAL_SHARE = 0.4
+"""A column's own relevance is better determined than a direction's, and keeps the matrix regular."""
+_FAINTEST = 1e-6
+
+
+def relevant_map(rows: Floats, targets: Floats, weights: Floats, ridge: float, rounds: int) -> Floats:
+    """A map L of standardised rows, for which LᵀL estimates the mean of ∇f ∇fᵀ, and |Lx|² has mean 1.
+
+    Parameters
+    ----------
+    rows
+        (n, p), with columns of variance about 1.
+    targets
+        (n, m), whose columns are each regressed on the rows.
+    weights
+        Positive. A row of less weight is fitted less closely.
+    ridge
+        How much of the targets is taken for noise, beside a kernel of height 1.
+    rounds
+        How many times the regression is fitted, each time in the metric from the time before.
+    """
+    weights = weights / weights.mean()
+    rows, targets = (array - np.average(array, axis=0, weights=weights) for array in (rows, targets))
+    mapping = of_unit_spread(np.eye(rows.shape[1]), rows, weights)
+    for _ in range(rounds):
+        products = mapping.T @ gradient_products(rows @ mapping.T, targets, weights, ridge) @ mapping
+        if not (level := products.diagonal().mean()) > 0:
+            break
+        diagonal = _DIAGONAL_SHARE * products.diagonal() / level + _FAINTEST
+        factor = np.linalg.cholesky((1 - _DIAGONAL_SHARE) / level * products + np.diag(diagonal))
+        mapping = of_unit_spread(factor.T, rows, weights)
+    return mapping
+
+
+def of_unit_spread(mapping: Floats, centred: Floats, weights: Floats) -> Floats:
+    """The map, scaled so that the rows' images have a mean squared length of 1."""
+    images = centred @ mapping.T
+    spread = np.sqrt(np.average(np.einsum("ij,ij->i", images, images), weights=weights))
+    scaled: Floats = mapping / (spread or 1.0)
+    return scaled
+
+
+def gradient_products(rows: Floats, targets: Floats, weights: Floats, ridge: float) -> Floats:
+    """Σᵢ wᵢ Σ_c ∇f_c(xᵢ) ∇f_c(xᵢ)ᵀ, where f_c = Σⱼ a_jc exp(−|x − xⱼ| / h) is the ridge fit of column c."""
+    (n, p), lengths = rows.shape, np.einsum("ij,ij->i", rows, rows)
+    distances = rows @ (-2 * rows.T)
+    distances += lengths + _ROUNDED_TIP
+    distances += lengths[:, None]
+    np.sqrt(distances, out=distances)
+    kernel = np.multiply(distances, -1 / _BANDWIDTH)
+    np.exp(kernel, out=kernel)
+    slopes = np.divide(kernel, distances, out=distances)
+    slopes *= np.sqrt(weights)[:, None] / _BANDWIDTH
+    kernel.flat[:: n + 1] += ridge / weights
+    factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
+    loads = cho_solve(factor, targets, check_finite=False)
+
+    # With S the slopes, the gradients of f_c at all the rows are (S diag(a_c) − diag(S a_c)) X.
+    totals, products = slopes @ loads, np.zeros((p, p))
+    if targets.shape[1] * p < n:
+        for load, total in zip(loads.T, totals.T, strict=True):
+            gradients = slopes @ (load[:, None] * rows) - total[:, None] * rows
+            products += gradients.T @ gradients
+        return products
+    # For many targets it is cheaper to sum over them first.
+    middle = (slopes.T @ slopes) * (loads @ loads.T) - slopes * (2 * totals @ loads.T)
+    middle.flat[:: n + 1] += np.einsum("ij,ij->i", totals, totals)
+    products = rows.T @ middle @ rows
+    return (products + products.T) / 2

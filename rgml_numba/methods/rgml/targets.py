@@ -1,0 +1,95 @@
+"""RGML's pairs for targets that are richer than labels.
+
+Each row is paired with the rows nearest to it in its target and in the features that predict the target. The
+differences are then short where the target changes and long where it does not, as those within a class are.
+"""
+
+import numpy as np
+
+from rgml_numba._compiler.threads import single_threaded_blas
+from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
+from rgml_numba.methods.rgml.pairs.sampling import Sample, draw
+from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
+from rgml_numba.metric.neighbours import nearest
+
+_MOST_COORDINATES = 128
+_RIDGE, _ROUNDS = 0.05, 4
+_TARGET_WEIGHT = 0.15
+"""The spread of the targets beside that of the features, in the space where partners are sought."""
+_PARTNERS = 3
+_ROWS_PER_CELL, _MOST_CELLS = 12, 128
+
+
+def target_points(targets: Targets, rng: np.random.Generator) -> Floats:
+    """Points whose distance says how unlike two rows' targets are, with mean 0 and a mean squared length of 1.
+
+    They are the ranks of continuous values, an indicator as it is, and the indicator of a path's nodes. More
+    labels or nodes than `_MOST_COORDINATES` get random directions, which are nearly orthogonal.
+    """
+
+    def directions(count: int) -> Floats:
+        if count <= _MOST_COORDINATES:
+            return np.eye(count)
+        return rng.normal(0, _MOST_COORDINATES**-0.5, (count, _MOST_COORDINATES))
+
+    if isinstance(targets, Hierarchy):
+        points = np.hstack([directions(level.max() + 1)[level] for level in targets.nodes().T])
+    elif isinstance(targets, MultiLabel):
+        points = targets.indicator @ directions(targets.indicator.shape[1])
+    else:
+        assert isinstance(targets, Continuous)
+        points = np.column_stack([_ranks(column) for column in targets.values.reshape(len(targets), -1).T])
+    if not np.ptp(points, axis=0).any():
+        raise ValueError(f"every row has the same {type(targets).__name__} target: nothing can be learned")
+    points = points - points.mean(axis=0)
+    scaled: Floats = points / np.sqrt(points.var(axis=0).sum())
+    return scaled
+
+
+def _ranks(values: Floats) -> Floats:
+    """Equal values share their mean rank."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
+
+
+def draw_for_targets(
+    X: Rows, targets: Targets, weights: Floats | None, n_pairs: int | None, seed: int, drop_wild: bool
+) -> Sample:
+    """One class of pairs. The sample's codes are cells of like rows, which serve `stretch` as classes."""
+    # As one class, the table is thinned, screened and whitened like any other.
+    sample = draw(X, np.zeros(len(X), np.int64), 1, weights, None, seed, drop_wild)
+    rng, (n, p) = np.random.default_rng(seed), sample.rows.shape
+    weights = np.ones(n) if sample.weights is None else sample.weights
+    with single_threaded_blas():
+        points = target_points(targets if sample.positions is None else targets[sample.positions], rng)
+        places = _places(sample.rows, points, weights, rng)
+        pairs = _pairs(sample.rows, places, weights, n_pairs, rng)
+        differences = sample.rows[pairs[:, 0]] - sample.rows[pairs[:, 1]]
+        blocks = blocks_of([differences], np.ones(1), *frame_of(sample.blocks, p))
+    centres = rng.permutation(n)[: min(n // _ROWS_PER_CELL + 2, _MOST_CELLS)]
+    return sample._replace(blocks=blocks, codes=nearest(places, places[centres], 1)[0].ravel())
+
+
+def _places(rows: Floats, points: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+    """Each row's relevant features beside its target."""
+    centred = rows - np.average(rows, axis=0, weights=weights)
+    standard = centred / np.sqrt(np.average(centred**2, axis=0, weights=weights))
+    some = np.sort(rng.permutation(len(rows))[:MOST_ROWS])
+    mapping = relevant_map(standard[some], points[some], weights[some], _RIDGE, _ROUNDS)
+    return np.hstack([standard @ mapping.T, _TARGET_WEIGHT * points])
+
+
+def _pairs(rows: Floats, places: Floats, weights: Floats, count: int | None, rng: np.random.Generator) -> Ints:
+    """Each distinct row with its nearest others: all such pairs, or `count` drawn in proportion to wᵢ·wⱼ."""
+    _, firsts, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    masses, means = np.bincount(copies, weights), np.zeros((len(firsts), places.shape[1]))
+    np.add.at(means, copies, places * (weights / masses[copies])[:, None])
+    partners = nearest(means, means, min(_PARTNERS, len(means) - 1), exclude_self=True)[0]
+    pairs = np.column_stack([np.arange(partners.size) // partners.shape[1], partners.ravel()])
+    # Evenly spaced draws take every pair once when the weights are equal.
+    shares = np.cumsum(masses[pairs].prod(axis=1))
+    levels = (np.arange(count or len(pairs)) + rng.uniform(0.01, 0.99)) / (count or len(pairs))
+    drawn: Ints = firsts[pairs[shares.searchsorted(levels * shares[-1])]]
+    return drawn
