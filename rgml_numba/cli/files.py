@@ -49,7 +49,8 @@ def _columns_of(model: Any) -> "ModelColumns":
     from rgml_numba.io.tables.columns import ModelColumns
 
     words = {name for name, kind in kinds_of(model).items() if kind != "number"}
-    return ModelColumns(model.feature_names, words, model.schema is not None or model.profile is not None)
+    fills_gaps = hasattr(model.schema, "kinds") or bool(model.profile and model.profile.names)
+    return ModelColumns(model.feature_names, words, fills_gaps, model.profile and model.profile.center)
 
 
 def load(data: Data, model: Any = None, *, apart: Iterable[str] = (), labelled: bool = True) -> "Table":

@@ -1,6 +1,7 @@
 """What `rgml fit` says about a model, as the object that --json prints and in words."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import rgml_numba as rg
@@ -32,6 +33,11 @@ def describe(model: Any, training: Training) -> dict[str, Any]:
         report |= {field: getattr(solution, field) for field in fields}
     if hasattr(model, "noise_rate"):
         report["noise_rate"] = model.noise_rate
+    if chosen := getattr(getattr(model, "method", None), "chosen", None):
+        report["chosen"] = str(chosen)
+    report["importance"] = {}
+    with suppress(ValueError):  # the model may map all rows to one point
+        report["importance"] = rg.feature_importance(model)
     report["set_aside"] = {
         "rows": training.row_numbers(model.set_aside.rows).tolist(),
         "columns": _unused_columns(model),
@@ -49,11 +55,6 @@ def _unused_columns(model: Any) -> list[str]:
     return [name for name in model.feature_names if name not in used] + constant
 
 
-def importance(model: Any) -> dict[str, float]:
-    """Each column's share, largest first."""
-    return dict(sorted(rg.feature_importance(model).items(), key=lambda item: -item[1]))
-
-
 def in_words(report: dict[str, Any]) -> list[str]:
     """The report, a sentence to a line."""
     rows = counted(report["rows"], "row")
@@ -69,6 +70,8 @@ def in_words(report: dict[str, Any]) -> list[str]:
         else f"a {report['target']} target"
     )
     lines = [f"Fitted {report['method']} on {rows}, {features} and {target}."]
+    if "chosen" in report:
+        lines.append(f"It chose {report['chosen']}.")
     # The classifier's solver is one small step of many, worth a line only if it fails.
     if "converged" in report and not (report["converged"] and "noise_rate" in report):
         ending = "Converged" if report["converged"] else f"Stopped short ({report['status']})"

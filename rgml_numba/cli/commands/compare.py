@@ -78,7 +78,6 @@ def compare(
     Every method gets the same splits and the same wrong labels. Scores are in percent, with standard errors.
     """
     from rgml_numba import evaluation
-    from rgml_numba.data.boundary import read_input
 
     chosen = {name: method_named(name) for name in map(canonical_name, split_list(methods) or _DEFAULT_METHODS)}
     protocol = evaluation.Protocol(
@@ -98,9 +97,10 @@ def compare(
     with _mapper(scheduler) as map_splits, progress_bar("Comparing") as progress:
         scores = evaluation.compare(
             chosen,
-            read_input(table.X, table.y, None, columns=table.columns).X,
+            table.X,
             table.y,
             protocol,
+            columns=table.columns,
             seed=seed,
             map_splits=map_splits,
             progress=progress,

@@ -118,7 +118,6 @@ def fit(
     seconds = time.perf_counter() - start
     report = {"model": str(output), "method": name, "target": target, **fit_report.describe(model, training)}
     report |= {"seed": seed, "seconds": seconds, "notes": reader.notes}
-    report["importance"] = {}
     report["held_out"] = None if no_score else _score(learner, training, y, seed)
     rg.save(model, output)
     if plot:

@@ -22,13 +22,14 @@ _WORD_MARKS = MISSING_MARKS - {"none", "nat", "-", "--", "–", "—", "."}
 _GAPS = " \u00a0\u202f\u2009'’"
 _EXPONENT = "([eE][-+]?[0-9]+)?"
 # Anything meant as a number, even if we refuse to read it, so that its column is never mistaken for text.
-_NUMBER_LIKE = (
+_NUMBER_LIKE = re.compile(
     rf"(?i)^([-+−(]?[$€£¥]? ?-?(\d+([.,{_GAPS}]\d{{3}})*([.,]\d*)?|[.,]\d+){_EXPONENT}[{_GAPS}]?[-%)$€£¥]?"
     r"|[-+]?inf(inity)?|true|false)$"
 )
 _DIGITS = rf"[0-9]+(?:[.,{_GAPS}][0-9]+)*"
 _UNIT = rf"[^-0-9:.,/+{_GAPS}][^0-9]{{0,9}}[23]?"
-_WITH_UNIT = rf"^[-+−]?(?:(?P<before>[$€£¥₹]) ?-?{_DIGITS}|{_DIGITS}[{_GAPS}]?(?P<after>{_UNIT}))$"
+_WITH_UNIT = re.compile(rf"[-+−]?(?:([$€£¥₹]) ?-?{_DIGITS}|{_DIGITS}[{_GAPS}]?({_UNIT}))")
+_UNIT_SAMPLE = 50
 _AMBIGUOUS = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WHOLE_CANDIDATE = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+][0-9]{1,2})?")
 
@@ -57,7 +58,7 @@ def is_missing(cell: str) -> bool:
 
 def is_number_like(cell: str) -> bool:
     """Whether a cell is meant as a number, in any notation."""
-    return re.match(_NUMBER_LIKE, cell) is not None
+    return _NUMBER_LIKE.match(cell) is not None
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -104,16 +105,15 @@ def numbers_and_words(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
         present = cells.filter(pc.invert(pc.is_null(cells, nan_is_null=True)))
         return (present, cells[:0]) if is_numeric(cells.type) else (cells[:0], present)
     present = cells.filter(pc.invert(_missing(cells)))
-    is_number = pc.match_substring_regex(present, _NUMBER_LIKE)
+    is_number = pc.match_substring_regex(present, _NUMBER_LIKE.pattern)
     return present.filter(is_number), present.filter(pc.invert(is_number))
 
 
 def unit_of(cells: pa.Array) -> str:
-    """The unit or currency of nearly all the cells that have a value, as in 39.1 mm, 12% or $5, or else ""."""
-    if not _is_text(cells) or not len(found := pc.extract_regex(cells, _WITH_UNIT).drop_null()):
-        return ""
-    ((unit, count),) = Counter(pc.binary_join_element_wise(*found.flatten(), "").to_pylist()).most_common(1)
-    return unit if count > 0.9 * (len(cells) - _count(_missing(cells))) else ""
+    """The unit or currency of nearly all the first values, as in 39.1 mm, 12% or $5, or else ""."""
+    values = cells.filter(pc.invert(_missing(cells)))[:_UNIT_SAMPLE].to_pylist() if _is_text(cells) else []
+    units = Counter(found[1] or found[2] for found in map(_WITH_UNIT.fullmatch, values) if found)
+    return next((unit for unit, count in units.items() if count > 0.9 * len(values)), "")
 
 
 def without_unit(cells: pa.Array, unit: str) -> pa.Array:

@@ -9,6 +9,7 @@ from itertools import chain, dropwhile
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rgml_numba.core.values import Floats
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.kinds import FEATURES, Kind, content_of, kind_of, whole_numbers
 from rgml_numba.io.tables.names import are_positional, by_name, find_columns, unique_names
@@ -26,6 +27,8 @@ class ModelColumns:
     words: Collection[str] = ()
     """Those that are not numbers."""
     fills_gaps: bool = False
+    means: Floats | None = None
+    """Those of the training rows, for a model that was fitted on an array and so fills no gaps itself."""
 
 
 @dataclass(frozen=True)

@@ -41,24 +41,22 @@ def logical_lines(lines: Iterable[str], separator: str, unquoted: bool = False) 
     """The rows among the lines. One goes on to the next line where a quoted cell does."""
     mark, cell = re.escape(separator), cell_pattern(separator)
     gap = r"[ \t]++" if separator == " " else mark
-    whole = re.compile(f"{cell}(?:{gap}{cell})*+")
-    spaced = re.compile(cell)
+    whole, spaced = re.compile(f"{cell}(?:{gap}{cell})*+"), re.compile(cell)
     quoted = re.compile(f"(?<![^{mark}]) *+({_QUOTED}) *(?={mark}|$)")
+    tidy = re.compile(f'(?:[^"]*+(?<![^{mark}]){_QUOTED}(?![^{mark}]))*+[^"]*+')
     blank, margin = f'{separator} \t\xa0"', " \t\n" if separator == " " else "\n"
     numbered = enumerate(lines, 1)
     for number, line in numbered:
         line = bare = line.removeprefix("\ufeff").strip(margin)
-        if unquoted and '"' in line:
-            cells = re.split(gap, line.replace('"', '""'))
-            line = separator.join(f'"{cell}"' for cell in cells)
-        elif '"' in line:
-            length = len(line)
+        if '"' in line and unquoted:
+            line = separator.join(f'"{cell}"' for cell in re.split(gap, line.replace('"', '""')))
+        if '"' in line and separator != " " and tidy.fullmatch(line):  # the usual case, at a third of the cost
+            bare = "".join(line.split('"')[::2])
+        elif '"' in line or (separator == " " and ("  " in line or "\t" in line)):
+            room = _LONGEST_CELL + len(line)
             while not whole.fullmatch(line):
-                line += _up_to_a_quote(numbered, number, _LONGEST_CELL + length - len(line)).rstrip(margin)
-        if separator == " " and ("  " in line or "\t" in line):
-            line = bare = " ".join(spaced.findall(line))
-        if '"' in line:
-            line = quoted.sub(r"\1", line) if ' "' in line or '" ' in line else line
+                line += _up_to_a_quote(numbered, number, room - len(line)).rstrip(margin)
+            line = " ".join(spaced.findall(line)) if separator == " " else quoted.sub(r"\1", line)
             bare = quoted.sub("", line)
         if not line.isascii() and _UNDECODED.search(line):
             raise ValueError(f"line {number} is not in the encoding of the first lines: pass --encoding")

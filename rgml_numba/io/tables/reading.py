@@ -219,14 +219,18 @@ class Reader:
             raise ValueError(f"{place}: the value is missing; pass --missing drop or --missing impute")
         if incomplete.any() and self._fills:
             features |= {
-                c: features[c].fill_null(median) for c, median in zip(gaps, self._medians, strict=True)
+                c: features[c].fill_null(value) for c, value in zip(gaps, self._fill_values, strict=True)
             }
             tally.n_filled += sum(int(holes[labelled].sum()) for holes in gaps.values())
         return labelled
 
     @cached_property
-    def _medians(self) -> Floats:
-        """From a pass of its own, over all rows or an evenly spread sample of them."""
+    def _fill_values(self) -> Floats:
+        """The training means or, for a model in format 1, the medians of rows from all over this file."""
+        if self._model and self._model.means is not None and len(self._model.means) == len(self._numeric):
+            self.notes.append("Gaps get the training mean, since the model was fitted on an array.")
+            return self._model.means
+        self.notes.append("Gaps get their column's median in this file, since the model holds no statistics.")
         rows, keys = np.empty((0, len(self._numeric))), np.empty(0)
         for block, _ in self.source.blocks(self._rows_in(_CHUNK_CELLS)):
             keys = np.append(keys, block.row_numbers * np.sqrt(2) % 1)

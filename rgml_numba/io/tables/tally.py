@@ -64,10 +64,7 @@ class Tally:
                 "--missing drop the rows are kept."
             )
         if self.n_filled:
-            notes.append(
-                f"Filled {counted(self.n_filled, 'missing cell')} with the column's median in this file, since "
-                "the model holds none from its training. Models from rgml fit now do."
-            )
+            notes.append(f"Filled {counted(self.n_filled, 'missing cell')}.")
         return notes + _doubts_about(self.classes)
 
 
