@@ -38,11 +38,16 @@ def names_of(X: Any) -> tuple[tuple[str, ...], bool]:
     """A frame's column names as text, and whether they were text already."""
     if isinstance(X, Cells):
         return X.header.names, X.header.named
-    if hasattr(type(X), "collect_schema"):
+    if hasattr(type(X), "collect"):
         given = X.collect_schema().names()
     else:
-        given = X.column_names if hasattr(type(X), "column_names") else np.asarray(X.columns, object).tolist()
+        given = X.column_names if hasattr(type(X), "column_names") else _as_list(X.columns)
     return tuple(map(str, given)), all(isinstance(name, str) for name in given)
+
+
+def _as_list(names: Any) -> Any:
+    """A pandas index is slow to iterate."""
+    return names.tolist() if hasattr(names, "tolist") else names
 
 
 def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
@@ -50,9 +55,8 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
     if isinstance(X, Cells):
         return X
     names, named = names_of(X)
-    types = X.dtypes if hasattr(type(X), "iloc") else [None]
-    if all(isinstance(kind, np.dtype) and kind.kind in "fiub" for kind in types):
-        return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy(None if len({*types}) < 2 else float)))
+    if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, set(getattr(X, "dtypes", [None])))):
+        return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy()))
 
     import narwhals as nw
 
@@ -74,6 +78,10 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
         for name, series in zip(names, frame.iter_columns(), strict=True)
     ]
     return Cells.of(columns, named)
+
+
+def _is_plain_number(kind: Any) -> bool:
+    return kind.kind in "fiu" if isinstance(kind, np.dtype) else hasattr(kind, "is_float") and kind.is_float()
 
 
 def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) -> Cells:

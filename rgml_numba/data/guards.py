@@ -10,9 +10,9 @@ from rgml_numba.data.cells import NUMBER, Cells
 from rgml_numba.data.choosing import is_id, named_as_id
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.profile import some_rows
+from rgml_numba.data.profile import FEW_ROWS, some_rows
 
-_MANY_CLASSES, _GLANCE = 20, 9
+_MANY_CLASSES, _GLANCE = 20, 24
 _FEWEST_ROWS, _ROWS_PER_LEVEL = 20, 5
 _LEAK, _RENAMED_LEAK = 0.02, 0.08
 """A give-away's errors, over those of guessing the commonest class: any column, or one level to a class."""
@@ -71,18 +71,19 @@ def notify_of_leaks(cells: Cells, y: Any) -> None:
     """Name each column whose value all but decides the label."""
     if not isinstance(y, np.ndarray) or len(cells) < _FEWEST_ROWS or cells.shape[1] < 2:
         return
-    cells, y = cells[rows := some_rows(len(cells))], y[rows]
-    codes, classes = encode_labels(y, len(y))
     # Most measurements show at a glance that they vary within a class, which spares sorting them.
-    alike = cells.values[(codes == codes[0]).nonzero()[0][:_GLANCE]]
-    steady = 2 * (alike[1:] == alike[:-1]).sum(axis=0) >= len(alike) - 1
-    suspects = [j for j, kind in enumerate(cells.header.kinds) if kind != NUMBER or steady[j]]
+    alike = cells.values[(y[:FEW_ROWS] == y[:1]).nonzero()[0][:_GLANCE]]
+    steady = ((alike[1:] != alike[:-1]).sum(axis=0) <= _GLANCE // 3).tolist()
+    if not (suspects := [j for j, kind in enumerate(cells.header.kinds) if kind != NUMBER or steady[j]]):
+        return
+    rows = some_rows(len(y))
+    codes, classes = encode_labels(y[rows], n_rows := len(y[rows]))
     guessing = len(codes) - np.bincount(codes).max()
     for j in suspects:
-        size = len(np.unique(values := cells.values[:, j]))
+        size = len(np.unique(values := cells.values[rows, j]))
         # A measurement that separates the classes is a good feature.
-        most = len(classes) + np.isnan(values).any() if cells.header.kinds[j] == NUMBER else len(cells)
-        if not 2 <= size <= min(most, len(cells) / _ROWS_PER_LEVEL):
+        most = len(classes) + np.isnan(values).any() if cells.header.kinds[j] == NUMBER else n_rows
+        if not 2 <= size <= min(most, n_rows / _ROWS_PER_LEVEL):
             continue
         errors = _errors_by_level(values, codes, len(classes))
         if guessing >= _ROWS_PER_LEVEL and errors <= guessing * (
