@@ -2,6 +2,7 @@
 from . import datasets as datasets
 from . import estimators as estimators
 from . import evaluation as evaluation
+from . import jit as jit
 from . import linalg as linalg
 from . import metric_learn as metric_learn
 from . import plots as plots

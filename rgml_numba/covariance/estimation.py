@@ -7,6 +7,7 @@ import numpy as np
 from rgml_numba._compiler.elementary import exp, log
 from rgml_numba._compiler.kernels import Matrix, OutIndices, OutMatrix, OutStack, Stack, inner, kernel
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, keep_alive, larger, smaller, splat8, where_above
+from rgml_numba.core.values import Floats
 from rgml_numba.covariance.interleaved import (
     BLOCK,
     Space,
@@ -19,6 +20,7 @@ from rgml_numba.covariance.interleaved import (
 )
 from rgml_numba.covariance.reweighting import (
     AT_THE_CENTRE,
+    CONVERGED,
     MAX_ITER,
     NO_MINIMISER,
     NOT_FINITE,
@@ -28,9 +30,10 @@ from rgml_numba.covariance.reweighting import (
     Cost,
     iterate,
 )
+from rgml_numba.covariance.rho import LOGARITHMIC, Rho
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
-from rgml_numba.linalg.lanes import WIDTH, AnyStack, get, put
+from rgml_numba.linalg.lanes import WIDTH, AnyMatrix, AnyStack, get, put
 
 _SAMPLED_ROWS = 12
 
@@ -173,3 +176,18 @@ def estimate(
                 for j in range(i + 1):
                     matrices[k, i, j] = matrices[k, j, i] = space.scatter[(i * p + j) * WIDTH + lane] + spoilt
     keep_alive(memory)
+
+
+@kernel
+def tyler_shape(X: AnyMatrix, tol: float, max_iter: int) -> tuple[Floats, bool]:
+    """`estimate` for one centred window and Tyler's loss, with determinant 1."""
+    p = X.shape[1]
+    if p == 0:
+        raise ValueError("X must have shape (n, p), with at least one column")
+    if not (tol >= 0.0 and max_iter >= 0):
+        raise ValueError("tol and max_iter must be at least 0")
+    cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), True, True, 0.0)
+    matrices, locations, counts = np.empty((1, p, p)), np.empty((1, p)), np.empty(2, np.int64)
+    options = True, cost, 0.0, tol, max_iter, matrices[:0], locations[:0]
+    estimate(X[None], *options, matrices, locations, counts[:1], counts[1:])
+    return matrices[0], counts[0] == CONVERGED

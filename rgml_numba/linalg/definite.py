@@ -39,8 +39,13 @@ class Definite(NamedTuple):
 
     def rounding(self) -> Floats:
         """A bound on the relative error that storing matrices at A's scale causes in those coordinates."""
-        bound: Floats = 4 * self.matrices.shape[1] * EPSILON * self.condition
+        bound: Floats = rounding_per_condition(self.matrices.shape[1]) * self.condition
         return bound
+
+
+def rounding_per_condition(p: int) -> float:
+    """`Definite.rounding` over `Definite.condition`."""
+    return 4 * p * EPSILON
 
 
 def symmetric_part(stack: Floats) -> Floats:

@@ -14,6 +14,7 @@ from rgml_numba._compiler.kernels import inlined, inner
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
 from rgml_numba.linalg.definite import regular_below
 
+AnyVector: TypeAlias = Annotated[Any, types.Array(types.float64, 1, "A", readonly=True)]
 AnyMatrix: TypeAlias = Annotated[Any, types.Array(types.float64, 2, "A", readonly=True)]
 AnyStack: TypeAlias = Annotated[Any, types.Array(types.float64, 3, "A", readonly=True)]
 """Users' arrays with any strides, which kernels copy piece by piece."""

@@ -1,28 +1,33 @@
 """Newton's method for the mean, which minimises Σ w_k d²(A, A_k), and the median, which minimises Σ w_k d."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, inner, kernel
-from rgml_numba._compiler.simd import Pointer, at
+from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, inlined, inner, kernel
+from rgml_numba._compiler.simd import Pointer, at, keep_alive
+from rgml_numba.core.values import Floats
 from rgml_numba.linalg import dense
+from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale, transpose
 from rgml_numba.linalg.lanes import AnyStack
+from rgml_numba.linalg.one_matrix import condition_of
 from rgml_numba.linalg.routines import cross, multiply
 from rgml_numba.manifolds import surroundings
 from rgml_numba.manifolds.surroundings import View, add_hessian, add_logarithm, look_around, view_space
 
 FRESH, MOVED, ARRIVED, STALLED = range(4)
+TOL, MAX_ITER = 1e-10, 100
 
 _HALVINGS = 8
 _OWN_SQUARES = 4
 """The step and its temporaries, which come before the `View`."""
 
+_rounding = inlined(rounding_per_condition)
+
 
 @kernel
-def new_memory(p: int, count: int, kept: int, syevd: int) -> Any:
+def new_memory(p: int, count: int, kept: int, syevd: int) -> Floats:
     """What `descend` works in, and keeps between calls."""
     return np.zeros(_OWN_SQUARES * padded(p) ** 2 + view_space(p, count, kept, syevd) + CACHE_LINE)
 
@@ -215,3 +220,27 @@ def descend(
         for j in range(i + 1):
             out[i, j] = out[j, i] = step[i * size + j]
     return (state if math.isfinite(gradient) else STALLED), gradient
+
+
+@kernel
+def plain_mean(matrices: AnyStack) -> Floats:
+    """The mean of unchecked matrices with equal weights, or NaN."""
+    count, p, columns = matrices.shape
+    if p != columns or matrices.size == 0:
+        raise ValueError("As must have shape (count, p, p), and not be empty")
+    chosen, weights, out = np.empty(count, np.int64), np.empty(count), np.empty((p, p))
+    scratch, worst = np.empty(2 * p * p), 0.0
+    for k in range(count):
+        chosen[k], weights[k], worst = k, 1.0 / count, max(worst, condition_of(matrices[k], at(scratch, 0)))
+    keep_alive(scratch)
+    usable = worst < math.inf
+    if usable:
+        memory = new_memory(p, count, count, 0)
+        state, gradient = descend(
+            0, 0, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, FRESH, memory, out
+        )
+        usable = state == ARRIVED or gradient <= max(TOL, _rounding(p) * worst)
+    for i in range(0 if usable else p):
+        for j in range(p):
+            out[i, j] = math.nan
+    return out

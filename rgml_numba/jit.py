@@ -1,0 +1,220 @@
+"""Functions to call inside your own `numba.njit` code, also under `prange` and with `cache=True`.
+
+They take float64 arrays with any strides, return new C-ordered ones, and can be called from Python too. A wrong
+shape raises a ValueError. Bad values give NaN instead, since an exception in a `prange` loop would spoil the
+other iterations.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba.extending import register_jitable
+
+from rgml_numba.core.values import Floats
+from rgml_numba.covariance.estimation import tyler_shape
+from rgml_numba.linalg import one_matrix
+from rgml_numba.linalg.one_matrix import EXP, INVERSE_SQRT, LOG, SQRT, matrix_function
+from rgml_numba.manifolds.newton import plain_mean
+from rgml_numba.methods.rgml.in_kernel import centre_of
+
+__all__ = ["distance", "eigh", "expm", "invsqrtm", "logm", "mean", "rgml", "sqrtm", "tyler"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _jitable(function: _Function) -> _Function:
+    """Inlining spares LLVM from optimising the kernel once more for the sake of this one line."""
+    return cast(_Function, register_jitable(inline="always")(function))
+
+
+@_jitable
+def eigh(S: Floats) -> tuple[Floats, Floats]:
+    """S = V diag(w) Vᵀ, laid out as by `numpy.linalg.eigh`.
+
+    Unlike NumPy's, the small eigenvalues of a positive definite matrix stay accurate when its rows and columns
+    are on very different scales.
+
+    Parameters
+    ----------
+    S
+        A symmetric matrix, of shape (p, p).
+
+    Returns
+    -------
+    w, V
+        The eigenvalues in rising order, and the eigenvectors as columns. Both are NaN unless S is finite and
+        symmetric.
+
+    Examples
+    --------
+    >>> w, V = rg.jit.eigh(np.array([[2.0, 1.0], [1.0, 2.0]]))
+    >>> w.round(9).tolist()
+    [1.0, 3.0]
+    """
+    return one_matrix.eigh(S)
+
+
+@_jitable
+def sqrtm(S: Floats) -> Floats:
+    """S^½ = V diag(√w) Vᵀ.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, of shape (p, p). Any other gives NaN.
+
+    Examples
+    --------
+    >>> rg.jit.sqrtm(np.array([[5.0, 4.0], [4.0, 5.0]])).round(9).tolist()
+    [[2.0, 1.0], [1.0, 2.0]]
+    """
+    return matrix_function(S, SQRT)
+
+
+@_jitable
+def invsqrtm(S: Floats) -> Floats:
+    """S^−½ = V diag(1/√w) Vᵀ, which whitens rows whose covariance is S.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, of shape (p, p). Any other gives NaN.
+
+    Examples
+    --------
+    >>> np.allclose(np.cov(rg.jit.invsqrtm(np.cov(X.T)) @ X.T), np.eye(13))
+    True
+    """
+    return matrix_function(S, INVERSE_SQRT)
+
+
+@_jitable
+def logm(S: Floats) -> Floats:
+    """V diag(log w) Vᵀ, the matrix logarithm.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, of shape (p, p). Any other gives NaN.
+
+    Examples
+    --------
+    >>> rg.jit.logm(np.diag([1.0, np.e])).round(9).tolist()
+    [[0.0, 0.0], [0.0, 1.0]]
+    """
+    return matrix_function(S, LOG)
+
+
+@_jitable
+def expm(S: Floats) -> Floats:
+    """V diag(exp w) Vᵀ, the matrix exponential.
+
+    Parameters
+    ----------
+    S
+        A symmetric matrix, of shape (p, p). Any other gives NaN, and so does a result that overflows.
+
+    Examples
+    --------
+    >>> rg.jit.expm(np.zeros((2, 2))).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+    return matrix_function(S, EXP)
+
+
+@_jitable
+def distance(A: Floats, B: Floats) -> float:
+    """d(A, B) = ‖logm(A^−½ B A^−½)‖, as `spd.distance` gives it.
+
+    Parameters
+    ----------
+    A, B
+        Positive definite matrices, both of shape (p, p). Any others give NaN.
+
+    Examples
+    --------
+    >>> round(rg.jit.distance(np.eye(2), np.diag([np.e**3, np.e**-4])), 9)
+    5.0
+    """
+    return one_matrix.distance(A, B)
+
+
+@_jitable
+def mean(As: Floats) -> Floats:
+    """The matrix A that minimises Σ d²(A, A_k), as `spd.mean` gives it.
+
+    Parameters
+    ----------
+    As
+        Positive definite matrices, of shape (count, p, p). If any is not, or if `spd.mean` would warn that it
+        stopped short, the result is NaN.
+
+    Examples
+    --------
+    >>> rg.jit.mean(np.array([[[1.0]], [[2.0]], [[4000.0]]])).round(6).tolist()
+    [[20.0]]
+    """
+    return plain_mean(As)
+
+
+@_jitable
+def tyler(X: Floats, tol: float = 1e-6, max_iter: int = 500) -> tuple[Floats, bool]:
+    """Tyler's shape matrix: the A of determinant 1 with A ∝ Σ x·xᵀ / (xᵀA⁻¹x).
+
+    Parameters
+    ----------
+    X
+        Centred rows x, of shape (n, p). Rows of zeros are left out, and more than p others are needed.
+    tol
+        The norm of the Riemannian gradient at which to stop.
+    max_iter
+        The most steps to take.
+
+    Returns
+    -------
+    A, converged
+        A is NaN if X is not finite or has no minimiser, and the last estimate if the steps ran out.
+
+    Examples
+    --------
+    >>> A, converged = rg.jit.tyler(X - X.mean(axis=0))
+    >>> converged, round(float(np.linalg.det(A)), 6)
+    (True, 1.0)
+    """
+    return tyler_shape(X, tol, max_iter)
+
+
+@_jitable
+def rgml(
+    differences: Floats, weights: Floats, lam: float, tol: float = 1e-6, max_iter: int = 1000
+) -> tuple[Floats, bool]:
+    """The centre A that minimises Σ π_k [L_k(A_k) + λ d²(A, A_k)], with Tyler's loss and no ridge (eq. 18).
+
+    Parameters
+    ----------
+    differences
+        The n differences of each of K classes, of shape (K, n, p). Rows of zeros are left out, so they can pad a
+        class that has fewer.
+    weights
+        π, of shape (K,). They must not be negative, and need not sum to 1.
+    lam
+        λ, which must be positive.
+    tol
+        The norm of the Riemannian gradient at which to stop.
+    max_iter
+        The most steps to take.
+
+    Returns
+    -------
+    A, converged
+        A has determinant 1. `converged` is false, and A may be NaN, if the differences are not finite, a class
+        has only zeros, there is no minimiser, or the steps ran out.
+
+    Examples
+    --------
+    >>> data = rg.sample_differences(X, y)
+    >>> A, converged = rg.jit.rgml(np.array(data.groups), data.weights, 0.05)
+    >>> converged, rg.spd.distance(A, rg.solve(rg.BlockDescent(), rg.Problem(data)).point.center) < 1e-4
+    (True, True)
+    """
+    return centre_of(differences, weights, lam, tol, max_iter)
