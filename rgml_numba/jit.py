@@ -193,8 +193,8 @@ def rgml(
     Parameters
     ----------
     differences
-        The n differences of each of K classes, of shape (K, n, p). Rows of zeros are left out, so they can pad a
-        class that has fewer.
+        The n differences of each of K classes, of shape (K, n, p). Rows of zeros are left out, so they can pad
+        a class that has fewer.
     weights
         π, of shape (K,). They must not be negative, and need not sum to 1.
     lam

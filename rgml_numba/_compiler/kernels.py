@@ -59,6 +59,11 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, Inner(function, always_inline=True))
 
 
+def compact(function: _Function) -> _Function:
+    """An `inner` function that is neither merged nor unrolled. Users' callers of `jit` compile it all again."""
+    return cast(_Function, Inner(function, always_inline=False, attributes=("noinline", "optsize")))
+
+
 class _Entry:
     def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)

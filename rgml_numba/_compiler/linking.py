@@ -19,6 +19,14 @@ from rgml_numba._compiler.signatures import signature_of
 
 
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
+    attributes: tuple[str, ...] = ()
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            for attribute in self.attributes if function.blocks else ():
+                function.attributes.add(attribute)
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -32,9 +40,11 @@ class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
 class Inner:
     """A Python function that compiled code can call."""
 
-    def __init__(self, function: Callable[..., Any], always_inline: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], always_inline: bool, attributes: tuple[str, ...] = ()
+    ) -> None:
         update_wrapper(self, function)
-        self.function, self.always_inline = function, always_inline
+        self.function, self.always_inline, self.attributes = function, always_inline, attributes
 
     def __call__(self, *args: Any) -> Any:
         raise TypeError(f"{self.function.__name__} can be called from compiled code only")
@@ -74,6 +84,7 @@ def _compile(inner: Inner, arguments: tuple[Any, ...]) -> Any:
     flags.fastmath = cpu.FastMathOptions(False)
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unoptimised(target.codegen(), inner.function.__qualname__)
+    library.attributes = inner.attributes
     return compiler.compile_extra(typing, target, inner.function, arguments, None, flags, {}, library)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.elementary import exp, log
-from rgml_numba._compiler.kernels import Matrix, OutIndices, OutMatrix, OutStack, Stack, inner, kernel
+from rgml_numba._compiler.kernels import Matrix, OutIndices, OutMatrix, OutStack, Stack, compact, kernel
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, keep_alive, larger, smaller, splat8, where_above
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.interleaved import (
@@ -38,7 +38,7 @@ from rgml_numba.linalg.lanes import WIDTH, AnyMatrix, AnyStack, get, put
 _SAMPLED_ROWS = 12
 
 
-@inner
+@compact
 def _load(space: Space, windows: AnyStack, first: int) -> Lanes:
     """Copy windows in from this one on. Lanes past the end repeat the last. Returns 0, or NaN if not finite."""
     p, zero = space.p, splat8(0.0)
@@ -56,7 +56,7 @@ def _load(space: Space, windows: AnyStack, first: int) -> Lanes:
     return window_sum(a + b, space.together)
 
 
-@inner
+@compact
 def _spread_out(space: Space, source: Pointer, count: int, first: int, size: int, out: Pointer) -> None:
     """Copy the items of `size` values that go with the windows from `first` on."""
     for lane in range(WIDTH):
@@ -65,12 +65,12 @@ def _spread_out(space: Space, source: Pointer, count: int, first: int, size: int
             out[i * WIDTH + lane] = source[k * size + i]
 
 
-@inner
+@compact
 def _fewest_rows(cost: Cost, p: int) -> int:
     return 1 if cost.ridge else p + (not cost.centered) + (cost.scale_free and p > 1)
 
 
-@inner
+@compact
 def _start_cold(space: Space, cost: Cost) -> Lanes:
     """A = the columns' squared scales. Returns RUNNING, or why not."""
     p, zero = space.p, splat8(0.0)
@@ -90,7 +90,7 @@ def _start_cold(space: Space, cost: Cost) -> Lanes:
     return outcomes if space.n >= _fewest_rows(cost, p) else zero + TOO_FEW_ROWS
 
 
-@inner
+@compact
 def _start_warm(space: Space, cost: Cost) -> None:
     """Go to the matrices in `scatter` and the locations in `pull`, in the lanes where they are not NaN."""
     p, zero = space.p, splat8(0.0)
@@ -106,7 +106,7 @@ def _start_warm(space: Space, cost: Cost) -> None:
         put(space.whitener, i, where_above(size, 0.0, given, get(space.whitener, i, zero)))
 
 
-@inner
+@compact
 def _finish(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> Lanes:
     """Put A in `scatter`, and return the outcomes, now that it is known whether A can be used."""
     p, zero = space.p, splat8(0.0)

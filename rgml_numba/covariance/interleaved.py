@@ -7,7 +7,7 @@ the same matrices and add up their sums.
 import math
 from typing import NamedTuple
 
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
@@ -72,7 +72,7 @@ def place(row: int, column: int, p: int) -> int:
     return (row & -BLOCK) * p + column * BLOCK + (row & (BLOCK - 1))
 
 
-@inner
+@compact
 def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
     """Name the parts of `memory`, which must be zero, and mark the live rows."""
     depth = depth_of(n, together)
@@ -101,7 +101,7 @@ def _window_max(value: Lanes, together: bool) -> Lanes:
     return splat8(lane_max(value)) if together else value
 
 
-@inner
+@compact
 def median(values: Pointer, count: int, together: bool) -> tuple[Lanes, Lanes]:
     """Each window's lower median, or NaN if it has no values; and how many it has. NaN stands for no value.
 
@@ -131,7 +131,7 @@ def median(values: Pointer, count: int, together: bool) -> tuple[Lanes, Lanes]:
     return where_above(present, 0.0, lowest, math.nan), present
 
 
-@inner
+@compact
 def _column_median(space: Space, column: int, stride: int, of_sizes: bool) -> Lanes:
     """Over every `stride`-th row: the median of the values, or of the sizes of those that are not zero."""
     zero, count = splat8(0.0), 0
@@ -144,7 +144,7 @@ def _column_median(space: Space, column: int, stride: int, of_sizes: bool) -> La
     return median(space.lengths, count, space.together)[0]
 
 
-@inner
+@compact
 def standardise(space: Space, centered: bool, stride: int) -> None:
     """Move each column's median to the origin, and find its scale: NaN if it is constant.
 

@@ -7,7 +7,7 @@ I − S. The plain step is to S. Near the end it is lengthened by Barzilai and B
 import math
 from typing import NamedTuple
 
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_max, larger, smaller, splat8, where_above
 from rgml_numba.covariance.interleaved import BLOCK, Space, window_sum
 from rgml_numba.covariance.rho import Rho, apply_rho
@@ -52,7 +52,7 @@ def _put_four(memory: Pointer, first: int, a: Lanes, b: Lanes, c: Lanes, d: Lane
     put(memory, first + 3, d)
 
 
-@inner
+@compact
 def _whiten(rows: Pointer, location: Pointer, whitener: Pointer, p: int, block: Pointer, out: Pointer) -> None:
     """block = W·(x − location) for a block of rows, and `out` their squared lengths."""
     zero = splat8(0.0)
@@ -70,7 +70,7 @@ def _whiten(rows: Pointer, location: Pointer, whitener: Pointer, p: int, block: 
     _put_four(out, 0, q0, q1, q2, q3)
 
 
-@inner
+@compact
 def _add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull: Pointer) -> None:
     """scatter += Σ w·z·zᵀ and pull += Σ v·z, where `weights` holds the w and then the v."""
     zero = splat8(0.0)
@@ -85,7 +85,7 @@ def _add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull:
             put(row, j, fma(y3, z3, fma(y2, z2, fma(y1, z1, fma(y0, z0, get(row, j, zero))))))
 
 
-@inner
+@compact
 def _weigh(cost: Cost, q: Pointer, live: Pointer, weights: Pointer) -> None:
     """A block's weights in the scatter, then in the location. A length that overflowed gives NaN."""
     zero = splat8(0.0)
@@ -105,7 +105,7 @@ def _weigh(cost: Cost, q: Pointer, live: Pointer, weights: Pointer) -> None:
         put(weights, BLOCK + r, where_above(get(live, r, zero), 0.0, v, 0.0))
 
 
-@inner
+@compact
 def _trace(a: Pointer, p: int) -> Lanes:
     total = splat8(0.0)
     for i in range(p):
@@ -113,7 +113,7 @@ def _trace(a: Pointer, p: int) -> Lanes:
     return total
 
 
-@inner
+@compact
 def _whiten_target(space: Space) -> Lanes:
     """target = W·T·Wᵀ, for T = diag(scales²). Returns its trace."""
     p, zero = space.p, splat8(0.0)
@@ -124,7 +124,7 @@ def _whiten_target(space: Space) -> Lanes:
     return _trace(space.target, p)
 
 
-@inner
+@compact
 def _ridge_size(space: Space, row: Pointer) -> Lanes:
     """xᵀT⁻¹x/p for one row of a block."""
     total = zero = splat8(0.0)
@@ -134,7 +134,7 @@ def _ridge_size(space: Space, row: Pointer) -> Lanes:
     return total / space.p
 
 
-@inner
+@compact
 def _sum_rows(space: Space, cost: Cost) -> Lanes:
     """Fill in `lengths`, the scatter S, and in `pull` the plain step of the location.
 
@@ -176,7 +176,7 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
     return mass * ((math.sqrt(p) if cost.scale_free else 1.0) / space.n)
 
 
-@inner
+@compact
 def _slopes(space: Space, stiffness: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """The gradient's norm, and its products with the plain step and with the last one, now replaced."""
     p, zero = space.p, splat8(0.0)
@@ -195,7 +195,7 @@ def _slopes(space: Space, stiffness: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return norm, fma(stiffness, shift_square, 0.5 * square), fma(stiffness, shift_overlap, 0.5 * overlap)
 
 
-@inner
+@compact
 def _move(space: Space, multiplier: Lanes) -> None:
     """Take this multiple of the plain step. Where it is 0, not a bit changes."""
     p, zero = space.p, splat8(0.0)
@@ -216,7 +216,7 @@ def _move(space: Space, multiplier: Lanes) -> None:
     lanes.solve(space.scatter, space.whitener, p, zero)
 
 
-@inner
+@compact
 def iterate(space: Space, cost: Cost, tol: float, max_iter: int, outcomes: Lanes) -> tuple[Lanes, Lanes]:
     """Move each RUNNING window's W and location until it has another outcome. Returns those, and the steps."""
     zero = splat8(0.0)

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.elementary import log
-from rgml_numba._compiler.kernels import Indices, OutVector, Stack, inlined, inner, kernel
+from rgml_numba._compiler.kernels import Indices, OutVector, Stack, compact, inlined, kernel
 from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
@@ -38,7 +38,7 @@ def distance_space(p: int) -> int:
     return 3 * p * p + 4 * p
 
 
-@inner
+@compact
 def _eigenvalues(g: Pointer, p: int, square: Pointer, values: Pointer, zero: Lanes) -> tuple[Lanes, Lanes]:
     """Those of G·Gᵀ, followed by 2p entries of scratch. Returns the least and the greatest."""
     lanes.gram(g, square, p, zero)
@@ -49,7 +49,7 @@ def _eigenvalues(g: Pointer, p: int, square: Pointer, values: Pointer, zero: Lan
     return least, greatest
 
 
-@inner
+@compact
 def _relative_eigenvalues(
     g: Pointer, p: int, spare: Pointer, square: Pointer, values: Pointer, zero: Lanes
 ) -> Lanes:
@@ -71,7 +71,7 @@ def _relative_eigenvalues(
     return where_above(wide, 0.0, spread, greatest / least)
 
 
-@inner
+@compact
 def log_norm(values: Pointer, p: int, zero: Lanes) -> Lanes:
     """√Σ log² over the values, `WIDTH` wide."""
     total = splat8(0.0)
@@ -81,7 +81,7 @@ def log_norm(values: Pointer, p: int, zero: Lanes) -> Lanes:
     return math.sqrt(total)
 
 
-@inner
+@compact
 def quick_distance(space: Pointer, p: int, zero: Lanes) -> Lanes:
     """d(A, B), `WIDTH` wide, for the two matrices at the start of `space`."""
     a, b, square = space, entry(space, p * p, zero), entry(space, 2 * p * p, zero)
@@ -100,7 +100,7 @@ def quick_distance(space: Pointer, p: int, zero: Lanes) -> Lanes:
     return where_above(limit, spread, log_norm(values, p, zero), math.nan)
 
 
-@inner
+@compact
 def _gather(stack: Stack, chosen: Indices, first: int, out: Pointer) -> None:
     """Put the matrices from `chosen[first]` on in the lanes. Lanes past the end repeat the last."""
     entries = stack.shape[1] * stack.shape[2]

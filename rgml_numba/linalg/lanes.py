@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias
 
 from numba import types
 
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
 from rgml_numba.linalg.definite import regular_below
 
@@ -52,21 +52,21 @@ def dot(x: Pointer, y: Pointer, stride: int, count: int, zero: Lanes) -> Lanes:
     return total
 
 
-@inner
+@compact
 def fill(out: Pointer, count: int, value: Lanes) -> None:
     """Set `count` entries."""
     for i in range(count):
         put(out, i, value)
 
 
-@inner
+@compact
 def copy(source: Pointer, out: Pointer, count: int, zero: Lanes) -> None:
     """Copy `count` entries."""
     for i in range(count):
         put(out, i, get(source, i, zero))
 
 
-@inner
+@compact
 def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
     """a = I, in both triangles."""
     fill(a, p * p, zero)
@@ -74,7 +74,7 @@ def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
         put(a, i * (p + 1), zero + 1.0)
 
 
-@inner
+@compact
 def symmetrise(a: Pointer, p: int, zero: Lanes) -> Lanes:
     """Put ½(a + aᵀ) in the lower triangle. Returns the largest (a_ij − a_ji)² / |a_ii·a_jj|."""
     total = zero
@@ -87,7 +87,7 @@ def symmetrise(a: Pointer, p: int, zero: Lanes) -> Lanes:
     return total
 
 
-@inner
+@compact
 def cholesky(a: Pointer, p: int, floor: float, zero: Lanes) -> None:
     """Replace a by L with L·Lᵀ = a, raising each squared pivot to `floor`·a_jj. NaN where that fails."""
     for j in range(p):
@@ -100,7 +100,7 @@ def cholesky(a: Pointer, p: int, floor: float, zero: Lanes) -> None:
             put(other, j, (get(other, j, zero) - dot(row, other, 1, j, zero)) * reciprocal)
 
 
-@inner
+@compact
 def solve(factor: Pointer, b: Pointer, p: int, zero: Lanes) -> None:
     """Replace the triangular b by L⁻¹·b."""
     for i in range(p):
@@ -111,14 +111,14 @@ def solve(factor: Pointer, b: Pointer, p: int, zero: Lanes) -> None:
             put(b, i * p + j, (get(b, i * p + j, zero) - known) * reciprocal)
 
 
-@inner
+@compact
 def invert(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
     """out = L⁻¹."""
     set_identity(out, p, zero)
     solve(factor, out, p, zero)
 
 
-@inner
+@compact
 def gram(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
     """out = L·Lᵀ."""
     for i in range(p):
@@ -126,7 +126,7 @@ def gram(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
             put(out, i * p + j, dot(entry(factor, i * p, zero), entry(factor, j * p, zero), 1, j + 1, zero))
 
 
-@inner
+@compact
 def condition(factor: Pointer, inverse: Pointer, p: int, zero: Lanes) -> Lanes:
     """Σ a_jj·(A⁻¹)_jj for A = L·Lᵀ, as in `Definite`."""
     total = zero
@@ -139,7 +139,7 @@ def condition(factor: Pointer, inverse: Pointer, p: int, zero: Lanes) -> Lanes:
     return total
 
 
-@inner
+@compact
 def sort(values: Pointer, count: int, chosen: Lanes, zero: Lanes) -> None:
     """Put the values in rising order, in the lanes where `chosen` is positive."""
     for i in range(count):

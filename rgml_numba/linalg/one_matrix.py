@@ -1,10 +1,10 @@
-"""The kernels of `jit` that take one or two matrices. They raise on a wrong shape, and give NaN for bad values."""
+"""The kernels of `jit` for one or two matrices. A wrong shape raises, and bad values give NaN."""
 
 import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import inner, kernel
+from rgml_numba._compiler.kernels import compact, kernel
 from rgml_numba._compiler.simd import Pointer, at, fma, keep_alive, lane_max
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import lanes
@@ -21,14 +21,14 @@ _BADLY_SCALED = 100.0
 """Jacobi's method can beat the tridiagonal one by at most the spread of the diagonal."""
 
 
-@inner
+@compact
 def _size_of(matrix: AnyMatrix) -> int:
     if matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
         raise ValueError("the matrix must be square, and not empty")
     return len(matrix)
 
 
-@inner
+@compact
 def _load(matrix: AnyMatrix, out: Pointer) -> None:
     p = len(matrix)
     for i in range(p):
@@ -36,9 +36,9 @@ def _load(matrix: AnyMatrix, out: Pointer) -> None:
             out[i * p + j] = matrix[i, j]
 
 
-@inner
+@compact
 def _load_symmetric(matrix: AnyMatrix, out: Pointer) -> bool:
-    """Load the symmetric part. False unless the matrix is finite, and symmetric relative to its largest entry."""
+    """Load the symmetric part. False unless it is finite, and symmetric relative to its largest entry."""
     p, largest, asymmetry, poison = len(matrix), 0.0, 0.0, 0.0
     for i in range(p):
         for j in range(i + 1):
@@ -48,9 +48,9 @@ def _load_symmetric(matrix: AnyMatrix, out: Pointer) -> bool:
     return asymmetry <= TOLERANCE * largest and not math.isnan(poison)
 
 
-@inner
+@compact
 def condition_of(matrix: AnyMatrix, scratch: Pointer) -> float:
-    """As in `Definite`, or infinity if the matrix would be refused. The first of two squares gets its factor L."""
+    """As in `Definite`, or infinity if it would be refused. The first of two squares gets the factor L."""
     p, inverse = len(matrix), at(scratch, matrix.size)
     _load(matrix, scratch)
     asymmetry = lanes.symmetrise(scratch, p, 0.0)
@@ -60,7 +60,7 @@ def condition_of(matrix: AnyMatrix, scratch: Pointer) -> float:
     return condition if asymmetry <= TOLERANCE**2 and condition < lanes.singular_from(p) else math.inf
 
 
-@inner
+@compact
 def _flip(lower: Pointer, p: int) -> None:
     """Replace a lower triangle by its transpose, with zeros below."""
     for i in range(p):
@@ -68,7 +68,7 @@ def _flip(lower: Pointer, p: int) -> None:
             lower[j * p + i], lower[i * p + j] = lower[i * p + j], 0.0
 
 
-@inner
+@compact
 def _rank(keys: Pointer, i: int, count: int) -> int:
     """Where key i goes in a stable sort."""
     rank = 0
@@ -77,7 +77,7 @@ def _rank(keys: Pointer, i: int, count: int) -> int:
     return rank
 
 
-@inner
+@compact
 def _diagonalise(a: Pointer, p: int, values: Pointer, vectors: Pointer) -> None:
     lanes.set_identity(vectors, p, 0.0)
     sweeps = 0
@@ -111,7 +111,7 @@ def eigh(S: AnyMatrix) -> tuple[Floats, Floats]:
     return w, V
 
 
-@inner
+@compact
 def _apply(function: int, value: float) -> float:
     if function == EXP:
         return math.exp(value)
@@ -148,7 +148,7 @@ def matrix_function(S: AnyMatrix, function: int) -> Floats:
     return out
 
 
-@inner
+@compact
 def _careful_distance(A: AnyMatrix, B: AnyMatrix, space: Pointer) -> float:
     """The route of `eigen.relative_spectrum` for matrices in wildly different units."""
     p = len(A)

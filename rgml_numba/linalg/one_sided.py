@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, inlined, inner, kernel
+from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, compact, inlined, kernel
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, load, store
 from rgml_numba.linalg.dense import dot, fill, padded
 from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS
@@ -18,7 +18,7 @@ EXTREME_SPREAD = 1e12
 """How far apart GᵀG's eigenvalues may be for 10 digits of each to come from GᵀG itself, or from G's SVD."""
 
 
-@inner
+@compact
 def _sweep(rows: Pointer, p: int) -> bool:
     """Visit every pair of the rows [V·Gᵀ, V], whose halves are padded, and say whether any was rotated."""
     size, rotated = padded(p), False
@@ -46,7 +46,7 @@ def sweep_rows(rows: OutMatrix) -> bool:
     return _sweep(at(rows, 0), len(rows))
 
 
-@inner
+@compact
 def spread_of(values: Pointer, p: int) -> float:
     """The largest value over the smallest, or infinity unless all are positive."""
     smallest, largest = math.inf, 0.0
@@ -63,7 +63,7 @@ def refining_space(p: int) -> int:
     return 2 * p * padded(p)
 
 
-@inner
+@compact
 def refine(g: Pointer, p: int, stride: int, values: Pointer, vectors: Pointer, scratch: Pointer) -> None:
     """Improve (values, V) of GᵀG if they spread too far to be trusted. Rows are `stride` apart.
 

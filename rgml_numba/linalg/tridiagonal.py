@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, inlined, inner, kernel
+from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, compact, inlined, inner, kernel
 from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
@@ -29,7 +29,7 @@ _NEGLIGIBLE_SQUARE = 1e-290
 _MAX_STEPS = 60
 
 
-@inner
+@compact
 def _rescale(a: Pointer, p: int, zero: Lanes) -> tuple[Lanes, Lanes]:
     """Scale by a power of two at which squares stay in range. Returns it, and then the largest entry."""
     largest = zero
@@ -113,7 +113,7 @@ def _step(
     put(d, first, where_above(excess, 0.0, fma(cosine, pivot, shift), top))
 
 
-@inner
+@compact
 def decompose(
     a: Pointer, p: int, values: Pointer, vectors: Pointer, with_vectors: bool, work: Pointer, zero: Lanes
 ) -> None:
@@ -154,7 +154,7 @@ def group_space(p: int) -> int:
     return WIDTH * (2 * p * p + 3 * p)
 
 
-@inner
+@compact
 def decompose_group(
     squares: Pointer, count: int, p: int, stride: int, values: Pointer, vectors: Pointer, scratch: Pointer
 ) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, inlined, inner, kernel
+from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, compact, inlined, kernel
 from rgml_numba._compiler.simd import Pointer, at, keep_alive
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import dense
@@ -32,7 +32,7 @@ def new_memory(p: int, count: int, kept: int, syevd: int) -> Floats:
     return np.zeros(_OWN_SQUARES * padded(p) ** 2 + view_space(p, count, kept, syevd) + CACHE_LINE)
 
 
-@inner
+@compact
 def _start(view: View, matrices: AnyStack, chosen: Indices, weights: Vector) -> None:
     """The arithmetic mean of the matrices, once each is scaled to the geometric mean of their sizes."""
     p, square, mean_log_size = view.p, padded(view.p) ** 2, 0.0
@@ -48,7 +48,7 @@ def _start(view: View, matrices: AnyStack, chosen: Indices, weights: Vector) -> 
     dense.invert_upper(view.factor, view.inverse, p)
 
 
-@inner
+@compact
 def _solve(
     view: View, count: int, spare_share: float, flattening: float, allowed: float, step: Pointer
 ) -> None:
@@ -80,7 +80,7 @@ def _solve(
         add_scaled(1.0, remainder, direction, square)
 
 
-@inner
+@compact
 def _prepare_move(view: View, step: Pointer) -> None:
     """With step = Vᵀ diag(t) V, leave t, V·F and V·F⁻ᵀ in the three squares that follow it."""
     size = padded(view.p)
@@ -91,7 +91,7 @@ def _prepare_move(view: View, step: Pointer) -> None:
     multiply(view.gemm, step, view.scratch, at(step, 3 * square), size, size)
 
 
-@inner
+@compact
 def _move(view: View, step: Pointer, share: float) -> None:
     """Go this share of the prepared step along the geodesic."""
     size = padded(view.p)
@@ -104,7 +104,7 @@ def _move(view: View, step: Pointer, share: float) -> None:
     transpose(view.scratch, view.inverse, size)
 
 
-@inner
+@compact
 def _are_equal(matrices: AnyStack, first: int, second: int) -> bool:
     for i in range(matrices.shape[1]):
         for j in range(matrices.shape[1]):
@@ -113,7 +113,7 @@ def _are_equal(matrices: AnyStack, first: int, second: int) -> bool:
     return True
 
 
-@inner
+@compact
 def _aim_at_median(
     view: View, matrices: AnyStack, chosen: Indices, weights: Vector, touching: float, tol: float, step: Pointer
 ) -> tuple[bool, int]:
@@ -154,7 +154,7 @@ def _aim_at_median(
     return False, -1
 
 
-@inner
+@compact
 def _weighted_distance(view: View, weights: Vector) -> float:
     total = 0.0
     for k in range(len(weights)):

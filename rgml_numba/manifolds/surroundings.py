@@ -6,7 +6,7 @@ In the coordinates that whiten A, A_k = V_kᵀ diag(values_k) V_k. Squares are p
 import math
 from typing import NamedTuple
 
-from rgml_numba._compiler.kernels import Indices, inlined, inner
+from rgml_numba._compiler.kernels import Indices, compact, inlined
 from rgml_numba._compiler.simd import LANES, Pointer, at, load, store, where_above
 from rgml_numba.linalg import dense
 from rgml_numba.linalg.dense import add_scaled, dot, fill, padded
@@ -50,7 +50,7 @@ def view_space(p: int, count: int, kept: int, syevd: int) -> int:
     return 3 * size * size + (kept + group) * size * (size + 2) + scratch + 2 * count
 
 
-@inner
+@compact
 def carve(memory: Pointer, gemm: int, syevd: int, p: int, count: int, kept: int) -> View:
     """Name the parts of `memory`, which must have begun as zeros."""
     size, slots = padded(p), kept + _group(syevd)
@@ -62,7 +62,7 @@ def carve(memory: Pointer, gemm: int, syevd: int, p: int, count: int, kept: int)
     )  # fmt: skip
 
 
-@inner
+@compact
 def load_square(matrices: AnyStack, k: int, out: Pointer) -> None:
     """The symmetric part of matrix k, padded."""
     p, size = matrices.shape[1], padded(matrices.shape[1])
@@ -74,7 +74,7 @@ def load_square(matrices: AnyStack, k: int, out: Pointer) -> None:
             )
 
 
-@inner
+@compact
 def decompose(view: View, squares: Pointer, count: int, values: Pointer, scratch: Pointer) -> None:
     """Replace a group of squares by their eigenvectors."""
     if not view.syevd:
@@ -83,7 +83,7 @@ def decompose(view: View, squares: Pointer, count: int, values: Pointer, scratch
         values[0] = math.nan
 
 
-@inner
+@compact
 def look_at(view: View, matrices: AnyStack, chosen: Indices, first: int, count: int, slot: int) -> None:
     """Fill in the distances of a group of the chosen matrices, and the slots from this one on."""
     p, size = view.p, padded(view.p)
@@ -103,7 +103,7 @@ def look_at(view: View, matrices: AnyStack, chosen: Indices, first: int, count: 
         view.distances[first + k] = math.sqrt(dot(logs, logs, size))
 
 
-@inner
+@compact
 def add_logarithm(view: View, slot: int, share: float, out: Pointer) -> None:
     """out += share·logm(A_k), for the matrix in a slot."""
     size = padded(view.p)
@@ -113,7 +113,7 @@ def add_logarithm(view: View, slot: int, share: float, out: Pointer) -> None:
     add_scaled(share, logarithm, out, size * size)
 
 
-@inner
+@compact
 def look_around(view: View, matrices: AnyStack, chosen: Indices, weights: Pointer, touching: float) -> float:
     """Fill in the view, and return the norm of the pull.
 
@@ -131,7 +131,7 @@ def look_around(view: View, matrices: AnyStack, chosen: Indices, weights: Pointe
     return math.sqrt(dot(view.pull, view.pull, square))
 
 
-@inner
+@compact
 def add_hessian(view: View, slot: int, share: float, flattening: float, xi: Pointer, out: Pointer) -> None:
     """out += share·H·ξ, for the Hessian H of ½ d²(A, A_k), less `flattening` of its part along logm(A_k).
 

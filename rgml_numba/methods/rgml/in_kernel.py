@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import OutIndexTable, OutMatrix, inner, kernel
+from rgml_numba._compiler.kernels import OutIndexTable, OutMatrix, compact, kernel
 from rgml_numba._compiler.simd import LANES, Pointer, at, binary_exponent, keep_alive, load, store, where_above
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.existence import may_lack_minimiser
@@ -23,7 +23,7 @@ _MOST_ITERATIONS = 1_000_000
 _LOOSEST_PROOF, _TIGHTER = 1e-8, 1e-3
 
 
-@inner
+@compact
 def _lay_out(differences: AnyStack, layout: OutIndexTable, pairs: OutIndexTable, rows: OutMatrix) -> bool:
     """As `blocks_of` does, leaving out zeros. False if a difference is not finite, or a class has none."""
     count, n, p = differences.shape
@@ -48,7 +48,7 @@ def _lay_out(differences: AnyStack, layout: OutIndexTable, pairs: OutIndexTable,
     return usable
 
 
-@inner
+@compact
 def _even_out(rows: OutMatrix, p: int, scratch: Pointer) -> None:
     """Bring all rows to about one length, which Tyler's loss ignores, so that none can rule their scatter.
 
@@ -74,7 +74,7 @@ def _even_out(rows: OutMatrix, p: int, scratch: Pointer) -> None:
         dense.scale(1.0 / length, at(rows, i * size), at(rows, i * size), size)
 
 
-@inner
+@compact
 def _whiten(rows: OutMatrix, p: int, scatter: Pointer, frame: Pointer, out: Pointer) -> bool:
     """frame = [R, R⁻¹] with RᵀR = scatter, and out = rows·R⁻¹. False if the scatter is singular."""
     size, condition = rows.shape[1], 0.0
@@ -88,7 +88,7 @@ def _whiten(rows: OutMatrix, p: int, scatter: Pointer, frame: Pointer, out: Poin
     return condition < _SINGULAR and not math.isnan(log_determinant)
 
 
-@inner
+@compact
 def _check(differences: AnyStack, weights: AnyVector, lam: float, tol: float, max_iter: int) -> float:
     """Returns the sum of the weights."""
     if differences.size == 0:
@@ -132,8 +132,8 @@ def centre_of(
         if not usable:
             break
         header, memory = begin(
-            LOGARITHMIC, float(p), 0.0, 1.0, 0, 0, lam, 0.0, False, True, 0.0, tol, 0, 0, 1, count, layout, priors,
-            whitened, pairs, frame, matrices[:0], matrices, components, history,
+            LOGARITHMIC, float(p), 0.0, 1.0, 0, 0, lam, 0.0, False, True, 0.0, tol, 0, 0, 1, count, layout,
+            priors, whitened, pairs, frame, matrices[:0], matrices, components, history,
         )  # fmt: skip
         _, status, iterations = descend(header, turns, count, 0, 1)
         work, gradient = work_at(address(header)), history[max(iterations, 0), 1]
@@ -146,7 +146,7 @@ def centre_of(
         converged = status == CONVERGED
         if not (converged and may_lack_minimiser(traces, p, gradient)):
             break
-        # Seen from this centre, a tighter solve stays put if there is a minimiser, and runs on if there is none.
+        # From this centre, a tighter solve stays put if there is a minimiser, and runs on if there is none.
         tol = min(_LOOSEST_PROOF, _TIGHTER * tol)
         for i in range(p):
             for j in range(p):
