@@ -35,7 +35,7 @@ def mean_task(p, count=50):
 
 
 def rgml_task(name, tyler):
-    X, _, y, _ = data.halves(name, 0)
+    X, y = data.halves(name, 0)[0]
     return pymanopt_peer.functions(rg.sample_differences(X, y), tyler, 0.05)[:3]
 
 

@@ -78,6 +78,8 @@ from .methods.mlkr import MLKR as MLKR
 from .methods.mmc import MMC as MMC
 from .methods.nca import NCA as NCA
 from .methods.rca import RCA as RCA
+from .methods.rgml.certificates.certify import Certificate as Certificate
+from .methods.rgml.certificates.certify import certify as certify
 from .methods.rgml.curvature import hessian as hessian
 from .methods.rgml.divergences import Divergence as Divergence
 from .methods.rgml.divergences import KullbackLeibler as KullbackLeibler

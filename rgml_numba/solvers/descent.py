@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from rgml_numba.manifolds.values import NotFiniteError, Point
 from rgml_numba.solvers.differencing import measured_slope
 from rgml_numba.solvers.directions import Step, memory_of, propose
 from rgml_numba.solvers.frames import frame_at
-from rgml_numba.solvers.line_search import Iterate, Search, cost_along, measure, noise, search
+from rgml_numba.solvers.line_search import Iterate, Search, cost_after, measure, noise, search
 from rgml_numba.solvers.objective import Objective
 from rgml_numba.solvers.solution import Solution, Status, Trace
 from rgml_numba.solvers.solver import GradientDescent, Solver
@@ -94,7 +93,11 @@ def _misstates_slope(objective: Objective, here: Iterate, direction: Floats, tol
     """Two costs settle it if they agree with the gradient. If not, the slope is measured with its noise."""
     if not (size := math.sqrt(here.frame.inner(direction, direction))) > 0:
         return False
-    curve = partial(cost_along, objective, here.frame.ray(direction / size))
+    ray = here.frame.ray(direction / size)
+
+    def curve(length: float) -> float:
+        return cost_after(objective, ray, length)[1]
+
     claimed = here.frame.inner(here.gradient, direction) / size
     allowed = _SLOPE_ERROR * here.gradient_norm + tol + 10 * noise(here.cost) / _PROBE
     if not abs((curve(_PROBE) - curve(-_PROBE)) / (2 * _PROBE) - claimed) > allowed:

@@ -8,6 +8,8 @@ from rgml_numba.solvers.frames import Frame
 from rgml_numba.solvers.line_search import Iterate
 from rgml_numba.solvers.solver import LBFGS, ConjugateGradient, Solver
 
+_FLAT = 0.1
+"""The share of its slope that a step of conjugate gradients, or any first step, may leave."""
 _LONGEST_RETRACTION = 1.0
 """Past this length, the retraction of eq. 23 can turn back."""
 
@@ -42,7 +44,7 @@ def propose(solver: Solver, here: Iterate, steps: list[Step]) -> Proposal:
         length = _inverse_curvature(here.frame, steps[-1]) if steps else math.inf
         return Proposal(-here.gradient, min(length, _LONGEST_RETRACTION / here.gradient_norm), math.inf)
     if not steps:
-        return Proposal(-here.gradient, min(1.0, 1 / here.gradient_norm), 0.3)
+        return Proposal(-here.gradient, min(1.0, 1 / here.gradient_norm), _FLAT)
     return _quasi_newton(here, steps) if isinstance(solver, LBFGS) else _conjugate(here, steps[-1])
 
 
@@ -55,7 +57,7 @@ def _conjugate(here: Iterate, last: Step) -> Proposal:
     inner, gradient = here.frame.inner, here.gradient
     direction = max(0.0, inner(gradient, last.change) / last.curvature) * last.move - gradient
     curvature = last.curvature / inner(last.move, last.move)
-    return Proposal(direction, -inner(gradient, direction) / (curvature * inner(direction, direction)), 0.3)
+    return Proposal(direction, -inner(gradient, direction) / (curvature * inner(direction, direction)), _FLAT)
 
 
 def _quasi_newton(here: Iterate, steps: list[Step]) -> Proposal:

@@ -1,7 +1,8 @@
 """The one line search of the solvers on manifolds, for Wolfe's conditions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from rgml_numba.core.values import Floats
@@ -17,6 +18,8 @@ _COST_ROUNDING = 1e-13
 _MAX_TRIALS = 40
 _SHORTEST_STEP = 1e-16
 _MOST_GROWTH = 30.0
+_CLEAR = 3
+"""Times its rounding error, a change of the cost says something of its curvature."""
 
 
 class Iterate(NamedTuple):
@@ -52,14 +55,15 @@ def measure(objective: Objective, frame: Frame, cost: float) -> Iterate:
     return Iterate(frame, cost, gradient, math.sqrt(frame.inner(gradient, gradient)))
 
 
-def cost_along(objective: Objective, ray: Callable[[float], Frame], length: float) -> float:
-    """The cost after a step, or NaN if there is none."""
-    try:
-        return float(objective.cost(ray(length).point))
-    except UnregisteredError:
-        raise
-    except (ValueError, ArithmeticError):
-        return math.nan
+def cost_after(
+    objective: Objective, ray: Callable[[float], Frame], length: float
+) -> tuple[Frame | None, float]:
+    """Where a step leads and the cost there, or None and NaN if either is not finite."""
+    with _refused():
+        frame = ray(length)
+        if math.isfinite(cost := float(objective.cost(frame.point))):
+            return frame, cost
+    return None, math.nan
 
 
 def noise(cost: float) -> float:
@@ -79,7 +83,17 @@ def search(objective: Objective, here: Iterate, direction: Floats, length: float
     long, best, trials = _Trial(math.inf, math.inf), Search(None, 0.0, direction, 0, False), 0
     while trials < _MAX_TRIALS and (length - short.length) * size > _SHORTEST_STEP:
         trials += 1
-        cost, there = _try_step(objective, ray, length, short.cost + unseen)
+        frame, cost = cost_after(objective, ray, length)
+        # A parabola through the first cost shows a poor length without the gradient.
+        if trials == 1 and -slope * length > _CLEAR * unseen and cost <= here.cost:
+            left = 2 * (cost - here.cost) / (slope * length) - 1
+            if flatness < abs(left) and left < 1:
+                length *= min(1 / (1 - left), _MOST_GROWTH)
+                continue
+        there = None
+        if frame is not None and cost <= short.cost + unseen:
+            there = _gradient_at(objective, frame, cost)
+            cost = math.nan if there is None else cost
         if there is None:
             long = _Trial(length, cost)
         else:
@@ -100,22 +114,23 @@ def search(objective: Objective, here: Iterate, direction: Floats, length: float
     return best._replace(trials=trials, blocked=math.isnan(long.cost))
 
 
-def _try_step(
-    objective: Objective, ray: Callable[[float], Frame], length: float, ceiling: float
-) -> tuple[float, Iterate | None]:
-    """The cost after a step, or NaN if anything there is not finite; and the iterate, if under the ceiling."""
+def _gradient_at(objective: Objective, frame: Frame, cost: float) -> Iterate | None:
+    """`measure`, or None if the gradient is not finite."""
+    with _refused():
+        if math.isfinite((there := measure(objective, frame, cost)).gradient_norm):
+            return there
+    return None
+
+
+@contextmanager
+def _refused() -> Iterator[None]:
+    """A step may leave the manifold or the cost's domain. A missing operation is another matter."""
     try:
-        frame = ray(length)
-        if math.isfinite(cost := float(objective.cost(frame.point))):
-            if cost > ceiling:
-                return cost, None
-            if math.isfinite((there := measure(objective, frame, cost)).gradient_norm):
-                return cost, there
+        yield
     except UnregisteredError:
         raise
     except (ValueError, ArithmeticError):
         pass
-    return math.nan, None
 
 
 def _beyond(before: _Trial, short: _Trial) -> float:

@@ -34,7 +34,7 @@ def test_it_converges_well_past_where_the_cost_stops_changing(solver, kind):
 
 @every_solver
 @pytest.mark.parametrize(
-    ("tol", "max_iter", "status"), [(1e-6, 0, "max_iter"), (1e-6, 3, "max_iter"), (0, 9999, "stalled")]
+    ("tol", "max_iter", "status"), [(1e-6, 0, "max_iter"), (1e-6, 1, "max_iter"), (0, 9999, "stalled")]
 )
 def test_it_says_why_it_stopped_short(solver, tol, max_iter, status):
     M = rg.SPDProduct(3, 1)

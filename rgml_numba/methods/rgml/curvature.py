@@ -44,9 +44,7 @@ def hessian(problem: Problem, x: Point, u: Tangent) -> Tangent:
     terms = Terms(problem, x)
     at, priors = terms.at, problem.data.weights[:, None, None]
     white = at.whiten(require_tangent(terms.M, at, u))
-    # These turn the coordinates of A, and of A_k, to the common eigenvectors of the two.
-    center_axes = terms.axes
-    class_axes = np.sqrt(terms.ratios)[:, :, None] * (center_axes @ at.factor[0] @ at.inverse_factor[1:])
+    center_axes, class_axes = terms.axes, terms.class_axes()
     on_center, on_classes = _of_divergence(
         problem.divergence,
         terms.logs,

@@ -207,6 +207,12 @@ class Terms:
         pulls = np.array([float(self.problem.divergence.value(t)) for t in self.logs])
         return float(require_in_range(self.problem.data.weights @ (fits + self.problem.lam * pulls)))
 
+    def class_axes(self) -> Floats:
+        """The common eigenvectors of A and each A_k where A_k is the identity, as `axes` are where A is."""
+        links = self.at.factor[0] @ self.at.inverse_factor[1:]
+        turned: Floats = np.sqrt(self.ratios)[:, :, None] * (self.axes @ links)
+        return turned
+
     def scatters(self) -> Floats:
         """Each S_k, in the coordinates where A_k is the identity."""
         return np.array([terms.mean(slopes) for terms, (_, slopes) in zip(self.classes, self.rho, strict=True)])

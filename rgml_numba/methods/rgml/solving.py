@@ -114,10 +114,17 @@ def _solve_by_ours(solver: Solver, problem: Any, tol: float, max_iter: int, star
             raise ValueError("BlockDescent solves only an rg.Problem: for an Objective, use rg.LBFGS()")
         assert start is not None
         return descend(solver, problem, start, tol, max_iter)
+    return solve_problem(solver, problem, tol, max_iter, start.matrices if start else None)
+
+
+def solve_problem(
+    solver: Solver, problem: "Problem", tol: float, max_iter: int, start: Floats | None
+) -> Solution:
+    """`minimise` on a problem's own differences."""
     data, frame, p = problem.data, problem._frame, problem.data.groups[0].shape[1]
     with blas_guard(p * p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
         blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
-        return minimise(solver, blocks, p, problem, tol, max_iter, start.matrices if start else None)[0]
+        return minimise(solver, blocks, p, problem, tol, max_iter, start)[0]
 
 
 def check_stopping(solver: Solver, tol: float, max_iter: int) -> tuple[float, int]:

@@ -1,0 +1,1 @@
+"""A proof of how far a point is from the exact minimiser. docs/certificates.md derives each bound."""

@@ -1,0 +1,141 @@
+"""The point at which the proof is made, and what rounding can hide there.
+
+The anchor is defined by floats that we hold: its matrices are exactly (W·Wᵀ)⁻¹, for triangular whiteners W,
+then scaled to determinant 1 if the manifold asks it. Factorisations are not trusted, but multiplied out.
+"""
+
+import math
+
+import numpy as np
+
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.definite import Definite
+from rgml_numba.linalg.eigen import compose
+from rgml_numba.linalg.jacobi import EPSILON
+from rgml_numba.manifolds.values import Point
+from rgml_numba.methods.rgml.divergences import slopes_at
+from rgml_numba.methods.rgml.problem import ClassTerms, Problem, Terms
+
+_MOST_ERROR = 1e-3
+"""Past this relative error, its square could outgrow the margins that the first-order bounds are given."""
+_RANGE = 1e150
+"""While q is within this factor of 1, neither it nor ρ″(q) overflows or underflows."""
+
+
+class NoProofError(ValueError):
+    """A step of the proof fails, for the reason given."""
+
+
+class Anchor:
+    """The terms of the cost at a point that the solver proposed."""
+
+    def __init__(self, problem: Problem, x: Point) -> None:
+        self.problem, self.terms = problem, Terms(problem, x)
+        self.whiteners, self.unit_determinant = self.terms.at.inverse_factor, self.terms.M.unit_determinant
+        self.logs = self.terms.logs - self.unit_determinant * self.terms.logs.mean(axis=1, keepdims=True)
+        self.scatters = self.terms.scatters()
+        self.data_errors = np.array(
+            [data_error(problem, k, self.whiteners[k + 1], own) for k, own in enumerate(self.terms.classes)]
+        )
+
+    def gradient_bound(self) -> float:
+        """At least the exact norm of the gradient."""
+        problem, terms, priors = self.problem, self.terms, self.problem.data.weights
+        slopes, identity = slopes_at(problem.divergence, self.logs), np.eye(terms.M.p)
+        class_axes, axes_errors = self._class_axes()
+        center = -np.tensordot(priors, compose(terms.axes, problem.lam * slopes), 1)
+        classes = identity - self.scatters + compose(class_axes, problem.lam * slopes)
+        white = np.concatenate([center[None], priors[:, None, None] * classes])
+        if self.unit_determinant:
+            white -= white.trace(0, 1, 2)[:, None, None] / terms.M.p * identity
+        of_losses = 3 * self.data_errors * (1 + self.scatters.trace(0, 1, 2))
+        of_divergence = 8 * problem.lam * (1 + np.abs(slopes).max(axis=1)) * axes_errors
+        return float(np.linalg.norm(white) + priors @ (of_losses + of_divergence))
+
+    def distance_bound(self, matrices: Floats) -> float:
+        """At least the exact distance to the anchor from a point's matrices, or from its centre alone."""
+        whiteners, p = self.whiteners[: len(matrices)], self.terms.M.p
+        white, errors = _whitened(matrices, whiteners)
+        if not np.isfinite(errors).all():
+            return math.inf
+        values = np.linalg.eigvalsh(white)
+        errors = (errors + eigenvalue_error(values))[:, None]
+        if not (values > errors).all():
+            return math.inf
+        logs = np.maximum(np.abs(np.log(values - errors)), np.abs(np.log(values + errors)))
+        diagonals = 2 * np.log(whiteners.diagonal(0, 1, 2))
+        drifts = np.abs(diagonals.sum(axis=1)) + _gamma(p) * np.abs(diagonals).sum(axis=1)
+        return float(np.linalg.norm(logs) + self.unit_determinant * np.linalg.norm(drifts) / math.sqrt(p))
+
+    def _class_axes(self) -> tuple[Floats, Floats]:
+        """The common eigenvectors of A and each A_k, as A_k sees them, and how far both sets are from exact."""
+        terms, p, factor = self.terms, self.terms.M.p, self.terms.at.factor[0]
+        class_axes, link = terms.class_axes(), factor @ self.whiteners[1:]
+        evaluation = np.sqrt(terms.ratios.max(axis=1)) * (
+            _inverse_error(terms.at) / np.sqrt(terms.ratios.min(axis=1))
+            + _product_error(factor, self.whiteners[1:])
+            + _product_error(terms.axes, link)
+        )
+        defects = sum(_sizes(axes @ axes.mT - np.eye(p)) for axes in (terms.axes, class_axes))
+        arithmetic = 2 * p * _gamma(p) + math.sqrt(p) * EPSILON * (len(link) + np.abs(terms.logs).max(axis=1))
+        return class_axes, _require_small(defects + 3 * evaluation + arithmetic)
+
+
+def data_error(problem: Problem, k: int, whitener: Floats, own: ClassTerms) -> float:
+    """An η such that each whitened s·sᵀ of class k, and any mean of them, is right to η times its trace."""
+    s, q = problem.data.groups[k], own.traces()
+    if not (q.min() > 1 / _RANGE and q.max() < _RANGE):
+        raise NoProofError(f"the squared lengths of the whitened differences leave 1e±{math.log10(_RANGE):.0f}")
+    error = 3 * _row_error(s, whitener) + _gamma(len(s) + 3 * len(whitener) + 16)
+    if own.sizes is not None and own.target is not None:
+        frame = problem._frame
+        white, rounding = _whitened(frame.matrices, frame.inverse_factor)
+        of_factors = _sizes(white - np.eye(len(whitener)))[0] + rounding[0] + _inverse_error(frame)
+        of_target = _product_error(frame.factor[0], whitener) / math.sqrt(own.target.trace())
+        share = (own.sizes * own.target.trace() / q).max()
+        error += 3 * share * _require_small(of_factors + of_target + _row_error(s, frame.inverse_factor[0]))
+    return float(_require_small(np.array(error)))
+
+
+def eigenvalue_error(values: Floats) -> Floats:
+    """What we allow LAPACK on each of a symmetric matrix's eigenvalues."""
+    error: Floats = 8 * _gamma(values.shape[-1]) * np.abs(values).max(axis=-1)
+    return error
+
+
+def _gamma(terms: int) -> float:
+    """Twice the relative error of a sum of this many positive products, in any order."""
+    return (terms + 2) * EPSILON
+
+
+def _sizes(matrices: Floats) -> Floats:
+    sizes: Floats = np.linalg.norm(matrices, axis=(-2, -1))
+    return sizes
+
+
+def _product_error(A: Floats, B: Floats) -> Floats:
+    return _gamma(A.shape[-1]) * _sizes(np.abs(A) @ np.abs(B))
+
+
+def _row_error(s: Floats, whitener: Floats) -> float:
+    """The largest relative error of a row of s·W."""
+    growth = np.linalg.norm(np.abs(s) @ np.abs(whitener), axis=1) / np.linalg.norm(s @ whitener, axis=1)
+    return _gamma(len(whitener)) * float(growth.max())
+
+
+def _inverse_error(parts: Definite) -> float:
+    """How far the first factor times its inverse is from the identity."""
+    factor, inverse = parts.factor[0], parts.inverse_factor[0]
+    return float(_sizes(factor @ inverse - np.eye(len(factor))) + _product_error(factor, inverse))
+
+
+def _whitened(matrices: Floats, whiteners: Floats) -> tuple[Floats, Floats]:
+    """Each Wᵀ·A·W, and its error."""
+    errors = 2 * _product_error(np.abs(whiteners.mT) @ np.abs(matrices), whiteners)
+    return whiteners.mT @ matrices @ whiteners, errors
+
+
+def _require_small(errors: Floats) -> Floats:
+    if not errors.max() <= _MOST_ERROR:
+        raise NoProofError("the matrices are too near singular for their rounding errors to be bounded")
+    return errors

@@ -1,0 +1,204 @@
+"""`certify`, for a point of a problem and for a fitted metric."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_seed
+from rgml_numba.core.values import Floats, Rows, Seed
+from rgml_numba.covariance.losses import BUILT_IN_LOSSES
+from rgml_numba.data import boundary
+from rgml_numba.manifolds.membership import is_point, require_member
+from rgml_numba.manifolds.products import matrices_of, require_point
+from rgml_numba.manifolds.values import Point
+from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError
+from rgml_numba.methods.rgml.certificates.convexity import REACH, least_curvature
+from rgml_numba.methods.rgml.divergences import has_kernel
+from rgml_numba.methods.rgml.method import RGML, draw_sample
+from rgml_numba.methods.rgml.pairs.blocks import frame_of, whitened_differences
+from rgml_numba.methods.rgml.pairs.differences import Differences
+from rgml_numba.methods.rgml.problem import Problem, manifold
+from rgml_numba.methods.rgml.solving import MAX_ITER, BlockDescent, solve_problem
+from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.objective import Objective
+from rgml_numba.solvers.solution import Status
+
+_ANCHOR_TOL = 1e-11
+_MARGIN = 1.01
+"""Covers the arithmetic that adds up the bound."""
+
+
+@storable("rgml.Certificate")
+@dataclass(frozen=True)
+class Certificate:
+    """What `certify` has proved. It is true if the bound is finite.
+
+    Parameters
+    ----------
+    bound
+        The Riemannian distance to the exact minimiser is at most this. It is infinite if nothing was proved.
+    message
+        The result in a sentence, with the cause if the bound is infinite.
+    curvature
+        A lower bound on the eigenvalues of the Hessian at the minimiser, or 0.
+
+    Examples
+    --------
+    >>> print(rg.Certificate(0.25, "within 0.25 of the exact minimiser"))
+    within 0.25 of the exact minimiser
+    """
+
+    bound: float
+    message: str
+    curvature: float = 0.0
+
+    def __bool__(self) -> bool:
+        return self.bound < math.inf
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@overload
+def certify(problem: Problem | Objective, x: Point) -> Certificate: ...
+@overload
+def certify(
+    problem: Metric, x: Any, y: Any = None, *, seed: Seed = 0, sample_weight: ArrayLike | None = None
+) -> Certificate: ...
+def certify(
+    problem: Problem | Objective | Metric,
+    x: Any,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: ArrayLike | None = None,
+) -> Certificate:
+    """Prove that the cost has one minimiser x*, and bound the Riemannian distance from x to it.
+
+    A solver proposes an anchor near x*. If the gradient there has norm at most g, and the Hessian is at least μ
+    on a ball of radius over g/μ about it, then d(x, x*) ≤ d(x, anchor) + g/μ. Each of the three allows for
+    rounding. Each Mahalanobis distance under x is then within a factor exp(bound/2) of that under x*.
+
+    The bound is infinite where that cannot be shown: with no minimiser or several, for matrices that are nearly
+    singular, and for a loss, divergence or `Objective` of your own.
+
+    Parameters
+    ----------
+    problem
+        A `Problem`. Or a `Metric` that `RGML` fitted, whose `solution.point` is then held to the problem that
+        its method makes of the arguments below. That point comes before any shrinkage, stretch or reduction.
+    x
+        A point of `manifold(problem)`. For a metric, the X that `fit` was given.
+    y, seed, sample_weight
+        For a metric, what `fit` was given.
+
+    Examples
+    --------
+    >>> problem = rg.Problem(rg.sample_differences(X, y), rg.Tyler())
+    >>> rg.certify(problem, rg.solve(rg.BlockDescent(), problem).point).bound < 1e-4
+    True
+    >>> rg.certify(rg.fit(rg.RGML(), X, y, seed=3), X, y, seed=3).bound < 1e-4
+    True
+    """
+    if isinstance(problem, Metric):
+        if not isinstance(problem.method, RGML) or not (problem.solution and problem.solution.point):
+            fitter = "no stored method" if problem.method is None else type(problem.method).__name__
+            raise ValueError(
+                f"only a metric that holds RGML's solution can be certified: this one has {fitter}"
+            )
+        found: Certificate = boundary.fit(
+            _Redraw(), x, y, seed=seed, sample_weight=sample_weight, start=problem
+        )
+        return found
+    if not isinstance(problem, Problem | Objective):
+        raise ValueError(f"certify takes an rg.Problem or a Metric from RGML, not a {type(problem).__name__}")
+    if y is not None or sample_weight is not None:
+        raise ValueError("a problem holds its own data: y and sample_weight are for a fitted metric")
+    if isinstance(problem, Objective):
+        require_member(problem.M, x)
+        return _no_bound("nothing is known of an Objective between the points where it is called")
+    return _certify(problem, matrices_of(manifold(problem), x, Point, "x"))
+
+
+class _Redraw(Supervised[Any]):
+    """Passes for a method, so that X and y are read just as `fit` read them. `start` is the metric."""
+
+    _builds_on_start: ClassVar[bool] = True
+
+
+@fit.register
+def _certify_metric(
+    method: _Redraw, X: Rows, y: Any, *, seed: Seed, sample_weight: Floats | None, start: Any
+) -> Certificate:
+    options, matrices = start.method, start.solution.point.matrices
+    sample, _ = draw_sample(options, X, y, as_seed(seed), sample_weight)
+    blocks, p = sample.blocks, sample.rows.shape[1]
+    bases = [np.eye(p) if basis is None else basis for basis in (sample.basis, start.basis)]
+    same_basis = bases[0].shape == bases[1].shape and np.allclose(*bases, rtol=1e-12, atol=0)
+    if not same_basis or matrices.shape[1] != p or len(matrices) not in (1, 1 + blocks.class_count):
+        raise ValueError("the metric was not fitted on this X and y: their classes or usable columns differ")
+    factor = frame_of(blocks, p)[0]
+    data = Differences(
+        [z @ factor for z in whitened_differences(blocks, p)], blocks.priors[: blocks.class_count]
+    )
+    problem = Problem(data, options.loss, options.lam, options.ridge, factor.T @ factor, options.divergence)
+    return _certify(problem, matrices)
+
+
+@np.errstate(all="ignore")
+def _certify(problem: Problem, matrices: Floats) -> Certificate:
+    """`matrices` are those of a point, or its centre alone."""
+    M = replace(manifold(problem), K=len(matrices) - 1)
+    with blas_guard(True):
+        try:
+            anchor, curvature, radius = _locate(problem, matrices if is_point(M, matrices) else None)
+        except ValueError as error:
+            return _no_bound(str(error))
+        # Only now is a singular x the caller's fault: with no minimiser, it is where a solver ends.
+        distance = anchor.distance_bound(require_point(M, matrices).matrices)
+    if not (bound := _MARGIN * (distance + radius)) < math.inf:
+        return _no_bound("x is too far from the minimiser, or too near singular, for float64")
+    # Two digits are shown, so they are rounded up.
+    unit = 10.0 ** (math.floor(math.log10(bound)) - 1)
+    return Certificate(bound, f"within {math.ceil(bound / unit) * unit:.2g} of the exact minimiser", curvature)
+
+
+def _locate(problem: Problem, start: Floats | None) -> tuple[Anchor, float, float]:
+    """An anchor, the least curvature near it, and a radius about it that holds the minimiser."""
+    if type(problem.loss) not in BUILT_IN_LOSSES or not has_kernel(problem.divergence):
+        raise NoProofError("the proof covers only the built-in losses and divergences")
+    anchor = Anchor(problem, _propose_anchor(problem, start))
+    curvature, gradient = least_curvature(anchor), anchor.gradient_bound()
+    if not gradient < REACH * curvature:
+        raise NoProofError(
+            f"the cost is too flat, or has no minimiser: where the solver ends, its gradient may be "
+            f"{gradient:.2g} and its curvature as low as {curvature:.2g}"
+        )
+    return anchor, curvature, gradient / curvature
+
+
+def _propose_anchor(problem: Problem, start: Floats | None) -> Point:
+    """The proof does not rest on the solver: a poor anchor only makes the bound larger."""
+    found, solve = [], partial(solve_problem, BlockDescent(), problem, _ANCHOR_TOL, MAX_ITER)
+    if start is not None:
+        with suppress(ValueError):
+            found.append(solve(start))
+    if not (found and found[0].converged):
+        found.append(solve(None))
+    best = min(found, key=lambda solution: solution.gradient_norm)
+    if best.status is Status.NO_MINIMISER:
+        raise NoProofError(best.message)
+    assert best.point is not None
+    return best.point
+
+
+def _no_bound(cause: str) -> Certificate:
+    return Certificate(math.inf, f"no bound can be shown: {cause}")

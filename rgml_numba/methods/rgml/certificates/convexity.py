@@ -1,0 +1,102 @@
+"""A number μ such that the cost's second derivative is at least μ, along every geodesic near the anchor."""
+
+import math
+
+import numpy as np
+
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.jacobi import EPSILON
+from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError, data_error, eigenvalue_error
+from rgml_numba.methods.rgml.divergences import Divergence, KullbackLeibler
+from rgml_numba.methods.rgml.problem import ClassTerms, class_terms
+
+REACH = 0.01
+"""The radius of the ball on which μ holds."""
+_KEPT = 0.9
+"""Within that ball every term keeps e^(−3·REACH) of its curvature. The rest pays for rounded coefficients."""
+
+_ALWAYS_SHARP, _MOST_SHARP = 32, 100
+"""The sharp bound takes a matrix of side p(p + 1)/2. Between these p it replaces only a poor quick one."""
+_POOR = 1e-4
+_ENTRIES_AT_ONCE = 1 << 22
+
+
+def least_curvature(anchor: Anchor) -> float:
+    """The losses hold the centre through the divergence, and the centre holds each class in the same way."""
+    problem, priors, scatters = anchor.problem, anchor.problem.data.weights, anchor.scatters
+    if not priors.all():
+        raise NoProofError("a class has no weight, so the minimiser is not unique")
+    on_center, on_classes = problem.lam * _coupling(problem.divergence, anchor.logs)
+    widest = np.linalg.eigvalsh(scatters)[:, -1] + 3 * anchor.data_errors * scatters.trace(0, 1, 2)
+    center = _of_center(anchor, priors / (np.exp(anchor.logs.max(axis=1)) + widest / on_center))
+    classes = (priors * on_classes).min() ** -0.5 + math.sqrt(len(priors) / center)
+    return float(_KEPT / (1 / center + classes**2))
+
+
+def _coupling(divergence: Divergence, logs: Floats) -> Floats:
+    """For each class an a and a b, such that ψ″ ≥ a·‖C·V − U·C‖² and ψ″ ≥ b·(‖V‖ − ‖U‖)²."""
+    most, least, ones = np.exp(logs.max(axis=1)), np.exp(logs.min(axis=1)), np.ones(len(logs))
+    if not isinstance(divergence, KullbackLeibler):
+        return np.array([2 / most, 2 * ones])
+    scale = np.exp(-logs if divergence.reverse else logs).mean(axis=1) if divergence.scale_invariant else ones
+    return np.array([most**-2, 1 / most] if divergence.reverse else [ones, least]) / scale
+
+
+def _of_center(anchor: Anchor, class_weights: Floats) -> float:
+    """The least eigenvalue of the losses' Hessian, with the differences pooled and whitened by the centre.
+
+    Each difference adds weight·[Tr(s·sᵀU²) − share·Tr(s·sᵀU)²/q]. The share is 0 for the Gaussian loss, 1 for
+    Tyler's, and never falls as q grows, so it is taken at the largest q that the ball allows.
+    """
+    problem, p, whitener = anchor.problem, anchor.terms.M.p, anchor.whiteners[0]
+    groups = [class_terms(problem, k, whitener) for k in range(len(class_weights))]
+    sizes = None if groups[0].sizes is None else np.concatenate([np.asarray(own.sizes) for own in groups])
+    pooled = ClassTerms(np.concatenate([own.z for own in groups]), sizes, groups[0].target)
+    n, counts = len(pooled.z), np.array([len(own.z) for own in groups])
+    q = np.concatenate([own.traces() for own in anchor.terms.classes])
+    far = (1 + 2 * REACH) * q
+    weights = np.repeat(n * class_weights / counts, counts) * problem.loss.slope(q, p)
+    shares = -far * problem.loss.curvature(far, p) / problem.loss.slope(far, p)
+
+    scatter = pooled.mean(weights)
+    errors = [data_error(problem, k, whitener, own) for k, own in enumerate(groups)]
+    rounding = 8 * (max(errors) + n * EPSILON) * scatter.trace()
+    least = _least(pooled.mean(weights * (1 - shares)))
+    if anchor.unit_determinant and sizes is not None and pooled.target is not None:
+        least += float(np.mean(weights * shares * sizes)) * _least(pooled.target)
+    is_poor = least - rounding < _POOR * (ceiling := _least(scatter))
+    if shares.any() and ceiling > rounding and p <= (_MOST_SHARP if is_poor else _ALWAYS_SHARP):
+        taken = _share_taken(pooled, weights * shares / n, scatter, anchor.unit_determinant)
+        least = max(least, (1 - taken) * ceiling)
+    if not least > rounding:
+        beyond = f", or past {_MOST_SHARP} features it needs a ridge to show it" * (p > _MOST_SHARP)
+        raise NoProofError(f"the cost is not strictly convex, up to rounding{beyond}")
+    return float(least - rounding)
+
+
+def _share_taken(pooled: ClassTerms, weights: Floats, scatter: Floats, traceless: bool) -> float:
+    """The most that Σ weight·Tr(s·sᵀU)²/q can be of Tr(S·U²): the top eigenvalue of a Gram matrix."""
+    values, axes = np.linalg.eigh(scatter)
+    i, j = np.triu_indices(len(values))
+    # Entries of U, times these, are coordinates in which Tr(S·U²) is the squared length.
+    scales = np.sqrt(np.where(i == j, 2.0, 4.0) / (values[i] + values[j]))
+    trace = (i == j) * scales / np.linalg.norm(scales[i == j])
+    z, roots = pooled.z @ axes, np.sqrt(weights / pooled.traces())
+    gram, total, step = np.zeros((len(i), len(i))), 0.0, _ENTRIES_AT_ONCE // len(i)
+    for start in range(0, len(z), step):
+        part = slice(start, start + step)
+        rows = z[part, i] * z[part, j]
+        if pooled.sizes is not None and pooled.target is not None:
+            rows += pooled.sizes[part, None] * (axes.T @ pooled.target @ axes)[i, j]
+        rows *= roots[part, None] * scales
+        total += float(np.vdot(rows, rows))
+        if traceless:
+            rows -= np.outer(rows @ trace, trace)
+        gram += rows.T @ rows
+    spectrum = np.linalg.eigvalsh(gram)
+    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(z) + len(i)) * EPSILON * total)
+
+
+def _least(symmetric: Floats) -> float:
+    values = np.linalg.eigvalsh(symmetric)
+    return float(values[0] - eigenvalue_error(values))
