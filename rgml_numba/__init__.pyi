@@ -65,6 +65,8 @@ from .manifolds.products import SPDProduct as SPDProduct
 from .manifolds.products import UnitDetProduct as UnitDetProduct
 from .manifolds.values import Point as Point
 from .manifolds.values import Tangent as Tangent
+from .methods.auto import Auto as Auto
+from .methods.auto import Choice as Choice
 from .methods.euclidean import Euclidean as Euclidean
 from .methods.gmml import GMML as GMML
 from .methods.itml import ITML as ITML

@@ -21,7 +21,9 @@ _DIAGONAL_SHARE = 0.4
 _FAINTEST = 1e-6
 
 
-def relevant_map(rows: Floats, targets: Floats, weights: Floats, ridge: float, rounds: int) -> Floats:
+def relevant_map(
+    rows: Floats, targets: Floats, weights: Floats, ridge: float, rounds: int, start: Floats | None = None
+) -> Floats:
     """A map L of standardised rows, for which LᵀL estimates the mean of ∇f ∇fᵀ, and |Lx|² has mean 1.
 
     Parameters
@@ -36,10 +38,12 @@ def relevant_map(rows: Floats, targets: Floats, weights: Floats, ridge: float, r
         How much of the targets is taken for noise, beside a kernel of height 1.
     rounds
         How many times the regression is fitted, each time in the metric from the time before.
+    start
+        The map of the first round, which by default is the identity.
     """
     weights = weights / weights.mean()
     rows, targets = (array - np.average(array, axis=0, weights=weights) for array in (rows, targets))
-    mapping = of_unit_spread(np.eye(rows.shape[1]), rows, weights)
+    mapping = of_unit_spread(np.eye(rows.shape[1]) if start is None else start, rows, weights)
     for _ in range(rounds):
         products = mapping.T @ gradient_products(rows @ mapping.T, targets, weights, ridge) @ mapping
         if not (level := products.diagonal().mean()) > 0:

@@ -108,11 +108,7 @@ def reshape(
     fitted: Fitted, shrinkage: float = 0.0, stretch: float = 0.0, n_components: int | None = None
 ) -> Floats:
     """The components L, of shape (d, p), for these options."""
-    center, alpha = fitted.matrices[0], max(shrinkage, fitted.floor)
-    level = np.mean(center.diagonal() / fitted.variances)
-    components = np.linalg.inv(
-        np.linalg.cholesky((1 - alpha) * center + alpha * level * np.diag(fitted.variances))
-    )
+    components = shrunk_whitening(fitted.matrices[0], fitted.variances, max(shrinkage, fitted.floor))
     if stretch or n_components:
         centers = fitted.class_centers @ components.T
         between, directions = _leading(centers.T @ centers)
@@ -126,6 +122,13 @@ def reshape(
         missing = max(0, (n_components or 0) - len(components))
         components = np.pad(with_fixed_signs(components[:n_components]), ((0, missing), (0, 0)))
     return np.ascontiguousarray(components, dtype=np.float64)
+
+
+def shrunk_whitening(matrix: Floats, diagonal: Floats, shrinkage: float) -> Floats:
+    """L with (LᵀL)⁻¹ = (1 − α)·A + α·c·D, where c is such that Tr(D⁻¹A) is unchanged."""
+    level = np.mean(matrix.diagonal() / diagonal)
+    shrunk = (1 - shrinkage) * matrix + shrinkage * level * np.diag(diagonal)
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(shrunk)), np.float64)
 
 
 def _most_different(classes: Floats, components: Floats) -> Floats:

@@ -25,19 +25,12 @@ _ROWS_PER_CELL, _MOST_CELLS = 12, 128
 def target_points(targets: Targets, rng: np.random.Generator) -> Floats:
     """Points whose distance says how unlike two rows' targets are, with mean 0 and a mean squared length of 1.
 
-    They are the ranks of continuous values, an indicator as it is, and the indicator of a path's nodes. More
-    labels or nodes than `_MOST_COORDINATES` get random directions, which are nearly orthogonal.
+    They are the ranks of continuous values, an indicator as it is, and the indicator of a path's nodes.
     """
-
-    def directions(count: int) -> Floats:
-        if count <= _MOST_COORDINATES:
-            return np.eye(count)
-        return rng.normal(0, _MOST_COORDINATES**-0.5, (count, _MOST_COORDINATES))
-
     if isinstance(targets, Hierarchy):
-        points = np.hstack([directions(level.max() + 1)[level] for level in targets.nodes().T])
+        points = np.hstack([class_points(level, rng) for level in targets.nodes().T])
     elif isinstance(targets, MultiLabel):
-        points = targets.indicator @ directions(targets.indicator.shape[1])
+        points = targets.indicator @ _directions(targets.indicator.shape[1], rng)
     else:
         assert isinstance(targets, Continuous)
         points = np.column_stack([_ranks(column) for column in targets.values.reshape(len(targets), -1).T])
@@ -46,6 +39,18 @@ def target_points(targets: Targets, rng: np.random.Generator) -> Floats:
     points = points - points.mean(axis=0)
     scaled: Floats = points / np.sqrt(points.var(axis=0).sum())
     return scaled
+
+
+def class_points(codes: Ints, rng: np.random.Generator) -> Floats:
+    """A direction for each class, by row."""
+    return _directions(int(codes.max()) + 1, rng)[codes]
+
+
+def _directions(count: int, rng: np.random.Generator) -> Floats:
+    """Orthonormal rows or, if there are many, random ones, which are nearly so."""
+    if count <= _MOST_COORDINATES:
+        return np.eye(count)
+    return rng.normal(0, _MOST_COORDINATES**-0.5, (count, _MOST_COORDINATES))
 
 
 def _ranks(values: Floats) -> Floats:

@@ -1,0 +1,122 @@
+"""From a `Choice` to its map, on some of the rows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rgml_numba.core.generic import fit
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.targets import Targets
+from rgml_numba.methods.auto.choice import Choice
+from rgml_numba.methods.auto.proxies import refine
+from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
+from rgml_numba.methods.rgml.reshaping import shrunk_whitening
+from rgml_numba.methods.rgml.targets import class_points
+from rgml_numba.methods.shared.class_rows import class_means, class_sample, dense
+from rgml_numba.solvers.solution import Solution
+
+_TRIAL_RGML = RGML(tol=3e-2, max_iter=30)
+_KERNEL_RIDGE = 0.2
+_TOTAL_SHARE, _FAINTEST = 1e-3, 1e-6
+"""Parts of the total scatter and of the identity, which keep the pooled covariance regular."""
+
+
+class Base(NamedTuple):
+    """A first map, and the eigenvalues and eigenvectors (as rows) of B, the class centres' scatter under it."""
+
+    mapping: Floats
+    between: Floats
+    axes: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Standardised rows to learn from, and the work that candidates share."""
+
+    rows: Floats
+    codes: Ints
+    """Classes, or groups of rows with like targets, numbered with no gap."""
+    weights: Floats
+    targets: Targets | None
+    points: Floats | None
+    """The `target_points` of the targets."""
+    ranges: Floats
+    """Of the columns. Unlike variances, they do not magnify a column that is rarely non-zero."""
+    seed: int
+    _relevant_maps: list[Floats] = field(default_factory=list)
+
+    def of(self, rows: Ints) -> "Lesson":
+        """The lesson of these rows alone."""
+        targets, points = (None if part is None else part[rows] for part in (self.targets, self.points))
+        arrays = self.rows[rows], dense(self.codes[rows]), self.weights[rows]
+        return Lesson(*arrays, targets, points, self.ranges, self.seed)  # type: ignore[arg-type]
+
+    @cached_property
+    def means(self) -> Floats:
+        return class_means(self.rows, self.codes, self.weights)
+
+    @cached_property
+    def centres(self) -> Floats:
+        """The class means less their own mean, times √π, so that their Gram matrix is B."""
+        priors = np.bincount(self.codes, self.weights) / self.weights.sum()
+        scaled: Floats = np.sqrt(priors)[:, None] * (self.means - priors @ self.means)
+        return scaled
+
+    @cached_property
+    def pooled(self) -> Floats:
+        """The covariance within the classes."""
+        residuals = (self.rows - self.means[self.codes]) * np.sqrt(self.weights / self.weights.sum())[:, None]
+        within: Floats = residuals.T @ residuals + _TOTAL_SHARE * self.centres.T @ self.centres
+        return within + _FAINTEST * np.eye(len(within))
+
+    def relevance(self, rounds: int) -> Floats:
+        """The map after this many rounds of `relevant_map`."""
+        maps = self._relevant_maps
+        while len(maps) < rounds:
+            start = maps[-1] if maps else np.diag(self.ranges**-0.5)
+            maps.append(relevant_map(*self._regression, _KERNEL_RIDGE, 1, start))
+        return maps[rounds - 1]
+
+    @cached_property
+    def _regression(self) -> tuple[Floats, Floats, Floats]:
+        rng = np.random.default_rng(self.seed)
+        some = class_sample(self.codes, MOST_ROWS, rng)
+        points = class_points(dense(self.codes[some]), rng) if self.points is None else self.points[some]
+        return self.rows[some], points, self.weights[some]
+
+
+def first_map(lesson: Lesson, choice: Choice) -> Floats:
+    """The map that `choice.base` names. RGML's is solved only as far as a comparison needs."""
+    if choice.base == "pooled":
+        return shrunk_whitening(lesson.pooled, lesson.ranges**2, choice.shrinkage)
+    if choice.base == "relevance":
+        return lesson.relevance(choice.rounds)
+    if choice.base == "rgml":
+        y = lesson.codes if lesson.targets is None else lesson.targets
+        mapping: Floats = fit(
+            _TRIAL_RGML, lesson.rows, y, seed=lesson.seed, sample_weight=lesson.weights
+        ).components
+        return mapping
+    return np.eye(lesson.rows.shape[1])
+
+
+def as_base(lesson: Lesson, mapping: Floats) -> Base:
+    """B is in units of the mean variance within the classes."""
+    _, lengths, axes = np.linalg.svd(lesson.centres @ mapping.T, full_matrices=False)
+    within = np.vdot(mapping @ lesson.pooled, mapping) / len(mapping)
+    return Base(mapping, lengths**2 / within, axes)
+
+
+def reshaped(lesson: Lesson, base: Base, choice: Choice) -> tuple[Floats, Solution | None]:
+    """The whole map of a choice, and how its refinement ended if it has one."""
+    mapping, gains = base.mapping, np.sqrt(1 + choice.stretch * base.between)[:, None]
+    if choice.n_components:
+        mapping = (gains * base.axes)[: choice.n_components] @ mapping
+    elif choice.stretch:
+        mapping = mapping + base.axes.T @ ((gains - 1) * base.axes @ mapping)
+    if not choice.refined:
+        return mapping, None
+    return refine(mapping, lesson.rows, lesson.codes, lesson.weights, lesson.means, lesson.pooled)

@@ -1,0 +1,121 @@
+"""`Auto` as a method for `fit`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_seed
+from rgml_numba.core.values import Floats, Rows, Seed
+from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
+from rgml_numba.methods.auto.candidates import Lesson, as_base, first_map, reshaped
+from rgml_numba.methods.auto.choice import Choice
+from rgml_numba.methods.auto.search import choose
+from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.rgml.targets import target_points
+from rgml_numba.methods.shared.class_rows import sampled_training
+from rgml_numba.methods.shared.training import Training, as_metric, check_choice, refuse
+from rgml_numba.metric.linear import Metric
+
+_FEWEST_TO_HOLD_OUT = 4
+_WIDE = 512
+"""A table with more columns than this, and than rows, is searched in the span of its rows."""
+
+
+@storable("rgml.Auto")
+@dataclass(frozen=True)
+class Auto(Supervised[Metric]):
+    """A metric that tunes itself. Use it when you just want a good metric.
+
+    The candidates start from standardising, from RGML with Tyler's loss, from the shrunk covariance within the
+    classes (the Gaussian loss), or from the relevance of each direction to a kernel regression. Each may be
+    stretched along the class centres, cut to fewer dimensions, scaled to unit length, or refined on a proxy
+    loss. Rows that were held out of a candidate's fit score it by
+
+        0.7 · (precision at 10) + 0.3 · (accuracy of a vote of the 5 nearest).
+
+    The winner has the largest gain, less one standard error, over the better of standardising and plain RGML.
+    It is fitted again on all the rows, and returned as an ordinary `Metric` whose `method.chosen` describes it.
+
+    `fit` takes labels as `y`, or `PartlyLabelled`, `Continuous`, `MultiLabel` or `Hierarchy`.
+
+    Parameters
+    ----------
+    unseen_classes
+        Whether the metric is meant for classes that `y` does not hold. The folds then hold out whole classes,
+        which takes at least four of them.
+    chosen
+        A `Choice` to fit with no search. So `fit(metric.method, ...)` repeats an earlier choice on new rows.
+
+    Examples
+    --------
+    >>> metric = rg.fit(rg.Auto(), X, y)
+    >>> chosen = metric.method.chosen
+    >>> chosen.score > chosen.standardised_score, len(rg.transform(metric, X))
+    (True, 178)
+    """
+
+    unseen_classes: bool = False
+    chosen: Choice | None = None
+
+    def __post_init__(self) -> None:
+        check_choice(self.unseen_classes, "unseen_classes", True, False)
+        if not isinstance(self.chosen, Choice | None):
+            raise ValueError(f"chosen must be an rg.Choice or None, not {self.chosen!r:.60}")
+
+
+@fit.register
+def _fit_auto(
+    method: Auto,
+    X: Rows,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: Floats | None = None,
+    start: Any = None,
+) -> Metric:
+    refuse(method, start=start)
+    seed = as_seed(seed)
+    training = sampled_training(method, X, y, sample_weight, (Continuous, MultiLabel, Hierarchy), seed)
+    lesson, span = _lesson(training, seed)
+    if method.unseen_classes and method.chosen is None:
+        _require_classes_to_hold_out(lesson)
+    choice = method.chosen or choose(lesson, method.unseen_classes)
+    solved = None
+    if choice.base == "rgml":
+        solved = fit(RGML(), X, y, seed=seed, sample_weight=sample_weight)
+        first = solved.components[:, training.columns] * training.spread
+        first = first if span is None else first @ span.T
+    else:
+        first = first_map(lesson, choice)
+    mapping, refinement = reshaped(lesson, as_base(lesson, first), choice)
+    mapping = mapping if span is None else mapping @ span
+    metric = as_metric(training, mapping, refinement, len(mapping))
+    if solved is not None and refinement is None:
+        metric = replace(solved, components=metric.components, offset=metric.offset)
+    return replace(metric, method=replace(method, chosen=choice), normalize=choice.normalize)
+
+
+def _lesson(training: Training, seed: int) -> tuple[Lesson, Floats | None]:
+    """The lesson, and the orthonormal axes that its rows are given in, if those are not the columns."""
+    rows, targets = training.rows, training.y if isinstance(training.y, Targets) else None
+    points = None if targets is None else target_points(targets, training.generator)
+    span, ranges = None, np.ptp(rows, axis=0)
+    if rows.shape[1] > max(len(rows), _WIDE):
+        span = np.linalg.qr(rows.T)[0].T
+        rows, ranges = rows @ span.T, np.ones(len(span))
+    return Lesson(rows, training.codes, training.weights, targets, points, ranges, seed), span
+
+
+def _require_classes_to_hold_out(lesson: Lesson) -> None:
+    if isinstance(lesson.targets, Continuous | MultiLabel):
+        raise ValueError(
+            f"unseen_classes needs labels or a Hierarchy as y, not {type(lesson.targets).__name__}"
+        )
+    if (count := np.count_nonzero(np.bincount(lesson.codes) > 1)) < _FEWEST_TO_HOLD_OUT:
+        raise ValueError(
+            f"unseen_classes holds out whole classes, so it needs at least {_FEWEST_TO_HOLD_OUT} that have two "
+            f"rows or more, but y has {count}"
+        )
