@@ -23,6 +23,10 @@ _SUSPICIOUS_TRIALS = 8
 _PROBE = 1e-4
 _SLOPE_ERROR = 0.01
 """The share of its length by which a gradient may misstate a slope."""
+_MESSAGES = {
+    Status.WRONG_GRADIENT: "the cost does not have the slope that the gradient claims, or is not smooth",
+    Status.NOT_FINITE: "the cost or the gradient is NaN or infinite here, or wherever a step could go",
+}
 
 
 def descend(solver: Solver, objective: Objective, start: Point, tol: float, max_iter: int) -> Solution:
@@ -37,7 +41,15 @@ def descend(solver: Solver, objective: Objective, start: Point, tol: float, max_
         if math.isfinite(here.gradient_norm):
             here, status = _iterate(solver, objective, here, tol, max_iter, costs, norms)
     trace = Trace(np.array(costs), np.array(norms))
-    return Solution(here.frame.point, here.cost, here.gradient_norm, len(costs) - 1, status, trace)
+    return Solution(
+        here.frame.point,
+        here.cost,
+        here.gradient_norm,
+        len(costs) - 1,
+        status,
+        trace,
+        _MESSAGES.get(status, ""),
+    )
 
 
 def _iterate(
@@ -75,7 +87,8 @@ def _iterate(
         else:
             return here, Status.NOT_FINITE if outcome is not None and outcome.blocked else Status.STALLED
     # A gradient that leaves out part of the cost vanishes too, but in the wrong place.
-    probe = here.frame.random_vector(np.random.default_rng(0))
+    if (probe := here.frame.random_vector(np.random.default_rng(0))) is None:
+        probe = steps[-1].move if steps else here.gradient
     return here, Status.WRONG_GRADIENT if _misstates_slope(objective, here, probe, tol) else Status.CONVERGED
 
 

@@ -9,7 +9,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import symmetric_part
 from rgml_numba.linalg.eigen import compose, spectrum
 from rgml_numba.manifolds.manifold import Manifold, has
-from rgml_numba.manifolds.membership import project, require_member
+from rgml_numba.manifolds.membership import project, random_tangent, require_member
 from rgml_numba.manifolds.operations import exp, inner, retract, transport
 from rgml_numba.manifolds.products import PRODUCTS, new_point, require_point
 from rgml_numba.manifolds.values import Point, Tangent
@@ -27,8 +27,8 @@ class Frame(Protocol):
     def inner(self, u: Floats, v: Floats) -> float:
         """⟨u, v⟩."""
 
-    def random_vector(self, generator: "np.random.Generator") -> Floats:
-        """Of any length."""
+    def random_vector(self, generator: "np.random.Generator") -> Floats | None:
+        """Of any length, or None if the manifold does not say which matrices are tangent."""
 
     def ray(self, direction: Floats) -> Callable[[float], Self]:
         """From t to where a step of t·direction leads."""
@@ -59,11 +59,10 @@ class _Registered(NamedTuple):
     def inner(self, u: Floats, v: Floats) -> float:
         return float(inner(self.M, self.point, Tangent(u), Tangent(v)))
 
-    def random_vector(self, generator: "np.random.Generator") -> Floats:
-        noise = generator.standard_normal(self.point.matrices.shape)
-        if has(self.M, project):
-            return self.vector(noise)
-        return symmetric_part(noise)
+    def random_vector(self, generator: "np.random.Generator") -> Floats | None:
+        if has(self.M, random_tangent):
+            return random_tangent(self.M, self.point, int(generator.integers(2**32))).matrices
+        return self.vector(generator.standard_normal(self.M.shape)) if has(self.M, project) else None
 
     def ray(self, direction: Floats) -> Callable[[float], Self]:
         return lambda t: self._replace(point=self.step(self.M, self.point, Tangent(t * direction)))

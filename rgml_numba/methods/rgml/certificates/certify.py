@@ -141,8 +141,8 @@ def _certify_metric(
     options, matrices = start.method, start.solution.point.matrices
     sample, _ = draw_sample(options, X, y, as_seed(seed), sample_weight)
     blocks, p = sample.blocks, sample.rows.shape[1]
-    bases = [np.eye(p) if basis is None else basis for basis in (sample.basis, start.basis)]
-    same_basis = bases[0].shape == bases[1].shape and np.allclose(*bases, rtol=1e-12, atol=0)
+    drawn, stored = (np.eye(p) if basis is None else basis for basis in (sample.basis, start.basis))
+    same_basis = drawn.shape == stored.shape and np.allclose(drawn, stored)
     if not same_basis or matrices.shape[1] != p or len(matrices) not in (1, 1 + blocks.class_count):
         raise ValueError("the metric was not fitted on this X and y: their classes or usable columns differ")
     factor = frame_of(blocks, p)[0]
