@@ -1,4 +1,5 @@
 import os
+import shutil
 from importlib.util import find_spec
 
 import numpy as np
@@ -34,6 +35,18 @@ def shared():
     if not data.SHARED.is_dir():
         cannot_run("the data folder ../shared is absent")
     return data.SHARED
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """A browser, for the tests of the audit's page."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not (program and find_spec("playwright")):
+        cannot_run("Chromium or playwright is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(autouse=True)

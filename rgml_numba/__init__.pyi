@@ -11,6 +11,11 @@ from . import testing as testing
 from .api import fit as fit
 from .api import summarize as summarize
 from .api import transform as transform
+from .auditing.annotations import Annotations as Annotations
+from .auditing.annotations import Annotator as Annotator
+from .auditing.findings import Audit as Audit
+from .auditing.findings import next_review as next_review
+from .auditing.judging import audit as audit
 from .classifier import Classifier as Classifier
 from .classifier import NoiseAware as NoiseAware
 from .classifier import predict as predict

@@ -1,117 +1,136 @@
-import csv
-import io
-import json
-from html.parser import HTMLParser
-
+import numpy as np
+import pandas as pd
 import pytest
 
+import rgml_numba as rg
 from benchmarks.data import load
-from rgml_numba.cli import main
+from rgml_numba.evaluation import mislabel
 
-NAMES = ("<script>alert(1)</script>", '=cmd|"x"', "R&D {{ 7 * 7 }}")
-NOTE = '<img src="x" onerror="alert(1)">'
-WRONG = {4: 2, 120: 0}
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def values(self, attribute):
-        return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
+X, TRUTH = load("wine")
+GIVEN = mislabel(TRUTH, 0.1)
+WRONG = GIVEN != TRUTH
 
 
-@pytest.fixture
-def flowers(tmp_path):
-    """Iris with two wrong labels, under a title, a blank line and a header: row i is on line i + 4."""
-    X, y = load("iris")
-    path = tmp_path / "flowers.csv"
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerows([["Field survey"], [], ["id", "a", "b", "c", "<b>d", "trust", "kind"]])
-        writer.writerows([f"F{i}", *X[i], NOTE, NAMES[WRONG.get(i, y[i])]] for i in range(len(X)))
-    return path
+@pytest.fixture(scope="module")
+def first():
+    return rg.audit(rg.NoiseAware(), X, GIVEN)
 
 
-def audit(capsys, *arguments):
-    status = main(["audit", *map(str, arguments)])
-    return status, *capsys.readouterr()
+def test_the_wrong_labels_are_listed_with_their_right_ones(first):
+    assert WRONG[first.doubtful].sum() >= 16
+    assert len(first.doubtful) <= 22
+    assert (first.suggested == TRUTH)[first.doubtful[:15]].all()
+    assert first.noise_interval[0] <= WRONG.mean() <= first.noise_interval[1] < 0.25
+    assert first.noise_rate == pytest.approx(0.1, abs=0.03)
 
 
-def test_doubtful_rows_come_worst_first_with_their_line_and_id(flowers, capsys):
-    before = flowers.read_bytes()
-    status, out, err = audit(capsys, flowers, "--label", "kind")
-    rows = list(csv.DictReader(io.StringIO(out)))
-    assert status == 0
-    assert {(row["row"], row["id"], row["given"], row["suggested"]) for row in rows[:2]} == {
-        ("8", "F4", NAMES[2], NAMES[0]),
-        ("124", "F120", NAMES[0], NAMES[2]),
-    }
-    trust = [float(row["trust"]) for row in rows]
-    assert trust == sorted(trust)
-    assert trust[-1] <= 0.5
-    assert "of 150" in err
-    assert flowers.read_bytes() == before
+def test_the_fields_agree_with_one_another(first):
+    assert sorted(first.order) == [*range(len(X))]
+    assert (np.diff(first.trust[first.order]) >= 0).all()
+    assert (first.doubtful == first.order[: len(first.doubtful)]).all()
+    assert (first.suggested != GIVEN).sum() == len(first.doubtful)
+    np.testing.assert_allclose(first.confusion.sum(axis=1), np.ones(3))
+    assert (first.duplicates, first.outliers.size, first.trust.flags.writeable) == ((), 0, False)
+    assert "overlap could hide" in str(first)
 
 
-def test_a_threshold_of_one_lists_every_row_and_no_formula(flowers, tmp_path, capsys):
-    assert audit(capsys, flowers, "--label", "kind", "--threshold", 1, "-o", tmp_path / "all.csv")[:2] == (
-        0,
-        "",
+def test_the_model_is_the_one_that_fit_gives(first):
+    fitted = rg.fit(rg.NoiseAware(), X, GIVEN)
+    np.testing.assert_array_equal(rg.predict_proba(first.model, X), rg.predict_proba(fitted, X))
+
+
+def test_a_clean_table_gets_a_short_list_and_no_all_clear():
+    found = rg.audit(rg.NoiseAware(), X, TRUTH)
+    assert len(found.doubtful) < 0.02 * len(X)
+    assert found.noise_interval[0] == 0 < found.noise_interval[1]
+
+
+def test_checked_labels_are_trusted_and_narrow_the_interval(first):
+    rows = rg.next_review(first, 40)
+    verified = {row: TRUTH[row] for row in rows}
+    second = rg.audit(rg.NoiseAware(), X, GIVEN, verified=verified)
+    np.testing.assert_array_equal(second.trust[rows], ~WRONG[rows])
+    np.testing.assert_array_equal(second.suggested[rows], TRUTH[rows])
+    assert verified.keys().isdisjoint(second.doubtful)
+    assert sorted([*rg.next_review(second, 1000), *rows]) == [*range(len(X))]
+    assert second.noise_interval[0] <= WRONG.mean() <= second.noise_interval[1]
+    assert np.ptp(second.noise_interval) < np.ptp(first.noise_interval) / 2
+
+
+def test_the_next_review_is_the_worst_rows_and_some_random_ones(first):
+    rows = rg.next_review(first, 40)
+    assert len({*rows}) == 40
+    assert {*first.doubtful} < {*rows} != {*first.order[:40]}
+    assert rows.tolist() == rg.next_review(first, 40).tolist() != rg.next_review(first, 40, seed=1).tolist()
+    assert rg.next_review(first, 0).size == 0
+
+
+@pytest.mark.parametrize("jitter", [0, 0.05])
+def test_copies_do_not_vouch_for_one_another(jitter):
+    copies = X + jitter * X.std(axis=0) * np.random.default_rng(0).standard_normal(X.shape)
+    labels = np.r_[GIVEN, GIVEN]
+    labels[odd := np.flatnonzero(~WRONG)[0]] = 2
+    found = rg.audit(rg.NoiseAware(), np.r_[X, copies], labels)
+    assert np.r_[WRONG, WRONG][found.doubtful].sum() >= 28
+    assert len(found.duplicates) == len(X)
+    assert (
+        [rows.tolist() for rows in found.conflicts] == [found.duplicates[0].tolist()] == [[odd, odd + len(X)]]
     )
-    _, *rows = csv.reader((tmp_path / "all.csv").read_text("utf-8-sig").splitlines())
-    assert len(rows) == 150
-    assert not any(cell.startswith("=") for row in rows for cell in row)
 
 
-def test_the_page_is_self_contained_and_keeps_text_as_text(flowers, tmp_path, capsys):
-    assert audit(capsys, flowers, "--label", "kind", "--report", tmp_path / "page.html")[0] == 0
-    page = Page(tmp_path / "page.html")
-    assert not {"script", "img", "b", "link"} & {tag for tag, _ in page.tags}
-    assert not page.values("src")
-    assert all(text in page.text for text in (*NAMES, NOTE, "<b>d", "Row 8: given", "Row 124: given"))
-    assert sorted(page.values("href")) == sorted(f"#{name}" for name in page.values("id"))
-    assert len(page.values("cx")) == 150
+def test_a_group_does_not_vouch_for_itself():
+    generator = np.random.default_rng(0)
+    patients, classes = np.repeat(np.arange(30), 6), np.arange(30) % 2
+    traits = np.column_stack([4 * classes, 3 * generator.standard_normal((30, 8))])
+    visits = traits[patients] + generator.standard_normal((180, 9))
+    labels = np.where(patients < 3, 1 - classes[patients], classes[patients])
+    together, apart = (rg.audit(rg.NoiseAware(), visits, labels, groups=g) for g in (patients, None))
+    assert together.trust[:18].mean() < 0.5 < apart.trust[:18].mean()
 
 
-def test_injected_noise_is_found(capsys):
-    status, out, _ = audit(capsys, "wine", "--noise", 0.1, "--json")
-    result = json.loads(out)
-    assert (status, result["rows"], result["injected"]) == (0, 178, 18)
-    assert result["injected_found"] >= 16
-    assert result["noise_rate"] == pytest.approx(0.1, abs=0.03)
-    assert result["doubtful_rows"][0]["suggested"] == result["doubtful_rows"][0]["original"]
-    assert audit(capsys, "wine", "--noise", 0.1, "--json")[1] == out
+def test_a_new_batch_is_judged_by_the_model_and_an_unknown_label_is_wrong():
+    model, labels = rg.fit(rg.NoiseAware(), X[::2], TRUTH[::2]), TRUTH[1::2].copy()
+    labels[[3, 80, 40]] = 2, 0, 7
+    with pytest.warns(rg.DataWarning, match="does not know: 7"):
+        found = rg.audit(model, X[1::2], labels)
+    assert found.model is model
+    assert (found.order[0], found.trust[40], found.given[40]) == (40, 0, 7)
+    assert sorted(found.doubtful[:3]) == [3, 40, 80]
+    assert found.suggested[[3, 80, 40]].tolist() == [0, 2, 1]
+    assert rg.audit(model, X[1:2], [2]).doubtful.tolist() == [0]
+    with pytest.raises(ValueError, match="does not know: 'a'"):
+        rg.audit(model, X[:2], ["a", "a"])
 
 
-def test_nothing_doubtful_gives_a_header_and_a_page(tmp_path, capsys):
-    path = tmp_path / "line.csv"
-    path.write_text("x,class\n" + "".join(f"{i % 2 * 10 + i / 40},{i % 2}\n" for i in range(40)))
-    status, out, _ = audit(capsys, path, "--label", "class", "--report", tmp_path / "page.html")
-    assert (status, out.strip()) == (0, "row,given,suggested,trust")
-    assert "There are none" in Page(tmp_path / "page.html").text
+def test_a_mixed_frame_may_have_rows_with_no_label(tmp_path):
+    frame = pd.DataFrame(X[:, :7]).assign(tint=np.where(X[:, 9] > 4, "dark", "pale"), proline=X[:, 12])
+    frame.loc[::9, "proline"] = np.nan
+    labels = np.array([*"abc"], object)[TRUTH]
+    labels[[0, 1, 2, 170]] = None, None, "c", None
+    found = rg.audit(rg.NoiseAware(), frame, labels, verified={1: "a"})
+    assert (found.order[0], found.order[-3:].tolist()) == (2, [0, 1, 170])
+    assert found.suggested[[0, 1, 2, 170]].tolist() == [*"aaac"]
+    assert np.isnan(found.trust).sum() == 3
+    assert len(rg.next_review(found, 1000)) == len(X) - 3
+    rg.save(found.model, tmp_path / "model.rgml")
+    assert rg.predict(rg.load(tmp_path / "model.rgml"), frame[:3]).tolist() == [*"aaa"]
 
 
 @pytest.mark.parametrize(
-    ("flag", "value", "cause"),
+    ("arguments", "cause"),
     [
-        ("-o", None, "input"),
-        ("--report", None, "input"),
-        ("--noise", 2, "--noise"),
-        ("--threshold", "nan", "finite"),
+        ({"method": rg.RGML()}, "not a RGML"),
+        ({"y": GIVEN[1:]}, "178 rows"),
+        ({"y": [None] * len(X)}, "no labelled row"),
+        ({"y": rg.Annotations([[0, 1]])}, "178 rows"),
+        ({"verified": [1, 2]}, "must map"),
+        ({"verified": {178: 0}}, "row 178"),
+        ({"verified": {-1: 0}}, "row -1"),
+        ({"verified": {5: "0"}}, "row 5 the label '0'"),
+        ({"groups": "patient"}, "one value for each"),
+        ({"groups": np.zeros(len(X))}, "one group"),
     ],
 )
-def test_bad_options_are_refused_before_any_work(flowers, capsys, flag, value, cause):
-    before = flowers.read_bytes()
-    status, out, err = audit(capsys, flowers, "--label", "kind", flag, value or flowers)
-    assert (status, out, err.count("\n")) == (2, "", 1)
-    assert cause in err
-    assert flowers.read_bytes() == before
+def test_bad_arguments_are_refused_by_name(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        rg.audit(**{"method": rg.NoiseAware(), "X": X, "y": GIVEN} | arguments)

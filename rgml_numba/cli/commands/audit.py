@@ -2,75 +2,167 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rgml_numba.cli.console import notice, progress_bar
-from rgml_numba.cli.files import check_outputs, load, print_json, with_carried, write_table
+from rgml_numba.cli.files import check_outputs, load, print_json, write_table
 from rgml_numba.cli.options import Data, Json, Output, Seed
+
+if TYPE_CHECKING:
+    from rgml_numba.classifier import Classifier
+    from rgml_numba.io.tables.table import Table
+
+
+def _option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, **settings)
 
 
 def audit(
     data: Data,
+    # An option takes one value, so the later ones of `--annotators A B C` arrive as arguments.
+    more_annotators: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     output: Output = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Also write one self-contained page.")
+        Path | None, _option("FILE.html", "Also write a page on which to review the rows.")
+    ] = None,
+    verified: Annotated[
+        list[Path] | None, _option("REVIEW", "A list with decisions. Repeat it for each round, oldest first.")
+    ] = None,
+    count: Annotated[
+        int | None, _option("N", "List the N rows to check next, some of them random.", "--next", min=1)
     ] = None,
     threshold: Annotated[
-        float, typer.Option(metavar="TRUST", help="List rows of this trust or less; 1 lists them all.")
-    ] = 0.5,
-    noise: Annotated[
-        float, typer.Option(metavar="RATE", help="To try it out: first make this share of the labels wrong.")
-    ] = 0.0,
+        float | None, _option("TRUST", "List the rows of this trust or less; 1 lists them all.")
+    ] = None,
+    group: Annotated[str | None, _option("COL", "Rows with the same value never judge one another.")] = None,
+    annotators: Annotated[
+        list[str] | None, _option("COL...", "Columns of answers, one for each annotator.")
+    ] = None,
+    model: Annotated[Path | None, _option("MODEL", "Judge DATA as a new batch with this classifier.")] = None,
+    save: Annotated[Path | None, _option("MODEL", "Keep the classifier, for --model or rgml predict.")] = None,
+    noise: Annotated[float, _option("RATE", "To try it out: first make this share of the labels wrong.")] = 0.0,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """List the rows whose labels look wrong, worst first.
 
-    Each gets its row number in the file, its id and text columns, the given and the suggested label, and its
-    trust: the probability that the given label is right. DATA is never changed.
+    Each gets its row number in the file, the given and the suggested label, its trust (the probability that the
+    given label is right) and its own values. Write the right label in the decision column, then pass the list
+    to --verified or to rgml correct. DATA is never changed.
     """
-    from rgml_numba.classifier import NoiseAware, doubtful_rows, fit_classifier
+    from rgml_numba.auditing import judging
+    from rgml_numba.classifier import NoiseAware
+    from rgml_numba.cli import audit_lists, reviews
     from rgml_numba.core.validation import as_real
-    from rgml_numba.data import boundary
     from rgml_numba.evaluation import mislabel
-    from rgml_numba.report import write_report
+    from rgml_numba.io import model_files
 
-    as_real(threshold, "--threshold", at_least=0, at_most=1)
+    if threshold is not None:
+        as_real(threshold, "--threshold", at_least=0, at_most=1)
     as_real(noise, "--noise", at_least=0, at_most=1)
-    check_outputs(output, report, inputs=[data.source])
-    original = load(data)
-    table = replace(original, y=mislabel(original.y, noise, seed))
-    with progress_bar("Auditing") as progress:
-        given = boundary.read_input(table.X, table.y, None, columns=table.columns)
-        model = boundary.finish(fit_classifier(NoiseAware(), given.X, given.y, seed, progress), given)
+    if more_annotators and not annotators:
+        raise ValueError(f"unexpected argument {more_annotators[0]!r} (see rgml audit --help)")
+    if count and threshold is not None:
+        raise ValueError("--next and --threshold both choose the rows to list: pass one of them")
+    check_outputs(output, report, save, inputs=[data.source, *(verified or ()), *([model] if model else ())])
 
-    rows = doubtful_rows(model, threshold)
-    findings = {
-        "row": table.row_numbers[rows],
-        "given": table.y[rows],
-        "suggested": model.suggested_labels[rows].astype(table.y.dtype),
-        "trust": model.label_trust[rows].round(4),
-    }
-    summary = {"rows": len(table.y), "doubtful": len(rows), "noise_rate": model.noise_rate}
-    notice(
-        f"Doubtful labels: {len(rows):,} of {len(table.y):,}. Estimated share wrong: {model.noise_rate:.1%}."
-    )
+    fitted = _classifier(model)
+    original, groups, answers = _read(data, fitted, group, [*(annotators or ()), *(more_annotators or ())])
+    if answers is not None and noise:
+        raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
+    table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
+    if output is not None and output.is_file():
+        reviews.require_no_decisions(output, table)
+    classes = fitted.classes if fitted else answers.classes if answers else dict.fromkeys(table.y.tolist())
+    with progress_bar("Auditing") as progress:
+        found = judging.audit(
+            fitted or NoiseAware(),
+            table.X,
+            answers or table.y,
+            seed=seed,
+            verified=reviews.read_reviews(verified or (), table, classes),
+            groups=groups,
+            columns=table.columns,
+            progress=progress,
+        )
+
+    rows, notes = audit_lists.chosen_rows(found, table, count, threshold, seed)
+    summary = audit_lists.summary(found, table, rows)
+    notice(audit_lists.in_words(found))
     if noise:
-        changed, findings["original"] = table.y != original.y, original.y[rows]
+        changed = table.y != original.y
         summary |= {"injected": int(changed.sum()), "injected_found": int(changed[rows].sum())}
         notice(f"Labels made wrong by --noise: {summary['injected']:,}. Found: {summary['injected_found']:,}.")
-
-    carried = {name: cells.take(rows) for name, cells in table.carried.items()}
-    columns = {"row": findings["row"], **with_carried(carried, findings)}
+    columns = audit_lists.list_of(found, table, rows, notes, original.y if noise else None)
     if output is not None or not as_json:
+        if output is not None and output.is_file():  # again: the audit may have taken minutes
+            reviews.require_no_decisions(output, table)
         write_table(output, columns)
+    if save is not None:
+        model_files.save(found.model, save)
     if report is not None:
-        write_report(report, model, table, Path(data.source).name, threshold, noise)
-    if as_json:
-        records = (
-            dict(zip(columns, cells, strict=True))
-            for cells in zip(*(c.tolist() for c in columns.values()), strict=True)
+        from rgml_numba.report import write_report
+
+        write_report(
+            report, found, table, rows, notes, reviews.own_values(table), Path(data.source).name, noise
         )
-        print_json(summary | {"doubtful_rows": list(records)})
+    if as_json:
+        lines = zip(*(cells.tolist() for cells in columns.values()), strict=True)
+        print_json(summary | {"doubtful_rows": [dict(zip(columns, cells, strict=True)) for cells in lines]})
+
+
+def _classifier(path: Path | None) -> "Classifier | None":
+    from rgml_numba.classifier import Classifier
+    from rgml_numba.io.model_files import load
+
+    fitted = None if path is None else load(path)
+    if fitted is None or isinstance(fitted, Classifier):
+        return fitted
+    raise ValueError(f"{path} is not a classifier: make one with rgml audit --save or rgml fit --classifier")
+
+
+def _read(
+    data: Data, fitted: "Classifier | None", group: str | None, annotators: list[str]
+) -> "tuple[Table, Any, Any]":
+    """The table, whose `y` is the labels to judge; its groups; and its `Annotations`."""
+    import numpy as np
+    import pyarrow as pa
+
+    from rgml_numba.auditing.annotations import Annotations
+    from rgml_numba.cli.reviews import meanings
+    from rgml_numba.data.labels import label_array
+    from rgml_numba.io.tables import cells
+
+    def as_the_model_has_them(labels: Any) -> Any:
+        """A file has only integers and text, where a model fitted in Python may have True or 1.0."""
+        if fitted is None:
+            return labels
+        fits = {label: meanings(str(label), fitted.classes) for label in {*labels.tolist()} - {None}}
+        same = {label: found[0] for label, found in fits.items() if len(found) == 1}
+        return np.fromiter((same.get(label, label) for label in labels.tolist()), object, len(labels))
+
+    labelled = not annotators or data.options.label is not None
+    table = load(data, fitted, apart=[*([group] if group else ()), *annotators], labelled=labelled)
+    names = [*table.apart]
+    if not annotators:
+        return replace(table, y=as_the_model_has_them(table.y)), group and table.apart[names[0]], None
+
+    # Read as one column, so that every annotator's 1 is the same label.
+    columns = [table.apart[name] for name in names[bool(group) :]] + [table.y] * labelled
+    texts = [str(cell) for cell in np.concatenate([column.astype(object) for column in columns]).tolist()]
+    empty = {text for text in {*texts} if cells.is_missing(text) and text != "none"}
+    labels = cells.to_labels(pa.array(["" if text in empty else text for text in texts]), cells.Notation())
+    grid = as_the_model_has_them(labels).reshape(len(columns), -1).T
+
+    def annotations(rows: Any) -> Annotations:
+        answers = grid[rows, : len(columns) - labelled]
+        return Annotations(answers, names[bool(group) :], grid[rows, -1] if labelled else None)
+
+    kept = np.flatnonzero(annotations(slice(None)).labels >= 0)
+    if len(kept) < len(grid):
+        notice(f"Rows with no answer are left out: {len(grid) - len(kept):,}.")
+    table, answers = table.take(kept), annotations(kept)
+    given = label_array(answers.classes)[answers.labels]
+    return replace(table, y=given), group and table.apart[names[0]], answers

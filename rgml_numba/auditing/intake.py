@@ -1,0 +1,103 @@
+"""An audit's labels, checks and groups, as codes for every row."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.auditing.annotations import Annotations
+from rgml_numba.classifier import UNCHECKED
+from rgml_numba.core.values import Ints
+from rgml_numba.data.labels import as_label_array, encode_labels, missing_labels
+from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.supervision import PartlyLabelled
+
+NONE = UNCHECKED
+
+
+class Coded(NamedTuple):
+    """Codes into `labels`, which are the classes and then any labels that a fitted model does not know."""
+
+    labels: tuple[Any, ...]
+    class_count: int
+    given: Ints
+    checks: Ints
+    renumbered: Ints
+    """The code here of each of y's own classes, and last `NONE`."""
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The labels that a row can truly have."""
+        return self.labels[: self.class_count]
+
+    @property
+    def foreign(self) -> NDArray[np.bool_]:
+        """The rows whose given label is no class."""
+        return self.given >= self.class_count
+
+    @property
+    def codes(self) -> Ints:
+        """The class to judge: the given one or, for a row that has none, the checked one."""
+        return np.where((self.given == NONE) | self.foreign, self.checks, self.given)
+
+
+def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: Any) -> Coded:
+    """The codes of `y` and of `verified`, with `NONE` for no label. `classes` are those of a fitted model."""
+    if isinstance(y, Annotations):
+        if len(y.codes) != n_rows:
+            raise ValueError(f"X has {n_rows} rows but the answers have {len(y.codes)}: they must match")
+        codes, found = y.labels, y.classes
+    else:
+        codes, found = _with_gaps(y.y if isinstance(y, PartlyLabelled) else y, n_rows)
+    if (codes == NONE).all():
+        raise ValueError("y has no labelled row")
+    classes = found if classes is None else classes
+    code_of = {label: code for code, label in enumerate(classes)}
+    if unknown := [label for label in found if label not in code_of]:
+        problem = f"labels that the model does not know: {listed(unknown)}. Its classes are {listed(classes)}"
+        if isinstance(y, Annotations) or len(unknown) == len(found):
+            raise ValueError(f"y has {problem}")
+        notify(f"some rows count as wrong, since they have {problem}")
+        code_of |= {label: code for code, label in enumerate(unknown, len(classes))}
+    renumbered = np.array([*(code_of[label] for label in found), NONE])
+    return Coded((*code_of,), len(classes), renumbered[codes], _checks(verified, n_rows, classes), renumbered)
+
+
+def _checks(verified: Any, n_rows: int, classes: Sequence[Any]) -> Ints:
+    """Each row's checked code, or `NONE`."""
+    codes, code_of = np.full(n_rows, NONE), {label: code for code, label in enumerate(classes)}
+    if verified is None:
+        return codes
+    if not (hasattr(verified, "items")):
+        raise ValueError(f"verified must map a row's position to its checked label, not {verified!r:.60}")
+    for row, label in verified.items():
+        if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < n_rows:
+            raise ValueError(f"verified names row {row!r}, but the rows of X are 0 to {n_rows - 1}")
+        try:
+            codes[int(row)] = code_of[label]
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"verified gives row {row} the label {label!r}, but the classes are {listed(classes)}"
+            ) from None
+    return codes
+
+
+def coded_groups(groups: Any, n_rows: int) -> Ints:
+    """A number for each row's group. A row with none is a group of its own."""
+    if groups is None:
+        return np.arange(n_rows)
+    if isinstance(groups, str) or np.ndim(groups) == 0 or len(groups) != n_rows:
+        raise ValueError(f"groups must hold one value for each of the {n_rows} rows of X, not {groups!r:.60}")
+    codes, found = _with_gaps(groups, n_rows)
+    return np.where(codes == NONE, len(found) + np.arange(n_rows), codes)
+
+
+def _with_gaps(y: Any, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
+    labels = as_label_array(y, n_rows)
+    known = np.ones(n_rows, bool) if (missing := missing_labels(labels)) is None else ~missing
+    codes, classes = np.full(n_rows, NONE), ()
+    if known.any():
+        codes[known], classes = encode_labels(labels[known], int(known.sum()))
+    return codes, classes

@@ -1,0 +1,112 @@
+"""Rows that are copies of one another, and rows that are like no other. Neither depends on the labels."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.metric.neighbours import nearest
+
+_NEIGHBOURS = 32
+_NEAR = 0.25
+"""A near copy is at most this part of the way to a row's 32nd neighbour."""
+_FALSE_DISCOVERIES = 0.05
+"""The share of the near copies that may be expected to be unrelated rows, close by chance."""
+_SAMPLE, _SKETCH_WIDTH = 2048, 12
+_FEWEST_ROWS = 20
+
+
+def lookalikes(X: Rows) -> tuple[Ints, Ints]:
+    """A number for each row, which copies and near copies share, and the outliers, farthest first."""
+    points = _in_spreads(X)
+    as_bytes = points.view(np.dtype((np.void, points.strides[0]))).ravel()
+    _, firsts, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    if len(firsts) < _FEWEST_ROWS:
+        return copy_of, np.empty(0, np.int64)
+    points = points[firsts]
+    sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
+    remoteness = _remoteness(points, sample)[copy_of]
+    outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
+    return _joined(len(points), *_near_pairs(points, sample[: _SAMPLE // 4]))[copy_of], outliers
+
+
+def fold_groups(copies: Ints, groups: Ints) -> Ints:
+    """Groups that hold both a user's `groups` and the sets of `copies` whole.
+
+    A large set is a common value in a table of few possible rows, and its rows do speak for one another.
+    """
+    n = len(copies)
+    rows = np.flatnonzero(np.bincount(copies)[copies] <= max(10, n / 100))
+    groups = np.unique(groups, return_inverse=True)[1]
+    return _joined(n + int(copies.max()) + 1, groups[rows], n + copies[rows])[groups]
+
+
+def _joined(n: int, left: Ints, right: Ints) -> Ints:
+    """A number for each of n items, shared by those that a chain of the pairs (left, right) connects."""
+    links = coo_array((np.ones(len(left)), (left, right)), shape=(n, n))
+    return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def sets_of(numbers: Ints) -> list[Ints]:
+    """The sets of two or more rows that share a number, by their first rows."""
+    shared = np.flatnonzero(np.bincount(numbers)[numbers] > 1)
+    shared = shared[np.argsort(numbers[shared], kind="stable")]
+    sets = np.split(shared, np.flatnonzero(np.diff(numbers[shared])) + 1) if len(shared) else []
+    return sorted(sets, key=lambda rows: rows[0])
+
+
+def _in_spreads(X: Rows) -> Floats:
+    """Deviations from the median, in units of the upper quartile of those that are not zero.
+
+    A wild value does not change that unit, and in a 0/1 column it is 1 however rare the ones are.
+    """
+    points = np.empty(X.shape)
+    for index, column in enumerate(X.T):
+        deviations = column.astype(np.float64) - np.quantile(column, 0.5, method="lower")
+        sizes = np.abs(deviations[deviations != 0])
+        unit = np.quantile(sizes, 0.75, method="lower") if len(sizes) else 1.0
+        with np.errstate(over="ignore"):
+            points[:, index] = (deviations / unit).clip(-1e100, 1e100) + 0.0  # −0 has other bytes than 0
+    return points
+
+
+def _near_pairs(points: Floats, sample: Ints) -> tuple[Ints, Ints]:
+    """Pairs of distinct points that are far closer than their other neighbours, and than chance would allow."""
+    k = min(_NEIGHBOURS, len(points) // 2)
+    reach = np.sqrt(nearest(points[sample], points, k + 1)[1]).clip(1e-150)
+    part = min(_NEAR, _beyond_chance(reach, len(points)))
+    radius = part * np.median(reach[:, k])
+    # A projection shortens distances, so a tree on a narrow one rules out most rows and loses none.
+    directions = np.linalg.svd(points[sample].clip(-10, 10), full_matrices=False)[2][:_SKETCH_WIDTH]
+    sketch = points @ directions.T
+    gaps = KDTree(sketch).query(sketch, [2], distance_upper_bound=radius)[0]
+    if not len(candidates := np.flatnonzero(np.isfinite(gaps))):
+        return candidates, candidates
+    others, squares = nearest(points[candidates], points, k + 1)
+    rows, places = np.nonzero(squares <= np.minimum(radius**2, part**2 * squares[:, k:]))
+    return candidates[rows], others[rows, places]
+
+
+def _beyond_chance(reach: Floats, n: int) -> float:
+    """The part t of the way to the k-th neighbour within which the first is seldom there by chance.
+
+    In d dimensions the chance is k·t^d, and Benjamini and Hochberg's rule says how much of it to allow.
+    """
+    k = reach.shape[1] - 1
+    dimension = 1 / max(float(np.median(np.log2(reach[:, k] / reach[:, k // 2]))), 1e-3)
+    chances = np.sort(k * (reach[:, 1] / reach[:, k]) ** dimension)
+    allowed = _FALSE_DISCOVERIES * np.arange(len(chances)) / len(chances)
+    return float((allowed[chances <= allowed].max(initial=_FALSE_DISCOVERIES / n) / k) ** (1 / dimension))
+
+
+def _remoteness(points: Floats, sample: Ints) -> Floats:
+    """How far the log of the distance to a point's tenth neighbour lies beyond Tukey's outer fence.
+
+    The fence stands at no less than twice the usual distance, and no less than one unit.
+    """
+    squares = nearest(points, points[sample], 11)[1]
+    is_sampled = np.isin(np.arange(len(points)), sample)
+    logs = np.log(np.where(is_sampled, squares[:, -1], squares[:, -2]).clip(1e-300)) / 2
+    lower, middle, upper = np.quantile(logs, [0.25, 0.5, 0.75])
+    return np.asarray(logs - max(upper + 3 * (upper - lower), middle + np.log(2), 0))

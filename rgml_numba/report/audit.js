@@ -1,0 +1,240 @@
+// The review. The table's text reaches the page only through textContent, so it is never markup.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const page = JSON.parse(byId("data").textContent);
+const { classes, cases } = page;
+const classKeys = classes.every((name) => /^\d$/.test(name))
+  ? classes
+  : classes.map((_, code) => (classes.length < 10 ? String(code + 1) : null));
+
+// For each decided row, its line of the review. Every page of this table shares them.
+let decisions = {};
+let shown = [];
+let current = null;
+let lastDecided = null;
+const items = new Map();
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+const label = (code) => element("bdi", `label c${code}`, classes[code]);
+const decisionOf = (found) => classes.indexOf(decisions[found.row]?.decision);
+
+function withStorage(action) {
+  try {
+    action();
+  } catch {
+    byId("unsaved").hidden = false;
+  }
+}
+
+function recall() {
+  if (byId("unsaved").hidden) withStorage(() => (decisions = JSON.parse(localStorage.getItem(page.key)) ?? {}));
+}
+
+function decide(code) {
+  if (!current) return;
+  recall(); // another tab may have added some
+  if (code === null) delete decisions[current.row];
+  else decisions[current.row] = { ...current.record, decision: classes[code] };
+  withStorage(() => localStorage.setItem(page.key, JSON.stringify(decisions)));
+  lastDecided = code === null ? null : current;
+  drawItem(current);
+  move(code === null ? 0 : 1);
+}
+
+function undo() {
+  if (current && decisionOf(current) < 0) {
+    if (!shown.includes(lastDecided)) return;
+    show(lastDecided);
+  }
+  decide(null);
+}
+
+function move(step) {
+  show(shown[shown.indexOf(current) + step] ?? current);
+}
+
+function filter(wanted) {
+  const [kind, code, state] = ["kind", "class", "state"].map((id) => byId(id).value);
+  shown = cases.filter(
+    (found) =>
+      found.kinds.includes(kind) &&
+      (code === "" || found.given === Number(code)) &&
+      (state === "" || (state === "decided") === decisionOf(found) >= 0),
+  );
+  items.clear();
+  for (const found of shown) {
+    const item = element("li");
+    item.role = "option";
+    item.onclick = () => show(found);
+    items.set(found, item);
+    drawItem(found);
+  }
+  byId("queue").replaceChildren(...items.values());
+  show(wanted ?? shown.find((found) => decisionOf(found) < 0) ?? shown[0]);
+}
+
+function drawItem(found) {
+  const decision = decisionOf(found);
+  const other = decision < 0 ? found.suggested : decision;
+  items.get(found).replaceChildren(
+    element("span", "", found.row),
+    element("span", "", label(found.given), ...(other === found.given ? [] : [" → ", label(other)])),
+    decision < 0 ? element("span", "", percent(found.trust)) : element("span", "decided", "✓"),
+  );
+}
+
+function percent(share) {
+  return share < 0.01 ? "<1%" : share > 0.99 ? ">99%" : `${Math.round(100 * share)}%`;
+}
+
+function show(found) {
+  items.get(current)?.removeAttribute("aria-selected");
+  current = found ?? null;
+  const done = shown.filter((other) => decisionOf(other) >= 0).length;
+  byId("progress").textContent = `${done.toLocaleString("en")} of ${shown.length.toLocaleString("en")} decided`;
+  byId("download").disabled = !reviewed().length;
+  byId("case").hidden = !current;
+  byId("empty").hidden = Boolean(current);
+  if (!current) return;
+  const item = items.get(current);
+  item.ariaSelected = "true";
+  item.scrollIntoView({ block: "nearest" });
+  drawCase(current);
+}
+
+function drawCase(found) {
+  const decision = decisionOf(found);
+  const changes = found.suggested !== found.given;
+  byId("heading").replaceChildren(`Row ${found.row}: given `, label(found.given));
+  if (changes) byId("heading").append(", suggested ", label(found.suggested));
+  byId("verdict").replaceChildren(`Trust in the given label: ${percent(found.trust)}. ${found.note} `);
+  if (decision >= 0) byId("verdict").append(element("span", "decided", "Your decision: ", label(decision)));
+  byId("kept").replaceChildren(label(found.given));
+  byId("accepted").replaceChildren(label(found.suggested));
+  byId("accept").hidden = !changes;
+  byId("keep").ariaPressed = decision === found.given;
+  byId("accept").ariaPressed = decision === found.suggested;
+  byId("choose").ariaPressed = ![-1, found.given, found.suggested].includes(decision);
+
+  const heads = [
+    element("th", "own", "This row", element("br"), label(found.given)),
+    ...found.compared.map((code) => element("th", "", "Usual for", element("br"), label(code))),
+    ...found.neighbours.map(([row, code]) => element("th", "", `Row ${row}`, element("br"), label(code))),
+  ];
+  const lines = found.lines.map(([column, pull, ...cells]) => {
+    const fill = element("i");
+    fill.style.width = `${pull}%`;
+    const meter = element("td", "", pull ? element("span", "meter", fill) : "");
+    return [element("th", "", page.columns[column]), meter, ...cells.map(drawCell)];
+  });
+  const table = [[element("th", "", "Column"), element("th", "", "Doubt"), ...heads], ...lines];
+  const [head, ...body] = table.map((cells) => {
+    cells[2].classList.add("own");
+    cells[3 + found.compared.length]?.classList.add("first");
+    return element("tr", "", ...cells);
+  });
+  byId("cells").replaceChildren(element("thead", "", head), element("tbody", "", ...body));
+  byId("cells").parentElement.scrollTop = 0;
+}
+
+function drawCell(text) {
+  if (text === null) return element("td", "gap", "filled in");
+  return element("td", text.length > 30 ? "long" : "", element("bdi", "", text));
+}
+
+function matches() {
+  const typed = byId("search").value.trim().toLowerCase();
+  const rank = (code) => {
+    const name = classes[code].toLowerCase();
+    return name === typed ? 0 : name.startsWith(typed) ? 1 : name.includes(typed) ? 2 : 3;
+  };
+  return [...classes.keys()].filter((code) => rank(code) < 3).sort((a, b) => rank(a) - rank(b));
+}
+
+function drawChoices() {
+  const buttons = matches().map((code, place) => {
+    const button = element("button", "", label(code));
+    button.ariaPressed = place === 0;
+    button.onclick = () => {
+      byId("chooser").close();
+      document.activeElement.blur();
+      decide(code);
+    };
+    return button;
+  });
+  byId("choices").replaceChildren(...buttons);
+}
+
+function choose() {
+  byId("search").value = "";
+  drawChoices();
+  byId("chooser").showModal();
+}
+
+const reviewed = () => Object.values({ ...decisions, ...page.verified });
+
+function field(value) {
+  let text = String(value ?? "");
+  // A spreadsheet would run text that begins like a formula.
+  if (/^(\s*[-=+@]|[\t\r])/.test(text) && !/^[-+][\d.,]+(e[-+]?\d+)?$/i.test(text)) text = `'${text}`;
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function download() {
+  const lines = [page.header, ...reviewed().map((record) => page.header.map((name) => record[name]))];
+  const text = lines.map((cells) => `${cells.map(field).join(",")}\r\n`).join("");
+  const link = element("a");
+  link.href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
+  link.download = page.review;
+  link.click();
+}
+
+const actions = {
+  k: () => decide(current.given),
+  a: () => decide(current.suggested),
+  c: choose,
+  u: undo,
+  arrowright: () => move(1),
+  arrowleft: () => move(-1),
+};
+for (const [code, key] of classKeys.entries()) {
+  if (key === null) continue;
+  actions[key] = () => decide(code);
+  byId("keys").append(" ", element("kbd", "", key), "\u00a0", label(code), " ");
+}
+const buttons = { keep: "k", accept: "a", choose: "c", undo: "u", next: "arrowright", previous: "arrowleft" };
+for (const [id, key] of Object.entries(buttons)) byId(id).onclick = actions[key];
+
+document.onkeydown = (event) => {
+  const action = actions[event.key.toLowerCase()];
+  if (!action || !current || event.ctrlKey || event.metaKey || event.altKey || byId("chooser").open) return;
+  event.preventDefault();
+  // A key that is held down must not decide rows that nobody has looked at.
+  if (!event.repeat || event.key.startsWith("Arrow")) action();
+};
+byId("search").oninput = drawChoices;
+byId("search").onkeydown = (event) => {
+  if (event.key !== "Enter") return;
+  event.preventDefault();
+  byId("choices").firstChild?.click();
+};
+byId("filters").onchange = () => filter();
+byId("download").onclick = download;
+byId("overview").onclick = (event) => {
+  const row = event.target.closest("[data-row]")?.dataset.row;
+  const found = cases.find((other) => String(other.row) === row);
+  if (!found) return;
+  byId("kind").value = found.kinds[0];
+  byId("class").value = byId("state").value = "";
+  filter(found);
+};
+
+recall();
+filter();

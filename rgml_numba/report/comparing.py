@@ -1,0 +1,93 @@
+"""A row beside its neighbours and its classes, with the columns that drive the doubt first."""
+
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.io.tables.cells import as_text
+from rgml_numba.io.tables.table import Table
+from rgml_numba.metric.neighbours import nearest
+
+MOST_COLUMNS, MOST_CHARACTERS = 40, 600
+_NEIGHBOURS, _MOST_CARRIED = 5, 6
+
+
+def comparisons(
+    table: Table, X: Floats, sources: Ints, Z: Floats, given: Ints, best: Ints, rivals: dict[int, int]
+) -> dict[int, dict[str, Any]]:
+    """The table that the page shows for each row of `rivals`, which names the other class that it may be.
+
+    Column j of X encodes the feature `sources[j]`, Z is X in the learned metric, and `best` corrects `given`.
+    Columns are numbered with the features first and the carried columns after them.
+    """
+    if not rivals:
+        return {}
+    features, rows = table.feature_names, np.array([*rivals])
+    texts = [as_text(table.cells[name]).fill_null("") for name in (*features, *table.carried)]
+    gaps = [np.asarray(pc.is_null(cells, nan_is_null=True)) for cells in table.X.columns]
+    carried = [*range(len(features), len(texts))][:_MOST_CARRIED]
+    members = [np.flatnonzero(best == code) for code in range(max(given.max(), best.max()) + 1)]
+    pulls = _pulls(X, members, rows, given[rows], np.array([*rivals.values()]))
+    neighbours = nearest(Z[rows], Z, min(_NEIGHBOURS + 1, len(Z)))[0]
+
+    def cell(row: int, column: int) -> str | None:
+        if column < len(gaps) and gaps[column][row]:
+            return None
+        text: str = texts[column][row].as_py()
+        return text if len(text) <= MOST_CHARACTERS else text[:MOST_CHARACTERS] + "…"
+
+    @cache
+    def usual(code: int, column: int) -> str:
+        """The median of a class's numbers, or else its commonest value if that is common."""
+        if column >= len(gaps) or not len(known := members[code][~gaps[column][members[code]]]):
+            return ""
+        if pa.types.is_floating((cells := table.X.column(column)).type):
+            return cell(known[np.argsort(np.asarray(cells)[known])[len(known) // 2]], column) or ""
+        value, times = Counter(texts[column].take(known).to_pylist()).most_common(1)[0]
+        return f"{value:.60} ({times / len(known):.0%})" if times > len(known) / 10 and times > 1 else ""
+
+    def compare(row: int, others: list[int], pull: Floats) -> dict[str, Any]:
+        near = [other for other in others if other != row][:_NEIGHBOURS]
+        compared = [code for code in dict.fromkeys([int(given[row]), rivals[row]]) if len(members[code])]
+        pull = np.bincount(sources, pull, len(texts)).astype(np.float64)
+        bars = (100 * pull.clip(0) / max(pull.max(), 1)).round().astype(int).tolist()
+        columns = np.argsort(-pull[: len(features)], kind="stable")[:MOST_COLUMNS].tolist()
+        return {
+            "compared": compared,
+            "neighbours": [(int(table.row_numbers[other]), int(given[other])) for other in near],
+            "lines": [
+                [
+                    c,
+                    bars[c],
+                    cell(row, c),
+                    *(usual(k, c) for k in compared),
+                    *(cell(other, c) for other in near),
+                ]
+                for c in [*carried, *columns]
+            ],
+        }
+
+    return {row: compare(row, *rest) for row, *rest in zip(rivals, neighbours.tolist(), pulls, strict=True)}
+
+
+def _pulls(X: Floats, members: list[Ints], rows: Ints, given: Ints, rivals: Ints) -> Floats:
+    """How much nearer each cell is to its rival class's mean than to its given class's, in squared spreads.
+
+    A row with no rival gets its distance from its own class. Columns count one by one, since a share of a
+    Mahalanobis distance would blame a column for its correlation with another.
+    """
+    low, high = np.quantile(X[:: len(X) // 5000 + 1], [0.005, 0.995], axis=0, method="nearest")
+    tame = np.where(low < high, X.clip(low, high), X)
+    means = np.array([tame[own].mean(axis=0) if len(own) else tame.mean(axis=0) for own in members])
+    within = sum(((tame[own] - mean) ** 2).sum(axis=0) for own, mean in zip(members, means, strict=True))
+    spreads = np.sqrt(within / len(X) + 0.1 * tame.var(axis=0))
+    from_given, from_rival = (
+        ((X[rows] - means[codes]) / np.where(spreads > 0, spreads, np.inf)).clip(-1e6, 1e6) ** 2
+        for codes in (given, rivals)
+    )
+    return np.asarray(from_given - from_rival * (given != rivals)[:, None])

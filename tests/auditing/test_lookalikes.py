@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from rgml_numba.auditing.lookalikes import fold_groups, lookalikes, sets_of
+
+
+def found_in(X):
+    copies, outliers = lookalikes(X)
+    return [rows.tolist() for rows in sets_of(copies)], outliers.tolist()
+
+
+@pytest.mark.parametrize("shape", [(300, 1), (300, 2), (3000, 6), (200, 300)])
+def test_rows_that_are_close_by_chance_are_not_copies(shape):
+    assert found_in(np.random.default_rng(0).random(shape))[0] == []
+
+
+@pytest.mark.parametrize("shape", [(100, 8), (3000, 40)])
+def test_copies_and_outliers_are_found_whatever_the_units(shape):
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal(shape)
+    X[[50, 60, 70]] = X[1], X[1], X[2] + 0.01 * generator.standard_normal(shape[1])
+    X[7, 3], X[9, 0] = 30, -1e12
+    assert found_in(X * np.logspace(-6, 6, shape[1]) + 5) == ([[1, 50, 60], [2, 70]], [9, 7])
+
+
+def test_a_rare_category_is_no_outlier():
+    X = np.column_stack([np.random.default_rng(0).standard_normal((500, 4)), np.arange(500) == 3])
+    assert found_in(X) == ([], [])
+
+
+def test_copies_join_their_groups_unless_they_are_a_common_value():
+    copies, groups = np.r_[0, 1, 1, 2, np.full(20, 3)], np.r_[0, 0, 1, 2, 3:23]
+    assert [rows.tolist() for rows in sets_of(fold_groups(copies, groups))] == [[0, 1, 2]]

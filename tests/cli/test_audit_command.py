@@ -1,0 +1,151 @@
+import csv
+import io
+import json
+
+import pandas as pd
+import pytest
+
+import rgml_numba as rg
+from benchmarks.data import load
+from rgml_numba.cli import main
+from rgml_numba.evaluation import mislabel
+
+NAMES = ("<script>alert(1)</script>", '=cmd|"x"', "R&D {{ 7 * 7 }}")
+NOTE = '<img src="x" onerror="alert(1)">'
+WRONG = {4: 2, 120: 0}
+
+
+@pytest.fixture
+def flowers(tmp_path):
+    """Iris with two wrong labels, under a title, a blank line and a header: row i is on line i + 4."""
+    X, y = load("iris")
+    path = tmp_path / "flowers.csv"
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerows([["Field survey"], [], ["id", "a", "b", "c", "<b>d", "trust", "kind"]])
+        writer.writerows([f"F{i}", *X[i], NOTE, NAMES[WRONG.get(i, y[i])]] for i in range(len(X)))
+    return path
+
+
+def audit(capsys, *arguments):
+    status = main(["audit", *map(str, arguments)])
+    return status, *capsys.readouterr()
+
+
+def test_doubtful_rows_come_worst_first_with_their_line_and_id(flowers, capsys):
+    before = flowers.read_bytes()
+    status, out, err = audit(capsys, flowers, "--label", "kind")
+    rows = list(csv.DictReader(io.StringIO(out)))
+    assert status == 0
+    assert {(row["row"], row["id"], row["given"], row["suggested"]) for row in rows[:2]} == {
+        ("8", "F4", NAMES[2], NAMES[0]),
+        ("124", "F120", NAMES[0], NAMES[2]),
+    }
+    trust = [float(row["trust"]) for row in rows]
+    assert trust == sorted(trust)
+    assert {(row["a"], row["decision"]) for row in rows[:2]} == {("5.0", ""), ("6.9", "")}
+    assert "of 150" in err
+    assert "overlap could hide" in err
+    assert flowers.read_bytes() == before
+
+
+def test_a_threshold_of_one_lists_every_row_and_no_formula(flowers, tmp_path, capsys):
+    assert audit(capsys, flowers, "--label", "kind", "--threshold", 1, "-o", tmp_path / "all.csv")[:2] == (
+        0,
+        "",
+    )
+    _, *rows = csv.reader((tmp_path / "all.csv").read_text("utf-8-sig").splitlines())
+    assert len(rows) == 150
+    assert not any(cell.startswith("=") for row in rows for cell in row)
+
+
+def test_injected_noise_is_found(capsys):
+    status, out, _ = audit(capsys, "wine", "--noise", 0.1, "--json")
+    result = json.loads(out)
+    assert (status, result["rows"], result["injected"]) == (0, 178, 18)
+    assert result["injected_found"] >= 16
+    assert result["noise_rate"] == pytest.approx(0.1, abs=0.03)
+    assert result["doubtful_rows"][0]["suggested"] == result["doubtful_rows"][0]["original"]
+    assert audit(capsys, "wine", "--noise", 0.1, "--json")[1] == out
+
+
+def test_nothing_doubtful_gives_a_header_and_a_page(tmp_path, capsys):
+    path = tmp_path / "line.csv"
+    path.write_text("x,class\n" + "".join(f"{i % 2 * 10 + i / 40},{i % 2}\n" for i in range(40)))
+    status, out, _ = audit(capsys, path, "--label", "class", "--report", tmp_path / "page.html")
+    assert (status, out.strip()) == (0, "row,given,suggested,trust,decision,x,audit_note")
+    assert "There are none" in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cause"),
+    [
+        ("-o", None, "input"),
+        ("--report", None, "input"),
+        ("--noise", 2, "--noise"),
+        ("--threshold", "nan", "finite"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(flowers, capsys, flag, value, cause):
+    before = flowers.read_bytes()
+    status, out, err = audit(capsys, flowers, "--label", "kind", flag, value or flowers)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert cause in err
+    assert flowers.read_bytes() == before
+
+
+def test_a_review_is_checked_carried_on_and_applied(flowers, rgml):
+    data = "flowers.csv --label kind"
+    rgml(f"audit {data} --next 10 -o first.xlsx")
+    first = pd.read_excel("first.xlsx")
+    first["decision"] = [NAMES[(row - 4) // 50] for row in first["row"]]
+    first.to_csv("first.csv", index=False)
+    out, err = rgml(f"audit {data} --next 10 --verified first.csv")
+    assert "Checked: 10 labels, of which 2 had to be corrected" in err
+    assert len({*pd.read_csv(io.StringIO(out))["row"], *first["row"]}) == 20
+
+    assert "Changed 2 labels, and confirmed 8" in rgml(f"correct {data} first.csv -o mended.csv")[1]
+    lines = flowers.read_bytes().split(b"\n")
+    for row, wrong in WRONG.items():
+        lines[row + 3] = lines[row + 3].replace(NAMES[wrong].encode(), NAMES[row // 50].encode())
+    assert flowers.with_name("mended.csv").read_bytes() == b"\n".join(lines)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "row,id,given,suggested,trust,decision\n8,F4,a,b,0.1,b\n",
+        "row,id,given,suggested,trust,my verdict\n8,F4,a,b,0.1,wrong\n",
+        "Row;OK?;id;Given;Suggested;Trust\n8;x;F4;a;b;0,1\n",
+        "row,id,given,suggested,trust\n8,F4,a,b,0.1,wrong\n9,F5,a,b,0.2\n",
+        "row,decision\n8,b\n",
+    ],
+)
+def test_a_list_that_someone_has_written_in_is_never_replaced(flowers, rgml, contents):
+    (path := flowers.with_name("list.csv")).write_text(contents)
+    assert "cannot write list.csv" in rgml("audit flowers.csv --label kind -o list.csv", status=2)[1]
+    assert path.read_text() == contents
+
+
+def test_a_saved_model_audits_a_new_batch_and_an_untouched_list_is_replaced(flowers, rgml):
+    rgml("audit flowers.csv --label kind --save model.rgml -o list.csv")
+    batch = pd.read_csv(flowers, skiprows=2).iloc[[10, 11, 60, 140], ::-1]
+    batch.assign(kind=[NAMES[0], NAMES[1], NAMES[1], "new"]).to_csv("batch.csv", index=False)
+    assert "does not know: 'new'" in rgml("audit batch.csv --label kind --model model.rgml -o list.csv")[1]
+    listed = pd.read_csv("list.csv")
+    assert listed[["row", "suggested"]].to_numpy().tolist() == [[5, NAMES[2]], [3, NAMES[0]]]
+
+
+def test_annotators_and_groups_are_not_features(rgml):
+    X, y = load("iris")
+    answers = {
+        name: mislabel(y, rate, seed) for seed, (name, rate) in enumerate({"a": 0, "b": 0.2, "c": 0.5}.items())
+    }
+    table = pd.DataFrame(X).add_prefix("x").assign(**answers, plot=[*range(30)] * 5)
+    table.assign(c=table["c"].where(table.index % 3 > 0)).to_csv("crowd.csv", index=False)
+    out, err = rgml("audit crowd.csv --annotators a b c --group plot --json --save model.rgml")
+    annotators = pd.DataFrame(json.loads(out)["annotators"])
+    assert annotators[["name", "answers"]].to_numpy().tolist() == [["a", 150], ["b", 150], ["c", 100]]
+    assert annotators["accuracy"].tolist() == pytest.approx([1, 0.8, 0.5], abs=0.08)
+    assert "annotator  answers  accuracy" in err
+    assert rg.load("model.rgml").feature_names == ("x0", "x1", "x2", "x3")

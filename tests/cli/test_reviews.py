@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+
+TABLE = "id,width,height,kind\nA1,1.25,10,cat\nA2,2.5,20,cat\nA3,3.75,30,Dog\nA4,4.5,40,=1\nA5,5.5,50,Dog\n"
+HEADER = "row,id,given,suggested,trust,decision,width,height\n"
+
+
+@pytest.fixture
+def correct(rgml):
+    def run(*reviews, status=0, encoding="utf-8"):
+        Path("pets.csv").write_text(TABLE)
+        for index, review in enumerate(reviews):
+            Path(f"{index}.csv").write_text(review, encoding)
+        names = " ".join(f"{index}.csv" for index in range(len(reviews)))
+        err = rgml(f"correct pets.csv {names} --label kind -o out.csv", status)[1]
+        assert Path("out.csv").exists() == (status == 0)
+        return err if status else Path("out.csv").read_text()
+
+    return run
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "review",
+    [
+        "row,decision\n3,Dog\n",
+        "Decision ; ROW\n dog ;3,0\n;4\n;\n",
+        "Checked on Monday\n\nrow\tdecision\n3\tDog\n2\tcat\n3\tDog\n",
+        HEADER + "3,A2,cat,Dog,0.1,Dog,2.5,20\n5,A4,'=1,cat,0.2,'=1,4.5,40\n4,A3,Dog,cat,0.3,,3.75,30\n",
+        HEADER.replace(",", ";") + "3;A2;cat;Dog;10%;Dog;2,50;2,0E+01\n4;A3;Dog;cat;30%;;3,8;30\n",
+    ],
+)
+def test_a_review_means_the_same_however_it_was_saved(correct, review, encoding):
+    assert correct(review, encoding=encoding) == TABLE.replace("20,cat", "20,Dog")
+
+
+def test_a_later_review_overrules_an_earlier_one(correct):
+    assert correct("row,decision\n2,Dog\n3,Dog\n", "row,decision\n2,cat\n") == TABLE.replace("20,cat", "20,Dog")
+
+
+@pytest.mark.parametrize(
+    ("review", "cause"),
+    [
+        ("row,decision\n3,wolf\n", "row 3: the decision 'wolf' is not one of the classes"),
+        ("row,decision\n7,cat\n", "row 7 is not a labelled row"),
+        ("row,decision\n1,cat\n", "row 1 is not a labelled row"),
+        ("row,decision\nA2,cat\n", "'A2' is not a row number"),
+        ("row,decision\n3,cat\n3,Dog\n", "row 3 has two decisions"),
+        ("row,verdict\n3,cat\n", "needs the columns 'row' and 'decision'"),
+        ("row,given,decision\n4,cat,=1\n", "row 4: the label is 'cat' here but 'Dog' in the table"),
+        ("row,given,decision\n4,bird,Dog\n", "row 4: the label is 'bird' here"),
+        ("row,id,decision\n3,A1,Dog\n", "row 3: 'id' is 'A1' here but 'A2' in the table"),
+        (HEADER + "3,A2,cat,Dog,0.1,Dog,9.5,70\n", "row 3: 'width' is '9.5' here but '2.5' in the table"),
+    ],
+)
+def test_a_review_of_something_else_is_refused_with_the_row(correct, review, cause):
+    assert cause in correct(review, status=2)

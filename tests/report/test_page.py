@@ -1,0 +1,100 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.data import load
+from rgml_numba.cli import main
+
+NAMES = ("</script><script>alert(1)</script>", '=cmd|"x"', "R&D {{ 7 * 7 }}")
+NOTE = '<img src="x" onerror="alert(1)">'
+WRONG = {4: 2, 20: 1, 120: 0}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Iris with three wrong labels, a gap and a column of noise, and its page. Row i is on line i + 2."""
+    (X, y), folder = load("iris"), tmp_path_factory.mktemp("page")
+    table = pd.DataFrame({"id": [f"F{i}" for i in range(150)], "note": NOTE})
+    table["noise"] = np.random.default_rng(0).random(150).round(3)
+    table[["<b>sepal", "sepal width", "petal", "petal width"]] = X
+    table.loc[4, "sepal width"] = np.nan
+    table["kind"] = [NAMES[WRONG.get(row, y[row])] for row in range(150)]
+    table.to_csv(folder / "flowers.csv", index=False)
+    run(folder, "audit", "--next", 12, "--report", folder / "page.html")
+    return folder
+
+
+def run(folder, command, *arguments):
+    assert main([command, str(folder / "flowers.csv"), "--label", "kind", *map(str, arguments)]) == 0
+
+
+@pytest.fixture
+def page(chromium, folder):
+    with chromium.new_context(offline=True) as context:
+        page, trouble = context.new_page(), []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url.endswith(".html") or trouble.append(request.url))
+        page.goto((folder / "page.html").as_uri())
+        yield page
+    assert trouble == []
+
+
+def show(page, row):
+    page.locator(f'#queue li:has(> :first-child:text-is("{row + 2}"))').click()
+
+
+def download(page, path):
+    with page.expect_download() as started:
+        page.click("#download")
+    started.value.save_as(path)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return {int(line["row"]) - 2: line["decision"] for line in csv.DictReader(file)}
+
+
+def test_a_row_stands_beside_its_neighbours_with_its_text_as_text(page):
+    show(page, 4)
+    assert page.inner_text("#heading") == f"Row 6: given {NAMES[2]}, suggested {NAMES[0]}"
+    lines = [line.split("\t") for line in page.locator("#cells tbody tr").all_inner_texts()]
+    own = {line[0]: line[2] for line in lines}
+    assert (own["id"], own["note"], own["<b>sepal"], own["sepal width"]) == ("F4", NOTE, "5.0", "filled in")
+    assert {*[*own][1:3]} == {"petal", "petal width"}
+    assert all(int(name[1:]) < 50 for name in lines[0][-5:])
+    assert page.locator("img, b, link, [src]").count() == 0
+
+
+def test_the_list_can_be_filtered_by_class(page):
+    page.select_option("#class", label=NAMES[0])
+    assert page.inner_text("#queue li > :first-child") == "122"
+    assert {*page.locator("#queue li .label:first-child").all_inner_texts()} == {NAMES[0]}
+
+
+def test_decisions_survive_a_reload_and_go_round_to_the_corrected_table(page, folder):
+    show(page, 4)
+    page.keyboard.press("a")
+    show(page, 120)
+    page.keyboard.press("c")
+    page.keyboard.type("r&d\n")
+    show(page, 20)
+    page.keyboard.press("2")
+    show(page, 20)
+    page.keyboard.press("u")
+    assert page.inner_text("#progress") == "2 of 12 decided"
+    page.keyboard.press("k")
+    page.reload()
+    assert page.inner_text("#progress") == "3 of 12 decided"
+    first = download(page, folder / "review.csv")
+    assert first == {4: NAMES[0], 20: f"'{NAMES[1]}", 120: NAMES[2]}
+
+    run(folder, "audit", "--verified", folder / "review.csv", "--next", 5, "--report", folder / "second.html")
+    page.evaluate("localStorage.clear()")
+    page.goto((folder / "second.html").as_uri())
+    page.keyboard.press("k")
+    second = download(page, folder / "review.csv")
+    assert (len(second), second | first) == (4, second)
+
+    run(folder, "correct", folder / "review.csv", "-o", folder / "mended.csv")
+    changes = pd.read_csv(folder / "flowers.csv").compare(pd.read_csv(folder / "mended.csv"))
+    assert changes.xs("other", axis=1, level=1).to_dict() == {"kind": {4: NAMES[0], 120: NAMES[2]}}
