@@ -77,6 +77,8 @@ from .methods.gmml import GMML as GMML
 from .methods.itml import ITML as ITML
 from .methods.lfda import LFDA as LFDA
 from .methods.lmnn import LMNN as LMNN
+from .methods.local import LocalMetric as LocalMetric
+from .methods.local import LocalRGML as LocalRGML
 from .methods.lsml import LSML as LSML
 from .methods.many import Failure as Failure
 from .methods.many import fit_many as fit_many

@@ -37,7 +37,7 @@ def deal(lesson: Lesson, unseen_classes: bool) -> list[Fold]:
     if unseen_classes:
         # Classes are dealt in order of size, so that those of a single row do not fill a fold.
         turns = np.argsort(np.lexsort((rng.random(len(counts)), -counts)))
-        places = turns[codes] % min(_FOLDS, np.count_nonzero(counts > 1) // 2)
+        places = turns[codes] % min(_FOLDS, int(np.count_nonzero(counts > 1)) // 2)
     else:
         places = (ranks_in_class(codes, rng) + (np.cumsum(counts) - counts)[codes]) % _FOLDS
     # Shuffled, because ties between neighbours go to the earlier row.

@@ -1,0 +1,149 @@
+"""`LocalRGML` as a method for `fit`."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_count, as_real, as_seed
+from rgml_numba.core.values import Floats, Ints, Rows, Seed
+from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.linalg.functions import sqrtm
+from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
+from rgml_numba.methods.local.model import LocalMetric
+from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.rgml.results import class_metrics
+from rgml_numba.methods.shared.class_rows import class_means, sampled_training
+from rgml_numba.methods.shared.training import as_metric, check_options, refuse
+from rgml_numba.metric.linear import Metric
+
+_ROWS_PER_REGION = 10
+_SOFTENING = 3.0
+"""The gate's scores are divided by this, so that the map does not jump at the edge of a region."""
+
+
+@storable("rgml.LocalRGML")
+@dataclass(frozen=True)
+class LocalRGML(Supervised[LocalMetric]):
+    """A metric that changes from region to region, for tables where no one metric suits all the rows.
+
+    After RGML's global map, a softmax gate g divides each class into regions. It is trained to put each row in
+    some region of its own class, and it reads only the row, so queries need no label. RGML, with the regions as
+    its classes, then gives a matrix A_r for each, pulled toward the Riemannian mean of them all. The local
+    metric is
+
+        M_r = A_r⁻¹ + s·J_r,
+
+    where J_r is the scatter of the normals to the region's boundaries with other classes, with mean eigenvalue
+    1. `fit` takes labels or `PartlyLabelled`, and returns a `LocalMetric`, which maps z to Σ g_r(z)·M_r^½·z.
+
+    Parameters
+    ----------
+    regions
+        The most regions that a class may have. It gets no more than one for every ten of its rows.
+    lam
+        λ > 0, the strength with which the regions' matrices are pulled toward their Riemannian mean.
+    stretch
+        s ≥ 0, the weight of the directions that cross a region's boundaries.
+    loss
+        RGML's loss.
+    n_components
+        The most dimensions that the global map keeps for the local metrics.
+    tol, max_iter
+        The gate is trained until an iteration lowers its cost by less than `tol` of it, and RGML until the
+        norm of its gradient is `tol`. Each may take `max_iter` iterations. The gate's cost is not convex, so
+        the result depends on `seed`.
+
+    Examples
+    --------
+    >>> local = rg.fit(rg.LocalRGML(), X[::2], y[::2])
+    >>> rows, distances = rg.neighbors(local, X[1::2], X[::2], k=1)
+    >>> bool(np.mean(y[::2][rows[:, 0]] == y[1::2]) > 0.9)
+    True
+    """
+
+    regions: int = 8
+    lam: float = 0.05
+    stretch: float = 6.0
+    loss: Loss = field(default_factory=Tyler)
+    n_components: int = 64
+    tol: float = 1e-5
+    max_iter: int = 2000
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        as_count(self.regions, "regions")
+        as_count(self.n_components, "n_components")
+        as_real(self.stretch, "stretch", at_least=0)
+        self._rgml()  # checks the loss and λ
+
+    def _rgml(self) -> RGML:
+        return RGML(self.loss, self.lam, tol=self.tol, max_iter=self.max_iter)
+
+
+@fit.register
+def _fit_local(
+    method: LocalRGML,
+    X: Rows,
+    y: Any = None,
+    *,
+    seed: Seed = 0,
+    sample_weight: Floats | None = None,
+    start: Any = None,
+) -> LocalMetric:
+    refuse(method, start=start)
+    seed = as_seed(seed)
+    training = sampled_training(method, X, y, sample_weight, (), seed)
+    codes, weights = training.codes, training.weights / training.weights.mean()
+    counts = (np.bincount(codes) // _ROWS_PER_REGION).clip(1, min(method.regions, len(codes)))
+    owners, width = np.repeat(np.arange(len(counts)), counts), min(method.n_components, len(training.columns))
+    require_memory(
+        32.0 * len(owners) * (len(codes) + len(owners) + width**2),
+        f"LocalRGML with {len(owners):,} regions",
+        "use fewer regions or classes",
+    )
+    fewer = width if width < len(training.columns) else None
+    whole = fit(
+        replace(method._rgml(), n_components=fewer), training.rows, codes, seed=seed, sample_weight=weights
+    )
+    mapping = _gate_coordinates(whole.components, training.rows, codes, weights)
+    rows = training.rows @ mapping.T
+
+    gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, training.generator)
+    shares = memberships(gate, rows)
+    regions = np.where(codes[:, None] == owners, shares, -1.0).argmax(axis=1)
+    parts = fit(method._rgml(), rows, regions, seed=seed, sample_weight=weights)
+    matrices = _precisions(parts, len(owners)) + method.stretch * boundary_scatters(
+        gate, owners, shares, weights
+    )
+    solution = next((each for each in (whole.solution, parts.solution) if not each.converged), gating)
+    return LocalMetric(
+        replace(as_metric(training, mapping, None, len(mapping)), method=None),
+        gate / _SOFTENING,
+        sqrtm(matrices),
+        method,
+        solution,
+        training.classes,
+        training.set_aside,
+    )
+
+
+def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """The same metric, with axes near the columns' own and a mean variance of 1 within the classes."""
+    mapping = components[components.any(axis=1)]
+    if len(mapping) == np.count_nonzero(used := mapping.any(axis=0)):
+        left, _, right = np.linalg.svd(mapping[:, used])
+        mapping = (left @ right).T @ mapping
+    residuals = (rows - class_means(rows, codes, weights)[codes]) @ mapping.T
+    scaled: Floats = mapping / np.sqrt(np.average(np.square(residuals).mean(axis=1), weights=weights))
+    return scaled
+
+
+def _precisions(parts: Metric, count: int) -> Floats:
+    """A_r⁻¹ for each region. One that has no pair of rows takes the centre's."""
+    own = class_metrics(parts)
+    factors = np.array([own.get(region, parts).components for region in range(count)])
+    return factors.mT @ factors

@@ -1,0 +1,96 @@
+"""The model that `LocalRGML` fits."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from rgml_numba.core.generic import Model, transform
+from rgml_numba.core.storable import storable
+from rgml_numba.core.validation import as_frozen, require_finite
+from rgml_numba.core.values import Floats, Rows
+from rgml_numba.methods.local.gate import memberships
+from rgml_numba.metric.linear import Metric, SetAside
+from rgml_numba.solvers.solution import Solution
+
+_BLOCK_CELLS = 1 << 20
+
+
+@storable("rgml.LocalMetric")
+@dataclass(frozen=True, eq=False)
+class LocalMetric(Model):
+    """A gated mixture of local metrics, which `transform`, `neighbors` and `pair_distance` use with no label.
+
+    With z the output of `global_metric`, a row's share in region r is g_r(z) ∝ exp(w_r·z + b_r). It goes to
+
+        φ(z) = Σ_r g_r(z)·H_r·z.
+
+    The distance is |φ(z) − φ(z′)|. Well inside region r, that is the Mahalanobis distance of the matrix H_r².
+    It is never negative, is zero from a row to itself, is symmetric, and obeys the triangle inequality. Two
+    different rows can be at distance zero, and moving two rows by the same step can change their distance.
+
+    Parameters
+    ----------
+    global_metric
+        The global map to d dimensions that comes first.
+    gate
+        (R, d + 1), with w_r and then b_r in row r.
+    maps
+        The matrices H_r, (R, d, d).
+    method
+        The `LocalRGML` that was fitted.
+    solution
+        How the fit ended: the record of the first solver that stopped short, or else that of the gate.
+    classes
+        Every label seen.
+    set_aside
+        The rows, columns and classes that the fit did not use.
+    feature_names, schema, profile
+        How the training table was read, as for any `Model`.
+
+    Examples
+    --------
+    >>> local = rg.fit(rg.LocalRGML(regions=2), X, y)
+    >>> local.gate.shape, local.maps.shape
+    ((6, 14), (6, 13, 13))
+    """
+
+    global_metric: Metric
+    gate: Floats
+    maps: Floats
+    method: Any = None
+    solution: Solution | None = None
+    classes: tuple[Any, ...] = ()
+    set_aside: SetAside = field(default_factory=SetAside)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.global_metric, Metric):
+            raise ValueError(f"global_metric must be a Metric, not a {type(self.global_metric).__name__}")
+        if not isinstance(self.solution, Solution | None) or not isinstance(self.set_aside, SetAside):
+            raise ValueError("solution must be a Solution or None, and set_aside a SetAside")
+        width = len(self.global_metric.components)
+        gate = as_frozen(self.gate, "gate", None, width + 1)
+        if not gate.size or not width:
+            raise ValueError("a LocalMetric needs at least one region and one dimension")
+        maps = as_frozen(self.maps, "maps", len(gate), width, width)
+        vars(self).update(gate=gate, maps=maps, classes=tuple(self.classes))
+
+    @property
+    def _width(self) -> int:
+        return self.global_metric._width
+
+    def _with_columns(self, **columns: Any) -> Self:
+        return super()._with_columns(**columns, global_metric=self.global_metric._with_columns(**columns))
+
+
+@transform.register
+def _transform_local(local: LocalMetric, X: Rows) -> Floats:
+    Z, (count, width, _) = transform(local.global_metric, X), local.maps.shape
+    stacked, step = local.maps.reshape(-1, width).T, max(1, _BLOCK_CELLS // (count * width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for first in range(0, len(Z), step):
+            block = Z[first : first + step]
+            images = (block @ stacked).reshape(-1, count, width)
+            block[:] = np.einsum("ir,ird->id", memberships(local.gate, block), images)
+    require_finite(Z, "X is too large for this metric: the result")
+    return Z
