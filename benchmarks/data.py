@@ -48,3 +48,21 @@ def banking77() -> tuple[Table, Table]:
             for part in ("train", "test")
         )
     return train, test
+
+
+def mixed_table(n_rows, seed=0):
+    """A made-up frame of every kind of column, and labels that `size` and `colour` tell most about."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(3, size=n_rows)
+    colours = np.where(rng.random(n_rows) < 0.7, codes, rng.integers(4, size=n_rows))
+    frame = {
+        "size": np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(10 + 2 * codes)),
+        "weight": rng.normal(500, 100, n_rows),
+        "colour": np.array(["red", "green", "blue", None])[colours],
+        "paid": rng.random(n_rows) < 0.3,
+        "grade": pd.Categorical.from_codes(rng.integers(3, size=n_rows), ["low", "fair", "high"], ordered=True),
+        "day": np.datetime64("2020-01-01", "us") + rng.integers(1000, size=n_rows) * np.timedelta64(1, "D"),
+    }
+    return pd.DataFrame(frame), np.array(["ant", "bee", "cow"])[codes]

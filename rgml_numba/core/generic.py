@@ -107,6 +107,8 @@ class Method(Generic[_Fitted_co]):
     takes_weights: ClassVar[bool] = True
     _builds_on_start: ClassVar[bool] = False
     """The model includes `start`, so X is read as `start` reads it."""
+    _whitens: ClassVar[bool] = False
+    """The `Metric` is an inverse covariance, which would blow up the rare levels of a category."""
     _holds_blas: ClassVar[bool] = False
     """The implementation holds BLAS at one thread wherever it uses it, which spares a small fit that cost."""
 

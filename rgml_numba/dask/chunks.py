@@ -45,8 +45,12 @@ def require_same_shuffles(row_chunks: Sequence[Any], pieces: Sequence[Any], name
 
 
 def _shuffles(chunks: Sequence[Any]) -> set[Any]:
-    """The tasks at which a shuffle waits for all its input, which it keeps in the order of arrival."""
-    return {key for key in chunks[0].dask if "barrier" in str(key[0] if isinstance(key, tuple) else key)}
+    """The tasks that hand out a shuffle's rows, in their order of arrival, once it has waited for them all."""
+    graph = dict(chunks[0].dask)
+    if not (barriers := [key for key in graph if "barrier" in str(key)]):
+        return set()
+    dependents = dask.core.get_deps(graph)[1]
+    return {key[0] if isinstance(key, tuple) else key for barrier in barriers for key in dependents[barrier]}
 
 
 def as_row_chunked(X: Any) -> Any:

@@ -13,11 +13,13 @@ from rgml_numba.core.limits import out_of_memory
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
 from rgml_numba.data.cells import Cells
+from rgml_numba.data.damping import damped
 from rgml_numba.data.guards import notify_if_measurements, notify_if_reordered
 from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled, read_labels
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.profile import profile_of
-from rgml_numba.data.rows import as_finite_rows, rows_among
+from rgml_numba.data.rows import as_finite_rows, name_columns, rows_among
+from rgml_numba.data.schema import Schema
 from rgml_numba.data.subsets import of_rows
 from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
 from rgml_numba.data.supervision import Supervision
@@ -74,7 +76,11 @@ def _reader(method: object, start: Any, columns: Any) -> Model | None:
         return None
     if getattr(method, "_builds_on_start", False):
         return start
-    return start if start.schema is not None and not getattr(columns, "encodings", None) else None
+    return (
+        start
+        if start.schema is not None and columns in (None, getattr(start.schema, "columns", None))
+        else None
+    )
 
 
 def require_labels(method: object, y: Any) -> None:
@@ -140,18 +146,35 @@ def columns_of(model: Model) -> dict[str, Any]:
 
 def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -> Any:
     """Call the method's implementation, and record in its model how X was read."""
-    with blas_guard(not getattr(method, "_holds_blas", False)):
-        model = generic.fit(method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start)
+    try:
+        with blas_guard(not getattr(method, "_holds_blas", False)):
+            model = generic.fit(
+                method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start
+            )
+    except ValueError as error:
+        name_columns(
+            error, getattr(given.columns.get("schema"), "encoded_names", given.columns.get("feature_names"))
+        )
+        raise
     return finish(model, given)
 
 
 def finish(model: Any, given: Input) -> Any:
     """A model of `given.X`, as a model of the user's table."""
+    if (schema := given.columns.get("schema")) is not None:
+        model = with_rare_levels_damped(model, schema, given.X, given.y)
     if given.labelled is not None:
         if hasattr(model, "_over_all_rows"):
             model = model._over_all_rows(given.labelled, given.unlabelled)
         model = _renumbered(model, np.flatnonzero(given.labelled), np.flatnonzero(~given.labelled).tolist())
     return with_columns(model, given.columns)
+
+
+def with_rare_levels_damped(model: Any, schema: object, X: Rows, y: Any) -> Any:
+    """A model of the matrix X that `schema` made, mended if its method whitens."""
+    if isinstance(schema, Schema) and getattr(getattr(model, "method", None), "_whitens", False):
+        return replace(model, components=damped(model.components, schema, X, y))
+    return model
 
 
 def with_columns(model: Any, columns: dict[str, Any]) -> Any:

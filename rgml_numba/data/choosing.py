@@ -28,7 +28,8 @@ from rgml_numba.data.text import fit_text
 
 FEWEST_ROWS = 2
 """A level, or a numeric column's gaps, needs this many training rows to get an indicator."""
-MOST_LEVELS = 128
+MOST_LEVELS, _ALWAYS_KEPT, _LEAST_SHARE = 128, 32, 0.0005
+"""The commonest levels get indicators. Past the first few, a level also needs this share of the rows."""
 
 IGNORED, CONSTANT = "ignored", "constant"
 ID, FREE_TEXT, EMPTY = "ids", "free text", "empty"
@@ -53,10 +54,9 @@ def fit_schema(cells: Cells, columns: Columns) -> Schema:
     require_distinct(names, names)
     roles = columns._roles(names)
     chosen = {column.name: _choose(column, roles.get(column.name), columns) for column in cells.columns()}
-    if columns.encoder or not any(isinstance(choice, Encoding) for choice in chosen.values()):
-        for column in cells.columns():
-            if chosen[column.name] == FREE_TEXT and not columns.text:
-                chosen[column.name] = fit_text(column, columns.encoder)
+    if not columns.text:
+        for column in _texts_to_use(cells, chosen, roles, bool(columns.encoder)):
+            chosen[column.name] = fit_text(column, columns.encoder)
     encodings = tuple(choice for choice in chosen.values() if isinstance(choice, Encoding))
     left_out = tuple((name, choice) for name, choice in chosen.items() if isinstance(choice, str))
     if not encodings:
@@ -67,7 +67,41 @@ def fit_schema(cells: Cells, columns: Columns) -> Schema:
     for reason, advice in _ADVICE.items():
         if found := [name for name, why in left_out if why == reason]:
             notify(f"left out as {reason}: {listed(found)} ({advice})", ("left out", reason))
-    return Schema(encodings, left_out, names)
+    for encoding in encodings:
+        if isinstance(encoding, Category) and encoding.rare_share > 0.5:
+            notify(
+                f"column {encoding.name!r} has too many levels: {len(encoding.rare):,} of them, in "
+                f"{encoding.rare_share:.0%} of rows, count as one",
+                ("levels", encoding.name),
+            )
+    return Schema(encodings, left_out, names, columns)
+
+
+def _texts_to_use(
+    cells: Cells, chosen: dict[str, Encoding | str], roles: dict[str, str], has_encoder: bool
+) -> list[Column]:
+    """Free text is used if there is an encoder for it, or if the table has nothing else to learn from."""
+    usable = [choice for choice in chosen.values() if isinstance(choice, Encoding)]
+    if not has_encoder and (len(usable) > 1 or any(not getattr(e, "rare_share", 0) for e in usable)):
+        return []
+    words = [c for c in cells.columns() if c.kind in (STRING, CATEGORY) and c.name not in roles]
+    if texts := [column for column in words if chosen[column.name] == FREE_TEXT]:
+        return texts
+    # Short phrases pass for ids, and sentences that repeat for levels.
+    return [
+        column
+        for column in words
+        if (chosen[column.name] == ID or isinstance(chosen[column.name], Category))
+        and len(levels := column.spelled().levels) > _MANY_NUMBERS
+        and _spaces_per_level(levels) >= 0.5
+    ]
+
+
+def _spaces_per_level(levels: tuple[str, ...]) -> float:
+    """In a script without spaces, a few letters count as one."""
+    return sum(
+        text.strip().count(" ") if " " in text or text.isascii() else len(text) / 8 for text in levels
+    ) / len(levels)
 
 
 def _choose(column: Column, role: str | None, columns: Columns) -> Encoding | str:
@@ -134,12 +168,14 @@ def _as_category(column: Column, declared: bool) -> Encoding | str:
     for text, size in zip(column.levels, sizes, strict=False):
         counts[level_of(text)] += size
     singles = list(counts.values()).count(1)
-    is_prose = sum(text.count(" ") + len(text) // 16 for text in column.levels) >= 2 * len(column.levels)
     if singles == len(counts) > 1 or (
         not declared and len(counts) > _MANY_NUMBERS and 2 * singles > counts.total()
     ):
-        return FREE_TEXT if is_prose else ID
+        return FREE_TEXT if _spaces_per_level(column.levels) >= 2 else ID
     common = sorted(counts, key=lambda level: (-counts[level], level))[:MOST_LEVELS]
+    common[_ALWAYS_KEPT:] = [
+        level for level in common[_ALWAYS_KEPT:] if counts[level] >= _LEAST_SHARE * len(column.values)
+    ]
     kept = {level: counts.pop(level) for level in sorted(common) if counts[level] >= FEWEST_ROWS}
     kept |= {level: size for level, size in ((RARE, counts.total()), (GAP, sizes[-1])) if size >= FEWEST_ROWS}
     if len(kept) < 2:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_frozen, as_real
+from rgml_numba.core.validation import as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints
-from rgml_numba.data.cells import Column
+from rgml_numba.data.cells import NUMBER, Column, spell_number
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.spelling import ISO, as_measurements, level_of, number_in
+from rgml_numba.data.spelling import ISO, MISSING_MARKS, as_measurements, level_of, number_in
 
 GAP, RARE = "(Missing)", "(Rare)"
 """Levels of our own. Those of a table are in lower case, so they cannot clash."""
@@ -124,6 +124,11 @@ class Category(Encoding):
         vars(self)["shares"] = as_frozen(self.shares, "shares", len(self.levels))
 
     @property
+    def rare_share(self) -> float:
+        """The share of the training rows that have the level `RARE`."""
+        return float(self.shares[self.levels.index(RARE)]) if RARE in self.levels else 0.0
+
+    @property
     def _first(self) -> int:
         return int(len(self.levels) == 2)
 
@@ -136,15 +141,24 @@ class Category(Encoding):
         return (True,) * len(self.names)
 
     def write(self, column: Column, out: Floats) -> None:
-        column, neutral = column.spelled(), len(self.levels)
-        place = {level: code for code, level in enumerate(self.levels)}
+        place, neutral = {level: code for code, level in enumerate(self.levels)}, len(self.levels)
+        # Libraries differ in what they read as a gap, and a batch of digits alone is read as numbers.
+        gap = next((place[level] for level in (GAP, *sorted(MISSING_MARKS)) if level in place), neutral)
+        aliases = dict.fromkeys((GAP, *MISSING_MARKS), gap)
+        if column.kind == NUMBER:
+            aliases |= {
+                spell_number(n): code for level, code in place.items() if (n := number_in(level)) is not None
+            }
+        column, place = column.spelled(), aliases | place
         found = [level_of(text) for text in column.levels]
-        places = np.array([place.get(level, neutral) for level in (*found, GAP)])
-        others = np.flatnonzero(places[:-1] == neutral)
-        known = np.isin(checksums([found[code] for code in others.tolist()]), self.rare)
-        places[others[known]] = place.get(RARE, neutral)
+        places = np.array([place.get(level, -1) for level in (*found, GAP)])
+        others = np.flatnonzero(places < 0)
+        known = np.isin(checksums(found[code] for code in others.tolist()), self.rare)
+        places[others] = np.where(known, place.get(RARE, neutral), neutral)
         _notify_unseen(column, np.isin(np.arange(len(found)), others[~known]))
-        out[:] = np.vstack([np.eye(neutral), self.shares])[:, self._first :][places[column.codes]]
+        rows, codes = np.vstack([np.eye(neutral), self.shares])[:, self._first :], places[column.codes]
+        for block in row_blocks(out):
+            out[block] = rows[codes[block]]
 
 
 def checksums(levels: Iterable[str]) -> NDArray[np.uint32]:

@@ -58,7 +58,7 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
     if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, set(getattr(X, "dtypes", [None])))):
         return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy()))
 
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     require_distinct(names, names)
     frame = nw.from_native(X, pass_through=True)
@@ -96,7 +96,7 @@ def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) 
 
 
 def _read_series(name: str, series: Any) -> Column:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     kind = series.dtype
     if kind.is_float() or kind.is_integer() or kind == nw.Boolean:
@@ -111,15 +111,16 @@ def _read_series(name: str, series: Any) -> Column:
         )
         days[known] = spans / np.timedelta64(1, "D")
         return Column(name, NUMBER if kind == nw.Duration else DATE, days)
-    if nw.is_ordered_categorical(series):
+    # Before 1.32, polars called any categories ordered, by their first appearance.
+    if kind == nw.Enum or (not series.implementation.is_polars() and nw.is_ordered_categorical(series)):
         return _read_levels(name, ORDERED, series.to_list(), series.cat.get_categories().to_list())
-    if kind in (nw.Categorical, nw.Enum):
+    if kind == nw.Categorical:
         return _read_levels(name, CATEGORY, series.to_list())
     return _read_objects(name, series.to_list())
 
 
 def _as_floats(series: Any) -> Any:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     values = series.to_numpy()
     return (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
@@ -134,7 +135,7 @@ def _read_objects(name: str, cells: list[Any]) -> Column:
     present = [cell for cell in distinct if not is_gap(cell)]
     if all(isinstance(cell, Real | Decimal | np.bool_) for cell in present):
         return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
-    if all(isinstance(cell, date) for cell in present):
+    if all(isinstance(cell, date) or hasattr(cell, "start_time") for cell in present):
         return Column(name, DATE, np.array([np.nan if is_gap(c) else days_of(c) for c in distinct])[codes])
     return _with_levels(name, STRING, distinct, codes)
 
@@ -163,6 +164,7 @@ def _spelled(cell: Any) -> str:
 
 def days_of(moment: date) -> float:
     """Days since 1970. A time with no zone is taken as UTC, so that no machine's own zone matters."""
+    moment = getattr(moment, "start_time", moment)  # a pandas period
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / _DAY

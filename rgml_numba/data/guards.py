@@ -34,20 +34,22 @@ def notify_if_reordered(X: Any, **per_row: Any) -> None:
 
 def notify_if_measurements(y: NDArray[Any]) -> None:
     """Numbers that are fractions of many values, or whole and mostly alone in their class."""
-    kind = y.dtype.kind
-    if kind == "O" and type(y[0]) is not str and all(isinstance(label, int | float) for label in y):
-        y, kind = y.astype(np.float64), "f"
-    if kind not in "fiu" or (
-        kind != "f" and int(y[y.argmax()]) - int(y[y.argmin()]) < max(_MANY_CLASSES, len(y) / 8)
-    ):
+    if y.dtype.kind in "iub" and int(y[y.argmax()]) - int(y[y.argmin()]) < max(_MANY_CLASSES, len(y) / 8):
+        return
+    may_be_codes = isinstance(y[0], str)  # such as the "250.01" of a diagnosis
+    try:
+        y = np.asarray(y, np.float64)
+    except (TypeError, ValueError, OverflowError):
         return
     found, counts = np.unique(y, return_counts=True)
     if len(found) > _MANY_CLASSES and np.isfinite(found).all():
         gappy = float(found[-1]) - float(found[0]) >= len(found)
-        if (found % 1).any() or (4 if gappy else 2) * np.count_nonzero(counts == 1) > len(found):
+        are_fractions = not may_be_codes and (found % 1).any()
+        if are_fractions or (4 if gappy else 2) * np.count_nonzero(counts == 1) > len(found):
             notify(
                 f"y looks like a measurement, but each of its {len(found):,} values is taken as a class: "
-                "pass rg.Continuous(y) to learn from a quantity"
+                "pass rg.Continuous(y) to learn from a quantity",
+                "measurement",
             )
 
 

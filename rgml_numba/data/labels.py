@@ -45,8 +45,8 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
 def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
     """The user's labels as an array, and which rows have one, or None if all do.
 
-    Unless rows `may_lack` a label, a missing one is refused. Then None is still a class, with a notice, in a
-    list or among labels of mixed types.
+    Unless rows `may_lack` a label, a missing one becomes NaN, which `encode_labels` refuses. Then None is still
+    a class, with a notice, in a list or among labels of mixed types.
     """
     labels = as_label_array(y, n_rows)
     if labels.dtype.kind in "iub":
@@ -56,11 +56,16 @@ def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[An
         return labels, None if missing is None else ~missing
     if labels.dtype.hasobject and type(None) in (kinds := {*map(type, labels)}):
         if isinstance(y, np.ndarray) and len(kinds) <= 2:
-            encode_labels(with_nan_for_none(labels), n_rows)
+            return with_nan_for_none(labels), None
         notify(
             "y holds None, which is taken as a class: if it marks rows with no label, pass rg.PartlyLabelled(y)"
         )
     return labels, None
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
+    """`encode_labels` for the user's labels."""
+    return encode_labels(read_labels(y, n_rows)[0], n_rows)
 
 
 def notify_of_unlabelled(count: int, n_rows: int) -> None:

@@ -19,6 +19,9 @@ FEW_ROWS, MANY_ROWS = 1 << 10, 1 << 14
 """The rows that are looked at: in a plain table, whose fit may be very quick, and in one that is encoded."""
 
 _LONE_ROW_MARGIN = 5.0
+_OTHER_UNIT, _CHANCE = 5.0, 8.0
+"""Sizes that differ by this factor, and by exp(_CHANCE/√rows) more, suggest another unit."""
+_DRIFT_ROWS, _FEWEST_SIZES = 256, 5
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -27,15 +30,15 @@ _GOLDEN = (5**0.5 - 1) / 2
 class Profile(ArrayValue):
     """Statistics of a bounded sample of the training rows.
 
-    The rows of `quantiles` are the least, median and greatest value of each of a frame's numeric columns,
-    `names`. The rest are of the matrix that the method saw: its mean, its standard deviations and, in those
-    units, a factor C of the scatter CᵀC of its class means.
+    The rows of `landmarks` hold, for each of a frame's numeric columns `names`, its least, median and greatest
+    value, and the usual size of its other values. The rest are of the matrix that the method saw: its mean, its
+    standard deviations and, in those units, a factor C of the scatter CᵀC of its class means.
 
     They take longer than a small fit, so `profile_of` keeps a copy of the sample until one is first needed.
     """
 
     names: tuple[str, ...]
-    quantiles: Floats
+    landmarks: Floats
     center: Floats
     spreads: Floats
     contrasts: Floats
@@ -43,11 +46,15 @@ class Profile(ArrayValue):
     def __post_init__(self) -> None:
         width = len(center := as_frozen(self.center, "center", None))
         vars(self).update(
-            quantiles=as_frozen(self.quantiles, "quantiles", 3, len(self.names)),
+            landmarks=as_frozen(self.landmarks, "landmarks", 4, len(self.names)),
             center=center,
             spreads=as_frozen(self.spreads, "spreads", width),
             contrasts=as_frozen(self.contrasts, "contrasts", None, width),
         )
+
+    @property
+    def medians(self) -> Floats:
+        return np.asarray(self.landmarks[1])
 
     def settled(self) -> Self:
         """The profile, with its statistics worked out and its sample let go."""
@@ -77,22 +84,28 @@ def profile_of(
     if len(X) <= most and type(y) is np.ndarray and weights is None:
         sample = _Sample(X.copy(), y.copy(), None, named)
     else:
-        rows = np.arange(len(X)) if len(X) <= most else _scattered(len(X), most)
-        own = None
-        with suppress(ValueError):  # the sample may hold no labelled row
-            own = None if is_about_tuples(y) else of_rows(y, rows, len(X))
-        sample = _Sample(X[rows], own, None if weights is None else weights[rows], named)
+        rows = some_rows(len(X), most)
+        sample = _Sample(
+            X[rows], _of_sample(y, rows, len(X)), None if weights is None else weights[rows], named
+        )
     return assemble(Profile, names=names, _sample=sample)
 
 
-def some_rows(n_rows: int, most: int = FEW_ROWS) -> Any:
-    """An index of a bounded number of rows from all over a table."""
-    return slice(None) if n_rows <= most else _scattered(n_rows, most)
+def groups_among(y: Any, rows: Ints, n_rows: int) -> Ints:
+    """`groups_of` for some of the rows."""
+    return groups_of(_of_sample(y, rows, n_rows), len(rows))
+
+
+def _of_sample(y: Any, rows: Ints, n_rows: int) -> Any:
+    with suppress(ValueError):  # the sample may hold no labelled row
+        return None if is_about_tuples(y) else of_rows(y, rows, n_rows)
+    return None
 
 
 @lru_cache(maxsize=8)
-def _scattered(n_rows: int, count: int) -> Ints:
-    """One row of each of `count` equal runs. Its place varies, or labels that take turns could hide a class."""
+def some_rows(n_rows: int, most: int = FEW_ROWS) -> Ints:
+    """A row of each of `most` equal runs. Its place varies, or labels that take turns could hide a class."""
+    count = min(n_rows, most)
     edges = np.arange(count + 1) * n_rows // count
     return freeze(edges[:-1] + (np.arange(count) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.int64))
 
@@ -100,7 +113,8 @@ def _scattered(n_rows: int, count: int) -> Ints:
 @np.errstate(over="ignore", invalid="ignore")
 def _statistics(sample: _Sample) -> dict[str, Any]:
     X = np.ascontiguousarray(sample.X, np.float64)
-    quantiles = 2 * np.quantile(X[:, list(sample.named)] / 2, (0, 0.5, 1), axis=0)
+    quantiles = 2 * np.quantile((named := X[:, list(sample.named)]) / 2, (0, 0.5, 1), axis=0)
+    landmarks = np.vstack([quantiles, _usual_sizes(named, quantiles[1])[0]])
     scale = np.maximum(np.abs(X).max(axis=0), np.finfo(float).tiny)  # so that no square overflows
     X, groups = X / scale, groups_of(sample.y, len(X))
     weights = (
@@ -116,23 +130,37 @@ def _statistics(sample: _Sample) -> dict[str, Any]:
     if len(contrasts) > X.shape[1] + 1:
         contrasts = np.linalg.qr(contrasts, "r")
     return {
-        "quantiles": quantiles,
+        "landmarks": landmarks,
         "center": center * scale,
         "spreads": spreads * scale,
         "contrasts": contrasts if np.count_nonzero(shares) > 1 else contrasts[:0],
     }
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def notify_of_drift(profile: Profile, values: NDArray[Any]) -> None:
-    """Name each column in which most rows lie outside the training range, widened if they are few."""
-    low, _, high = profile.quantiles
-    margin = (high - low) * (_LONE_ROW_MARGIN / len(values) ** 1.5)
+def _usual_sizes(values: NDArray[Any], medians: Floats) -> tuple[Floats, Ints]:
+    """The median size of each column's values, and their number, less those that are 0 or its training median.
+
+    Those would say nothing of the unit, and are most of the values in some columns.
+    """
+    telling = (values != medians) & (values != 0)
+    counts, sizes = telling.sum(axis=0), np.sort(np.where(telling, np.abs(values), 0.0), axis=0)
+    return sizes[len(values) - 1 - counts // 2, np.arange(len(counts))], counts
+
+
+@np.errstate(all="ignore")
+def notify_of_drift(profile: Profile, X: Rows, named: Any = slice(None)) -> None:
+    """Name each column whose values mostly lie outside the training range, or are of quite another size."""
+    (low, medians, high, usual), values = profile.landmarks, X[some_rows(len(X), _DRIFT_ROWS)][:, named]
+    sizes, counts = _usual_sizes(values, medians)
+    margin = (high - low) * (_LONE_ROW_MARGIN / counts.clip(1) ** 1.5)
     outside = ((values < low - margin) | (values > high + margin)).sum(axis=0)
-    for j in np.flatnonzero((2 * outside > len(values)) & (low < high)).tolist():
+    resized = (counts >= _FEWEST_SIZES) & (
+        np.abs(np.log(sizes / usual)) > np.log(_OTHER_UNIT) + _CHANCE / np.sqrt(counts)
+    )
+    for j in np.flatnonzero(((2 * outside > counts) | resized) & (low < high)).tolist():
         notify(
-            f"column {profile.names[j]!r} lies far from the training data: its median is "
-            f"{np.nanmedian(values[:, j]):.4g}, and training ran from {low[j]:.4g} to {high[j]:.4g}. "
-            "Has its unit changed?",
+            f"column {profile.names[j]!r} lies far from the training data: it runs from "
+            f"{values[:, j].min():.4g} to {values[:, j].max():.4g}, and ran from {low[j]:.4g} to "
+            f"{high[j]:.4g}. Has its unit changed?",
             ("drift", profile.names[j]),
         )

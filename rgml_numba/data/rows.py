@@ -47,6 +47,13 @@ def rows_among(positions: Sequence[int] | Ints) -> Iterator[None]:
         raise
 
 
+def name_columns(error: ValueError, names: Sequence[str] | None) -> None:
+    """Make an error about a column of X give its name."""
+    if names and " of X" in str(error):
+        place = re.compile(r"(?<=column )\d+(?= of X)")
+        error.args = (place.sub(lambda column: repr(names[int(column[0])]), str(error)),)
+
+
 def rows_counted_from(first_row: int) -> AbstractContextManager[None]:
     """`rows_among` for a chunk."""
     return rows_among(range(first_row, 1 << 62))

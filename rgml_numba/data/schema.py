@@ -10,6 +10,7 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats
 from rgml_numba.data.cells import Cells
+from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import Encoding
 
 
@@ -28,6 +29,8 @@ class Schema(ArrayValue):
         The name of each other column, with the reason.
     header
         The names of all the training table's columns, in order.
+    columns
+        What the user said about them.
 
     Examples
     --------
@@ -41,6 +44,7 @@ class Schema(ArrayValue):
     encodings: tuple[Encoding, ...]
     left_out: tuple[tuple[str, str], ...]
     header: tuple[str, ...]
+    columns: Columns
 
     def __post_init__(self) -> None:
         if not self.encodings or not all(isinstance(encoding, Encoding) for encoding in self.encodings):
@@ -77,6 +81,12 @@ class Schema(ArrayValue):
         return len(self.sources)
 
     @property
+    def slices(self) -> tuple[slice, ...]:
+        """Which of them each encoding makes."""
+        starts = [0, *accumulate(len(encoding.names) for encoding in self.encodings)]
+        return tuple(map(slice, starts, starts[1:]))
+
+    @property
     def indicators(self) -> NDArray[np.bool_]:
         """Which of them are 0 or 1."""
         return np.array([flag for encoding in self.encodings for flag in encoding.indicators])
@@ -84,12 +94,9 @@ class Schema(ArrayValue):
 
 def encode(schema: Schema, cells: Cells) -> Floats:
     """The matrix of a table that has just the schema's columns, in order."""
-    starts = [0, *accumulate(len(encoding.names) for encoding in schema.encodings)]
-    task = f"Encoding {len(cells):,} rows as {starts[-1]:,} columns"
-    require_memory(8.0 * len(cells) * starts[-1], task, "ignore some columns, or fit from rg.summarize")
-    X = np.empty((len(cells), starts[-1]))
-    for encoding, column, start, stop in zip(
-        schema.encodings, cells.columns(), starts, starts[1:], strict=False
-    ):
-        encoding.write(column, X[:, start:stop])
+    task = f"Encoding {len(cells):,} rows as {schema.width:,} columns"
+    require_memory(8.0 * len(cells) * schema.width, task, "ignore some columns, or fit from rg.summarize")
+    X = np.empty((len(cells), schema.width))
+    for encoding, column, part in zip(schema.encodings, cells.columns(), schema.slices, strict=True):
+        encoding.write(column, X[:, part])
     return X

@@ -17,7 +17,7 @@ from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import Number
 from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.profile import MANY_ROWS, Profile, notify_of_drift, profile_of, some_rows
+from rgml_numba.data.profile import MANY_ROWS, Profile, notify_of_drift, profile_of
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, as_rows
 from rgml_numba.data.schema import Schema, encode
@@ -119,13 +119,10 @@ def _learn_mixed(cells: Cells, schema: Schema, y: Any, weights: Floats | None) -
 
 def _measurements(schema: Schema) -> tuple[tuple[str, ...], list[int]]:
     """The columns that have a unit, and their places in the matrix."""
-    names, places, start = [], [], 0
-    for encoding in schema.encodings:
-        if type(encoding) is Number:
-            names.append(encoding.name)
-            places.append(start)
-        start += len(encoding.names)
-    return tuple(names), places
+    found = {
+        e.name: part.start for e, part in zip(schema.encodings, schema.slices, strict=True) if type(e) is Number
+    }
+    return tuple(found), list(found.values())
 
 
 def read_as(model: object, X: Any) -> Rows:
@@ -144,7 +141,7 @@ def read_as(model: object, X: Any) -> Rows:
 def _read_mixed(cells: Cells, schema: Schema, profile: Profile | None) -> Rows:
     X, (names, places) = encode(schema, _matched(cells, schema.names)), _measurements(schema)
     if profile is not None and profile.names == names:
-        notify_of_drift(profile, X[some_rows(len(X))][:, places])
+        notify_of_drift(profile, X, places)
     return X
 
 
@@ -155,7 +152,7 @@ def _read_plain(frame: Any, feature_names: tuple[str, ...] | None, profile: Prof
     profile = profile if profile is not None and len(profile.names) == len(names) else None
     X = _numbers(_matched(read_frame(frame, _wanted(frame, names)), names, feature_names is not None), profile)
     if profile is not None:
-        notify_of_drift(profile, X[some_rows(len(X))])
+        notify_of_drift(profile, X)
     return X
 
 
@@ -214,7 +211,7 @@ def _numbers(cells: Cells, profile: Profile | None) -> Rows:
         raise ValueError(f"X holds NaN at row {row}, column {cells.header.names[column]!r}")
     for name in np.compress(gaps.any(axis=0), profile.names).tolist():
         notify(f"column {name!r} had no gaps in training; its gaps get the training median", ("gaps", name))
-    return np.where(gaps, profile.quantiles[1], X)
+    return np.where(gaps, profile.medians, X)
 
 
 def _reduced(reduction: Reduction, X: Any) -> Rows:

@@ -22,7 +22,7 @@ from rgml_numba.data.reduction import MOST_ROWS, Reduction, bounded_rows, fit_re
 _WORD = re.compile(r"\w+")
 _MOST_TERMS = 1 << 14
 _PIECES = (3, 4)
-_BLOCK = 4096
+_BLOCK, _REMEMBERED = 4096, 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class _Text(Encoding):
 
     def write(self, column: Column, out: Floats) -> None:
         column = column.spelled()
-        texts, codes = (*column.levels, ""), column.codes
+        texts, codes = (*column.levels, *[""] * int(np.isnan(column.values).any())), column.codes
         order = np.argsort(codes, kind="stable")
         cuts = np.searchsorted(codes[order], range(_BLOCK, len(texts), _BLOCK))
         for first, rows in zip(range(0, len(texts), _BLOCK), np.split(order, cuts), strict=True):
@@ -155,14 +155,22 @@ def _tf_idf(counts: Any, rarities: Floats) -> Any:
 
 
 def _embed(encoder: str, texts: Sequence[str]) -> Floats:
-    return np.asarray(_loaded(encoder).encode(list(texts), show_progress_bar=False), np.float64)
+    """Recent texts are remembered, as each fold of a score would otherwise encode them all again."""
+    model, remembered = _loaded(encoder)
+    vectors = {text: vector for text in texts if (vector := remembered.get(text)) is not None}
+    if new := [text for text in texts if text not in vectors]:
+        vectors |= zip(new, model.encode(new, show_progress_bar=False), strict=True)
+        if len(remembered) > _REMEMBERED:
+            remembered.clear()
+        remembered |= vectors
+    return np.array([vectors[text] for text in texts], np.float64)
 
 
 @lru_cache(maxsize=1)
-def _loaded(encoder: str) -> Any:
+def _loaded(encoder: str) -> tuple[Any, dict[str, Any]]:
     with needs_extra("text"):
         library = import_module("sentence_transformers")
     try:
-        return library.SentenceTransformer(encoder, trust_remote_code=False)
+        return library.SentenceTransformer(encoder, trust_remote_code=False), {}
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot load the encoder {encoder!r}: {str(error).splitlines()[0]}") from None

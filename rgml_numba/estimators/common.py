@@ -15,7 +15,6 @@ from rgml_numba.core.validation import as_seed, in_memory
 from rgml_numba.core.values import Floats
 from rgml_numba.data.boundary import output_width, transform
 from rgml_numba.data.frames import is_frame, names_of
-from rgml_numba.data.labels import as_label_array
 from rgml_numba.data.schema import Schema
 from rgml_numba.metric.distances import pair_distance
 from rgml_numba.metric.linear import Metric, mahalanobis_matrix
@@ -36,13 +35,16 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: 
 
     A table that may need a schema, and its labels, are left for `rg.fit` to read.
     """
-    X, y = in_memory(X), tuple(labels if is_frame(labels) else in_memory(labels) for labels in y)
+    X, y = in_memory(X), tuple(map(in_memory, y))
     schema = None if reset else getattr(getattr(estimator, "metric_", None), "schema", None)
     if is_frame(X) or estimator.columns is not None or isinstance(schema, Schema):
         data = validate_data(estimator, X, *y, reset=reset, skip_check_array=True)
     else:
         options = {"dtype": _FLOATS, "accept_sparse": "csr", "ensure_min_samples": fewest_rows if reset else 1}
-        data = validate_data(estimator, X, *map(_as_scikit_learn_reads, y), reset=reset, **options)
+        if y and _has_objects(y[0]):  # scikit-learn would take a null for a class, or stumble on it
+            data = validate_data(estimator, X, reset=reset, **options), y[0]
+        else:
+            data = validate_data(estimator, X, *y, reset=reset, **options)
     # scikit-learn does not compare names that are not text, nor, in 1.6, those of polars 2.
     names = names_of(X)[0] if is_frame(X) else None
     if reset:
@@ -52,9 +54,8 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: 
     return data
 
 
-def _as_scikit_learn_reads(y: Any) -> Any:
-    """It would take the null of a series for a class."""
-    return as_label_array(y, len(y)) if hasattr(y, "null_count") else y
+def _has_objects(y: Any) -> bool:
+    return y is not None and np.asarray(y).dtype.hasobject
 
 
 class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]

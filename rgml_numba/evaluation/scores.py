@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.validation import as_count, as_floats, as_generator
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.labels import Labels, read_classes
 from rgml_numba.data.rows import as_rows, as_table
 from rgml_numba.metric.neighbours import Progress, nearest, scan_distances
 
@@ -108,12 +108,12 @@ def _queries_and_references(
     Z: ArrayLike, y: Labels, references: ArrayLike | None, reference_labels: "Labels | None"
 ) -> tuple[Ints, ArrayLike, Ints]:
     """The queries' codes (−1 for a label that no reference has), the references, and their codes."""
-    codes, classes = encode_labels(y, len(as_rows(Z, "Z")))
+    codes, classes = read_classes(y, len(as_rows(Z, "Z")))
     if references is None and reference_labels is None:
         return codes, Z, codes
     if references is None or reference_labels is None:
         raise ValueError("give references and reference_labels together, or neither")
-    other_codes, known = encode_labels(reference_labels, len(as_rows(references, "references")))
+    other_codes, known = read_classes(reference_labels, len(as_rows(references, "references")))
     code_of = {label: code for code, label in enumerate(known)}
     return np.array([code_of.get(label, -1) for label in classes])[codes], references, other_codes
 
@@ -133,7 +133,7 @@ class Verification(ArrayValue):
 def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed = 0) -> Verification:
     """Tell pairs of one class from pairs of two: all pairs, or a sample of `max_pairs`, half of each kind."""
     rows = as_table(Z, "Z")
-    codes, classes = encode_labels(y, len(rows))
+    codes, classes = read_classes(y, len(rows))
     if not 1 < len(classes) < len(rows):
         raise ValueError("verification needs at least two classes, and a class with at least two rows")
     if len(rows) * (len(rows) - 1) // 2 <= as_count(max_pairs, "max_pairs", at_least=2):

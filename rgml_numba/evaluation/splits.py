@@ -8,7 +8,7 @@ import numpy as np
 from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.validation import as_generator, as_real, as_seed
 from rgml_numba.core.values import Ints, Seed
-from rgml_numba.data.labels import Labels, as_labels, encode_labels
+from rgml_numba.data.labels import Labels, as_labels, read_classes
 
 
 class Split(NamedTuple):
@@ -71,8 +71,7 @@ def wrong_sources(codes: Ints, rate: float, seed: Seed) -> Ints:
 def _encoded(y: Any) -> tuple[Any, Ints]:
     if not hasattr(y, "__len__"):
         raise ValueError(f"y must be an array or a list of labels, not {type(y).__name__}")
-    labels = as_labels(y, len(y))
-    return labels, encode_labels(labels, len(labels))[0]
+    return as_labels(y, len(y)), read_classes(y, len(y))[0]
 
 
 def as_test_size(test_size: float) -> float:

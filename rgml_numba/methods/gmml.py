@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class GMML(Supervised[Metric]):
     t: float = 0.0
     regularization: float | None = None
     n_pairs: int | None = None
+    _whitens: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         as_real(self.t, "t", at_least=0, at_most=1)

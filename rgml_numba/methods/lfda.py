@@ -1,7 +1,7 @@
 """Local Fisher Discriminant Analysis."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class LFDA(Supervised[Metric]):
     n_components: int | None = None
     n_neighbors: int = 7
     embedding: Literal["weighted", "plain", "orthonormalized"] = "weighted"
+    _whitens: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.n_components is not None:

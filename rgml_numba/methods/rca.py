@@ -1,6 +1,7 @@
 """Relevant Components Analysis."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -47,6 +48,7 @@ class RCA(Supervised[Metric]):
     """
 
     n_components: int | None = None
+    _whitens: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.n_components is not None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from types import NoneType
+from typing import ClassVar
 
 from rgml_numba.core.generic import Method
 from rgml_numba.core.storable import storable
@@ -22,6 +23,8 @@ class SCM(Method[Metric]):
     >>> np.allclose(np.cov(Z.T, bias=True), np.eye(13))
     True
     """
+
+    _whitens: ClassVar[bool] = True
 
 
 @learner(SCM, NoneType, Supervision)

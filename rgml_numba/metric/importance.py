@@ -72,7 +72,7 @@ def _in_own_units(model: Model) -> Profile:
     if (width := model._width) is None:
         raise ValueError("this model does not know its training rows: pass X and y")
     notify("this model does not know the spread of its columns, so each counts in its own unit: pass X and y")
-    return Profile((), np.empty((3, 0)), np.zeros(width), np.ones(width), np.empty((0, width)))
+    return Profile((), np.empty((4, 0)), np.zeros(width), np.ones(width), np.empty((0, width)))
 
 
 def _steps(model: Model, profile: Profile) -> Floats:

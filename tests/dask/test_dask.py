@@ -280,3 +280,12 @@ def test_only_methods_that_need_no_labels_fit_without_them(table):
         assert metric.classes == ()
         with pytest.raises(ValueError, match="one label per row"):
             rg.fit(rg.RGML(), lazy)
+
+
+def test_a_shuffle_on_a_cluster_keeps_the_labels_or_is_refused(client, table):
+    X, y, _ = table
+    mixed = frame_of(X, 3, label=y, key=np.arange(1000) % 9).shuffle("key", shuffle_method="p2p")
+    summary = rg.summarize(mixed[NAMES], mixed.label)
+    np.testing.assert_array_equal(summary.codes[summary.rows[:, 0].argsort()], y[X[:, 0].argsort()])
+    with pytest.raises(ValueError, match="same shuffle or merge"):
+        rg.summarize(mixed[NAMES].values, mixed.label)
