@@ -99,12 +99,16 @@ def test_a_pipeline_takes_a_frame_as_it_is():
     assert estimator.get_metric()(first, second) == rg.pair_distance(estimator.metric_, FRAME[:1], FRAME[1:2])
 
 
-def test_the_classifier_takes_a_frame_with_unlabelled_rows():
+def test_the_classifier_takes_a_frame_with_unlabelled_rows(tmp_path):
     y = np.where(np.arange(240) == 7, None, Y)
     with pytest.warns(rg.DataWarning, match="set aside 1 of 240"):
         estimator = RGMLClassifier(random_state=0).fit(FRAME, y)
     assert (estimator.classes_.tolist(), len(estimator.label_trust_)) == (["ant", "bee", "cow"], 240)
     assert estimator.score(FRAME, Y) > 0.8
+    rg.save(estimator.model_, tmp_path / "model")
+    model = rg.load(tmp_path / "model")
+    assert np.flatnonzero(np.isnan(model.label_trust)).tolist() == [7]
+    assert (model.suggested_labels[7], model.noise_rate < 0.2) == (estimator.predict(FRAME[7:8])[0], True)
 
 
 TARGETS = {

@@ -1,6 +1,6 @@
 """The noise-aware classifier as a value, and what it computes for new rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -63,7 +63,7 @@ class Classifier(Model):
     @property
     def noise_rate(self) -> float:
         """The expected share of wrong training labels."""
-        return 1 - float(self.label_trust.mean())
+        return 1 - float(np.nanmean(self.label_trust))
 
     @property
     def solution(self) -> Solution | None:
@@ -76,6 +76,14 @@ class Classifier(Model):
 
     def _with_columns(self, **columns: Any) -> Self:
         return super()._with_columns(**columns, metric=self.metric._with_columns(**columns))
+
+    def _over_all_rows(self, labelled: NDArray[np.bool_], unlabelled: Rows) -> Self:
+        """With an entry for each row of a frame. One that has no label gets the trust NaN, and a prediction."""
+        trust, codes = np.full(len(labelled), np.nan), np.empty(len(labelled), np.int64)
+        trust[labelled], codes[labelled] = self.label_trust, self.suggested_codes
+        with single_threaded_blas():
+            codes[~labelled] = probabilities_of(self, unlabelled).argmax(axis=1)
+        return replace(self, label_trust=freeze(trust), suggested_codes=freeze(codes))
 
 
 def predict_proba(model: Classifier, X: Any) -> Floats:

@@ -106,8 +106,9 @@ def _of_sample(y: Any, rows: Ints, n_rows: int) -> Any:
 def some_rows(n_rows: int, most: int = FEW_ROWS) -> Ints:
     """A row of each of `most` equal runs. Its place varies, or labels that take turns could hide a class."""
     count = min(n_rows, most)
-    edges = np.arange(count + 1) * n_rows // count
-    return freeze(edges[:-1] + (np.arange(count) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.int64))
+    edges: Ints = np.arange(count + 1) * n_rows // count
+    places: Ints = (np.arange(count) ** 2 * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
+    return freeze(edges[:-1] + places)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -128,7 +129,7 @@ def _statistics(sample: _Sample) -> dict[str, Any]:
     np.add.at(sums, groups, weights[:, None] * (X - center) / np.where(spreads > 0, spreads, np.inf))
     contrasts = sums[shares > 0] / np.sqrt(shares[shares > 0, None])
     if len(contrasts) > X.shape[1] + 1:
-        contrasts = np.linalg.qr(contrasts, "r")
+        contrasts = np.asarray(np.linalg.qr(contrasts, "r"))
     return {
         "landmarks": landmarks,
         "center": center * scale,

@@ -54,7 +54,8 @@ def learn(
     """A training table's matrix, in which `y` has no part, and the fields of `Model` on how it was read."""
     schema = columns if isinstance(columns, Schema | Reduction) else None
     if isinstance(schema, Reduction) or is_sparse(source):
-        X = _reduced(schema := schema or fit_reduction(source), source)
+        schema = schema if isinstance(schema, Reduction) else fit_reduction(source)
+        X = _reduced(schema, source)
     elif not isinstance(source, Cells):
         X = as_finite_rows(source)
     elif schema is None and (numbers := plain_numbers(source, columns or _NO_CHOICES)) is not None:

@@ -25,7 +25,7 @@ class Answers(NamedTuple):
         """With a share of the training rows given the answer of another class, or of another row."""
         sources = np.arange(len(self.codes))
         sources[train] = train[wrong_sources(self.codes[train] if self.values is None else train, rate, rng)]
-        return type(self)(*(None if part is None else part[sources] for part in self))
+        return self._make(None if part is None else part[sources] for part in self)
 
 
 def read_answers(table: Any, y: Any) -> tuple[Any, Answers]:

@@ -104,9 +104,10 @@ def fit_many(
     n_rows, is_supervision = table.shape[0], y is None or isinstance(y, Supervision)
     if isinstance(y, Supervision):
         y.require_within(n_rows)
-    labels = [] if is_supervision else _labels_by_member(method, y, table, len(members))
-    weights = None if sample_weight is None else _one_per_row(sample_weight, n_rows)
     notices: dict[int, dict[Hashable, str]] = {}
+    with gathered() as notices[-1]:
+        labels = [] if is_supervision else _labels_by_member(method, y, table, len(members))
+    weights = None if sample_weight is None else _one_per_row(sample_weight, n_rows)
 
     def own_labels(index: int, rows: NDArray[Any]) -> Any:
         if is_supervision:
@@ -221,11 +222,8 @@ def _labels_by_member(method: object, y: Any, table: Any, count: int) -> Sequenc
         rows = y if nested else np.asarray(y)
     else:
         rows = [y]
-    with once_each():
-        labels = [
-            read_labels(row, n_rows if row is y else len(row), isinstance(table, Cells))[0] for row in rows
-        ]
-        boundary.check_classes(method, labels[0] if labels else None)
+    labels = [read_labels(row, n_rows if row is y else len(row), isinstance(table, Cells))[0] for row in rows]
+    boundary.check_classes(method, labels[0] if labels else None)
     return labels * count if len(labels) == 1 else labels
 
 

@@ -71,7 +71,7 @@ def test_an_xarray_array_is_what_it_holds():
 
 @pytest.mark.parametrize("partitions", [3, 5])
 def test_partitions_may_lack_a_level_or_every_label(partitions):
-    frame = FRAME[["a", "b"]].assign(c=np.repeat([None, "x", "y"], 200))
+    frame = FRAME[["b"]].assign(c=np.repeat([None, "x", "y"], 200))
     labels = FRAME.label.astype(str).mask(ROWS < 200)
     with pytest.warns(rg.DataWarning, match="set aside 200 of 600"):
         metric = rg.fit(rg.RGML(), dd.from_pandas(frame, 3), dd.from_pandas(labels, partitions))

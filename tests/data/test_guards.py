@@ -115,9 +115,10 @@ def test_rows_set_aside_are_counted_in_the_users_table():
         rg.fit(rg.RGML(), FRAME, [None] * 178)
 
 
-def test_none_in_a_list_is_still_a_class():
+@pytest.mark.parametrize("door", ["fit", "many", "estimator"])
+def test_none_in_a_list_is_still_a_class(door):
     with one_notice("None, which is taken as a class"):
-        assert rg.fit(rg.RGML(), X, [None] * 9 + WORDS[9:]).classes == (None, "red", "rosé", "white")
+        assert DOORS[door](X, [None] * 9 + WORDS[9:]).classes == (None, "red", "rosé", "white")
 
 
 @pytest.mark.parametrize(
