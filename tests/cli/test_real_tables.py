@@ -168,6 +168,13 @@ def test_a_long_mixed_file_is_sampled_the_same_in_any_chunks(rgml):
     assert (found["rows"], found["rows_used"], rg.load("170")) == (3000, 600, rg.load("5000"))
 
 
+def test_compare_does_less_on_a_long_or_a_wide_table(rgml):
+    make_birds(600).assign(nest=[f"n{row % 120}" for row in range(600)]).to_csv("wide.csv", index=False)
+    compare = "compare wide.csv --label kind --methods euclidean --noise 0 --json"
+    assert report(rgml(compare))["splits"] == int(200 * (64 / 129) ** 3)  # 129 encoded columns
+    assert "a random 100 of 600 rows" in rgml(f"{compare} --max-rows 100 --splits 2")[1]
+
+
 def test_the_shared_tables_need_no_option_but_the_label(rgml, shared):
     for name, label in ("penguins", "species"), ("tables/colic", "label"), ("tables/vote", "label"):
         Path("data.csv").write_bytes((shared / "data" / f"{name}.csv").read_bytes())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rgml_numba.cli.console import progress_bar, show_table
+from rgml_numba.cli.console import notice, progress_bar, show_table
 from rgml_numba.cli.files import check_outputs, load, print_json
 from rgml_numba.cli.methods import METHOD_NAMES, canonical_name, method_named
 from rgml_numba.cli.options import Data, Json, Seed, split_list
@@ -17,6 +17,7 @@ from rgml_numba.cli.scores import as_record, as_text, noise_heading, report_trou
 
 if TYPE_CHECKING:
     from rgml_numba.evaluation import Protocol, Score
+    from rgml_numba.io.tables.table import Table
 
 _DEFAULT_METHODS = ("euclidean", "rgml-gaussian", "rgml-tyler")
 _TITLES = {
@@ -55,7 +56,7 @@ def compare(
     ] = None,
     splits: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="Default: 200 up to 1,000 rows, down to 10 from 20,000."),
+        typer.Option(min=1, metavar="N", help="Default: 200, or fewer for a long or a wide table."),
     ] = None,
     k: Annotated[
         int, typer.Option("--k", "-k", min=1, metavar="N", help="Neighbours that vote or are retrieved.")
@@ -70,6 +71,9 @@ def compare(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw each measure against the noise.")
     ] = None,
+    max_rows: Annotated[
+        int, typer.Option(min=4, metavar="N", help="Past this many rows, compare on a random sample.")
+    ] = 50_000,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -77,6 +81,8 @@ def compare(
 
     Every method gets the same splits and the same wrong labels. Scores are in percent, with standard errors.
     """
+    import numpy as np
+
     from rgml_numba import evaluation
 
     chosen = {name: method_named(name) for name in map(canonical_name, split_list(methods) or _DEFAULT_METHODS)}
@@ -93,7 +99,10 @@ def compare(
 
         plots.picture_format(plot)
     table = load(data)
-    protocol = replace(protocol, splits=splits or min(max(200_000 // len(table.X), 10), protocol.splits))
+    if len(table.X) > max_rows:  # finding each test row's neighbours takes time in the square of the rows
+        notice(f"Comparing on a random {max_rows:,} of {len(table.X):,} rows; --max-rows changes this.")
+        table = table.take(np.sort(np.random.default_rng(seed).choice(len(table.X), max_rows, replace=False)))
+    protocol = replace(protocol, splits=splits or _affordable_splits(table, protocol.splits))
     with _mapper(scheduler) as map_splits, progress_bar("Comparing") as progress:
         scores = evaluation.compare(
             chosen,
@@ -116,6 +125,14 @@ def compare(
         _show(scores, protocol)
     if plot is not None:
         plots.plot_noise(scores, plot)
+
+
+def _affordable_splits(table: "Table", most: int) -> int:
+    """Fewer past 1,000 rows, and past 64 encoded columns, since a fit takes time in the cube of those."""
+    from rgml_numba.data.boundary import read_input
+
+    n, p = read_input(table.X, table.y, None, columns=table.columns).X.shape
+    return max(5, int(min(max(200_000 // n, 10), most) / max(1, p / 64) ** 3))
 
 
 def _rate(text: str) -> float:
