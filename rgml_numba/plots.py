@@ -248,8 +248,9 @@ def _principal_plane(rows: Floats) -> Floats:
 def _draw_features(axes: Axes, metric: Metric, X: Any) -> None:
     rows = read_for(metric, X)
     steps = np.linalg.norm(metric.components, axis=0) * rows[_rows_to_show(rows)].std(axis=0, dtype=np.float64)
-    names = metric.feature_names or [f"column {column}" for column in range(len(steps))]
-    owners = range(len(steps)) if metric.schema is None else [*map(names.index, metric.schema.sources)]
+    sources = getattr(metric.schema, "sources", None) or metric.feature_names
+    sources = sources or [f"column {column}" for column in range(len(steps))]
+    names, owners = np.unique(sources, return_inverse=True)
     weights, p = np.sqrt(np.bincount(owners, steps**2)), len(names)
     heaviest = np.argsort(-weights, kind="stable")[:_MOST_FEATURES][::-1]
     axes.barh(range(len(heaviest)), weights[heaviest])

@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -83,16 +82,22 @@ def show_table(title: str | None, header: Sequence[str], rows: Iterable[Sequence
 
 
 @contextmanager
-def warnings_as_notices() -> Iterator[None]:
-    """Show each warning of the block as one line, and each notice about the data once, whatever the chunks."""
+def warnings_as_notices() -> Iterator[list[str]]:
+    """Show each warning of the block once, as a line, and list them. Those about the data come at its end."""
     from rgml_numba.core.errors import ConvergenceWarning
     from rgml_numba.data.notices import gathered
 
-    show = cache(lambda message: notice(f"Warning: {in_our_terms(message)}"))
+    shown: list[str] = []
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if (text := in_our_terms(str(message))) not in shown:
+            shown.append(text)
+            notice(f"Warning: {text}")
+
     with warnings.catch_warnings(action="always", category=ConvergenceWarning), gathered() as found:
-        warnings.showwarning = lambda message, *_, **__: show(str(message))
+        warnings.showwarning = show
         try:
-            yield
+            yield shown
         finally:
             for message in found.values():
                 show(message)

@@ -85,7 +85,7 @@ def in_words(report: dict[str, Any]) -> list[str]:
         if items
     ]
     if certificate := report.get("certificate"):
-        lines.append(certificate["message"])
+        lines.append(f"Certificate: {certificate['message']}.")
     if len(shares := [*report["importance"].items()]) > 1:
         first = ", ".join(f"{name!r} {share:.0%}" for name, share in shares[:_MOST_COLUMNS])
         lines.append(f"The columns that matter most: {first}.")

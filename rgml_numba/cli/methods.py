@@ -7,6 +7,7 @@ from typing import Any
 import rgml_numba
 
 _METHODS: dict[str, Callable[[Any], Any]] = {
+    "auto": lambda rg: rg.Auto(),
     "euclidean": lambda rg: rg.Euclidean(),
     "scm": lambda rg: rg.SCM(),
     "gmml": lambda rg: rg.GMML(),
@@ -25,6 +26,7 @@ _METHODS: dict[str, Callable[[Any], Any]] = {
     "rgml-tyler": lambda rg: rg.RGML(loss=rg.Tyler()),
     "rgml-student": lambda rg: rg.RGML(loss=rg.StudentT()),
     "rgml-huber": lambda rg: rg.RGML(loss=rg.Huber()),
+    "local-rgml": lambda rg: rg.LocalRGML(),
     "classifier": lambda rg: rg.NoiseAware(),
     "head-contrastive": lambda rg: rg.DeepHead(loss="contrastive"),
     "head-triplet": lambda rg: rg.DeepHead(loss="triplet"),
@@ -36,6 +38,9 @@ _SHORT_NAMES = {
     "tyler": "rgml-tyler",
     "gaussian": "rgml-gaussian",
     "itml": "itml-identity",
+    "local": "local-rgml",
+    "localrgml": "local-rgml",
+    "rgml-local": "local-rgml",
 }
 METHOD_NAMES = tuple(_METHODS)
 

@@ -139,6 +139,12 @@ def test_the_report_names_what_matters_and_scores_rows_that_were_held_out(rgml):
     assert "Learning did worse than plain standardising" in out
 
 
+def test_a_picture_of_a_mixed_table_has_a_bar_for_each_of_its_columns(rgml):
+    rgml("fit birds.csv --label kind -o m --no-score --plot fit.svg")
+    bars = rg.plots.plot_features(rg.load("m"), BIRDS).axes[0].get_yticklabels()
+    assert sorted(bar.get_text() for bar in bars) == sorted(FEATURES)
+
+
 def test_similar_lists_the_nearest_rows_with_their_ids_and_labels(rgml):
     rgml("fit birds.csv --label kind -o m --no-score")
     Z = rg.transform(rg.load("m"), BIRDS)

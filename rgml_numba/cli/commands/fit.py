@@ -49,6 +49,9 @@ def fit(
     normalize: Annotated[bool, _tuning(None, "Scale each output row to unit length.", "--normalize")] = False,
     tol: Annotated[float | None, _tuning("X", "Stop at this gradient norm.")] = None,
     max_iter: Annotated[int | None, _tuning("N", "Stop after this many iterations.")] = None,
+    unseen_classes: Annotated[
+        bool, _tuning(None, "For auto: choose a metric for classes that DATA lacks.", "--unseen-classes")
+    ] = False,
     target: Annotated[
         Target | None,
         typer.Option(
@@ -56,6 +59,9 @@ def fit(
             help=f"What --label holds: {', '.join(Target)}. For all but classes it may name several columns.",
         ),
     ] = None,
+    certify: Annotated[
+        bool, typer.Option("--certify", help="Prove how near RGML's answer is to the exact minimiser.")
+    ] = False,
     no_score: Annotated[
         bool, typer.Option("--no-score", help="Skip the held-out score, which takes up to five more fits.")
     ] = False,
@@ -97,7 +103,10 @@ def fit(
         normalize=normalize or None,
         tol=tol,
         max_iter=max_iter,
+        unseen_classes=unseen_classes or None,
     )
+    if certify and not isinstance(learner, rg.RGML):
+        raise ValueError(f"--certify is for the rgml methods, not for {name}")
     check_outputs(output, plot, inputs=[data.source])
     if plot:
         from rgml_numba import plots
@@ -114,11 +123,16 @@ def fit(
         training = training.unweighted()
     y = as_supervision(training.table.y, target)
     start = time.perf_counter()
-    model = _learn(learner, training, y, seed)
+    with warnings_as_notices() as warned:
+        model = _learn(learner, training, y, seed)
     seconds = time.perf_counter() - start
     report = {"model": str(output), "method": name, "target": target, **fit_report.describe(model, training)}
-    report |= {"seed": seed, "seconds": seconds, "notes": reader.notes}
+    report |= {"seed": seed, "seconds": seconds, "notes": reader.notes + warned}
     report["held_out"] = None if no_score else _score(learner, training, y, seed)
+    if certify:
+        given = [training.summary] if training.summary else [training.table.X, y]
+        proof = rg.certify(model, *given, seed=seed)
+        report["certificate"] = {"bound": proof.bound, "message": str(proof)}
     rg.save(model, output)
     if plot:
         plots.plot_fit(model, training.table.X, y, plot)
@@ -142,7 +156,7 @@ def _learn(learner: Any, training: "Training", y: Any, seed: int) -> Any:
     from rgml_numba.data.rows import rows_among
 
     table = training.table
-    with warnings_as_notices(), rows_among(table.row_numbers), progress_bar("Fitting") as progress:
+    with rows_among(table.row_numbers), progress_bar("Fitting") as progress:
         if isinstance(learner, NoiseAware):
             given = boundary.read_input(table.X, y, None, columns=table.columns)
             return boundary.finish(fit_classifier(learner, given.X, given.y, seed, progress), given)

@@ -27,6 +27,8 @@ class ModelColumns:
     words: Collection[str] = ()
     """Those that are not numbers."""
     fills_gaps: bool = False
+    width: int = 0
+    """How many numbers a row is encoded as, which may be far more than it has cells."""
     means: Floats | None = None
     """Those of the training rows, for a model that was fitted on an array and so fills no gaps itself."""
 

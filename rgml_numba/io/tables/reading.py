@@ -103,9 +103,9 @@ class Reader:
         self, n_rows: int | None = None, progress: Callable[[int, int], None] | None = None
     ) -> Iterator[Table]:
         """Chunks of 1 to `n_rows` rows. A bad cell raises a ValueError that says where it is."""
-        tally = Tally(self.source.unit)
+        tally, width = Tally(self.source.unit), self._model.width if self._model else 1
         with _naming(self._name):
-            for block, share_read in self.source.blocks(n_rows or self._rows_in(_CHUNK_CELLS)):
+            for block, share_read in self.source.blocks(n_rows or self._rows_in(_CHUNK_CELLS, width)):
                 features = {column: self._feature(block, column) for column in self.roles.features}
                 y, keep = self._targets(block)
                 tally.unlabelled.add(block.row_numbers[~keep])
@@ -126,8 +126,8 @@ class Reader:
         """A column of labels or of `Options.apart`, with None for an empty cell."""
         return cells.to_labels(self._values(block, column), self._notation, integers=self._integers[column])
 
-    def _rows_in(self, n_cells: int) -> int:
-        return max(_MIN_ROWS, n_cells // max(1, len(self.names)))
+    def _rows_in(self, n_cells: int, width: int = 1) -> int:
+        return max(_MIN_ROWS, n_cells // max(1, width, len(self.names)))
 
     def _place(self, block: Block, row: int, column: int) -> str:
         name = f"column {self.names[column]!r}" if self.source.header[column] else self.names[column]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,8 +39,13 @@ class Training:
 
 def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> Training:
     """Hold the chunks if they fit in `max_rows` (by default 32 MB), and summarise them if not."""
+    first = next(chunks := iter(chunks))
+    n_words = first.X.schema.types.count(pa.string())
+    most_held = max_rows or _HELD_CELLS // (first.X.num_columns + (_CELLS_PER_WORD - 1) * n_words)
+    # The summary's own bound is for plain numbers: rare levels and words need all the rows that can be held.
+    max_rows = most_held if n_words else max_rows
     summary, kept = None, list[Table]()
-    for table, is_full in _batches(chunks, max_rows):
+    for table, is_full in _batches(chain([first], chunks), most_held):
         if summary is None and not is_full:
             return Training(table, len(table.X))
         first_row = summary.n_rows if summary else 0
@@ -51,19 +57,18 @@ def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> T
         summary = merge(summary, part) if summary else part
         both = concatenate([*kept, table.take(part.positions - first_row)])
         kept = [both.take(np.searchsorted(positions, summary.positions))]
-    assert summary is not None, "a reader yields at least one chunk"
+    assert summary is not None
     return Training(kept[0], summary.n_rows, summary if table.y.ndim == 1 else None)
 
 
-def _batches(chunks: Iterable[Table], max_rows: int | None) -> Iterator[tuple[Table, bool]]:
+def _batches(chunks: Iterable[Table], most_held: int) -> Iterator[tuple[Table, bool]]:
     """Chunks joined until they pass the bound, since each merge copies the sample. The last may fall short."""
     held: list[Table] = []
     n_rows = 0
     for chunk in chunks:
         held.append(replace(chunk, cells={}, carried_names=()))
         n_rows += len(chunk.X)
-        width = sum(_CELLS_PER_WORD if kind == pa.string() else 1 for kind in chunk.X.schema.types)
-        if n_rows > (max_rows or _HELD_CELLS // width):
+        if n_rows > most_held:
             table, held, n_rows = concatenate(held), [], 0
             yield table, True
     if held:

@@ -19,6 +19,7 @@ Columns: TypeAlias = Mapping[str, Any]
 
 _FORMULA_START = r"^(\s*[-=+@]|[\t\r])"
 _SIGNED_NUMBER = r"^[-+]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?$"
+_ROWS_AT_A_TIME, _CELLS_AT_A_TIME = 1 << 10, 1 << 18
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
@@ -40,9 +41,12 @@ def write_chunks(path: Path, chunks: Iterable[Columns]) -> None:
 def write_delimited(file: IO[bytes] | gzip.GzipFile, chunks: Iterable[Columns], separator: str = ",") -> None:
     """Write UTF-8 text. Numbers keep every digit, and text that would be a formula gets an apostrophe."""
     for index, table in enumerate(map(_as_arrow, chunks)):
-        lines = pc.binary_join_element_wise(*(_as_field(cells) for cells in table.columns), separator)
-        header = [] if index else [separator.join(_as_field(pa.array(table.schema.names)).to_pylist())]
-        file.write("".join(f"{line}\n" for line in chain(header, lines.to_pylist())).encode())
+        if index == 0:
+            file.write(f"{separator.join(_as_field(pa.array(table.schema.names)).to_pylist())}\n".encode())
+        step = max(_ROWS_AT_A_TIME, _CELLS_AT_A_TIME // table.num_columns)
+        for start in range(0, len(table), step):
+            lines = pc.binary_join_element_wise(*map(_as_field, table.slice(start, step).columns), separator)
+            file.write(b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""]))
 
 
 def _as_arrow(columns: Columns) -> pa.RecordBatch:
