@@ -71,14 +71,16 @@ def noise(cost: float) -> float:
     return _COST_ROUNDING * max(1.0, abs(cost))
 
 
-def search(objective: Objective, here: Iterate, direction: Floats, length: float, flatness: float) -> Search:
+def search(
+    objective: Objective, here: Iterate, direction: Floats, length: float, flatness: float, unseen: float
+) -> Search:
     """From `length`, look for a step that lowers the cost enough, and leaves at most `flatness` of the slope.
 
-    Once the decrease is too small for the cost to show, it is inferred from the slopes, as Hager and Zhang do:
-    on a parabola the two agree. The gradient is not asked for where the cost has risen.
+    A decrease under `unseen` is too small for the cost to show, so it is inferred from the slopes, as Hager and
+    Zhang do: on a parabola the two agree. The gradient is not asked for where the cost has risen.
     """
     ray, size = here.frame.ray(direction), math.sqrt(here.frame.inner(direction, direction))
-    slope, unseen = here.frame.inner(here.gradient, direction), noise(here.cost)
+    slope = here.frame.inner(here.gradient, direction)
     short = before = _Trial(0.0, here.cost, slope)
     long, best, trials = _Trial(math.inf, math.inf), Search(None, 0.0, direction, 0, False), 0
     while trials < _MAX_TRIALS and (length - short.length) * size > _SHORTEST_STEP:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rgml_numba as rg
+from rgml_numba.testing.scenes import definite
 
 SOLVERS = (rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS())
 every_solver = pytest.mark.parametrize("solver", SOLVERS, ids=repr)
@@ -93,3 +94,28 @@ def test_a_wrong_gradient_is_named(solver, fault):
     solution = rg.solve(solver, rg.Objective(M, f, lambda x: WRONG[fault](M, x, grad(x))))
     assert solution.status == "wrong_gradient"
     assert solution.cost <= solution.trace.cost[0]
+
+
+@every_solver
+def test_a_cost_with_few_digits_is_followed_as_far_as_its_gradient_allows(solver):
+    M, T = rg.SPDProduct(5), definite(np.random.default_rng(0), 5, 1e8)
+
+    def stein(x):
+        return np.linalg.solve(x.center, T).trace() + np.linalg.slogdet(x.center).logabsdet
+
+    assert rg.solve(solver, rg.Objective(M, stein, lambda x: rg.Tangent(x.matrices - T)), 1e-7).converged
+
+
+def test_a_cost_or_gradient_of_the_wrong_kind_is_refused():
+    M = rg.SPDProduct(2)
+    f, grad, _ = bowl(M)
+    for objective, cause in (
+        (rg.Objective(M, lambda x: None, grad), "one real number"),
+        (rg.Objective(M, lambda x: x.center, grad), "one real number"),
+        (rg.Objective(M, f, lambda x: x), "must be a Tangent"),
+        (rg.Objective(M, f, lambda x: rg.Tangent([np.eye(3)])), "does not belong"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            rg.solve(rg.LBFGS(), objective)
+    with pytest.raises(ValueError, match="BlockDescent solves only"):
+        rg.solve(rg.BlockDescent(), rg.Objective(M, f, grad))

@@ -58,9 +58,10 @@ def hessian(problem: Problem, x: Point, u: Tangent) -> Tangent:
 
 def _of_losses(terms: Terms, V: Floats) -> Floats:
     """sym(S·V) + mean ρ″·Tr(s·sᵀV)·s·sᵀ for each class, in the coordinates where A_k is the identity."""
+    second = curvatures(terms.problem.loss, terms.q, terms.M.p)
     bends = [
-        own.mean(curvatures(terms.problem.loss, own.traces(), terms.M.p) * own.traces(direction))
-        for own, direction in zip(terms.classes, V, strict=True)
+        own.mean(second[span] * own.traces(direction))
+        for own, span, direction in zip(terms.classes, terms.problem._spans, V, strict=True)
     ]
     return symmetric_part(terms.scatters() @ V + np.array(bends))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,29 @@ from rgml_numba.solvers.objective import Objective
 @storable("rgml.Problem")
 @dataclass(frozen=True, eq=False)
 class Problem(ArrayValue):
-    """RGML's cost, h(θ) = Σ π_k [L_k(A_k) + λ d²(A, A_k)] (eq. 13).
+    """RGML's cost, h(θ) = Σ π_k [L_k(A_k) + λ d²(A, A_k)] (eq. 13), with L_k = mean ρ(sᵀA_k⁻¹s) + log|A_k|.
 
-    With a ridge ρ, each s·sᵀ in the losses becomes s·sᵀ + (ρ/p)(sᵀT⁻¹s)·T.
+    Parameters
+    ----------
+    data
+        The differences s and the weights π, from `differences` or `sample_differences`.
+    loss
+        The ρ of each class's loss.
+    lam
+        λ, the pull of the classes toward their centre.
+    ridge
+        Each s·sᵀ in the losses becomes s·sᵀ + (ridge/p)(sᵀT⁻¹s)·T. Any positive ridge guarantees a minimiser.
+    target
+        T, a positive definite (p, p) matrix. By default it is the pooled scatter of the differences, less the
+        far ones if the loss is robust.
+    divergence
+        What takes the place of d².
 
-    T is `target`, or by default the pooled scatter of the differences, less the far ones if the loss is robust.
-    Any ρ > 0 guarantees a minimiser.
+    Examples
+    --------
+    >>> problem = rg.Problem(rg.sample_differences(X, y), rg.Tyler(), lam=0.05)
+    >>> rg.solve(rg.BlockDescent(), problem).point.matrices.shape
+    (4, 13, 13)
     """
 
     data: Differences
@@ -72,6 +90,16 @@ class Problem(ArrayValue):
             return require_definite((factor.T @ factor)[None], "the pooled scatter of the differences")
 
     @cached_property
+    def _spans(self) -> list[slice]:
+        """Each class's place among all the differences."""
+        return [slice(*ends) for ends in pairwise(accumulate(map(len, self.data.groups), initial=0))]
+
+    @cached_property
+    def _manifold(self) -> Manifold:
+        groups = self.data.groups
+        return (UnitDetProduct if self.loss.scale_invariant else SPDProduct)(groups[0].shape[1], len(groups))
+
+    @cached_property
     def _ridge_sizes(self) -> list[Floats]:
         """(ρ/p)·sᵀT⁻¹s for each difference."""
         whitener = self._frame.inverse_factor[0]
@@ -95,8 +123,7 @@ def manifold(problem: Problem | Objective) -> Manifold:
         return problem.M
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be an rg.Problem or an rg.Objective, not a {type(problem).__name__}")
-    groups = problem.data.groups
-    return (UnitDetProduct if problem.loss.scale_invariant else SPDProduct)(groups[0].shape[1], len(groups))
+    return problem._manifold
 
 
 @np.errstate(all="ignore")
@@ -199,11 +226,15 @@ class Terms:
         self.ratios, self.axes = gram_spectrum(at.factor[1:] @ at.inverse_factor[0])
         self.logs = np.log(self.ratios)
         self.classes = [class_terms(problem, k, whitener) for k, whitener in enumerate(at.inverse_factor[1:])]
-        self.rho = [losses.evaluate(problem.loss, terms.traces(), self.M.p) for terms in self.classes]
+        self.q = np.concatenate([own.traces() for own in self.classes])
+        self.values, self.slopes = losses.evaluate(problem.loss, self.q, self.M.p)
 
     def cost(self) -> float:
         """With L_k(A_k) = mean ρ(sᵀA_k⁻¹s) + log|A_k| (eqs. 14 and 16)."""
-        fits = np.array([values.sum() / len(values) for values, _ in self.rho]) + self.at.log_determinant[1:]
+        spans = self.problem._spans
+        fits = [self.values[span].sum() / (span.stop - span.start) for span in spans] + self.at.log_determinant[
+            1:
+        ]
         pulls = np.array([float(self.problem.divergence.value(t)) for t in self.logs])
         return float(require_in_range(self.problem.data.weights @ (fits + self.problem.lam * pulls)))
 
@@ -215,7 +246,9 @@ class Terms:
 
     def scatters(self) -> Floats:
         """Each S_k, in the coordinates where A_k is the identity."""
-        return np.array([terms.mean(slopes) for terms, (_, slopes) in zip(self.classes, self.rho, strict=True)])
+        return np.array(
+            [own.mean(self.slopes[span]) for own, span in zip(self.classes, self.problem._spans, strict=True)]
+        )
 
     def gradient(self) -> Floats:
         """Its matrices, not yet projected."""

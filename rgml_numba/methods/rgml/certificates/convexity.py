@@ -53,9 +53,8 @@ def _of_center(anchor: Anchor, class_weights: Floats) -> float:
     sizes = None if groups[0].sizes is None else np.concatenate([np.asarray(own.sizes) for own in groups])
     pooled = ClassTerms(np.concatenate([own.z for own in groups]), sizes, groups[0].target)
     n, counts = len(pooled.z), np.array([len(own.z) for own in groups])
-    q = np.concatenate([own.traces() for own in anchor.terms.classes])
-    far = (1 + 2 * REACH) * q
-    weights = np.repeat(n * class_weights / counts, counts) * problem.loss.slope(q, p)
+    far = (1 + 2 * REACH) * anchor.terms.q
+    weights = np.repeat(n * class_weights / counts, counts) * anchor.terms.slopes
     shares = -far * problem.loss.curvature(far, p) / problem.loss.slope(far, p)
 
     scatter = pooled.mean(weights)
@@ -78,7 +77,7 @@ def _share_taken(pooled: ClassTerms, weights: Floats, scatter: Floats, traceless
     """The most that Σ weight·Tr(s·sᵀU)²/q can be of Tr(S·U²): the top eigenvalue of a Gram matrix."""
     values, axes = np.linalg.eigh(scatter)
     i, j = np.triu_indices(len(values))
-    # Entries of U, times these, are coordinates in which Tr(S·U²) is the squared length.
+    # Entries of s·sᵀ, times these, give Tr(s·sᵀU) in the coordinates where Tr(S·U²) is a squared length.
     scales = np.sqrt(np.where(i == j, 2.0, 4.0) / (values[i] + values[j]))
     trace = (i == j) * scales / np.linalg.norm(scales[i == j])
     z, roots = pooled.z @ axes, np.sqrt(weights / pooled.traces())
