@@ -7,7 +7,7 @@ import numpy as np
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.solvers.solution import Solution, Status, Trace
 
-_RIDGE, _LASSO, _ROUNDED_TIP = 0.05, 0.2, 0.01
+_RIDGE, _LASSO, _ROUNDED_TIP = 0.05, 0.15, 0.01
 _DOUBT = 0.01
 """Added to each row's probability, so that a wrong label has a bounded cost."""
 _FIRST_SPREAD = 0.1
@@ -18,7 +18,8 @@ def memberships(gate: Floats, rows: Floats) -> Floats:
     scores = rows @ gate[:, :-1].T + gate[:, -1]
     scores -= scores.max(axis=1, keepdims=True)
     shares: Floats = np.exp(scores, out=scores)
-    return np.divide(shares, shares.sum(axis=1, keepdims=True), out=shares)
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares
 
 
 def gate_loss(rows: Floats, codes: Ints, weights: Floats, owners: Ints, gate: Floats) -> tuple[float, Floats]:

@@ -15,12 +15,15 @@ from rgml_numba.linalg.functions import sqrtm
 from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
 from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.rgml.results import class_metrics
+from rgml_numba.methods.rgml.reshaping import shrunk_whitening
 from rgml_numba.methods.shared.class_rows import class_means, sampled_training
 from rgml_numba.methods.shared.training import as_metric, check_options, refuse
 from rgml_numba.metric.linear import Metric
+from rgml_numba.solvers.solution import Solution
 
 _ROWS_PER_REGION = 10
+_GLOBAL_SHRINKAGE, _LOCAL_SHRINKAGE = 1e-3, 0.02
+"""They keep whitening from magnifying a direction that holds only rounding."""
 _SOFTENING = 3.0
 """The gate's scores are divided by this, so that the map does not jump at the edge of a region."""
 
@@ -44,6 +47,8 @@ class LocalRGML(Supervised[LocalMetric]):
     ----------
     regions
         The most regions that a class may have. It gets no more than one for every ten of its rows.
+    mixtures
+        How many mixtures are fitted, from different random gates. Their maps are averaged.
     lam
         λ > 0, the strength with which the regions' matrices are pulled toward their Riemannian mean.
     stretch
@@ -53,7 +58,7 @@ class LocalRGML(Supervised[LocalMetric]):
     n_components
         The most dimensions that the global map keeps for the local metrics.
     tol, max_iter
-        The gate is trained until an iteration lowers its cost by less than `tol` of it, and RGML until the
+        Each gate is trained until an iteration lowers its cost by less than `tol` of it, and RGML until the
         norm of its gradient is `tol`. Each may take `max_iter` iterations. The gate's cost is not convex, so
         the result depends on `seed`.
 
@@ -65,18 +70,19 @@ class LocalRGML(Supervised[LocalMetric]):
     True
     """
 
-    regions: int = 8
+    regions: int = 6
+    mixtures: int = 3
     lam: float = 0.05
     stretch: float = 6.0
     loss: Loss = field(default_factory=Tyler)
     n_components: int = 64
-    tol: float = 1e-5
+    tol: float = 1e-4
     max_iter: int = 2000
 
     def __post_init__(self) -> None:
         check_options(self)
-        as_count(self.regions, "regions")
-        as_count(self.n_components, "n_components")
+        for name in ("regions", "mixtures", "n_components"):
+            as_count(getattr(self, name), name)
         as_real(self.stretch, "stretch", at_least=0)
         self._rgml()  # checks the loss and λ
 
@@ -101,34 +107,69 @@ def _fit_local(
     counts = (np.bincount(codes) // _ROWS_PER_REGION).clip(1, min(method.regions, len(codes)))
     owners, width = np.repeat(np.arange(len(counts)), counts), min(method.n_components, len(training.columns))
     require_memory(
-        32.0 * len(owners) * (len(codes) + len(owners) + width**2),
+        32.0 * len(owners) * (len(codes) + len(owners) + method.mixtures * width**2),
         f"LocalRGML with {len(owners):,} regions",
         "use fewer regions or classes",
     )
     fewer = width if width < len(training.columns) else None
     whole = fit(
-        replace(method._rgml(), n_components=fewer), training.rows, codes, seed=seed, sample_weight=weights
+        replace(method._rgml(), shrinkage=_GLOBAL_SHRINKAGE, n_components=fewer),
+        training.rows,
+        codes,
+        seed=seed,
+        sample_weight=weights,
     )
     mapping = _gate_coordinates(whole.components, training.rows, codes, weights)
     rows = training.rows @ mapping.T
 
-    gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, training.generator)
-    shares = memberships(gate, rows)
-    regions = np.where(codes[:, None] == owners, shares, -1.0).argmax(axis=1)
-    parts = fit(method._rgml(), rows, regions, seed=seed, sample_weight=weights)
-    matrices = _precisions(parts, len(owners)) + method.stretch * boundary_scatters(
-        gate, owners, shares, weights
+    gates, maps, solutions = zip(
+        *(_mixture(method, rows, codes, weights, owners, training.generator) for _ in range(method.mixtures)),
+        strict=True,
     )
-    solution = next((each for each in (whole.solution, parts.solution) if not each.converged), gating)
     return LocalMetric(
         replace(as_metric(training, mapping, None, len(mapping)), method=None),
-        gate / _SOFTENING,
-        sqrtm(matrices),
+        np.array(gates),
+        np.array(maps),
         method,
-        solution,
+        _least_finished(*solutions, whole.solution),
         training.classes,
         training.set_aside,
     )
+
+
+def _mixture(
+    method: LocalRGML, rows: Floats, codes: Ints, weights: Floats, owners: Ints, rng: np.random.Generator
+) -> tuple[Floats, Floats, Solution]:
+    """One gate, the maps of its regions, and how their solvers ended."""
+    gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, rng)
+    shares = memberships(gate, rows)
+    regions = np.where(codes[:, None] == owners, shares, -1.0).argmax(axis=1)
+    if not _has_pair(rows, regions):  # as in a table of a few rows that repeat
+        regions = np.searchsorted(owners, codes)
+    parts = fit(method._rgml(), rows, regions, seed=rng, sample_weight=weights)
+    matrices = _precisions(parts, len(owners)) + method.stretch * boundary_scatters(
+        gate, owners, shares, weights
+    )
+    return gate / _SOFTENING, sqrtm(matrices), _least_finished(gating, parts.solution)
+
+
+def _precisions(parts: Metric, count: int) -> Floats:
+    """A_r⁻¹ for each region, where the centre's mean variance is 1. A region with no pair takes the centre's."""
+    assert parts.solution is not None
+    assert parts.solution.point is not None
+    solved, places = parts.solution.point.matrices, np.zeros(count, np.int64)
+    paired = np.setdiff1d(parts.classes, parts.set_aside.classes).astype(np.int64)
+    places[paired] = 1 + np.arange(len(paired))
+    basis = np.eye(solved.shape[1]) if parts.basis is None else parts.basis
+    units = np.square(basis).sum(axis=1)
+    solved = solved / np.mean(solved[0].diagonal() / units)
+    factors = np.array([shrunk_whitening(matrix, units, _LOCAL_SHRINKAGE) @ basis for matrix in solved])[places]
+    return factors.mT @ factors
+
+
+def _least_finished(*solutions: Solution) -> Solution:
+    """The first that stopped short, or else the first. Its point is in coordinates that the model lacks."""
+    return replace(min(solutions, key=lambda solution: solution.converged), point=None)
 
 
 def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Floats) -> Floats:
@@ -142,8 +183,6 @@ def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Fl
     return scaled
 
 
-def _precisions(parts: Metric, count: int) -> Floats:
-    """A_r⁻¹ for each region. One that has no pair of rows takes the centre's."""
-    own = class_metrics(parts)
-    factors = np.array([own.get(region, parts).components for region in range(count)])
-    return factors.mT @ factors
+def _has_pair(rows: Floats, regions: Ints) -> bool:
+    _, firsts, places = np.unique(regions, return_index=True, return_inverse=True)
+    return bool((rows != rows[firsts[places]]).any())

@@ -1,6 +1,7 @@
 """The model that `LocalRGML` fits."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -23,24 +24,25 @@ class LocalMetric(Model):
 
     With z the output of `global_metric`, a row's share in region r is g_r(z) ∝ exp(w_r·z + b_r). It goes to
 
-        φ(z) = Σ_r g_r(z)·H_r·z.
+        φ(z) = Σ_r g_r(z)·H_r·z,
 
-    The distance is |φ(z) − φ(z′)|. Well inside region r, that is the Mahalanobis distance of the matrix H_r².
-    It is never negative, is zero from a row to itself, is symmetric, and obeys the triangle inequality. Two
-    different rows can be at distance zero, and moving two rows by the same step can change their distance.
+    averaged over the mixtures. The distance is |φ(z) − φ(z′)|, which for one mixture and well inside region r
+    is the Mahalanobis distance of the matrix H_r². It is never negative, is zero from a row to itself, is
+    symmetric, and obeys the triangle inequality. Two different rows can be at distance zero, and moving two
+    rows by the same step can change their distance.
 
     Parameters
     ----------
     global_metric
         The global map to d dimensions that comes first.
-    gate
-        (R, d + 1), with w_r and then b_r in row r.
+    gates
+        (m, R, d + 1): for each of m mixtures, w_r and then b_r in row r.
     maps
-        The matrices H_r, (R, d, d).
+        The matrices H_r, (m, R, d, d).
     method
         The `LocalRGML` that was fitted.
     solution
-        How the fit ended: the record of the first solver that stopped short, or else that of the gate.
+        How the fit ended: the record of the first solver that stopped short, or else that of the first gate.
     classes
         Every label seen.
     set_aside
@@ -51,12 +53,12 @@ class LocalMetric(Model):
     Examples
     --------
     >>> local = rg.fit(rg.LocalRGML(regions=2), X, y)
-    >>> local.gate.shape, local.maps.shape
-    ((6, 14), (6, 13, 13))
+    >>> local.gates.shape, local.maps.shape
+    ((3, 6, 14), (3, 6, 13, 13))
     """
 
     global_metric: Metric
-    gate: Floats
+    gates: Floats
     maps: Floats
     method: Any = None
     solution: Solution | None = None
@@ -69,11 +71,11 @@ class LocalMetric(Model):
         if not isinstance(self.solution, Solution | None) or not isinstance(self.set_aside, SetAside):
             raise ValueError("solution must be a Solution or None, and set_aside a SetAside")
         width = len(self.global_metric.components)
-        gate = as_frozen(self.gate, "gate", None, width + 1)
-        if not gate.size or not width:
+        gates = as_frozen(self.gates, "gates", None, None, width + 1)
+        if not gates.size or not width:
             raise ValueError("a LocalMetric needs at least one region and one dimension")
-        maps = as_frozen(self.maps, "maps", len(gate), width, width)
-        vars(self).update(gate=gate, maps=maps, classes=tuple(self.classes))
+        maps = as_frozen(self.maps, "maps", *gates.shape[:2], width, width)
+        vars(self).update(gates=gates, maps=maps, classes=tuple(self.classes))
 
     @property
     def _width(self) -> int:
@@ -85,12 +87,12 @@ class LocalMetric(Model):
 
 @transform.register
 def _transform_local(local: LocalMetric, X: Rows) -> Floats:
-    Z, (count, width, _) = transform(local.global_metric, X), local.maps.shape
-    stacked, step = local.maps.reshape(-1, width).T, max(1, _BLOCK_CELLS // (count * width))
+    rows, (mixtures, count, width, _) = transform(local.global_metric, X), local.maps.shape
+    Z, step = np.zeros_like(rows), max(1, _BLOCK_CELLS // (count * width))
     with np.errstate(over="ignore", invalid="ignore"):
-        for first in range(0, len(Z), step):
-            block = Z[first : first + step]
-            images = (block @ stacked).reshape(-1, count, width)
-            block[:] = np.einsum("ir,ird->id", memberships(local.gate, block), images)
+        for first, (gate, maps) in product(range(0, len(Z), step), zip(local.gates, local.maps, strict=True)):
+            block = rows[first : first + step]
+            images = (block @ maps.reshape(-1, width).T).reshape(-1, count, width)
+            Z[first : first + step] += np.einsum("ir,ird->id", memberships(gate, block), images) / mixtures
     require_finite(Z, "X is too large for this metric: the result")
     return Z

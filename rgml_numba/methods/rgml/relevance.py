@@ -87,5 +87,5 @@ def gradient_products(rows: Floats, targets: Floats, weights: Floats, ridge: flo
     # For many targets it is cheaper to sum over them first.
     middle = (slopes.T @ slopes) * (loads @ loads.T) - slopes * (2 * totals @ loads.T)
     middle.flat[:: n + 1] += np.einsum("ij,ij->i", totals, totals)
-    products = rows.T @ middle @ rows
-    return (products + products.T) / 2
+    half: Floats = rows.T @ middle @ rows / 2
+    return half + half.T
