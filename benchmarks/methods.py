@@ -1,14 +1,14 @@
-"""The classical methods beside metric-learn and scikit-learn: speed, cost reached, memory and test error.
+"""The classical methods beside metric-learn: speed, cost reached, growth with the rows, and test error.
 
-    python -m benchmarks.methods [speed] [memory] [error] [--standardise]
+    python -m benchmarks.methods [speed] [growth] [error] [--data NAME] [--standardise] [--only METHOD ...]
 
-`speed` installs metric-learn, with the scikit-learn that it needs, in an environment of its own.
+`speed` installs metric-learn, with a scikit-learn that it runs on, in an environment of its own.
 """
 
 import argparse
 import json
-import multiprocessing
 import os
+import statistics
 import subprocess
 import time
 import venv
@@ -20,22 +20,26 @@ from typing import Any
 
 import numba
 import numpy as np
-from sklearn.neighbors import NeighborhoodComponentsAnalysis
+from sklearn.datasets import make_classification
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 import rgml_numba as rg
-from benchmarks import methods_costs as costs
 from benchmarks.data import halves
-from benchmarks.timing import interleaved
+from benchmarks.methods_races import Race, races
+from benchmarks.timing import print_table
 from rgml_numba.evaluation import knn_error, mislabel
 
-PEER_PACKAGES = ("metric-learn==0.7.0", "scikit-learn==1.7.*")
+PEER_PACKAGES = ("metric-learn==0.7.0", "scikit-learn==1.4.*")
+"""metric-learn's SDML fails on any later scikit-learn."""
+SECONDS_PER_TURN = 0.05
 ERROR_SETS = ("iris", "wine", "vehicle", "breast_cancer", "segmentation", "digits")
+ERROR_METHODS = ("Auto", "RGML", "Euclidean", "SCM", "GMML", "RCA", "LFDA", "ITML", "SDML", "LSML", "MMC")
+ERROR_METHODS += ("LMNN", "NCA", "MLKR", "SCML")
 
 
 @contextmanager
-def metric_learn(folder: Path) -> Iterator[Callable[..., dict[str, Any]]]:
+def metric_learn(folder: Path) -> Iterator[Callable[..., Any]]:
     """A function that fits one of metric-learn's estimators, in a process that runs on one thread."""
     python, installed = folder / "bin" / "python", folder / "installed"
     if not installed.exists():
@@ -48,106 +52,84 @@ def metric_learn(folder: Path) -> Iterator[Callable[..., dict[str, Any]]]:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=serial
     ) as peer:
 
-        def fit(name: str, *data: Any, **options: Any) -> dict[str, Any]:
-            request = {"name": name, "options": options, "data": [part.tolist() for part in data]}
+        def fit(name: str, race: Race) -> tuple[Any, float]:
+            data = [part.tolist() for part in race.data]
+            request = {"name": name, "options": race.options, "data": data, "seconds": SECONDS_PER_TURN}
             print(json.dumps(request), file=peer.stdin, flush=True)
-            return {key: np.array(value) for key, value in json.loads(peer.stdout.readline()).items()}
+            reply = json.loads(peer.stdout.readline())
+            return np.array(reply["components"]), reply["seconds"]
 
         yield fit
 
 
-def race(name: str, peer: str, theirs: Callable[[], Any], ours: Callable[[], Any], cost: Callable[..., float]):
-    """Print one row. Both functions return a map L, and theirs runs first."""
-    maps = {}
-    seconds = interleaved(
-        {"theirs": lambda: maps.update(theirs=theirs()), "ours": lambda: maps.update(ours=ours())},
-        rounds=3,
-        seconds_per_turn=0.3,
-    )
-    print(
-        f"| {name} | {peer} | {seconds['theirs'] * 1e3:,.0f} | {seconds['ours'] * 1e3:.1f} "
-        f"| {seconds['theirs'] / seconds['ours']:,.0f}× "
-        f"| {cost(maps['theirs']):.6g} | {cost(maps['ours']):.6g} |",
-        flush=True,
-    )
+def timed(fit: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and the median seconds of processor time, measured as `methods_peer` measures them."""
+    times: list[float] = []
+    while sum(times) < SECONDS_PER_TURN:
+        start = time.process_time()
+        result = fit()
+        times.append(time.process_time() - start)
+    return result, statistics.median(times)
 
 
 def speed(options: argparse.Namespace) -> None:
-    """Both sides get Vehicle's training half and the same pairs, and are judged by the same cost."""
-    (X, y), _ = halves("vehicle")
+    """Each method on a training half: as `rg.fit`, and as the class of `rgml_numba.metric_learn`."""
+    (X, y), _ = halves(options.data)
     X = scale(X) if options.standardise else X
-    similar, dissimilar = costs.draw_pairs(y, 900)
-    pairs = rg.Pairs(similar, dissimilar)
-    points, signs = X[np.vstack([similar, dissimilar])], np.repeat([1, -1], 900)
-    print("| method | peer | peer's ms | our ms | speed-up | peer's cost | our cost |\n" + "| --- " * 7 + "|")
-    with metric_learn(options.environment) as fit:
-        reply = {}
-
-        def their_itml() -> Any:
-            reply.update(fit("ITML", points, signs))
-            return reply["components"]
-
-        race(
-            "ITML",
-            "metric-learn",
-            their_itml,
-            lambda: rg.fit(rg.ITML(bounds=reply["bounds"]), X, pairs).components,
-            lambda L: costs.itml(L, X, similar, dissimilar, reply["bounds"]),
-        )
-        race(
-            "MMC",
-            "metric-learn",
-            lambda: fit("MMC", points, signs)["components"],
-            lambda: rg.fit(rg.MMC(), X, pairs).components,
-            partial(costs.mmc, X=X, similar=similar, dissimilar=dissimilar),
-        )
-        race(
-            "LMNN",
-            "metric-learn",
-            lambda: fit("LMNN", X, y, n_neighbors=5)["components"],
-            lambda: rg.fit(rg.LMNN(n_neighbors=5), X, y).components,
-            partial(costs.lmnn, X=X, y=y, k=5),
-        )
-    race(
-        "NCA",
-        "scikit-learn",
-        lambda: NeighborhoodComponentsAnalysis().fit(X, y).components_,
-        lambda: rg.fit(rg.NCA(), X, y).components,
-        partial(costs.nca, X=X, y=y),
-    )
+    header = ["method", "metric-learn's ms", "our ms", "speed-up", "of the drop-in"]
+    with metric_learn(options.environment) as peer:
+        chosen = (race for race in races(X, y) if is_chosen(type(race.method), options))
+        rows = (run_race(race, X[:, race.columns], peer) for race in chosen)
+        print_table([*header, "its cost", "our cost", "drop-in's cost", "M differs by"], rows)
 
 
-def fit_letters(method: object) -> tuple[float, int, float]:
-    """Seconds, iterations, and the process's peak resident megabytes."""
-    (X, y), _ = halves("letters")
-    with one_thread():
-        rg.fit(method, X[:200], y[:200])
-        start = time.perf_counter()
-        iterations = rg.fit(method, X, y).solution.iterations
-        seconds = time.perf_counter() - start
-    # getrusage would report the parent's peak too.
-    kilobytes = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return seconds, iterations, kilobytes * 1024 / 1e6
+def run_race(race: Race, X: Any, peer: Callable[..., Any]) -> list[str]:
+    """The three take turns: five times, or once if metric-learn needs over a second."""
+    name = type(race.method).__name__
+    own = partial(rg.fit, race.method, X, race.y)
+    drop_in = partial(getattr(rg.metric_learn, name)(**race.options).fit, *race.data)
+    own(), drop_in()
+    turns = []
+    while not turns or (len(turns) < 5 and turns[0][0][1] < 1):
+        turns.append((peer(name, race), timed(own), timed(drop_in)))
+    theirs, ours, edge = np.median([[seconds for _, seconds in turn] for turn in turns], axis=0)
+    (L, _), (metric, _), (estimator, _) = turns[-1]
+    difference = np.linalg.norm(rg.mahalanobis_matrix(metric) - L.T @ L) / np.linalg.norm(L.T @ L)
+    times = [f"{theirs * 1e3:,.1f}", f"{ours * 1e3:.1f}", f"{theirs / ours:,.1f}×", f"{theirs / edge:,.1f}×"]
+    costs = [f"{race.cost(found):.6g}" for found in (L, metric.components, estimator.components_)]
+    return [name, *times, *costs, f"{difference:.0e}"]
 
 
-def memory(options: argparse.Namespace) -> None:
-    """Letters' 10,000 training rows, each method in a new process."""
-    print("| method | seconds | iterations | peak MB of the process |\n" + "| --- " * 4 + "|")
-    for method in (rg.LMNN(n_neighbors=5), rg.NCA()):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds, iterations, megabytes = pool.apply(fit_letters, (method,))
-        print(f"| {type(method).__name__} | {seconds:.1f} | {iterations} | {megabytes:.0f} |", flush=True)
+def growth(options: argparse.Namespace) -> None:
+    """Fits in batches of 2,000 rows, and on the smallest table also in one, judged on 5,000 further rows."""
+    X, y = make_classification(105_000, 16, n_informative=8, n_classes=10, class_sep=1.5, random_state=0)
+    X, X_test, y, y_test = X[5000:], X[:5000], y[5000:], y[:5000]
+
+    def row(kind: type, n: int, batch_size: int) -> list[Any]:
+        rg.fit(kind(), X[:200], y[:200])
+        metric, seconds = timed(partial(rg.fit, kind(batch_size=batch_size), X[:n], y[:n]))
+        wrong = knn_error(rg.transform(metric, X_test), y_test, rg.transform(metric, X[:n]), y[:n])
+        sizes = f"{n:,}", f"{batch_size:,}"
+        return [kind.__name__, *sizes, f"{seconds:.1f}", metric.solution.iterations, f"{100 * wrong:.1f}"]
+
+    sizes = (10_000, 10_000), (10_000, 2000), (30_000, 2000), (100_000, 2000)
+    rows = (row(kind, *size) for kind in (rg.LMNN, rg.NCA) if is_chosen(kind, options) for size in sizes)
+    print_table(["method", "rows", "batch", "seconds", "iterations", "5-NN error"], rows)
 
 
 def error(options: argparse.Namespace) -> None:
     """5-NN test error in percent with default options: clean labels / 15% wrong training labels."""
-    print(f"| method | {' | '.join(ERROR_SETS)} |\n" + "| --- " * (len(ERROR_SETS) + 1) + "|")
-    for kind in (rg.Euclidean, rg.SCM, rg.GMML, rg.ITML, rg.MMC, rg.LMNN, rg.NCA, rg.RGML):
-        cells = (
-            " / ".join(f"{mean_error(kind(), name, rate, options.splits):.1f}" for rate in (0, 0.15))
-            for name in ERROR_SETS
-        )
-        print(f"| {kind.__name__} | {' | '.join(cells)} |", flush=True)
+
+    def cell(kind: type, name: str) -> str:
+        return " / ".join(f"{mean_error(kind(), name, rate, options.splits):.1f}" for rate in (0, 0.15))
+
+    kinds = (kind for name in ERROR_METHODS if is_chosen(kind := getattr(rg, name), options))
+    rows = ([kind.__name__, *(cell(kind, name) for name in ERROR_SETS)] for kind in kinds)
+    print_table(["method", *ERROR_SETS], rows)
+
+
+def is_chosen(kind: type, options: argparse.Namespace) -> bool:
+    return not options.only or kind.__name__ in options.only
 
 
 def mean_error(method: object, name: str, rate: float, splits: int) -> float:
@@ -160,26 +142,23 @@ def mean_error(method: object, name: str, rate: float, splits: int) -> float:
     return 100 * float(np.mean(errors))
 
 
-def one_thread() -> Any:
-    numba.set_num_threads(1)
-    return threadpool_limits(1)
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, memory, error)}
+    parts = {part.__name__: part for part in (speed, growth, error)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["speed", "memory"], help="default: speed memory")
+    parser.add_argument("parts", nargs="*", default=["speed"], help="default: speed")
+    parser.add_argument("--data", default="vehicle", help="for speed")
     parser.add_argument("--standardise", action="store_true", help="scale the columns first, for speed")
+    parser.add_argument("--only", nargs="+", metavar="METHOD", help="default: all")
     parser.add_argument("--splits", type=int, default=10, help="for error")
     home = Path(__file__).parents[1] / "build" / "metric-learn"
     parser.add_argument("--environment", type=Path, default=home, help="where metric-learn is installed")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"choose from {', '.join(parts)}, not {', '.join(unknown)}")
-    with one_thread():
+    numba.set_num_threads(1)
+    with threadpool_limits(1):
         for name in options.parts:
             parts[name](options)
-            print()
 
 
 if __name__ == "__main__":

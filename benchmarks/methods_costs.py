@@ -57,3 +57,58 @@ def nca(L: Floats, X: Floats, y: Ints, weights: Floats | float = 1.0) -> float:
     d = cdist(X @ L.T, X @ L.T, "sqeuclidean")
     np.fill_diagonal(d, np.inf)
     return float(np.sum(weights * np.sum(softmax(-d, axis=1) * (y[:, None] != y), axis=1)))
+
+
+def scatter(X: Floats, pairs: Ints, weights: Floats | float = 1.0) -> Floats:
+    """Σ w·vvᵀ over the pairs' differences v."""
+    V = X[pairs[:, 0]] - X[pairs[:, 1]]
+    return (V.T * weights) @ V
+
+
+def lfda_scatters(X: Floats, y: Ints, k: int) -> tuple[Floats, Floats]:
+    """Sugiyama's local between-class and within-class scatters, pair by pair."""
+    same, d = y[:, None] == y, cdist(X, X, "sqeuclidean")
+    n, sizes = len(y), same.sum(axis=1)
+    widths = np.sqrt(np.sort(np.where(same, d, np.inf), axis=1)[np.arange(n), np.minimum(k, sizes - 1)])
+    affinities = np.exp(-d / np.maximum(np.outer(widths, widths), 1e-200)) * same
+    between, within = np.where(same, affinities * (1 / n - 1 / sizes), 1 / n), affinities / sizes
+    return tuple(X.T @ (np.diag(W.sum(axis=1)) - W) @ X for W in (between, within))
+
+
+def lfda(L: Floats, X: Floats, y: Ints, k: int) -> float:
+    """Minus the ratio of the local scatters in the space that L maps to."""
+    between, within = lfda_scatters(X, y, k)
+    return -float(np.trace(np.linalg.solve(L @ within @ L.T, L @ between @ L.T)))
+
+
+def rca(L: Floats, X: Floats, chunks: Ints) -> float:
+    """Tr(MC) − log|M|, which is least at the inverse of the covariance C within chunks."""
+    centred = np.vstack([X[chunks == c] - X[chunks == c].mean(axis=0) for c in np.unique(chunks[chunks >= 0])])
+    return float(np.sum((centred @ L.T) ** 2) / len(centred) - 2 * np.linalg.slogdet(L).logabsdet)
+
+
+def sdml(L: Floats, X: Floats, similar: Ints, dissimilar: Ints, balance: float, sparsity: float) -> float:
+    """The divergence from the identity, the pairs' signed distances, and the size of M off its diagonal."""
+    M, pairs = L.T @ L, squared(L, X, similar).sum() - squared(L, X, dissimilar).sum()
+    off_diagonal = np.abs(M).sum() - np.trace(M)
+    return float(np.trace(M) - np.linalg.slogdet(M).logabsdet + balance * pairs + sparsity * off_diagonal)
+
+
+def lsml(L: Floats, X: Floats, quadruplets: Ints, weights: Floats | None = None, gamma: float = 1.0) -> float:
+    """The divergence from the identity, plus the mean squared amount by which comparisons are wrong."""
+    wrong = np.sqrt(squared(L, X, quadruplets[:, :2])) - np.sqrt(squared(L, X, quadruplets[:, 2:]))
+    divergence = np.sum(L**2) - 2 * np.linalg.slogdet(L).logabsdet - len(L)
+    return float(divergence + gamma * np.average(np.maximum(wrong, 0) ** 2, weights=weights))
+
+
+def scml(L: Floats, X: Floats, triplets: Ints, beta: float = 1e-5) -> float:
+    """The mean hinge plus β Σ w, which for any basis of unit vectors is β Tr M."""
+    hinges = np.maximum(0, 1 + squared(L, X, triplets[:, :2]) - squared(L, X, triplets[:, ::2]))
+    return float(hinges.mean() + beta * np.sum(L**2))
+
+
+def mlkr(L: Floats, X: Floats, y: Floats, weights: Floats | float = 1.0) -> float:
+    """The squared error of predicting each row's targets from the other rows."""
+    d = cdist(X @ L.T, X @ L.T, "sqeuclidean")
+    np.fill_diagonal(d, np.inf)
+    return float(np.sum(weights * (softmax(-d, axis=1) @ y - y).T ** 2))

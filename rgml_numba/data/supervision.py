@@ -148,12 +148,15 @@ class PartlyLabelled(Supervision):
         labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
         if not isinstance(unlabelled, Hashable):
             raise ValueError(f"unlabelled must be the one label that marks such rows, not {unlabelled!r}")
-        if not all(isinstance(label, Hashable) for label in labels):
-            raise ValueError("y must be 1-dimensional and its labels hashable")
+        try:
+            distinct = set(labels)
+        except TypeError:
+            raise ValueError("y must be 1-dimensional and its labels hashable") from None
         marker = None if is_missing(unlabelled) else unlabelled
-        known = tuple(None if is_missing(label) or label == marker else label for label in labels)
-        if all(label is None for label in known):
+        unknown = {label for label in distinct if label is None or is_missing(label) or label == marker}
+        if unknown == distinct:
             raise ValueError("y has no labelled row")
+        known = tuple([None if label in unknown else label for label in labels])
         object.__setattr__(self, "y", known)
         object.__setattr__(self, "unlabelled", marker)
 

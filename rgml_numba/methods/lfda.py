@@ -12,12 +12,13 @@ from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import Floats
 from rgml_numba.methods.shared.all_pairs import AllPairs
 from rgml_numba.methods.shared.all_pairs_kernels import affinities
-from rgml_numba.methods.shared.coordinates import discriminants, whitening, whitening_of
+from rgml_numba.methods.shared.coordinates import discriminants
 from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_means, scatter
 from rgml_numba.methods.shared.training import (
     Training,
     as_metric,
     check_choice,
+    in_runs,
     labelled_by_class,
     learner,
     output_size,
@@ -69,14 +70,10 @@ class LFDA(Supervised[Metric]):
 
 @learner(LFDA)
 def _fit_lfda(method: LFDA, training: Training) -> Metric:
-    span = whitening(training)
-    count = output_size(training, method.n_components, len(span))
-    back = np.linalg.pinv(span).astype(np.float64)
-    between, within = _local_scatters(method, training, span, back)
-    typical = np.vdot(back @ within, back) / len(back)
-    basis = whitening_of(within, span, FALLBACK_RIDGE * (typical if typical > 0 else 1))
-    turn = basis @ back
-    ratios, mapping = (part[:count] for part in discriminants(turn @ between @ turn.T, basis))
+    between, within = _local_scatters(method, training)
+    ratios, mapping = discriminants(between, within, FALLBACK_RIDGE * (within.diagonal().mean() or 1.0))
+    count = output_size(training, method.n_components, len(mapping))
+    ratios, mapping = ratios[:count], mapping[:count]
     if method.embedding == "weighted":
         mapping = np.sqrt(ratios)[:, None] * mapping
     elif method.embedding == "orthonormalized":
@@ -84,18 +81,18 @@ def _fit_lfda(method: LFDA, training: Training) -> Metric:
     return as_metric(training, mapping, n_components=method.n_components)
 
 
-def _local_scatters(method: LFDA, training: Training, span: Floats, back: Floats) -> tuple[Floats, Floats]:
-    """S_b and S_w in the coordinates `span`, from which `back` leads to standardised ones."""
+def _local_scatters(method: LFDA, training: Training) -> tuple[Floats, Floats]:
+    """S_b and S_w of the standardised rows."""
     order, weights = labelled_by_class(training)
-    n, sizes = len(order), np.unique(training.codes[order], return_counts=True)[1]
+    n, sizes = len(order), in_runs(training.codes)[1]
     require_memory(16.0 * sizes.max() * min(method.n_neighbors, sizes.max()), "LFDA", "use fewer neighbours")
-    means, centred = class_means(training.rows[order] @ span.T, weights, sizes)
+    means, centred = class_means(training.rows[order], weights, sizes)
     starts = np.cumsum(sizes) - sizes
     totals = np.add.reduceat(weights, starts)
     between = scatter(centred, weights * np.repeat(1 - totals / n, sizes))
     between += scatter(means - totals @ means / n, totals)
     within = np.zeros_like(between)
-    to_own_units = (training.spread / training.spread.max())[:, None] * back
+    to_own_units = np.diag(training.spread / training.spread.max())
     for start, size, total in zip(starts, sizes, totals, strict=True):
         if size > 1:
             members = slice(start, start + size)

@@ -1,17 +1,19 @@
 """Least Squared-residual Metric Learning."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from rgml_numba._compiler.kernels import OutVector, Vector, kernel
 from rgml_numba.core.generic import Supervised
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Quadruplets, Triplets
-from rgml_numba.methods.shared.pairing import pair_differences
+from rgml_numba.methods.shared.pairing import pair_differences, row_differences
 from rgml_numba.methods.shared.priors import (
     Prior,
     as_prior,
@@ -34,6 +36,8 @@ from rgml_numba.solvers.semidefinite import Objective, minimise
 from rgml_numba.solvers.solution import Solution
 
 _GAMMA_FOR_LABELS = 100.0
+_PATIENCE = 3
+"""The cost is smooth and the prior curves it, so slow iterations come only near the minimiser."""
 
 
 @storable("rgml.LSML")
@@ -58,7 +62,7 @@ class LSML(Supervised[Metric]):
     n_pairs
         How many comparisons to draw from labels. None chooses as `MMC` does.
     tol
-        It has converged when ten iterations lower the cost by less than this share.
+        It has converged when three iterations lower the cost by less than this share.
     max_iter
         The most iterations.
 
@@ -73,7 +77,7 @@ class LSML(Supervised[Metric]):
     gamma: float | None = None
     standardize: bool | None = None
     n_pairs: int | None = None
-    tol: float = 1e-9
+    tol: float = 1e-6
     max_iter: int = 5000
 
     def __post_init__(self) -> None:
@@ -105,18 +109,18 @@ def _comparisons(method: LSML, training: Training) -> tuple[Floats, Floats]:
         8.0 * 12 * count * (len(training.columns) + 4), f"LSML on {count:,} comparisons", "use fewer"
     )
     ends = y.indices if isinstance(y, Quadruplets) else y.indices[:, [0, 1, 0, 2]]
-    first, second = np.vstack([ends[:, :2], ends[:, 2:]]).T
-    given = getattr(y, "weights", None)
-    return training.rows[first] - training.rows[second], np.ones(
-        count
-    ) if given is None else given / given.max()
+    differences = row_differences(training.rows, np.vstack([ends[:, :2], ends[:, 2:]]))
+    given = y.weights if isinstance(y, Quadruplets) else None
+    return differences, np.ones(count) if given is None else given / given.max()
 
 
 def _solve(method: LSML, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
     """The minimiser's factor, in coordinates where M₀ = I."""
     basis = balanced_basis(differences[: len(weights)], weights)
     objective = near_prior(residual_objective(differences @ basis.T, weights), basis)
-    factor, solution = minimise([(objective, method.tol)], np.eye(len(basis)), method.max_iter)
+    factor, solution = minimise(
+        [(objective, method.tol)], np.eye(len(basis)), method.max_iter, patience=_PATIENCE
+    )
     return factor @ basis, solution
 
 
@@ -125,11 +129,20 @@ def residual_objective(differences: Floats, weights: Floats) -> Objective:
     forms = QuadraticForms(differences)
 
     def objective(factor: Floats) -> tuple[float, Floats]:
-        distances = np.sqrt(forms(factor)).reshape(2, -1)
-        residuals = np.maximum(distances[0] - distances[1], 0)
-        pulls = weights * residuals
-        slopes = np.divide(pulls, distances, out=np.zeros_like(distances), where=distances > 0)
-        slopes[1] *= -1
-        return float(pulls @ residuals), forms.gradient(slopes.ravel())
+        slopes = forms(factor)
+        return _squared_residuals(weights, slopes), forms.gradient(slopes)
 
     return objective
+
+
+@kernel
+def _squared_residuals(weights: Vector, lengths: OutVector) -> float:
+    """The cost of these squared lengths, each of which is replaced by the cost's derivative in it."""
+    count, cost = len(weights), 0.0
+    for i in range(count):
+        near, far = math.sqrt(lengths[i]), math.sqrt(lengths[count + i])
+        pull = weights[i] * max(near - far, 0.0)
+        cost += pull * (near - far)
+        lengths[i] = pull / near if near > 0 else 0.0
+        lengths[count + i] = -pull / far if far > 0 else 0.0
+    return cost

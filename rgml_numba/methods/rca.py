@@ -10,13 +10,14 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import Ints
 from rgml_numba.data.supervision import Pairs
-from rgml_numba.methods.shared.coordinates import discriminants, whitening, whitening_of
-from rgml_numba.methods.shared.pairing import class_means, scatter
+from rgml_numba.methods.shared.coordinates import discriminants
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_means, scatter
 from rgml_numba.methods.shared.training import (
     UNLABELLED,
     NothingToLearn,
     Training,
     as_metric,
+    in_runs,
     learner,
     output_size,
 )
@@ -33,7 +34,7 @@ class RCA(Supervised[Metric]):
     over the N rows that are in a chunk, with m the mean of the row's chunk. A chunk is a set of rows known to
     share a class, and two chunks may share one too. `y` gives each row's chunk, with `PartlyLabelled` for rows
     in none, or is `Pairs`, whose similar pairs join into chunks. A singular C gets a tenth of each column's
-    variance added.
+    variance added. Directions in which no chunked rows differ get no weight.
 
     Parameters
     ----------
@@ -60,18 +61,18 @@ def _fit_rca(method: RCA, training: Training) -> Metric:
     chunks = (
         _joined(training.y.similar, len(training.rows)) if isinstance(training.y, Pairs) else training.codes
     )
-    order = np.argsort(chunks, kind="stable")[np.count_nonzero(chunks == UNLABELLED) :]
-    sizes = np.unique(chunks[order], return_counts=True)[1]
+    order, sizes = in_runs(chunks)
     if sizes.max(initial=0) < 2:
         raise NothingToLearn("RCA has no usable pair: no chunk has two rows")
-    span, weights = whitening(training), training.weights[order] / training.weights[order].sum()
-    count = output_size(training, method.n_components, len(span))
+    weights = training.weights[order] / training.weights[order].sum()
     means, centred = class_means(training.rows[order], weights, sizes)
     if not centred.any():
         raise NothingToLearn("RCA has no usable pair: each chunk's rows are identical")
-    basis = whitening_of(scatter(centred @ span.T, weights), span)
     shares = np.add.reduceat(weights, np.cumsum(sizes) - sizes)
-    _, mapping = discriminants(scatter((means - shares @ means) @ basis.T, shares), basis)
+    _, mapping = discriminants(
+        scatter(means - shares @ means, shares), scatter(centred, weights), FALLBACK_RIDGE
+    )
+    count = output_size(training, method.n_components, len(mapping))
     return as_metric(training, mapping[:count], n_components=method.n_components)
 
 

@@ -1,5 +1,6 @@
 """Sparse Distance Metric Learning."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
+from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.graphical_lasso import NoMinimiser, graphical_lasso
 from rgml_numba.methods.shared.pairing import pair_differences, scatter
@@ -43,7 +45,7 @@ class SDML(Supervised[Metric]):
         λ. The larger it is, the more entries are 0.
     balance
         η, the weight of the pairs against the prior. Too large an η leaves the cost with no minimiser, which is
-        a ValueError. None is 0.5, or else 0.9 of the largest η for which M₀⁻¹ + ηB is positive definite.
+        a ValueError. None is 0.5 or, if less, 0.9 of the largest η that keeps M₀⁻¹ + ηB positive definite.
     prior
         M₀: "identity", "scm" for the inverse covariance of all rows, a positive definite matrix, or a `Metric`.
     standardize
@@ -92,9 +94,9 @@ def _fit_sdml(method: SDML, training: Training) -> Metric:
         inverse_prior, relative = root @ root.T, prior @ B @ prior.T
     if not (np.isfinite(inverse_prior).all() and np.isfinite(relative).all()):
         raise ValueError("the values in X are too small or too large for the prior: pass standardize=True")
-    steepest, balance = -np.linalg.eigvalsh(relative)[0], method.balance
+    balance = method.balance
     if balance is None:
-        balance = _USUAL_BALANCE if _USUAL_BALANCE * steepest < 1 else _SHARE_OF_LIMIT / steepest
+        balance = min(_USUAL_BALANCE, _SHARE_OF_LIMIT * _largest_balance(relative))
     S = inverse_prior + balance * B
     try:
         if not S.diagonal().min() > 0:
@@ -106,6 +108,13 @@ def _fit_sdml(method: SDML, training: Training) -> Metric:
         np.fill_diagonal(S, 1.0)
         M, solution = graphical_lasso((S + S.T) / 2, penalties, method.tol, method.max_iter)
     except NoMinimiser:
-        advice = f"lower balance to under {1 / steepest:.3g}" if balance * steepest >= 1 else "raise sparsity"
+        limit = _largest_balance(relative)
+        advice = f"lower balance to under {limit:.3g}" if balance >= limit else "raise sparsity"
         raise NoMinimiser(f"SDML's cost has no minimiser, as M₀⁻¹ + ηB is not definite: {advice}") from None
     return as_metric(training, np.linalg.cholesky(M).T * scales, solution)
+
+
+def _largest_balance(B: Floats) -> float:
+    """The η up to which I + ηB is positive definite."""
+    lowest = float(np.linalg.eigvalsh(B)[0])
+    return -1 / lowest if lowest < 0 else math.inf

@@ -17,6 +17,7 @@ from rgml_numba.metric_learn._matrices import (
     _check_n_components,
     _initialize_components,
     _initialize_metric_mahalanobis,
+    components_from_metric,
 )
 from rgml_numba.metric_learn._options import DEPRECATED, generator_from, renamed
 from rgml_numba.metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
@@ -30,6 +31,7 @@ _NEW_NAMES = {
     "num_constraints": "n_constraints",
 }
 _PAIRS_PER_SQUARED_CLASS = 20
+_START_SPREAD = 4.0
 
 
 class Learner(MahalanobisMixin):
@@ -55,8 +57,13 @@ class Learner(MahalanobisMixin):
                 _report(type(self).__name__, metric.solution)
         return np.array(metric.components)
 
-    def _prior(self, tuples: Floats) -> Any:
-        return _initialize_metric_mahalanobis(tuples, self.prior, self.random_state, False, True, "prior")
+    def _prior(self, tuples: Floats) -> tuple[Any, Floats]:
+        """The prior as this library's methods take it, and its map."""
+        if isinstance(self.prior, str) and self.prior == "identity":
+            return self.prior, np.eye(tuples.shape[-1])
+        M = _initialize_metric_mahalanobis(tuples, self.prior, self.random_state, False, True, "prior")
+        root = components_from_metric(M)
+        return Metric(root, np.zeros(len(root))), root
 
 
 class FromLabels(TransformerMixin, Learner):  # type: ignore[misc]
@@ -98,7 +105,10 @@ class FromStart(FromLabels):
             count, X, y, self.init, random_state=self.random_state, has_classes=self._has_classes
         )
         method = method(n_components=count, max_iter=self.max_iter, **options)
-        start, seed = Metric(first, np.zeros(X.shape[1])), generator_from(self.random_state)
+        # At the scale of raw columns a named map can give each row just one neighbour, and so no gradient.
+        spread = np.sqrt(np.var(X @ first.T, axis=0).sum()) if isinstance(self.init, str) else 0
+        start = Metric(first * (_START_SPREAD / (spread or _START_SPREAD)), np.zeros(X.shape[1]))
+        seed = generator_from(self.random_state)
         self.components_ = self._learn(method, X, y, first, start=start, seed=seed)
         return self
 
@@ -113,13 +123,14 @@ class FromPairs(_PairsClassifierMixin, Learner):
         """
         return self._fit_and_calibrate(pairs, y, calibration_params)
 
-    def _fit_and_calibrate(self, pairs: ArrayLike, y: Any, calibration: Any, **options: Any) -> Self:
-        self._validate_calibration_params(**calibration or {})
+    def _fit_and_calibrate(self, given: ArrayLike, y: Any, calibration: Any, **options: Any) -> Self:
+        strategy = self._validate_calibration_params(**calibration or {})
         if y is None:
             raise ValueError("y must be 1 for each similar pair and -1 for each dissimilar one, not None")
-        pairs, y = self._prepare_inputs(pairs, y, "tuples", dtype=np.float64)
+        pairs, y = self._prepare_inputs(given, y, "tuples", dtype=np.float64)
         self._fit(pairs, y, **options)
-        return self.calibrate_threshold(pairs, y, **calibration or {})
+        self.threshold_ = strategy.best_threshold(self._distances(pairs), y == 1)
+        return self
 
 
 def as_positions(tuples: Floats) -> tuple[Floats, Ints]:

@@ -64,7 +64,8 @@ def preprocess_tuples(tuples: NDArray[Any], preprocessor: Preprocessor) -> NDArr
 
 def check_y_valid_values_for_pairs(y: Any) -> None:
     """Raise unless each pair is marked 1 or −1."""
-    if len(others := np.asarray(y)[~np.isin(y, (1, -1))]):
+    signs = np.asarray(y)
+    if len(others := signs[(signs != 1) & (signs != -1)]):
         raise ValueError(f"y must be 1 for a similar pair and -1 for a dissimilar one, not {others[0]}")
 
 
@@ -104,6 +105,8 @@ def _require_tuples(data: NDArray[Any], size: int | None, fewest_features: int, 
 
 def _as_array(values: Any) -> Any:
     """A dense array of any shape and type, since indicators may be anything."""
+    if type(values) is np.ndarray:
+        return values
     unchecked = {
         "ensure_2d": False,
         "ensure_all_finite": False,

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.frames import is_frame, names_of
 from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, validate_vector
-from rgml_numba.metric_learn._thresholds import best_threshold, check_strategy
+from rgml_numba.metric_learn._thresholds import Calibration
 
 
 class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
@@ -82,9 +82,7 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
 
     def pair_distance(self, pairs: ArrayLike) -> Floats:
         """The distance within each pair of an array (m, 2, p) of points, or (m, 2) of indicators."""
-        formed = self._formed(pairs, 2)
-        distances: Floats = np.linalg.norm((formed[:, 0] - formed[:, 1]) @ self._map().T, axis=1)
-        return distances
+        return self._distances(self._formed(pairs, 2))
 
     def pair_score(self, pairs: ArrayLike) -> Floats:
         """Minus `pair_distance`, so that more alike is higher."""
@@ -104,6 +102,10 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
     def get_mahalanobis_matrix(self) -> Floats:
         """M = LᵀL."""
         return self._map().T @ self._map()
+
+    def _distances(self, pairs: Floats) -> Floats:
+        distances: Floats = np.linalg.norm((pairs[:, 0] - pairs[:, 1]) @ self._map().T, axis=1)
+        return distances
 
     def _map(self) -> Floats:
         check_is_fitted(self, "components_")
@@ -126,7 +128,7 @@ class _PairsClassifierMixin(_TuplesClassifier):
     """Calls a pair similar if its distance is at most `threshold_`."""
 
     _tuple_size = 2
-    _validate_calibration_params = staticmethod(check_strategy)
+    _validate_calibration_params = Calibration
 
     def decision_function(self, pairs: ArrayLike) -> Floats:
         """Minus each pair's distance."""
@@ -176,11 +178,9 @@ class _PairsClassifierMixin(_TuplesClassifier):
             For "f_beta", how many times as much recall matters as precision.
         """
         check_is_fitted(self, "preprocessor_")
-        check_strategy(strategy, min_rate, beta)
+        wanted = Calibration(strategy, min_rate, beta)
         pairs, y = check_input(pairs_valid, y_valid, self.preprocessor_, "tuples", 2, estimator=self)
-        return self.set_threshold(
-            best_threshold(-self.decision_function(pairs), y == 1, strategy, min_rate, beta)
-        )
+        return self.set_threshold(wanted.best_threshold(-self.decision_function(pairs), y == 1))
 
 
 class _ComparisonsClassifier(_TuplesClassifier):

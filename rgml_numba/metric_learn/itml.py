@@ -11,7 +11,7 @@ from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.methods import itml
 from rgml_numba.metric_learn._fitting import FromLabels, FromPairs, Learner, as_pairs
-from rgml_numba.metric_learn._matrices import components_from_metric, triangular
+from rgml_numba.metric_learn._matrices import triangular
 from rgml_numba.metric_learn._options import DEPRECATED, tolerance
 from rgml_numba.metric_learn.constraints import wrap_pairs
 
@@ -25,9 +25,9 @@ class _BaseITML(Learner):
         points, signed = as_pairs(pairs, y)
         limits = _usual_bounds(points) if bounds is None else as_floats(bounds, "bounds").ravel()
         self.bounds_ = np.where(limits == 0, _LEAST_BOUND, limits)
-        prior, tol = self._prior(pairs), tolerance(self.tol, 1e-3, itml.ITML.tol)
+        (prior, root), tol = self._prior(pairs), tolerance(self.tol, 1e-3, itml.ITML.tol)
         method = itml.ITML(prior, self.gamma, tuple(self.bounds_), tol=tol, max_iter=self.max_iter)
-        self.components_ = triangular(self._learn(method, points, signed, components_from_metric(prior)))
+        self.components_ = triangular(self._learn(method, points, signed, root))
         return self
 
 

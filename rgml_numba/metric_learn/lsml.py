@@ -10,19 +10,19 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Quadruplets
 from rgml_numba.methods import lsml
 from rgml_numba.metric_learn._fitting import FromLabels, Learner, as_positions
-from rgml_numba.metric_learn._matrices import components_from_metric, triangular
+from rgml_numba.metric_learn._matrices import triangular
 from rgml_numba.metric_learn._options import DEPRECATED, tolerance
 from rgml_numba.metric_learn.base_metric import _QuadrupletsClassifierMixin
 
 
 class _BaseLSML(Learner):
     def _fit(self, quadruplets: Floats, weights: ArrayLike | None) -> Self:
-        (points, positions), prior = as_positions(quadruplets), self._prior(quadruplets)
+        (points, positions), (prior, root) = as_positions(quadruplets), self._prior(quadruplets)
         comparisons = Quadruplets(positions, weights)
         shares = np.ones(len(positions)) if comparisons.weights is None else comparisons.weights
         self.w_ = shares / shares.sum()
         method = lsml.LSML(prior, tol=tolerance(self.tol, 1e-3, lsml.LSML.tol), max_iter=self.max_iter)
-        self.components_ = triangular(self._learn(method, points, comparisons, components_from_metric(prior)))
+        self.components_ = triangular(self._learn(method, points, comparisons, root))
         return self
 
 

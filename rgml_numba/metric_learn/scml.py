@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.validation import as_count, as_frozen
-from rgml_numba.core.values import Floats
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import PartlyLabelled, Triplets
 from rgml_numba.methods import scml
 from rgml_numba.methods.shared.training import check_choice
@@ -94,12 +94,10 @@ class SCML(_TripletsClassifierMixin, _BaseSCML):
         count, _, p = formed.shape
         if isinstance(self.basis, str) and count < p:
             raise ValueError(f"a basis for {p} features cannot be made from only {count} triplets")
-        # Equal points become one row, so that the pairs which triplets share are measured once. The far
-        # points have a copy of their own, as `Triplets` does not set a row apart from itself.
-        points, positions = np.unique(formed.reshape(-1, p), axis=0, return_inverse=True)
-        positions = positions.reshape(-1, 3)
-        positions[:, 2] += len(points)
-        return self._fit(np.vstack([points, points]), Triplets(positions))
+        points, positions = _merged(formed.reshape(-1, p))
+        # The far points have a copy of their own, as `Triplets` does not set a row apart from itself.
+        positions[2::3] += len(points)
+        return self._fit(np.vstack([points, points]), Triplets(positions.reshape(-1, 3)))
 
 
 @dataclass(eq=False, repr=False)
@@ -154,3 +152,12 @@ class SCML_Supervised(FromLabels, _BaseSCML):
         near, far = as_count(self.k_genuine, "k_genuine"), as_count(self.k_impostor, "k_impostor")
         known = PartlyLabelled(np.maximum(Constraints(labels).partial_labels, -1))
         return self._fit(rows, known, n_neighbors=near, n_impostors=far)
+
+
+def _merged(points: Floats) -> tuple[Floats, Ints]:
+    """The points with nearly all repeats left out, so that they are measured once, and where each one went."""
+    order = np.argsort(points @ np.cos(np.arange(points.shape[1])))
+    ordered, positions = points.take(order, axis=0), np.empty(len(points), np.int64)
+    is_new = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    positions[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], positions

@@ -11,7 +11,6 @@ from rgml_numba.methods import sdml
 from rgml_numba.methods.shared.graphical_lasso import NoMinimiser
 from rgml_numba.metric_learn._fitting import FromLabels, FromPairs, Learner, as_pairs
 from rgml_numba.metric_learn._matrices import (
-    components_from_metric,
     triangular,
 )
 from rgml_numba.metric_learn._options import DEPRECATED
@@ -20,12 +19,10 @@ from rgml_numba.metric_learn.constraints import wrap_pairs
 
 class _BaseSDML(Learner):
     def _fit(self, pairs: Floats, y: Ints) -> Self:
-        prior = self._prior(pairs)
+        prior, root = self._prior(pairs)
         method = sdml.SDML(self.sparsity_param, self.balance_param, prior)
         try:
-            self.components_ = triangular(
-                self._learn(method, *as_pairs(pairs, y), components_from_metric(prior))
-            )
+            self.components_ = triangular(self._learn(method, *as_pairs(pairs, y), root))
         except NoMinimiser as error:
             raise RuntimeError(re.sub(r"balance|sparsity", r"\g<0>_param", str(error))) from error
         return self

@@ -19,7 +19,6 @@ from rgml_numba.solvers.solution import Solution, Status, Trace
 Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 """From L to f(M) and its gradient with respect to M."""
 
-_PATIENCE = 10
 _MEMORY = (5, 30)
 _MEMORY_CELLS = 1 << 21
 _SUFFICIENT_DECREASE, _FLATTER, _MAX_TRIALS = 1e-4, 0.9, 40
@@ -36,11 +35,15 @@ class _Iterate(NamedTuple):
 
 
 def minimise(
-    stages: Sequence[tuple[Objective, float]], start: Floats, max_iter: int, floor: float = 1.0
+    stages: Sequence[tuple[Objective, float]],
+    start: Floats,
+    max_iter: int,
+    floor: float = 1.0,
+    patience: int = 10,
 ) -> tuple[Floats, Solution]:
     """The factor that minimises the last objective. Each earlier one is solved as a start for the next.
 
-    Each comes with its `tol`, and is solved once ten iterations lower its cost by under tol·max(|cost|, floor).
+    Each has a `tol`, and is solved once `patience` iterations lower its cost by under tol·max(|cost|, floor).
     """
     factor = np.ascontiguousarray(start)
     record: list[tuple[float, float]] = []
@@ -49,10 +52,15 @@ def minimise(
             # A stage starts where the one before ended, which takes no iteration.
             del record[-1]
             factor = min(factor, revived(factor, len(factor)), key=lambda start: objective(start)[0])
-        factor, status, steps = _descend(objective, factor, tol, max_iter - len(record), floor)
+        factor, status, steps = _descend(objective, factor, tol, max_iter - len(record), floor, patience)
         record += steps
+    return factor, solution_of(record, status)
+
+
+def solution_of(record: list[tuple[float, float]], status: Status) -> Solution:
+    """The `Solution` of a descent, from the cost and gradient norm at its start and after each iteration."""
     costs, norms = (freeze(np.array(column)) for column in zip(*record, strict=True))
-    return factor, Solution(None, *record[-1], len(record) - 1, status, Trace(costs, norms))
+    return Solution(None, *record[-1], len(record) - 1, status, Trace(costs, norms))
 
 
 def revived(factor: Floats, count: int) -> Floats:
@@ -66,7 +74,7 @@ def revived(factor: Floats, count: int) -> Floats:
 
 
 def _descend(
-    objective: Objective, factor: Floats, tol: float, max_iter: int, floor: float
+    objective: Objective, factor: Floats, tol: float, max_iter: int, floor: float, patience: int
 ) -> tuple[Floats, Status, list[tuple[float, float]]]:
     """The last factor, why it is the last, and the cost and gradient norm at each."""
     here, history, record = _evaluate(objective, factor), _History(factor.size), []
@@ -75,7 +83,7 @@ def _descend(
     while True:
         record.append((here.cost, math.sqrt(np.vdot(here.gradient, here.gradient))))
         size = max(abs(here.cost), floor)
-        if len(record) > _PATIENCE and record[-1 - _PATIENCE][0] - here.cost < tol * size:
+        if len(record) > patience and record[-1 - patience][0] - here.cost < tol * size:
             return here.factor, Status.CONVERGED, record
         if len(record) > max_iter:
             return here.factor, Status.MAX_ITER, record

@@ -8,9 +8,12 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Matrix, OutMatrix, kernel
-from rgml_numba.core.values import Floats, freeze
-from rgml_numba.solvers.solution import Solution, Status, Trace
+from rgml_numba._compiler.kernels import Matrix, OutMatrix, inner, kernel
+from rgml_numba._compiler.simd import at
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.dense import cholesky, dot, fill, invert_upper, padded
+from rgml_numba.solvers.semidefinite import solution_of
+from rgml_numba.solvers.solution import Solution, Status
 
 _SINGULAR = 1e-13
 _MOST_PASSES = 1000
@@ -25,28 +28,18 @@ def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> 
     """M, with exact zeros. It has converged when the cost is provably within `tol` of the least."""
     W = _feasible(S, penalties)
     M = np.linalg.inv(W).astype(np.float64)
-    slopes = np.ascontiguousarray(np.eye(len(S)) - M / M.diagonal()[:, None])
-    record, status, moved = [], Status.MAX_ITER, 1.0
+    slopes = np.eye(len(S)) - M / M.diagonal()[:, None]
+    record, status, moved, largest = [], Status.MAX_ITER, 1.0, penalties.max()
     while True:
-        cost = _linear_part(S, penalties, M) - _log_determinant(M)
-        record.append((cost, float(np.linalg.norm(least_subgradient(S, penalties, M)))))
-        if cost - _log_determinant(np.clip(W, S - penalties, S + penalties)) - len(S) <= tol:
+        cost, steepness, bound = assess(S, penalties, W, slopes, M)
+        record.append((cost, steepness))
+        if cost - bound <= tol:
             status = Status.CONVERGED
         elif moved < _SETTLED:
             status = Status.STALLED
         if status is not Status.MAX_ITER or len(record) > max_iter:
-            costs, norms = (freeze(np.array(column)) for column in zip(*record, strict=True))
-            return M, Solution(None, *record[-1], len(record) - 1, status, Trace(costs, norms))
-        moved = _sweep(S, penalties, W, slopes, max(1e-4 * min(moved, penalties.max()), 1e-3 * _SETTLED))
-        sparse = (np.eye(len(S)) - slopes) / (1 - np.einsum("ij,ij->i", W, slopes))[:, None]
-        sparse = (sparse + sparse.T) / 2
-        M = sparse if _linear_part(S, penalties, sparse) - _log_determinant(sparse) < cost else M
-
-
-def least_subgradient(S: Floats, penalties: Floats, M: Floats) -> Floats:
-    """The cost's gradient or, at the zeros of M, the subgradient nearest to 0."""
-    smooth = S - np.linalg.inv(M)
-    return np.where(M == 0, smooth - np.clip(smooth, -penalties, penalties), smooth + penalties * np.sign(M))
+            return M, solution_of(record, status)
+        moved = _sweep(S, penalties, W, slopes, max(1e-4 * min(moved, largest), 1e-3 * _SETTLED))
 
 
 def _feasible(S: Floats, penalties: Floats) -> Floats:
@@ -60,22 +53,60 @@ def _feasible(S: Floats, penalties: Floats) -> Floats:
         _sweep(S, penalties, W, slopes, _SETTLED)
         lowest = np.linalg.eigvalsh(W)[0]
         # Along a positive definite matrix whose linear terms are negative, the cost falls for ever.
-        if lowest < _SINGULAR or _linear_part(S, penalties, np.linalg.inv(W)) < 0:
+        if lowest < _SINGULAR or np.vdot(S, M := np.linalg.inv(W)) + np.vdot(penalties, np.abs(M)) < 0:
             break
         ridge = max(0.0, ridge - 0.9 * lowest)
         np.fill_diagonal(W, 1 + ridge)
     raise NoMinimiser
 
 
-def _linear_part(S: Floats, penalties: Floats, M: Floats) -> float:
-    return float(np.vdot(S, M) + np.vdot(penalties, np.abs(M)))
+@inner
+def _cost(S: Matrix, penalties: Matrix, M: Matrix, root: OutMatrix) -> float:
+    """The cost, or NaN if M is not definite. `root` is padded, and gets the Cholesky factor of M."""
+    linear = 0.0
+    fill(at(root, 0), root.size, 0.0)
+    for i in range(len(S)):
+        for j in range(len(S)):
+            linear += S[i, j] * M[i, j] + penalties[i, j] * abs(M[i, j])
+            root[i, j] = M[i, j]
+    return linear - cholesky(at(root, 0), len(S))
 
 
-def _log_determinant(M: Floats) -> float:
-    try:
-        return 2 * float(np.log(np.linalg.cholesky(M).diagonal()).sum())
-    except np.linalg.LinAlgError:
-        return -math.inf
+@kernel
+def assess(S: Matrix, penalties: Matrix, W: Matrix, slopes: Matrix, M: OutMatrix) -> tuple[float, float, float]:
+    """Replace M by the sparse matrix that `slopes` imply, if that costs less.
+
+    Returns M's cost, the norm of its subgradient nearest to 0, and the lower bound that W gives.
+    """
+    p, size = len(S), padded(len(S))
+    sparse, root = np.zeros((p, p)), np.zeros((size, size))
+    for i in range(p):
+        unexplained = 1.0
+        for j in range(p):
+            unexplained -= W[i, j] * slopes[i, j]
+        for j in range(p):
+            half = 0.5 * ((i == j) - slopes[i, j]) / unexplained
+            sparse[i, j] += half
+            sparse[j, i] += half
+    better = _cost(S, penalties, sparse, root) <= _cost(S, penalties, M, root)
+    for i in range(p * better):
+        for j in range(p):
+            M[i, j] = sparse[i, j]
+    cost, inverse_root, squares = _cost(S, penalties, M, root), np.zeros((size, size)), 0.0
+    invert_upper(at(root, 0), at(inverse_root, 0), p)
+    for i in range(p):
+        for j in range(p):
+            smooth, most = (
+                S[i, j] - dot(at(inverse_root, i * size), at(inverse_root, j * size), size),
+                penalties[i, j],
+            )
+            kink = min(max(-smooth, -most), most) if M[i, j] == 0 else math.copysign(most, M[i, j])
+            squares += (smooth + kink) ** 2
+    fill(at(root, 0), root.size, 0.0)
+    for i in range(p):
+        for j in range(p):
+            root[i, j] = min(max(W[i, j], S[i, j] - penalties[i, j]), S[i, j] + penalties[i, j])
+    return cost, math.sqrt(squares), cholesky(at(root, 0), p) + p
 
 
 @kernel

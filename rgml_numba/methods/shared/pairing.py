@@ -12,8 +12,9 @@ from rgml_numba.methods.shared.training import NothingToLearn, Training, labelle
 
 FALLBACK_RIDGE = 0.1
 """The share of each column's variance that is added to a singular scatter of pairs."""
+SINGULAR = 1e-12
+"""The share of the largest variance below which one counts as none."""
 
-_SINGULAR = 1e-12
 _DEFAULT_PAIRS = (1000, 20_000)
 _BYTES_PER_CELL = 8 * 16
 
@@ -46,6 +47,13 @@ def pair_differences(training: Training, n_pairs: int | None, needs_both: bool =
     return PairDifferences(similar, weights, _differences(training, dissimilar, "dissimilar", needs_both))
 
 
+def row_differences(rows: Floats, pairs: Ints) -> Floats:
+    """The first row of each pair less the second."""
+    differences = rows.take(pairs[:, 0], axis=0)
+    differences -= rows.take(pairs[:, 1], axis=0)
+    return differences
+
+
 def scatter(rows: Floats, weights: Floats | float) -> Floats:
     """Σ w·vvᵀ over the rows v."""
     return (rows.T * weights) @ rows
@@ -54,7 +62,7 @@ def scatter(rows: Floats, weights: Floats | float) -> Floats:
 def is_singular(S: Floats) -> bool:
     """Whether a scatter of standardised rows is singular to working precision."""
     spectrum = np.linalg.eigvalsh(S)
-    return not spectrum[0] > _SINGULAR * spectrum[-1]
+    return not spectrum[0] > SINGULAR * spectrum[-1]
 
 
 def class_means(rows: Floats, weights: Floats, sizes: Ints) -> tuple[Floats, Floats]:
@@ -90,8 +98,9 @@ def _draw_dissimilar(codes: Ints, weights: Floats, count: int, generator: "np.ra
 
 
 def _differences(training: Training, pairs: Ints, kind: str, needed: bool) -> Floats:
-    differences = training.rows[pairs[:, 0]] - training.rows[pairs[:, 1]]
-    usable: Floats = differences[differences.any(axis=1)]
+    differences = row_differences(training.rows, pairs)
+    distinct = differences.any(axis=1)
+    usable: Floats = differences if distinct.all() else differences[distinct]
     if len(usable) == 0 and (needed or len(pairs)):
         cause = "each one joins identical rows" if len(pairs) else "there is none"
         raise NothingToLearn(f"{type(training.method).__name__} has no usable {kind} pair: {cause}")

@@ -53,7 +53,11 @@ class QuadraticForms:
 
     def __init__(self, differences: Floats) -> None:
         self._count, self._p = differences.shape
-        self._rows = with_padded_columns(np.vstack([differences, np.zeros((-self._count % LANES, self._p))]))
+        self._rows = np.zeros((self._count + -self._count % LANES, self._p + -self._p % LANES))
+        self._rows[: self._count, : self._p] = differences
+        self._blocks = [
+            slice(part.start * LANES, part.stop * LANES) for part in row_blocks(self._rows[::LANES])
+        ]
 
     def __call__(self, factor: Floats) -> Floats:
         """|Lv|² for each v."""
@@ -67,9 +71,8 @@ class QuadraticForms:
         size = self._rows.shape[1]
         transposed, lengths = np.zeros((size, size)), np.empty(len(self._rows))
         transposed[: self._p, : len(factor)] = factor.T
-        for block in row_blocks(self._rows[::LANES]):
-            rows = slice(block.start * LANES, block.stop * LANES)
-            squared_lengths(self._rows[rows], transposed, is_root, lengths[rows])
+        for block in self._blocks:
+            squared_lengths(self._rows[block], transposed, is_root, lengths[block])
         return lengths[: self._count]
 
     def gradient(self, slopes: Floats) -> Floats:

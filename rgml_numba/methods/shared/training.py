@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features
-from rgml_numba.core.validation import as_count, as_generator, as_real
+from rgml_numba.core.validation import as_count, as_generator, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.supervision import PartlyLabelled, Supervision
@@ -32,7 +33,7 @@ class Training:
 
     method: Any
     y: Any
-    generator: "np.random.Generator"
+    seed: Seed
     start: Any
     X: Floats
     """The rows as given."""
@@ -47,6 +48,11 @@ class Training:
     columns: Ints
     spread: Floats
     set_aside: SetAside
+
+    @cached_property
+    def generator(self) -> "np.random.Generator":
+        """The fit's one source of randomness."""
+        return as_generator(self.seed)
 
 
 def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Learn], _Learn]:
@@ -105,7 +111,8 @@ def prepare(
         )
     offset = np.where(varies, weights @ X, low)
     # Dividing first keeps the squares from overflowing or vanishing.
-    rows = np.ascontiguousarray((X[:, varies] - offset[varies]) / size[varies])
+    rows = (X - offset).compress(varies, axis=1)
+    rows /= size[varies]
     deviation = np.sqrt(weights @ rows**2)
     rows /= deviation
 
@@ -116,7 +123,7 @@ def prepare(
     return Training(
         method,
         y,
-        as_generator(seed),
+        seed if isinstance(seed, np.random.Generator) else as_seed(seed),
         start,
         X,
         rows,
@@ -188,11 +195,16 @@ def posed_units(training: Training, standardize: bool | None) -> Floats:
     return np.ones_like(training.spread) if in_standard_units else training.spread
 
 
+def in_runs(codes: Ints) -> tuple[Ints, Ints]:
+    """The labelled rows in order of class, and the size of each class that has rows."""
+    sizes = np.bincount(codes - UNLABELLED)
+    return np.argsort(codes, kind="stable")[sizes[0] :], sizes[1:][sizes[1:] > 0]
+
+
 def labelled_by_class(training: Training) -> tuple[Ints, Floats]:
     """The labelled rows in order of class, and their weights with a mean of 1. They must form usable pairs."""
-    order = np.argsort(training.codes, kind="stable")[np.count_nonzero(training.codes == UNLABELLED) :]
-    sizes, name = np.bincount(training.codes[order]), type(training.method).__name__
-    if np.count_nonzero(sizes) < 2:
+    (order, sizes), name = in_runs(training.codes), type(training.method).__name__
+    if len(sizes) < 2:
         raise NothingToLearn(f"{name} needs at least two classes, but y has only one class")
     if sizes.max() < 2:
         raise NothingToLearn(f"{name} has no usable pair: every class has a single row")
