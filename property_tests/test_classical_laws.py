@@ -12,10 +12,15 @@ import rgml_numba as rg
 from benchmarks import methods_costs as costs
 from rgml_numba.methods.itml import divergence_objective
 from rgml_numba.methods.lmnn import label_objective, target_neighbours, triplet_objective
+from rgml_numba.methods.lsml import residual_objective
 from rgml_numba.methods.mmc import separation_objective
+from rgml_numba.methods.scml import composition_objective
 from rgml_numba.methods.shared.all_pairs import AllPairs
 from rgml_numba.methods.shared.all_pairs_kernels import expected_errors
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.priors import near_prior
+from rgml_numba.methods.shared.quadratic_forms import DiagonalForms, QuadraticForms
+from rgml_numba.methods.shared.side_information import all_chunks, distinct_pairs
+from rgml_numba.methods.shared.soft_neighbours import picking_objective
 from rgml_numba.solvers.quasi_newton import apply_inverse_hessian
 
 seeds = st.integers(0, 2**32)
@@ -37,8 +42,9 @@ def assert_gradient(objective, L, generator):
     cost, gradient = objective(L)
     step = 1e-6 * np.abs(L).max() * generator.normal(size=L.shape)
     change = (objective(L + step)[0] - objective(L - step)[0]) / 2
-    tolerance = 1e-5 * np.linalg.norm(2 * L @ gradient) * np.linalg.norm(step) + 1e-14 * (1 + abs(cost))
-    assert abs(change - np.vdot(2 * L @ gradient, step)) <= tolerance
+    slope = 2 * L * gradient if L.ndim == 1 else 2 * L @ gradient
+    tolerance = 1e-5 * np.linalg.norm(slope) * np.linalg.norm(step) + 1e-14 * (1 + abs(cost))
+    assert abs(change - np.vdot(slope, step)) <= tolerance
 
 
 def split_pairs(y):
@@ -102,7 +108,66 @@ def test_itml_cost_and_gradient(problem, gamma):
 @given(problems())
 def test_mmc_gradient(problem):
     X, y, _, L, generator = problem
-    assert_gradient(separation_objective(QuadraticForms(differences(X, split_pairs(y)[1]))), L, generator)
+    V = differences(X, split_pairs(y)[1])
+    assert_gradient(separation_objective(QuadraticForms(V)), L, generator)
+    assert_gradient(separation_objective(DiagonalForms(V)), L[0], generator)
+
+
+@given(problems(), st.integers(1, 3))
+def test_mlkr_cost_and_gradient(problem, outputs):
+    X, y, weights, L, generator = problem
+    targets = generator.normal(size=(len(y), outputs))
+    objective = picking_objective(AllPairs(X, y, weights), targets)
+    assert objective(L)[0] == pytest.approx(costs.mlkr(L, X, targets, weights), rel=1e-11)
+    assert_gradient(objective, L, generator)
+
+
+@given(problems())
+def test_lsml_cost_and_gradient(problem):
+    X, y, _, _, generator = problem
+    p, fours, weights = X.shape[1], generator.integers(len(y), size=(50, 4)), generator.dirichlet(np.ones(50))
+    L, basis = np.eye(p) + generator.uniform(-0.5, 0.5, (2, p, p)) / p
+    V = differences(X, np.vstack([fours[:, :2], fours[:, 2:]]))
+    objective = near_prior(residual_objective(V @ basis.T, weights), basis)
+    assert objective(L)[0] == pytest.approx(costs.lsml(L @ basis, X, fours, weights))
+    assert_gradient(objective, L, generator)
+
+
+@given(problems())
+def test_scml_cost_and_gradient(problem):
+    X, y, _, L, generator = problem
+    triplets, roots = costs.lmnn_triplets(X, y, 2)[1], generator.normal(size=len(L))
+    objective = composition_objective(X, triplets, L, 0.1 * np.sum(L**2, axis=1))
+    assert objective(1e-100, roots)[0] == pytest.approx(costs.scml(roots[:, None] * L, X, triplets, 0.1))
+    assert_gradient(partial(objective, 0.3), roots, generator)
+
+
+@given(seeds, st.integers(130, 200), st.integers(2, 4))
+def test_batches_add_up_the_costs_of_their_own_rows(seed, n, batches):
+    generator = np.random.default_rng(seed)
+    X, y, L = generator.normal(size=(n, 3)), generator.integers(3, size=n), generator.normal(size=(2, 3))
+    objective = picking_objective(AllPairs(X, y, np.ones(n), batches), None)
+    parts = np.split(np.arange(n), np.arange(1, batches) * n // batches // 16 * 16)
+    assert objective(L)[0] == pytest.approx(sum(costs.nca(L, X[part], y[part]) for part in parts))
+    assert_gradient(objective, L, generator)
+    margins = label_objective(X, y, np.ones(n), target_neighbours(X, y, 2), 0.5, batches)
+    assert_gradient(partial(margins, 0.3), L, generator)
+
+
+@given(seeds, st.lists(st.integers(0, 3), max_size=25), st.integers(1, 400), st.booleans())
+def test_drawn_pairs_are_distinct_and_as_many_as_there_can_be(seed, labels, count, alike):
+    y = np.array(labels, dtype=np.int64)
+    possible = {(i, j) for i in range(len(y)) for j in range(len(y)) if i != j and (y[i] == y[j]) == alike}
+    pairs = [*map(tuple, distinct_pairs(y, count, alike, np.random.default_rng(seed)).tolist())]
+    assert len(pairs) == len(possible.intersection(pairs)) == min(count, len(possible))
+
+
+@given(seeds, st.lists(st.integers(0, 3), max_size=25), st.integers(1, 4))
+def test_chunks_are_disjoint_sets_of_classmates(seed, labels, size):
+    y = np.array(labels, dtype=np.int64)
+    chunks = all_chunks(y, size, np.random.default_rng(seed))
+    assert len(np.unique(chunks)) == chunks.size == size * np.sum(np.bincount(y) // size)
+    assert np.all(y[chunks] == y[chunks[:, :1]])
 
 
 def test_a_wrong_gradient_is_caught():

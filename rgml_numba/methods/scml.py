@@ -87,7 +87,7 @@ class SCML(Supervised[Metric]):
     n_neighbors: int = 3
     n_impostors: int = 10
     standardize: bool | None = None
-    tol: float = 1e-2
+    tol: float = 1e-3
     max_iter: int = 5000
 
     def __post_init__(self) -> None:

@@ -52,7 +52,8 @@ class Learner(MahalanobisMixin):
             self.n_iter_, self.converged_ = 0, False
             return unlearned
         if metric.solution is not None:
-            self.n_iter_, self.converged_ = metric.solution.iterations, metric.solution.converged
+            # For scikit-learn, finding that the start is a minimiser takes an iteration.
+            self.n_iter_, self.converged_ = max(metric.solution.iterations, 1), metric.solution.converged
             if self.verbose:
                 _report(type(self).__name__, metric.solution)
         return np.array(metric.components)

@@ -104,7 +104,8 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
         return self._map().T @ self._map()
 
     def _distances(self, pairs: Floats) -> Floats:
-        distances: Floats = np.linalg.norm((pairs[:, 0] - pairs[:, 1]) @ self._map().T, axis=1)
+        mapped = (pairs[:, 0] - pairs[:, 1]) @ self._map().T
+        distances: Floats = np.sqrt(np.einsum("ij,ij->i", mapped, mapped))
         return distances
 
     def _map(self) -> Floats:

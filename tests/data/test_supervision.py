@@ -67,6 +67,10 @@ def test_positions_are_copied_and_frozen():
         (lambda: rg.Pairs([[0, np.nan]]), "non-negative integers"),
         (lambda: rg.Pairs([[True, False]]), "booleans"),
         (lambda: rg.Pairs([[0, 1]], [[0, 1], [2, 2]]), r"dissimilar\[1\] sets row 2 apart from itself"),
+        (lambda: rg.Quadruplets([]), "empty"),
+        (lambda: rg.Quadruplets([[0, 1, 2]]), r"shape \(m, 4\)"),
+        (lambda: rg.Quadruplets([[0, 1, 2, 2]]), "apart from itself"),
+        (lambda: rg.Quadruplets([[0, 1, 2, 3]], [-1]), "weights is negative"),
         (lambda: rg.Triplets([]), "empty"),
         (lambda: rg.Triplets([[0, 1]]), r"shape \(m, 3\)"),
         (lambda: rg.Triplets([[0, 1, 1]]), "apart from itself"),
@@ -85,6 +89,7 @@ def test_bad_supervision_names_its_cause(build, cause):
     [
         (rg.ITML(), rg.Pairs([[0, 4]], [[0, 2]]), r"similar\[0\] names row 4"),
         (rg.LMNN(), rg.Triplets([[0, 1, 9]]), "X has 4 rows"),
+        (rg.LSML(), rg.Quadruplets([[0, 1, 2, 9]]), "X has 4 rows"),
         (rg.MMC(), rg.Pairs([[0, 2]]), "no usable dissimilar pair: there is none"),
         (rg.ITML(), rg.Pairs([[0, 2]], [[0, 1]]), "dissimilar pair: each one joins identical rows"),
         (rg.MMC(), rg.Triplets([[0, 1, 2]]), "needs labels or Pairs as y, not Triplets"),

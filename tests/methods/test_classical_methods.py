@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 
 import rgml_numba as rg
+from benchmarks import methods_costs as costs
+from rgml_numba import testing
 from rgml_numba._compiler import threads
 from rgml_numba.evaluation import knn_error, mislabel
 
@@ -61,6 +63,37 @@ def test_result_is_a_frozen_metric_that_survives_a_file(method, wine, tmp_path):
     assert np.array_equal(metric.components, rg.fit(method, X, y).components)
     rg.save(metric, tmp_path / "model.npz")
     assert rg.load(tmp_path / "model.npz") == metric
+
+
+def triplets(X, y):
+    return rg.Triplets(costs.lmnn_triplets(X, y, 1)[1][::7])
+
+
+def pairs(X, y):
+    return rg.Pairs(*costs.draw_pairs(y, 100))
+
+
+@pytest.mark.parametrize(
+    ("method", "supervision"),
+    [
+        *((method, None) for method in ALL),
+        (rg.RCA(2), pairs),
+        (rg.SDML(prior="scm"), pairs),
+        (rg.MMC(diagonal=True), pairs),
+        (rg.SCML(), triplets),
+        (rg.LSML(), lambda X, y: rg.Quadruplets(np.hstack(costs.draw_pairs(y, 100)))),
+        (rg.MLKR(), lambda X, y: rg.Continuous(X[:, 0] + y)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_the_laws_of_a_method_hold(method, supervision):
+    assert "a saved model transforms as before" in testing.check_method(method, supervision, examples=2)
+
+
+@each([rg.ITML(np.eye(13), np.inf, (1e6, 10)), rg.SDML(prior=2 * np.eye(13)), rg.SCML(basis=np.eye(13))])
+def test_options_that_are_matrices_survive_a_file(method, wine, tmp_path):
+    rg.save(metric := rg.fit(method, *wine[:2]), tmp_path / "model.rgml")
+    assert rg.load(tmp_path / "model.rgml") == metric
 
 
 @each(ITERATIVE)
@@ -138,7 +171,7 @@ def test_lmnn_refuses_to_collapse():
         rg.fit(rg.LMNN(1), [[0.0], [10.0], [0.1], [9.9]], [0, 0, 1, 1])
 
 
-@each([rg.LMNN(n_components=2), rg.NCA(n_components=2)])
+@each([kind(n_components=2) for kind in (rg.LMNN, rg.NCA, rg.MLKR, rg.LFDA, rg.RCA)])
 def test_n_components(method, wine):
     metric = rg.fit(method, *wine[:2])
     assert metric.components.shape == (2, 13)
@@ -206,6 +239,14 @@ def test_classes_of_identical_rows_give_no_pair(method):
         (rg.LMNN, "regularization", 1),
         (rg.NCA, "n_components", 0),
         (rg.NCA, "max_iter", -1),
+        (rg.NCA, "batch_size", 10),
+        (rg.MMC, "diagonal", "yes"),
+        (rg.LFDA, "embedding", "flat"),
+        (rg.RCA, "n_components", 1.5),
+        (rg.SDML, "balance", -1),
+        (rg.LSML, "gamma", 0),
+        (rg.SCML, "basis", [1, 2]),
+        (rg.MLKR, "tol", 0),
     ],
 )
 def test_bad_option_is_named(kind, option, value):

@@ -10,6 +10,7 @@ from sklearn.preprocessing import scale
 
 import rgml_numba as rg
 from benchmarks import methods_costs as costs
+from benchmarks.methods_costs import scatter
 from rgml_numba.solvers.semidefinite import minimise
 
 
@@ -17,11 +18,6 @@ from rgml_numba.solvers.semidefinite import minimise
 def wine(halves):
     (X, y), _ = halves("wine")
     return X, y, rg.Pairs(*costs.draw_pairs(y, 300))
-
-
-def scatter(X, pairs, weights=1.0):
-    V = X[pairs[:, 0]] - X[pairs[:, 1]]
-    return (V.T * weights) @ V
 
 
 def assert_same_metric(L, M, tolerance):

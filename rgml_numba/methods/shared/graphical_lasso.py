@@ -26,12 +26,15 @@ class NoMinimiser(ValueError):
 
 def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> tuple[Floats, Solution]:
     """M, with exact zeros. It has converged when the cost is provably within `tol` of the least."""
-    W = _feasible(S, penalties)
-    M = np.linalg.inv(W).astype(np.float64)
+    W, M = S.copy(), np.empty_like(S)
+    if not _invert(W, M):
+        W = _feasible(S, penalties)
+        if not _invert(W, M):
+            raise NoMinimiser
     slopes = np.eye(len(S)) - M / M.diagonal()[:, None]
     record, status, moved, largest = [], Status.MAX_ITER, 1.0, penalties.max()
     while True:
-        cost, steepness, bound = assess(S, penalties, W, slopes, M)
+        cost, steepness, bound = _assess(S, penalties, W, slopes, M)
         record.append((cost, steepness))
         if cost - bound <= tol:
             status = Status.CONVERGED
@@ -44,8 +47,7 @@ def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> 
 
 def _feasible(S: Floats, penalties: Floats) -> Floats:
     """A positive definite W within λ of S, found by ascending with a ridge that is then taken away."""
-    lowest = np.linalg.eigvalsh(S)[0]
-    ridge = 0.0 if lowest > _SINGULAR * len(S) else 1 - lowest
+    ridge = 1 - np.linalg.eigvalsh(S)[0]
     W, slopes = S + ridge * np.eye(len(S)), np.zeros_like(S)
     for _ in range(_MOST_PASSES):
         if ridge == 0:
@@ -60,53 +62,74 @@ def _feasible(S: Floats, penalties: Floats) -> Floats:
     raise NoMinimiser
 
 
+@kernel
+def _invert(A: Matrix, out: OutMatrix) -> bool:
+    """out = A⁻¹, if A is positive definite and not singular up to rounding."""
+    p, size = len(A), padded(len(A))
+    root, inverse_root = np.empty((size, size)), np.zeros((size, size))
+    if math.isnan(_log_determinant(A, root)):
+        return False
+    invert_upper(at(root, 0), at(inverse_root, 0), p)
+    largest = 0.0
+    for i in range(p):
+        for j in range(i + 1):
+            out[i, j] = out[j, i] = dot(at(inverse_root, i * size), at(inverse_root, j * size), size)
+        largest = max(largest, out[i, i] * A[i, i])
+    return largest * _SINGULAR < 1
+
+
+@inner
+def _log_determinant(A: Matrix, root: OutMatrix) -> float:
+    """log|A|, or NaN if A is not definite. `root` is padded, and gets the Cholesky factor."""
+    fill(at(root, 0), root.size, 0.0)
+    for i in range(len(A)):
+        for j in range(len(A)):
+            root[i, j] = A[i, j]
+    return cholesky(at(root, 0), len(A))
+
+
 @inner
 def _cost(S: Matrix, penalties: Matrix, M: Matrix, root: OutMatrix) -> float:
-    """The cost, or NaN if M is not definite. `root` is padded, and gets the Cholesky factor of M."""
     linear = 0.0
-    fill(at(root, 0), root.size, 0.0)
     for i in range(len(S)):
         for j in range(len(S)):
             linear += S[i, j] * M[i, j] + penalties[i, j] * abs(M[i, j])
-            root[i, j] = M[i, j]
-    return linear - cholesky(at(root, 0), len(S))
+    return linear - _log_determinant(M, root)
 
 
 @kernel
-def assess(S: Matrix, penalties: Matrix, W: Matrix, slopes: Matrix, M: OutMatrix) -> tuple[float, float, float]:
-    """Replace M by the sparse matrix that `slopes` imply, if that costs less.
+def _assess(
+    S: Matrix, penalties: Matrix, W: Matrix, slopes: Matrix, M: OutMatrix
+) -> tuple[float, float, float]:
+    """Replace M by the sparse matrix that `slopes` imply, if that costs no more.
 
     Returns M's cost, the norm of its subgradient nearest to 0, and the lower bound that W gives.
     """
-    p, size = len(S), padded(len(S))
-    sparse, root = np.zeros((p, p)), np.zeros((size, size))
+    p = len(S)
+    other, root = np.zeros((p, p)), np.empty((padded(p), padded(p)))
     for i in range(p):
         unexplained = 1.0
         for j in range(p):
             unexplained -= W[i, j] * slopes[i, j]
         for j in range(p):
             half = 0.5 * ((i == j) - slopes[i, j]) / unexplained
-            sparse[i, j] += half
-            sparse[j, i] += half
-    better = _cost(S, penalties, sparse, root) <= _cost(S, penalties, M, root)
-    for i in range(p * better):
-        for j in range(p):
-            M[i, j] = sparse[i, j]
-    cost, inverse_root, squares = _cost(S, penalties, M, root), np.zeros((size, size)), 0.0
-    invert_upper(at(root, 0), at(inverse_root, 0), p)
+            other[i, j] += half
+            other[j, i] += half
+    cost, sparse_cost = _cost(S, penalties, M, root), _cost(S, penalties, other, root)
+    if sparse_cost <= cost:
+        cost = sparse_cost
+        for i in range(p):
+            for j in range(p):
+                M[i, j] = other[i, j]
+    _invert(M, other)
+    squares = 0.0
     for i in range(p):
         for j in range(p):
-            smooth, most = (
-                S[i, j] - dot(at(inverse_root, i * size), at(inverse_root, j * size), size),
-                penalties[i, j],
-            )
+            smooth, most = S[i, j] - other[i, j], penalties[i, j]
             kink = min(max(-smooth, -most), most) if M[i, j] == 0 else math.copysign(most, M[i, j])
             squares += (smooth + kink) ** 2
-    fill(at(root, 0), root.size, 0.0)
-    for i in range(p):
-        for j in range(p):
-            root[i, j] = min(max(W[i, j], S[i, j] - penalties[i, j]), S[i, j] + penalties[i, j])
-    return cost, math.sqrt(squares), cholesky(at(root, 0), p) + p
+            other[i, j] = min(max(W[i, j], S[i, j] - most), S[i, j] + most)
+    return cost, math.sqrt(squares), _log_determinant(other, root) + p
 
 
 @kernel
