@@ -82,7 +82,7 @@ def pairs(X, y):
         (rg.MMC(diagonal=True), pairs),
         (rg.SCML(), triplets),
         (rg.LSML(), lambda X, y: rg.Quadruplets(np.hstack(costs.draw_pairs(y, 100)))),
-        (rg.MLKR(), lambda X, y: rg.Continuous(X[:, 0] + y)),
+        (rg.MLKR(), lambda X, y: X[:, 0] + y),
     ],
     ids=lambda value: type(value).__name__,
 )

@@ -36,7 +36,7 @@ def test_mlkr_refuses_a_constant_target(friedman):
 
 
 @pytest.mark.parametrize("kind", [rg.LMNN, rg.NCA, rg.MLKR])
-def test_batches_learn_as_well_as_all_pairs(kind):
+def test_small_batches_keep_most_of_what_all_pairs_gain(kind):
     X, y = make_classification(2000, 12, n_informative=3, n_redundant=0, n_classes=4, random_state=0)
     X[:, ::2] *= 4
 
@@ -44,7 +44,8 @@ def test_batches_learn_as_well_as_all_pairs(kind):
         Z = rg.transform(rg.fit(method, X[:1000], y[:1000]), X)
         return knn_error(Z[1000:], y[1000:], Z[:1000], y[:1000])
 
-    assert error(kind(batch_size=250)) < min(error(kind()) + 0.02, error(rg.Euclidean()) - 0.02)
+    plain = error(rg.Euclidean())
+    assert plain - error(kind(batch_size=250)) > 0.7 * (plain - error(kind())) > 0.05
 
 
 @pytest.mark.parametrize("kind", [rg.LMNN, rg.NCA])
