@@ -101,7 +101,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, spelling, chunk_r
         (CLEAN.replace("4.9", "1e999"), {}, "line 3, column 'length': '1e999'"),
         (CLEAN.replace("-3.25", "(3.25)"), {}, r"line 3, column 'width': '\(3.25\)'"),
         ("price,kind\n$5,a\n€6,a\n", {}, r"line 2, column 'price': '\$5'"),
-        ("mass,kind\n" + "".join(f"{n} g,a\n" for n in range(30)) + "2 kg,a\n", {}, "line 32, .*'2 kg'"),
         (CLEAN.replace("4.9", "n/a"), REFUSE, "line 3, column 'length': the value is missing; pass --missing"),
         (BODY.replace("2,NA", ",NA"), {"label": "3", **REFUSE}, "line 3, column 2: the value is missing"),
         (CLEAN + "22.1,1233,\n", {"label": "3", **REFUSE}, "line 6, column 'kind': the label is missing"),
@@ -438,6 +437,27 @@ def test_numbers_that_share_a_unit_are_numbers(read, form, numbers):
     contents = "x;class\n" + "".join(f"{cell};a\n" for cell in written)
     for model in (None, ModelColumns(("x",), fills_gaps=True)):
         assert read(contents, model, 2)[0].X["x"].to_pylist() == [-1234.5, 2, 3.25, 4, None]
+
+
+def test_numbers_in_several_units_are_not_taken_for_one_quantity(read):
+    contents = "mass,kind\n" + "".join(f"{n} g,a\n" for n in range(30)) + "2 kg,a\n"
+    assert read(contents, label="kind")[0].X["mass"][-1].as_py() == "2 kg"
+    with pytest.raises(ValueError, match="line 32, column 'mass': '2 kg'"):
+        read(contents, ModelColumns(("mass",)))
+
+
+@pytest.mark.parametrize(
+    "texts", [["I paid 5 dollars", "I lost 2 cards"], ["well, no", "ok, thanks"], ["a; b"]]
+)
+def test_a_single_column_of_sentences_is_not_split(read, texts):
+    model = ModelColumns(("text",), words={"text"}, fills_gaps=True)
+    assert read("\n".join(["Text", *texts]), model)[0].X["text"].to_pylist() == texts
+
+
+def test_a_format_that_is_not_read_is_named(tmp_path):
+    FRAME.to_json(path := tmp_path / "table.json")
+    with pytest.raises(ValueError, match=r"\.json files are not read: save the table as CSV"):
+        read_table(path)
 
 
 def test_the_user_can_say_what_stands_for_no_value(read, tmp_path):

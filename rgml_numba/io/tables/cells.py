@@ -26,7 +26,7 @@ _NUMBER_LIKE = re.compile(
     rf"(?i)^([-+−(]?[$€£¥]? ?-?(\d+([.,{_GAPS}]\d{{3}})*([.,]\d*)?|[.,]\d+){_EXPONENT}[{_GAPS}]?[-%)$€£¥]?"
     r"|[-+]?inf(inity)?|true|false)$"
 )
-_DIGITS = rf"[0-9]+(?:[.,{_GAPS}][0-9]+)*"
+_DIGITS = rf"[0-9]+(?:[.,][0-9]+|[{_GAPS}][0-9]{{3}})*"
 _UNIT = rf"[^-0-9:.,/+{_GAPS}][^0-9]{{0,9}}[23]?"
 _WITH_UNIT = re.compile(rf"[-+−]?(?:([$€£¥₹]) ?-?{_DIGITS}|{_DIGITS}[{_GAPS}]?({_UNIT}))")
 _UNIT_SAMPLE = 50

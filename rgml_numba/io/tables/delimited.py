@@ -16,9 +16,10 @@ from rgml_numba.io.tables.cells import is_number_like
 from rgml_numba.io.tables.layout import Record, find_layout, first_few, usual_width, wrong_width
 from rgml_numba.io.tables.lines import Line, QuoteError, logical_lines, parse
 from rgml_numba.io.tables.options import Options
-from rgml_numba.io.tables.source import Block, Source
+from rgml_numba.io.tables.source import Block, Source, folded
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
+_NO_SEPARATOR = "\x1f"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 # With more to choose from, a table's few words are too little to tell Western text from the rest.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1251", "cp1252")
@@ -29,7 +30,9 @@ def open_delimited(path: Path, options: Options, expected: Collection[str]) -> S
     """The table in a text file, which may be gzipped."""
     encoding = options.encoding or _encoding(path)
     separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
-    if separator is None:
+    if separator is None and not options.labelled and _first_line(path, encoding) in map(folded, expected):
+        separator = _NO_SEPARATOR  # one column, such as of sentences to look up
+    elif separator is None:
         separator = _find_separator(path, encoding, options.unquoted)
     elif len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
         raise ValueError(f"--separator must be one character of ASCII, 'tab' or 'space', not {separator!r}")
@@ -79,6 +82,11 @@ def _encoding(path: Path) -> str:
     if name := chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]:
         return name
     raise ValueError("it is not a table, or its text is in an encoding that --encoding must name")
+
+
+def _first_line(path: Path, encoding: str) -> str:
+    with opened(path, encoding) as (text, _):
+        return folded(text.readline().strip('\ufeff"\n '))
 
 
 def _as_records(lines: Sequence[Line], separator: str) -> list[Record]:

@@ -16,6 +16,20 @@ from rgml_numba.io.tables.layout import Record, find_layout, first_few, wrong_wi
 from rgml_numba.io.tables.options import Options
 from rgml_numba.io.tables.source import Block, Source, listing, reading_as
 
+_OTHER_FORMATS = (
+    ".arrow",
+    ".bz2",
+    ".feather",
+    ".h5",
+    ".json",
+    ".jsonl",
+    ".npy",
+    ".pkl",
+    ".sqlite",
+    ".xz",
+    ".zst",
+)
+
 
 def open_source(path: Path, options: Options, expected: Collection[str] = ()) -> Source:
     """The table in a file, whose first bytes tell its format. `expected` helps to recognise a header."""
@@ -37,6 +51,8 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
         if not is_npz and "[Content_Types].xml" not in members:
             raise ValueError(f"it is a zip archive of {listing(members, 4)}, not xlsx or npz: unpack it first")
         return _open_npz(path, options.sheet) if is_npz else _open_xlsx(path, options, expected)
+    if suffix in _OTHER_FORMATS:
+        raise ValueError(f"{suffix} files are not read: save the table as CSV, csv.gz, xlsx, Parquet or npz")
     return open_delimited(path, options, expected)
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats
 from rgml_numba.data.choosing import named_as_id
-from rgml_numba.io.tables.cells import Notation, as_text, numbers_and_words, to_numbers, unit_of
+from rgml_numba.io.tables.cells import Notation, as_text, numbers_and_words, to_numbers, unit_of, without_unit
 from rgml_numba.io.tables.source import Source
 
 _COUNTER_NAME = re.compile(r"(?i)#|index|idx|key|(.*[\W_])?(row|line|no|nr|num|number|code)\.?")
@@ -78,7 +78,9 @@ def content_of(cells: pa.Array) -> Kind:
     if len(words) > len(numbers):
         if n_words <= 3 and len(pc.unique(numbers)) > _FEW:
             return Kind.MIXED
-        return Kind.NUMBER if n_words > min(_FEW, max(3, len(words) // 2)) and unit_of(cells) else Kind.WORDS
+        is_varied = n_words > min(_FEW, max(3, len(words) // 2))
+        others = numbers_and_words(without_unit(words, unit))[1] if (unit := unit_of(cells)) else words
+        return Kind.NUMBER if is_varied and not len(others) else Kind.WORDS
     # 0, 1, 2 and "3+" are categories, and tickets are codes. Among measurements a word is a slip.
     is_common = len(words) >= max(2, len(numbers) / _FEW)
     return Kind.WORDS if is_common and (len(pc.unique(numbers)) <= _FEW or n_words > _FEW) else Kind.NUMBER

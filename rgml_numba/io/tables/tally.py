@@ -60,8 +60,8 @@ class Tally:
             worst = ", ".join(f"{name!r} ({gaps:,})" for name, gaps in self.gaps.most_common(_SHOWN))
             notes.append(
                 f"Dropped {counted(count, 'row')} with a missing cell ({self.dropped.where(self.unit)}), which "
-                f"leaves {self.n_kept:,}. Most gaps are in {worst}; --ignore leaves out a column, and without "
-                "--missing drop the rows are kept."
+                f"leaves {self.n_kept:,}. Most gaps are in {worst}; --ignore leaves out a column, and "
+                "--missing impute keeps the rows."
             )
         if self.n_filled:
             notes.append(f"Filled {counted(self.n_filled, 'missing cell')}.")
