@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.kernels import Vector, inlined, inner
+from rgml_numba._compiler.shuffles import transposed as transposed_block
 from rgml_numba._compiler.simd import (
     LANES,
     WIDE,
@@ -27,6 +28,9 @@ from rgml_numba._compiler.simd import (
 
 CACHE_LINE = 8
 """In float64 values. Allocate this many more than needed, and start at `aligned(memory)`."""
+
+_PIVOTS = 32
+"""Rows that a factorisation takes together, so that a large matrix passes through the cache that much less."""
 
 
 @inlined
@@ -88,14 +92,6 @@ def add_to_diagonal(value: float, a: Pointer, p: int) -> None:
         a[i * (padded(p) + 1)] += value
 
 
-@inner
-def transpose(a: Pointer, out: Pointer, size: int) -> None:
-    """out = aᵀ for padded squares of `size` rows."""
-    for i in range(size):
-        for j in range(size):
-            out[j * size + i] = a[i * size + j]
-
-
 @inlined
 def _tile(
     a: Pointer, down: int, across: int, depth: int, b: Pointer, out: Pointer, size: int, zero: Lanes
@@ -117,6 +113,22 @@ def _tile(
 
 
 @inner
+def product_rows(
+    a: Pointer, down: int, across: int, depth: int, b: Pointer, out: Pointer, size: int, width: int
+) -> None:
+    """At least `width` columns of four rows of a·b, where a's entries are `down` and `across` apart."""
+    j = 0
+    while j < width:
+        right, target = at(b, j), at(out, j)
+        if j + WIDE <= size and j + WIDE < width + 8:
+            j += _tile(a, down, across, depth, right, target, size, splat_wide(0.0))
+        elif j + 8 <= size:
+            j += _tile(a, down, across, depth, right, target, size, splat8(0.0))
+        else:
+            j += _tile(a, down, across, depth, right, target, size, splat(0.0))
+
+
+@inner
 def product(a: Pointer, transposed: bool, b: Pointer, out: Pointer, rows: int, depth: int, size: int) -> None:
     """out (rows, size) = a·b, or aᵀ·b, summed over `depth` rows of b.
 
@@ -124,41 +136,65 @@ def product(a: Pointer, transposed: bool, b: Pointer, out: Pointer, rows: int, d
     """
     down, across = (1, size) if transposed else (size, 1)
     for i in range(0, rows, 4):
-        left, j = at(a, i * down), 0
-        while j < size:
-            right, target = at(b, j), at(out, i * size + j)
-            if j + WIDE <= size:
-                j += _tile(left, down, across, depth, right, target, size, splat_wide(0.0))
-            elif j + 8 <= size:
-                j += _tile(left, down, across, depth, right, target, size, splat8(0.0))
-            else:
-                j += _tile(left, down, across, depth, right, target, size, splat(0.0))
+        product_rows(at(a, i * down), down, across, depth, b, at(out, i * size), size, size)
+
+
+@inlined
+def _swap_block(source: Pointer, out: Pointer, size: int) -> None:
+    """Write the transpose of a block of `LANES` rows and columns."""
+    rows = transposed_block(load(source, 0), load(source, size), load(source, 2 * size), load(source, 3 * size))
+    for i in range(LANES):
+        store(out, i * size, rows[i])
+
+
+@inner
+def transpose(a: Pointer, out: Pointer, size: int) -> None:
+    """out = aᵀ for padded squares of `size` rows."""
+    for i in range(0, size, LANES):
+        for j in range(0, size, LANES):
+            _swap_block(at(a, i * size + j), at(out, j * size + i), size)
+
+
+@inner
+def mirror_lower(a: Pointer, size: int) -> None:
+    """Complete a symmetric square from its blocks of `LANES` rows and columns on and below the diagonal."""
+    for i in range(0, size, LANES):
+        for j in range(0, i, LANES):
+            _swap_block(at(a, i * size + j), at(a, j * size + i), size)
 
 
 @inner
 def cholesky(a: Pointer, p: int) -> float:
     """Replace a by the upper triangular R with RᵀR = a. Returns log|a|, or NaN if a is not definite."""
-    size = padded(p)
-    log_determinant = 0.0
-    for i in range(p):
-        if not 0.0 < a[i * size + i] < math.inf:
-            return math.nan
-        log_determinant += math.log(a[i * size + i])
-        eliminate(a, i, p)
+    size, log_determinant = padded(p), 0.0
+    for first in range(0, p, _PIVOTS):
+        last = min(first + _PIVOTS, p)
+        for i in range(first, last):
+            if not 0.0 < a[i * size + i] < math.inf:
+                return math.nan
+            log_determinant += math.log(a[i * size + i])
+            eliminate(a, i, last, size)
+        for j in range(last, p):
+            for i in range(first, last):
+                _clear(a, i, j, size)
     return log_determinant
 
 
+@inlined
+def _clear(a: Pointer, i: int, j: int, size: int) -> None:
+    start = j & -LANES
+    add_scaled(-a[i * size + j], at(a, i * size + start), at(a, j * size + start), size - start)
+
+
 @inner
-def eliminate(a: Pointer, i: int, p: int) -> None:
-    """One step of `cholesky`: turn row i into R's, and take its outer product from the rows below."""
-    size = padded(p)
+def eliminate(a: Pointer, i: int, last: int, size: int) -> None:
+    """One step of `cholesky`: turn row i into R's, and take its outer product from the rows up to `last`."""
     pivot = at(a, i * size)
     for j in range(i):
         pivot[j] = 0.0
     scale(1.0 / math.sqrt(pivot[i]), pivot, pivot, size)
-    for j in range(i + 1, p):
-        start = j & -LANES
-        add_scaled(-pivot[j], at(pivot, start), at(a, j * size + start), size - start)
+    for j in range(i + 1, last):
+        _clear(a, i, j, size)
 
 
 @inner
@@ -166,14 +202,16 @@ def invert_upper(r: Pointer, out: Pointer, p: int) -> None:
     """out = R⁻¹ for an upper triangular R."""
     size = padded(p)
     fill(out, size * size, 0.0)
-    for i in range(p - 1, -1, -1):
-        reciprocal = 1.0 / r[i * size + i]
-        for j in range(i & -LANES, size, LANES):
-            total = splat(0.0)
-            for k in range(min(p, j + LANES) - 1, i, -1):
-                total = fma(r[i * size + k], load(out, k * size + j), total)
-            store(out, i * size + j, -reciprocal * total)
-        out[i * size + i] = reciprocal
+    for last in range(p, 0, -_PIVOTS):
+        first = max(0, last - _PIVOTS)
+        for k in range(p - 1, first - 1, -1):
+            start = k & -LANES
+            row = at(out, k * size + start)
+            if k < last:
+                out[k * size + k] = 1.0
+                scale(1.0 / r[k * size + k], row, row, size - start)
+            for i in range(first, min(k, last)):
+                add_scaled(-r[i * size + k], row, at(out, i * size + start), size - start)
 
 
 @inner
@@ -192,12 +230,18 @@ def scale_rows(factors: Pointer, a: Pointer, out: Pointer, rows: int, size: int)
 
 
 @inner
+def trace(a: Pointer, p: int) -> float:
+    """Tr a."""
+    result = 0.0
+    for i in range(p):
+        result += a[i * (padded(p) + 1)]
+    return result
+
+
+@inner
 def remove_trace(a: Pointer, p: int) -> None:
     """a −= (Tr a / p)·I: eq. 27 at the identity."""
-    trace = 0.0
-    for i in range(p):
-        trace += a[i * (padded(p) + 1)]
-    add_to_diagonal(-trace / p, a, p)
+    add_to_diagonal(-trace(a, p) / p, a, p)
 
 
 @inner

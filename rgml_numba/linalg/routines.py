@@ -1,18 +1,23 @@
 """Products and eigenvectors inside a kernel: by our own loops, or by BLAS and LAPACK for large matrices."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rgml_numba._compiler.foreign import call_fortran, routine_address
 from rgml_numba._compiler.kernels import inner
-from rgml_numba._compiler.simd import Pointer, at
-from rgml_numba.linalg.dense import padded, product
+from rgml_numba._compiler.simd import LANES, Pointer, at
+from rgml_numba.linalg.dense import mirror_lower, padded, product, product_rows
 
 LAPACK_FROM = 56
 BLAS_FROM = 128
 """The p from which the solver leaves eigenvectors to LAPACK, and products to BLAS."""
 
 _PLAIN, _TRANSPOSED, _WITH_VECTORS, _LOWER = b"NTVL"
+_PANEL = 96
+"""A triangle is covered by about four rectangles of at least this many rows, which BLAS takes at speed."""
+
+GENERAL, TRIANGULAR, SYMMETRIC = range(3)
+"""The forms of a product: a·b for a square b, a·b for an upper triangular b, and a symmetric aᵀ·b."""
 
 
 class Routines(NamedTuple):
@@ -33,21 +38,44 @@ def routines_for(p: int) -> Routines:
 
 
 @inner
-def multiply(gemm: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
-    """out = a·b, for a of `rows` rows and a square b."""
+def blas_product(gemm: int, form: int, a: Any, b: Any, out: Any, rows: int, size: int, one: Any) -> None:
+    """A product in the precision of `one`. Of a symmetric one, only what `mirror_lower` reads."""
+    panel, zero = size if form == GENERAL else padded(max(_PANEL, size // 4)), one - one
+    for first in range(0, size, panel):
+        last = min(first + panel, size)
+        if form == SYMMETRIC:
+            shape = (_PLAIN, _TRANSPOSED, last, last - first, rows)
+            left, right, target = at(a, first), b, at(out, first * size)
+        else:
+            shape = (_PLAIN, _PLAIN, last - first, rows, last)
+            left, right, target = a, at(b, first), at(out, first)
+        call_fortran(gemm, shape + (one, right, size, left, size, zero, target, size))  # noqa: RUF005
+
+
+@inner
+def product_of(gemm: int, form: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
+    """out = the product of this form, for a of `rows` rows."""
     if gemm:
-        call_fortran(gemm, (_PLAIN, _PLAIN, size, rows, size, 1.0, b, size, a, size, 0.0, out, size))
+        blas_product(gemm, form, a, b, out, rows, size, 1.0)
+    elif form == SYMMETRIC:
+        for i in range(0, size, LANES):
+            product_rows(at(a, i), 1, size, rows, b, at(out, i * size), size, i + LANES)
     else:
         product(a, False, b, out, rows, size, size)
+    if form == SYMMETRIC:
+        mirror_lower(out, size)
+
+
+@inner
+def multiply(gemm: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
+    """out = a·b, for a of `rows` rows and a square b."""
+    product_of(gemm, GENERAL, a, b, out, rows, size)
 
 
 @inner
 def cross(gemm: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
-    """out = aᵀ·b, for a and b of `rows` rows."""
-    if gemm:
-        call_fortran(gemm, (_PLAIN, _TRANSPOSED, size, size, rows, 1.0, b, size, a, size, 0.0, out, size))
-    else:
-        product(a, True, b, out, size, rows, size)
+    """out = aᵀ·b, which the caller knows to be symmetric, for a and b of `rows` rows."""
+    product_of(gemm, SYMMETRIC, a, b, out, rows, size)
 
 
 @inner
@@ -58,7 +86,7 @@ def congruence(gemm: int, frame: Pointer, a: Pointer, out: Pointer, scratch: Poi
 
 
 @inner
-def lapack_eigh(syevd: int, a: Pointer, values: Pointer, scratch: Pointer, p: int) -> bool:
+def lapack_eigh(syevd: int, a: Any, values: Any, scratch: Any, p: int) -> bool:
     """Replace the rows of a by its eigenvectors, using 2p² + 12p + 4 of scratch. False if it failed."""
     reals, integers = 2 * p * p + 6 * p + 1, 5 * p + 3
     shape = (_WITH_VECTORS, _LOWER, p, a, padded(p))

@@ -17,7 +17,7 @@ from rgml_numba.linalg.dense import (
     scale,
     total,
 )
-from rgml_numba.linalg.routines import congruence, cross, multiply
+from rgml_numba.linalg.routines import congruence, cross
 from rgml_numba.methods.rgml.descent.coordinates import export_center, factorise
 from rgml_numba.methods.rgml.descent.workspace import (
     CONVERGED,
@@ -31,6 +31,7 @@ from rgml_numba.methods.rgml.descent.workspace import (
     MAX_ITER,
     NOISE,
     OVERLAPS,
+    OVERSHOOT,
     REPORT_SIZE,
     RESTORING,
     RUNNING,
@@ -46,6 +47,8 @@ from rgml_numba.methods.rgml.descent.workspace import (
 _MAX_REJECTIONS = 20
 _MAX_IDLE = 25
 """Iterations in a row that lower neither the cost, beyond rounding, nor the gradient norm."""
+_ROUGH_FLOOR = 2e-6
+"""Times p, the gradient norm from which single precision would slow the descent."""
 
 
 @inner
@@ -89,12 +92,12 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
     while part * rate * length > 1.0:
         squarings, part = squarings + 1, 0.5 * part
     moved, spare = scratch.square, scratch.other
-    multiply(work.gemm, step, step, moved, size, size)
+    cross(work.gemm, step, step, moved, size, size)
     scale(0.5 * part * part, moved, moved, square)
     add_scaled(part, step, moved, square)
     add_to_diagonal(1.0, moved, p)
     for _ in range(squarings):
-        multiply(work.gemm, moved, moved, spare, size, size)
+        cross(work.gemm, moved, moved, spare, size, size)
         moved, spare = spare, moved
     congruence(work.gemm, work.factor, moved, square_of(work, work.centers, slot), spare, size)
 
@@ -130,7 +133,7 @@ def _mix_by_anderson(work: Work) -> None:
         for i in range(j + 1):
             work.center_mix[(oldest + i) % HISTORY] += units[i] * inverse[i * width + j] * along
     scale(1.0 / total(work.center_mix, padded(SLOTS)), work.center_mix, work.center_mix, padded(SLOTS))
-    scale(1.0, work.center_mix, work.weight_mix, padded(SLOTS))
+    scale(1.0, work.center_mix, work.state_mix, padded(SLOTS))
 
 
 @inner
@@ -142,21 +145,28 @@ def _propose(work: Work) -> bool:
     """
     if work.iterations < 0 or work.phase == RESTORING:
         _mix_between(work.center_mix, work, 0.0)
-        _mix_between(work.weight_mix, work, 0.0)
+        _mix_between(work.state_mix, work, 0.0)
     elif work.kept > 1:
         _mix_by_anderson(work)
     else:
         _mix_between(work.center_mix, work, 1.0 / (1 << 2 * work.rejections))
-        _mix_between(work.weight_mix, work, 1.0 / (1 << max(0, work.rejections - 2)))
+        reach = 1.0 if work.iterations == 0 and not work.cold else 1.0 / OVERSHOOT
+        _mix_between(work.state_mix, work, reach / (1 << max(0, work.rejections - 2)))
     square, center = work.size * work.size, square_of(work, work.centers, work.trial)
     fill(center, square, 0.0)
     for slot in range(SLOTS):
         if work.center_mix[slot] != 0.0:
             add_scaled(work.center_mix[slot], square_of(work, work.centers, slot), center, square)
     work.log_det = factorise(work, center, work.factor, work.whitener)
-    if work.rho.kind != LINEAR:
+    if work.by_weights:
         cross(work.gemm, work.whitener, work.whitener, work.target, work.size, work.size)
     return not math.isnan(work.log_det)
+
+
+@inner
+def _sharpen(work: Work) -> None:
+    """Go on in double precision, whose costs cannot be compared with those before."""
+    work.rough, work.cost = False, math.inf
 
 
 @inner
@@ -169,7 +179,12 @@ def _accept(work: Work, cost: float, gradient_norm: float, noise: float) -> None
     work.accepted, work.trial = work.trial, work.accepted
     work.newest, work.kept = (work.newest + 1) % HISTORY, min(work.kept + 1, HISTORY)
     work.rejections, work.cold = 0, False
-    if gradient_norm <= work.tol:
+    if work.rough:
+        # Only a state that was judged in double precision may be the last.
+        floor = max(10.0 * work.tol, _ROUGH_FLOOR * work.p)
+        if work.idle or gradient_norm < floor or work.iterations + 1 >= work.max_iter:
+            _sharpen(work)
+    elif gradient_norm <= work.tol:
         work.status = CONVERGED
     elif work.iterations >= work.max_iter:
         work.status = MAX_ITER
@@ -180,8 +195,11 @@ def _accept(work: Work, cost: float, gradient_norm: float, noise: float) -> None
 @inner
 def _reject(work: Work) -> None:
     work.rejections += work.kept <= 1
-    work.kept, work.cold = 1, True
-    if work.iterations < 0 or work.phase == RESTORING:
+    work.kept, work.cold = min(work.kept, 1), True
+    if work.rough and work.rejections:
+        _sharpen(work)
+        work.rejections = 0
+    elif work.iterations < 0 or work.phase == RESTORING:
         work.status, work.phase = FAILED, FINISHED
     elif work.rejections > _MAX_REJECTIONS:
         # The classes hold the rejected trial, so they go through the accepted state once more.

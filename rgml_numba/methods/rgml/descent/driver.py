@@ -7,11 +7,13 @@ import numpy as np
 from rgml_numba._compiler.sharing import pool_for
 from rgml_numba._compiler.threads import blas_guard, claim_threads, report_crowding
 from rgml_numba.core.values import Floats, assemble, freeze
+from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.single import single_routines
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.descent import workspace
-from rgml_numba.methods.rgml.descent.iteration import begin, descend
+from rgml_numba.methods.rgml.descent.iteration import begin, begin_roughly, descend
 from rgml_numba.methods.rgml.pairs.blocks import Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
 
@@ -22,6 +24,8 @@ _STATUS = {
 }
 _NO_START = np.empty((0, 0, 0))
 _MOST_ITERATIONS = 1_000_000
+_ROUGH_FROM = 256
+"""The p from which early iterations take single precision, if a ridge keeps the classes well conditioned."""
 
 # Work is counted in units of about a nanosecond.
 _WORTH_THREADS = 200_000
@@ -52,16 +56,19 @@ def _run(
     threads: int,
 ) -> tuple[Solution, Floats]:
     count, loss, (gemm, syevd) = blocks.class_count, options.loss, routines_for(p)
+    rho = loss._rho(p)
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
     history = np.empty((min(max_iter, _MOST_ITERATIONS) + 1, 2))
     turns = _PER_CALL // work
     batch = count if turns else threads * max(1, 4 * _PER_CALL * count // work)
     with blas_guard(syevd):
         header, _memory = begin(
-            *loss._rho(p), *options.divergence._penalty(options.lam), loss.scale_invariant, options.ridge,
+            *rho, *options.divergence._penalty(options.lam), loss.scale_invariant, options.ridge,
             tol, gemm, syevd, threads, count, blocks.layout, blocks.priors, blocks.rows, blocks.pairs,
             blocks.frame, _NO_START if start is None else start, matrices, components, history,
         )  # fmt: skip
+        if p >= _ROUGH_FROM and max_iter and options.ridge and rho.kind != LINEAR:
+            begin_roughly(header, *single_routines())
         finished = False
         if threads > 1:
             finished, status, iterations = _descend_together(header, batch, threads, work * batch // count)

@@ -77,6 +77,7 @@ def begin(
     work.p, work.size, work.class_count = len(components), padded(len(components)), class_count
     work.layout, work.priors, work.rows, work.pairs = at(layout, 0), at(priors, 0), aligned(rows), at(pairs, 0)
     work.tol, work.max_iter, work.gemm, work.syevd = tol, len(trace) - 1, gemm, syevd
+    work.rough = False
     work.frame, work.start, work.start_count = at(frame, 0), at(start, 0), len(start)
     work.matrices, work.components, work.trace = at(matrices, 0), at(components, 0), at(trace, 0)
     work.phase, work.status, work.next_class, work.iterations = STARTING, RUNNING, 0, -1
@@ -90,6 +91,13 @@ def begin(
         work.frame_log_det += 2.0 * math.log(frame[i, i]) if i < work.p else 0.0
     import_start(work, 0, square_of(work, work.centers, work.accepted), work.scratch)
     return header, memory
+
+
+@brief_kernel
+def begin_roughly(header: OutVector, sgemm: int, ssyevd: int) -> None:
+    """After `begin` with BLAS, take the early iterations in single precision, by these routines."""
+    work = work_at(address(header))
+    work.rough, work.sgemm, work.ssyevd = True, sgemm, ssyevd
 
 
 @inner

@@ -1,8 +1,9 @@
 """The block solver's memory: one allocation, carved into named parts, that outlives each compiled call.
 
-The solver's state is a centre A and one weight w per pair. They give S_k = Σ w·s·sᵀ, and from that each best
-A_k in closed form. A and w are kept in slots: `HISTORY` for the plain updates of the latest states, then two
-that take turns as the accepted state and the one on trial. Every trial is a combination of slots.
+The solver's state is a centre A and each class's S_k = Σ w·s·sᵀ, which give the best A_k in closed form. S_k is
+held as a matrix, or as its weights w where those are far fewer. States are kept in slots: `HISTORY` for the
+updates of the latest ones, then two that take turns as the accepted state and the one on trial. Every trial is
+a combination of slots.
 """
 
 from typing import NamedTuple
@@ -24,6 +25,9 @@ from rgml_numba.methods.rgml.penalty import Penalty, Spectrum
 
 HISTORY = 8
 SLOTS = HISTORY + 2
+
+OVERSHOOT = 4.0 / 3.0
+"""An update of S_k goes this far along the reweighting step, whose rates of contraction lie in about [0, ½]."""
 
 # What the classes do next, and how the solver ended.
 STARTING, ITERATING, RESTORING, EXPORTING, FINISHED = range(5)
@@ -58,6 +62,11 @@ class Work:
     gemm: int
     syevd: int
     batch: int
+    by_weights: bool
+    # Whether the classes still work in single precision, and with what.
+    rough: bool
+    sgemm: int
+    ssyevd: int
     # The caller's arrays, in its own coordinates and without padding.
     start: Pointer
     start_count: int
@@ -86,21 +95,20 @@ class Work:
     kept: int
     centers: Pointer
     center_residuals: Pointer
-    weights: Pointer
-    weight_residuals: Pointer
+    states: Pointer
+    residuals: Pointer
+    state_capacity: int
     overlaps: Pointer
     center_mix: Pointer
-    weight_mix: Pointer
+    state_mix: Pointer
     # One per class or pair.
     reports: Pointer
     spectra: Pointer
     eigenvectors: Pointer
     pulls: Pointer
-    scatters: Pointer
     lengths: Pointer
     # Sizes and scratch.
     live: Pointer
-    pair_capacity: int
     row_span: int
     pair_span: int
     together: int
@@ -123,6 +131,7 @@ class Scratch(NamedTuple):
     pulled: Pointer
     q: Pointer
     slopes: Pointer
+    singles: Pointer
 
 
 class Block(NamedTuple):
@@ -153,13 +162,17 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
     """Point the record at parts of `memory`, without touching it, and return how many values they take."""
     size, count, linear = work.size, work.class_count, work.rho.kind == LINEAR
     square = size * size
-    work.row_span, work.pair_span, work.taken = size, 0, 0
+    work.row_span, work.pair_span, work.taken, pair_capacity = size, 0, 0, 0
     for k in range(count):
         block = block_of(work, k)
         work.row_span, work.pair_span = max(work.row_span, block.row_span), max(work.pair_span, block.pair_span)
-        work.pair_capacity = block.first_pair + block.pair_span
+        pair_capacity = block.first_pair + block.pair_span
     work.together = 1 if work.syevd else LANES
+    # With no ridge S_k can be nearly singular, and then its rows know it to twice the digits that it does.
+    work.by_weights = not linear and (work.ridge == 0.0 or count * square > 4 * pair_capacity)
+    work.state_capacity = pair_capacity if work.by_weights else count * square
     span = 2 * square + _spare_size(work) + (work.together + 2) * work.row_span * size + 2 * work.pair_span
+    span += (2 * work.row_span + size) * size // 2 if work.gemm else 0
     work.scratch_span = (span + CACHE_LINE - 1) & -CACHE_LINE
 
     work.factor, work.whitener = _take(work, memory, square), _take(work, memory, square)
@@ -167,14 +180,13 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
     work.centers = _take(work, memory, SLOTS * square)
     work.center_residuals = _take(work, memory, HISTORY * square)
     work.overlaps = _take(work, memory, HISTORY * HISTORY)
-    work.center_mix, work.weight_mix = _take(work, memory, SLOTS), _take(work, memory, SLOTS)
+    work.center_mix, work.state_mix = _take(work, memory, SLOTS), _take(work, memory, SLOTS)
     work.reports, work.spectra = _take(work, memory, count * REPORT_SIZE), _take(work, memory, count * 5 * size)
     work.eigenvectors, work.pulls = _take(work, memory, count * square), _take(work, memory, count * square)
-    # A linear loss has fixed weights, so it keeps each S_k instead.
-    work.scatters = _take(work, memory, count * square * linear)
-    work.lengths = _take(work, memory, work.pair_capacity * (not linear))
-    work.weights = _take(work, memory, SLOTS * work.pair_capacity * (not linear))
-    work.weight_residuals = _take(work, memory, HISTORY * work.pair_capacity * (not linear))
+    work.lengths = _take(work, memory, pair_capacity * (not linear))
+    # A linear loss has fixed weights, so its S_k never leave the first slot.
+    work.states = _take(work, memory, (1 if linear else SLOTS) * work.state_capacity)
+    work.residuals = _take(work, memory, HISTORY * work.state_capacity * (not linear))
     work.scratch = _take(work, memory, threads * work.scratch_span)
     return work.taken
 
@@ -189,7 +201,7 @@ def scratch_of(work: Work, thread: int) -> Scratch:
     q = at(rotated, 2 * rows)
     return Scratch(
         first, at(first, square), at(first, 2 * square), whitened, rotated, at(rotated, rows), q,
-        at(q, work.pair_span),
+        at(q, work.pair_span), at(q, 2 * work.pair_span),
     )  # fmt: skip
 
 

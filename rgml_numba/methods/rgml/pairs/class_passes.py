@@ -11,7 +11,7 @@ from rgml_numba._compiler.sharing import share_of
 from rgml_numba._compiler.signatures import reader_of, size_of, struct
 from rgml_numba._compiler.simd import LANES, Pointer, at, larger, load, smaller, splat, store
 from rgml_numba.linalg.dense import fill, padded, scale
-from rgml_numba.linalg.routines import cross, multiply
+from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
 from rgml_numba.methods.rgml.pairs.indexed import (
     FIRST_PAIR,
     FIRST_ROW,
@@ -145,7 +145,7 @@ def _whiten_share(header: int, thread: int, threads: int) -> None:
         first, last = share_of(table.class_count, strip, table.strip_count)
         start, span = run_of(table, first, last)
         centred, rows = at(table.centred, start * size), at(table.rows, start * size)
-        multiply(table.gemm, centred, table.whitener, rows, span, size)
+        product_of(table.gemm, TRIANGULAR, centred, table.whitener, rows, span, size)
         for k in range(first, last):
             entry, running = at(table.layout, k * LAYOUT_WIDTH), 0.0
             start, count = entry[FIRST_ROW], entry[ROW_COUNT]

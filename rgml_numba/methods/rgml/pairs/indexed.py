@@ -9,6 +9,7 @@ import numpy as np
 from numba import types
 
 from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.shuffles import folded, transposed
 from rgml_numba._compiler.simd import (
     LANES,
     WIDE,
@@ -16,11 +17,11 @@ from rgml_numba._compiler.simd import (
     Pointer,
     at,
     fma,
-    lane_count,
     lane_sum,
     load,
     load_like,
     splat,
+    splat8,
     splat_wide,
     store,
 )
@@ -38,6 +39,8 @@ _TIE = 1e-10
 mean. The direction between them would be mostly rounding error."""
 
 _MAX_DRAWS = 32
+_STRIP = 64
+"""Columns that one pass over the pairs takes, so that a wide class's part of them stays in the cache."""
 
 
 @inlined
@@ -51,38 +54,65 @@ def _squared_distance(x: Pointer, y: Pointer, size: int) -> float:
 
 
 @inlined
-def _add_squares(rows: Pointer, pairs: IndexPointer, out: Pointer, count: int, size: int, like: Lanes) -> int:
-    """Add the part of each |s|² that lies in a strip of columns as wide as `like`. Returns that width."""
-    for i in range(count):
-        gap = load_like(rows, pairs[2 * i] * size, like) - load_like(rows, pairs[2 * i + 1] * size, like)
-        out[i] += lane_sum(gap * gap)
-    width: int = lane_count(like)
-    return width
+def _add_square(columns: Pointer, pairs: IndexPointer, i: int, size: int, total: Lanes) -> Lanes:
+    """`total` plus the squares of pair i's difference, in as many columns as it has lanes."""
+    gap = load_like(columns, pairs[2 * i] * size, total) - load_like(columns, pairs[2 * i + 1] * size, total)
+    return fma(gap, gap, total)
+
+
+@inlined
+def _add_squares(columns: Pointer, pairs: IndexPointer, size: int, totals: Any) -> Any:
+    """The same for four pairs."""
+    return (
+        _add_square(columns, pairs, 0, size, totals[0]),
+        _add_square(columns, pairs, 1, size, totals[1]),
+        _add_square(columns, pairs, 2, size, totals[2]),
+        _add_square(columns, pairs, 3, size, totals[3]),
+    )
 
 
 @inner
 def squared_lengths(rows: Pointer, pairs: IndexPointer, out: Pointer, count: int, size: int) -> None:
     """|s|² of each pair's difference s, for a multiple of `LANES` pairs."""
     fill(out, count, 0.0)
-    j = 0
-    while j + WIDE <= size:
-        j += _add_squares(at(rows, j), pairs, out, count, size, splat_wide(0.0))
-    while j < size:
-        j += _add_squares(at(rows, j), pairs, out, count, size, splat(0.0))
+    for start in range(0, size, _STRIP):
+        end, zero = min(start + _STRIP, size), splat8(0.0)
+        for i in range(0, count, LANES):
+            four, wide, j = at(pairs, 2 * i), (zero, zero, zero, zero), start
+            while j + 8 <= end:
+                wide, j = _add_squares(at(rows, j), four, size, wide), j + 8
+            narrow = folded(wide[0]), folded(wide[1]), folded(wide[2]), folded(wide[3])
+            if j < end:
+                narrow = _add_squares(at(rows, j), four, size, narrow)
+            parts = transposed(narrow[0], narrow[1], narrow[2], narrow[3])
+            store(out, i, load(out, i) + ((parts[0] + parts[1]) + (parts[2] + parts[3])))
 
 
 @inlined
-def _add_pulls(
-    rows: Pointer, pairs: IndexPointer, weights: Pointer, out: Pointer, count: int, size: int, like: Lanes
-) -> int:
-    """Add w·s to each pair's first row and take it from its second, in one strip of columns."""
-    for i in range(count):
-        first, second = pairs[2 * i] * size, pairs[2 * i + 1] * size
-        pull = weights[i] * (load_like(rows, first, like) - load_like(rows, second, like))
-        store(out, first, load_like(out, first, like) + pull)
-        store(out, second, load_like(out, second, like) - pull)
-    width: int = lane_count(like)
-    return width
+def _pull(rows: Pointer, first: int, second: int, weight: Lanes, out: Pointer) -> None:
+    """Add w·s at `first` and take it from `second`, in as many columns as `weight` has lanes."""
+    gap = load_like(rows, first, weight) - load_like(rows, second, weight)
+    store(out, first, fma(weight, gap, load_like(out, first, weight)))
+    store(out, second, fma(-weight, gap, load_like(out, second, weight)))
+
+
+@inner
+def pull_rows(
+    rows: Pointer, row_count: int, pairs: IndexPointer, weights: Pointer, count: int, out: Pointer, size: int
+) -> None:
+    """out = Laplacian·rows, of the graph whose edges are the first `count` pairs."""
+    fill(out, row_count * size, 0.0)
+    for start in range(0, size, _STRIP):
+        end = min(start + _STRIP, size)
+        for i in range(count):
+            first, second = pairs[2 * i] * size, pairs[2 * i + 1] * size
+            j, weight = start, weights[i]
+            while j + WIDE <= end:
+                _pull(rows, first + j, second + j, splat_wide(weight), out)
+                j += WIDE
+            while j < end:
+                _pull(rows, first + j, second + j, splat(weight), out)
+                j += LANES
 
 
 @inner
@@ -98,12 +128,7 @@ def weighted_scatter(
     size: int,
 ) -> None:
     """out = Σ w·s·sᵀ, as rowsᵀ·Laplacian·rows. `scratch` is as large as `rows`."""
-    fill(scratch, row_count * size, 0.0)
-    j = 0
-    while j + WIDE <= size:
-        j += _add_pulls(at(rows, j), pairs, weights, at(scratch, j), pair_count, size, splat_wide(0.0))
-    while j < size:
-        j += _add_pulls(at(rows, j), pairs, weights, at(scratch, j), pair_count, size, splat(0.0))
+    pull_rows(rows, row_count, pairs, weights, pair_count, scratch, size)
     cross(gemm, rows, scratch, out, row_count, size)
 
 

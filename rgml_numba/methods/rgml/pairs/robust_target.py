@@ -25,9 +25,10 @@ from rgml_numba.linalg.dense import (
     padded,
     scale,
     total,
+    trace,
     transpose,
 )
-from rgml_numba.linalg.routines import cross, multiply
+from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
 from rgml_numba.methods.rgml.pairs.indexed import (
     FIRST_PAIR,
     FIRST_ROW,
@@ -83,10 +84,7 @@ def _factorise(squares: _Squares, shift: float) -> bool:
 
 @inner
 def _mean_variance(squares: _Squares) -> float:
-    trace = 0.0
-    for i in range(squares.p):
-        trace += squares.scatter[i * (padded(squares.p) + 1)]
-    return trace / squares.p
+    return trace(squares.scatter, squares.p) / squares.p
 
 
 @inner
@@ -146,20 +144,20 @@ def discount_far_pairs(
     _concentrate(squares, sample, count, mapped, lengths)
     suspect = _factorise(squares, _NULL * _mean_variance(squares))
     if suspect:
-        multiply(gemm, sample, squares.inverse, mapped, count, size)
+        product_of(gemm, TRIANGULAR, sample, squares.inverse, mapped, count, size)
         _concentrate(squares, sample, count, mapped, lengths)
         suspect = not _factorise(squares, -_THIN * _mean_variance(squares))
     if suspect:
         suspect = not _factorise(squares, -_THIN * _fill_null_directions(squares)) and _factorise(squares, 0.0)
     far = 0.0
     if suspect:
-        multiply(gemm, sample, squares.inverse, mapped, count, size)
+        product_of(gemm, TRIANGULAR, sample, squares.inverse, mapped, count, size)
         limit = _FAR * _concentrate(squares, sample, count, mapped, lengths)
         fill(squares.scatter, square, 0.0)
         for k in range(class_count):
             own, span = at(aligned(rows), layout[k, FIRST_ROW] * size), padded(layout[k, ROW_COUNT])
             drawn, used = at(pairs, 2 * layout[k, FIRST_PAIR]), layout[k, PAIR_COUNT]
-            multiply(gemm, own, squares.inverse, mapped, span, size)
+            product_of(gemm, TRIANGULAR, own, squares.inverse, mapped, span, size)
             squared_lengths(mapped, drawn, lengths, padded(used), size)
             for i in range(used):
                 far += lengths[i] > limit
@@ -170,11 +168,11 @@ def discount_far_pairs(
     if changed:
         for k in range(class_count):
             own, span = at(aligned(rows), layout[k, FIRST_ROW] * size), padded(layout[k, ROW_COUNT])
-            multiply(gemm, own, squares.inverse, mapped, span, size)
+            product_of(gemm, TRIANGULAR, own, squares.inverse, mapped, span, size)
             scale(1.0, mapped, own, span * size)
-        multiply(gemm, squares.factor, at(frame, 0), mapped, size, size)
+        product_of(gemm, TRIANGULAR, squares.factor, at(frame, 0), mapped, size, size)
         scale(1.0, mapped, at(frame, 0), square)
-        multiply(gemm, at(frame, square), squares.inverse, mapped, size, size)
+        product_of(gemm, TRIANGULAR, at(frame, square), squares.inverse, mapped, size, size)
         scale(1.0, mapped, at(frame, square), square)
     keep_alive(memory)
     return changed

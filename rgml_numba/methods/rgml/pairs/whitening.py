@@ -173,7 +173,7 @@ def _mark_redundant(total: Pointer, facts: Pointer, p: int) -> bool:
         needed = total[j * size + j] > larger(DEPENDENT * facts[VARIANCE * size + j], _rounding(facts, j, size))
         facts[REDUNDANT * size + j], found = not needed, found or not needed
         if needed:
-            eliminate(total, j, p)
+            eliminate(total, j, p, size)
     return found
 
 

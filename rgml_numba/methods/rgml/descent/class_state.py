@@ -1,0 +1,118 @@
+"""A class's part of the solver's state: S_k, or the weights that give it."""
+
+from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, smaller, splat, store
+from rgml_numba.covariance.rho import LINEAR, apply_rho
+from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, total, trace
+from rgml_numba.linalg.routines import GENERAL
+from rgml_numba.methods.rgml.descent.coordinates import factorise, import_start
+from rgml_numba.methods.rgml.descent.products import product, scatter
+from rgml_numba.methods.rgml.descent.workspace import (
+    HISTORY,
+    OVERLAPS,
+    OVERSHOOT,
+    REPORT_SIZE,
+    SLOTS,
+    Block,
+    Work,
+    block_of,
+    scratch_of,
+)
+from rgml_numba.methods.rgml.pairs.indexed import squared_lengths
+
+
+@inner
+def _extent(work: Work, k: int) -> tuple[int, int]:
+    """Where class k's part of a slot begins, and its length."""
+    block, square = block_of(work, k), work.size * work.size
+    return (block.first_pair, block.pair_span) if work.by_weights else (k * square, square)
+
+
+@inner
+def state_of(work: Work, k: int, slot: int) -> Pointer:
+    """Class k's part of a slot."""
+    return at(work.states, slot * work.state_capacity + _extent(work, k)[0])
+
+
+@inner
+def weigh(work: Work, block: Block, q: Pointer, weights: Pointer) -> float:
+    """w = ρ′(q)/n, and zero on the padding. Returns mean ρ(q), and overwrites q."""
+    apply_rho(work.rho, q, q, weights, block.pair_span)
+    for i in range(block.pair_count, block.pair_span):
+        q[i] = weights[i] = 0.0
+    scale(1.0 / block.pair_count, weights, weights, block.pair_span)
+    return total(q, block.pair_span) / block.pair_count
+
+
+@inner
+def measure_pairs(work: Work, block: Block, root: Pointer, thread: int) -> None:
+    """Leave each pair's sᵀA_k⁻¹s in the thread's `q`, ridge included, where A_k⁻¹ = root·rootᵀ."""
+    scratch, size = scratch_of(work, thread), work.size
+    product(work, GENERAL, block.rows, root, scratch.rotated, block.row_span, thread)
+    squared_lengths(scratch.rotated, block.pairs, scratch.q, block.pair_span, size)
+    share = work.ridge / work.p * dot(root, root, size * size)
+    add_scaled(share, at(work.lengths, block.first_pair), scratch.q, block.pair_span)
+
+
+@inner
+def ridged_scatter(work: Work, block: Block, weights: Pointer, out: Pointer, thread: int) -> None:
+    """out = S_k for these weights."""
+    scatter(work, block, block.rows, weights, out, thread)
+    add_to_diagonal(work.ridge / work.p * trace(out, work.p), out, work.p)
+
+
+@inner
+def start_class(work: Work, k: int, thread: int) -> None:
+    """The first state, at the starting A_k. For a linear loss it is final."""
+    block, scratch = block_of(work, k), scratch_of(work, thread)
+    if work.rho.kind == LINEAR:
+        fill(scratch.q, block.pair_span, 1.0 / block.pair_count)
+        ridged_scatter(work, block, scratch.q, state_of(work, k, 0), thread)
+        return
+    lengths, first = at(work.lengths, block.first_pair), state_of(work, k, work.accepted)
+    squared_lengths(block.rows, block.pairs, lengths, block.pair_span, work.size)
+    scale(1.0 + work.ridge, lengths, scratch.q, block.pair_span)
+    if work.start_count:
+        import_start(work, k + 1, scratch.square, scratch.other)
+        factorise(work, scratch.square, scratch.other, scratch.spare)
+        measure_pairs(work, block, scratch.spare, thread)
+    weigh(work, block, scratch.q, first if work.by_weights else scratch.slopes)
+    if not work.by_weights:
+        ridged_scatter(work, block, scratch.slopes, first, thread)
+    scale(1.0, first, state_of(work, k, work.newest), _extent(work, k)[1])
+
+
+@inner
+def mix_state(work: Work, k: int) -> Pointer:
+    """The state on trial. Extrapolation may lower a weight at most tenfold, so they stay positive."""
+    if work.rho.kind == LINEAR:
+        return state_of(work, k, 0)
+    out, span = state_of(work, k, work.trial), _extent(work, k)[1]
+    fill(out, span, 0.0)
+    for slot in range(SLOTS):
+        if work.state_mix[slot] != 0.0:
+            add_scaled(work.state_mix[slot], state_of(work, k, slot), out, span)
+    newest, accepted = state_of(work, k, work.newest), state_of(work, k, work.accepted)
+    for i in range(0, span * work.by_weights, LANES):
+        old = load(accepted, i)
+        plain = larger(0.0, fma(1.0 / OVERSHOOT, load(newest, i) - old, old))
+        store(out, i, larger(0.1 * smaller(plain, old), load(out, i)))
+    return out
+
+
+@inner
+def record_update(work: Work, k: int, old: Pointer, new: Pointer) -> None:
+    """Overshoot from `old` past `new`, in place. Keep the relative change, and report its overlaps."""
+    (first, span), incoming = _extent(work, k), (work.newest + 1) % HISTORY
+    residuals = at(work.residuals, first)
+    latest = at(residuals, incoming * work.state_capacity)
+    level = splat(1.0 if work.by_weights else trace(new, work.p) / work.p)
+    for i in range(0, span, LANES):
+        before, after = load(old, i), load(new, i)
+        store(latest, i, (after - before) / (after + before + 1e-300 if work.by_weights else level))
+        store(new, i, fma(OVERSHOOT, after - before, before))
+    importance = 4.0 * (work.p / block_of(work, k).pair_count if work.by_weights else 1.0)
+    for age in range(min(work.kept + 1, HISTORY)):
+        slot = (incoming + HISTORY - age) % HISTORY
+        overlap = dot(latest, at(residuals, slot * work.state_capacity), span)
+        work.reports[k * REPORT_SIZE + OVERLAPS + slot] = importance * overlap
