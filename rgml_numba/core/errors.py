@@ -5,7 +5,15 @@ from contextlib import contextmanager
 
 
 class ConvergenceWarning(UserWarning):
-    """A solver stopped before it reached its tolerance."""
+    """A solver stopped before it reached its tolerance. The model's `solution` says why.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=rg.ConvergenceWarning):
+    ...     print(rg.fit(rg.RGML(max_iter=1), X, y).solution.status)
+    max_iter
+    """
 
 
 class MissingExtraError(ModuleNotFoundError):

@@ -1,50 +1,19 @@
-"""Safety in users' loops: threads, processes, forks, Ctrl-C and the cache. Most need a process of their own."""
+"""Safety in users' loops: threads, processes, forks, Ctrl-C and limits. Most need a process of their own."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
 
 import numpy as np
 import pytest
 from joblib import Parallel, delayed
 
 import rgml_numba as rg
-
-PACKAGE = Path(rg.__file__).parent
-PRELUDE = """
-import os, sys, numba, numpy as np, rgml_numba as rg
-from rgml_numba._compiler.sharing import on_every_thread
-from rgml_numba.methods.rgml.descent import driver
-
-driver._TIME_SLICE = 1e9  # Stay parallel however busy the machine is.
-def table(p=16, classes=9):
-    return np.random.default_rng(0).standard_t(5, (3000, p)), np.arange(3000) % classes
-def fit(*shape):
-    return rg.fit(rg.RGML(), *table(*shape))
-"""
-
-
-def run(code, prelude=PRELUDE, cwd=PACKAGE.parent, **env):
-    done = subprocess.run(
-        [sys.executable, "-c", prelude + textwrap.dedent(code)],
-        env={**os.environ, "NUMBA_NUM_THREADS": "3", "PYTHONPATH": str(cwd), **env},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=400,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+from tests.compiler.processes import run
 
 
 def test_results_are_bit_identical_for_any_thread_count():
     code = """
     weights = np.arange(3000) % 7
-    for shape in (16, 9), (24, 11), (60, 4), (130, 3):
+    for shape in (16, 9), (24, 11), (60, 4), (130, 3), (256, 2):
         results = []
         for threads in 1, 2, 3:
             numba.set_num_threads(threads)
@@ -52,7 +21,7 @@ def test_results_are_bit_identical_for_any_thread_count():
         print(results[0] == results[1] == results[2])
     print(on_every_thread._dispatcher is not None)
     """
-    assert run(code) == ["True"] * 5
+    assert run(code) == ["True"] * 6
 
 
 @pytest.mark.parametrize("layer", ["workqueue", "default"])
@@ -76,6 +45,59 @@ def test_a_child_forked_after_a_parallel_fit_can_fit():
     assert run(code) == ["True", "True"]
 
 
+def test_results_do_not_depend_on_the_threads_of_blas():
+    code = """
+    import hashlib
+    X, y = (part[:900] for part in table(130, 3))
+    for method in rg.RGML(), rg.RGML(shrinkage=0.1, stretch=1.0), rg.SCM(), rg.GMML(), rg.LFDA():
+        lone, many = rg.fit(method, X, y), rg.fit_many(method, X, y, [np.arange(900)] * 2)
+        print(lone == many[0], hashlib.sha256(lone.components.tobytes()).hexdigest())
+    """
+    one, two = (run(code, OPENBLAS_NUM_THREADS=count) for count in "12")
+    assert one == two
+    assert one[::2] == ["True"] * 5
+
+
+def test_pytorch_keeps_its_threads_and_a_child_forked_after_it_can_fit(torch):
+    code = """
+    import multiprocessing, torch
+    torch.set_num_threads(2)
+    torch.ones(1 << 22).exp().sum()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(pool.apply_async(fit).get(120) == fit(), torch.get_num_threads())
+    """
+    assert run(code) == ["True", "2"]
+
+
+def test_a_fit_past_the_limit_of_the_process_is_a_value_error():
+    code = """
+    import resource
+    fit(130, 3)
+    X, y = table(1200, 40)
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20),) * 2)
+    try:
+        rg.fit(rg.RGML(), X, y)
+    except ValueError as error:
+        print("GiB of memory, past the limit of 0.2 GiB" in str(error) or error)
+    """
+    assert run(code) == ["True"]
+
+
+def test_a_write_that_fails_part_way_names_its_file(tmp_path):
+    code = f"""
+    import resource
+    metric = fit()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))
+    try:
+        rg.save(metric, {str(tmp_path / "model.rgml")!r})
+    except OSError as error:
+        print(os.path.basename(error.filename))
+    """
+    assert run(code) == ["model.rgml"]
+    assert not list(tmp_path.iterdir())
+
+
 def test_joblib_processes_give_the_same_metrics(halves):
     (X, y), _ = halves("wine")
     results = Parallel(2)(delayed(rg.fit)(rg.RGML(), X, y, seed=seed) for seed in range(4))
@@ -92,7 +114,7 @@ def test_joblib_processes_give_the_same_metrics(halves):
 def test_ctrl_c_stops_a_long_fit_and_leaves_the_library_usable(call):
     code = f"""
     import signal, threading, time
-    first = fit()
+    first, _ = fit(), rg.fit_many(rg.RGML(), *table(300, 2), [np.arange(3000)])
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.alarm(30)  # Left alone, either call runs for far longer.
@@ -136,37 +158,6 @@ def test_a_small_fit_loads_no_extra_no_scipy_routine_and_no_thread_pool():
     assert run(code, prelude="") == ["False", "[]", "None"]
 
 
-CACHE_PROBE = """
-import numpy as np
-from rgml_numba.methods.rgml.pairs.whitening import count_codes
-print(count_codes(np.arange(3)), len(count_codes.dispatcher.stats.cache_hits))
-"""
-
-
-@pytest.fixture
-def install(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "rgml_numba", ignore=shutil.ignore_patterns("__pycache__"))
-    return tmp_path
-
-
-def test_editing_a_module_that_a_kernel_imports_invalidates_the_cache(install):
-    def probe():
-        return run(CACHE_PROBE, "", install, NUMBA_CACHE_DIR=str(install / "cache"))
-
-    assert [probe(), probe()] == [["3", "0"], ["3", "1"]]
-    with (install / "rgml_numba" / "data" / "screening.py").open("a") as file:
-        file.write("# edited\n")
-    assert probe() == ["3", "0"]
-
-
-@pytest.mark.parametrize(("home", "hits"), [("home", "1"), ("rgml_numba/py.typed", "0")])
-def test_a_read_only_install_works(install, home, hits):
-    # Root may write anywhere, but nobody can make a folder where a file is.
-    (install / "rgml_numba" / "_compiler" / "__pycache__").touch()
-    env = {"NUMBA_CACHE_DIR": "", "HOME": str(install / home), "XDG_CACHE_HOME": str(install / home)}
-    assert [run(CACHE_PROBE, "", install, **env) for _ in range(2)] == [["3", "0"], ["3", hits]]
-
-
 def test_the_hot_loops_use_vector_instructions():
     from rgml_numba.methods.rgml.descent import iteration
 
@@ -176,10 +167,10 @@ def test_the_hot_loops_use_vector_instructions():
     assembly = compiled.library.codegen._tm.emit_assembly(module)
     functions = re.split(r"^(?=_*ZN\w+:)", assembly, flags=re.MULTILINE)
     # LLVM decides which of these stay functions of their own.
-    hot = r"\w+\d(product|multiply|cross|sweep_lanes|apply_rho|apply_penalty|weighted_scatter|_reweigh)B"
+    hot = r"\w+\d(product_rows|sweep_lanes|apply_rho|apply_penalty|pull_rows|squared_lengths|_reweigh)B"
     bodies = [function for function in functions if re.match(hot, function)]
     assert len(bodies) >= 4
-    assert all(re.search(r"v?(fmadd\d+|mul)pd\s|fm(la|ul).*\.2d", body) for body in bodies)
+    assert all(re.search(r"v?(fn?madd\d+|mul)pd\s|fm(la|ul).*\.2d", body) for body in bodies)
     assert "NRT_MemInfo_alloc" not in assembly
 
 

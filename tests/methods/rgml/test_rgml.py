@@ -237,7 +237,8 @@ def test_a_start_in_other_units_does_not_change_the_result(halves, loss, decades
 
 def test_the_papers_problem_on_flat_classes_points_to_the_ridge(halves):
     (X, y), _ = halves("digits")
-    with pytest.raises(ValueError, match="use a positive ridge"):
+    # Rounding decides whether the solver has a last point to give. These tests raise that warning.
+    with pytest.raises((ValueError, rg.ConvergenceWarning), match=r"in a subspace.*use a positive ridge"):
         rg.fit(rg.RGML(ridge=0), X, y)
 
 

@@ -66,7 +66,9 @@ def _jacobi_tolerance(work: Work) -> float:
     """What Jacobi leaves off the diagonal may follow the gradient down, where that is measured afresh."""
     if work.by_weights or work.rho.kind == LINEAR:
         return max(EPSILON, min(1e-10, 1e-4 * work.tol))
-    return max(EPSILON, 0.01 * min(work.best_gradient, 1.0) / work.p / (1 << 2 * work.rejections))
+    # A start may already be as good as is asked.
+    gradient = work.tol if work.start_count and work.iterations < 0 else min(work.best_gradient, 1.0)
+    return max(EPSILON, 0.01 * gradient / work.p / (1 << 2 * work.rejections))
 
 
 @inner

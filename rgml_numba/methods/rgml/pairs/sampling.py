@@ -179,7 +179,8 @@ def _require_room(n: int, p: int, class_count: int, solved: int, n_pairs: int | 
     """Every class pads its rows, but only `solved` of them get pairs and a matrix."""
     rank = min(n, p)
     pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * solved), 32 * solved)
-    cells = (4 * n + 7 * class_count) * p + (4 * solved + 40) * rank * rank + 22 * pairs
+    states = squares if pairs < (squares := solved * rank * rank) <= 4 * pairs else pairs
+    cells = (4 * n + 7 * class_count) * p + (4 * solved + 40) * rank * rank + 4 * pairs + 18 * states
     require_features(rank, 8.0 * cells, task)
 
 
