@@ -26,6 +26,7 @@ from rgml_numba.methods.shared.training import (
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 from rgml_numba.metric.neighbours import nearest
 
+_FAINTEST = 1e-6
 _NARROWEST = 1e-200
 """The σ² of a row with k copies, which has no affinity to any other row."""
 
@@ -71,7 +72,9 @@ class LFDA(Supervised[Metric]):
 @learner(LFDA)
 def _fit_lfda(method: LFDA, training: Training) -> Metric:
     between, within = _local_scatters(method, training)
-    ratios, mapping = discriminants(between, within, FALLBACK_RIDGE * (within.diagonal().mean() or 1.0))
+    # Where every row has k copies, S_w is nothing but rounding error.
+    typical = max(within.diagonal().mean(), _FAINTEST * between.diagonal().mean())
+    ratios, mapping = discriminants(between, within, FALLBACK_RIDGE * typical)
     count = output_size(training, method.n_components, len(mapping))
     ratios, mapping = ratios[:count], mapping[:count]
     if method.embedding == "weighted":

@@ -32,6 +32,7 @@ _NEW_NAMES = {
 }
 _PAIRS_PER_SQUARED_CLASS = 20
 _START_SPREAD = 4.0
+_LARGEST = 1e140
 
 
 class Learner(MahalanobisMixin):
@@ -42,6 +43,13 @@ class Learner(MahalanobisMixin):
             if hasattr(self, old) and hasattr(self, new):
                 setattr(self, new, renamed(old, getattr(self, old), new, getattr(self, new)))
                 setattr(self, old, DEPRECATED)
+
+    def _prepare_inputs(self, X: Any, y: Any = None, type_of_inputs: str = "classic", **options: Any) -> Any:
+        checked = super()._prepare_inputs(X, y, type_of_inputs, **options)
+        points = checked if y is None else checked[0]
+        if max(-float(points.min()), float(points.max())) > _LARGEST:
+            raise ValueError(f"the points hold values past {_LARGEST:g}, whose squares overflow: rescale them")
+        return checked
 
     def _learn(self, method: object, X: Floats, y: Any, unlearned: Floats, **options: Any) -> Floats:
         """The method's map, or else `unlearned` with a warning, where the data prefers no map to another."""

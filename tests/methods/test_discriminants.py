@@ -55,6 +55,12 @@ def test_lfda_ignores_the_order_of_the_rows(wine):
     assert_allclose(rg.fit(rg.LFDA(2), X, y).components, rg.fit(rg.LFDA(2), X[::-1], y[::-1]).components, 1e-7)
 
 
+def test_lfda_separates_classes_whose_rows_all_have_copies(wine):
+    X, y = (np.repeat(part[:9], 10, axis=0) for part in wine)
+    Z = rg.transform(rg.fit(rg.LFDA(), X, y), X)
+    assert np.array_equal(pdist(Z) > 1e-6, pdist(X) > 0)
+
+
 def test_rca_inverts_the_covariance_within_chunks(wine):
     X, y = wine
     chunks = np.where(np.arange(len(y)) % 7, 3 * (np.arange(len(y)) // 12) + y, -1)

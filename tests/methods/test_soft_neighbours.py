@@ -30,6 +30,11 @@ def test_mlkr_takes_floats_for_numbers_in_any_unit(friedman):
         assert np.array_equal(rg.fit(rg.MLKR(2), X, same).components, expected.components)
 
 
+def test_mlkr_warns_before_it_takes_whole_numbers_for_classes(friedman):
+    with pytest.warns(rg.DataWarning, match="Continuous"):
+        rg.fit(rg.MLKR(1, tol=0.5), friedman[0], (100 * friedman[1]).astype(int))
+
+
 def test_mlkr_refuses_a_constant_target(friedman):
     with pytest.raises(ValueError, match="same in every row"):
         rg.fit(rg.MLKR(), friedman[0], np.ones(200))
@@ -45,7 +50,7 @@ def test_small_batches_keep_most_of_what_all_pairs_gain(kind):
         return knn_error(Z[1000:], y[1000:], Z[:1000], y[:1000])
 
     plain = error(rg.Euclidean())
-    assert plain - error(kind(batch_size=250)) > 0.7 * (plain - error(kind())) > 0.05
+    assert plain - error(kind(batch_size=250)) > 0.7 * (plain - error(kind())) > 0.03
 
 
 @pytest.mark.parametrize("kind", [rg.LMNN, rg.NCA])

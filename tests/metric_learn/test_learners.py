@@ -203,6 +203,7 @@ def test_old_names_still_work(kind, old, new):
         (ml.MMC(init=np.tri(4)), (PAIRS, SIGNS), ValueError, "symmetric"),
         (ml.MMC(init="pca"), (PAIRS, SIGNS), ValueError, "init must be"),
         (ml.MMC(), (PAIRS, SIGNS > 0), ValueError, "-1 for a dissimilar"),
+        (ml.MMC(), (PAIRS * 1e200, SIGNS), ValueError, "overflow"),
         (ml.MMC(), (PAIRS, None), ValueError, "not None"),
         (ml.MMC(), (SIMILAR, SIGNS[:100]), ValueError, "preprocessor"),
         (ml.MMC(preprocessor=3), (PAIRS, SIGNS), ValueError, "preprocessor must be"),
