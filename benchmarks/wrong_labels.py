@@ -41,6 +41,3 @@ def novices(X, y, rate, seed):
 def _changed(y, answers, urge, rate):
     """The labels, with the answers of the rows that have the most urge."""
     return np.where(urge > np.quantile(urge, 1 - rate), answers, y)
-
-
-CROWDS = (glance, novices)

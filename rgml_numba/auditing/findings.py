@@ -82,7 +82,7 @@ class Audit(ArrayValue):
 
     def __str__(self) -> str:
         headline = f"Doubtful labels: {len(self.doubtful):,} of {np.isfinite(self.trust).sum():,}."
-        return "\n".join([f"{headline} Estimated share wrong: {self.noise_rate:.1%}.", *remarks(self)])
+        return "\n".join([f"{headline} Estimated share wrong: {percent(self.noise_rate)}.", *remarks(self)])
 
 
 def remarks(audit: Audit) -> list[str]:
@@ -96,10 +96,10 @@ def remarks(audit: Audit) -> list[str]:
     if len(checked) < n:
         fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
         lines += [
-            f"The share lies between {low:.1%} and {high:.1%} (a 95% interval): {fewest:,} to {most:,} wrong "
+            f"The share lies between {percent(low)} and {percent(high)} (a 95% interval): {fewest:,} to {most:,} wrong "
             f"labels{' are still to be found' if len(checked) else ''}.",
-            "Where classes overlap, a wrong label looks like a right one, so the top of that range is what "
-            "overlap could hide. Checking rows, some of them drawn at random, narrows it.",
+            "Where classes overlap, a wrong label looks like a right one, so the estimate may be too low: the top "
+            "of the range is what overlap could hide. Checking rows, some of them at random, narrows it.",
         ]
     if audit.duplicates:
         lines.append(
@@ -156,6 +156,11 @@ def review_parts(audit: Audit, count: int, seed: Seed) -> tuple[Ints, Ints]:
     trust = audit.trust[rest].clip(1e-4)
     odds = (1 - trust) / trust + 0.1 / np.sqrt(1 + np.arange(len(rest)) / count)
     return ranked, rest[np.sort(as_generator(seed).choice(len(rest), random, False, odds / odds.sum()))]
+
+
+def percent(share: float) -> str:
+    """With enough digits that a few rows of a large table do not read as none."""
+    return f"{share:.{1 if share == 0 or share >= 0.001 else 2 if share >= 0.0001 else 4}%}"
 
 
 def _count(number: int, noun: str) -> str:

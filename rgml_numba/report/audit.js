@@ -4,9 +4,10 @@
 const byId = (id) => document.getElementById(id);
 const page = JSON.parse(byId("data").textContent);
 const { classes, cases } = page;
-const classKeys = classes.every((name) => /^\d$/.test(name))
-  ? classes
-  : classes.map((_, code) => (classes.length < 10 ? String(code + 1) : null));
+// Few classes are numbered from 1, unless some are digits themselves: the key 4 must never choose the label 5.
+const isDigit = (name) => /^\d$/.test(name);
+const isNumbered = classes.length < 10 && !classes.some(isDigit);
+const classKeys = classes.map((name, code) => (isNumbered ? String(code + 1) : isDigit(name) ? name : null));
 
 // For each decided row, its line of the review. Every page of this table shares them.
 let decisions = {};
@@ -207,7 +208,7 @@ const actions = {
 for (const [code, key] of classKeys.entries()) {
   if (key === null) continue;
   actions[key] = () => decide(code);
-  byId("keys").append(" ", element("kbd", "", key), "\u00a0", label(code), " ");
+  byId("keys").append(element("span", "", element("kbd", "", key), " ", label(code)));
 }
 const buttons = { keep: "k", accept: "a", choose: "c", undo: "u", next: "arrowright", previous: "arrowleft" };
 for (const [id, key] of Object.entries(buttons)) byId(id).onclick = actions[key];

@@ -30,7 +30,7 @@ def comparisons(
     features, rows = table.feature_names, np.array([*rivals])
     texts = [as_text(table.cells[name]).fill_null("") for name in (*features, *table.carried)]
     gaps = [np.asarray(pc.is_null(cells, nan_is_null=True)) for cells in table.X.columns]
-    carried = [*range(len(features), len(texts))][:_MOST_CARRIED]
+    carried = [c for c in range(len(features), len(texts)) if pc.any(pc.not_equal(texts[c], "")).as_py()]
     members = [np.flatnonzero(best == code) for code in range(max(given.max(), best.max()) + 1)]
     pulls = _pulls(X, members, rows, given[rows], np.array([*rivals.values()]))
     neighbours = nearest(Z[rows], Z, min(_NEIGHBOURS + 1, len(Z)))[0]
@@ -44,12 +44,16 @@ def comparisons(
     @cache
     def usual(code: int, column: int) -> str:
         """The median of a class's numbers, or else its commonest value if that is common."""
-        if column >= len(gaps) or not len(known := members[code][~gaps[column][members[code]]]):
+        if column >= len(gaps):
             return ""
-        if pa.types.is_floating((cells := table.X.column(column)).type):
+        own, cells = members[code], table.X.column(column)
+        known = own[~gaps[column][own]]
+        if 2 * len(known) < len(own):
+            return f"empty ({1 - len(known) / len(own):.0%})"
+        if pa.types.is_floating(cells.type):
             return cell(known[np.argsort(np.asarray(cells)[known])[len(known) // 2]], column) or ""
         value, times = Counter(texts[column].take(known).to_pylist()).most_common(1)[0]
-        return f"{value:.60} ({times / len(known):.0%})" if times > len(known) / 10 and times > 1 else ""
+        return f"{value:.60} ({times / len(own):.0%})" if times > max(len(own) / 10, 1) else ""
 
     def compare(row: int, others: list[int], pull: Floats) -> dict[str, Any]:
         near = [other for other in others if other != row][:_NEIGHBOURS]
@@ -68,7 +72,7 @@ def comparisons(
                     *(usual(k, c) for k in compared),
                     *(cell(other, c) for other in near),
                 ]
-                for c in [*carried, *columns]
+                for c in [*carried[:_MOST_CARRIED], *columns]
             ],
         }
 

@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 import pyarrow as pa
 
-from rgml_numba.auditing.findings import Audit, remarks
+from rgml_numba.auditing.findings import Audit, percent, remarks
 from rgml_numba.core import generic
 from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.values import Floats, Ints
@@ -90,6 +90,7 @@ def write_report(
         title=title,
         audit=audit,
         remarks=remarks(audit),
+        percent=percent,
         injected=injected,
         data=data,
         kinds=kinds,
@@ -159,6 +160,9 @@ def _map(audit: Audit, X: Floats, ringed: list[int]) -> dict[str, Any]:
     sample = np.random.default_rng(0).permutation(np.delete(np.arange(len(Z)), audit.outliers))[:_MOST_POINTS]
     directions = np.linalg.svd(Z[sample] - Z[sample].mean(axis=0), full_matrices=False)[2]
     plane = Z @ np.resize(directions, (2, Z.shape[1])).T
+    # A class that lies far out would otherwise squeeze the others into a dot.
+    lower, middle, upper = np.quantile(plane[sample], [0.25, 0.5, 0.75], axis=0)
+    plane = np.arcsinh((plane - middle) / np.where(upper > lower, upper - lower, 1))
     low, span = plane[sample].min(axis=0), np.ptp(plane[sample], axis=0)
     shares = np.clip((plane - low) / np.where(span > 0, span, 1), 0, 1)
     places = (_MAP_MARGIN + shares * (_MAP_SIZE - 2 * _MAP_MARGIN)).round(1)
