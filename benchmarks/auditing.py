@@ -1,4 +1,4 @@
-"""The audit beside cleanlab, through the public API. `python -m benchmarks.classifier` runs these `SECTIONS`."""
+"""The audit beside cleanlab. `python -m benchmarks.classifier` runs these `SECTIONS`."""
 
 import shutil
 import subprocess
@@ -101,8 +101,8 @@ def annotators():
     errors = np.abs(estimates - (answers == truth[:, None]).sum(axis=0) / counts)[counts >= 20]
     print(
         f"\nMusic: the consensus is {np.mean(audit.suggested == truth):.1%} right, and the majority "
-        f"{np.mean(songs['y_noisy'] == truth):.1%}. The accuracies of the {len(errors)} annotators with 20 answers "
-        f"or more are off by {100 * errors.mean():.1f} points on average."
+        f"{np.mean(songs['y_noisy'] == truth):.1%}. The accuracies of the {len(errors)} annotators with "
+        f"20 answers or more are off by {100 * errors.mean():.1f} points on average."
     )
 
 

@@ -96,10 +96,10 @@ def remarks(audit: Audit) -> list[str]:
     if len(checked) < n:
         fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
         lines += [
-            f"The share lies between {percent(low)} and {percent(high)} (a 95% interval): {fewest:,} to {most:,} wrong "
-            f"labels{' are still to be found' if len(checked) else ''}.",
-            "Where classes overlap, a wrong label looks like a right one, so the estimate may be too low: the top "
-            "of the range is what overlap could hide. Checking rows, some of them at random, narrows it.",
+            f"The share lies between {percent(low)} and {percent(high)} (a 95% interval): "
+            f"{fewest:,} to {most:,} wrong labels{' are still to be found' if len(checked) else ''}.",
+            "Where classes overlap, a wrong label looks like a right one, so the estimate may be too low: "
+            "the top of the range is what overlap could hide. Checking rows, some at random, narrows it.",
         ]
     if audit.duplicates:
         lines.append(
