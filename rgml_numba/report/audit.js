@@ -124,23 +124,32 @@ function drawCase(found) {
   byId("accept").ariaPressed = decision === found.suggested;
   byId("choose").ariaPressed = ![-1, found.given, found.suggested].includes(decision);
 
+  drawCells(found);
+}
+
+function drawCells(found) {
   const heads = [
-    element("th", "own", "This row", element("br"), label(found.given)),
-    ...found.compared.map((code) => element("th", "", "Usual for", element("br"), label(code))),
-    ...found.neighbours.map(([row, code]) => element("th", "", `Row ${row}`, element("br"), label(code))),
+    ["This row", found.given],
+    ...found.compared.map((code) => ["Usual for", code]),
+    ...found.neighbours.map(([row, code]) => [`Row ${row}`, code]),
   ];
-  const lines = found.lines.map(([column, pull, ...cells]) => {
+  // A strip of cells for the columns' names, one for this row, and one for each thing that it is compared with.
+  const names = found.lines.map(([column, pull]) => {
     const fill = element("i");
     fill.style.width = `${pull}%`;
-    const meter = element("td", "", pull ? element("span", "meter", fill) : "");
-    return [element("th", "", page.columns[column]), meter, ...cells.map(drawCell)];
+    return element("th", "name", element("bdi", "", page.columns[column]), pull ? element("span", "meter", fill) : "");
   });
-  const table = [[element("th", "", "Column"), element("th", "", "Doubt"), ...heads], ...lines];
-  const [head, ...body] = table.map((cells) => {
-    cells[2].classList.add("own");
-    cells[3 + found.compared.length]?.classList.add("first");
-    return element("tr", "", ...cells);
-  });
+  const strips = [[element("th", "", "Column"), ...names]];
+  for (const [place, [title, code]] of heads.entries()) {
+    const texts = found.lines.map((line) => line[place + 2]);
+    if (texts.every((text) => text === "")) continue;
+    const strip = [element("th", "", title, element("br"), label(code)), ...texts.map(drawCell)];
+    if (place <= found.compared.length) for (const cell of strip) cell.classList.add(place ? "usual" : "own");
+    strips.push(strip);
+  }
+  // A few columns, which are often long texts, read better with a line for each row.
+  const lines = names.length <= 3 ? strips : strips[0].map((_, line) => strips.map((strip) => strip[line]));
+  const [head, ...body] = lines.map((cells) => element("tr", "", ...cells));
   byId("cells").replaceChildren(element("thead", "", head), element("tbody", "", ...body));
   byId("cells").parentElement.scrollTop = 0;
 }

@@ -57,8 +57,8 @@ def download(page, path):
 def test_a_row_stands_beside_its_neighbours_with_its_text_as_text(page):
     show(page, 4)
     assert page.inner_text("#heading") == f"Row 6: given {NAMES[2]}, suggested {NAMES[0]}"
-    lines = [line.split("\t") for line in page.locator("#cells tbody tr").all_inner_texts()]
-    own = {line[0]: line[2] for line in lines}
+    lines = [line.locator("> *").all_text_contents() for line in page.locator("#cells tbody tr").all()]
+    own = {line[0]: line[1] for line in lines}
     assert (own["id"], own["note"], own["<b>sepal"], own["sepal width"]) == ("F4", NOTE, "5.0", "filled in")
     assert {*[*own][1:3]} == {"petal", "petal width"}
     assert all(int(name[1:]) < 50 for name in lines[0][-5:])
