@@ -35,7 +35,7 @@ class Annotations(ArrayValue):
         A name for each annotator. The default is the frame's column names, or else the columns' positions.
     labels
         The labels to judge, one per row, which the value keeps as codes too. The default is the commonest
-        answer, and the first class of those that tie.
+        answer, and of those that tie, the one in the earliest column.
 
     Examples
     --------
@@ -70,7 +70,8 @@ class Annotations(ArrayValue):
         code_of = {None: -1} | {label: code for code, label in enumerate(classes)}
         codes = np.fromiter((code_of[meaning[cell]] for cell in cells.flat), np.int64, cells.size)
         codes = freeze(codes.reshape(cells.shape))
-        majority = np.where(codes.max(axis=1) < 0, -1, votes(codes, len(classes)).argmax(axis=1))
+        backing = np.take_along_axis(votes(codes, len(classes)), codes, axis=1) * (codes >= 0)
+        majority = codes[np.arange(len(codes)), backing.argmax(axis=1)]
         judged = freeze(majority) if labels is None else codes[:, -1]
         vars(self).update(codes=codes[:, : len(names)], classes=(*classes,), names=(*names,), labels=judged)
 

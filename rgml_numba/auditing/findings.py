@@ -26,7 +26,8 @@ class Audit(ArrayValue):
         The probability that each given label is right. It is 1 or 0 for a verified row, and NaN for a row with
         no label.
     suggested
-        The best label for each row: the checked one if there is one, and never the given one if it is doubtful.
+        The checked label of a verified row, the likeliest other class of a doubtful one, and else the given
+        label. With `Annotations` it is the consensus.
     order
         Every row, the most doubtful first. Rows with no label come last.
     doubtful

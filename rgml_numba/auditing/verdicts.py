@@ -17,7 +17,6 @@ from rgml_numba.classifier import (
     judge_batch,
     judge_out_of_fold,
 )
-from rgml_numba.classifier.judgement import DOUBTFUL
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.metric.neighbours import Progress
 
@@ -72,6 +71,10 @@ def on_answers(
     posterior[checked] = np.eye(len(cases.classes))[checks[checked]]
     trust, suggested = posterior[rows, cases.codes], posterior.argmax(axis=1)
     order = np.lexsort((-doubt, trust))
+    # Nobody has seconded a lone answer, so the list is no shorter than the features alone would have it.
+    lone = np.count_nonzero(answers == cases.codes[:, None], axis=1) < 2
+    listed = ~checked & (suggested != cases.codes)
+    listed[order[~checked[order]][: np.count_nonzero(lone[first.doubtful])]] = True
     counts = 1e-9 * np.eye(len(cases.classes))
     np.add.at(counts.T, cases.codes, posterior)
     rate, margin = 1 - float(trust.mean()), 2 * float(np.sqrt(trust @ (1 - trust))) / len(trust)
@@ -84,7 +87,7 @@ def on_answers(
         suggested_codes=suggested,
         confusion=counts / counts.sum(axis=1, keepdims=True),
         order=order,
-        doubtful=order[(~checked & (trust <= DOUBTFUL) & (suggested != cases.codes))[order]],
+        doubtful=order[listed[order]],
         noise_rate=rate,
         noise_bounds=(max(low, 0), min(high, 1)),
     )

@@ -36,9 +36,9 @@ def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) 
     """The checked label for each position in `table`. A later review overrules an earlier one."""
     decisions: dict[int, Any] = {}
     for path in paths:
-        columns = {name: cells.to_pylist() for name, cells in read_cells(path, ("row", "decision")).items()}
+        columns = _read_list(path, ("row", "decision"))
         try:
-            found = _decisions(columns, table, classes)
+            found = _decisions(columns, table, classes) if columns else {}
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
         if not found:
@@ -50,7 +50,7 @@ def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) 
 def require_no_decisions(path: Path, table: Table) -> None:
     """Refuse to write over a list in which someone has filled in `decision`, or a column of their own."""
     try:
-        columns = read_cells(path, ("row", "given", "suggested"))
+        columns = _read_list(path, ("row", "given", "suggested"))
     except ValueError:
         # A line that someone has made longer than the header may be all that is wrong with it.
         with path.open("rb") as file:
@@ -67,11 +67,21 @@ def require_no_decisions(path: Path, table: Table) -> None:
             if first in names and last in names:
                 known.update(names[names.index(first) : names.index(last)])
     for (name, cells), key in zip(columns.items(), names, strict=True):
-        if (key == "decision" or key not in (*OWN_COLUMNS, *known)) and any(cells.to_pylist()):
+        if (key == "decision" or key not in (*OWN_COLUMNS, *known)) and any(cells):
             raise ValueError(
                 f"cannot write {path}: someone has filled in its column {name!r}, and those decisions would be "
                 "lost. Choose another name, and pass this file as --verified"
             )
+
+
+def _read_list(path: Path, expected: tuple[str, ...]) -> dict[str, list[str]]:
+    """The columns as text, or none for the list of an audit that doubted no row."""
+    try:
+        return {name: cells.to_pylist() for name, cells in read_cells(path, expected).items()}
+    except ValueError as error:
+        if str(error).endswith("no rows"):
+            return {}
+        raise
 
 
 def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collection[Any]) -> dict[int, Any]:
@@ -87,9 +97,9 @@ def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collecti
     labels = {text: meanings(text, {*given}) for text in {*(listed or ())}}
     found: dict[int, Any] = {}
     for line, (row, decision) in enumerate(zip(rows, decisions, strict=True)):
-        if not (row or decision):
-            continue
         number = _number(re.sub(r"(?<=\d)[,. '\u00a0\u202f](?=\d{3}\b)", "", row))
+        if number is None and not decision:  # a blank line, a remark or a total
+            continue
         if (position := position_of.get(number)) is None:
             if number is None:
                 raise ValueError(f"{row!r} is not a row number, where the decision is {decision!r}")

@@ -149,3 +149,11 @@ def test_annotators_and_groups_are_not_features(rgml):
     assert annotators["accuracy"].tolist() == pytest.approx([1, 0.8, 0.5], abs=0.08)
     assert "annotator  answers  accuracy" in err
     assert rg.load("model.rgml").feature_names == ("x0", "x1", "x2", "x3")
+
+
+@pytest.mark.parametrize("name", ["list.csv", "list.xlsx", "list.parquet"])
+def test_an_empty_list_may_be_replaced(rgml, tmp_path, name):
+    (tmp_path / "line.csv").write_text("x,y\n" + "".join(f"{i % 2 * 10 + i / 40},{i % 2}\n" for i in range(20)))
+    for _ in range(2):
+        assert "Doubtful labels: 0 of 20" in rgml(f"audit line.csv --label y -o {name}")[1]
+    assert "no decisions" in rgml(f"correct line.csv {name} --label y")[1]

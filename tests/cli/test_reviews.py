@@ -35,6 +35,10 @@ def test_a_review_means_the_same_however_it_was_saved(correct, review, encoding)
     assert correct(review, encoding=encoding) == TABLE.replace("20,cat", "20,Dog")
 
 
+def test_a_list_with_no_rows_or_no_decisions_changes_nothing(correct):
+    assert correct(HEADER, "row,decision\n3,\nTotal,\n") == TABLE
+
+
 def test_a_later_review_overrules_an_earlier_one(correct):
     assert correct("row,decision\n2,Dog\n3,Dog\n", "row,decision\n2,cat\n") == TABLE.replace("20,cat", "20,Dog")
 
