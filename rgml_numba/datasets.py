@@ -15,6 +15,8 @@ from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.values import ArrayValue, Floats, freeze
 from rgml_numba.data.rows import as_table
 
+__all__ = ["NAMES", "Dataset", "load_dataset"]
+
 NAMES = ("wine", "iris", "digits", "breast_cancer", "vehicle")
 
 _VEHICLE_FILE = "vehicle.csv"

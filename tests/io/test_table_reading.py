@@ -507,6 +507,13 @@ def test_dropping_rows_names_the_column_to_blame(read):
         read(contents, missing=Missing.DROP)
 
 
+@pytest.mark.parametrize("missing", [Missing.DROP, Missing.REFUSE])
+def test_gaps_in_remarks_that_are_not_used_cost_no_row(read, missing):
+    contents = "x,remark,class\n" + "1.5,,a\n" * 5 + "2.5,weighed twice that day,b\n3.5,the scale was wet,b\n"
+    assert len(read(contents, missing=missing)[0].X) == 7
+    assert len(read(contents, missing=Missing.DROP, text=("remark",))[0].X) == 2
+
+
 def test_columns_kept_apart_are_read_like_labels_and_no_label_need_be_sought(read):
     table, _ = read("x,ann,bob\n1.5,1,cat\n2.5,,dog\n", apart=("bob,ann",), labelled=False)
     assert {name: cells.tolist() for name, cells in table.apart.items()} == {

@@ -1,6 +1,7 @@
 """What a column holds, as far as reading it goes. The schema tells categories from dates and text."""
 
 import re
+from contextlib import suppress
 from enum import Enum
 
 import numpy as np
@@ -8,7 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.choosing import named_as_id
+from rgml_numba.data.choosing import fit_schema, named_as_id
+from rgml_numba.data.columns import Columns
+from rgml_numba.data.frames import read_frame
+from rgml_numba.data.notices import gathered
 from rgml_numba.io.tables.cells import Notation, as_text, numbers_and_words, to_numbers, unit_of, without_unit
 from rgml_numba.io.tables.source import Source
 
@@ -84,6 +88,14 @@ def content_of(cells: pa.Array) -> Kind:
     # 0, 1, 2 and "3+" are categories, and tickets are codes. Among measurements a word is a slip.
     is_common = len(words) >= max(2, len(numbers) / _FEW)
     return Kind.WORDS if is_common and (len(pc.unique(numbers)) <= _FEW or n_words > _FEW) else Kind.NUMBER
+
+
+def words_left_out(X: pa.Table, columns: Columns) -> set[str]:
+    """The columns, such as names and remarks, that a schema would not use. Their gaps do no harm."""
+    with gathered(), suppress(ValueError):  # the fit will say what is wrong
+        schema = fit_schema(read_frame(X), Columns(columns.categories, columns.numbers))
+        return {name for name, _ in schema.left_out if X[name].type == pa.string()} - {*columns.text}
+    return set()
 
 
 def whole_numbers(cells: pa.Array) -> Floats | None:

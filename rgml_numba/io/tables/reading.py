@@ -21,7 +21,7 @@ from rgml_numba.data.columns import Columns
 from rgml_numba.io.tables import cells
 from rgml_numba.io.tables.columns import ModelColumns, assign_roles
 from rgml_numba.io.tables.formats import open_source
-from rgml_numba.io.tables.kinds import Kind, content_of
+from rgml_numba.io.tables.kinds import Kind, content_of, words_left_out
 from rgml_numba.io.tables.names import unique_names
 from rgml_numba.io.tables.options import Missing, Options, Target
 from rgml_numba.io.tables.source import Block, Source, listing
@@ -95,6 +95,14 @@ class Reader:
             self.has_numeric_labels = all(content_of(values[c]) is Kind.NUMBER for c in roles.labels)
             if roles.labels and options.target is Target.CLASSES:
                 self._refuse_measurements(sample)
+            self._unused: Collection[str] = ()
+            if (
+                self._missing in (Missing.DROP, Missing.REFUSE)
+                and not model
+                and self._numeric != [*roles.features]
+            ):
+                X = pa.table({self.names[column]: self._feature(sample, column) for column in roles.features})
+                self._unused = words_left_out(X, self._columns)
         self.notes = [*self.source.notes, *roles.notes]
         if units := [f"{self.names[column]!r} in {unit}" for column, unit in self._units.items() if unit]:
             self.notes.append(f"Read as numbers, without their units: {', '.join(units)}.")
@@ -209,6 +217,7 @@ class Reader:
     ) -> NDArray[np.bool_]:
         """The rows to keep. Gaps that the model cannot fill are filled in `features`."""
         gaps = {c: np.asarray(pc.is_null(values, nan_is_null=True)) for c, values in features.items()}
+        gaps = {c: holes & (self.names[c] not in self._unused) for c, holes in gaps.items()}
         incomplete = labelled & np.any([*gaps.values()], axis=0)
         if self._missing is Missing.DROP:
             tally.drop(block.row_numbers, {self.names[c]: holes for c, holes in gaps.items()}, incomplete)
@@ -242,20 +251,24 @@ class Reader:
             raise ValueError(f"column {name!r} has no value to impute from: fill in its cells")
         return np.nanmedian(rows, axis=0)
 
-    def _table(
-        self, block: Block, features: dict[int, pa.Array], y: NDArray[Any], keep: NDArray[np.bool_]
-    ) -> Table:
-        roles, names, options = self.roles, self.names, self._options
-        columns = Columns(
+    @cached_property
+    def _columns(self) -> Columns:
+        roles, names = self.roles, self.names
+        return Columns(
             categories=[names[c] for c in roles.categories + [c for c in roles.used if c not in self._numeric]],
             numbers=[names[c] for c in roles.used if c in self._numeric],
             text=[names[c] for c in roles.text],
-            encoder=options.encoder,
-            mark_gaps=options.missing is not Missing.IMPUTE,
+            encoder=self._options.encoder,
+            mark_gaps=self._options.missing is not Missing.IMPUTE,
         )
+
+    def _table(
+        self, block: Block, features: dict[int, pa.Array], y: NDArray[Any], keep: NDArray[np.bool_]
+    ) -> Table:
+        roles, names = self.roles, self.names
         table = Table(
             pa.table([*features.values()], (self._model and self._model.names) or [names[c] for c in features]),
-            None if self._model else columns,
+            None if self._model else self._columns,
             y,
             tuple(names[c] for c in roles.labels),
             {names[c]: self.labels(block, c) for c in roles.apart},
