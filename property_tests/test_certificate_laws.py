@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import hypothesis
 import mpmath as mp
 import numpy as np
 import pytest
@@ -10,11 +11,14 @@ from hypothesis import strategies as st
 
 import rgml_numba as rg
 from property_tests.exact import Exact, exactly, hessian_matrix, precise
-from property_tests.problems import OBJECTIVES, POWER, few_examples, name
+from property_tests.problems import OBJECTIVES, POWER, name
 from rgml_numba.methods.rgml.certificates import certify
 from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError
 from rgml_numba.methods.rgml.certificates.convexity import REACH, least_curvature
-from rgml_numba.testing.scenes import Scene, Setting, rotation
+from rgml_numba.methods.rgml.method import draw_sample
+from rgml_numba.methods.rgml.pairs.blocks import frame_of
+from rgml_numba.methods.rgml.solving import whitened_problem
+from rgml_numba.testing.scenes import Scene, Setting, definite, rotation
 from rgml_numba.testing.strategies import seeds
 
 every_objective = pytest.mark.parametrize(
@@ -22,10 +26,12 @@ every_objective = pytest.mark.parametrize(
 )
 
 
-@st.composite
-def small_settings(draw, conditions=(1.0, 1e4, 1e8, 1e11)):
-    """From one seed, so that even a few examples differ in every way."""
-    rng = np.random.default_rng(draw(seeds.map(lambda seed: [seed, 1])))
+few_examples = hypothesis.settings(max_examples=hypothesis.settings().max_examples // 12, phases=["generate"])
+
+
+def small_setting(seed, loss, divergence, conditions):
+    """Each objective gets its own draws, so that a few examples of each cover much between them."""
+    rng = np.random.default_rng([seed, OBJECTIVES.index((loss, divergence))])
     M = rg.SPDProduct(int(rng.choice([1, 2, 2, 3, 3])), int(rng.integers(3)))
     scene = Scene(M, rng.choice(conditions), False, rng.choice([0.0, 8.0]), int(rng.integers(2**32)))
     return Setting(scene, rng.choice([0.01, 0.05, 1.0, 30.0]), rng.choice([0.0, 0.1]))
@@ -42,8 +48,9 @@ def problem_of(setting, loss, divergence):
 
 @every_objective
 @few_examples
-@given(setting=small_settings())
-def test_the_bound_is_at_least_the_exact_distance(loss, divergence, setting):
+@given(seed=seeds)
+def test_the_bound_is_at_least_the_exact_distance(loss, divergence, seed):
+    setting = small_setting(seed, loss, divergence, [1.0, 1e4, 1e8, 1e11])
     problem = problem_of(setting, loss, divergence)
     M, exact, solved = rg.manifold(problem), Exact(problem), rg.solve(rg.BlockDescent(), problem, 1e-13).point
     if not rg.certify(problem, solved):
@@ -66,8 +73,9 @@ def test_the_bound_is_at_least_the_exact_distance(loss, divergence, setting):
 
 @every_objective
 @few_examples
-@given(setting=small_settings([1.0, 1e4, 1e8]))
-def test_the_gradient_bound_covers_rounding(loss, divergence, setting):
+@given(seed=seeds)
+def test_the_gradient_bound_covers_rounding(loss, divergence, seed):
+    setting = small_setting(seed, loss, divergence, [1.0, 1e4, 1e8])
     problem = problem_of(setting, loss, divergence)
     exact = Exact(problem)
     for x in (rg.solve(rg.BlockDescent(), problem, 1e-14).point, setting.point(rg.manifold(problem))):
@@ -80,8 +88,9 @@ def test_the_gradient_bound_covers_rounding(loss, divergence, setting):
 
 @every_objective
 @few_examples
-@given(setting=small_settings([1.0, 1e4]))
-def test_the_curvature_is_below_the_hessian_throughout_the_ball(loss, divergence, setting):
+@given(seed=seeds)
+def test_the_curvature_is_below_the_hessian_throughout_the_ball(loss, divergence, seed):
+    setting = small_setting(seed, loss, divergence, [1.0, 1e4])
     problem = problem_of(setting, loss, divergence)
     M = rg.manifold(problem)
     for x in (rg.solve(rg.BlockDescent(), problem).point, setting.point(M)) if rg.dimension(M) else ():
@@ -114,3 +123,20 @@ def test_a_problem_with_no_minimiser_has_no_bound(loss, seed, p, turned):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(certify, "_propose_anchor", lambda *_, x=x: x)
             assert rg.certify(problem, x).bound == np.inf
+
+
+@pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=name)
+@few_examples
+@given(seed=seeds)
+def test_a_fitted_metric_is_within_its_bound_in_any_units(loss, seed):
+    rng, y = np.random.default_rng(seed), np.arange(16) % 2
+    X = rng.standard_normal((16, 2)) @ definite(rng, 2, 1e3) * [1e-9, 1e5]
+    method = rg.RGML(loss, n_pairs=24, tol=1e-12)
+    blocks = draw_sample(method, X, y, 0, None)[0].blocks
+    whitened, metric = whitened_problem(blocks, 2, method), rg.fit(method, X, y)
+    exact = Exact(whitened)
+    with precise:
+        (frame,) = exactly([frame_of(blocks, 2)[1]])
+        factors = exact.minimiser(rg.solve(rg.BlockDescent(), whitened).point)
+        minimiser = exact.on_manifold([frame.T**-1 * F for F in factors])
+    assert exact.distance(minimiser, metric.solution.point.matrices) <= rg.certify(metric, X, y).bound < 1e-6

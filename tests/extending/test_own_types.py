@@ -160,3 +160,10 @@ def test_what_a_type_lacks_is_named():
     ):
         with pytest.raises(ValueError, match=cause):
             rg.fit(rg.RGML(**options), *WINE)
+
+
+def test_a_users_loss_estimates_windows_too():
+    windows = np.random.default_rng(0).standard_t(3, (5, 40, 13))
+    own, ours = (rg.covariances(windows, loss=loss, tol=1e-9) for loss in (OwnStudent(3.0), rg.StudentT(3.0)))
+    assert own.converged.all()
+    np.testing.assert_allclose(own.matrices, ours.matrices, atol=1e-6)

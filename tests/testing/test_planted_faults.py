@@ -52,7 +52,7 @@ def test_a_sound_manifold_passes_every_law():
 def test_a_fault_in_any_operation_is_caught(name):
     fault, law = OPERATIONS[name]
     with pytest.raises(AssertionError, match=law):
-        testing.check_manifold(borrowed(**{name: fault}), 4)
+        testing.check_manifold(borrowed(**{name: fault}), 3)
 
 
 def test_a_manifold_with_no_operation_does_not_pass():

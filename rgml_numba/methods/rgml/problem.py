@@ -1,6 +1,6 @@
 """The RGML problem, h(θ) = Σ π_k [L_k(A_k) + λ d²(A, A_k)] (eq. 13), and its gradient, as in the paper."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import ArrayValue, Floats, freeze
 from rgml_numba.covariance import losses
-from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.definite import Definite, congruence, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum, require_in_range
@@ -175,6 +175,12 @@ def gradient(problem: Problem | Objective, x: Point) -> Tangent:
 def objective_of(problem: Problem) -> Objective:
     """For our solvers, which project the gradient, and ask for it only at the point of the latest cost."""
     latest: Terms
+    if type(problem.loss) is Gaussian:
+        # This loss sees only each class's scatter, which p rows can carry.
+        roots = [np.linalg.qr(s, mode="r") / np.sqrt(len(s)) for s in problem.data.groups]
+        groups = [root * np.sqrt(root.any(axis=1).sum()) for root in roots]
+        data = Differences(groups, problem.data.weights)
+        problem = replace(problem, data=data, target=problem._frame.matrices[0])
 
     def cost_at(x: Point) -> float:
         nonlocal latest

@@ -12,7 +12,6 @@ from rgml_numba.core.generic import door_to
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.covariance.losses import Gaussian
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.degeneracy import diagnosed
@@ -157,17 +156,12 @@ def minimise(
     return run() if options.ridge else diagnosed(run, blocks, p, options.loss)
 
 
-def _whitened_problem(blocks: Blocks, p: int, options: CostOptions) -> "Problem":
+def whitened_problem(blocks: Blocks, p: int, options: CostOptions) -> "Problem":
     """The problem that the blocks hold, in their own coordinates."""
     from rgml_numba.methods.rgml.pairs.differences import Differences
     from rgml_numba.methods.rgml.problem import Problem
 
-    groups = whitened_differences(blocks, p)
-    if type(options.loss) is Gaussian:
-        # This loss sees only each class's scatter, which p rows can carry.
-        roots = [np.linalg.qr(s, mode="r") / np.sqrt(len(s)) for s in groups]
-        groups = [root * np.sqrt(root.any(axis=1).sum()) for root in roots]
-    data = Differences(groups, blocks.priors[: blocks.class_count])
+    data = Differences(whitened_differences(blocks, p), blocks.priors[: blocks.class_count])
     return Problem(data, options.loss, options.lam, options.ridge, np.eye(p), options.divergence)
 
 
@@ -184,7 +178,7 @@ def _minimise_whitened(
     from rgml_numba.manifolds.products import require_point
     from rgml_numba.methods.rgml.problem import manifold, objective_of
 
-    problem, (factor, inverse) = _whitened_problem(blocks, p, options), frame_of(blocks, p)
+    problem, (factor, inverse) = whitened_problem(blocks, p, options), frame_of(blocks, p)
     first = _point_of(problem, np.eye(p) if start is None else congruence(inverse[None], start))
     task = objective_of(problem) if _is_ours(solver) else problem
     with blas_guard(True):

@@ -5,8 +5,10 @@ then scaled to determinant 1 if the manifold asks it. Factorisations are not tru
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import Definite
@@ -52,17 +54,23 @@ class Anchor:
         of_divergence = 8 * problem.lam * (1 + np.abs(slopes).max(axis=1)) * axes_errors
         return float(np.linalg.norm(white) + priors @ (of_losses + of_divergence))
 
-    def distance_bound(self, matrices: Floats) -> float:
-        """At least the exact distance to the anchor from a point's matrices, or from its centre alone."""
-        whiteners, p = self.whiteners[: len(matrices)], self.terms.M.p
-        white, errors = _whitened(matrices, whiteners)
+    def distance_bound(self, matrices: Floats, frame: Floats) -> float:
+        """At least the exact distance to the anchor from a point's matrices, or from its centre alone.
+
+        The triangular `frame` G takes them to the problem's coordinates, as Gᵀ·A·G up to scale if that is free.
+        """
+        own, p = self.whiteners[: len(matrices)], self.terms.M.p
+        if self.unit_determinant:
+            frame = frame * np.exp(-np.log(frame.diagonal()).mean())
+        whiteners = frame @ own
+        white, errors = _whitened(matrices, whiteners, np.abs(frame) @ np.abs(own))
         if not np.isfinite(errors).all():
             return math.inf
         values = np.linalg.eigvalsh(white)
-        errors = (errors + eigenvalue_error(values))[:, None]
-        if not (values > errors).all():
+        slack = (errors + eigenvalue_error(values))[:, None]
+        if not (values > slack).all():
             return math.inf
-        logs = np.maximum(np.abs(np.log(values - errors)), np.abs(np.log(values + errors)))
+        logs = np.maximum(np.abs(np.log(values - slack)), np.abs(np.log(values + slack)))
         diagonals = 2 * np.log(whiteners.diagonal(0, 1, 2))
         drifts = np.abs(diagonals.sum(axis=1)) + _gamma(p) * np.abs(diagonals).sum(axis=1)
         return float(np.linalg.norm(logs) + self.unit_determinant * np.linalg.norm(drifts) / math.sqrt(p))
@@ -89,7 +97,7 @@ def data_error(problem: Problem, k: int, whitener: Floats, own: ClassTerms) -> f
     error = 3 * _row_error(s, whitener) + _gamma(len(s) + 3 * len(whitener) + 16)
     if own.sizes is not None and own.target is not None:
         frame = problem._frame
-        white, rounding = _whitened(frame.matrices, frame.inverse_factor)
+        white, rounding = _whitened(frame.matrices, frame.inverse_factor, np.abs(frame.inverse_factor))
         of_factors = _sizes(white - np.eye(len(whitener)))[0] + rounding[0] + _inverse_error(frame)
         of_target = _product_error(frame.factor[0], whitener) / math.sqrt(own.target.trace())
         share = (own.sizes * own.target.trace() / q).max()
@@ -97,7 +105,7 @@ def data_error(problem: Problem, k: int, whitener: Floats, own: ClassTerms) -> f
     return float(_require_small(np.array(error)))
 
 
-def eigenvalue_error(values: Floats) -> Floats:
+def eigenvalue_error(values: NDArray[np.floating[Any]]) -> Floats:
     """What we allow LAPACK on each of a symmetric matrix's eigenvalues."""
     error: Floats = 8 * _gamma(values.shape[-1]) * np.abs(values).max(axis=-1)
     return error
@@ -129,9 +137,9 @@ def _inverse_error(parts: Definite) -> float:
     return float(_sizes(factor @ inverse - np.eye(len(factor))) + _product_error(factor, inverse))
 
 
-def _whitened(matrices: Floats, whiteners: Floats) -> tuple[Floats, Floats]:
-    """Each Wᵀ·A·W, and its error."""
-    errors = 2 * _product_error(np.abs(whiteners.mT) @ np.abs(matrices), whiteners)
+def _whitened(matrices: Floats, whiteners: Floats, magnitudes: Floats) -> tuple[Floats, Floats]:
+    """Each Wᵀ·A·W and its error, for a W that may itself be a product, of these magnitudes."""
+    errors = 3 * _product_error(magnitudes.mT @ np.abs(matrices), magnitudes)
     return whiteners.mT @ matrices @ whiteners, errors
 
 

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Floats, Rows, Seed
 from rgml_numba.covariance.losses import BUILT_IN_LOSSES
 from rgml_numba.data import boundary
+from rgml_numba.linalg.definite import congruence
 from rgml_numba.manifolds.membership import is_point, require_member
 from rgml_numba.manifolds.products import matrices_of, require_point
 from rgml_numba.manifolds.values import Point
@@ -23,15 +25,16 @@ from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError
 from rgml_numba.methods.rgml.certificates.convexity import REACH, least_curvature
 from rgml_numba.methods.rgml.divergences import has_kernel
 from rgml_numba.methods.rgml.method import RGML, draw_sample
-from rgml_numba.methods.rgml.pairs.blocks import frame_of, whitened_differences
-from rgml_numba.methods.rgml.pairs.differences import Differences
+from rgml_numba.methods.rgml.pairs.blocks import class_pairs, frame_of
 from rgml_numba.methods.rgml.problem import Problem, manifold
-from rgml_numba.methods.rgml.solving import MAX_ITER, BlockDescent, solve_problem
+from rgml_numba.methods.rgml.solving import MAX_ITER, BlockDescent, solve_problem, whitened_problem
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.objective import Objective
 from rgml_numba.solvers.solution import Status
 
 _ANCHOR_TOL = 1e-11
+_COPIES = 7
+"""Of the differences, which the proof holds at once."""
 _MARGIN = 1.01
 """Covers the arithmetic that adds up the bound."""
 
@@ -125,7 +128,8 @@ def certify(
     if isinstance(problem, Objective):
         require_member(problem.M, x)
         return _no_bound("nothing is known of an Objective between the points where it is called")
-    return _certify(problem, matrices_of(manifold(problem), x, Point, "x"))
+    _require_room(sum(map(len, problem.data.groups)), manifold(problem).p)
+    return _certify(problem, matrices_of(manifold(problem), x, Point, "x"), np.eye(manifold(problem).p))
 
 
 class _Redraw(Supervised[Any]):
@@ -145,25 +149,23 @@ def _certify_metric(
     same_basis = drawn.shape == stored.shape and np.allclose(drawn, stored)
     if not same_basis or matrices.shape[1] != p or len(matrices) not in (1, 1 + blocks.class_count):
         raise ValueError("the metric was not fitted on this X and y: their classes or usable columns differ")
-    factor = frame_of(blocks, p)[0]
-    data = Differences(
-        [z @ factor for z in whitened_differences(blocks, p)], blocks.priors[: blocks.class_count]
-    )
-    problem = Problem(data, options.loss, options.lam, options.ridge, factor.T @ factor, options.divergence)
-    return _certify(problem, matrices)
+    _require_room(sum(len(class_pairs(blocks, k)) for k in range(blocks.class_count)), p)
+    # The fit solved the whitened problem, where rounding is far smaller than in the table's own coordinates.
+    return _certify(whitened_problem(blocks, p, options), matrices, frame_of(blocks, p)[1])
 
 
 @np.errstate(all="ignore")
-def _certify(problem: Problem, matrices: Floats) -> Certificate:
-    """`matrices` are those of a point, or its centre alone."""
+def _certify(problem: Problem, matrices: Floats, frame: Floats) -> Certificate:
+    """`matrices` are a point's, or its centre alone, in coordinates that `frame` takes to the problem's."""
     M = replace(manifold(problem), K=len(matrices) - 1)
     with blas_guard(True):
         try:
-            anchor, curvature, radius = _locate(problem, matrices if is_point(M, matrices) else None)
+            start = congruence(frame[None], matrices) if is_point(M, matrices) else None
+            anchor, curvature, radius = _locate(problem, start)
         except ValueError as error:
             return _no_bound(str(error))
         # Only now is a singular x the caller's fault: with no minimiser, it is where a solver ends.
-        distance = anchor.distance_bound(require_point(M, matrices).matrices)
+        distance = anchor.distance_bound(require_point(M, matrices).matrices, frame)
     if not (bound := _MARGIN * (distance + radius)) < math.inf:
         return _no_bound("x is too far from the minimiser, or too near singular, for float64")
     # Two digits are shown, so they are rounded up.
@@ -196,8 +198,13 @@ def _propose_anchor(problem: Problem, start: Floats | None) -> Point:
     best = min(found, key=lambda solution: solution.gradient_norm)
     if best.status is Status.NO_MINIMISER:
         raise NoProofError(best.message)
-    assert best.point is not None
+    if best.point is None or not is_point(manifold(problem), best.point):
+        raise NoProofError("the solver ends at matrices that are singular in float64")
     return best.point
+
+
+def _require_room(count: int, p: int) -> None:
+    require_memory(_COPIES * 8 * count * p, f"a certificate for {count:,} pairs", "fit with a smaller n_pairs")
 
 
 def _no_bound(cause: str) -> Certificate:
