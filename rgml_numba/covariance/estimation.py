@@ -19,7 +19,6 @@ from rgml_numba.covariance.interleaved import (
     window_sum,
 )
 from rgml_numba.covariance.reweighting import (
-    AT_THE_CENTRE,
     CONVERGED,
     MAX_ITER,
     NO_MINIMISER,
@@ -29,6 +28,7 @@ from rgml_numba.covariance.reweighting import (
     TOO_FEW_ROWS,
     Cost,
     iterate,
+    unless_singular,
 )
 from rgml_numba.covariance.rho import LOGARITHMIC, Rho
 from rgml_numba.linalg import lanes
@@ -110,20 +110,22 @@ def _start_warm(space: Space, cost: Cost) -> None:
 def _finish(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> Lanes:
     """Put A in `scatter`, and return the outcomes, now that it is known whether A can be used."""
     p, zero = space.p, splat8(0.0)
-    lanes.invert(space.whitener, space.spare, p, zero)
-    condition = lanes.condition(space.spare, space.whitener, p, zero)
-    verdict = where_above(lanes.singular_from(p), condition, outcomes, NO_MINIMISER)
+    verdict = unless_singular(space, outcomes)
     if cost.scale_free:
+        # Rows at the centre are left out of the median, and shrink the matrix by their share.
+        at_centre = (
+            zero if cost.centered else 1.0 / (get(space.ceilings, 0, zero) * get(space.ceilings, 0, zero))
+        )
         for row in range(space.depth):
             q = get(space.lengths, row, zero) * get(space.live, row, zero)
-            put(space.lengths, row, where_above(q, 0.0 if cost.centered else AT_THE_CENTRE, q, math.nan))
+            put(space.lengths, row, where_above(q, at_centre, q, math.nan))
         middle, present = median(space.lengths, space.depth, space.together)
         if cost.centered:
             verdict = where_above(_fewest_rows(cost, p), present, TOO_FEW_ROWS, verdict)
         log_size = zero
         for j in range(0 if median_length else p):
             log_size += log(get(space.whitener, j * (p + 1), zero)) / p
-        size = math.sqrt(middle / median_length) if median_length else exp(log_size)
+        size = math.sqrt(middle / median_length * (present / space.n)) if median_length else exp(log_size)
         for i in range(p * p):
             put(space.spare, i, size * get(space.spare, i, zero))
     lanes.gram(space.spare, space.scatter, p, zero)

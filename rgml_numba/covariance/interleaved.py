@@ -51,6 +51,8 @@ class Space(NamedTuple):
     # A block of whitened rows, and the weights of its rows.
     block: Pointer
     weights: Pointer
+    # The most weight that a row may have in Tyler's location: now, and after the next step.
+    ceilings: Pointer
 
 
 @inlined
@@ -63,7 +65,7 @@ def depth_of(n: int, together: bool) -> int:
 @inlined
 def space_size(n: int, p: int, together: bool) -> int:
     """How many values a `Space` takes."""
-    return WIDTH * (depth_of(n, together) * (p + 2) + 5 * p * p + (5 + BLOCK) * p + 4 * BLOCK)
+    return WIDTH * (depth_of(n, together) * (p + 2) + 5 * p * p + (5 + BLOCK) * p + 4 * BLOCK + 2)
 
 
 @inlined
@@ -86,7 +88,7 @@ def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
         p, n, depth, together, memory, live, at(live, run),
         squares, at(squares, square), at(squares, 2 * square), at(squares, 3 * square), at(squares, 4 * square),
         lines, at(lines, line), at(lines, 2 * line), at(lines, 3 * line), at(lines, 4 * line),
-        at(lines, 5 * line), at(lines, (5 + BLOCK) * line),
+        at(lines, 5 * line), at(lines, (5 + BLOCK) * line), at(lines, (5 + BLOCK) * line + 4 * BLOCK * WIDTH),
     )  # fmt: skip
 
 

@@ -15,9 +15,12 @@ from rgml_numba.linalg import lanes
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 
 CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, TOO_FEW_ROWS, NOT_FINITE, RUNNING = range(7)
+MOST_STEPS = 10_000
 
-AT_THE_CENTRE = 1e-14
-"""A row whose xᵀA⁻¹x is below this is at Tyler's estimated location, and has no direction."""
+# Tyler's loss has a pole at every row, so his location is the spatial median instead, with weights 1/√q. It is
+# apt to land on a row, which then has no direction. So no row may weigh more than this many times all the others.
+_DOMINANCE = 4.0
+_FIRST_CEILING = 1e7
 
 _LONGEST_STEP = 0.5
 _PIVOT_FLOOR = 1e-14
@@ -26,7 +29,8 @@ _PIVOT_FLOOR = 1e-14
 # no faster than 1/t, for t the sum of the steps' multipliers. Toward a minimiser it falls exponentially.
 _FASTER_THAN_LEVELLING = 0.02
 _ENDLESS = 1e8
-_LONG_RUN = 100
+_LONG_RUN, _STUCK = 100, 20.0
+_STEPS_BETWEEN_CHECKS = 16
 
 
 class Cost(NamedTuple):
@@ -86,7 +90,7 @@ def _add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull:
 
 
 @compact
-def _weigh(cost: Cost, q: Pointer, live: Pointer, weights: Pointer) -> None:
+def _weigh(cost: Cost, q: Pointer, live: Pointer, ceiling: Lanes, weights: Pointer) -> None:
     """A block's weights in the scatter, then in the location. A length that overflowed gives NaN."""
     zero = splat8(0.0)
     if not cost.scale_free:
@@ -98,8 +102,7 @@ def _weigh(cost: Cost, q: Pointer, live: Pointer, weights: Pointer) -> None:
         elif cost.centered:
             w = where_above(length, 1e-300, 1.0 / length, 0.0)
         else:
-            # Tyler's loss has a pole at every row, so his location is the spatial median instead.
-            v = 1.0 / math.sqrt(larger(AT_THE_CENTRE, length))
+            v = smaller(ceiling, 1.0 / math.sqrt(length))
             w = v * v
         put(weights, r, where_above(get(live, r, zero), 0.0, fma(0.0, length, w), 0.0))
         put(weights, BLOCK + r, where_above(get(live, r, zero), 0.0, v, 0.0))
@@ -146,19 +149,22 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
     target_trace = _whiten_target(space) if cost.ridge else zero
     lanes.fill(space.scatter, p * p, zero)
     lanes.fill(space.pull, p, zero)
-    mass = load = zero
+    mass, load, uncapped, ceiling = zero, zero, zero, get(space.ceilings, 0, zero)
     for first in range(0, space.depth, BLOCK):
         rows, q = entry(space.rows, first * p, zero), entry(space.lengths, first, zero)
         _whiten(rows, space.location, space.whitener, p, space.block, q)
         for r in range(BLOCK if cost.ridge else 0):
             put(sizes, r, cost.ridge * _ridge_size(space, entry(rows, r, zero)))
             put(ridged, r, shrink * fma(get(sizes, r, zero), target_trace, get(q, r, zero)))
-        _weigh(cost, ridged if cost.ridge else q, entry(space.live, first, zero), space.weights)
+        _weigh(cost, ridged if cost.ridge else q, entry(space.live, first, zero), ceiling, space.weights)
         _add_block(space.block, space.weights, p, space.scatter, space.pull)
         for r in range(BLOCK):
-            mass += get(space.weights, BLOCK + r, zero)
+            v = get(space.weights, BLOCK + r, zero)
+            mass, uncapped = mass + v, fma(v, ceiling - v, uncapped)
             load = fma(get(space.weights, r, zero), get(sizes, r, zero), load)
     mass, load = window_sum(mass, space.together), window_sum(load, space.together)
+    uncapped = window_sum(uncapped, space.together) / ceiling
+    put(space.ceilings, 1, where_above(uncapped, 0.0, _DOMINANCE * uncapped, _FIRST_CEILING))
     for i in range(p):
         total = window_sum(get(space.pull, i, zero), space.together)
         put(space.pull, i, zero if cost.centered else total / mass)
@@ -212,33 +218,59 @@ def _move(space: Space, multiplier: Lanes) -> None:
             plain = get(space.scatter, i * p + j, zero)
             reached = fma(multiplier - 1.0, get(space.last_excess, i * p + j, zero), plain)
             put(space.scatter, i * p + j, where_above(multiplier, 0.0, reached, 1.0 * (i == j)))
+    put(
+        space.ceilings,
+        0,
+        where_above(multiplier, 0.0, get(space.ceilings, 1, zero), get(space.ceilings, 0, zero)),
+    )
     lanes.cholesky(space.scatter, p, _PIVOT_FLOOR, zero)
     lanes.solve(space.scatter, space.whitener, p, zero)
 
 
 @compact
+def unless_singular(space: Space, outcomes: Lanes) -> Lanes:
+    """NO_MINIMISER where A is singular up to rounding. Leaves its factor in `spare`."""
+    p, zero = space.p, splat8(0.0)
+    lanes.invert(space.whitener, space.spare, p, zero)
+    condition = lanes.condition(space.spare, space.whitener, p, zero)
+    return where_above(lanes.singular_from(p), condition, outcomes, NO_MINIMISER)
+
+
+@compact
+def _judge(norm: Lanes, elapsed: Lanes, tol: float, iteration: int, max_iter: int) -> Lanes:
+    """Each window's outcome, from its gradient's norm and the sum of its steps' multipliers."""
+    verdict = splat8(RUNNING)
+    if iteration == max_iter:
+        verdict = where_above(
+            norm * elapsed, _STUCK if iteration >= _LONG_RUN else math.inf, NO_MINIMISER, MAX_ITER
+        )
+    levelling = where_above(elapsed, _ENDLESS, NO_MINIMISER, verdict)
+    verdict = where_above(
+        norm * elapsed, _FASTER_THAN_LEVELLING, levelling, where_above(norm, tol, verdict, CONVERGED)
+    )
+    return where_above(math.inf, norm, verdict, NO_MINIMISER if iteration else OUT_OF_RANGE)
+
+
+@compact
 def iterate(space: Space, cost: Cost, tol: float, max_iter: int, outcomes: Lanes) -> tuple[Lanes, Lanes]:
     """Move each RUNNING window's W and location until it has another outcome. Returns those, and the steps."""
-    zero = splat8(0.0)
-    steps = multiplier = elapsed = last_slope = zero
-    iteration = 0
+    steps = multiplier = elapsed = last_slope = zero = splat8(0.0)
+    iteration, reach = 0, zero + _LONGEST_STEP
+    put(space.ceilings, 0, zero + _FIRST_CEILING)
     while lane_max(outcomes) == RUNNING:
         norm, slope, overlap = _slopes(space, _sum_rows(space, cost))
-        levelling = where_above(norm * elapsed, _FASTER_THAN_LEVELLING, 1.0, 0.0)
-        verdict = where_above(elapsed, _ENDLESS, NO_MINIMISER, zero + RUNNING)
-        if iteration == max_iter:
-            verdict = where_above(
-                norm * elapsed if iteration >= _LONG_RUN else zero, 20.0, NO_MINIMISER, MAX_ITER
-            )
-        verdict = where_above(norm, tol, verdict, where_above(levelling, 0.0, verdict, CONVERGED))
-        verdict = where_above(math.inf, norm, verdict, NO_MINIMISER if iteration else OUT_OF_RANGE)
+        verdict = _judge(norm, elapsed, tol, iteration, min(max_iter, MOST_STEPS))
+        iteration += 1
+        if iteration % _STEPS_BETWEEN_CHECKS == 0:
+            verdict = unless_singular(space, verdict)
         outcomes = where_above(outcomes, RUNNING - 0.5, verdict, outcomes)
         running = where_above(outcomes, RUNNING - 0.5, 1.0, 0.0)
         if lane_max(running) > 0.0:
+            # A long step that overshot shortens all later ones, so that at worst the plain steps are left.
+            reach *= where_above(multiplier, 1.0, where_above(-overlap, last_slope, 0.5, 1.0), 1.0)
             guess = where_above(last_slope, overlap, multiplier * last_slope / (last_slope - overlap), math.inf)
-            guess = smaller(guess, smaller(_LONGEST_STEP / norm, 2.0 * elapsed))
+            guess = smaller(guess, smaller(reach / norm, 2.0 * elapsed))
             multiplier = where_above(running, 0.0, larger(guess, 1.0), 0.0)
             _move(space, multiplier)
             steps, elapsed, last_slope = steps + running, elapsed + multiplier, slope
-            iteration += 1
     return outcomes, steps
