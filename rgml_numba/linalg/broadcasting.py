@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,8 +17,6 @@ from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import LANES_UP_TO
 from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
 from rgml_numba.linalg.runs import in_runs
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -160,23 +158,25 @@ def map_matrices(function: Callable[..., Floats], *batches: Batch) -> Floats:
     return out
 
 
-def require_all_definite(batch: Batch, chosen: Ints) -> float:
-    """Raise at the first chosen matrix that is not positive definite. Returns their largest `rounding`."""
+def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
+    """Raise at the first chosen matrix that is not positive definite. Returns the `rounding` of each."""
+    roundings = np.empty(len(chosen))
 
-    def check(run: slice) -> float:
-        return float(_blaming(batch.definite, (batch,), (chosen[run],)).rounding().max())
+    def check(run: slice) -> None:
+        roundings[run] = _blaming(lambda i: batch.definite(i).rounding(), (batch,), (chosen[run],))
 
-    return max(_run_matrices(check, len(chosen), batch.p), default=0.0)
+    _run_matrices(check, len(chosen), batch.p)
+    return roundings
 
 
-def _run_matrices(function: Callable[[slice], _Result], count: int, p: int) -> list[_Result]:
+def _run_matrices(function: Callable[[slice], None], count: int, p: int) -> None:
     with blas_guard(p > LANES_UP_TO):
-        return in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p)
+        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p)
 
 
 def _blaming(
-    function: Callable[..., _Result], batches: tuple[Batch, ...], positions: tuple[Ints, ...]
-) -> _Result:
+    function: Callable[..., Floats], batches: tuple[Batch, ...], positions: tuple[Ints, ...]
+) -> Floats:
     """`function(*positions)`. If it fails, the items go one at a time, so that the error names its own."""
     with np.errstate(all="ignore"):
         try:

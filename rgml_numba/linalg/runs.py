@@ -1,7 +1,6 @@
 """Cutting a batch of small problems into runs, for threads to share and for Ctrl-C to fall between."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from rgml_numba._compiler.threads import map_in_threads, thread_count
 from rgml_numba.linalg.lanes import WIDTH
@@ -12,17 +11,11 @@ _SHORTEST, _LONGEST = 500_000, 20_000_000
 _RUNS_PER_THREAD = 8
 _MOST_CELLS = 1 << 17
 
-_Result = TypeVar("_Result")
 
-
-def in_runs(function: Callable[[slice], _Result], count: int, work: int, cells: int) -> list[_Result]:
+def in_runs(function: Callable[[slice], None], count: int, work: int, cells: int) -> None:
     """Call `function` on runs that cover `count` items, each of this much work and temporary memory."""
-    if count * work <= _SHORTEST:
-        return [function(slice(0, count))] if count else []
     share = count * work // (_RUNS_PER_THREAD * thread_count())
     length = min(min(max(share, _SHORTEST), _LONGEST) // work, _MOST_CELLS // cells)
     # Lanes cost the same full or empty, but an item that is a run's worth alone does not go in lanes.
     length = length + -length % WIDTH or 1
-    return map_in_threads(
-        function, [slice(first, min(first + length, count)) for first in range(0, count, length)]
-    )
+    map_in_threads(function, [slice(first, min(first + length, count)) for first in range(0, count, length)])

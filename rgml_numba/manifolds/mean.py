@@ -10,6 +10,7 @@ from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.validation import as_count, as_real, as_weights
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
+from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.eigen import require_in_range
 from rgml_numba.linalg.lanes import WIDTH
 from rgml_numba.linalg.routines import routines_for
@@ -60,8 +61,8 @@ def find_centre(
     chosen, kept = _choose(shares, p)
     shares, routines = shares[chosen] / shares.sum(), routines_for(p)
     with blas_guard(routines.syevd):
-        rounding = require_all_definite(batch, np.arange(count))
-        touching = rounding if kind == "median" else 0.0
+        roundings = require_all_definite(batch, np.arange(count))[chosen]
+        touching = _touching(roundings, shares, p) if kind == "median" else 0.0
         problem = *routines, np.require(batch.array, np.float64, "A"), chosen, shares, kept, touching, tol
         state, memory, centre = (
             newton.FRESH,
@@ -73,10 +74,16 @@ def find_centre(
             if state != newton.MOVED:
                 break
     require_in_range(centre)
-    if state != newton.ARRIVED and not gradient <= max(tol, rounding):
+    if state != newton.ARRIVED and not gradient <= max(tol, roundings.max()):
         message = f"the {kind} stopped with a gradient of {gradient:.2g}, above tol = {tol:g}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return centre
+
+
+def _touching(roundings: Floats, shares: Floats, p: int) -> float:
+    """The distance that is lost in rounding near the median, which a few ill-conditioned outliers must not set."""
+    usual = np.quantile(roundings, 0.5, weights=shares, method="inverted_cdf")
+    return float(max(usual, np.sqrt(rounding_per_condition(p) * roundings.max())))
 
 
 def _choose(shares: Floats, p: int) -> tuple[Ints, int]:

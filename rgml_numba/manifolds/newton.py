@@ -20,6 +20,7 @@ FRESH, MOVED, ARRIVED, STALLED = range(4)
 TOL, MAX_ITER = 1e-10, 100
 
 _HALVINGS = 8
+_COST_NOISE = 1e-10
 _OWN_SQUARES = 4
 """The step and its temporaries, which come before the `View`."""
 
@@ -105,6 +106,20 @@ def _move(view: View, step: Pointer, share: float) -> None:
 
 
 @compact
+def _aim_at_mean(view: View, count: int, mean_distance: float, tol: float, step: Pointer) -> bool:
+    """Find Newton's step. Returns whether what it leaves, which is of second order, needs no test."""
+    size, log_size = padded(view.p), 0.0
+    # Along the identity the cost is an exact parabola, so only the rest needs solving for.
+    for i in range(view.p):
+        log_size += view.pull[i * (size + 1)] / view.p
+    dense.add_to_diagonal(-log_size, view.pull, view.p)
+    rest = math.sqrt(dot(view.pull, view.pull, size * size))
+    _solve(view, count, 0.0, 0.0, max(rest * min(0.01, 0.1 * rest), tol / 4), step)
+    dense.add_to_diagonal(log_size, step, view.p)
+    return view.kept == count and rest * rest * (1 + mean_distance) <= tol / 2
+
+
+@compact
 def _are_equal(matrices: AnyStack, first: int, second: int) -> bool:
     for i in range(matrices.shape[1]):
         for j in range(matrices.shape[1]):
@@ -142,7 +157,7 @@ def _aim_at_median(
         return True, chosen[nearest]
     if gap > touching and gradient <= tol + (own + others) * touching:
         return True, -1
-    if surplus > 0.0 and own < others:
+    if surplus > 0.0 and (own < others or 2.0 * gap * others > surplus):
         scale(1.0 / (own + others), view.pull, view.pull, square)
         allowed = min(0.1, math.sqrt(gradient)) * gradient / (own + others)
         _solve(view, len(chosen), own / (own + others), 1.0 - min(gradient, 1.0), allowed, step)
@@ -190,23 +205,22 @@ def descend(
     gradient, found, state = math.sqrt(dot(view.pull, view.pull, size * size)), -1, MOVED
     while steps and state == MOVED and math.isfinite(gradient):
         steps, cost, done = steps - 1, _weighted_distance(view, weights), gradient <= tol
+        final = False
         if touching:
             done, found = _aim_at_median(view, matrices, chosen, weights, touching, tol, step)
         elif not done:
-            # Newton's own error is about the square of the gradient, so a closer solve would be wasted.
-            _solve(view, count, 0.0, 0.0, max(gradient * min(0.01, 0.1 * gradient), tol / 4), step)
+            final = _aim_at_mean(view, count, cost, tol, step)
         if done:
             state = ARRIVED
             break
         _prepare_move(view, step)
         for halving in range(_HALVINGS):
             _move(view, step, 0.5**halving)
-            if not touching and kept == count and gradient * gradient * (1 + cost) <= tol / 2:
-                # What is left after this step is of second order, so it needs no test.
+            if final:
                 state = ARRIVED
                 break
             reached = look_around(view, matrices, chosen, at(weights, 0), touching)
-            closer = _weighted_distance(view, weights) <= cost + touching
+            closer = _weighted_distance(view, weights) <= cost + max(touching, _COST_NOISE)
             if closer if touching else reached <= (1 - 0.25 * 0.5**halving) * gradient:
                 gradient = reached
                 break
