@@ -70,3 +70,15 @@ def halves(request):
         return data.halves(name, index)
 
     return split
+
+
+@pytest.fixture
+def on_threads(monkeypatch):
+    """`on_threads(count, call)`: the result of a call whose batches are shared among this many threads."""
+
+    def run(count, call):
+        for module in "_compiler.threads", "linalg.runs":
+            monkeypatch.setattr(f"rgml_numba.{module}.thread_count", lambda: count)
+        return call()
+
+    return run

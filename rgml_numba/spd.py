@@ -1,7 +1,8 @@
 """The affine-invariant geometry of positive definite matrices, on plain arrays.
 
 Arguments of shape (..., p, p) broadcast as in NumPy. A matrix that is not finite, symmetric and positive
-definite raises a ValueError that gives its index. No result depends on the rest of its batch, or on threads.
+definite raises a ValueError that gives its index, or with `strict=False` gives NaN and spoils no other result.
+No result depends on the rest of its batch, or on the number of threads.
 """
 
 from typing import Any
@@ -23,17 +24,20 @@ from rgml_numba.linalg.broadcasting import (
 )
 from rgml_numba.linalg.definite import require_definite, require_symmetric
 from rgml_numba.manifolds.mean import find_centre
+from rgml_numba.manifolds.newton import MAX_ITER, TOL
 
 __all__ = ["distance", "exp", "geodesic", "log", "mean", "median", "pairwise"]
 
 
-def distance(A: ArrayLike, B: ArrayLike) -> Any:
+def distance(A: ArrayLike, B: ArrayLike, *, strict: bool = True) -> Any:
     """d(A, B) = ‖logm(A^−½ B A^−½)‖, the Riemannian distance (eq. 12).
 
     Parameters
     ----------
     A, B
         Positive definite matrices, of shapes (..., p, p) that broadcast.
+    strict
+        Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
     Returns
     -------
@@ -45,7 +49,7 @@ def distance(A: ArrayLike, B: ArrayLike) -> Any:
     >>> rg.spd.distance(np.eye(2), [np.eye(2), np.diag([np.e**3, np.e**-4])]).round(9).tolist()
     [0.0, 5.0]
     """
-    a, b = Batch.of(A, "A"), Batch.of(B, "B")
+    a, b = Batch.of(A, "A", strict=strict), Batch.of(B, "B")
     out = allocate(shape := common_shape(a, b))
     flat = out.reshape(-1)
 
@@ -56,7 +60,7 @@ def distance(A: ArrayLike, B: ArrayLike) -> Any:
     return out if shape else float(out)
 
 
-def pairwise(As: ArrayLike, Bs: ArrayLike | None = None) -> Floats:
+def pairwise(As: ArrayLike, Bs: ArrayLike | None = None, *, strict: bool = True) -> Floats:
     """The distance from each of some matrices to each of some others.
 
     Parameters
@@ -66,6 +70,8 @@ def pairwise(As: ArrayLike, Bs: ArrayLike | None = None) -> Floats:
     Bs
         Positive definite matrices, of shape (n, p, p). By default they are `As`, and the result is then exactly
         symmetric with a zero diagonal, for half the work.
+    strict
+        Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
     Returns
     -------
@@ -77,7 +83,7 @@ def pairwise(As: ArrayLike, Bs: ArrayLike | None = None) -> Floats:
     >>> rg.spd.pairwise([[[1.0]], [[np.e]], [[np.e**3]]]).round(9).tolist()
     [[0.0, 1.0, 3.0], [1.0, 0.0, 2.0], [3.0, 2.0, 0.0]]
     """
-    a = Batch.of(As, "As", leading=1)
+    a = Batch.of(As, "As", leading=1, strict=strict)
     b = a if Bs is None else Batch.of(Bs, "Bs", leading=1)
     require_alike(a, b)
     m, n = a.count, b.count
@@ -92,7 +98,7 @@ def pairwise(As: ArrayLike, Bs: ArrayLike | None = None) -> Floats:
         columns = ((np.sqrt(8 * places + 1) - 1) / 2).astype(np.int64)
         rows, found = places - (columns * (columns + 1) >> 1), np.empty(len(places))
         measure_pairs(a, rows, a, columns, found)
-        out[rows, columns] = out[columns, rows] = np.where(rows == columns, 0.0, found)
+        out[rows, columns] = out[columns, rows] = found * (rows != columns)
 
     if Bs is None:
         run_distances(triangle, m * (m + 1) // 2, a, a)
@@ -101,13 +107,15 @@ def pairwise(As: ArrayLike, Bs: ArrayLike | None = None) -> Floats:
     return out
 
 
-def log(A: ArrayLike, B: ArrayLike) -> Floats:
+def log(A: ArrayLike, B: ArrayLike, *, strict: bool = True) -> Floats:
     """Log_A(B) = A^½ logm(A^−½ B A^−½) A^½: the tangent at A that leads to B.
 
     Parameters
     ----------
     A, B
         Positive definite matrices, of shapes (..., p, p) that broadcast.
+    strict
+        Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
     Returns
     -------
@@ -119,11 +127,11 @@ def log(A: ArrayLike, B: ArrayLike) -> Floats:
     >>> rg.spd.log(2 * np.eye(2), np.diag([2 * np.e, 2.0])).round(9).tolist()
     [[2.0, 0.0], [0.0, 0.0]]
     """
-    a, b = Batch.of(A, "A"), Batch.of(B, "B")
+    a, b = Batch.of(A, "A", strict=strict), Batch.of(B, "B")
     return map_matrices(lambda i, j: geodesics.logarithms(a.definite(i), b.definite(j)), a, b)
 
 
-def exp(A: ArrayLike, U: ArrayLike) -> Floats:
+def exp(A: ArrayLike, U: ArrayLike, *, strict: bool = True) -> Floats:
     """Exp_A(U) = A^½ expm(A^−½ U A^−½) A^½ (eq. 21), the inverse of `log`.
 
     Parameters
@@ -132,6 +140,8 @@ def exp(A: ArrayLike, U: ArrayLike) -> Floats:
         Positive definite matrices, of shape (..., p, p).
     U
         Symmetric matrices, of a shape that broadcasts with A's.
+    strict
+        Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
     Returns
     -------
@@ -144,7 +154,7 @@ def exp(A: ArrayLike, U: ArrayLike) -> Floats:
     >>> np.allclose(rg.spd.exp(A, rg.spd.log(A, B)), B)
     True
     """
-    a, u = Batch.of(A, "A"), Batch.of(U, "U")
+    a, u = Batch.of(A, "A", strict=strict), Batch.of(U, "U")
 
     def step(i: Ints, j: Ints) -> Floats:
         at = a.definite(i)
@@ -153,7 +163,7 @@ def exp(A: ArrayLike, U: ArrayLike) -> Floats:
     return map_matrices(step, a, u)
 
 
-def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike) -> Floats:
+def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike, *, strict: bool = True) -> Floats:
     """A #_t B = A^½ (A^−½ B A^−½)ᵗ A^½ (eq. 6): A at t = 0, B at t = 1, and beyond them outside.
 
     Parameters
@@ -162,6 +172,8 @@ def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike) -> Floats:
         Positive definite matrices, of shapes (..., p, p) that broadcast.
     t
         A number, or an array that broadcasts with the leading axes of A and B.
+    strict
+        Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
     Returns
     -------
@@ -173,7 +185,11 @@ def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike) -> Floats:
     >>> rg.spd.geodesic([[1.0]], [[16.0]], [0.25, 0.5, 2.0]).round(9).ravel().tolist()
     [2.0, 4.0, 256.0]
     """
-    a, b, times = Batch.of(A, "A"), Batch.of(B, "B"), Batch(as_floats(t, "t")[..., None, None], "t")
+    a, b, times = (
+        Batch.of(A, "A", strict=strict),
+        Batch.of(B, "B"),
+        Batch(as_floats(t, "t")[..., None, None], "t"),
+    )
 
     def between(i: Ints, j: Ints, k: Ints) -> Floats:
         return _reached(geodesics.interpolate(a.definite(i), b.definite(j), times.take(k)[:, 0]))
@@ -181,7 +197,9 @@ def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike) -> Floats:
     return map_matrices(between, a, b, times)
 
 
-def mean(As: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-10, max_iter: int = 100) -> Floats:
+def mean(
+    As: ArrayLike, weights: ArrayLike | None = None, *, tol: float = TOL, max_iter: int = MAX_ITER
+) -> Floats:
     """The matrix A that minimises Σ w_k d²(A, A_k), as `riemannian_mean` finds it.
 
     Parameters
@@ -209,7 +227,7 @@ def mean(As: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-10,
 
 
 def median(
-    As: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-9, max_iter: int = 1000
+    As: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-9, max_iter: int = MAX_ITER
 ) -> Floats:
     """The matrix A that minimises Σ w_k d(A, A_k). Less than half of the weight cannot drag it far.
 

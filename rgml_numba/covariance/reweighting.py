@@ -18,7 +18,7 @@ CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, TOO_FEW_ROWS, NOT_FINITE, RUNNI
 MOST_STEPS = 10_000
 
 # Tyler's loss has a pole at every row, so his location is the spatial median instead, with weights 1/√q. It is
-# apt to land on a row, which then has no direction. So no row may weigh more than this many times all the others.
+# apt to land on a row, which then has no direction. So no row may outweigh all the others by more than this.
 _DOMINANCE = 4.0
 _FIRST_CEILING = 1e7
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import chdtri
 
-from rgml_numba.core.limits import require_features, require_memory
+from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import as_count, as_numbers, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance import reweighting
@@ -16,18 +17,18 @@ from rgml_numba.covariance.estimation import estimate
 from rgml_numba.covariance.losses import Loss, Tyler
 from rgml_numba.covariance.reweighting import Cost
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
-from rgml_numba.linalg.lanes import WIDTH
 from rgml_numba.linalg.runs import in_runs
 
 _MOST_CELLS_IN_A_LANE = 1 << 13
+_MOST_COLUMNS = 512
 _USUAL_ITERATIONS = 12
 _TYLER = Tyler()
 
 _REASONS = {
     reweighting.MAX_ITER: "it did not reach tol within max_iter steps",
-    reweighting.NO_MINIMISER: "it has no minimiser, as too many rows lie in a subspace; use a ridge",
+    reweighting.NO_MINIMISER: "it has no minimiser, as too many of its rows lie in a subspace; use a ridge",
     reweighting.OUT_OF_RANGE: "its values are too large or too small to be squared in float64",
-    reweighting.TOO_FEW_ROWS: "it has too few rows for its columns; a ridge makes do with them",
+    reweighting.TOO_FEW_ROWS: "it has too few rows for its columns; use a ridge",
     reweighting.NOT_FINITE: "it holds NaN or infinity",
 }
 
@@ -90,7 +91,8 @@ def covariances(
     Parameters
     ----------
     windows
-        An array of shape (N, n, p): N windows of n rows. A strided view of overlapping windows is not copied.
+        An array of shape (N, n, p): N windows of n rows, with p up to 512. A strided view of overlapping
+        windows is not copied.
     loss
         `Gaussian()` gives the mean and the covariance with divisor n. `Huber()` and `Tyler()` are robust, and
         estimate the covariance of normal rows too: Tyler's matrix is scaled until the median of xᵀA⁻¹x is that
@@ -98,12 +100,13 @@ def covariances(
     centered
         Whether the location is known to be zero.
     ridge
-        Each x·xᵀ becomes (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge), where T is a rough estimate of the same
-        window that is kept regular. Any positive ridge gives a minimiser to every window that varies.
+        Shrinks toward a diagonal matrix T, which holds the window's squared median absolute deviations: each
+        x·xᵀ becomes (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge). This gives an estimate to a window that has a
+        constant column, or fewer rows than columns.
     tol
         The norm of the Riemannian gradient at which to stop.
     max_iter
-        The most steps for each window.
+        The most steps for each window. No window takes more than 10,000.
     start
         An earlier result, or matrices of shape (N, p, p) or (p, p), to start from. It saves steps, and does not
         change the answer. A window whose start is NaN begins afresh.
@@ -126,8 +129,16 @@ def covariances(
         raise ValueError(f"windows must have shape (N, n, p), but has shape {given.shape}{hint}")
     count, n, p = given.shape
     cost = _cost_of(loss, centered, ridge, p)
-    tol, max_iter = as_real(tol, "tol", at_least=0), min(as_count(max_iter, "max_iter", at_least=0), 1 << 62)
-    require_features(p, 8 * p * (n + 7 * WIDTH * p), "covariances")
+    tol, max_iter = (
+        as_real(tol, "tol", at_least=0),
+        min(as_count(max_iter, "max_iter", at_least=0), reweighting.MOST_STEPS),
+    )
+    if p > _MOST_COLUMNS:
+        raise ValueError(
+            f"windows of {p:,} columns are past the limit of {_MOST_COLUMNS}: check that the shape is "
+            "(N, n, p), with the rows before the columns, or use pooled_covariance on each"
+        )
+    require_memory(8 * n * (p + 2), f"a window of {n:,} rows", "use shorter windows")
     require_memory(8 * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
     starts, start_locations = _starts_of(start, count, p, cost.centered)
     results = (
@@ -136,7 +147,7 @@ def covariances(
         np.empty(count, np.int64),
         np.empty(count, np.int64),
     )
-    options = n * p > _MOST_CELLS_IN_A_LANE, cost, chi_squared_median(p), tol, max_iter
+    options = n * p > _MOST_CELLS_IN_A_LANE, cost, float(chdtri(p, 0.5)), tol, max_iter
 
     def fill(run: slice) -> None:
         first = (np.array(part[run], np.float64, order="C") for part in (starts, start_locations))
@@ -146,13 +157,6 @@ def covariances(
     in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied)
     matrices, locations, outcomes, iterations = map(freeze, results)
     return Covariances(matrices, locations, iterations, outcomes)
-
-
-def chi_squared_median(p: int) -> float:
-    """The median of χ²_p."""
-    from scipy.special import chdtri
-
-    return float(chdtri(p, 0.5))
 
 
 def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:

@@ -23,14 +23,16 @@ from rgml_numba.linalg.runs import in_runs
 class Batch:
     """An argument as it came, with any strides and precision. Its values are not yet checked.
 
-    A matrix's position counts along the leading axes, as if they were flat.
+    A matrix's position counts along the leading axes, as if they were flat. Unless the first batch of a call is
+    `strict`, a bad matrix gives NaN instead of an error.
     """
 
     array: NDArray[Any]
     name: str
+    strict: bool = True
 
     @staticmethod
-    def of(matrices: ArrayLike, name: str, leading: int | None = None) -> "Batch":
+    def of(matrices: ArrayLike, name: str, leading: int | None = None, strict: bool = True) -> "Batch":
         array = as_numbers(matrices, name)
         if (
             array.ndim < 2
@@ -42,7 +44,7 @@ class Batch:
                 f"{name} must be a stack of square matrices, {wanted}, but has shape {array.shape}"
             )
         require_features(array.shape[-1], 80 * array.shape[-1] ** 2, name)
-        return Batch(array, name)
+        return Batch(array, name, strict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -138,9 +140,15 @@ def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> N
     declined = np.flatnonzero(np.isnan(out))
 
     def general(run: slice) -> None:
-        chosen = declined[run]
-        pairs = left[chosen], right[chosen]
-        out[chosen] = _blaming(lambda i, j: geodesics.distances(a.definite(i), b.definite(j)), (a, b), pairs)
+        chosen, found = declined[run], np.empty(run.stop - run.start)
+        _fill(
+            found,
+            lambda i, j: geodesics.distances(a.definite(i), b.definite(j)),
+            (a, b),
+            left[chosen],
+            right[chosen],
+        )
+        out[chosen] = found
 
     _run_matrices(general, len(declined), a.p)
 
@@ -151,10 +159,10 @@ def map_matrices(function: Callable[..., Floats], *batches: Batch) -> Floats:
     out = allocate((*shape, p, p))
     flat = out.reshape(-1, p, p)
 
-    def fill(run: slice) -> None:
-        flat[run] = _blaming(function, batches, tuple(batch.positions(shape, run) for batch in batches))
+    def each(run: slice) -> None:
+        _fill(flat[run], function, batches, *(batch.positions(shape, run) for batch in batches))
 
-    _run_matrices(fill, len(flat), p)
+    _run_matrices(each, len(flat), p)
     return out
 
 
@@ -163,7 +171,7 @@ def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
     roundings = np.empty(len(chosen))
 
     def check(run: slice) -> None:
-        roundings[run] = _blaming(lambda i: batch.definite(i).rounding(), (batch,), (chosen[run],))
+        _fill(roundings[run], lambda i: batch.definite(i).rounding(), (batch,), chosen[run])
 
     _run_matrices(check, len(chosen), batch.p)
     return roundings
@@ -174,20 +182,19 @@ def _run_matrices(function: Callable[[slice], None], count: int, p: int) -> None
         in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p)
 
 
-def _blaming(
-    function: Callable[..., Floats], batches: tuple[Batch, ...], positions: tuple[Ints, ...]
-) -> Floats:
-    """`function(*positions)`. If it fails, the items go one at a time, so that the error names its own."""
-    with np.errstate(all="ignore"):
-        try:
-            return function(*positions)
-        except ValueError as error:
-            failure = error
-        for item in np.array(positions).T:
-            try:
-                function(*item[:, None])
-            except ValueError as error:
-                names = [batch.label(index) for batch, index in zip(batches[:2], item, strict=False)]
-                culprit = "" if str(error).startswith(tuple(names)) else f"for {' and '.join(names)}, "
-                raise ValueError(f"{culprit}{error}") from None
-    raise failure
+def _fill(out: Floats, function: Callable[..., Floats], batches: tuple[Batch, ...], *positions: Ints) -> None:
+    """out = `function(*positions)`. If that fails the items are halved, until the failure is one item's own."""
+    try:
+        with np.errstate(all="ignore"):
+            out[:] = function(*positions)
+        return
+    except ValueError as error:
+        cause = str(error)
+    if len(out) > 1:
+        for half in slice(len(out) // 2), slice(len(out) // 2, None):
+            _fill(out[half], function, batches, *(chosen[half] for chosen in positions))
+    elif batches[0].strict:
+        names = [batch.label(chosen[0]) for batch, chosen in zip(batches[:2], positions, strict=False)]
+        raise ValueError(cause if cause.startswith(tuple(names)) else f"for {' and '.join(names)}, {cause}")
+    else:
+        out[:] = math.nan

@@ -26,10 +26,28 @@ class Eigen(NamedTuple):
 
 @np.errstate(all="ignore")
 def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
-    """S = V diag(w) Vᵀ for any symmetric S, by Jacobi's method, laid out as by `numpy.linalg.eigh`.
+    """S = V diag(w) Vᵀ by Jacobi's method, laid out as by `numpy.linalg.eigh`.
 
     If S = D A D with D diagonal and A positive definite, each eigenvalue has a relative error near ε·cond(A),
-    whatever D is. `start`, the eigenvectors of a nearby matrix, saves sweeps but gives up that guarantee.
+    whatever D is.
+
+    Parameters
+    ----------
+    S
+        A symmetric matrix, or a stack of them, of shape (..., p, p).
+    start
+        The eigenvectors of a nearby S, in its shape. They save sweeps, but give up that guarantee.
+
+    Returns
+    -------
+    eigenvalues, eigenvectors
+        w in rising order, and V, whose columns are the eigenvectors.
+
+    Examples
+    --------
+    >>> w, V = rg.linalg.eigh([[1e-40, 5e-21], [5e-21, 1.0]])
+    >>> f"{w[0]:.6g}"
+    '7.5e-41'
     """
     stack, shape = _as_squares(S, "S")
     stack = require_symmetric(stack, "S")
@@ -47,42 +65,126 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
 
 
 def sqrtm(S: ArrayLike) -> Floats:
-    """S^½ = V diag(√w) Vᵀ, for positive definite S."""
+    """S^½ = V diag(√w) Vᵀ, the positive definite square root.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, or a stack of them, of shape (..., p, p).
+
+    Examples
+    --------
+    >>> rg.linalg.sqrtm([[5.0, 4.0], [4.0, 5.0]]).round(9).tolist()
+    [[2.0, 1.0], [1.0, 2.0]]
+    """
     return _of_definite(S, np.sqrt)
 
 
 def invsqrtm(S: ArrayLike) -> Floats:
-    """S^−½ = V diag(1/√w) Vᵀ, for positive definite S."""
+    """S^−½ = V diag(1/√w) Vᵀ, which whitens rows whose covariance is S.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, or a stack of them, of shape (..., p, p).
+
+    Examples
+    --------
+    >>> np.allclose(np.cov(rg.linalg.invsqrtm(np.cov(X.T)) @ X.T), np.eye(13))
+    True
+    """
     return powm(S, -0.5)
 
 
 def logm(S: ArrayLike) -> Floats:
-    """V diag(log w) Vᵀ, for positive definite S."""
+    """V diag(log w) Vᵀ, the matrix logarithm.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, or a stack of them, of shape (..., p, p).
+
+    Examples
+    --------
+    >>> rg.linalg.logm(np.diag([1.0, np.e])).round(9).tolist()
+    [[0.0, 0.0], [0.0, 1.0]]
+    """
     return _of_definite(S, np.log)
 
 
 def powm(S: ArrayLike, t: float) -> Floats:
-    """Sᵗ = V diag(wᵗ) Vᵀ, for positive definite S and any real t."""
+    """Sᵗ = V diag(wᵗ) Vᵀ.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, or a stack of them, of shape (..., p, p).
+    t
+        Any real exponent.
+
+    Examples
+    --------
+    >>> rg.linalg.powm([[2.0, 1.0], [1.0, 2.0]], 2).round(9).tolist()
+    [[5.0, 4.0], [4.0, 5.0]]
+    """
     exponent = as_real(t, "t")
     return _of_definite(S, lambda values: values**exponent)
 
 
 @np.errstate(all="ignore")
 def expm(S: ArrayLike) -> Floats:
-    """V diag(exp w) Vᵀ, for any symmetric S."""
+    """V diag(exp w) Vᵀ, the matrix exponential. A result that overflows raises a ValueError.
+
+    Parameters
+    ----------
+    S
+        A symmetric matrix, or a stack of them, of shape (..., p, p).
+
+    Examples
+    --------
+    >>> np.allclose(rg.linalg.expm(rg.linalg.logm(np.cov(X.T))), np.cov(X.T))
+    True
+    """
     stack, shape = _as_squares(S, "S")
     values, vectors = spectrum(require_symmetric(stack, "S"))
     return compose(vectors, np.exp(values)).reshape(shape)
 
 
 def cholesky(S: ArrayLike) -> Floats:
-    """The lower triangular L with L Lᵀ = S, for positive definite S."""
+    """The lower triangular L with L Lᵀ = S.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, or a stack of them, of shape (..., p, p).
+
+    Examples
+    --------
+    >>> rg.linalg.cholesky([[4.0, 2.0], [2.0, 10.0]]).tolist()
+    [[2.0, 0.0], [1.0, 3.0]]
+    """
     stack, shape = _as_squares(S, "S")
     return require_definite(stack, "S").factor.mT.reshape(shape)
 
 
 def logdet(S: ArrayLike) -> float | Floats:
-    """log|S| = 2 Σ log l_ii, for positive definite S = L Lᵀ: a float, or an array for a stack."""
+    """log|S| = 2 Σ log l_ii for S = L Lᵀ, which is in range where |S| itself is not.
+
+    Parameters
+    ----------
+    S
+        A positive definite matrix, or a stack of them, of shape (..., p, p).
+
+    Returns
+    -------
+    float or ndarray
+        One value for each matrix.
+
+    Examples
+    --------
+    >>> round(rg.linalg.logdet(1e200 * np.eye(3)) / np.log(10))
+    600
+    """
     stack, shape = _as_squares(S, "S")
     logs = require_definite(stack, "S").log_determinant
     return float(logs[0]) if len(shape) == 2 else logs.reshape(shape[:-2])

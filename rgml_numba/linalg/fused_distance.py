@@ -23,7 +23,6 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.linalg import lanes
-from rgml_numba.linalg.definite import TOLERANCE
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD
@@ -94,9 +93,7 @@ def quick_distance(space: Pointer, p: int, zero: Lanes) -> Lanes:
     lanes.solve(a, b, p, zero)
     spread = _relative_eigenvalues(b, p, a, square, values, zero)
     # B's condition is at most A's times the spread.
-    limit = where_above(
-        TOLERANCE**2, asymmetry, smaller(EXTREME_SPREAD, lanes.singular_from(p) / condition), 0.0
-    )
+    limit = where_above(asymmetry, 0.0, 0.0, smaller(EXTREME_SPREAD, lanes.singular_from(p) / condition))
     return where_above(limit, spread, log_norm(values, p, zero), math.nan)
 
 

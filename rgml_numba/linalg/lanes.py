@@ -1,8 +1,7 @@
 """Triangular algebra on several small matrices at once, one in each lane of a vector.
 
 A matrix is a pointer to (p, p) entries that are each as wide as `zero`, so a plain 0.0 there gives the
-same algebra on one C-ordered matrix. Only lower triangles are used. Lanes never mix, and give the same bits at
-any width.
+same algebra on one C-ordered matrix. Only lower triangles are used, and lanes never mix.
 """
 
 import math
@@ -12,7 +11,7 @@ from numba import types
 
 from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
-from rgml_numba.linalg.definite import regular_below
+from rgml_numba.linalg.definite import TOLERANCE, regular_below
 
 AnyVector: TypeAlias = Annotated[Any, types.Array(types.float64, 1, "A", readonly=True)]
 AnyMatrix: TypeAlias = Annotated[Any, types.Array(types.float64, 2, "A", readonly=True)]
@@ -76,15 +75,15 @@ def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
 
 @compact
 def symmetrise(a: Pointer, p: int, zero: Lanes) -> Lanes:
-    """Put ½(a + aᵀ) in the lower triangle. Returns the largest (a_ij − a_ji)² / |a_ii·a_jj|."""
-    total = zero
-    for i in range(p):
-        unit = 1.0 / get(a, i * (p + 1), zero)
-        for j in range(i):
+    """Put ½(a + aᵀ) in the lower triangle. The result is positive unless a is symmetric within `TOLERANCE`."""
+    excess = zero
+    for j in range(p):
+        unit = 1.0 / (TOLERANCE * get(a, j * (p + 1), zero))
+        for i in range(j + 1, p):
             gap = get(a, j * p + i, zero) - get(a, i * p + j, zero)
             put(a, i * p + j, fma(0.5, gap, get(a, i * p + j, zero)))
-            total = larger(abs(gap * unit * (gap / get(a, j * (p + 1), zero))), total)
-    return total
+            excess = larger(fma(gap * unit, gap, -TOLERANCE * get(a, i * (p + 1), zero)), excess)
+    return excess
 
 
 @compact
@@ -131,11 +130,15 @@ def condition(factor: Pointer, inverse: Pointer, p: int, zero: Lanes) -> Lanes:
     """Σ a_jj·(A⁻¹)_jj for A = L·Lᵀ, as in `Definite`."""
     total = zero
     for j in range(p):
-        row = entry(factor, j * p, zero)
-        length = math.sqrt(dot(row, row, 1, j + 1, zero))
+        # In units of l_jj, so that no square overflows.
+        row, column = zero, zero
+        for k in range(j + 1):
+            scaled = get(factor, j * p + k, zero) * get(inverse, j * (p + 1), zero)
+            row = fma(scaled, scaled, row)
         for i in range(j, p):
-            scaled = length * get(inverse, i * p + j, zero)
-            total = fma(scaled, scaled, total)
+            scaled = get(inverse, i * p + j, zero) * get(factor, j * (p + 1), zero)
+            column = fma(scaled, scaled, column)
+        total = fma(row, column, total)
     return total
 
 

@@ -57,7 +57,7 @@ def condition_of(matrix: AnyMatrix, scratch: Pointer) -> float:
     lanes.cholesky(scratch, p, 0.0, 0.0)
     lanes.invert(scratch, inverse, p, 0.0)
     condition: float = lanes.condition(scratch, inverse, p, 0.0)
-    return condition if asymmetry <= TOLERANCE**2 and condition < lanes.singular_from(p) else math.inf
+    return condition if asymmetry == 0.0 and condition < lanes.singular_from(p) else math.inf
 
 
 @compact

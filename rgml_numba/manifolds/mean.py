@@ -15,12 +15,13 @@ from rgml_numba.linalg.eigen import require_in_range
 from rgml_numba.linalg.lanes import WIDTH
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.manifolds import newton
+from rgml_numba.manifolds.newton import MAX_ITER, TOL
 
 _KEPT_CELLS = 1 << 20
 
 
 def riemannian_mean(
-    matrices: ArrayLike, weights: ArrayLike | None = None, *, tol: float = 1e-10, max_iter: int = 100
+    matrices: ArrayLike, weights: ArrayLike | None = None, *, tol: float = TOL, max_iter: int = MAX_ITER
 ) -> Floats:
     """The matrix A that minimises Σ w_k d²(A, A_k) (eq. 11), found by Newton's method.
 
@@ -81,7 +82,7 @@ def find_centre(
 
 
 def _touching(roundings: Floats, shares: Floats, p: int) -> float:
-    """The distance that is lost in rounding near the median, which a few ill-conditioned outliers must not set."""
+    """The distance that is lost in rounding near the median. A few ill-conditioned outliers must not set it."""
     usual = np.quantile(roundings, 0.5, weights=shares, method="inverted_cdf")
     return float(max(usual, np.sqrt(rounding_per_condition(p) * roundings.max())))
 

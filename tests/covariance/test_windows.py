@@ -1,0 +1,195 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import chi2
+
+import rgml_numba as rg
+
+LOSSES = pytest.mark.parametrize("loss", [rg.Tyler(), rg.Gaussian(), rg.Huber(), rg.StudentT()], ids=repr)
+CENTERED = pytest.mark.parametrize("centered", [True, False])
+
+
+def heavy_windows(count, n, p, seed=0):
+    generator = np.random.default_rng(seed)
+    rows = generator.standard_normal((count, n, p)) / np.sqrt(generator.chisquare(3, (count, n, 1)))
+    return rows @ (np.eye(p) + np.triu(generator.standard_normal((p, p)), 1) / 2)
+
+
+def lower_median(values):
+    return np.quantile(values, 0.5, axis=0, method="lower")
+
+
+def plain_estimate(X, loss, centered, ridge):
+    """The documented equations, iterated in NumPy."""
+    (n, p), tyler = X.shape, loss == rg.Tyler()
+    location = np.zeros(p) if centered else lower_median(X)
+    A = T = np.diag([(1.4826 * lower_median(sizes[sizes > 0])) ** 2 for sizes in np.abs(X - location).T])
+    for _ in range(150):
+        x = X - location
+        plain, sizes = ((x @ np.linalg.inv(M) * x).sum(axis=1) for M in (A, T))
+        q = (plain + ridge / p * sizes * np.trace(np.linalg.solve(A, T))) / (1 + ridge)
+        w = loss.slope(q, p)
+        A = ((x.T * w) @ x + ridge / p * (w @ sizes) * T) / (n * (1 + ridge))
+        location = location if centered else np.average(X, axis=0, weights=np.sqrt(w) if tyler else w)
+    return A * (lower_median(plain) / chi2.median(p) if tyler else 1), location
+
+
+@LOSSES
+@CENTERED
+@pytest.mark.parametrize(("count", "n", "p", "ridge"), [(9, 50, 5, 0), (2, 31, 4, 0.1), (1, 1403, 6, 0.02)])
+def test_each_estimate_is_the_plain_fixed_point(loss, centered, count, n, p, ridge):
+    windows = heavy_windows(count, n, p) + (0 if centered else 3)
+    result = rg.covariances(windows, loss, centered, ridge, tol=1e-11)
+    assert result.converged.all()
+    for k in {0, count - 1}:
+        matrix, location = plain_estimate(windows[k], loss, centered, ridge)
+        assert rg.spd.distance(result.matrices[k], matrix) < 1e-7
+        assert_allclose(result.locations[k], location, atol=1e-8)
+
+
+def test_the_gaussian_estimate_is_the_mean_and_covariance():
+    windows = heavy_windows(3, 20, 3) + 1e6
+    result = rg.covariances(windows, rg.Gaussian())
+    assert_allclose(result.locations, windows.mean(axis=1), rtol=1e-14)
+    assert_allclose(result.matrices, [np.cov(X.T, bias=True) for X in windows], rtol=1e-9)
+
+
+def test_tylers_scale_is_that_of_the_pooled_covariance_even_with_rows_of_zeros():
+    windows = heavy_windows(2, 61, 3)
+    windows[1, :10] = 0
+    pooled = [rg.pooled_covariance(X, method=rg.RGML(ridge=0, tol=1e-9)) for X in windows]
+    assert_allclose(rg.covariances(windows, centered=True, tol=1e-9).matrices, pooled, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", [rg.Tyler(), rg.Huber()], ids=repr)
+def test_wild_rows_hardly_move_a_robust_estimate_from_the_normal_covariance(loss):
+    X = np.random.default_rng(0).standard_normal((20_000, 3)) * [1, 2, 3]
+    X[:50] = 1e12
+    result = rg.covariances(X[None], loss)
+    assert rg.spd.distance(result.matrices[0], np.diag([1.0, 4, 9])) < 0.1
+    assert np.abs(result.locations).max() < 0.1
+
+
+@LOSSES
+@pytest.mark.parametrize("units", [1.0, [1e-120, 1, 1e120, 1e-8]])
+def test_estimates_follow_an_ill_conditioned_change_of_coordinates(loss, units):
+    windows = heavy_windows(8, 40, 4)
+    rotation = np.linalg.qr(windows[0, :4])[0]
+    frame = np.logspace(0, 4, 4)[:, None] * rotation * units
+    plain, moved = (rg.covariances(given, loss, tol=1e-9) for given in (windows, windows @ frame))
+    assert moved.converged.all()
+    assert rg.spd.distance(moved.matrices, frame.T @ plain.matrices @ frame).max() < 1e-6
+    assert_allclose(moved.locations, plain.locations @ frame, rtol=1e-5)
+
+
+@LOSSES
+@pytest.mark.parametrize("shape", [(2000, 10, 1), (2000, 11, 1), (2000, 30, 2), (2000, 24, 4)])
+def test_short_windows_all_converge_though_the_location_may_land_on_a_row(loss, shape):
+    assert rg.covariances(heavy_windows(*shape), loss).failures == {}
+
+
+@LOSSES
+@CENTERED
+def test_a_bad_window_is_named_and_changes_no_bit_of_another(loss, centered):
+    windows = heavy_windows(13, 30, 3)
+    clean = rg.covariances(windows, loss, centered)
+    windows[1, 4, 2], windows[2, 29, 0], windows[5], windows[12] = np.nan, np.inf, 0, 1e200 * windows[12]
+    windows[8, :, 2] = windows[8, :, 0] - 0.3 * windows[8, :, 1]
+    result = rg.covariances(windows, loss, centered)
+    causes = {1: "NaN", 2: "infinity", 5: "no minimiser", 8: "no minimiser", 12: "too large"}
+    assert result.failures.keys() == causes.keys()
+    assert all(cause in result.failures[index] for index, cause in causes.items())
+    assert np.isnan(result.matrices[~result.converged]).all()
+    assert result.iterations.max() < 50
+    for field in "matrices", "locations", "iterations":
+        assert_array_equal(getattr(result, field)[result.converged], getattr(clean, field)[result.converged])
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-6])
+@pytest.mark.parametrize("rotated", [False, True])
+@pytest.mark.parametrize(("in_a_plane", "exists"), [(23, True), (24, False), (25, False), (40, False)])
+def test_tyler_converges_only_if_under_half_the_rows_lie_in_half_the_dimensions(
+    in_a_plane, exists, rotated, tol
+):
+    windows = heavy_windows(8, 48, 4)
+    windows[:, :in_a_plane, 2:] = 0
+    windows = windows @ heavy_windows(1, 4, 4)[0] if rotated else windows
+    assert (rg.covariances(windows, centered=True, tol=tol).converged == exists).all()
+    assert rg.covariances(windows, centered=True, ridge=0.01).converged.all()
+
+
+@LOSSES
+@pytest.mark.parametrize("n", [0, 1, 4, 5])
+def test_too_few_rows_need_a_ridge(loss, n):
+    windows = heavy_windows(2, n, 5)
+    assert all("too few rows" in rg.covariances(windows, loss).failures[k] for k in range(2))
+    assert (rg.covariances(windows, loss, ridge=0.1).converged == (n > 1)).all()
+
+
+def test_a_window_that_runs_out_of_steps_keeps_its_last_estimate():
+    result = rg.covariances(heavy_windows(1, 40, 3), max_iter=2)
+    assert "max_iter" in result.failures[0]
+    assert result.iterations[0] == 2
+    assert np.linalg.eigvalsh(result.matrices[0])[0] > 0
+
+
+@LOSSES
+def test_a_start_saves_steps_and_leaves_the_answer(loss):
+    windows = heavy_windows(10, 40, 3)
+    windows[3, 0, 0], gap = np.nan, windows[3, 0, 0]
+    earlier = rg.covariances(windows, loss, tol=1e-9)
+    windows[3, 0, 0] = gap
+    cold = rg.covariances(windows, loss, tol=1e-8)
+    assert np.flatnonzero(rg.covariances(windows, loss, start=earlier).iterations).tolist() == [3]
+    for start in earlier, earlier.matrices, np.diag([1e-6, 1, 1e6]):
+        warm = rg.covariances(windows, loss, tol=1e-8, start=start)
+        assert rg.spd.distance(warm.matrices, cold.matrices).max() < 1e-6
+
+
+def test_a_users_loss_runs_in_the_same_kernel():
+    windows, own = heavy_windows(3, 30, 2), rg.CustomLoss(lambda q: 6 * np.log1p(q / 4), lambda q: 6 / (4 + q))
+    assert_allclose(rg.covariances(windows, own).matrices, rg.covariances(windows, rg.StudentT(4)).matrices)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_overlapping_windows_are_not_copied_and_threads_change_no_bit(dtype, on_threads):
+    view = sliding_window_view((100 * heavy_windows(1, 8000, 3)[0]).astype(dtype), 200, axis=0).mT
+    expected = on_threads(1, lambda: rg.covariances(view[::-50].astype(np.float64, order="C")))
+    tracemalloc.start()
+    result = on_threads(2, lambda: rg.covariances(view))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * view.size / 8
+    assert_array_equal(result.matrices[::-50], expected.matrices)
+
+
+def test_the_result_is_a_frozen_value_even_for_no_windows():
+    result = rg.covariances(heavy_windows(2, 9, 2).tolist())
+    assert pickle.loads(pickle.dumps(result)) == result
+    assert not any(array.flags.writeable for array in (result.matrices, result.locations, result.converged))
+    assert rg.covariances(np.empty((0, 9, 2))).matrices.shape == (0, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"windows": np.ones((9, 2))}, r"windows\[None\]"),
+        ({"windows": np.ones((1, 9, 0))}, "shape"),
+        ({"windows": np.ones((1, 9, 513))}, "limit of 512"),
+        ({"windows": np.ones((1, 9, 2), complex)}, "real numbers"),
+        ({"loss": "tyler"}, "loss"),
+        ({"centered": "no"}, "centered"),
+        ({"ridge": -1}, "ridge"),
+        ({"tol": np.nan}, "tol"),
+        ({"max_iter": 1.5}, "max_iter"),
+        ({"start": np.eye(3)}, "start must have shape"),
+        ({"start": [np.eye(2), -np.eye(2)]}, "matrix 1 of start"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        rg.covariances(**{"windows": heavy_windows(2, 9, 2), **arguments})
