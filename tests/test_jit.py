@@ -187,7 +187,8 @@ def test_a_users_cached_function_loads_in_a_second_process(tmp_path):
 
 def test_the_change_detector_runs_in_prange_and_again_from_its_cache(tmp_path):
     (script := tmp_path / "detector.py").write_bytes((ROOT / "examples/change_detector.py").read_bytes())
-    assert (output := run(script)) == run(script)
+    output = run(script)
+    assert run(script) == output
     *changes, unscored = map(int, re.findall(r"\d+", output))
     assert_allclose(changes, [1000, 2500], atol=20)
     assert unscored == 299 + 300

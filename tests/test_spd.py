@@ -152,7 +152,7 @@ def test_a_bad_matrix_is_named_or_spoils_no_other(bad, cause):
 
 
 def test_a_result_beyond_float64_is_named():
-    with pytest.raises(ValueError, match="for A and matrix 1 of U, .* range of float64"):
+    with pytest.raises(ValueError, match=r"for A and matrix 1 of U, .* range of float64"):
         spd.exp(np.eye(2), [np.eye(2), 1e3 * np.eye(2)])
     with pytest.raises(ValueError, match="singular"):
         spd.geodesic(np.eye(2), [[2, 1], [1, 2]], 100)

@@ -141,22 +141,30 @@ def covariances(
     require_memory(8 * n * (p + 2), f"a window of {n:,} rows", "use shorter windows")
     require_memory(8 * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
     starts, start_locations = _starts_of(start, count, p, cost.centered)
-    results = (
-        np.empty((count, p, p)),
-        np.empty((count, p)),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-    )
-    options = n * p > _MOST_CELLS_IN_A_LANE, cost, float(chdtri(p, 0.5)), tol, max_iter
+    matrices, locations = np.empty((count, p, p)), np.empty((count, p))
+    outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
+    together, median_length = n * p > _MOST_CELLS_IN_A_LANE, float(chdtri(p, 0.5))
 
     def fill(run: slice) -> None:
-        first = (np.array(part[run], np.float64, order="C") for part in (starts, start_locations))
-        estimate(np.require(given[run], np.float64, "A"), *options, *first, *(part[run] for part in results))
+        first = (
+            np.array(starts[run], np.float64, order="C"),
+            np.array(start_locations[run], np.float64, order="C"),
+        )
+        results = matrices[run], locations[run], outcomes[run], iterations[run]
+        estimate(
+            np.require(given[run], np.float64, "A"),
+            together,
+            cost,
+            median_length,
+            tol,
+            max_iter,
+            *first,
+            *results,
+        )
 
     copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p
-    in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied)
-    matrices, locations, outcomes, iterations = map(freeze, results)
-    return Covariances(matrices, locations, iterations, outcomes)
+    in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied, in_lanes=not together)
+    return Covariances(freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes))
 
 
 def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:

@@ -126,9 +126,9 @@ def allocate(shape: tuple[int, ...]) -> Floats:
 
 def run_distances(measure: Callable[[slice], None], count: int, a: Batch, b: Batch) -> None:
     """Call `measure` on runs that cover `count` pairs of these batches."""
-    p = a.p
+    p, cells = a.p, 8 if a.is_plain and b.is_plain else 8 + 2 * a.p**2
     with blas_guard(p > LARGEST_FUSED):
-        in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, 8 if a.is_plain and b.is_plain else 8 + 2 * p * p)
+        in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, cells, in_lanes=p <= LARGEST_FUSED)
 
 
 def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> None:
@@ -179,7 +179,7 @@ def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
 
 def _run_matrices(function: Callable[[slice], None], count: int, p: int) -> None:
     with blas_guard(p > LANES_UP_TO):
-        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p)
+        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p, in_lanes=p <= LANES_UP_TO)
 
 
 def _fill(out: Floats, function: Callable[..., Floats], batches: tuple[Batch, ...], *positions: Ints) -> None:

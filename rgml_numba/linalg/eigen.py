@@ -14,7 +14,7 @@ from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD, refine_stac
 from rgml_numba.linalg.tridiagonal import decompose_stack
 
 LANES_UP_TO = 32
-"""Past this p, a vector of matrices costs far more than LAPACK takes for one: see benchmarks/eigen.py."""
+"""Past this p, a vector of matrices costs much more than LAPACK takes for one: see benchmarks/eigen.py."""
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
 

@@ -16,7 +16,8 @@ def distances(a: Definite, b: Definite) -> Floats:
     lengths, each = np.empty(len(a.matrices)), np.arange(len(a.matrices))
     if a.matrices.shape[1] <= LARGEST_FUSED and quick_distances(a.matrices, each, b.matrices, each, lengths):
         return lengths
-    return require_in_range(np.linalg.norm(np.log(relative_spectrum(a, b)[1]), axis=1))
+    lengths = np.linalg.norm(np.log(relative_spectrum(a, b)[1]), axis=1)
+    return require_in_range(lengths)
 
 
 def logarithms(a: Definite, b: Definite, traceless: bool = False) -> Floats:

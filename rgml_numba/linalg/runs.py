@@ -12,10 +12,11 @@ _RUNS_PER_THREAD = 8
 _MOST_CELLS = 1 << 17
 
 
-def in_runs(function: Callable[[slice], None], count: int, work: int, cells: int) -> None:
+def in_runs(function: Callable[[slice], None], count: int, work: int, cells: int, in_lanes: bool) -> None:
     """Call `function` on runs that cover `count` items, each of this much work and temporary memory."""
     share = count * work // (_RUNS_PER_THREAD * thread_count())
     length = min(min(max(share, _SHORTEST), _LONGEST) // work, _MOST_CELLS // cells)
-    # Lanes cost the same full or empty, but an item that is a run's worth alone does not go in lanes.
-    length = length + -length % WIDTH or 1
+    # Lanes cost the same full or empty.
+    group = WIDTH if in_lanes else 1
+    length = max(group, length + -length % group)
     map_in_threads(function, [slice(first, min(first + length, count)) for first in range(0, count, length)])
