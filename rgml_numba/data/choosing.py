@@ -177,8 +177,8 @@ def _as_category(column: Column, declared: bool) -> Encoding | str:
         level for level in common[_ALWAYS_KEPT:] if counts[level] >= _LEAST_SHARE * len(column.values)
     ]
     kept = {level: counts.pop(level) for level in sorted(common) if counts[level] >= FEWEST_ROWS}
-    kept |= {level: size for level, size in ((RARE, counts.total()), (GAP, sizes[-1])) if size >= FEWEST_ROWS}
-    if len(kept) < 2:
+    kept |= {level: size for level, size in ((RARE, counts.total()), (GAP, sizes[-1])) if size}
+    if sum(size >= FEWEST_ROWS for size in kept.values()) < 2:
         return CONSTANT
     shares = np.array(list(kept.values())) / sum(kept.values())
     return Category(column.name, tuple(kept), shares, freeze(np.unique(checksums(list(counts)))))
