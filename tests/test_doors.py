@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from sklearn.model_selection import cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import rgml_numba as rg
@@ -134,9 +134,13 @@ def test_a_target_for_each_row_passes_every_door(kind):
     assert learned.mean < min(plain.mean, misled.mean)
 
 
-def test_the_error_of_a_continuous_target_is_what_its_neighbours_leave_unexplained():
-    from sklearn.neighbors import KNeighborsRegressor
+def test_a_pipeline_can_end_in_a_regressor():
+    transformer = RGMLTransformer(supervision=rg.Continuous, random_state=0)
+    assert transformer.fit(X, X[:, 0]).metric_ == rg.fit(rg.RGML(), X, rg.Continuous(X[:, 0]))
+    assert cross_val_score(make_pipeline(transformer, KNeighborsRegressor()), X, X[:, 0], cv=3).mean() > 0.9
 
+
+def test_the_error_of_a_continuous_target_is_what_its_neighbours_leave_unexplained():
     train, test = ev.split_rows(np.zeros(240))
     (score,) = ev.compare({"plain": rg.Euclidean()}, X, rg.Continuous(X[:, :2]), ONE_SPLIT)
     assert score.mean == pytest.approx(

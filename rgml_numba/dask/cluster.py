@@ -13,9 +13,21 @@ from distributed import Client
 def cluster_map(
     address: str, connect_timeout: float = 15.0, worker_timeout: float = 60.0
 ) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map(function, items)` that runs on the workers of the scheduler at `address`, and yields in order.
+    """A `map(function, items)` that runs on a cluster and yields in order, for `compare`'s `map_splits`.
 
-    Gives up if the scheduler does not answer, or gets no worker, within the given seconds.
+    Parameters
+    ----------
+    address
+        The address of the cluster's scheduler.
+    connect_timeout, worker_timeout
+        The seconds to wait for the scheduler to answer, and for it to get a worker, before a `ValueError`.
+
+    Examples
+    --------
+    >>> from rgml_numba.dask import cluster_map
+    >>> def compare_on(address):
+    ...     with cluster_map(address) as spread:
+    ...         return rg.evaluation.compare({"RGML": rg.RGML()}, X, y, map_splits=spread)
     """
     try:
         client = Client(address, timeout=connect_timeout, set_as_default=False)

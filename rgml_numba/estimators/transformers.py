@@ -11,6 +11,7 @@ from rgml_numba.api import fit
 from rgml_numba.core.generic import Method, warn_if_unconverged
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
 from rgml_numba.data.boundary import fit_summary
+from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.reduction import Reduction
 from rgml_numba.data.summary import Summary, merge, summarize
@@ -28,6 +29,8 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
 
 
 class _Transformer(LearnedDistance):
+    supervision: Any = None  # also for pickles from before it was a parameter
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = getattr(getattr(self, "method", RGML), "needs_labels", False)
@@ -35,6 +38,11 @@ class _Transformer(LearnedDistance):
 
     def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> tuple[Any, Any]:
         validate = partial(validated, self, X, reset=reset, fewest_rows=fewest_rows)
+        if self.supervision is not None and y is not None:
+            if not callable(self.supervision):
+                raise ValueError(f"supervision must be a type such as rg.Continuous, not {self.supervision!r}")
+            notify_if_reordered(X, y=y)
+            y = self.supervision(y)
         if isinstance(y, Supervision) or (y is None and not self.__sklearn_tags__().target_tags.required):
             return validate(), y
         rows, labels = validate(y)
@@ -49,38 +57,100 @@ class _Transformer(LearnedDistance):
 
 
 class MetricTransformer(_Transformer):
-    """Learn a metric by any method, such as `rg.LMNN(n_neighbors=5)`.
+    """Any method of `rg.fit`, ours or your own, as a scikit-learn transformer.
 
-    `y` is labels, or the `rg.Pairs`, `rg.Triplets` or `rg.PartlyLabelled` that the method takes. After `fit`,
-    `metric_` is what `rg.fit(method, X, y, seed=random_state)` returns.
+    Parameters
+    ----------
+    method
+        How to learn, such as `rg.LMNN(n_neighbors=5)`.
+    random_state
+        An integer is the `seed` of `rg.fit`. None draws one from NumPy's global state.
+    columns
+        `rg.Columns`, to say how some columns of a table are to be read.
+    supervision
+        What to make of a plain `y`, such as `rg.Continuous` in a pipeline that ends in a regressor. With None,
+        `y` is labels, or is `rg.Pairs` or the like already.
+
+    Attributes
+    ----------
+    metric_
+        What `rg.fit(method, X, y, seed=random_state)` returns.
+    n_iter_
+        The solver's iterations, or 1 for a closed form.
+
+    Examples
+    --------
+    >>> from rgml_numba.estimators import MetricTransformer
+    >>> MetricTransformer(rg.GMML(), random_state=0).fit_transform(X, y).shape
+    (178, 13)
     """
 
-    def __init__(self, method: Method[Any], random_state: Any = None, columns: Any = None) -> None:
+    def __init__(
+        self, method: Method[Any], random_state: Any = None, columns: Any = None, supervision: Any = None
+    ) -> None:
         self.method = method
         self.random_state = random_state
         self.columns = columns
+        self.supervision = supervision
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the metric."""
-        X, y = self._validated(X, y)
-        return self._keep(
-            fit(
-                self.method,
-                X,
-                y,
-                seed=seed_from(self.random_state),
-                sample_weight=sample_weight,
-                columns=self.columns,
-            )
-        )
+        """Learn the metric. The arguments are those of `rg.fit`."""
+        (X, y), seed = self._validated(X, y), seed_from(self.random_state)
+        return self._keep(fit(self.method, X, y, seed=seed, sample_weight=sample_weight, columns=self.columns))
 
 
 class RGMLTransformer(_Transformer):
-    """Robust Geometric Metric Learning, with the options of `rg.RGML`.
+    """Robust Geometric Metric Learning as a scikit-learn transformer, with the options of `rg.RGML` laid flat.
 
-    `loss` ("tyler", "gaussian", "student-t", "huber"), `solver` ("block", "gradient") and `divergence`
-    ("riemannian", "kl") take a name or a value such as `rg.Huber()`. After `fit`, `metric_` is the `rg.Metric`,
-    and `summary_` a bounded sample of the training rows, which `partial_fit` adds to.
+    Parameters
+    ----------
+    loss
+        "tyler", "gaussian", "student-t" or "huber", or a value such as `rg.StudentT(5)`.
+    lam
+        The strength with which the class matrices are pulled toward their centre.
+    ridge
+        The regularisation that makes a minimiser exist. At 0 the problem is exactly the paper's.
+    n_pairs
+        The number of pairs over all the classes, or None to choose it from the table's size.
+    solver
+        "block" or "gradient", or a `Solver`.
+    tol, max_iter
+        The norm of the gradient to reach, and the iterations allowed.
+    shrinkage
+        From 0 to 1: how far the metric is moved toward plain standardising.
+    stretch
+        How much the directions that separate the classes are lengthened.
+    normalize
+        Whether each output row is scaled to unit length.
+    n_components
+        The number of output columns, or None for all.
+    divergence
+        "riemannian" or "kl", or a `Divergence`.
+    random_state
+        An integer is the `seed` of `rg.fit`. None draws one from NumPy's global state.
+    columns
+        `rg.Columns`, to say how some columns of a table are to be read.
+    supervision
+        What to make of a plain `y`, such as `rg.Continuous` in a pipeline that ends in a regressor. With None,
+        `y` is labels, or is `rg.Pairs` or the like already.
+
+    Attributes
+    ----------
+    metric_
+        The `rg.Metric`.
+    summary_
+        A bounded sample of the training rows, which `partial_fit` adds to. It is None unless `y` was labels.
+    n_iter_
+        The solver's iterations.
+
+    Examples
+    --------
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from rgml_numba.estimators import RGMLTransformer
+    >>> pipeline = make_pipeline(RGMLTransformer(random_state=0), KNeighborsClassifier())
+    >>> pipeline.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
+    True
     """
 
     summary_: Summary | None
@@ -101,6 +171,7 @@ class RGMLTransformer(_Transformer):
         divergence: Any = "riemannian",
         random_state: Any = None,
         columns: Any = None,
+        supervision: Any = None,
     ) -> None:
         self.loss = loss
         self.lam = lam
@@ -116,9 +187,10 @@ class RGMLTransformer(_Transformer):
         self.divergence = divergence
         self.random_state = random_state
         self.columns = columns
+        self.supervision = supervision
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn the metric from labels, `rg.Pairs` or `rg.PartlyLabelled`, forgetting any earlier rows."""
+        """Learn the metric, forgetting any earlier rows. The arguments are those of `rg.fit`."""
         method, seed = self._method(), seed_from(self.random_state)
         X, y = self._validated(X, y)
         options: dict[str, Any] = {"seed": seed, "sample_weight": sample_weight}
@@ -135,7 +207,7 @@ class RGMLTransformer(_Transformer):
         """
         method, seed = self._method(), seed_from(self.random_state)
         earlier = getattr(self, "summary_", None)
-        if isinstance(y, Supervision) or (earlier is None and hasattr(self, "metric_")):
+        if isinstance(y, Supervision) or self.supervision or (earlier is None and hasattr(self, "metric_")):
             raise ValueError("partial_fit needs a label for each row, now and in any earlier fit")
         X, y = self._validated(X, y, reset=earlier is None, fewest_rows=1)
         first_row = 0 if earlier is None else earlier.n_rows
@@ -154,7 +226,7 @@ class RGMLTransformer(_Transformer):
 
     def _method(self) -> RGML:
         options = self.get_params(deep=False)
-        del options["random_state"], options["columns"]
+        del options["random_state"], options["columns"], options["supervision"]
         for option, kinds in _BY_NAME.items():
             if isinstance(name := options[option], str):
                 if name not in kinds:

@@ -1,4 +1,4 @@
-"""Protocols, scores and the noise-aware classifier. Only the functions that use scikit-learn import it."""
+"""Protocols and scores. Only the functions that use scikit-learn import it."""
 
 from rgml_numba.evaluation.protocol import MEASURES, Protocol, Score, compare
 from rgml_numba.evaluation.scores import (

@@ -25,7 +25,21 @@ def knn_error(
 ) -> float:
     """The share of rows whose k nearest references vote for another label than theirs.
 
-    Without references, each row is judged by the other rows. A tied vote goes to the label that sorts first.
+    A tied vote goes to the label that sorts first.
+
+    Parameters
+    ----------
+    Z, y
+        The rows to score, as `rg.transform` gives them, and their labels.
+    references, reference_labels
+        The rows to search, and their labels. Without them, each row of Z is compared with the others.
+    k
+        How many neighbours vote.
+
+    Examples
+    --------
+    >>> rg.evaluation.knn_error([[0], [1], [9], [4]], ["a", "a", "b", "b"], k=1)
+    0.25
     """
     codes, others, other_codes = _queries_and_references(Z, y, references, reference_labels)
     votes = np.sort(other_codes[nearest(Z, others, k, exclude_self=references is None)[0]], axis=1)
@@ -45,18 +59,32 @@ def unexplained(Z: Floats, values: Floats, references: Floats, reference_values:
 
 @dataclass(frozen=True)
 class Retrieval:
-    """Means over the queries. A reference is relevant if it has the query's label, and R of them are."""
+    """Means over the queries. A reference is relevant if it has the query's label, and R of them are.
+
+    Parameters
+    ----------
+    precision_at_k
+        The share of the first k that are relevant.
+    recall_at_k
+        The share of the R that are among the first k.
+    hit_rate_at_k
+        Whether any of the first k is relevant, which papers on deep metric learning call Recall@k.
+    mean_average_precision
+        The precision at the rank of each relevant reference, summed and divided by R.
+    map_at_r
+        The same, with the sum over the first R ranks only.
+
+    Examples
+    --------
+    >>> rg.evaluation.retrieval([[0], [1], [9], [4]], ["a", "a", "b", "b"], k=1).precision_at_k
+    0.75
+    """
 
     precision_at_k: float
-    """The share of the first k that are relevant."""
     recall_at_k: float
-    """The share of the R that are among the first k."""
     hit_rate_at_k: float
-    """Whether any of the first k is relevant, which papers on deep metric learning call Recall@k."""
     mean_average_precision: float
-    """The precision at the rank of each relevant reference, summed and divided by R."""
     map_at_r: float
-    """The same, with the sum over the first R ranks only."""
 
 
 def retrieval(
@@ -71,6 +99,23 @@ def retrieval(
 
     Rows with no relevant reference are left out. At equal distance an irrelevant reference comes first, so the
     order of the rows does not matter and a collapsed space earns nothing.
+
+    Parameters
+    ----------
+    Z, y
+        The rows to score, as `rg.transform` gives them, and their labels.
+    references, reference_labels
+        The rows to search, and their labels. Without them, each row of Z is compared with the others.
+    k
+        How many rows the scores "at k" look at.
+    progress
+        A function that is called with the rows done so far and their total.
+
+    Examples
+    --------
+    >>> Z = rg.transform(rg.fit(rg.RGML(), X, y), X)
+    >>> rg.evaluation.retrieval(Z, y).map_at_r > 0.7 > rg.evaluation.retrieval(X, y).map_at_r
+    True
     """
     codes, others, other_codes = _queries_and_references(Z, y, references, reference_labels)
     own = int(references is None)
@@ -120,18 +165,49 @@ def _queries_and_references(
 
 @dataclass(frozen=True, eq=False)
 class Verification(ArrayValue):
-    """The ROC curve of accepting a pair as alike when its distance is at most a threshold."""
+    """The ROC curve of accepting a pair as alike when its distance is at most a threshold.
+
+    Parameters
+    ----------
+    thresholds
+        The distances at which the curve bends.
+    false_accept_rate, true_accept_rate
+        At each threshold, the share of the unlike pairs and of the alike pairs that are accepted.
+    auc
+        The area under the curve.
+    equal_error_rate
+        The rate at which false accepts and false rejects are equal, interpolated along the curve.
+
+    Examples
+    --------
+    >>> rg.evaluation.verify_pairs([1, 2, 3, 4], [True, False, True, False]).equal_error_rate
+    0.5
+    """
 
     thresholds: Floats
     false_accept_rate: Floats
     true_accept_rate: Floats
     auc: float
     equal_error_rate: float
-    """The rate at which false accepts and false rejects are equal, interpolated along the curve."""
 
 
 def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed = 0) -> Verification:
-    """Tell pairs of one class from pairs of two: all pairs, or a sample of `max_pairs`, half of each kind."""
+    """How well distance tells pairs of one class from pairs of two.
+
+    Parameters
+    ----------
+    Z, y
+        The rows to score, as `rg.transform` gives them, and their labels.
+    max_pairs
+        If there are more pairs than this, so many are drawn, half of each kind.
+    seed
+        The seed of that draw.
+
+    Examples
+    --------
+    >>> rg.evaluation.verification([[0], [1], [8], [9]], ["a", "a", "b", "b"]).auc
+    1.0
+    """
     rows = as_table(Z, "Z")
     codes, classes = read_classes(y, len(rows))
     if not 1 < len(classes) < len(rows):
@@ -146,7 +222,20 @@ def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed =
 
 
 def verify_pairs(distances: ArrayLike, alike: ArrayLike) -> Verification:
-    """`verification` for pairs of your own: the distance of each, and whether it is truly alike."""
+    """`verification` for pairs of your own.
+
+    Parameters
+    ----------
+    distances
+        The distance within each pair, as `rg.pair_distance` gives it.
+    alike
+        Whether each pair is truly alike.
+
+    Examples
+    --------
+    >>> rg.evaluation.verify_pairs([1, 2, 3, 4], [True, False, True, False]).auc
+    0.75
+    """
     with needs_extra("sklearn"):
         from sklearn.metrics import auc, roc_curve
     lengths, truth = as_floats(distances, "distances"), as_floats(alike, "alike")

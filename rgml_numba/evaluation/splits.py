@@ -12,14 +12,41 @@ from rgml_numba.data.labels import Labels, as_labels, read_classes
 
 
 class Split(NamedTuple):
-    """Indices of rows."""
+    """The rows of a table, cut in two.
+
+    Parameters
+    ----------
+    train, test
+        The positions of the rows on each side.
+
+    Examples
+    --------
+    >>> train, test = rg.evaluation.split_rows(y)
+    >>> X[train].shape
+    (89, 13)
+    """
 
     train: Ints
     test: Ints
 
 
 def split_rows(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
-    """scikit-learn's stratified `train_test_split`, but a class of one row goes to the training rows."""
+    """scikit-learn's stratified `train_test_split`, but a class of one row goes to the training rows.
+
+    Parameters
+    ----------
+    y
+        A label for each row.
+    test_size
+        The share of the rows to hold out.
+    seed
+        The same seed gives the same split.
+
+    Examples
+    --------
+    >>> [len(rows) for rows in rg.evaluation.split_rows(y, test_size=0.25)]
+    [133, 45]
+    """
     with needs_extra("sklearn"):
         from sklearn.model_selection import train_test_split
     codes = _encoded(y)[1]
@@ -34,7 +61,24 @@ def split_rows(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
 
 
 def split_classes(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
-    """Hold out `test_size` of the classes whole, with at least two classes on each side."""
+    """Hold out some classes whole, with at least two classes on each side.
+
+    Parameters
+    ----------
+    y
+        A label for each row.
+    test_size
+        The share of the classes to hold out.
+    seed
+        The same seed gives the same split.
+
+    Examples
+    --------
+    >>> labels = np.repeat(["a", "b", "c", "d"], 3)
+    >>> train, test = rg.evaluation.split_classes(labels)
+    >>> set(labels[train]) & set(labels[test]), len(test)
+    (set(), 6)
+    """
     codes = _encoded(y)[1]
     count = len(np.bincount(codes))
     if count < 4:
@@ -47,7 +91,19 @@ def split_classes(y: Labels, test_size: float = 0.5, seed: Seed = 0) -> Split:
 def mislabel(y: Labels, rate: float, seed: Seed = 0) -> Any:
     """A copy of `y` with exactly ⌈rate·n⌉ labels changed, each to one of the other classes at random.
 
-    An array gives an array, and a list a list.
+    Parameters
+    ----------
+    y
+        The right labels. An array gives an array, and a list a list.
+    rate
+        The share to make wrong, from 0 to 1.
+    seed
+        The same seed makes the same changes.
+
+    Examples
+    --------
+    >>> int((rg.evaluation.mislabel(y, 0.1) != y).sum())
+    18
     """
     labels, codes = _encoded(y)
     sources = wrong_sources(codes, rate, seed)

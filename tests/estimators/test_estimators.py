@@ -59,7 +59,7 @@ def test_scikit_learns_checks_of_frames(check):
 
 def test_the_options_are_rgmls_and_give_its_metric():
     options = {field.name for field in fields(rg.RGML)}
-    assert RGMLTransformer().get_params().keys() == options | {"random_state", "columns"}
+    assert RGMLTransformer().get_params().keys() == options | {"random_state", "columns", "supervision"}
     assert RGMLTransformer(random_state=3).fit(X, y).metric_ == rg.fit(rg.RGML(), X, y, seed=3)
     flat = RGMLTransformer(loss="huber", lam=0.2, n_components=2, random_state=0).fit(X, y, np.arange(len(X)))
     method = rg.RGML(loss=rg.Huber(), lam=0.2, n_components=2)
