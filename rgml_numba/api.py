@@ -1,16 +1,18 @@
 """The public doors to `fit`, `transform` and `summarize`: in memory, or through Dask."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from rgml_numba.core import generic
 from rgml_numba.core.generic import Fitted, Method, Model, door_to
 from rgml_numba.core.values import Floats, Seed
-from rgml_numba.data import boundary, summary
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.schema import Schema
-from rgml_numba.data.summary import Summary
+from rgml_numba.data import boundary
+
+if TYPE_CHECKING:
+    from rgml_numba.data.columns import Columns
+    from rgml_numba.data.schema import Schema
+    from rgml_numba.data.summary import Summary
 
 
 @door_to(generic.fit)
@@ -22,7 +24,7 @@ def fit(
     seed: Seed = 0,
     sample_weight: ArrayLike | None = None,
     start: Any = None,
-    columns: Columns | Schema | None = None,
+    columns: "Columns | Schema | None" = None,
 ) -> Fitted:
     """Learn a model from a table. `@rg.fit.register` adds a `Method` of your own.
 
@@ -101,8 +103,8 @@ def summarize(
     first_row: int = 0,
     rows_per_class: int | None = None,
     max_rows: int | None = None,
-    columns: Columns | Schema | None = None,
-) -> Summary:
+    columns: "Columns | Schema | None" = None,
+) -> "Summary":
     """A bounded sample of each class, which `merge` joins with others and `fit` takes in place of X and y.
 
     Parameters
@@ -141,6 +143,8 @@ def summarize(
         "columns": columns,
     }
     if not _is_dask(X):
+        from rgml_numba.data import summary
+
         return summary.summarize(X, y, seed=seed, first_row=first_row, **options)
     from rgml_numba.dask import summarize_collection
 

@@ -21,7 +21,7 @@ from rgml_numba.data import boundary
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import label_array
-from rgml_numba.data.tables import learn
+from rgml_numba.data.tables import as_source, learn
 from rgml_numba.metric.neighbours import Progress
 
 
@@ -75,7 +75,7 @@ def audit(
         )
     fitted = method if isinstance(method, Classifier) else None
     notify_if_reordered(X, y=y, groups=groups)
-    source = boundary.as_source(X, columns if fitted is None else fitted.schema)
+    source = as_source(X, columns if fitted is None else fitted.schema)
     n = source.shape[0]
     coded = coded_labels(y, n, None if fitted is None else fitted.classes, verified)
     codes, kin, judged = coded.codes, coded_groups(groups, n), coded.codes != NONE

@@ -20,7 +20,22 @@ def in_memory(values: Any) -> Any:
         return values.float() if values.is_floating_point() and values.itemsize < 4 else values
     if isinstance(values, list | tuple) and values and hasattr(type(values[0]), "detach"):
         return [np.asarray(in_memory(item)).tolist() for item in values]
+    require_fixed_order(values)
     return values.collect() if hasattr(type(values), "collect") else values
+
+
+def require_fixed_order(values: Any) -> None:
+    """Raise for a Dask collection whose rows come in another order each time that it is computed."""
+    if hasattr(type(values), "__dask_graph__") and any(map(is_shuffle_barrier, values.__dask_graph__() or ())):
+        raise ValueError(
+            "this Dask collection comes out of a shuffle or merge, so on its own its rows would not keep their "
+            "order: compute() or persist() the whole frame first, and take X and y from that"
+        )
+
+
+def is_shuffle_barrier(key: object) -> bool:
+    """Whether at this Dask task a shuffle waits for its rows, which it keeps in their order of arrival."""
+    return "barrier" in str(key)
 
 
 def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import dask
 import dask.array
 import numpy as np
 
+from rgml_numba.core.validation import is_shuffle_barrier
 from rgml_numba.data.labels import as_labels
 
 _READING_ERRORS = (OSError, ValueError, EOFError, KeyError)
@@ -47,7 +48,7 @@ def require_same_shuffles(row_chunks: Sequence[Any], pieces: Sequence[Any], name
 def _shuffles(chunks: Sequence[Any]) -> set[Any]:
     """The tasks that hand out a shuffle's rows, in their order of arrival, once it has waited for them all."""
     graph = dict(chunks[0].dask)
-    if not (barriers := [key for key in graph if "barrier" in str(key)]):
+    if not (barriers := list(filter(is_shuffle_barrier, graph))):
         return set()
     dependents = dask.core.get_deps(graph)[1]
     return {key[0] if isinstance(key, tuple) else key for barrier in barriers for key in dependents[barrier]}

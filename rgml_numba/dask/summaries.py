@@ -8,7 +8,7 @@ import dask
 import numpy as np
 
 from rgml_numba.core.generic import implementation_of
-from rgml_numba.core.validation import as_seed
+from rgml_numba.core.validation import as_seed, require_fixed_order
 from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
 from rgml_numba.data.boundary import fit_summary, require_labels
@@ -37,7 +37,7 @@ def fit_collection(method: object, X: Any, y: Any, *, seed: Seed, start: Any, **
     X = chunks.as_row_chunked(X)
     if y is not None:
         y.require_within(n_rows := sum(chunks.lengths_of(X)))
-        chunks.require_same_shuffles(chunks.split(X), [dask.delayed(None)], "y")
+        require_fixed_order(X)
         options["rows_per_class"] = _ROWS_WITH_TARGETS
     if y is not None and is_about_tuples(y):
         if options["sample_weight"] is not None:

@@ -1,48 +1,27 @@
-"""Where users' X, y and weights are checked and converted, once, on their way to a method or a model."""
+"""Where users' X, y and weights are checked and converted, once, on their way to a method or a model.
+
+The code for frames and summaries is imported only when one comes, so that a plain array does not wait for it.
+"""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core import generic
 from rgml_numba.core.generic import Model
 from rgml_numba.core.limits import out_of_memory
-from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
-from rgml_numba.data.cells import Cells
-from rgml_numba.data.damping import damped
-from rgml_numba.data.guards import notify_if_measurements, notify_if_reordered
-from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled, read_labels
-from rgml_numba.data.notices import gathered
+from rgml_numba.data.arguments import Input as Input
+from rgml_numba.data.arguments import read_per_row
+from rgml_numba.data.labels import notify_if_measurements
 from rgml_numba.data.profile import profile_of
-from rgml_numba.data.rows import as_finite_rows, name_columns, rows_among
-from rgml_numba.data.schema import Schema
-from rgml_numba.data.subsets import of_rows
-from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
-from rgml_numba.data.supervision import Supervision
-from rgml_numba.data.tables import as_source as as_source
-from rgml_numba.data.tables import learn, read_as
+from rgml_numba.data.rows import as_finite_rows, name_columns, require_width
 
 _WORTH_BLAS_THREADS = 4096
 """No BLAS starts threads for a map of fewer cells of X than this."""
-
-
-class Input(NamedTuple):
-    """The checked arguments of a fit, and the fields of `Model` that say how X was read.
-
-    If a frame has rows with no label, `labelled` marks the others, which alone are in X, y and the weights,
-    and `unlabelled` is the matrix of the rest.
-    """
-
-    X: Rows
-    y: Any
-    sample_weight: Floats | None
-    columns: dict[str, Any]
-    labelled: NDArray[np.bool_] | None = None
-    unlabelled: Rows | None = None
 
 
 def fit(
@@ -57,7 +36,7 @@ def fit(
 ) -> Any:
     """`rg.fit` on a table in memory or a `Summary`, without the warning."""
     generic.implementation_of(method)
-    if isinstance(X, Summary):
+    if type(X) is not np.ndarray and _is_summary(X):
         if y is not None or sample_weight is not None:
             raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
         return fit_summary(method, X, seed=seed, start=start, columns=columns)
@@ -70,17 +49,18 @@ def fit(
         raise out_of_memory(type(method).__name__, error) from None
 
 
+def _is_summary(X: object) -> bool:
+    from rgml_numba.data.summary import Summary
+
+    return isinstance(X, Summary)
+
+
 def _reader(method: object, start: Any, columns: Any) -> Model | None:
     """A start is of use only in its own coordinates."""
     if not isinstance(start, Model):
         return None
-    if getattr(method, "_builds_on_start", False):
-        return start
-    return (
-        start
-        if start.schema is not None and columns in (None, getattr(start.schema, "columns", None))
-        else None
-    )
+    has_same_schema = start.schema is not None and columns in (None, getattr(start.schema, "columns", None))
+    return start if has_same_schema or getattr(method, "_builds_on_start", False) else None
 
 
 def require_labels(method: object, y: Any) -> None:
@@ -91,11 +71,8 @@ def require_labels(method: object, y: Any) -> None:
 
 def check_classes(method: object, y: Any) -> None:
     """Give notice if labels that the method will take for classes look like measurements."""
-    if (
-        type(y) is np.ndarray
-        and getattr(method, "needs_labels", False)
-        and not getattr(method, "_regresses", False)
-    ):
+    takes_classes = getattr(method, "needs_labels", False) and not getattr(method, "_regresses", False)
+    if takes_classes and type(y) is np.ndarray:
         notify_if_measurements(y)
 
 
@@ -103,45 +80,13 @@ def read_input(
     X: Any, y: Any, sample_weight: ArrayLike | None, reader: Model | None = None, columns: Any = None
 ) -> Input:
     """Check the arguments of a fit. With a `reader`, X is read as that model reads it."""
-    if is_plain := type(X) is np.ndarray and columns is None and reader is None:
-        X = as_finite_rows(X)
-    else:
-        notify_if_reordered(X, y=y, sample_weight=sample_weight)
-        X = as_source(X, columns if reader is None else reader.schema)
-    labelled = None
-    if isinstance(y, Supervision):
-        y.require_within(X.shape[0])
-    elif y is not None:
-        y, labelled = read_labels(y, X.shape[0], may_lack=isinstance(X, Cells))
-    weights = None if sample_weight is None else as_weights(sample_weight, X.shape[0])
-    if is_plain:
-        return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
-    if labelled is None:
-        X, fields = _matrix(X, y, weights, reader, columns)
-        return Input(X, y, weights, fields)
-    notify_of_unlabelled(len(y) - int(labelled.sum()), len(y))
-    y = label_array(y[labelled].tolist()) if y.dtype.hasobject else y[labelled]
-    weights = None if weights is None else as_weights(weights[labelled], len(y))
-    with rows_among(np.flatnonzero(labelled)):
-        known, fields = _matrix(X[labelled], y, weights, reader, columns)
-    with rows_among(np.flatnonzero(~labelled)), gathered():
-        return Input(known, y, weights, fields, labelled, read_as(Model(**fields), X[~labelled]))
+    if type(X) is not np.ndarray or columns is not None or reader is not None:
+        from rgml_numba.data.sources import of_table
 
-
-def _matrix(
-    source: Any, y: Any, weights: Floats | None, reader: Model | None, columns: Any
-) -> tuple[Rows, dict[str, Any]]:
-    if reader is None:
-        return learn(source, columns, y, weights)
-    X = read_for(reader, source)
-    if reader.feature_names is None and reader.schema is None and isinstance(source, Cells):
-        return X, learn(source, None, y, weights)[1] if source.header.is_numeric else columns_of(reader)
-    return X, columns_of(reader)
-
-
-def columns_of(model: Model) -> dict[str, Any]:
-    """The fields of a model that say how it reads a table, for `with_columns`."""
-    return {"feature_names": model.feature_names, "schema": model.schema, "profile": model.profile}
+        return of_table(X, y, sample_weight, reader, columns)
+    X = as_finite_rows(X)
+    y, weights, _ = read_per_row(y, sample_weight, len(X))
+    return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
 
 
 def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -> Any:
@@ -152,9 +97,8 @@ def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -
                 method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start
             )
     except ValueError as error:
-        name_columns(
-            error, getattr(given.columns.get("schema"), "encoded_names", given.columns.get("feature_names"))
-        )
+        names = getattr(given.columns.get("schema"), "encoded_names", given.columns.get("feature_names"))
+        name_columns(error, names)
         raise
     return finish(model, given)
 
@@ -162,19 +106,14 @@ def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -
 def finish(model: Any, given: Input) -> Any:
     """A model of `given.X`, as a model of the user's table."""
     if (schema := given.columns.get("schema")) is not None:
+        from rgml_numba.data.damping import with_rare_levels_damped
+
         model = with_rare_levels_damped(model, schema, given.X, given.y)
     if given.labelled is not None:
         if hasattr(model, "_over_all_rows"):
             model = model._over_all_rows(given.labelled, given.unlabelled)
         model = _renumbered(model, np.flatnonzero(given.labelled), np.flatnonzero(~given.labelled).tolist())
     return with_columns(model, given.columns)
-
-
-def with_rare_levels_damped(model: Any, schema: object, X: Rows, y: Any) -> Any:
-    """A model of the matrix X that `schema` made, mended if its method whitens."""
-    if isinstance(schema, Schema) and getattr(getattr(model, "method", None), "_whitens", False):
-        return replace(model, components=damped(model.components, schema, X, y))
-    return model
 
 
 def with_columns(model: Any, columns: dict[str, Any]) -> Any:
@@ -198,34 +137,15 @@ def _renumbered(model: Any, positions: Ints, others: list[int]) -> Any:
 
 
 def fit_summary(
-    method: object,
-    summary: Summary,
-    *,
-    seed: Seed = 0,
-    start: Any = None,
-    columns: Any = None,
-    y: Any = ...,
+    method: object, summary: Any, *, seed: Seed = 0, start: Any = None, columns: Any = None, y: Any = ...
 ) -> Any:
-    """Fit on the sample, from which the schema is learned too. Rows set aside get their place in the data.
+    """Fit on a `Summary`'s sample. A `y`, None or supervision of the whole data, replaces its labels."""
+    from rgml_numba.data.sources import of_summary
 
-    A method whose `takes_weights` is false gets a sample in proportion, unless the data came with weights. A
-    `y` that is given stands for the summary's labels: it is None, or supervision of the whole data.
-    """
-    if summary.n_unlabelled:
-        notify_of_unlabelled(summary.n_unlabelled, summary.n_rows)
-    X, positions, (_, labels, weights) = summary._table, summary.positions, weighted_rows(summary)
-    if y is not ...:
-        y, weights = of_rows(y, positions, summary.n_rows), None if (summary.weights == 1).all() else weights
-    elif getattr(method, "takes_weights", True) or not is_unweighted(summary):
-        y = as_label_array(labels, len(X))
-    else:
-        kept = in_proportion(summary)
-        X, y, weights, positions = X[kept], as_label_array(labels, len(X))[kept], None, positions[kept]
-    columns = summary.columns if columns is None else columns
-    check_classes(method, y)
-    with rows_among(positions):
-        X, fields = _matrix(as_source(X, columns), y, weights, _reader(method, start, columns), columns)
-    return _renumbered(fit_input(method, Input(X, y, weights, fields), seed, start), positions, [])
+    columns, weighted = summary.columns if columns is None else columns, getattr(method, "takes_weights", True)
+    given, positions = of_summary(summary, y, weighted, _reader(method, start, columns), columns)
+    check_classes(method, given.y)
+    return _renumbered(fit_input(method, given, seed, start), positions, [])
 
 
 def transform(model: object, X: Any) -> Floats:
@@ -271,15 +191,18 @@ def require_model(model: object) -> None:
 
 def output_width(model: object, n_columns: int) -> int:
     """How many columns `transform` gives for a table of `n_columns`, which the model can read."""
-    reads = getattr(getattr(model, "schema", None), "width", None) or len(
-        getattr(model, "feature_names", None) or ()
-    )
-    return int(generic.transform(model, np.zeros((1, reads or n_columns))).shape[1])
+    schema, names = getattr(model, "schema", None), getattr(model, "feature_names", None)
+    width = schema.width if schema is not None else len(names) if names else n_columns
+    return int(generic.transform(model, np.zeros((1, width))).shape[1])
 
 
 def read_for(model: object, X: Any) -> Rows:
     """The finite matrix that a model takes, from a table of the kind that it was fitted on."""
-    X, width = read_as(model, X), getattr(model, "_width", None)
-    if width is not None and X.shape[1] != width:
-        raise ValueError(f"X has {X.shape[1]} columns (features), but the model was fitted on {width}")
-    return X  # type: ignore[no-any-return]
+    if type(X) is np.ndarray and getattr(model, "schema", None) is None:
+        matrix = as_finite_rows(X)
+    else:
+        from rgml_numba.data.tables import read_as
+
+        matrix = read_as(model, X)
+    require_width(matrix, getattr(model, "_width", None))
+    return matrix

@@ -23,7 +23,14 @@ from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import GAP, RARE, Category, Date, Encoding, Number, Ordered, checksums
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.schema import Schema
-from rgml_numba.data.spelling import as_measurements, date_layout, level_of, look_like_dates, number_in
+from rgml_numba.data.spelling import (
+    as_measurements,
+    date_layout,
+    level_of,
+    look_like_amounts,
+    look_like_dates,
+    number_in,
+)
 from rgml_numba.data.text import fit_text
 
 FEWEST_ROWS = 2
@@ -34,7 +41,9 @@ MOST_LEVELS, _ALWAYS_KEPT, _LEAST_SHARE = 128, 32, 0.0005
 IGNORED, CONSTANT = "ignored", "constant"
 ID, FREE_TEXT, EMPTY = "ids", "free text", "empty"
 UNCLEAR_DATES, NESTED = "dates in no one clear layout", "neither numbers nor text"
+AMOUNTS = "numbers written with commas or signs"
 _ADVICE = {
+    AMOUNTS: "convert them to a numeric type, or name them as categories= of rg.Columns",
     ID: "numbers= or categories= of rg.Columns keeps one",
     FREE_TEXT: "rg.Columns(text=...) uses it",
     UNCLEAR_DATES: "convert them to a date type",
@@ -132,6 +141,8 @@ def _choose(column: Column, role: str | None, columns: Columns) -> Encoding | st
                 if layout
                 else UNCLEAR_DATES
             )
+        if len(column.levels) > _MANY_NUMBERS and look_like_amounts(column.levels):
+            return AMOUNTS
     return _as_category(column, declared=role is not None or column.kind == CATEGORY)
 
 

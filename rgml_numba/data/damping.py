@@ -5,6 +5,7 @@ spreads away from all the others. No scaling of the column can prevent that, as 
 is mended afterwards, as if every indicator had the variance of a fair coin.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ from rgml_numba.data.schema import Schema
 
 COIN = 0.25
 _MOST_ROWS = 4096
+
+
+def with_rare_levels_damped(model: Any, schema: object, X: Rows, y: Any) -> Any:
+    """A model of the matrix X that `schema` made, mended if its method whitens."""
+    if isinstance(schema, Schema) and getattr(getattr(model, "method", None), "_whitens", False):
+        return replace(model, components=damped(model.components, schema, X, y))
+    return model
 
 
 def damped(components: Floats, schema: Schema, X: Rows, y: Any) -> Floats:

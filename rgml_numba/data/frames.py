@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from numbers import Real
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.validation import in_memory
+from rgml_numba.core.validation import in_memory, require_fixed_order
 from rgml_numba.data.cells import (
     CATEGORY,
     DATE,
@@ -54,6 +55,7 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
     """A frame's cells. Columns that are not `wanted` may be left unread, as gaps of kind "other"."""
     if isinstance(X, Cells):
         return X
+    require_fixed_order(X)
     names, named = names_of(X)
     if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, set(getattr(X, "dtypes", [None])))):
         return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy()))
@@ -70,8 +72,11 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
         frame = nw.from_arrow(X, backend="pyarrow")
     if 0 in frame.shape:
         raise ValueError(f"X is empty: it has shape {frame.shape}")
-    if all(kind.is_float() for kind in frame.schema.values()):
-        return Cells(Header.of_numbers(names, named), as_rows(frame.to_numpy()))
+    if (
+        all(kind.is_float() for kind in frame.schema.values())
+        and not (values := frame.to_numpy()).dtype.hasobject
+    ):
+        return Cells(Header.of_numbers(names, named), values)
     unread = np.full(len(frame), np.nan)
     columns = [
         _read_series(name, series) if wanted is None or name in wanted else Column(name, OTHER, unread)
@@ -111,8 +116,9 @@ def _read_series(name: str, series: Any) -> Column:
         )
         days[known] = spans / np.timedelta64(1, "D")
         return Column(name, NUMBER if kind == nw.Duration else DATE, days)
-    # Before 1.32, polars called any categories ordered, by their first appearance.
-    if kind == nw.Enum or (not series.implementation.is_polars() and nw.is_ordered_categorical(series)):
+    if kind == nw.Enum:
+        return _read_levels(name, ORDERED, series.to_list(), kind.categories)
+    if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
         return _read_levels(name, ORDERED, series.to_list(), series.cat.get_categories().to_list())
     if kind == nw.Categorical:
         return _read_levels(name, CATEGORY, series.to_list())
@@ -122,7 +128,7 @@ def _read_series(name: str, series: Any) -> Column:
 def _as_floats(series: Any) -> Any:
     import narwhals.stable.v2 as nw
 
-    values = series.to_numpy()
+    values = (series.cast(nw.Float64) if series.dtype in (nw.Int128, nw.UInt128) else series).to_numpy()
     return (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
 
 
@@ -134,7 +140,8 @@ def _read_objects(name: str, cells: list[Any]) -> Column:
         return Column(name, OTHER, np.full(len(cells), np.nan))
     present = [cell for cell in distinct if not is_gap(cell)]
     if all(isinstance(cell, Real | Decimal | np.bool_) for cell in present):
-        return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
+        with suppress(OverflowError):  # an integer of hundreds of digits
+            return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
     if all(isinstance(cell, date) or hasattr(cell, "start_time") for cell in present):
         return Column(name, DATE, np.array([np.nan if is_gap(c) else days_of(c) for c in distinct])[codes])
     return _with_levels(name, STRING, distinct, codes)

@@ -12,7 +12,7 @@ from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import FEW_ROWS, some_rows
 
-_MANY_CLASSES, _GLANCE = 20, 24
+_GLANCE = 24
 _FEWEST_ROWS, _ROWS_PER_LEVEL = 20, 5
 _LEAK, _RENAMED_LEAK = 0.02, 0.08
 """A give-away's errors, over those of guessing the commonest class: any column, or one level to a class."""
@@ -29,27 +29,6 @@ def notify_if_reordered(X: Any, **per_row: Any) -> None:
             notify(
                 f"the index of {name} is that of X in another order, but rows are paired by position: pass "
                 f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() if the order is right"
-            )
-
-
-def notify_if_measurements(y: NDArray[Any]) -> None:
-    """Numbers that are fractions of many values, or whole and mostly alone in their class."""
-    if y.dtype.kind in "iub" and int(y[y.argmax()]) - int(y[y.argmin()]) < max(_MANY_CLASSES, len(y) / 8):
-        return
-    may_be_codes = isinstance(y[0], str)  # such as the "250.01" of a diagnosis
-    try:
-        y = np.asarray(y, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        return
-    found, counts = np.unique(y, return_counts=True)
-    if len(found) > _MANY_CLASSES and np.isfinite(found).all():
-        gappy = float(found[-1]) - float(found[0]) >= len(found)
-        are_fractions = not may_be_codes and (found % 1).any()
-        if are_fractions or (4 if gappy else 2) * np.count_nonzero(counts == 1) > len(found):
-            notify(
-                f"y looks like a measurement, but each of its {len(found):,} values is taken as a class: "
-                "pass rg.Continuous(y) to learn from a quantity",
-                "measurement",
             )
 
 

@@ -14,6 +14,8 @@ from rgml_numba.data.notices import notify
 
 Labels: TypeAlias = "ArrayLike | Iterable[Hashable]"
 
+_MANY_CLASSES = 20
+
 
 def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
     """Codes 0..K−1 and the K labels, sorted if they can be and otherwise in order of appearance."""
@@ -66,6 +68,27 @@ def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[An
 def read_classes(y: Any, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
     """`encode_labels` for the user's labels."""
     return encode_labels(read_labels(y, n_rows)[0], n_rows)
+
+
+def notify_if_measurements(y: NDArray[Any]) -> None:
+    """Numbers that are fractions of many values, or whole and mostly alone in their class."""
+    if y.dtype.kind in "iub" and int(y[y.argmax()]) - int(y[y.argmin()]) < max(_MANY_CLASSES, len(y) / 8):
+        return
+    may_be_codes = isinstance(y[0], str)  # such as the "250.01" of a diagnosis
+    try:
+        y = np.asarray(y, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        return
+    found, counts = np.unique(y, return_counts=True)
+    if len(found) > _MANY_CLASSES and np.isfinite(found).all():
+        gappy = float(found[-1]) - float(found[0]) >= len(found)
+        are_fractions = not may_be_codes and (found % 1).any()
+        if are_fractions or (4 if gappy else 2) * np.count_nonzero(counts == 1) > len(found):
+            notify(
+                f"y looks like a measurement, but each of its {len(found):,} values is taken as a class: "
+                "pass rg.Continuous(y) to learn from a quantity",
+                "measurement",
+            )
 
 
 def notify_of_unlabelled(count: int, n_rows: int) -> None:

@@ -10,6 +10,7 @@ from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.data.rows import require_width
 
 MOST_ROWS, MOST_COLUMNS, MOST_AXES = 20_000, 1 << 15, 256
 ROWS_PER_AXIS = 8
@@ -38,10 +39,7 @@ class Reduction(ArrayValue):
 
     def apply(self, X: Any) -> Floats:
         """The coordinates of a CSR matrix's rows. Each is summed alone, in the order of its columns."""
-        if X.shape[1] != self.n_columns:
-            raise ValueError(
-                f"X has {X.shape[1]} columns (features), but the model was fitted on {self.n_columns}"
-            )
+        require_width(X, self.n_columns)
         return np.asarray(_only(X, self.columns) @ self.axes.astype(np.float64))
 
 

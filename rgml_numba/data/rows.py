@@ -36,6 +36,12 @@ def as_table(X: ArrayLike, name: str = "X") -> Floats:
     return as_floats(as_rows(X, name), name)
 
 
+def require_width(X: Any, width: int | None) -> None:
+    """Raise unless a table has as many columns as a model was fitted on, if that is known."""
+    if width is not None and X.shape[1] != width:
+        raise ValueError(f"X has {X.shape[1]} columns (features), but the model was fitted on {width}")
+
+
 @contextmanager
 def rows_among(positions: Sequence[int] | Ints) -> Iterator[None]:
     """Make an error about a row of a selection name that row's place in the whole data."""

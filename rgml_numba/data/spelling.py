@@ -23,14 +23,16 @@ ISO = "iso"
 _TRUTH = {"false": "0", "true": "1"}
 _WHOLE = re.compile(r"-?\d+\.0+")
 _DATE_LIKE = re.compile(
-    r"(?i)(\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
-    r"|[a-z]{3,9} \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?"
+    r"(?i)(\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?"
 )
 _DAY_FORMATS = (
     *(order.replace("/", mark) for order in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y") for mark in "/-."),
     *(order.replace("%b", month) for order in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y") for month in ("%b", "%B")),
 )
-_FORMATS = tuple(day + time for day in _DAY_FORMATS for time in ("", " %H:%M", " %H:%M:%S"))
+_TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_FORMATS = tuple(day + time for day in _DAY_FORMATS for time in _TIME_FORMATS)
+_AMOUNT = re.compile(r"[-+(]?[$€£¥₹]? ?-?\d[\d,.' \u00a0]*[%$€£¥₹]?\)?")
 
 
 def level_of(text: str) -> str:
@@ -62,6 +64,11 @@ def day_in(text: str, layout: str) -> float | None:
 def look_like_dates(levels: Sequence[str]) -> bool:
     """Whether every level is written as some date."""
     return all(_DATE_LIKE.fullmatch(level := text.strip()) or level.lower() in MISSING_MARKS for text in levels)
+
+
+def look_like_amounts(levels: Sequence[str]) -> bool:
+    """Whether every level is a number in some country's dress, such as 1,200 or $15 or 12%."""
+    return all(_AMOUNT.fullmatch(level := text.strip()) or level.lower() in MISSING_MARKS for text in levels)
 
 
 def date_layout(levels: Sequence[str]) -> str | None:

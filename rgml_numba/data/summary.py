@@ -23,7 +23,7 @@ from rgml_numba.data.labels import Labels, encode_labels, read_labels
 from rgml_numba.data.reduction import Reduction, is_sparse
 from rgml_numba.data.rows import rows_among, rows_counted_from
 from rgml_numba.data.supervision import PartlyLabelled
-from rgml_numba.data.tables import as_source, learn, require_no_infinity
+from rgml_numba.data.tables import as_source, learn, require_values
 
 _DEFAULT_CELLS = 1 << 24  # 128 MB
 _FEWEST_PER_CLASS = 20
@@ -228,7 +228,7 @@ def is_unweighted(summary: Summary) -> bool:
 
 def _checked(source: Any, columns: Any) -> Any:
     if isinstance(source, Cells):
-        require_no_infinity(source, columns)
+        require_values(source, columns, gaps=True)  # the sample might miss an infinity
         return source
     if is_sparse(source) and not isinstance(columns, Reduction):
         raise ValueError(

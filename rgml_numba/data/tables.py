@@ -19,7 +19,7 @@ from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, notify_of_drift, profile_of
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
-from rgml_numba.data.rows import as_finite_rows, as_rows
+from rgml_numba.data.rows import as_finite_rows, as_rows, require_width
 from rgml_numba.data.schema import Schema, encode
 from rgml_numba.data.spelling import as_measurements
 
@@ -45,7 +45,19 @@ def as_source(X: Any, columns: Any = None) -> Any:
         return X
     if isinstance(columns, Schema):
         return _laid_out(columns, X)
-    return read_array(X) if isinstance(columns, Columns) and columns != _NO_CHOICES else as_rows(X)
+    if not isinstance(columns, Columns):
+        return as_rows(X)
+    cells = read_array(X)
+    if _is_of_numbers(X, cells):
+        if columns == _NO_CHOICES:
+            return cells.values
+        require_values(cells, columns, gaps=False)
+    return cells
+
+
+def _is_of_numbers(X: Any, cells: Cells) -> bool:
+    """Whether X is a plain array, in which a NaN is an error and not a gap."""
+    return cells.header.is_numeric and getattr(X, "dtype", None) != np.dtype(object)
 
 
 def learn(
@@ -65,12 +77,17 @@ def learn(
     return X, {"schema": schema, "profile": profile_of(X, y, weights)}
 
 
-def require_no_infinity(cells: Cells, columns: Any) -> None:
-    """Raise at the first infinity in a column that is not ignored. A sample of the rows might miss it."""
+def require_values(cells: Cells, columns: Any, gaps: bool) -> None:
+    """Raise at the first infinity, or NaN unless there may be `gaps`, in a column that is not ignored."""
     names = cells.header.names
     unused = set(names) - set(columns.names) if isinstance(columns, Schema) else getattr(columns, "ignore", ())
-    for row, column in np.argwhere(np.isinf(cells.values) & [name not in unused for name in names])[:1]:
-        raise ValueError(f"X holds infinity at row {row}, column {names[column]!r}")
+    bad = (np.isinf(cells.values) if gaps else ~np.isfinite(cells.values)) & [
+        name not in unused for name in names
+    ]
+    if bad.any():
+        row, column = np.unravel_index(bad.argmax(), bad.shape)
+        value = "NaN" if np.isnan(cells.values[row, column]) else "infinity"
+        raise ValueError(f"X holds {value} at row {row}, column {names[column]!r}")
 
 
 def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
@@ -96,11 +113,12 @@ def _is_finite(values: NDArray[Any]) -> bool:
     return all(np.isfinite(values[block]).all() for block in row_blocks(values))
 
 
+def _as_floats(cells: Cells) -> Rows:
+    return cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
+
+
 def _learn_plain(cells: Cells, columns: Columns, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
-    X, names = (
-        cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64),
-        cells.header.names,
-    )
+    X, names = _as_floats(cells), cells.header.names
     guards.notify_of_ids(cells, columns.numbers)
     guards.notify_of_leaks(cells, y)
     profile = profile_of(X, y, weights, names, range(len(names)))
@@ -170,10 +188,7 @@ def _matched(cells: Cells, wanted: tuple[str, ...], named: bool = True) -> Cells
         return cells.select(wanted)
     if header.named and named:
         raise ValueError(f"X lacks columns that the model was fitted on: {', '.join(missing)}")
-    if len(header.names) != len(wanted):
-        raise ValueError(
-            f"X has {len(header.names)} columns (features), but the model was fitted on {len(wanted)}"
-        )
+    require_width(cells, len(wanted))
     if len(missing) < len(wanted):
         notify(f"X lacks the columns {listed(missing)}, so all its columns are matched by position")
     return _renamed(cells, wanted)
@@ -186,30 +201,27 @@ def _renamed(cells: Cells, names: tuple[str, ...]) -> Cells:
 def _laid_out(schema: Schema, X: Any) -> Any:
     """An array as the training table's columns, or those in use. One that is encoded already stays so."""
     cells = read_array(X)
-    if getattr(X, "dtype", None) != np.dtype(object) and cells.header.is_numeric:
-        as_finite_rows(cells.values)
-        if cells.shape[1] == schema.width and not all(encoding.reads_numbers for encoding in schema.encodings):
-            return cells.values
-    for names in schema.header, schema.names:
-        if len(names) == cells.shape[1]:
-            return _renamed(cells, names)
-    if cells.header.is_numeric and cells.shape[1] == schema.width:
+    layouts = [names for names in (schema.header, schema.names) if len(names) == cells.shape[1]]
+    may_be_raw = layouts and all(encoding.reads_numbers for encoding in schema.encodings)
+    if _is_of_numbers(X, cells) and cells.shape[1] == schema.width and not may_be_raw:
         return cells.values
-    raise ValueError(
-        f"X has {cells.shape[1]} columns (features), but the model was fitted on {len(schema.header)}"
-    )
+    if not layouts:
+        require_width(cells, len(schema.header))
+    cells = _renamed(cells, layouts[0])
+    if _is_of_numbers(X, cells):
+        require_values(cells, schema, gaps=False)
+    return cells
 
 
 def _numbers(cells: Cells, profile: Profile | None) -> Rows:
     """A frame for a model of plain numbers. Gaps get the training medians, if the model has them."""
     if cells.header.is_numeric and _is_finite(cells.values):
-        return cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
+        return _as_floats(cells)
     X: NDArray[Any] = np.array([as_measurements(column) for column in cells.columns()]).T
-    if not (gaps := np.isnan(X)).any():
-        return X
     if profile is None:
-        row, column = np.argwhere(gaps)[0]
-        raise ValueError(f"X holds NaN at row {row}, column {cells.header.names[column]!r}")
+        require_values(Cells(cells.header, X), None, gaps=False)
+        return X
+    gaps = np.isnan(X)
     for name in np.compress(gaps.any(axis=0), profile.names).tolist():
         notify(f"column {name!r} had no gaps in training; its gaps get the training median", ("gaps", name))
     return np.where(gaps, profile.medians, X)

@@ -63,6 +63,8 @@ class Terms(_Text):
     reduction: Reduction
 
     def __post_init__(self) -> None:
+        for length in self.pieces:
+            as_count(length, "the length of a piece")
         vars(self)["rarities"] = as_frozen(self.rarities, "rarities", len(self.terms))
 
     @property

@@ -6,8 +6,7 @@ import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.cells import Cells
-from rgml_numba.data.guards import notify_if_measurements
-from rgml_numba.data.labels import encode_labels, notify_of_unlabelled, read_labels
+from rgml_numba.data.labels import encode_labels, notify_if_measurements, notify_of_unlabelled, read_labels
 from rgml_numba.data.subsets import groups_of
 from rgml_numba.data.supervision import PartlyLabelled
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel

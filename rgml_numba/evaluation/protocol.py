@@ -21,6 +21,7 @@ from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data import boundary
 from rgml_numba.data.columns import Columns
+from rgml_numba.data.damping import with_rare_levels_damped
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered, once_each
 from rgml_numba.data.schema import Schema
@@ -219,7 +220,7 @@ def compare(
     _warm_up(methods.values(), matrix, answers, splits[0].train)
 
     cells = [(name, noise) for name in methods for noise in protocol.noise]
-    if fields.get("schema") is None:
+    if fields.get("schema") is None or isinstance(table, np.ndarray):
         table, groups = matrix, [[cell] for cell in cells]
         size = max(min(_BATCH_CELLS // matrix.size, _BATCH_SPLITS), thread_count())
     else:  # a split has a matrix of its own, which all its fits share
@@ -283,7 +284,7 @@ def _run_cell(
             return _Outcome(model.message, True, seconds)
         if schema is not None:
             train = batch.splits[i].train
-            model = boundary.with_rare_levels_damped(model, schema, X[train], told[i].y[train])
+            model = with_rare_levels_damped(model, schema, X[train], told[i].y[train])
         solution = getattr(model, "solution", None)
         scores = _measure(model, X, told[i], batch.splits[i], protocol, batch.first_seed + i)
         return _Outcome(scores, solution is None or solution.converged, seconds)

@@ -9,7 +9,7 @@ from rgml_numba.core.generic import Supervised, fit
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Rows, Seed
-from rgml_numba.data.guards import notify_if_measurements
+from rgml_numba.data.labels import notify_if_measurements
 from rgml_numba.data.targets import Continuous
 from rgml_numba.methods.shared.all_pairs import check_batch_size
 from rgml_numba.methods.shared.soft_neighbours import learn_from_neighbours

@@ -50,6 +50,18 @@ def test_shuffled_rows_keep_their_labels_or_are_refused(mixer, shuffle):
                 assert is_rightly_paired(rg.summarize(*pairing(mixed)))
 
 
+def test_a_shuffled_collection_is_not_computed_apart_from_its_labels():
+    mixed = dd.from_pandas(FRAME, npartitions=3).shuffle("key", shuffle_method="disk")
+    for call in (
+        lambda: rg.fit(rg.RGML(), FRAME[["a", "b"]], mixed.label),
+        lambda: rg.fit_many(rg.RGML(), mixed[["a", "b"]], FRAME.label, [range(300)]),
+        lambda: rg.fit(rg.RGML(), mixed[["a"]].values, rg.Continuous(ROWS)),
+        lambda: rg.Continuous(mixed.b),
+    ):
+        with pytest.raises(ValueError, match="comes out of a shuffle"):
+            call()
+
+
 def test_labels_that_are_sorted_apart_from_their_rows_are_pointed_out():
     frame = dd.from_pandas(FRAME, npartitions=3)
     for labels in frame.label.map_partitions(lambda part: part[::-1]), FRAME.label[::-1]:

@@ -87,7 +87,7 @@ def test_a_plain_fit_imports_no_library_of_frames():
     program = (
         "import sys, numpy as np, rgml_numba as rg; X = np.random.default_rng(0).random((40, 2));"
         "rg.transform(rg.fit(rg.RGML(), X, np.arange(40) % 2), X);"
-        "print({'narwhals', 'pandas', 'sklearn', 'scipy.sparse'} & set(sys.modules))"
+        "print({'narwhals', 'pandas', 'scipy.sparse', 'rgml_numba.data.schema'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
@@ -152,6 +152,8 @@ def test_five_thousand_levels_cost_little_memory():
         ["1970-01-02", "1970-01-14T00:00:00", "NA"],
         ["02/01/1970", "14/01/1970", ""],
         ["1/2/1970", "1/14/1970", None],
+        ["1/2/1970 12:00 AM", "1/14/1970 12:00 AM", None],
+        pd.array([1.0, 13.0, None], "double[pyarrow]"),
         ["2 Jan 1970", "14 Jan 1970", None],
         ["1", "13.0", "?"],
     ],
@@ -166,6 +168,7 @@ def test_dates_durations_and_numbers_in_text_become_numbers(cells):
         (["01/02/2020", "03/04/2020"] * 15, "dates in no one clear layout"),
         ([f"A-{row}" for row in range(30)], "ids"),
         ([f"note number {row} here" for row in range(30)], "free text"),
+        ([f"${row},000" for row in range(30)], "numbers written with commas or signs"),
         ([None] * 30, "empty"),
         ([[1, 2]] * 30, "neither numbers nor text"),
     ],
@@ -191,7 +194,7 @@ def test_columns_overrule_the_types_of_a_frame_or_an_array():
     assert read([1.0, None, None, 3.0], mark_gaps=False)[1].ravel().tolist() == [1, 2, 2, 3]
     X = np.array([[0.5, 7, 1], [1.5, 8, 2], [2.5, 9, 4]] * 2)
     model = rg.fit(rg.Euclidean(), X, columns=rg.Columns(categories=[1], ignore=[2]))
-    assert rg.encode(model, X[1:2]).tolist() == [[1.5, 0, 1, 0]]
+    assert rg.encode(model, X[1:2] * [1, 1, np.nan]).tolist() == [[1.5, 0, 1, 0]]
 
 
 def test_an_earlier_schema_reads_another_training_table(metric):
@@ -214,6 +217,7 @@ def test_an_earlier_schema_reads_another_training_table(metric):
         (lambda _: rg.fit(rg.SCM(), FRAME.assign(weight=np.inf)), "infinity at row 0, column 'weight'"),
         (lambda _: rg.summarize(FRAME.assign(weight=np.inf), Y), "infinity at row 0, column 'weight'"),
         (lambda _: rg.fit(rg.SCM(), FRAME[["size", "weight"]].to_numpy()), "NaN at row"),
+        (lambda _: rg.fit(rg.SCM(), [[1, np.nan]] * 2, columns=rg.Columns(ignore=0)), "NaN at row 0"),
         (lambda _: rg.fit(rg.RGML(), FRAME.assign(weight=FRAME.weight * 1e200), Y), "column 'weight' of X"),
         (lambda model: rg.encode(model, FRAME.drop(columns="paid")), "lacks columns.*: paid"),
         (lambda model: rg.encode(model, FRAME.assign(size="big")), "'big'.* at row 0, column 'size'"),

@@ -1,0 +1,69 @@
+"""The `Input` of a fit whose X is more than a plain array: a frame, a sparse matrix or a `Summary`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rgml_numba.core.generic import Model
+from rgml_numba.core.validation import as_weights
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.arguments import Input, read_per_row
+from rgml_numba.data.cells import Cells
+from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled
+from rgml_numba.data.notices import gathered
+from rgml_numba.data.rows import require_width, rows_among
+from rgml_numba.data.subsets import of_rows
+from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
+from rgml_numba.data.tables import as_source, learn, read_as
+
+
+def of_table(X: Any, y: Any, sample_weight: ArrayLike | None, reader: Model | None, columns: Any) -> Input:
+    """A frame's rows that have no label play no part, not even in the schema."""
+    notify_if_reordered(X, y=y, sample_weight=sample_weight)
+    source = as_source(X, columns if reader is None else reader.schema)
+    y, weights, labelled = read_per_row(y, sample_weight, source.shape[0], isinstance(source, Cells))
+    if labelled is None:
+        return _encoded(source, y, weights, reader, columns)
+    notify_of_unlabelled(len(y) - int(labelled.sum()), len(y))
+    y = label_array(y[labelled].tolist()) if y.dtype.hasobject else y[labelled]
+    weights = None if weights is None else as_weights(weights[labelled], len(y))
+    with rows_among(np.flatnonzero(labelled)):
+        given = _encoded(source[labelled], y, weights, reader, columns)
+    with rows_among(np.flatnonzero(~labelled)), gathered():
+        return given._replace(labelled=labelled, unlabelled=read_as(Model(**given.columns), source[~labelled]))
+
+
+def of_summary(
+    summary: Summary, y: Any, weighted: bool, reader: Model | None, columns: Any
+) -> tuple[Input, Ints]:
+    """The sample, from which the schema is learned too, and its rows' places in the data.
+
+    Unless it may be `weighted`, or the data came with weights, it is thinned to the classes' true proportions.
+    `y` is `...` for the summary's own labels, and otherwise None or supervision of the whole data.
+    """
+    if summary.n_unlabelled:
+        notify_of_unlabelled(summary.n_unlabelled, summary.n_rows)
+    table, positions, (_, labels, weights) = summary._table, summary.positions, weighted_rows(summary)
+    if y is not ...:
+        y, weights = of_rows(y, positions, summary.n_rows), None if (summary.weights == 1).all() else weights
+    else:
+        y = as_label_array(labels, len(table))
+        if not weighted and is_unweighted(summary):
+            kept = in_proportion(summary)
+            table, y, weights, positions = table[kept], y[kept], None, positions[kept]
+    with rows_among(positions):
+        return _encoded(as_source(table, columns), y, weights, reader, columns), positions
+
+
+def _encoded(source: Any, y: Any, weights: Floats | None, reader: Model | None, columns: Any) -> Input:
+    if reader is None:
+        X, fields = learn(source, columns, y, weights)
+        return Input(X, y, weights, fields)
+    require_width(X := read_as(reader, source), reader._width)
+    fields = {"feature_names": reader.feature_names, "schema": reader.schema, "profile": reader.profile}
+    knows_columns = reader.feature_names is not None or reader.schema is not None
+    if not knows_columns and isinstance(source, Cells) and source.header.is_numeric:
+        fields = learn(source, None, y, weights)[1]
+    return Input(X, y, weights, fields)
