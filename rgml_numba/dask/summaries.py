@@ -12,6 +12,7 @@ from rgml_numba.core.validation import as_seed, require_fixed_order
 from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
 from rgml_numba.data.boundary import fit_summary, require_labels
+from rgml_numba.data.guards import is_pandas
 from rgml_numba.data.notices import gathered, notify, notify_all
 from rgml_numba.data.subsets import is_about_tuples, rows_named_by
 from rgml_numba.data.summary import Summary, merge, summarize
@@ -82,7 +83,11 @@ def summarize_collection(
     lengths, pieces = _aligned(X, row_chunks, apart)
     for role, values in apart.items():
         chunks.require_same_shuffles(row_chunks, pieces[role], role)
-        if getattr(X, "known_divisions", False) and _is_out_of_order(values):
+        if (
+            getattr(X, "known_divisions", False)
+            and is_pandas(values)
+            and not values.index.is_monotonic_increasing
+        ):
             notify(f"the index of X is sorted and that of {role} is not, but their rows are paired by position")
     first_rows = [None] * len(row_chunks) if lengths is None else chunks.first_rows(lengths)
 
@@ -100,11 +105,6 @@ def summarize_collection(
     if whole.summary is None:
         raise ValueError("X is empty: it has no rows")
     return whole.summary
-
-
-def _is_out_of_order(values: Any) -> bool:
-    in_pandas = hasattr(type(values), "iloc") and not dask.is_dask_collection(values)
-    return in_pandas and not values.index.is_monotonic_increasing
 
 
 def _names_a_column(X: Any, name: object, role: str) -> bool:

@@ -18,12 +18,17 @@ _LEAK, _RENAMED_LEAK = 0.02, 0.08
 """A give-away's errors, over those of guessing the commonest class: any column, or one level to a class."""
 
 
+def is_pandas(values: object) -> bool:
+    """Whether the values have an index, and are in memory."""
+    return hasattr(type(values), "iloc") and not hasattr(type(values), "__dask_graph__")
+
+
 def notify_if_reordered(X: Any, **per_row: Any) -> None:
     """pandas users expect values to be matched by index, but we match them by position."""
-    if not hasattr(type(X), "iloc"):
+    if not is_pandas(X):
         return
     for name, values in per_row.items():
-        if not hasattr(type(values), "iloc") or len(values) != len(X) or values.index.equals(X.index):
+        if not is_pandas(values) or len(values) != len(X) or values.index.equals(X.index):
             continue
         if values.index.isin(X.index).all() and X.index.isin(values.index).all():
             notify(
