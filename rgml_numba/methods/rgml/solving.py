@@ -147,12 +147,12 @@ def minimise(
     start: Floats | None,
 ) -> tuple[Solution, Floats]:
     """The solution, and L with LᵀL = A⁻¹. `start` is a centre, or a centre and every class matrix."""
-    run = partial(_minimise_whitened, solver)
-    if isinstance(solver, BlockDescent) and _is_ours(solver):
-        run = (
-            partial(driver.minimise) if has_kernel(options.divergence) else partial(_minimise_whitened, LBFGS())
-        )
-    run = partial(run, blocks, p, options, tol, max_iter, start)
+    arguments = blocks, p, options, tol, max_iter, start
+    by_blocks = isinstance(solver, BlockDescent) and _is_ours(solver)
+    if by_blocks and has_kernel(options.divergence):
+        run = partial(driver.minimise, *arguments)
+    else:
+        run = partial(_minimise_whitened, LBFGS() if by_blocks else solver, *arguments)
     return run() if options.ridge else diagnosed(run, blocks, p, options.loss)
 
 

@@ -115,6 +115,7 @@ def test_bad_arguments_are_refused():
         ((problem, solved(problem), WINE[1]), "holds its own data"),
         ((rg.fit(rg.SCM(), *WINE), *WINE), "this one has SCM"),
         ((rg.fit(rg.RGML(), *WINE), WINE[0]), "needs labels"),
+        ((rg.class_metrics(rg.fit(rg.RGML(), *WINE))[0], *WINE), "holds no solution"),
         ((rg.RGML(), *WINE), "not a RGML"),
     ):
         with pytest.raises(ValueError, match=cause):

@@ -112,11 +112,11 @@ def certify(
     True
     """
     if isinstance(problem, Metric):
-        if not isinstance(problem.method, RGML) or not (problem.solution and problem.solution.point):
+        if not isinstance(problem.method, RGML):
             fitter = "no stored method" if problem.method is None else type(problem.method).__name__
-            raise ValueError(
-                f"only a metric that holds RGML's solution can be certified: this one has {fitter}"
-            )
+            raise ValueError(f"only a metric that RGML fitted can be certified: this one has {fitter}")
+        if not (problem.solution and problem.solution.point):
+            raise ValueError("this metric holds no solution: certify the one that `fit` returned")
         found: Certificate = boundary.fit(
             _Redraw(), x, y, seed=seed, sample_weight=sample_weight, start=problem
         )
