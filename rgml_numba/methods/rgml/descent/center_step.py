@@ -47,7 +47,7 @@ from rgml_numba.methods.rgml.descent.workspace import (
 _MAX_REJECTIONS = 20
 _MAX_IDLE = 25
 """Iterations in a row that lower neither the cost, beyond rounding, nor the gradient norm."""
-_ROUGH_FLOOR = 2e-6
+_ROUGH_FLOOR = 1e-6
 """Times p, the gradient norm from which single precision would slow the descent."""
 
 
