@@ -1,0 +1,11 @@
+"""Prints pip constraints that hold each dependency at the oldest version that pyproject.toml allows."""
+
+import re
+import tomllib
+from itertools import chain
+from pathlib import Path
+
+project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+for requirement in chain(project["dependencies"], *project["optional-dependencies"].values()):
+    if bound := re.match(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement):
+        print(f"{bound[1]}=={bound[2]}")

@@ -1,0 +1,76 @@
+site_name: rgml-numba
+site_description: Metric learning that is fast, checked, and still works when labels are wrong.
+strict: true
+use_directory_urls: false
+exclude_docs: "*.py"
+hooks: [docs/hooks.py]
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - pymdownx.arithmatex: {generic: true}
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            filters: ["!^_"]
+
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/tight-loops.md
+      - tutorials/checking-the-mathematics.md
+      - tutorials/finding-wrong-labels.md
+  - Learning a distance:
+      - guide.md
+      - methods.md
+      - tables.md
+      - auto.md
+      - rgml.md
+      - supervision.md
+      - embeddings.md
+      - evaluation.md
+  - Wrong labels:
+      - wrong-labels.md
+      - classifier.md
+  - Mathematics:
+      - tight-loops.md
+      - geometry.md
+      - certificates.md
+      - extending.md
+      - paper.md
+      - table1.md
+  - In practice:
+      - command-line.md
+      - scikit-learn.md
+      - metric-learn.md
+      - large-data.md
+      - model-files.md
+      - performance.md
+  - API:
+      - api.md
+      - reference.md
