@@ -36,7 +36,7 @@ class Auto(Supervised[Metric]):
 
         0.7 · (precision at 10) + 0.3 · (accuracy of a vote of the 5 nearest).
 
-    The winner has the largest gain, less one standard error, over the better of standardising and plain RGML.
+    The winner has the largest gain, less half its standard error, over the better of standardising and plain RGML.
     It is fitted again on all the rows, and returned as an ordinary `Metric` whose `method.chosen` describes it.
 
     `fit` takes labels as `y`, or `PartlyLabelled`, `Continuous`, `MultiLabel` or `Hierarchy`.

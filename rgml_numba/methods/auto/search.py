@@ -29,7 +29,7 @@ _FINALISTS = 2
 _MOST_RGML_WORK = 2e8
 """Classes times features cubed. Past this, the pooled covariance stands in for RGML."""
 _FEWEST_PROXIES, _MOST_PROXY_CELLS = 8, 1 << 24
-_CAUTION = 1.0
+_CAUTION = 0.5
 """How many standard errors are taken off a candidate's gain."""
 
 
@@ -104,12 +104,12 @@ def _first_maps(lesson: Lesson, grid: _Grid) -> list[Choice]:
 
 def _shapes(first: Choice, bases: list[Base], grid: _Grid) -> list[Choice]:
     width = len(bases[0].mapping)
-    fewer = sorted({size for size in (_rank(bases), min(_rank(bases), width // 2)) if 0 < size < width})
+    fewer = sorted({size for size in (_rank(bases), min(_rank(bases), width // 2)) if 1 < size < width})
     shapes = [*product(grid.stretches, [None]), *product([0.0], fewer)]
     return [
         replace(first, stretch=stretch, n_components=size, normalize=normalize)
         for (stretch, size), normalize in product(shapes, (False, True))
-        if not normalize or (size or width) > 1
+        if not normalize or width > 1
     ]
 
 

@@ -15,7 +15,7 @@ from rgml_numba.linalg.functions import sqrtm
 from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
 from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.rgml.reshaping import shrunk_whitening
+from rgml_numba.methods.rgml.reshaping import shrunk_whitening, symmetric_twin
 from rgml_numba.methods.shared.class_rows import class_means, sampled_training
 from rgml_numba.methods.shared.training import as_metric, check_options, refuse
 from rgml_numba.metric.linear import Metric
@@ -154,7 +154,7 @@ def _mixture(
 
 
 def _precisions(parts: Metric, count: int) -> Floats:
-    """A_r⁻¹ for each region, where the centre's mean variance is 1. A region with no pair takes the centre's."""
+    """A_r⁻¹ for each region, where the centre's mean variance is 1. One with no pair takes the centre's."""
     assert parts.solution is not None
     assert parts.solution.point is not None
     solved, places = parts.solution.point.matrices, np.zeros(count, np.int64)
@@ -176,8 +176,7 @@ def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Fl
     """The same metric, with axes near the columns' own and a mean variance of 1 within the classes."""
     mapping = components[components.any(axis=1)]
     if len(mapping) == np.count_nonzero(used := mapping.any(axis=0)):
-        left, _, right = np.linalg.svd(mapping[:, used])
-        mapping = (left @ right).T @ mapping
+        mapping[:, used] = symmetric_twin(mapping[:, used])
     residuals = (rows - class_means(rows, codes, weights)[codes]) @ mapping.T
     scaled: Floats = mapping / np.sqrt(np.average(np.square(residuals).mean(axis=1), weights=weights))
     return scaled

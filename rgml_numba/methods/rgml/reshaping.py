@@ -131,6 +131,13 @@ def shrunk_whitening(matrix: Floats, diagonal: Floats, shrinkage: float) -> Floa
     return np.asarray(np.linalg.inv(np.linalg.cholesky(shrunk)), np.float64)
 
 
+def symmetric_twin(components: Floats) -> Floats:
+    """The symmetric map with the same distances as a square one."""
+    _, lengths, axes = np.linalg.svd(components)
+    twin: Floats = (axes.T * lengths) @ axes
+    return twin
+
+
 def _most_different(classes: Floats, components: Floats) -> Floats:
     """The components, turned so that the class matrices differ most along the first."""
     mean, spread = classes.mean(axis=0), np.zeros((len(components),) * 2)

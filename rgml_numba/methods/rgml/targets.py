@@ -12,12 +12,15 @@ from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw
 from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
+from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
+from rgml_numba.methods.shared.class_rows import class_means
 from rgml_numba.metric.neighbours import nearest
 
 _MOST_COORDINATES = 128
 _RIDGE, _ROUNDS = 0.05, 4
 _TARGET_WEIGHT = 0.15
 """The spread of the targets beside that of the features, in the space where partners are sought."""
+_TOTAL_SHARE = 0.01
 _PARTNERS = 3
 _ROWS_PER_CELL, _MOST_CELLS = 12, 128
 
@@ -25,10 +28,12 @@ _ROWS_PER_CELL, _MOST_CELLS = 12, 128
 def target_points(targets: Targets, rng: np.random.Generator) -> Floats:
     """Points whose distance says how unlike two rows' targets are, with mean 0 and a mean squared length of 1.
 
-    They are the ranks of continuous values, an indicator as it is, and the indicator of a path's nodes.
+    They are the ranks of continuous values, an indicator as it is, and the indicators of a path's nodes,
+    each times its height in the tree.
     """
     if isinstance(targets, Hierarchy):
-        points = np.hstack([class_points(level, rng) for level in targets.nodes().T])
+        levels = targets.nodes().T
+        points = np.hstack([(len(levels) - k) * class_points(nodes, rng) for k, nodes in enumerate(levels)])
     elif isinstance(targets, MultiLabel):
         points = targets.indicator @ _directions(targets.indicator.shape[1], rng)
     else:
@@ -68,8 +73,8 @@ def draw_for_targets(
     rng, (n, p) = np.random.default_rng(seed), sample.rows.shape
     weights = np.ones(n) if sample.weights is None else sample.weights
     with single_threaded_blas():
-        points = target_points(targets if sample.positions is None else targets[sample.positions], rng)
-        places = _places(sample.rows, points, weights, rng)
+        targets = targets if sample.positions is None else targets[sample.positions]
+        places = _places(sample.rows, targets, weights, rng)
         pairs = _pairs(sample.rows, places, weights, n_pairs, rng)
         differences = sample.rows[pairs[:, 0]] - sample.rows[pairs[:, 1]]
         blocks = blocks_of([differences], np.ones(1), *frame_of(sample.blocks, p))
@@ -77,13 +82,25 @@ def draw_for_targets(
     return sample._replace(blocks=blocks, codes=nearest(places, places[centres], 1)[0].ravel())
 
 
-def _places(rows: Floats, points: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+def _places(rows: Floats, targets: Targets, weights: Floats, rng: np.random.Generator) -> Floats:
     """Each row's relevant features beside its target."""
     centred = rows - np.average(rows, axis=0, weights=weights)
     standard = centred / np.sqrt(np.average(centred**2, axis=0, weights=weights))
-    some = np.sort(rng.permutation(len(rows))[:MOST_ROWS])
+    if isinstance(targets, Hierarchy):
+        standard = _with_round_classes(standard, targets.nodes()[:, -1], weights)
+    points, some = target_points(targets, rng), np.sort(rng.permutation(len(rows))[:MOST_ROWS])
     mapping = relevant_map(standard[some], points[some], weights[some], _RIDGE, _ROUNDS)
     return np.hstack([standard @ mapping.T, _TARGET_WEIGHT * points])
+
+
+def _with_round_classes(rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """The rows, whitened within the classes by a symmetric map, which keeps each axis near its column."""
+    residuals = rows - class_means(rows, codes, weights)[codes]
+    within = (residuals.T * weights) @ residuals / weights.sum() + _TOTAL_SHARE * np.eye(rows.shape[1])
+    whitening = shrunk_whitening(
+        within, np.ones(len(within)), least_shrinkage(len(rows), codes.max() + 1, len(within))
+    )
+    return rows @ symmetric_twin(whitening)
 
 
 def _pairs(rows: Floats, places: Floats, weights: Floats, count: int | None, rng: np.random.Generator) -> Ints:
