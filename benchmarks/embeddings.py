@@ -1,60 +1,57 @@
-"""Retrieval and classification of Banking77's embeddings: python -m benchmarks.embeddings"""
+"""Retrieval among Banking77's embeddings, on seen and on unseen classes: python -m benchmarks.embeddings"""
 
-import time
-
+import numba
 import numpy as np
-import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score
+from threadpoolctl import threadpool_limits
 
 import rgml_numba as rg
 from benchmarks import data
-from benchmarks.classifier import show
-from rgml_numba.estimators import RGMLClassifier
+from benchmarks.auto import timed
+from benchmarks.timing import print_table
 from rgml_numba.evaluation import knn_error, mislabel, retrieval, split_classes
 
-
-def raw(X, y, X_test, y_test):
-    return {"MAP@R": retrieval(X_test, y_test).map_at_r, "error": knn_error(X_test, y_test, X, y)}
+DRAWS = 3
 
 
-def all_classes(X, y, X_test, y_test, rate):
-    noisy = mislabel(y, rate)
-    logistic = LogisticRegression(C=30, max_iter=300).fit(X, noisy)
-    start = time.perf_counter()
-    model = RGMLClassifier(random_state=0).fit(X, noisy)
-    print(f"RGMLClassifier with {rate:.0%} wrong labels: {time.perf_counter() - start:.0f} s", flush=True)
-    return {
-        "raw embeddings, 5-NN": raw(X, noisy, X_test, y_test),
-        "logistic regression": {"error": 1 - logistic.score(X_test, y_test)},
-        "RGMLClassifier": {
-            "MAP@R": retrieval(model.transform(X_test), y_test).map_at_r,
-            "error": 1 - model.score(X_test, y_test),
-            "estimated noise": model.noise_rate_,
-            "AP": average_precision_score(noisy != y, -model.label_trust_) if rate else np.nan,
-        },
-    }
+def map_at_r(model, X, y):
+    return 100 * retrieval(rg.transform(model, X), y).map_at_r
 
 
-def unseen_classes(X, y, X_test, y_test):
-    seen = split_classes(y).train
-    unseen = ~np.isin(y_test, y[seen])
-    models = {
-        "raw embeddings": rg.fit(rg.Euclidean(), X),
-        "RGMLClassifier": RGMLClassifier(random_state=0).fit(X[seen], y[seen]).model_,
-    }
-    return {
-        name: {
-            f"MAP@R, {kind} classes": retrieval(rg.transform(model, X_test[rows]), y_test[rows]).map_at_r
-            for kind, rows in (("seen", ~unseen), ("unseen", unseen))
-        }
-        for name, model in models.items()
-    }
+def seen(X, y, X_test, y_test):
+    by_hand = rg.Choice("pooled", shrinkage=0.01, n_components=76, normalize=True)
+    for name, method, labels in (
+        ("raw embeddings", rg.Euclidean(), y),
+        ("`RGML()`", rg.RGML(), y),
+        (str(by_hand), rg.Auto(chosen=by_hand), y),
+        ("`Auto()`", rg.Auto(), y),
+        ("`Auto()`, 20% wrong labels", rg.Auto(), mislabel(y, 0.2)),
+    ):
+        model, seconds = timed(rg.fit, method, X, labels)
+        error = 100 * knn_error(rg.transform(model, X_test), y_test, rg.transform(model, X), labels)
+        yield name, *(f"{figure:.1f}" for figure in (map_at_r(model, X_test, y_test), error, seconds))
+
+
+def unseen(X, y, X_test, y_test):
+    draws = [split_classes(y, seed=draw).train for draw in range(DRAWS)]
+    for name, method in (
+        ("raw embeddings", rg.Euclidean()),
+        ("`Auto()`", rg.Auto()),
+        ("`Auto(unseen_classes=True)`", rg.Auto(unseen_classes=True)),
+    ):
+        scores = [
+            map_at_r(rg.fit(method, X[rows], y[rows]), X_test[new], y_test[new])
+            for rows in draws
+            for new in [~np.isin(y_test, y[rows])]
+        ]
+        yield name, *(f"{score:.1f}" for score in (*scores, np.mean(scores)))
 
 
 if __name__ == "__main__":
     train, test = data.banking77()
-    by_rate = {f"{rate:.0%}": pd.DataFrame(all_classes(*train, *test, rate)).T for rate in (0.0, 0.2)}
-    show(100 * pd.concat(by_rate, names=["wrong", "method"]), "Banking77's test rows, in percent")
-    halves = pd.DataFrame(unseen_classes(*train, *test)).T.rename_axis("method")
-    show(100 * halves, "Trained on half of the classes, in percent")
+    numba.set_num_threads(1)
+    with threadpool_limits(1):
+        for method in (rg.RGML(), rg.Auto()):  # compiles before anything is timed
+            rg.fit(method, train[0][:1200, :130], train[1][:1200])
+        print_table(["all 77 classes", "MAP@R", "5-NN error, %", "seconds"], seen(*train, *test))
+        header = ["MAP@R on 38 unseen classes", *(f"draw {draw + 1}" for draw in range(DRAWS)), "mean"]
+        print_table(header, unseen(*train, *test))

@@ -1,12 +1,11 @@
-"""RGML and Auto on continuous, multi-label and hierarchical targets: python -m benchmarks.supervision PEER
+"""RGML and Auto on continuous, multi-label and hierarchical targets: python -m benchmarks.supervision
 
-PEER is a folder for metric-learn 0.7's own environment, which is made if it is not there. Set RGML_CACHE_DIR to
-keep MLKR's fits between runs.
+metric-learn 0.7 is installed in an environment of its own. Set RGML_CACHE_DIR to keep MLKR's fits between runs.
 """
 
 import argparse
-import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from sklearn import datasets
@@ -42,9 +41,7 @@ def friedman(split, outlying=0.05):
 
 @cached(ignore=["peer"])
 def mlkr(peer, X, y):
-    """The peer's own clock is in another process, so this is wall time."""
-    began = time.perf_counter()
-    return peer("MLKR", X, y)["components"], time.perf_counter() - began
+    return peer("MLKR", SimpleNamespace(data=(X, y), options={}))
 
 
 def spaces(X, X_test, y, split):
@@ -55,14 +52,16 @@ def spaces(X, X_test, y, split):
         yield name, rg.transform(model, X), rg.transform(model, X_test), seconds
 
 
-def show(title, scores, trials):
-    """`trials` yields a method's name and its scores, for each split."""
+def means(trials):
+    """From a method's name and its scores for each split, to its mean scores."""
     figures = {}
     for name, *values in trials:
         figures.setdefault(name, []).append(values)
-    print_table(
-        [title, *scores], ([name, *(f"{x:.3g}" for x in np.mean(v, axis=0))] for name, v in figures.items())
-    )
+    return {name: np.mean(values, axis=0) for name, values in figures.items()}
+
+
+def show(title, scores, trials):
+    print_table([title, *scores], ([name, *(f"{x:.3g}" for x in row)] for name, row in means(trials).items()))
 
 
 def regression(task, splits, peer):
@@ -121,11 +120,12 @@ def hierarchy(task, splits):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", type=Path)
-    folder = parser.parse_args().peer
+    home = Path(__file__).parents[1] / "build" / "metric-learn"
+    parser.add_argument("--environment", type=Path, default=home, help="where metric-learn is installed")
+    folder = parser.parse_args().environment
     with threadpool_limits(1), metric_learn(folder) as peer:
         X, _, y, _ = diabetes(0)
-        list(spaces(X, X, rg.Continuous(y), 0)), peer("MLKR", X[:20], y[:20])  # loads both before the timing
+        list(spaces(X, X, rg.Continuous(y), 0))  # compiles before anything is timed
         scores = "RMSE of 5-NN", "mean absolute error", "seconds"
         show("Diabetes", scores, regression(diabetes, 4, peer))
         show("Friedman", scores, regression(friedman, 2, peer))

@@ -7,6 +7,7 @@ from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.methods.shared.training import check_choice
 
+_MOST_ROUNDS = 100
 _IN_WORDS = {
     "standardise": "standardising",
     "rgml": "RGML with Tyler's loss",
@@ -66,7 +67,11 @@ class Choice:
             raise ValueError(f"shrinkage is for base='pooled', not {self.base!r}")
         if bool(as_count(self.rounds, "rounds", at_least=0)) != (self.base == "relevance"):
             raise ValueError("rounds must be at least 1 for base='relevance', and 0 for any other")
+        as_real(self.rounds, "rounds", at_most=_MOST_ROUNDS)
         as_real(self.stretch, "stretch", at_least=0)
+        for name in ("score", "standardised_score"):
+            if getattr(self, name) is not None:
+                as_real(getattr(self, name), name)
         if self.n_components is not None:
             as_count(self.n_components, "n_components")
 

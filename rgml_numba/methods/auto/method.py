@@ -36,8 +36,9 @@ class Auto(Supervised[Metric]):
 
         0.7 · (precision at 10) + 0.3 · (accuracy of a vote of the 5 nearest).
 
-    The winner has the largest gain, less half its standard error, over the better of standardising and plain RGML.
-    It is fitted again on all the rows, and returned as an ordinary `Metric` whose `method.chosen` describes it.
+    The winner has the largest gain, less half its standard error, over the better of standardising and plain
+    RGML. It is fitted again on all the rows, and returned as an ordinary `Metric` whose `method.chosen`
+    describes it.
 
     `fit` takes labels as `y`, or `PartlyLabelled`, `Continuous`, `MultiLabel` or `Hierarchy`.
 
@@ -90,7 +91,13 @@ def _fit_auto(
         first = first if span is None else first @ span.T
     else:
         first = first_map(lesson, choice)
-    mapping, refinement = reshaped(lesson, as_base(lesson, first), choice)
+    base = as_base(lesson, first)
+    if method.chosen and (choice.n_components or 0) > len(base.axes):
+        raise ValueError(
+            f"chosen.n_components is {choice.n_components}, but these classes differ in at most "
+            f"{len(base.axes)} directions"
+        )
+    mapping, refinement = reshaped(lesson, base, choice)
     mapping = mapping if span is None else mapping @ span
     metric = as_metric(training, mapping, refinement, len(mapping))
     if solved is not None and refinement is None:
