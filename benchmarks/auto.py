@@ -141,7 +141,7 @@ def local(splits):
         (
             [
                 name,
-                *(f"{np.mean([error(m, task, s) for s in range(4 * splits)]):.1f}" for m in methods.values()),
+                *(f"{np.mean([error(m, task, s) for s in range(2 * splits)]):.1f}" for m in methods.values()),
             ]
             for name, task in tasks.items()
         ),
@@ -153,7 +153,7 @@ SECTIONS = {"tables": on_tables, "local": local}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=SECTIONS, help="run one section")
-    parser.add_argument("--splits", type=int, default=5, help="of each table; `local` takes four times as many")
+    parser.add_argument("--splits", type=int, default=5, help="of each table; `local` takes twice as many")
     arguments = parser.parse_args()
     rg.fit(rg.Auto(), *data.load("digits"))  # compiles before anything is timed
     with threadpool_limits(1):

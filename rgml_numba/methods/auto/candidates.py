@@ -15,7 +15,7 @@ from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
 from rgml_numba.methods.rgml.reshaping import shrunk_whitening
 from rgml_numba.methods.rgml.targets import class_points
-from rgml_numba.methods.shared.class_rows import class_means, class_sample, dense
+from rgml_numba.methods.shared.class_rows import class_sample, dense, means_by_code
 from rgml_numba.solvers.solution import Solution
 
 _TRIAL_RGML = RGML(tol=3e-2, max_iter=30)
@@ -56,7 +56,7 @@ class Lesson:
 
     @cached_property
     def means(self) -> Floats:
-        return class_means(self.rows, self.codes, self.weights)
+        return means_by_code(self.rows, self.codes, self.weights)
 
     @cached_property
     def centres(self) -> Floats:

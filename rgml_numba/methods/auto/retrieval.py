@@ -77,7 +77,6 @@ def query_scores(fold: Fold, mapping: Floats, normalize: bool) -> Floats:
         alike = 1 - np.square(theirs - own).sum(axis=2) / 2
         miss = np.einsum("qa,qam->qm", votes / votes.sum(axis=1, keepdims=True), voters - own)
         voted = 1 - np.square(miss).sum(axis=1)
-    scores: Floats = _VOTE_SHARE * voted + (1 - _VOTE_SHARE) * (alike * weights).sum(axis=1) / weights.sum(
-        axis=1
-    )
+    precision = np.average(alike, axis=1, weights=weights)
+    scores: Floats = _VOTE_SHARE * voted + (1 - _VOTE_SHARE) * precision
     return scores

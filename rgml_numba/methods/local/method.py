@@ -16,7 +16,7 @@ from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, membershi
 from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.reshaping import shrunk_whitening, symmetric_twin
-from rgml_numba.methods.shared.class_rows import class_means, sampled_training
+from rgml_numba.methods.shared.class_rows import means_by_code, sampled_training
 from rgml_numba.methods.shared.training import as_metric, check_options, refuse
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution
@@ -177,7 +177,7 @@ def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Fl
     mapping = components[components.any(axis=1)]
     if len(mapping) == np.count_nonzero(used := mapping.any(axis=0)):
         mapping[:, used] = symmetric_twin(mapping[:, used])
-    residuals = (rows - class_means(rows, codes, weights)[codes]) @ mapping.T
+    residuals = (rows - means_by_code(rows, codes, weights)[codes]) @ mapping.T
     scaled: Floats = mapping / np.sqrt(np.average(np.square(residuals).mean(axis=1), weights=weights))
     return scaled
 

@@ -13,7 +13,7 @@ from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw
 from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
-from rgml_numba.methods.shared.class_rows import class_means
+from rgml_numba.methods.shared.class_rows import means_by_code
 from rgml_numba.metric.neighbours import nearest
 
 _MOST_COORDINATES = 128
@@ -95,7 +95,7 @@ def _places(rows: Floats, targets: Targets, weights: Floats, rng: np.random.Gene
 
 def _with_round_classes(rows: Floats, codes: Ints, weights: Floats) -> Floats:
     """The rows, whitened within the classes by a symmetric map, which keeps each axis near its column."""
-    residuals = rows - class_means(rows, codes, weights)[codes]
+    residuals = rows - means_by_code(rows, codes, weights)[codes]
     within = (residuals.T * weights) @ residuals / weights.sum() + _TOTAL_SHARE * np.eye(rows.shape[1])
     whitening = shrunk_whitening(
         within, np.ones(len(within)), least_shrinkage(len(rows), codes.max() + 1, len(within))

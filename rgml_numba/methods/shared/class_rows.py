@@ -10,6 +10,7 @@ from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.subsets import groups_of
 from rgml_numba.data.targets import Targets
+from rgml_numba.methods.shared.pairing import class_means
 from rgml_numba.methods.shared.training import UNLABELLED, Training, labelled_by_class, prepare, read_labels
 from rgml_numba.metric.linear import SetAside
 
@@ -68,8 +69,7 @@ def dense(codes: Ints) -> Ints:
     return numbers[codes]
 
 
-def class_means(rows: Floats, codes: Ints, weights: Floats) -> Floats:
-    """The weighted mean of each class, for `dense` codes."""
-    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
-    shares = weights / np.bincount(codes, weights)[codes]
-    return np.add.reduceat((shares[:, None] * rows)[order], np.cumsum(counts) - counts)
+def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """`class_means` for rows in any order, and `dense` codes."""
+    order = np.argsort(codes, kind="stable")
+    return class_means(rows[order], weights[order], np.bincount(codes))[0]

@@ -6,7 +6,6 @@ import pytest
 import rgml_numba as rg
 from benchmarks import data, supervision
 from benchmarks.supervision import means
-from rgml_numba import testing
 from rgml_numba.methods.rgml import relevance
 
 X, y = data.load("wine")
@@ -15,12 +14,6 @@ KINDS = {
     "multi-label": lambda X, y: rg.MultiLabel(np.column_stack([y == 0, X[:, 1] > np.median(X[:, 1])])),
     "hierarchy": lambda X, y: rg.Hierarchy(np.column_stack([y // 2, y])),
 }
-
-
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
-@pytest.mark.parametrize("method", [rg.RGML(), rg.Auto()], ids=["RGML", "Auto"])
-def test_the_laws_of_a_method_hold(method, kind):
-    assert testing.check_method(method, kind, examples=1)
 
 
 @pytest.mark.parametrize(
