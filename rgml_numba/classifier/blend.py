@@ -13,7 +13,7 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, assemble
 
-_USUAL_TOTAL = 2.5
+_USUAL_TOTAL = 1.8
 _EQUAL_PULL = 4.0
 _OFFSET_PULL = 10.0
 

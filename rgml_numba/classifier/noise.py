@@ -1,6 +1,7 @@
 """The model of wrong labels: a matrix of P(label j | true class i), and Bayes' rule."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ FIRST_NOISE = 0.2
 """Where every search for the noise starts."""
 
 _LEAST_NOISE = 1e-4
-_SMALL_ODDS = 0.02
+_SMALL_ODDS, _MOST_ODDS = 0.02, 0.8
 _PAIR_COST = 0.5
 _PAIR_DOUBT = 1.0
 _FOREIGN_COST = 8.0
@@ -23,8 +24,8 @@ _MOST_PAIRS, _FEWEST_IN_PAIR = 100, 3
 class Mistakes:
     """A family of confusion matrices, and what is believed of them before the labels are seen.
 
-    The odds of label j against the right label i are a sum: one term for any label alike, one in proportion
-    to label j's share, and one of its own if (i, j) is among the `pairs` of classes that may be confused.
+    The odds of label j against the right label i are a sum: one term for any label alike, one that spares
+    the rare labels, and one of its own if (i, j) is among the `pairs` of classes that may be confused.
     """
 
     shares: Floats
@@ -40,10 +41,17 @@ class Mistakes:
         cells = cells[np.argsort(-wrong[cells], kind="stable")[:_MOST_PAIRS]]
         return cls(shares, np.divmod(cells, len(counts)), doubt)
 
+    @cached_property
+    def spreads(self) -> Floats:
+        """What the first two terms add to each label. One with under half of an equal share is rare."""
+        classes = len(self.shares)
+        return np.array([np.ones(classes), np.minimum(2 * classes * self.shares, 1) ** 2]) / (classes - 1)
+
     @property
     def bounds(self) -> Floats:
         """Of each term: any label can be wrong, and still says something about the class."""
-        return np.array([(_LEAST_NOISE, 0.8 * (len(self.shares) - 1))] + [(0, 0.8)] * (1 + len(self.pairs[0])))
+        most = _MOST_ODDS * (len(self.shares) - 1)
+        return np.array([(_LEAST_NOISE, most), (0, most)] + [(0, _MOST_ODDS)] * len(self.pairs[0]))
 
     @property
     def units(self) -> Floats:
@@ -54,12 +62,12 @@ class Mistakes:
         """Uniform noise, and the pairs as they were counted: the cost often has a minimum near each."""
         own = counts[self.pairs] / (counts.diagonal()[self.pairs[0]] + 1)
         uniform = np.r_[FIRST_NOISE, 0, 0 * own]
-        return [uniform, np.r_[_SMALL_ODDS, 0, own.clip(max=0.8)]] if len(own) else [uniform]
+        return [uniform, np.r_[_SMALL_ODDS, 0, own.clip(max=_MOST_ODDS)]] if len(own) else [uniform]
 
     def confusion(self, odds: Floats) -> Floats:
         """The matrix that these terms stand for."""
         classes = len(self.shares)
-        table = np.tile(odds[0] / (classes - 1) + odds[1] * self.shares, (classes, 1))
+        table = np.tile(odds[:2] @ self.spreads, (classes, 1))
         table[self.pairs] += odds[2:]
         np.fill_diagonal(table, 1)
         table /= table.sum(axis=1, keepdims=True)
@@ -77,9 +85,8 @@ class Mistakes:
         pulls = 2 * _FOREIGN_COST / classes * foreign * inflows - counts
         cells = (pulls / confusion - pulls.sum(axis=1, keepdims=True)) * confusion.diagonal()[:, None]
         np.fill_diagonal(cells, 0)
-        columns = cells.sum(axis=0)
-        slopes = np.r_[columns.sum() / (classes - 1), columns @ self.shares, cells[self.pairs]]
-        prices = np.r_[self.doubt, np.full(len(odds) - 1, _PAIR_COST + _PAIR_DOUBT * self.doubt)]
+        slopes = np.r_[self.spreads @ cells.sum(axis=0), cells[self.pairs]]
+        prices = np.r_[self.doubt, self.doubt, np.full(len(odds) - 2, _PAIR_COST + _PAIR_DOUBT * self.doubt)]
         cost = _FOREIGN_COST * np.mean(foreign**2) + prices @ np.log1p(odds / _SMALL_ODDS)
         return float(cost), slopes + prices / (odds + _SMALL_ODDS)
 

@@ -19,9 +19,9 @@ _VOTERS, _REACHES, _FLOOR = 32, (0.1, 0.4), 0.02
 def upgraded(scaling: Any, panel: Any, blend: Any, **fields: Any) -> Classifier:
     """The first three arguments have the stored fields as attributes."""
     focus, inner, classes = panel.focus, panel.trusting, len(blend.offsets)
-    experts: list[Expert] = [Centres(each.means, each.whitening, _DEGREES) for each in panel.broad]
-    experts.append(Centres(inner.centres.means @ focus.T, focus @ inner.centres.whitening, _DEGREES))
-    experts.append(Shapes(focus, inner.shapes.means, inner.shapes.whitenings, inner.shapes.log_dets, _DEGREES))
+    experts: list[Expert] = [Centres(each.means, each.whitening, _DEGREES, 1.0) for each in panel.broad]
+    experts.append(Centres(inner.centres.means @ focus.T, focus @ inner.centres.whitening, _DEGREES, 1.0))
+    experts.append(Shapes(focus, inner.shapes.means, inner.shapes.whitenings, inner.shapes.log_dets, _DEGREES, 1.0))
     for each in inner.voters:
         voters = focus @ each.mapping, each.points, each.codes, ballots_of(each.codes, each.trust, classes)
         experts += [Votes(*voters, classes, _VOTERS, reach, _FLOOR) for reach in _REACHES]

@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import map_in_threads
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points, as_indices
+from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
 from rgml_numba.classifier.experts.trees import add_votes, grow
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints, freeze
 
-_TREES = 200
+_TREES, _BAG, _LEAST_ROWS = 200, 0.8, 3
+"""A row is in that share of the trees, and a node of fewer rows than that is a leaf."""
+
 _MOST_ROWS = 4096
 """Each tree sees a sample of about this many rows at most, which bounds both the time and the model's size."""
 
@@ -57,16 +59,14 @@ class Forest(Expert):
         return np.log(votes / len(self.roots) + self.floor)
 
 
-def fit_forest(
-    lesson: Lesson, breadth: float, least_rows: int, share: float = 1.0, floor: float = 0.02
-) -> Forest:
-    """Each branch is the best of `breadth`·√p random cuts. A doubted row is left out of most trees."""
+def fit_forest(lesson: Lesson) -> Forest:
+    """Each branch is the best of 2√p random cuts. A doubted row is left out of most trees."""
     order = np.argsort(lesson.codes, kind="stable")
     columns, codes = np.ascontiguousarray(lesson.points.columns[order].T), lesson.codes[order]
-    masses, tries = lesson.masses[order], math.ceil(breadth * math.sqrt(len(columns)))
+    masses, tries = lesson.masses[order], math.ceil(2 * math.sqrt(len(columns)))
     # Large classes give up rows first, and the rows that are drawn weigh more to make up for the others.
     quotas = np.minimum(_MOST_ROWS / (np.bincount(codes)[codes] * len(np.unique(codes))), 1)
-    chances = share * np.minimum(masses, 1) * np.maximum(quotas, min(_MOST_ROWS / len(codes), 1))
+    chances = _BAG * np.minimum(masses, 1) * np.maximum(quotas, min(_MOST_ROWS / len(codes), 1))
     weights, generator = masses / chances, np.random.default_rng(lesson.seed)
 
     def sample() -> tuple[Ints, int]:
@@ -76,10 +76,10 @@ def fit_forest(
     def tree(task: tuple[Ints, int]) -> list[NDArray[Any]]:
         rows, seed = task
         nodes: list[Any] = [np.empty(2 * len(rows), kind) for kind in (np.int32, np.float64, np.int32)]
-        count = grow(columns, codes, weights, rows, tries, least_rows, seed, *nodes)
+        count = grow(columns, codes, weights, rows, tries, _LEAST_ROWS, seed, *nodes)
         return [part[:count] for part in nodes]
 
     trees = map_in_threads(tree, [sample() for _ in range(math.ceil(_TREES * lesson.effort))])
     tests, values, links = map(np.concatenate, zip(*trees, strict=True))
     roots = np.cumsum([0] + [len(nodes[0]) for nodes in trees[:-1]])
-    return Forest(roots, tests, freeze(values), links, len(columns), lesson.class_count, floor)
+    return Forest(roots, tests, freeze(values), links, len(columns), lesson.class_count, FLOOR)

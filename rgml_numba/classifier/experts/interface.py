@@ -13,6 +13,9 @@ import numpy as np
 from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 
+FLOOR = 0.02
+"""Added to a share of the votes before its logarithm is taken, so that no expert can veto a class."""
+
 
 class Points(NamedTuple):
     """Standardised rows: column by column, and `spanned`, in orthonormal axes of the training rows' span."""

@@ -1,20 +1,17 @@
-"""The expert for smooth boundaries: kernel ridge regression in a metric that it learns.
-
-This is one step of the recursive feature machine of Radhakrishnan, Beaglehole, Pandit and Belkin.
-"""
+"""The expert for smooth boundaries: kernel ridge regression on the classes' indicators."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.centres import squared_distances
 from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.experts.scatters import squared_distances
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats
 
-_RIDGE, _WIDTH = 0.1, 2.0
+_RIDGE, _WIDTH = 0.2, 2.0
 _GAIN = 5.0
 """Turns fitted shares into evidence of the same size as the other experts'."""
 
@@ -40,18 +37,29 @@ class Ridge(Expert):
         return np.concatenate([_kernel(rows[block], self.landmarks) @ self.coefficients for block in blocks])
 
 
-def fit_ridge(lesson: Lesson) -> Ridge:
-    """A first fit on a few rows shows how much each column matters, and the second is scaled by that."""
-    generator, landmarks = np.random.default_rng(lesson.seed), math.ceil(_LANDMARKS * lesson.effort)
-    drawn = generator.permutation(len(lesson.codes))[: _ROWS_PER_LANDMARK * landmarks]
-    rows, masses = lesson.points.columns[drawn], lesson.masses[drawn]
-    targets = np.eye(lesson.class_count)[lesson.codes[drawn]]
-    targets -= masses @ targets / masses.sum()
-    outputs = targets[:_PILOT_ROWS]
+def fit_ridge(lesson: Lesson, scales: Floats | None = None) -> Ridge:
+    """On a sample of the rows, if there are many for each landmark."""
+    landmarks = math.ceil(_LANDMARKS * lesson.effort)
+    rows, targets, masses = _sample(lesson, _ROWS_PER_LANDMARK * landmarks)
+    return _regress(rows, np.ones(rows.shape[1]) if scales is None else scales, targets, masses, landmarks)
+
+
+def fit_scaled_ridge(lesson: Lesson) -> Ridge:
+    """With each column scaled by how steeply a first fit on a few rows changes along it.
+
+    This is one diagonal step of Radhakrishnan, Beaglehole, Pandit and Belkin's recursive feature machine.
+    """
+    rows, targets, masses = _sample(lesson, _PILOT_ROWS)
     if lesson.class_count > _MOST_OUTPUTS:
-        outputs = outputs @ generator.normal(size=(lesson.class_count, _MOST_OUTPUTS))
-    pilot = _regress(rows[:_PILOT_ROWS], np.ones(rows.shape[1]), outputs, masses[:_PILOT_ROWS], _PILOT_ROWS)
-    return _regress(rows, _steepness(pilot), _GAIN * targets, masses, landmarks)
+        targets = targets @ np.random.default_rng(lesson.seed).normal(size=(lesson.class_count, _MOST_OUTPUTS))
+    return fit_ridge(lesson, _steepness(_regress(rows, np.ones(rows.shape[1]), targets, masses, len(rows))))
+
+
+def _sample(lesson: Lesson, count: int) -> tuple[Floats, Floats, Floats]:
+    """Rows in a random order, their centred indicators, and their masses."""
+    drawn = np.random.default_rng(lesson.seed).permutation(len(lesson.codes))[:count]
+    targets, masses = _GAIN * (lesson.codes[drawn, None] == np.arange(lesson.class_count)), lesson.masses[drawn]
+    return lesson.points.columns[drawn], targets - masses @ targets / masses.sum(), masses
 
 
 def _regress(rows: Floats, scales: Floats, targets: Floats, masses: Floats, count: int) -> Ridge:

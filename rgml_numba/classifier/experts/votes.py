@@ -1,19 +1,19 @@
-"""Experts that let a row's nearest neighbours vote, each as far as its label is trusted."""
+"""The expert that lets a row's nearest neighbours vote, each as far as its label is trusted."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.centres import pooled
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points, as_indices
-from rgml_numba.classifier.experts.shapes import focus_of
+from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
+from rgml_numba.classifier.experts.scatters import focus_of, pooled
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.metric.neighbours import nearest
 
-_VOTERS = 32
+_VOTERS, _REACH = 32, 0.25
 _STRETCH = 2.0
+_MOST_DIRECTIONS = 64
 
 
 @storable("rgml.Votes")
@@ -62,23 +62,12 @@ def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
     return ballots
 
 
-def fit_votes(lesson: Lesson, reach: float, learned: bool) -> Votes:
-    """In the standardised columns or, if `learned`, in a whitened space, stretched between the classes."""
-    mapping, members = focus_of(lesson, 64), lesson.members(lesson.masses)
-    if learned:
-        shared = pooled(lesson.points.spanned @ mapping, members, 1e-3)
-        between = np.cov(
-            shared.means @ shared.whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0
-        )
-        mapping = mapping @ shared.whitening @ np.linalg.cholesky(np.eye(mapping.shape[1]) + _STRETCH * between)
+def fit_votes(lesson: Lesson) -> Votes:
+    """In the space in which the classes are round on average, stretched along the lines between them."""
+    focus, members = focus_of(lesson, _MOST_DIRECTIONS), lesson.members(lesson.masses)
+    means, whitening = pooled(lesson.points.spanned @ focus, members)
+    between = np.cov(means @ whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0)
+    mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + _STRETCH * between)
     ballots = ballots_of(lesson.codes, lesson.masses, lesson.class_count)
-    return Votes(
-        mapping,
-        lesson.points.spanned @ mapping,
-        lesson.codes,
-        ballots,
-        lesson.class_count,
-        _VOTERS,
-        reach,
-        0.02,
-    )
+    voters = lesson.points.spanned @ mapping
+    return Votes(mapping, voters, lesson.codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR)

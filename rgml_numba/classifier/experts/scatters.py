@@ -1,0 +1,75 @@
+"""What several experts share: the classes' pooled scatter, distances, and Student-t densities."""
+
+import numpy as np
+
+from rgml_numba.classifier.experts.interface import Lesson
+from rgml_numba.core.values import Floats
+from rgml_numba.methods.rgml.reshaping import least_shrinkage
+
+DEGREES = 5.0
+"""Of freedom in the Student-t densities: tails so heavy that no expert can veto a class."""
+
+RIDGE = 1e-3
+_CAUTIOUS_SHRINKAGE = 0.1
+TINY = 1e-12
+
+
+def pooled(rows: Floats, members: Floats, cautious: bool = False) -> tuple[Floats, Floats]:
+    """The class means, and the W that whitens their pooled scatter, once that is shrunk toward a round one.
+
+    Scarce rows raise the shrinkage, and if `cautious` so does a scatter that is round within sampling error.
+    `members` (n, K) says how much each row counts in each class. A class with none sits at the origin.
+    """
+    from scipy.linalg.lapack import dtrtri
+
+    masses = members.sum(axis=0) + TINY
+    means = members.T @ rows / masses[:, None]
+    scaled = rows * np.sqrt(members.sum(axis=1))[:, None]
+    scatter = (scaled.T @ scaled - (means.T * masses) @ means) / masses.sum()
+    shrinkage = min(max(RIDGE, least_shrinkage(len(rows), len(means), len(scatter))), 1)
+    if cautious:
+        shrinkage = max(shrinkage, _CAUTIOUS_SHRINKAGE, _oracle_shrinkage(scatter, len(rows)))
+    level = max(float(scatter.diagonal().mean()), TINY**0.5)
+    shrunk = (1 - shrinkage) * scatter + shrinkage * level * np.eye(len(scatter))
+    return means, np.ascontiguousarray(dtrtri(np.linalg.cholesky(shrunk).T)[0])
+
+
+def _oracle_shrinkage(scatter: Floats, n: int) -> float:
+    """Chen, Wiesel, Eldar and Hero's estimate (OAS) of the best shrinkage."""
+    squares, trace = float(np.vdot(scatter, scatter)), float(scatter.trace())
+    error, signal = (squares + trace**2) / (n + 1), squares - trace**2 / len(scatter)
+    return error / signal if error < signal else 1.0
+
+
+def focus_of(lesson: Lesson, count: int) -> Floats:
+    """An orthonormal basis of the `count` directions in which the rows spread most, once they are whitened."""
+    rows = lesson.points.spanned
+    if rows.shape[1] <= count:
+        return np.eye(rows.shape[1])
+    whitening = pooled(rows, lesson.members(lesson.masses), cautious=True)[1]
+    directions = np.linalg.eigh(np.cov(rows @ whitening, rowvar=False, ddof=0))[1][:, -count:]
+    return np.linalg.qr(whitening @ directions)[0]
+
+
+def log_student(squares: Floats, p: int, degrees: float) -> Floats:
+    """The log density, up to a constant, at these squared distances in p dimensions."""
+    return -(degrees + p) / 2 * np.log1p(squares / degrees)
+
+
+def density_gain(p: int) -> float:
+    """What brings log densities, which are surer the more dimensions they have, to the size of other evidence."""
+    return 4 / float(np.sqrt(p))
+
+
+def squared_distances(rows: Floats, others: Floats) -> Floats:
+    """Between each row and each of the others, by one matrix product."""
+    squares: Floats = (-2 * rows) @ others.T
+    squares += squared_norms(rows)[:, None]
+    squares += squared_norms(others)
+    return np.maximum(squares, 0, out=squares)
+
+
+def squared_norms(rows: Floats) -> Floats:
+    """Of each row."""
+    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+    return norms
