@@ -82,7 +82,10 @@ def three_model_predictions(X, y, X_test):
 @_memory.cache
 def svm_predictions(X, y, X_test):
     """The labels from an RBF SVM with C and γ cross-validated."""
-    grid = {"svc__C": [0.3, 1, 10, 100], "svc__gamma": np.array([0.1, 0.3, 1]) / _scaler().fit_transform(X).var(0).sum()}
+    grid = {
+        "svc__C": [0.3, 1, 10, 100],
+        "svc__gamma": np.array([0.1, 0.3, 1]) / _scaler().fit_transform(X).var(0).sum(),
+    }
     search = GridSearchCV(make_pipeline(_scaler(), SVC()), grid, cv=KFold(3))
     return search.fit(X, y).predict(X_test)
 

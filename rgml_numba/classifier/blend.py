@@ -3,12 +3,19 @@
 P(class k | row) ∝ exp(offset_k + Σ_e weight_e · evidence_ek), and P(label j | class i) is the confusion matrix.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rgml_numba.classifier.cases import Labelling
-from rgml_numba.classifier.noise import Mistakes, class_by_label, class_shares, given_labels, softmax
+from rgml_numba.classifier.noise import (
+    Mistakes,
+    class_by_label,
+    class_shares,
+    given_labels,
+    softmax,
+    with_guesses,
+)
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, assemble
@@ -16,6 +23,9 @@ from rgml_numba.core.values import ArrayValue, Floats, assemble
 _USUAL_TOTAL = 1.8
 _EQUAL_PULL = 4.0
 _OFFSET_PULL = 10.0
+
+_UNFORESEEN = 0.1
+"""People who confuse some pairs of classes also make this share of mistakes that follow no pattern."""
 
 _SHARP_START = 8.0
 """Vague experts explain wrong labels almost as well as noise does, so the search starts from sure ones."""
@@ -101,10 +111,12 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
     free = np.array([(1e-6, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
     bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.mistakes.bounds] / units[:, None]
     tries = (
-        minimize(scaled_cost, np.r_[first, odds] / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-6)
+        minimize(scaled_cost, np.r_[first, odds] / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5)
         for odds in cost.mistakes.starts(counts)
     )
-    return Blend(**vars(cost.blend(min(tries, key=lambda found: found.fun).x * units)))
+    best = cost.blend(min(tries, key=lambda found: found.fun).x * units)
+    noise = 1 - shares @ best.confusion.diagonal()
+    return replace(best, confusion=with_guesses(best.confusion, shares, _UNFORESEEN * noise))
 
 
 def fit_confusion(probabilities: Floats, labels: Labelling, doubt: float) -> Floats:

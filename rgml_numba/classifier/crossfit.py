@@ -1,6 +1,6 @@
 """Cross-fitting: a label is judged by experts that it has not influenced, even through other rows' trust."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
 from rgml_numba.classifier.cases import Labelling
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.experts.interface import Lesson, Points
 from rgml_numba.classifier.folds import has_peers
 from rgml_numba.classifier.noise import given_labels
-from rgml_numba.classifier.panel import EXPERTS, evidence_of, train_panel
+from rgml_numba.classifier.panel import EXPERTS, SCOUTS, Panel, evidence_of, train_panel
 from rgml_numba.core.values import Floats, Ints
 
 LEAST_TRUST = 1e-4
@@ -22,10 +22,12 @@ INNER_FOLDS = 4
 _MOST_JUDGES, _FEWEST_PER_CLASS = 25_000, 64
 """Past this many rows the folds' experts train on a sample, so that the time grows only linearly."""
 
-_MOST_CELLS = 1 << 19
+_MOST_CELLS = 1 << 18
 """A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
 
-_SCOUT_EFFORT, _JUDGE_EFFORT = 0.2, 0.5
+_SCOUT_EFFORT, _JUDGE_EFFORT = 0.15, 0.4
+_FEWEST_TO_SCOUT = 5
+"""With fewer rows to a class than this, inner folds are too small to judge one another."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +53,14 @@ class Trial:
         quotas = np.bincount(codes, used) * size / used.sum()
         return used & (self.ranks < np.maximum(quotas, fewest_per_class)[codes])
 
-    def train(self, rows: NDArray[np.bool_], trust: Floats, effort: float) -> tuple[Expert, ...]:
+    def train(
+        self, rows: NDArray[np.bool_], trust: Floats, effort: float, kinds: Iterable[str] = EXPERTS
+    ) -> Panel:
         """Experts that learn from these rows, with this trust in each row's best label."""
         labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_TRUST)
         points = self.points.take(rows)
         return train_panel(
-            Lesson(points, labels.best, self.class_count, labels.weights, trust, self.seed, effort)
+            Lesson(points, labels.best, self.class_count, labels.weights, trust, self.seed, effort), kinds
         )
 
 
@@ -67,31 +71,34 @@ def judge_folds(trial: Trial, report: Callable[[int], None]) -> Floats:
 
     # With five folds, the scouts that leave out folds a and b serve both a and b.
     @lru_cache(maxsize=INNER_FOLDS**2)
-    def scouts_without(left_out: frozenset[int]) -> tuple[Expert, ...]:
-        return trial.train(judges & ~np.isin(parts, list(left_out)), np.ones(len(parts)), _SCOUT_EFFORT)
+    def scouts_without(left_out: frozenset[int]) -> Panel:
+        rows = judges & ~np.isin(parts, list(left_out))
+        return trial.train(rows, np.ones(len(parts)), _SCOUT_EFFORT, SCOUTS)
 
     for fold in range(trial.folds.max() + 1):
         held_out = trial.folds == fold
         rows, trust = judges & ~held_out, np.ones(len(parts))
-        if len(others := np.unique(parts[rows])) > 1:
-            inner = np.searchsorted(others, parts[rows]) % INNER_FOLDS
-            scouted = np.empty((len(EXPERTS), len(inner), trial.class_count))
-            for block in range(inner.max() + 1):
-                scouts = scouts_without(frozenset([*parts[held_out], *others[block::INNER_FOLDS]]))
-                scouted[:, inner == block] = evidence_of(
-                    scouts, trial.points.take(np.flatnonzero(rows)[inner == block])
-                )
-            labels = trial.labels.take(rows)
-            # No pull of the noise toward zero yet: scouts are vague, and it would stay there.
-            blend, probabilities = weigh(trial, rows, scouted, inner, doubt=0.0)
-            trust[rows] = given_labels(probabilities, labels, blend.confusion)[0][
-                np.arange(len(inner)), labels.best
-            ]
-        evidence[:, held_out] = evidence_of(
-            trial.train(rows, trust, _JUDGE_EFFORT), trial.points.take(held_out)
-        )
+        if len(np.unique(parts[rows])) > 1 and rows.sum() >= _FEWEST_TO_SCOUT * trial.class_count:
+            trust[rows] = _scouted_trust(trial, rows, np.unique(parts[held_out]), scouts_without)
+        panel = trial.train(rows, trust, _JUDGE_EFFORT)
+        evidence[:, held_out] = evidence_of(panel, trial.points.take(held_out))
         report(fold + 1)
     return evidence
+
+
+def _scouted_trust(
+    trial: Trial, rows: NDArray[np.bool_], held_out: Ints, scouts_without: Callable[[frozenset[int]], Panel]
+) -> Floats:
+    """The trust in some rows' labels, from their own inner folds. No scout has seen the parts `held_out`."""
+    parts, places = np.unique(trial.parts[rows], return_inverse=True)
+    folds, points, labels = places % INNER_FOLDS, trial.points.take(rows), trial.labels.take(rows)
+    evidence = np.empty((len(SCOUTS), len(folds), trial.class_count))
+    for fold in range(folds.max() + 1):
+        scouts = scouts_without(frozenset([*held_out, *parts[fold::INNER_FOLDS]]))
+        evidence[:, folds == fold] = evidence_of(scouts, points.take(folds == fold))
+    # No pull of the noise toward zero yet: scouts are vague, and it would stay there.
+    blend, probabilities = weigh(trial, rows, evidence, folds, doubt=0.0)
+    return given_labels(probabilities, labels, blend.confusion)[0][np.arange(len(folds)), labels.best]
 
 
 def weigh(

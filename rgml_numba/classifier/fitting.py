@@ -12,22 +12,25 @@ from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.cases import Cases
 from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, Trial, judge_folds, weigh
 from rgml_numba.classifier.folds import Distinct, deal, merge_copies
-from rgml_numba.classifier.judgement import DOUBTFUL, Judgement, judge
+from rgml_numba.classifier.judgement import DOUBTFUL, Judgement, judge, likeliest_other
 from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
+from rgml_numba.classifier.noise import given_labels
 from rgml_numba.classifier.panel import EXPERTS
-from rgml_numba.classifier.retrieval import tuned_metric
 from rgml_numba.classifier.scaling import Scaling, fit_scaling, scaled
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
 from rgml_numba.core.validation import as_seed
-from rgml_numba.core.values import Floats, Rows, Seed, freeze
+from rgml_numba.core.values import Floats, Rows, Seed
 from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.screening import find_wild_rows
+from rgml_numba.methods.auto import Auto
+from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.shared.training import labelled_by_class, prepare, refuse
-from rgml_numba.metric.linear import SetAside
+from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.metric.neighbours import Progress
 
 _DOUBT = 0.4
+"""That of `noise.Mistakes`, in the last blend."""
 
 
 @fit.register
@@ -59,32 +62,26 @@ def fit_and_judge(
         table, trial, scaling, set_aside = _prepare(method, cases, as_seed(seed))
         steps = int(trial.folds.max()) + 3
         report = _reporter(progress, steps)
-        blend, judgement = _hear(cases, table, trial, report)
-        codes, used = table.labels.best, table.labels.weights > 0
-        trust = np.empty(len(codes))
-        trust[table.places] = judgement.posterior[np.arange(len(table.places)), codes[table.places]]
-        panel = trial.train(used, trust, effort=1)
+        blend, probabilities = _hear(trial, report)
+        posterior = given_labels(probabilities, table.labels, blend.confusion)[0]
+        rows, labels = np.arange(len(posterior)), table.labels
+        panel = trial.train(labels.weights > 0, posterior[rows, labels.best], effort=1)
         report(steps - 1)
-        masses = np.maximum(trust, LEAST_TRUST) * table.labels.weights
-        metric = tuned_metric(table.X[used], codes[used], masses[used], trial.ranks[used], trial.seed)
+        metric = _metric(cases, table, posterior[rows, labels.best], trial.seed)
         report(steps)
-    metric = replace(
-        metric,
-        classes=tuple(cases.classes[code] for code in metric.classes),
-        set_aside=_as_given(metric.set_aside, cases, table),
-    )
-    suggested = freeze(np.where(judgement.trust <= DOUBTFUL, judgement.suggested_codes, cases.codes))
-    model = Classifier(
-        method, cases.classes, set_aside, judgement.trust, suggested, metric, scaling, panel, blend
-    )
-    return model, judgement
+        trust = posterior[rows, labels.given]
+        suggested = np.where(trust > DOUBTFUL, labels.given, likeliest_other(posterior, labels.given))
+        verdicts = trust[table.places], suggested[table.places]
+        model = Classifier(method, cases.classes, set_aside, *verdicts, metric, scaling, panel, blend)
+        return model, judge(probabilities[table.places], cases.labels, blend.confusion)
 
 
 def judge_out_of_fold(method: NoiseAware, cases: Cases, seed: Seed = 0, progress: Progress = None) -> Judgement:
     """The verdict of `fit_and_judge`, without the cost of the classifier."""
     with single_threaded_blas():
         table, trial, _, _ = _prepare(method, cases, as_seed(seed))
-        return _hear(cases, table, trial, _reporter(progress, int(trial.folds.max()) + 1))[1]
+        blend, probabilities = _hear(trial, _reporter(progress, int(trial.folds.max()) + 1))
+        return judge(probabilities[table.places], cases.labels, blend.confusion)
 
 
 def judge_batch(model: Classifier, cases: Cases) -> Judgement:
@@ -119,14 +116,26 @@ def _prepare(method: NoiseAware, cases: Cases, seed: int) -> _Prepared:
     return _Prepared(table, trial, scaling, _as_given(training.set_aside, cases, table))
 
 
-def _hear(
-    cases: Cases, table: Distinct, trial: Trial, report: Callable[[int], None]
-) -> tuple[Blend, Judgement]:
+def _hear(trial: Trial, report: Callable[[int], None]) -> tuple[Blend, Floats]:
+    """The blend, and P(class | row) out of fold."""
     report(0)
-    everything = np.ones(len(table.X), bool)
-    blend, probabilities = weigh(trial, everything, judge_folds(trial, report), trial.folds, _DOUBT)
-    labels = replace(cases.labels, weights=(table.labels.weights / np.bincount(table.places))[table.places])
-    return blend, judge(probabilities[table.places], labels, blend.confusion)
+    return weigh(trial, np.ones(len(trial.parts), bool), judge_folds(trial, report), trial.folds, _DOUBT)
+
+
+def _metric(cases: Cases, table: Distinct, trust: Floats, seed: int) -> Metric:
+    """`Auto`'s map with one output for each column, and RGML's solution, for the sake of `class_metrics`."""
+    used = table.labels.weights > 0
+    X, codes = table.X[used], table.labels.best[used]
+    masses = (np.maximum(trust, LEAST_TRUST) * table.labels.weights)[used]
+    tuned, solved = (fit(each, X, codes, seed=seed, sample_weight=masses) for each in (Auto(), RGML(tol=1e-2)))
+    metric: Metric = replace(
+        tuned,
+        components=np.pad(tuned.components, ((0, X.shape[1] - len(tuned.components)), (0, 0))),
+        solution=solved.solution,
+        classes=tuple(cases.classes[code] for code in solved.classes),
+        set_aside=_as_given(solved.set_aside, cases, table),
+    )
+    return metric
 
 
 def _reporter(progress: Progress, steps: int) -> Callable[[int], None]:

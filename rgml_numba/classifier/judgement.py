@@ -1,17 +1,20 @@
 """What the blend and the model of noise say about each label, and about the table as a whole."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba.classifier.cases import UNCHECKED, Labelling
-from rgml_numba.classifier.noise import class_by_label, given_labels
-from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.classifier.noise import class_shares, given_labels, with_guesses
+from rgml_numba.core.values import ArrayValue, Floats, Ints
 
 DOUBTFUL = 0.5
 """At this trust or less, a label is likelier wrong than right."""
 
-_SURE_SHARE = 0.5
+_LISTED_DISPUTES, _USUAL_DISPUTES = 0.9, 0.015
+"""The list is this share of the disputes, less the share of rows that even a clean table has in dispute."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,41 +42,79 @@ class Judgement(ArrayValue):
 
 
 def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgement:
-    """From P(class | row), by experts that have not seen the rows."""
-    rows, unchecked = np.arange(len(probabilities)), labels.verified == UNCHECKED
-    posterior = given_labels(probabilities, labels, confusion)[0]
-    trust = posterior[rows, labels.given]
-    others = posterior.copy()
-    others[rows, labels.given] = 0
-    # Trust rounds to 1 long before the other classes' chances round to 0.
-    order = np.lexsort((-others.sum(axis=1), trust))
+    """From P(class | row), by experts that have not seen the rows, and the confusion that was fitted to it.
+
+    People err on the hard rows, where a wrong label looks like overlap, so the fitted noise is near the least
+    that the data allows. The list also covers the rows that the experts dispute, and the confusion is raised
+    until half of so long a list is expected to be wrong.
+    """
+    (n, classes), unchecked = probabilities.shape, labels.verified == UNCHECKED
+    shares = class_shares(labels, classes)
+    least_doubts = _doubts(given_labels(probabilities, labels, confusion)[0], labels)
+    disputes = np.count_nonzero(_disputed(probabilities, labels, shares) & unchecked)
     count = max(
-        np.count_nonzero(unchecked & (trust <= DOUBTFUL)), _worth_checking(probabilities, labels, confusion)
+        np.count_nonzero(unchecked & (least_doubts >= 1 - DOUBTFUL)),
+        int(_LISTED_DISPUTES * disputes - _USUAL_DISPUTES * unchecked.sum()),
     )
-    doubtful = order[unchecked[order]][:count]
+
+    def shortfall(guessing: float) -> float:
+        posterior = given_labels(probabilities, labels, with_guesses(confusion, shares, guessing))[0]
+        return count / 2 - float(_doubts(posterior, labels)[unchecked].sum())
+
+    confusion = with_guesses(confusion, shares, _least_root(shortfall))
+    posterior = given_labels(probabilities, labels, confusion)[0]
+    trust, doubts = posterior[np.arange(n), labels.given], _doubts(posterior, labels)
+    order = np.lexsort((-doubts, trust))
+    doubtful = order[unchecked[order]][: max(count, np.count_nonzero(unchecked & (trust <= DOUBTFUL)))]
     suggested = labels.best
-    suggested[doubtful] = others[doubtful].argmax(axis=1)
+    suggested[doubtful] = likeliest_other(posterior[doubtful], labels.given[doubtful])
     rate = 1 - float(trust.mean())
-    low, high = _noise_bounds(probabilities, labels)
-    arrays = probabilities, posterior, trust, suggested, confusion, order, doubtful
-    return Judgement(*map(freeze, arrays), rate, (min(low, rate), max(high, rate)))
+    low, high = _least_noise(probabilities, labels, least_doubts.mean()), _most_noise(probabilities, labels)
+    bounds = min(low, rate), max(high, rate)
+    return Judgement(probabilities, posterior, trust, suggested, confusion, order, doubtful, rate, bounds)
 
 
-def _worth_checking(probabilities: Floats, labels: Labelling, confusion: Floats) -> int:
-    """How many labels would be likelier wrong than right, if half of the classes' overlap were noise."""
-    counts = class_by_label(probabilities, labels) + confusion
-    wary = (confusion + counts / counts.sum(axis=1, keepdims=True)) / 2
-    trust = given_labels(probabilities, labels, wary)[0][np.arange(len(probabilities)), labels.given]
-    return int(np.count_nonzero((trust <= DOUBTFUL) & (labels.verified == UNCHECKED)))
+def likeliest_other(chances: Floats, codes: Ints) -> Ints:
+    """Each row's likeliest class apart from its label."""
+    return np.where(codes[:, None] == np.arange(chances.shape[1]), -1, chances).argmax(axis=1)
 
 
-def _noise_bounds(probabilities: Floats, labels: Labelling) -> tuple[float, float]:
-    """Limits on how often labels disagree with the experts: where those are surest, and on all rows."""
+def _doubts(posterior: Floats, labels: Labelling) -> Floats:
+    """Summed over the other classes, because trust rounds to 1 long before their chances round to 0."""
+    doubts: Floats = posterior.sum(axis=1, where=labels.given[:, None] != np.arange(posterior.shape[1]))
+    return doubts
+
+
+def _disputed(probabilities: Floats, labels: Labelling, shares: Floats) -> NDArray[np.bool_]:
+    """Whether another class is likelier than the label, and not merely by being commoner."""
+    own = probabilities[np.arange(len(probabilities)), labels.given]
+    rivals = probabilities * np.minimum(shares[labels.given, None] / shares, 1)
+    disputed: NDArray[np.bool_] = rivals.max(axis=1) > own
+    return disputed
+
+
+def _least_root(falling: Callable[[float], float]) -> float:
+    """The first point from 0 to ½ at which a function is not positive, or ½."""
+    from scipy.optimize import brentq
+
+    return 0.0 if falling(0) <= 0 else 0.5 if falling(0.5) >= 0 else float(brentq(falling, 0, 0.5, rtol=1e-3))
+
+
+def _least_noise(probabilities: Floats, labels: Labelling, fitted: float) -> float:
+    """Below both the fitted rate and the disagreement on the clearer half, by more where classes overlap."""
     from scipy.special import betaincinv
 
-    n, agreement = len(probabilities), probabilities[np.arange(len(probabilities)), labels.given]
-    sure = np.argsort(-probabilities.max(axis=1), kind="stable")[: int(np.ceil(_SURE_SHARE * n))]
-    wrong = np.count_nonzero(probabilities[sure].argmax(axis=1) != labels.given[sure])
-    low = betaincinv(wrong, len(sure) - wrong + 1, 0.025) if wrong else 0.0
-    disagreeing = n - agreement.sum()
-    return float(low), float(betaincinv(disagreeing + 1, max(n - disagreeing, 1e-9), 0.975))
+    n, certainty = len(probabilities), probabilities.max(axis=1)
+    clear = np.argsort(-certainty, kind="stable")[: (n + 1) // 2]
+    wrong = np.count_nonzero(probabilities[clear].argmax(axis=1) != labels.given[clear])
+    seen = betaincinv(wrong, len(clear) - wrong + 1, 0.025) if wrong else 0.0
+    return float(max(min(seen, fitted - 2 * np.sqrt(fitted / n)) - (1 - certainty.mean()) / 4, 0))
+
+
+def _most_noise(probabilities: Floats, labels: Labelling) -> float:
+    """The upper 95% limit of the chance that a class drawn from the experts is not the row's label."""
+    from scipy.special import betaincinv
+
+    n = len(probabilities)
+    agreeing = probabilities[np.arange(n), labels.given].sum()
+    return float(betaincinv(n - agreeing + 1, max(agreeing, 1e-9), 0.975))

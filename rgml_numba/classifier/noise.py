@@ -14,9 +14,7 @@ FIRST_NOISE = 0.2
 
 _LEAST_NOISE = 1e-4
 _SMALL_ODDS, _MOST_ODDS = 0.02, 0.8
-_PAIR_COST = 0.5
-_PAIR_DOUBT = 1.0
-_FOREIGN_COST = 8.0
+_PAIR_PRICE, _FOREIGN_COST = 0.5, 8.0
 _MOST_PAIRS, _FEWEST_IN_PAIR = 100, 3
 
 
@@ -47,6 +45,13 @@ class Mistakes:
         classes = len(self.shares)
         return np.array([np.ones(classes), np.minimum(2 * classes * self.shares, 1) ** 2]) / (classes - 1)
 
+    @cached_property
+    def prices(self) -> tuple[Floats, Floats]:
+        """Each term costs price · log(1 + odds / scale), so most stay at 0. Odds of a rarer label cost more."""
+        classes, labels = self.pairs
+        prices = np.r_[self.doubt, self.doubt, np.full(len(labels), _PAIR_PRICE + self.doubt)]
+        return prices, _SMALL_ODDS * np.r_[1, 1, np.minimum(self.shares[labels] / self.shares[classes], 1)]
+
     @property
     def bounds(self) -> Floats:
         """Of each term: any label can be wrong, and still says something about the class."""
@@ -66,8 +71,7 @@ class Mistakes:
 
     def confusion(self, odds: Floats) -> Floats:
         """The matrix that these terms stand for."""
-        classes = len(self.shares)
-        table = np.tile(odds[:2] @ self.spreads, (classes, 1))
+        table = (odds[:2] @ self.spreads)[None].repeat(len(self.shares), axis=0)
         table[self.pairs] += odds[2:]
         np.fill_diagonal(table, 1)
         table /= table.sum(axis=1, keepdims=True)
@@ -85,10 +89,10 @@ class Mistakes:
         pulls = 2 * _FOREIGN_COST / classes * foreign * inflows - counts
         cells = (pulls / confusion - pulls.sum(axis=1, keepdims=True)) * confusion.diagonal()[:, None]
         np.fill_diagonal(cells, 0)
-        slopes = np.r_[self.spreads @ cells.sum(axis=0), cells[self.pairs]]
-        prices = np.r_[self.doubt, self.doubt, np.full(len(odds) - 2, _PAIR_COST + _PAIR_DOUBT * self.doubt)]
-        cost = _FOREIGN_COST * np.mean(foreign**2) + prices @ np.log1p(odds / _SMALL_ODDS)
-        return float(cost), slopes + prices / (odds + _SMALL_ODDS)
+        slopes = np.concatenate([self.spreads @ cells.sum(axis=0), cells[self.pairs]])
+        prices, scales = self.prices
+        cost = _FOREIGN_COST * np.mean(foreign**2) + prices @ np.log1p(odds / scales)
+        return float(cost), slopes + prices / (odds + scales)
 
 
 def uniform_confusion(noise: float, class_count: int) -> Floats:
@@ -98,15 +102,19 @@ def uniform_confusion(noise: float, class_count: int) -> Floats:
     return confusion
 
 
+def with_guesses(confusion: Floats, shares: Floats, guessing: float) -> Floats:
+    """The matrix when this share of the labels is drawn from the labels' `shares`, whatever the row."""
+    return (1 - guessing) * confusion + guessing * shares
+
+
 def given_labels(probabilities: Floats, labels: Labelling, confusion: Floats) -> tuple[Floats, Floats]:
     """P(class | row, label) (n, K) and P(label | row), from P(class | row). A verified class is certain."""
     joint = probabilities * confusion.T[labels.given]
-    checked = np.flatnonzero(labels.verified != UNCHECKED)
-    found = joint[checked, labels.verified[checked]]
-    joint[checked] = 0
-    joint[checked, labels.verified[checked]] = found
-    likelihoods = joint.sum(axis=1)
-    return joint / likelihoods[:, None], likelihoods
+    if (checked := labels.verified != UNCHECKED).any():
+        joint[checked] *= labels.verified[checked, None] == np.arange(len(confusion))
+    likelihoods = row_sums(joint)
+    joint /= likelihoods[:, None]
+    return joint, likelihoods
 
 
 def class_by_label(chances: Floats, labels: Labelling) -> Floats:
@@ -125,6 +133,12 @@ def class_shares(labels: Labelling, class_count: int) -> Floats:
 
 def softmax(scores: Floats) -> Floats:
     """Probabilities from each row of log odds, none of them zero."""
-    odds: Floats = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -200))
-    odds /= odds.sum(axis=1, keepdims=True)
+    odds: Floats = scores - scores[np.arange(len(scores)), scores.argmax(axis=1), None]
+    np.exp(np.maximum(odds, -200, out=odds), out=odds)
+    odds /= row_sums(odds)[:, None]
     return odds
+
+
+def row_sums(table: Floats) -> Floats:
+    """Several times as fast as `sum` on short rows."""
+    return table @ np.ones(table.shape[1])

@@ -1,6 +1,7 @@
 """Which experts sit on the panel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,13 +21,17 @@ EXPERTS: dict[str, Callable[[Lesson], Expert]] = {
     "ridge": fit_ridge,
     "scaled ridge": fit_scaled_ridge,
 }
+SCOUTS = ("centres", "shapes", "forest", "ridge")
+"""The experts that find the trust with which the folds' panels are trained."""
+
+Panel: TypeAlias = tuple[Expert, ...]
 
 
-def train_panel(lesson: Lesson) -> tuple[Expert, ...]:
+def train_panel(lesson: Lesson, kinds: Iterable[str]) -> Panel:
     """One expert of each kind."""
-    return tuple(fit(lesson) for fit in EXPERTS.values())
+    return tuple(EXPERTS[kind](lesson) for kind in kinds)
 
 
-def evidence_of(panel: Sequence[Expert], points: Points) -> Floats:
+def evidence_of(panel: Panel, points: Points) -> Floats:
     """Every expert's log odds (E, n, K)."""
     return np.array([expert.evidence(points) for expert in panel])

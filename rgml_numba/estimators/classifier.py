@@ -18,15 +18,36 @@ from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     """A classifier that tunes itself and estimates how far to trust each training label.
 
-    Each row's label is judged by experts trained on the other `folds`.
+    This is `rg.NoiseAware` for scikit-learn. `transform` gives the rows in the metric that it learned.
+
+    Parameters
+    ----------
+    random_state
+        An integer, a `RandomState` or None, for the folds and the experts' samples.
+    folds
+        Into how many folds the rows are dealt. Each label is judged by experts trained on the other folds.
+    columns
+        An `rg.Columns` that says how to read a frame's columns, or None to go by their types.
 
     Attributes
     ----------
-    label_trust_ : the probability that each training label is right.
-    suggested_labels_ : each training row's label if its trust is above ½, and otherwise the likeliest other.
-    noise_rate_ : the expected share of wrong training labels.
-    metric_ : the `Metric` that `transform` uses.
-    model_ : the fitted `Classifier`, for `rg.save`.
+    label_trust_
+        The probability that each training label is right.
+    suggested_labels_
+        Each training row's label if its trust is above ½, and otherwise the likeliest other.
+    noise_rate_
+        The expected share of wrong training labels.
+    metric_
+        The `Metric` that `transform` uses.
+    model_
+        The fitted `Classifier`, for `rg.save` and `rg.audit`.
+
+    Examples
+    --------
+    >>> from rgml_numba.estimators import RGMLClassifier
+    >>> classifier = RGMLClassifier(random_state=0).fit(X, rg.evaluation.mislabel(y, 0.2))
+    >>> classifier.score(X, y) > 0.95, round(classifier.noise_rate_, 1)
+    (True, 0.2)
     """
 
     def __init__(self, random_state: Any = None, folds: int = 5, columns: Any = None) -> None:
@@ -34,7 +55,7 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
         self.folds = folds
         self.columns = columns
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows `X` and labels `y`, of which some may be wrong."""
         rows, labels = validated(self, X, y)
         labels_given, labelled = read_labels(labels, len(labels), True)
@@ -42,7 +63,12 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
             known := labels_given if labelled is None else label_array(labels_given[labelled].tolist())
         )
         model = fit(
-            NoiseAware(self.folds), rows, labels, seed=seed_from(self.random_state), columns=self.columns
+            NoiseAware(self.folds),
+            rows,
+            labels,
+            seed=seed_from(self.random_state),
+            sample_weight=sample_weight,
+            columns=self.columns,
         )
         self.metric_, self.model_, self.classes_ = model.metric, model, np.unique(known)
         self.label_trust_ = model.label_trust

@@ -21,7 +21,9 @@ def upgraded(scaling: Any, panel: Any, blend: Any, **fields: Any) -> Classifier:
     focus, inner, classes = panel.focus, panel.trusting, len(blend.offsets)
     experts: list[Expert] = [Centres(each.means, each.whitening, _DEGREES, 1.0) for each in panel.broad]
     experts.append(Centres(inner.centres.means @ focus.T, focus @ inner.centres.whitening, _DEGREES, 1.0))
-    experts.append(Shapes(focus, inner.shapes.means, inner.shapes.whitenings, inner.shapes.log_dets, _DEGREES, 1.0))
+    experts.append(
+        Shapes(focus, inner.shapes.means, inner.shapes.whitenings, inner.shapes.log_dets, _DEGREES, 1.0)
+    )
     for each in inner.voters:
         voters = focus @ each.mapping, each.points, each.codes, ballots_of(each.codes, each.trust, classes)
         experts += [Votes(*voters, classes, _VOTERS, reach, _FLOOR) for reach in _REACHES]

@@ -6,19 +6,26 @@ import numpy as np
 
 from rgml_numba.classifier.cases import UNCHECKED, Labelling
 from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
-from rgml_numba.classifier.experts.scatters import DEGREES, TINY, density_gain, log_student, pooled, squared_distances
+from rgml_numba.classifier.experts.scatters import (
+    DEGREES,
+    TINY,
+    density_gain,
+    log_student,
+    pooled,
+    squared_distances,
+)
 from rgml_numba.classifier.noise import FIRST_NOISE, given_labels, softmax, uniform_confusion
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 
-_STEPS = 8
+_MOST_STEPS, _SETTLED = 8, 0.003
 
 
 @storable("rgml.Centres")
 @dataclass(frozen=True, eq=False)
 class Centres(Expert):
-    """`gain` times the log of Student-t densities about `means` (K, p), which `rows @ whitening` makes round."""
+    """`gain` times the log of Student-t densities about `means` (K, p), round in `rows @ whitening`."""
 
     means: Floats
     whitening: Floats
@@ -29,6 +36,10 @@ class Centres(Expert):
         self._keep("whitening", self._keep("means", None, None).shape[1], None)
         as_real(self.degrees, "degrees", above=0)
         as_real(self.gain, "gain", above=0)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.means)
 
     def evidence(self, points: Points) -> Floats:
         squares = _squares(points.spanned, self.means, self.whitening)
@@ -43,16 +54,19 @@ def fit_centres(lesson: Lesson) -> Centres:
     rows, weights, noise = lesson.points.spanned, lesson.weights[:, None], FIRST_NOISE
     (n, p), classes = rows.shape, lesson.class_count
     labels = Labelling(lesson.codes, np.full(n, UNCHECKED), lesson.weights)
-    masses = members = lesson.members(lesson.masses)
-    for _ in range(_STEPS):
+    kept = lesson.masses
+    masses = members = lesson.members(kept)
+    for _ in range(_MOST_STEPS):
         squares = _squares(rows, *pooled(rows, members, cautious=True))
         # A row is so many times further from a mean in which it does not count.
         recoil = 1 / np.maximum(1 - members / (members.sum(axis=0) + TINY), 1e-3)
         scores = log_student(squares * recoil**2, p, DEGREES) + np.log1p(masses.sum(axis=0))
         masses = weights * given_labels(softmax(scores), labels, uniform_confusion(noise, classes))[0]
-        wrong = 1 - masses[np.arange(n), lesson.codes].sum() / weights.sum()
-        noise = np.clip(wrong, 1e-6, 0.9 * (1 - 1 / classes))
         members = masses * (DEGREES + p) / (DEGREES + squares)
+        before, kept = kept, masses[np.arange(n), lesson.codes]
+        if np.abs(kept - before).sum() < _SETTLED * weights.sum():
+            break
+        noise = np.clip(1 - kept.sum() / weights.sum(), 1e-6, 0.9 * (1 - 1 / classes))
     return Centres(*pooled(rows, members), DEGREES, density_gain(p))
 
 

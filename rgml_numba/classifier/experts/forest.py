@@ -51,6 +51,10 @@ class Forest(Expert):
             raise ValueError("each link of a tree must lead to a later node of that tree")
         vars(self).update(roots=roots, tests=tests, links=links)
 
+    @property
+    def outputs(self) -> int:
+        return self.class_count
+
     def evidence(self, points: Points) -> Floats:
         if (width := points.columns.shape[1]) != self.column_count:
             raise ValueError(f"a forest on {self.column_count} columns cannot read {width}")

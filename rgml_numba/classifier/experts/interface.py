@@ -5,12 +5,13 @@ in `panel.py`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgml_numba.core.validation import as_frozen
+from rgml_numba.core.validation import as_frozen, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 
 FLOOR = 0.02
@@ -60,10 +61,20 @@ class Expert(ArrayValue, ABC):
     def evidence(self, points: Points) -> Floats:
         """The log odds (n, K) of each class, up to a constant in each row."""
 
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """K."""
+
     def _keep(self, name: str, *shape: int | None) -> Floats:
         """Check a field's shape, and make it the value's own."""
         vars(self)[name] = array = as_frozen(getattr(self, name), name, *shape)
         return array
+
+
+def blocks_of(n: int, width: int) -> Iterator[slice]:
+    """Runs of n rows, so short that a table of this width for one of them is small."""
+    return row_blocks(np.broadcast_to(0.0, (n, width)))
 
 
 def as_indices(values: Any, name: str, length: int | None, stop: int, dtype: Any = np.int64) -> Any:

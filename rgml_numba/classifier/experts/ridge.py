@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.experts.interface import Expert, Lesson, Points, blocks_of
 from rgml_numba.classifier.experts.scatters import squared_distances
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats
 
 _RIDGE, _WIDTH = 0.2, 2.0
@@ -31,9 +30,13 @@ class Ridge(Expert):
     def __post_init__(self) -> None:
         self._keep("coefficients", len(self._keep("landmarks", None, len(self._keep("scales", None)))), None)
 
+    @property
+    def outputs(self) -> int:
+        return int(self.coefficients.shape[1])
+
     def evidence(self, points: Points) -> Floats:
         rows = points.columns * self.scales
-        blocks = _blocks(len(rows), len(self.landmarks))
+        blocks = blocks_of(len(rows), len(self.landmarks))
         return np.concatenate([_kernel(rows[block], self.landmarks) @ self.coefficients for block in blocks])
 
 
@@ -75,7 +78,7 @@ def _regress(rows: Floats, scales: Floats, targets: Floats, masses: Floats, coun
     else:
         system *= _RIDGE
         roots, sides = np.sqrt(masses)[:, None], np.zeros((count, targets.shape[1]))
-        for block in _blocks(len(rows), count):
+        for block in blocks_of(len(rows), count):
             features = _kernel(rows[block], landmarks) * roots[block]
             system += features.T @ features
             sides += features.T @ (targets[block] * roots[block])
@@ -102,7 +105,3 @@ def _kernel(rows: Floats, landmarks: Floats) -> Floats:
     """Laplace's kernel."""
     table = squared_distances(rows, landmarks)
     return np.exp(np.negative(np.sqrt(table, out=table), out=table), out=table)
-
-
-def _blocks(n: int, width: int) -> list[slice]:
-    return list(row_blocks(np.broadcast_to(0.0, (n, width))))

@@ -57,7 +57,7 @@ def log_student(squares: Floats, p: int, degrees: float) -> Floats:
 
 
 def density_gain(p: int) -> float:
-    """What brings log densities, which are surer the more dimensions they have, to the size of other evidence."""
+    """Log densities are surer the more dimensions they have: this brings them to the size of other evidence."""
     return 4 / float(np.sqrt(p))
 
 

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
-from rgml_numba.classifier.experts.scatters import DEGREES, RIDGE, density_gain, focus_of, log_student, pooled, squared_norms
+from rgml_numba.classifier.experts.scatters import (
+    DEGREES,
+    RIDGE,
+    density_gain,
+    focus_of,
+    log_student,
+    pooled,
+    squared_norms,
+)
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
@@ -36,6 +44,10 @@ class Shapes(Expert):
         self._keep("log_dets", classes)
         as_real(self.degrees, "degrees", above=0)
         as_real(self.gain, "gain", above=0)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.means)
 
     def evidence(self, points: Points) -> Floats:
         rows, parts = points.spanned @ self.focus, zip(self.means, self.whitenings, strict=True)

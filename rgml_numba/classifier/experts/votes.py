@@ -42,6 +42,10 @@ class Votes(Expert):
         as_real(self.reach, "reach", above=0)
         as_real(self.floor, "floor", above=0)
 
+    @property
+    def outputs(self) -> int:
+        return self.class_count
+
     def evidence(self, points: Points) -> Floats:
         rows, classes = points.spanned @ self.mapping, self.class_count
         neighbours, squares = nearest(rows, self.voters, min(self.count, len(self.voters)))
