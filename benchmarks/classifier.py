@@ -1,69 +1,33 @@
-"""The noise-aware classifier beside its peers: python -m benchmarks.classifier [SECTION ...]
+"""The classifier and the audit beside their peers: python -m benchmarks.classifier [SECTION ...] [--seeds N]
 
-Needs cleanlab. The sections are `tables`, `others`, `kinds`, `speed` and `memory`.
+Needs the `bench` extra. Set RGML_CACHE_DIR to keep the peers' results between runs.
 """
 
 import argparse
 import resource
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets
-from sklearn.metrics import average_precision_score, recall_score
-from sklearn.neighbors import NeighborhoodComponentsAnalysis
-from sklearn.preprocessing import scale
+from sklearn.metrics import average_precision_score
 
 import rgml_numba as rg
+from benchmarks import classifier_peers as peers
 from benchmarks import data
-from benchmarks.classifier_peers import PEERS, cleanlab_trust, peer_predictions
-from benchmarks.timing import interleaved
-from rgml_numba.evaluation import mislabel, split_rows
+from rgml_numba.classifier import crossfit, fitting
+from rgml_numba.classifier.blend import class_probabilities
+from rgml_numba.classifier.panel import EXPERTS, evidence_of
+from rgml_numba.classifier.scaling import scaled
+from rgml_numba.evaluation import mislabel
 
-RATES = (0.0, 0.15, 0.3)
-PAPER_SPLITS = {"iris": 100, "wine": 100, "vehicle": 50}
-MORE_SPLITS = {"breast_cancer": 20, "digits": 3, "pima": 20, "german": 20, "segmentation": 3, "letters": 1}
-OURS = "NoiseAware"
-
-
-def _diabetes():
-    X, progression = datasets.load_diabetes(return_X_y=True)
-    return X, np.digitize(progression, np.quantile(progression, [1 / 3, 2 / 3]))
-
-
-def _skewed():
-    X, y = datasets.make_classification(
-        1000, 10, n_informative=6, n_classes=3, class_sep=1.5, flip_y=0, random_state=1
-    )
-    return np.exp(X / 2), y
-
-
-def _rare_columns():
-    rng, y = np.random.default_rng(0), np.arange(800) % 3
-    return (rng.random((800, 60)) < rng.beta(0.7, 6, (3, 60))[y]).astype(float), y
-
-
-def _clusters():
-    X, cluster = datasets.make_blobs(600, 8, centers=6, cluster_std=5, random_state=0)
-    return X, cluster % 3
-
-
-OTHERS = {
-    "diabetes in thirds": _diabetes,
-    "two moons": lambda: datasets.make_moons(600, noise=0.2, random_state=0),
-    "nested shells": lambda: datasets.make_gaussian_quantiles(n_samples=1000, n_features=6, random_state=0),
-    "clusters, 5 of 30 columns": lambda: datasets.make_classification(
-        1200, 30, n_informative=5, n_redundant=0, n_classes=4, class_sep=1.5, flip_y=0, random_state=0
-    ),
-    "log-normal columns": _skewed,
-    "rare 0/1 columns": _rare_columns,
-    "six clusters, 3 classes": _clusters,
-    "300 columns, 160 rows": lambda: datasets.make_blobs(160, 300, centers=4, cluster_std=25, random_state=0),
-}
+OURS, THREE = "NoiseAware", "mean of three"
+RATES = (0.0, 0.2)
 
 
 def show(frame, title):
@@ -75,116 +39,127 @@ def show(frame, title):
         print("|", " | ".join(line), "|", flush=True)
 
 
-def calibration_error(probabilities, y):
-    """The gap between confidence and accuracy, averaged over ten bins of confidence."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
-    return np.abs(np.bincount((confidence * 10).astype(int).clip(0, 9), confidence - right)).sum() / len(y)
+def _splits(seeds):
+    """For each table, seed and rate: its key, the frame, the rows' positions, and the true and given labels."""
+    for path in sorted((data.DATA_DIR / "tables").glob("*.csv")):
+        frame, y = peers.read_table(path.stem)
+        for seed in range(seeds):
+            train, test = peers.training_and_test_rows(y, seed)
+            for rate in RATES:
+                key = {"table": path.stem, "wrong": f"{rate:.0%}"}
+                yield key, seed, frame, train, test, y, mislabel(y[train], rate, seed)
 
 
-def trial(X, y, rate, split, corrupt=mislabel):
-    """Every figure of one split, as a fraction."""
-    train, test = split_rows(y, seed=split)
-    noisy = corrupt(y[train], rate, split)
-    model = rg.fit(rg.NoiseAware(), X[train], noisy, seed=split)
-    probabilities, wrong = rg.predict_proba(model, X[test]), noisy != y[train]
-    guesses = {OURS: probabilities.argmax(axis=1)}
-    guesses |= {peer: peer_predictions(peer, X[train], noisy, X[test]) for peer in PEERS}
-    smallest = np.bincount(y).argmin()
-    figures = {name: np.mean(guess != y[test]) for name, guess in guesses.items()}
-    for name, guess in guesses.items():
-        figures[f"recall, {name}"] = recall_score(y[test] == smallest, guess == smallest)
-    figures["estimated noise"] = model.noise_rate
-    figures["calibration error"] = calibration_error(probabilities, y[test])
-    figures["right labels kept"] = np.mean(model.suggested_labels[~wrong & (noisy == smallest)] == smallest)
-    for name, trust in (("AP", model.label_trust), ("AP, cleanlab", cleanlab_trust(X[train], noisy))):
-        figures[name] = average_precision_score(wrong, -trust) if wrong.any() else np.nan
-    return figures
+def _error(guesses, truth):
+    return 100 * np.mean(guesses != truth)
 
 
-def measure(cases, rates=RATES, corrupt=mislabel):
-    """Means in percent by data set and noise rate, from {name: (X, y, number of splits)}."""
-    records = [
-        {"data": name, "wrong": f"{rate:.0%}"} | trial(X, y, rate, split, corrupt)
-        for name, (X, y, splits) in cases.items()
-        for rate in rates
-        for split in range(splits)
-    ]
-    groups = pd.DataFrame(records).groupby(["data", "wrong"], sort=False)
-    means = 100 * groups.mean()
-    means["±"] = 100 * groups[OURS].sem()
-    means["lead"] = means[list(PEERS)].min(axis=1) - means[OURS]
-    return means
+def tables(seeds):
+    """Test errors, and the ranking of wrong labels, on the tables in the peers' encoding."""
+    records = []
+    for key, seed, frame, train, test, y, given in _splits(seeds):
+        X, start = peers.one_hot(frame, train), time.process_time()
+        model = rg.fit(rg.NoiseAware(), X[train], given, seed=seed)
+        seconds = time.process_time() - start
+        guesses = {OURS: rg.predict(model, X[test]), "SVM": peers.svm_predictions(X[train], given, X[test])}
+        guesses |= peers.three_model_predictions(X[train], given, X[test])
+        records.append(key | {name: _error(each, y[test]) for name, each in guesses.items()})
+        if (wrong := given != y[train]).any():
+            trusts = {"AP": model.label_trust, "AP, cleanlab": peers.cleanlab_verdict(X[train], given)[0]}
+            records[-1] |= {name: 100 * average_precision_score(wrong, -each) for name, each in trusts.items()}
+            records[-1]["time, %"] = 100 * seconds / peers.three_models_out_of_fold(X[train], given)[1]
+    means = pd.DataFrame(records).groupby(["wrong", "table"]).mean()
+    show(means.groupby("wrong").mean(), f"Means over the tables and {seeds} seeds, in percent")
+    clean, noisy = (means.loc[f"{rate:.0%}"] for rate in RATES)
+    columns = [OURS, THREE, "AP", "AP, cleanlab", "time, %"]
+    show(clean[columns[:2]].join(noisy[columns], rsuffix=", 20%"), "By table")
+    print(f"\nAt most {(means[OURS] - means[THREE]).max():.1f} points behind the {THREE}")
 
 
-ERRORS = [OURS, "±", *PEERS, "lead"]
-AUDIT = ["estimated noise", "AP", "AP, cleanlab"]
+def frames(seeds):
+    """The tables as pandas reads them, against the peers' encoding."""
+    records = []
+    for key, seed, frame, train, test, y, given in _splits(seeds):
+        X, record = peers.one_hot(frame, train), dict(key)
+        for name, table in {"raw frame": frame.iloc, "encoded by hand": X}.items():
+            model = rg.fit(rg.NoiseAware(), table[train], given, seed=seed)
+            record[name] = _error(rg.predict(model, table[test]), y[test])
+        records.append(record)
+    show(pd.DataFrame(records).drop(columns="table").groupby("wrong").mean(), "Mean test error, in percent")
 
 
-def tables():
-    means = measure({name: (*data.load(name), splits) for name, splits in (PAPER_SPLITS | MORE_SPLITS).items()})
-    show(means[[*ERRORS, *AUDIT, "calibration error"]], "Test error and the audit, in percent")
-    lead, gain = means.loc[list(MORE_SPLITS), "lead"], means["AP"] - means["AP, cleanlab"]
-    print(f"\nLead over the best peer beyond the paper's sets: mean {lead.mean():.1f}, least {lead.min():.1f}")
-    print(f"Average precision above cleanlab's: {gain.mean():.1f}")
+def paper(seeds):
+    """The paper's three sets, on 20 splits for each seed, or 10 of Vehicle."""
+    errors = {}
+    for name, splits in {"iris": 20, "wine": 20, "vehicle": 10}.items():
+        for rate in (0.0, 0.15, 0.3):
+            each = []
+            for split in range(splits * seeds):
+                (X, y), (X_test, y_test) = data.halves(name, split)
+                model = rg.fit(rg.NoiseAware(), X, mislabel(y, rate, split), seed=split)
+                each.append(_error(rg.predict(model, X_test), y_test))
+            errors.setdefault(f"{rate:.0%} wrong", {})[name] = np.mean(each)
+    show(pd.DataFrame(errors).rename_axis("data"), "Test error, in percent")
 
 
-def others():
-    means = measure({name: (*make(), 3) for name, make in OTHERS.items()})
-    show(means[ERRORS + AUDIT], "Other tables, in percent")
+def _without_each_expert(X, given, X_test, y_test, seed):
+    """The test error when the blend is fitted again without one expert."""
+    with patch.object(fitting, "weigh", wraps=crossfit.weigh) as last_blend:
+        model = rg.fit(rg.NoiseAware(), X, given, seed=seed)
+    trial, rows, evidence, *rest = last_blend.call_args.args
+    tested = evidence_of(model.panel, scaled(model.scaling, X_test))
+    for left_out in (None, *EXPERTS):
+        kept = [name != left_out for name in EXPERTS]
+        blend = crossfit.weigh(trial, rows, evidence[kept], *rest)[0]
+        probabilities = class_probabilities(blend.weights, blend.offsets, tested[kept])
+        yield left_out, _error(np.take(model.classes, probabilities.argmax(axis=1)), y_test)
 
 
-def _to_next_class(y, rate, seed):
-    return np.where(mislabel(y, rate, seed) == y, y, (y + 1) % (y.max() + 1))
+def experts(seeds):
+    """What each expert is worth."""
+    cases = []
+    for _, seed, frame, train, test, y, given in _splits(seeds):
+        X = peers.one_hot(frame, train)
+        cases.append(("20 tables", X[train], given, X[test], y[test], seed))
+    for name, splits in {"wine": 10 * seeds, "vehicle": 4 * seeds, "letters": 1}.items():
+        for split in range(splits):
+            (X, y), test = data.halves(name, split)
+            cases.append((name, X, mislabel(y, 0.2, split), *test, split))
+    records = [{"data": name} | dict(_without_each_expert(*case)) for name, *case in cases]
+    means = pd.DataFrame(records).groupby("data").mean()
+    rises = means[list(EXPERTS)].sub(means.iloc[:, 0], axis=0).map("{:+.2f}".format)
+    show(rises, "The rise in test error without an expert, in points")
 
 
-def _unequal(name, small, share):
-    """The data set with one class cut down to this share of the rows."""
-    X, y = data.load(name)
-    kept = (y != small) | (np.cumsum(y == small) <= share / (1 - share) * np.sum(y != small))
-    return X[kept], y[kept], 10
+def _measured_fit(rows, classes, spread):
+    X, y = datasets.make_blobs(rows, 16, centers=classes, cluster_std=spread, random_state=0)
+    rg.fit(rg.NoiseAware(), *data.load("wine"))
+    start = time.process_time()
+    rg.fit(rg.NoiseAware(), X, mislabel(y, 0.1))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return time.process_time() - start, peak / 1e9
 
 
-def kinds():
-    cases = {name: (*data.load(name), 10) for name in ("iris", "wine", "vehicle")}
-    means = measure(cases, RATES[1:], _to_next_class)
-    show(means[ERRORS + AUDIT], "Wrong labels that all go to the next class, in percent")
-    small = {"breast_cancer": 0, "vehicle": 3, "pima": 1}
-    means = measure({name: _unequal(name, label, 0.05) for name, label in small.items()}, RATES[:2])
-    recalls = [f"recall, {name}" for name in (OURS, *PEERS)]
-    show(means[[OURS, "lead", "estimated noise", "right labels kept", *recalls]], "A class of 5% of the rows")
+def scale(seeds):
+    """Many classes and many rows, each in a process of its own."""
+    for rows, classes, spread in ((2000, 500, 2), (100_000, 26, 5)):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            seconds, peak = pool.submit(_measured_fit, rows, classes, spread).result()
+        print(f"\n{rows:,} × 16 in {classes} classes: {seconds:.1f} processor seconds, {peak:.2f} GB")
 
 
-def speed():
-    (X, y), _ = data.halves("vehicle")
-    standardised = scale(X)
-    seconds = interleaved(
-        {
-            OURS: lambda: rg.fit(rg.NoiseAware(), X, y),
-            "NCA": lambda: NeighborhoodComponentsAnalysis(random_state=0).fit(standardised, y),
-        },
-        rounds=7,
-    )
-    ours, peer = seconds.values()
-    print(f"\nVehicle's training half: {ours:.2f} s, against {peer:.2f} s for NCA ({ours / peer:.2f}×)")
-
-
-def memory():
-    X, y = datasets.make_blobs(100_000, 16, centers=26, cluster_std=5, random_state=0)
-    with tempfile.TemporaryDirectory() as folder:
-        source, output, report = (Path(folder, name) for name in ("rows.npz", "doubtful.csv", "audit.html"))
-        np.savez(source, X=X, y=y)
-        audit, start = (
-            ["audit", source, "--noise", "0.1", "-o", output, "--report", report],
-            time.perf_counter(),
-        )
-        subprocess.run([sys.executable, "-m", "rgml_numba", *audit], check=True)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"\nrgml audit, 100,000 × 16, 26 classes: {time.perf_counter() - start:.0f} s, {peak / 1e9:.2f} GB")
+def main():
+    sections = {section.__name__: section for section in (tables, frames, paper, experts, scale)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}")
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    if set(options.sections) - set(sections):
+        parser.error(f"the sections are {', '.join(sections)}")
+    warnings.simplefilter("ignore", rg.DataWarning)
+    for name in options.sections or sections:
+        sections[name](options.seeds)
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (tables, others, kinds, speed, memory)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", default=list(sections))
-    for name in parser.parse_args().sections:
-        sections.get(name, lambda: parser.error(f"the sections are {', '.join(sections)}"))()
+    main()

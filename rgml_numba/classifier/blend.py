@@ -20,8 +20,8 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, assemble
 
-_USUAL_TOTAL = 1.8
-_EQUAL_PULL = 4.0
+_USUAL_TOTAL = 1.4
+_EQUAL_PULL = 6.0
 _OFFSET_PULL = 10.0
 
 _UNFORESEEN = 0.1

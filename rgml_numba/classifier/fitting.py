@@ -132,6 +132,7 @@ def _metric(cases: Cases, table: Distinct, trust: Floats, seed: int) -> Metric:
         tuned,
         components=np.pad(tuned.components, ((0, X.shape[1] - len(tuned.components)), (0, 0))),
         solution=solved.solution,
+        basis=solved.basis,
         classes=tuple(cases.classes[code] for code in solved.classes),
         set_aside=_as_given(solved.set_aside, cases, table),
     )

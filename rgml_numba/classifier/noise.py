@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba.classifier.cases import UNCHECKED, Labelling
 from rgml_numba.core.values import Floats, Ints
@@ -14,7 +15,10 @@ FIRST_NOISE = 0.2
 
 _LEAST_NOISE = 1e-4
 _SMALL_ODDS, _MOST_ODDS = 0.02, 0.8
-_PAIR_PRICE, _FOREIGN_COST = 0.5, 8.0
+_ONE_WAY_PRICE, _MUTUAL_PRICE = 0.5, 2.0
+"""Overlap confuses two classes both ways, so such a pair needs more evidence to count as noise."""
+
+_FOREIGN_COST = 8.0
 _MOST_PAIRS, _FEWEST_IN_PAIR = 100, 3
 
 
@@ -28,6 +32,8 @@ class Mistakes:
 
     shares: Floats
     pairs: tuple[Ints, Ints]
+    one_way: NDArray[np.bool_]
+    """Whether a pair is clearly commoner than its reverse."""
     doubt: float
     """How hard small odds are pulled to zero, lest a few rows between two classes pass for noise."""
 
@@ -37,7 +43,9 @@ class Mistakes:
         wrong = (counts * (1 - np.eye(len(counts)))).ravel()
         cells = np.flatnonzero(wrong >= _FEWEST_IN_PAIR)
         cells = cells[np.argsort(-wrong[cells], kind="stable")[:_MOST_PAIRS]]
-        return cls(shares, np.divmod(cells, len(counts)), doubt)
+        classes, labels = np.divmod(cells, len(counts))
+        forth, back = counts[classes, labels], counts[labels, classes]
+        return cls(shares, (classes, labels), forth - back > 2 * np.sqrt(forth + back), doubt)
 
     @cached_property
     def spreads(self) -> Floats:
@@ -49,7 +57,7 @@ class Mistakes:
     def prices(self) -> tuple[Floats, Floats]:
         """Each term costs price · log(1 + odds / scale), so most stay at 0. Odds of a rarer label cost more."""
         classes, labels = self.pairs
-        prices = np.r_[self.doubt, self.doubt, np.full(len(labels), _PAIR_PRICE + self.doubt)]
+        prices = self.doubt + np.r_[0, 0, np.where(self.one_way, _ONE_WAY_PRICE, _MUTUAL_PRICE)]
         return prices, _SMALL_ODDS * np.r_[1, 1, np.minimum(self.shares[labels] / self.shares[classes], 1)]
 
     @property

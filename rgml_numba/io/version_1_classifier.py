@@ -26,7 +26,7 @@ def upgraded(scaling: Any, panel: Any, blend: Any, **fields: Any) -> Classifier:
     )
     for each in inner.voters:
         voters = focus @ each.mapping, each.points, each.codes, ballots_of(each.codes, each.trust, classes)
-        experts += [Votes(*voters, classes, _VOTERS, reach, _FLOOR) for reach in _REACHES]
+        experts += [Votes(*voters, classes, _VOTERS, reach, _FLOOR, 1.0) for reach in _REACHES]
     confusion = blend.strays + (1 - blend.strays.sum()) * np.eye(classes)
     return Classifier(
         scaling=Scaling(**vars(scaling), tail=_TAIL),

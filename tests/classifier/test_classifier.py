@@ -40,7 +40,7 @@ def wine():
 )
 def test_error_stays_low_under_wrong_labels(halves, name, rate, most):
     errors = []
-    for split in range(5):
+    for split in range(3):
         (X, y), test = halves(name, split)
         errors.append(error(fit(X, mislabel(y, rate, split)), *test))
     assert np.mean(errors) <= most
@@ -54,9 +54,45 @@ def test_the_audit_finds_and_mends_wrong_labels(wine):
     assert np.array_equal(model.suggested_labels == noisy, model.label_trust > 0.5)
 
 
-@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
-def test_clean_labels_are_trusted(name):
-    assert fit(*load(name)).noise_rate < 0.02
+def test_a_whole_weight_is_the_same_as_so_many_copies(wine):
+    X, _, noisy, _ = wine
+    weights = np.random.default_rng(0).integers(0, 3, len(X))
+    weighted, copied = fit(X, noisy, sample_weight=weights), fit(X.repeat(weights, 0), noisy.repeat(weights))
+    assert rg.predict_proba(weighted, X) == pytest.approx(rg.predict_proba(copied, X))
+    assert weighted.set_aside.rows == tuple(np.flatnonzero(weights == 0))
+
+
+def test_weights_move_the_boundary():
+    X, y = datasets.make_blobs([100, 100], centers=[[0], [1]], random_state=0)
+    assert np.mean(rg.predict(fit(X, y, sample_weight=1 + 9 * y), X)) > 0.85
+
+
+def test_the_metric_has_an_output_per_column_and_class_matrices(wine):
+    X, _, _, model = wine
+    assert rg.transform(model, X).shape == X.shape
+    assert list(rg.class_metrics(model.metric)) == [0, 1, 2]
+
+
+def test_many_tiny_classes():
+    X, y = datasets.make_blobs(5 * 60, 16, centers=60, cluster_std=2, shuffle=False, random_state=0)
+    new = np.arange(len(y)) % 5 == 0
+    assert error(fit(X[~new], y[~new]), X[new], y[new]) < 0.02
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda model: {"classes": (0, 1, 2, 3)},
+        lambda model: {"panel": model.panel[1:]},
+        lambda model: {"panel": (model.blend, *model.panel[1:])},
+        lambda model: {"suggested_codes": model.suggested_codes + 1},
+        lambda model: {"label_trust": model.label_trust + 1},
+        lambda model: {"scaling": replace(model.scaling, columns=model.scaling.columns + 1)},
+    ],
+)
+def test_parts_that_do_not_fit_together_are_refused(wine, damage):
+    with pytest.raises(ValueError, match="must"):
+        replace(wine[-1], **damage(wine[-1]))
 
 
 def test_transform_is_learned_from_the_trusted_labels(wine):

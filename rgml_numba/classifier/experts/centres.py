@@ -9,10 +9,10 @@ from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
 from rgml_numba.classifier.experts.scatters import (
     DEGREES,
     TINY,
-    density_gain,
     log_student,
     pooled,
     squared_distances,
+    whitened_gain,
 )
 from rgml_numba.classifier.noise import FIRST_NOISE, given_labels, softmax, uniform_confusion
 from rgml_numba.core.storable import storable
@@ -67,7 +67,7 @@ def fit_centres(lesson: Lesson) -> Centres:
         if np.abs(kept - before).sum() < _SETTLED * weights.sum():
             break
         noise = np.clip(1 - kept.sum() / weights.sum(), 1e-6, 0.9 * (1 - 1 / classes))
-    return Centres(*pooled(rows, members), DEGREES, density_gain(p))
+    return Centres(*pooled(rows, members), DEGREES, whitened_gain(p))
 
 
 def _squares(rows: Floats, means: Floats, whitening: Floats) -> Floats:

@@ -56,9 +56,9 @@ def log_student(squares: Floats, p: int, degrees: float) -> Floats:
     return -(degrees + p) / 2 * np.log1p(squares / degrees)
 
 
-def density_gain(p: int) -> float:
-    """Log densities are surer the more dimensions they have: this brings them to the size of other evidence."""
-    return 4 / float(np.sqrt(p))
+def whitened_gain(p: int) -> float:
+    """The factor on evidence from a whitened space, which deserves less credit the more dimensions it has."""
+    return 40 / (DEGREES + p)
 
 
 def squared_distances(rows: Floats, others: Floats) -> Floats:

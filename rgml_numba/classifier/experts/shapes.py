@@ -8,11 +8,11 @@ from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
 from rgml_numba.classifier.experts.scatters import (
     DEGREES,
     RIDGE,
-    density_gain,
     focus_of,
     log_student,
     pooled,
     squared_norms,
+    whitened_gain,
 )
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
@@ -72,4 +72,4 @@ def fit_shapes(lesson: Lesson) -> Shapes:
     assert point is not None
     factors = np.linalg.cholesky(point.matrices[1:], upper=True)
     log_dets = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    return Shapes(focus, means, shared @ np.linalg.inv(factors), log_dets, DEGREES, density_gain(p))
+    return Shapes(focus, means, shared @ np.linalg.inv(factors), log_dets, DEGREES, whitened_gain(p))

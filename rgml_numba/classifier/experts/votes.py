@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
-from rgml_numba.classifier.experts.scatters import focus_of, pooled
+from rgml_numba.classifier.experts.scatters import focus_of, pooled, whitened_gain
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
@@ -22,7 +22,7 @@ class Votes(Expert):
     """The `count` nearest of `voters`, which are training rows @ `mapping`, cast `ballots` for their `codes`.
 
     A vote falls by e over the share `reach` of the way from the nearest voter to the last. The evidence is
-    log(tally + floor).
+    gain · log(tally + floor).
     """
 
     mapping: Floats
@@ -33,6 +33,7 @@ class Votes(Expert):
     count: int
     reach: float
     floor: float
+    gain: float
 
     def __post_init__(self) -> None:
         n = len(self._keep("voters", None, self._keep("mapping", None, None).shape[1]))
@@ -41,6 +42,7 @@ class Votes(Expert):
         as_count(self.count, "count")
         as_real(self.reach, "reach", above=0)
         as_real(self.floor, "floor", above=0)
+        as_real(self.gain, "gain", above=0)
 
     @property
     def outputs(self) -> int:
@@ -54,9 +56,8 @@ class Votes(Expert):
         gaps /= np.maximum(gaps[:, -1:], 1e-6)
         cells = self.codes[neighbours] + classes * np.arange(len(rows))[:, None]
         votes = self.ballots[neighbours] * np.exp(-gaps / self.reach)
-        return np.log(
-            np.bincount(cells.ravel(), votes.ravel(), len(rows) * classes).reshape(-1, classes) + self.floor
-        )
+        tallies = np.bincount(cells.ravel(), votes.ravel(), len(rows) * classes).reshape(-1, classes)
+        return self.gain * np.log(tallies + self.floor)
 
 
 def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
@@ -73,5 +74,5 @@ def fit_votes(lesson: Lesson) -> Votes:
     between = np.cov(means @ whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0)
     mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + _STRETCH * between)
     ballots = ballots_of(lesson.codes, lesson.masses, lesson.class_count)
-    voters = lesson.points.spanned @ mapping
-    return Votes(mapping, voters, lesson.codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR)
+    voters, gain = lesson.points.spanned @ mapping, whitened_gain(len(whitening))
+    return Votes(mapping, voters, lesson.codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR, gain)

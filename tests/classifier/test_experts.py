@@ -1,0 +1,104 @@
+"""Each expert alone, behind the interface that they share."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn import datasets
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import euclidean_distances
+
+from rgml_numba.classifier.experts import ridge
+from rgml_numba.classifier.experts.forest import fit_forest
+from rgml_numba.classifier.experts.interface import Lesson, Points
+from rgml_numba.classifier.panel import EXPERTS
+
+
+def lesson_of(X, codes, class_count=None, trust=None):
+    ones = np.ones(len(X))
+    return Lesson(
+        Points(X, X), codes, class_count or codes.max() + 1, ones, ones if trust is None else trust, 0, 1
+    )
+
+
+def guesses(expert, X):
+    return expert.evidence(Points(X, X)).argmax(axis=1)
+
+
+@pytest.fixture(scope="module")
+def blobs():
+    return datasets.make_blobs(150, centers=3 * np.eye(3), cluster_std=0.5, random_state=0)
+
+
+@pytest.mark.parametrize("kind", EXPERTS)
+def test_an_expert_follows_the_trusted_labels_and_scores_an_empty_class(blobs, kind):
+    X, y = blobs
+    wrong = np.arange(len(y)) % 5 < 3
+    expert = EXPERTS[kind](lesson_of(X, np.where(wrong, (y + 1) % 3, y), 4, np.where(wrong, 1e-4, 1)))
+    evidence = expert.evidence(Points(X, X))
+    assert evidence.shape == (150, expert.outputs) == (150, 4)
+    assert np.isfinite(evidence).all()
+    assert np.mean(evidence[:, :3].argmax(axis=1) == y) > 0.97
+
+
+@pytest.mark.parametrize("kind", ["forest", "scaled ridge"])
+def test_a_few_columns_that_matter_are_found_among_many(kind):
+    X = np.random.default_rng(0).uniform(-1, 1, (900, 12))
+    y = ((X[:, 0] > 0.2) & (X[:, 1] < 0.4)).astype(int)
+    found, plain = (guesses(EXPERTS[name](lesson_of(X[:400], y[:400])), X[400:]) for name in (kind, "ridge"))
+    assert np.mean(found != y[400:]) < 0.7 * np.mean(plain != y[400:])
+
+
+def test_the_ridge_is_weighted_kernel_ridge_regression(blobs):
+    X, y = blobs
+    trust = np.linspace(0.1, 1, len(y))
+    expert = ridge.fit_ridge(lesson_of(X, y, trust=trust))
+    kernel, targets = np.exp(-euclidean_distances(X * expert.scales)), ridge._GAIN * np.eye(3)[y]
+    targets -= np.average(targets, axis=0, weights=trust)
+    expected = KernelRidge(ridge._RIDGE, kernel="precomputed").fit(kernel, targets, trust).predict(kernel)
+    assert expert.evidence(Points(X, X)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_landmarks_come_close_to_the_whole_regression(blobs, monkeypatch):
+    X, y = blobs
+    whole = ridge.fit_ridge(lesson_of(X, y)).evidence(Points(X, X))
+    monkeypatch.setattr(ridge, "_LANDMARKS", 50)
+    sparse = ridge.fit_ridge(lesson_of(X, y))
+    assert len(sparse.landmarks) == 50
+    assert np.abs(sparse.evidence(Points(X, X)) - whole).mean() < 0.05 * np.abs(whole).mean()
+
+
+def test_the_forests_kernel_agrees_with_a_walk_in_python(blobs):
+    X, y = blobs[0].round(), blobs[1]
+    forest = fit_forest(replace(lesson_of(X, y), effort=0.05))
+    shares = np.zeros((len(X), 3))
+    for root in forest.roots:
+        for row, votes in zip(X, shares, strict=True):
+            node = root
+            while forest.tests[node] >= 0:
+                node = root + forest.links[node] + (row[forest.tests[node]] > forest.values[node])
+            while node is not None:
+                votes[-1 - forest.tests[node]] += forest.values[node] / len(forest.roots)
+                node = root + forest.links[node] if forest.links[node] else None
+    assert shares.sum(axis=1) == pytest.approx(1)
+    assert forest.evidence(Points(X, X)) == pytest.approx(np.log(shares + forest.floor))
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("links", 0),
+        ("links", -1),
+        ("links", 10**6),
+        ("tests", 3),
+        ("tests", -4),
+        ("roots", 1),
+        ("roots", 10**6),
+    ],
+)
+def test_a_damaged_forest_never_reaches_the_kernel(blobs, field, value):
+    forest = fit_forest(replace(lesson_of(*blobs), effort=0.05))
+    damaged = getattr(forest, field).copy()
+    damaged[0] = value
+    with pytest.raises(ValueError, match=field[:-1]):
+        replace(forest, **{field: damaged})
