@@ -18,8 +18,8 @@ from sklearn import datasets
 from sklearn.metrics import average_precision_score
 
 import rgml_numba as rg
+from benchmarks import auditing, data
 from benchmarks import classifier_peers as peers
-from benchmarks import data
 from rgml_numba.classifier import crossfit, fitting
 from rgml_numba.classifier.blend import class_probabilities
 from rgml_numba.classifier.panel import EXPERTS, evidence_of
@@ -150,6 +150,7 @@ def scale(seeds):
 
 def main():
     sections = {section.__name__: section for section in (tables, frames, paper, experts, scale)}
+    sections |= {name: lambda _, run=run: run() for name, run in auditing.SECTIONS.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}")
     parser.add_argument("--seeds", type=int, default=5)
