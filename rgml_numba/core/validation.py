@@ -46,8 +46,9 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} is sparse; pass a dense array, such as {name}.toarray()")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked (missing) values; fill or drop them")
+    values = in_memory(values)
     try:
-        array = np.asarray(in_memory(values))
+        array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: its rows differ in length") from error
     if array.dtype.kind in "fiub":
