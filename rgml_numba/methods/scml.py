@@ -15,9 +15,9 @@ from rgml_numba.core.validation import as_count, as_frozen, as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Triplets
 from rgml_numba.methods.shared.all_pairs_kernels import triplet_hinges
-from rgml_numba.methods.shared.bases import local_discriminants, triplet_directions
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.separating_directions import local_discriminants, triplet_directions
 from rgml_numba.methods.shared.side_information import neighbour_triplets
 from rgml_numba.methods.shared.training import (
     NothingToLearn,

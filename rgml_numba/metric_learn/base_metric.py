@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -124,6 +124,11 @@ def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = Fa
 class _TuplesClassifier(ClassifierMixin, BaseMetricLearner):  # type: ignore[misc]
     classes_ = np.array([-1, 1])
 
+    def _margins(self, quadruplets: Floats) -> Floats:
+        """By how much each first pair is more alike than the second."""
+        margins: Floats = self.pair_score(quadruplets[:, :2]) - self.pair_score(quadruplets[:, 2:])
+        return margins
+
 
 class _PairsClassifierMixin(_TuplesClassifier):
     """Calls a pair similar if its distance is at most `threshold_`."""
@@ -184,35 +189,37 @@ class _PairsClassifierMixin(_TuplesClassifier):
         return self.set_threshold(wanted.best_threshold(-self.decision_function(pairs), y == 1))
 
 
-class _ComparisonsClassifier(_TuplesClassifier):
-    """Says whether the first of two pairs within a tuple is the nearer."""
+class _TripletsClassifierMixin(_TuplesClassifier):
+    """Says of a triplet (a, b, c) whether a is nearer to b than to c."""
 
-    _tuple_size: ClassVar[int]
-    _compared: ClassVar[tuple[list[int], list[int]]]
+    _tuple_size = 3
 
-    def decision_function(self, tuples: ArrayLike) -> Floats:
-        """By how much the pair that should be nearer is so."""
-        formed = self._formed(tuples, self._tuple_size)
-        near, far = (self.pair_score(formed[:, members]) for members in self._compared)
-        margins: Floats = near - far
-        return margins
+    def decision_function(self, triplets: ArrayLike) -> Floats:
+        """d(a, c) − d(a, b)."""
+        return self._margins(self._formed(triplets, 3)[:, [0, 1, 0, 2]])
 
-    def predict(self, tuples: ArrayLike) -> Ints:
-        """1 for each tuple that is in the right order, and −1 for the others."""
-        return np.where(self.decision_function(tuples) > 0, 1, -1)
+    def predict(self, triplets: ArrayLike) -> Ints:
+        """1 where d(a, b) < d(a, c), and −1 elsewhere."""
+        return np.where(self.decision_function(triplets) > 0, 1, -1)
 
-    def score(self, tuples: ArrayLike) -> float:
-        """The share of the tuples that are in the right order."""
-        return float(np.mean(self.predict(tuples) == 1))
+    def score(self, triplets: ArrayLike) -> float:
+        """The share of the triplets for which `predict` is 1."""
+        return float(np.mean(self.predict(triplets) == 1))
 
 
-class _TripletsClassifierMixin(_ComparisonsClassifier):
-    """The order of (a, b, c) is right if d(a, b) < d(a, c)."""
+class _QuadrupletsClassifierMixin(_TuplesClassifier):
+    """Says of a quadruplet (a, b, c, d) whether a is nearer to b than c is to d."""
 
-    _tuple_size, _compared = 3, ([0, 1], [0, 2])
+    _tuple_size = 4
 
+    def decision_function(self, quadruplets: ArrayLike) -> Floats:
+        """d(c, d) − d(a, b)."""
+        return self._margins(self._formed(quadruplets, 4))
 
-class _QuadrupletsClassifierMixin(_ComparisonsClassifier):
-    """The order of (a, b, c, d) is right if d(a, b) < d(c, d)."""
+    def predict(self, quadruplets: ArrayLike) -> Ints:
+        """1 where d(a, b) < d(c, d), and −1 elsewhere."""
+        return np.where(self.decision_function(quadruplets) > 0, 1, -1)
 
-    _tuple_size, _compared = 4, ([0, 1], [2, 3])
+    def score(self, quadruplets: ArrayLike) -> float:
+        """The share of the quadruplets for which `predict` is 1."""
+        return float(np.mean(self.predict(quadruplets) == 1))

@@ -241,5 +241,6 @@ def test_other_columns_than_those_fitted_are_refused():
 def test_helpers_for_subclasses():
     L = components_from_metric(M := X[:2].T @ X[:2])
     assert_allclose(L.T @ L, M)
+    assert_allclose(ml.lmnn._sum_outer_products(X, *SIMILAR.T), costs.scatter(X, SIMILAR))
     with pytest.raises(ValueError, match="1 of the 2 pairs"):
         check_collapsed_pairs(X[[[0, 0], [0, 1]]])
