@@ -10,6 +10,7 @@ from sklearn.preprocessing import scale
 
 import rgml_numba as rg
 from benchmarks import methods_costs as costs
+from rgml_numba.methods.shared.separating_directions import _fisher
 
 PRIOR = make_spd_matrix(13, random_state=0)
 
@@ -146,3 +147,11 @@ def test_scml_drops_directions_as_beta_grows(wine, basis):
     assert ranks[1] < ranks[0]
     with pytest.raises(ValueError, match="worth beta"):
         rg.fit(rg.SCML(1e6, basis), X, y)
+
+
+@pytest.mark.parametrize("p", [5, 30])
+def test_a_region_gives_fishers_direction_whether_or_not_it_has_more_rows_than_columns(p):
+    first, second = region = np.random.default_rng(0).normal(size=(2, 10, p))
+    within = (np.cov(first.T, bias=True) + np.cov(second.T, bias=True)) / 2 + 0.01 * np.eye(p)
+    ratios = _fisher(region)[0] / np.linalg.solve(within, first.mean(axis=0) - second.mean(axis=0))
+    assert_allclose(ratios, ratios[0])

@@ -48,7 +48,8 @@ def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> 
 def _feasible(S: Floats, penalties: Floats) -> Floats:
     """A positive definite W within λ of S, found by ascending with a ridge that is then taken away."""
     ridge = 1 - np.linalg.eigvalsh(S)[0]
-    W, slopes = S + ridge * np.eye(len(S)), np.zeros_like(S)
+    W: Floats = S + ridge * np.eye(len(S))
+    slopes = np.zeros_like(S)
     for _ in range(_MOST_PASSES):
         if ridge == 0:
             return W

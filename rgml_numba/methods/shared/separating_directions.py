@@ -40,8 +40,13 @@ def _fisher(region: Floats) -> Floats:
     means = region.mean(axis=1)
     centred = (region - means[:, None]).reshape(-1, region.shape[2])
     means -= means.mean(axis=0)
-    within = centred.T @ centred / len(centred) + _RIDGE * np.eye(region.shape[2])
-    directions = np.linalg.solve(within, means.T)
+    (count, p), ridge = centred.shape, _RIDGE * len(centred)
+    if count < p:
+        # Woodbury's identity leaves the smaller system to solve.
+        inner = np.linalg.solve(centred @ centred.T + ridge * np.eye(count), centred @ means.T)
+        directions = means.T - centred.T @ inner
+    else:
+        directions = np.linalg.solve(centred.T @ centred + ridge * np.eye(p), means.T)
     return (directions @ np.linalg.eigh(means @ directions).eigenvectors[:, ::-1]).T  # type: ignore[no-any-return]
 
 
