@@ -16,6 +16,7 @@ from rgml_numba.api import fit, transform
 from rgml_numba.core.generic import Method, Model, implementation_of
 from rgml_numba.core.storable import TAGS
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.supervision import Supervision
 from rgml_numba.io.model_files import load, save
 from rgml_numba.manifolds.manifold import UnregisteredError
 from rgml_numba.methods.many import Failure, fit_many
@@ -112,7 +113,7 @@ def fit_and_transform_leave_their_arguments_alone(table: Table) -> None:
     kept_X, kept_y, options = X.copy(), copy.deepcopy(y), repr(table.method)
     model = fit(table.method, X, y, seed=table.seed)
     require(np.array_equal(X, kept_X), "fit changed X")
-    require(np.array_equal(y, kept_y), "fit changed y")
+    require(y == kept_y if isinstance(y, Supervision) else np.array_equal(y, kept_y), "fit changed y")
     require(repr(table.method) == options, "fit changed the method")
     transform(model, X)
     require(np.array_equal(X, kept_X), "transform changed X")

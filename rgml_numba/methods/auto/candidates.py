@@ -13,9 +13,9 @@ from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.proxies import refine
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
-from rgml_numba.methods.rgml.reshaping import shrunk_whitening
+from rgml_numba.methods.rgml.reshaping import means_by_code, shrunk_whitening
 from rgml_numba.methods.rgml.targets import class_points
-from rgml_numba.methods.shared.class_rows import class_sample, dense, means_by_code
+from rgml_numba.methods.shared.class_rows import class_sample, dense
 from rgml_numba.solvers.solution import Solution
 
 _TRIAL_RGML = RGML(tol=3e-2, max_iter=30)

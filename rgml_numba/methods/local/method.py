@@ -15,8 +15,8 @@ from rgml_numba.linalg.functions import sqrtm
 from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
 from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.rgml.reshaping import shrunk_whitening, symmetric_twin
-from rgml_numba.methods.shared.class_rows import means_by_code, sampled_training
+from rgml_numba.methods.rgml.reshaping import means_by_code, shrunk_whitening, symmetric_twin
+from rgml_numba.methods.shared.class_rows import sampled_training
 from rgml_numba.methods.shared.training import as_metric, check_options, refuse
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution

@@ -131,6 +131,13 @@ def shrunk_whitening(matrix: Floats, diagonal: Floats, shrinkage: float) -> Floa
     return np.asarray(np.linalg.inv(np.linalg.cholesky(shrunk)), np.float64)
 
 
+def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """The weighted mean of each class. The codes have no gap."""
+    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    shares = weights / np.bincount(codes, weights)[codes]
+    return np.add.reduceat((shares[:, None] * rows)[order], np.cumsum(counts) - counts)
+
+
 def symmetric_twin(components: Floats) -> Floats:
     """The symmetric map with the same distances as a square one."""
     _, lengths, axes = np.linalg.svd(components)

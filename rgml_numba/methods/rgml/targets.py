@@ -12,8 +12,7 @@ from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw
 from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
-from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
-from rgml_numba.methods.shared.class_rows import means_by_code
+from rgml_numba.methods.rgml.reshaping import least_shrinkage, means_by_code, shrunk_whitening, symmetric_twin
 from rgml_numba.metric.neighbours import nearest
 
 _MOST_COORDINATES = 128

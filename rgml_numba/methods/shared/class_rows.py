@@ -10,7 +10,6 @@ from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.subsets import groups_of
 from rgml_numba.data.targets import Targets
-from rgml_numba.methods.shared.pairing import class_means
 from rgml_numba.methods.shared.training import UNLABELLED, Training, labelled_by_class, prepare, read_labels
 from rgml_numba.metric.linear import SetAside
 
@@ -67,9 +66,3 @@ def dense(codes: Ints) -> Ints:
     """The same classes in the same order, numbered from 0 with no gap."""
     numbers: Ints = np.cumsum(np.bincount(codes) > 0) - 1
     return numbers[codes]
-
-
-def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
-    """`class_means` for rows in any order, and `dense` codes."""
-    order = np.argsort(codes, kind="stable")
-    return class_means(rows[order], weights[order], np.bincount(codes))[0]

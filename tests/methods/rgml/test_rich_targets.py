@@ -6,6 +6,7 @@ import pytest
 import rgml_numba as rg
 from benchmarks import data, supervision
 from benchmarks.supervision import means
+from rgml_numba import testing
 from rgml_numba.methods.rgml import relevance
 
 X, y = data.load("wine")
@@ -16,12 +17,18 @@ KINDS = {
 }
 
 
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+@pytest.mark.parametrize("method", [rg.RGML(), rg.Auto()], ids=["RGML", "Auto"])
+def test_the_laws_of_a_method_hold(method, kind):
+    assert testing.check_method(method, kind, examples=1)
+
+
 @pytest.mark.parametrize(
     ("method", "task", "splits", "share"),
     [
         (rg.RGML(), supervision.diabetes, 8, 1.0),
-        (rg.RGML(), supervision.friedman, 2, 0.85),
-        (rg.Auto(), supervision.friedman, 1, 0.85),
+        (rg.RGML(), supervision.friedman, 3, 0.85),
+        (rg.Auto(), supervision.friedman, 3, 0.85),
     ],
     ids=["RGML on Diabetes", "RGML on Friedman", "Auto on Friedman"],
 )
