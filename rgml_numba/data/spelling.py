@@ -22,6 +22,8 @@ MISSING_MARKS = frozenset(
 ISO = "iso"
 _TRUTH = {"false": "0", "true": "1"}
 _WHOLE = re.compile(r"-?\d+\.0+")
+_FULL_STOP = re.compile(r"[^.]*[^\W\d]\.")
+_NARROW = dict(zip(range(0xFF01, 0xFF5F), range(0x21, 0x7F), strict=True))  # NFKC would also make 10³ into 103
 _DATE_LIKE = re.compile(
     r"(?i)(\d\d?[-/]\d\d?[-/]\d{2,4}|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}[-/.]\d\d?[-/.]\d\d?"
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?"
@@ -36,8 +38,9 @@ _AMOUNT = re.compile(r"[-+(]?[$€£¥₹]? ?-?\d[\d,.' \u00a0]*[%$€£¥₹]?\
 
 
 def level_of(text: str) -> str:
-    """The level that a cell spells. Case and outer spaces do not count, and 1, 1.0 and true are alike."""
-    level = unicodedata.normalize("NFC", text.strip().casefold())
+    """A cell's level. Case, width, outer spaces and a full stop do not count; 1.0 and true are 1."""
+    level = unicodedata.normalize("NFC", text.translate(_NARROW).strip().casefold())
+    level = level[:-1] if _FULL_STOP.fullmatch(level) else level
     return level.partition(".")[0] if _WHOLE.fullmatch(level) else _TRUTH.get(level, level)
 
 

@@ -114,6 +114,13 @@ def test_guards_are_notices_given_once_however_many_chunks(rgml):
     assert (notices.count("'mass' lies far"), notices.lower().count("atlantis")) == (1, 1)
 
 
+@pytest.mark.parametrize("typed", ["Dream.", " DREAM ", "Ｄｒｅａｍ"])
+def test_a_level_as_people_type_it_is_the_same_level(rgml, typed):
+    rgml("fit birds.csv --label kind -o m --no-score")
+    BIRDS.replace("Dream", typed).to_csv("typed.csv", index=False)
+    assert rgml("transform m typed.csv") == rgml("transform m birds.csv")
+
+
 def test_an_error_of_the_schema_names_the_line_and_the_column(rgml):
     rgml("fit birds.csv --label kind -o m --no-score")
     BIRDS.assign(seen=BIRDS["seen"].astype(str).where(BIRDS.index != 70, "soon")).to_csv("bad.csv", index=False)
