@@ -56,9 +56,10 @@ class Mistakes:
     @cached_property
     def prices(self) -> tuple[Floats, Floats]:
         """Each term costs price · log(1 + odds / scale), so most stay at 0. Odds of a rarer label cost more."""
-        classes, labels = self.pairs
-        prices = self.doubt + np.r_[0, 0, np.where(self.one_way, _ONE_WAY_PRICE, _MUTUAL_PRICE)]
-        return prices, _SMALL_ODDS * np.r_[1, 1, np.minimum(self.shares[labels] / self.shares[classes], 1)]
+        (classes, labels), rarest = self.pairs, self.spreads[1].min() / self.spreads[0, 0]
+        prices = np.r_[1 - rarest, 0, np.where(self.one_way, _ONE_WAY_PRICE, _MUTUAL_PRICE)]
+        scales = np.r_[rarest, 1, np.minimum(self.shares[labels] / self.shares[classes], 1)]
+        return self.doubt + prices, _SMALL_ODDS * scales
 
     @property
     def bounds(self) -> Floats:
@@ -75,7 +76,7 @@ class Mistakes:
         """Uniform noise, and the pairs as they were counted: the cost often has a minimum near each."""
         own = counts[self.pairs] / (counts.diagonal()[self.pairs[0]] + 1)
         uniform = np.r_[FIRST_NOISE, 0, 0 * own]
-        return [uniform, np.r_[_SMALL_ODDS, 0, own.clip(max=_MOST_ODDS)]] if len(own) else [uniform]
+        return [uniform, np.r_[_LEAST_NOISE, _SMALL_ODDS, own.clip(max=_MOST_ODDS)]] if len(own) else [uniform]
 
     def confusion(self, odds: Floats) -> Floats:
         """The matrix that these terms stand for."""
@@ -89,17 +90,20 @@ class Mistakes:
         """Minus the log prior, and the gradient of that less Σ counts · log confusion.
 
         A rare class that overlaps a large one could be explained away as that one's wrong labels. So the
-        share of each label's rows that are foreign to its class has a cost.
+        share of each label's rows that are foreign to its class has a cost. So has noise that nears mere
+        guessing, under which any confidence would fit the labels.
         """
         classes, inflows = len(self.shares), self.shares[:, None] * confusion / self.shares
         np.fill_diagonal(inflows, 0)
         foreign = inflows.sum(axis=0)
-        pulls = 2 * _FOREIGN_COST / classes * foreign * inflows - counts
+        guessing = foreign @ self.shares / (1 - 1 / classes)
+        steepness = 2 * foreign / classes + 4 * guessing**3 * self.shares / (1 - 1 / classes)
+        pulls = _FOREIGN_COST * steepness * inflows - counts
         cells = (pulls / confusion - pulls.sum(axis=1, keepdims=True)) * confusion.diagonal()[:, None]
         np.fill_diagonal(cells, 0)
         slopes = np.concatenate([self.spreads @ cells.sum(axis=0), cells[self.pairs]])
         prices, scales = self.prices
-        cost = _FOREIGN_COST * np.mean(foreign**2) + prices @ np.log1p(odds / scales)
+        cost = _FOREIGN_COST * (np.mean(foreign**2) + guessing**4) + prices @ np.log1p(odds / scales)
         return float(cost), slopes + prices / (odds + scales)
 
 
