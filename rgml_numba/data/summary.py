@@ -1,9 +1,4 @@
-"""A bounded sample of each class, which chunks of any amount of data can be merged into.
-
-Each row gets a random key, uniform on (0, 1] and divided by its weight, and each class keeps its rows of
-smallest key (priority sampling). The smallest keys of a union are among the smallest keys of its parts, so
-the order of merging does not matter, and neither does the order of the classes in the data.
-"""
+"""A bounded sample of each class, which chunks of any amount of data can be merged into."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights, row_blocks
+from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.data.cells import Cells, Header, stack
-from rgml_numba.data.encodings import checksums
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import Labels, encode_labels, read_labels
+from rgml_numba.data.priorities import class_quota, smallest_by_class, uniform_keys
 from rgml_numba.data.reduction import Reduction, is_sparse
 from rgml_numba.data.rows import rows_among, rows_counted_from
 from rgml_numba.data.supervision import PartlyLabelled
@@ -120,9 +115,11 @@ def summarize(
 
     counts = np.bincount(codes[weights > 0], minlength=len(classes))
     with np.errstate(divide="ignore", over="ignore"):
-        keys = _uniform_keys(table, as_seed(seed), first_row) / weights
+        keys = uniform_keys(table, as_seed(seed), first_row) / weights
     present = np.flatnonzero(weights)
-    kept = present[_smallest(keys[present], codes[present], _quota(counts, rows_per_class, max_rows))]
+    kept = present[
+        smallest_by_class(keys[present], codes[present], class_quota(counts, rows_per_class, max_rows))
+    ]
     return Summary(
         **_fields_of(table[kept]),
         codes=codes[kept],
@@ -174,7 +171,7 @@ def merge(*summaries: Summary) -> Summary:
         return np.concatenate([getattr(summary, field) for summary in summaries])
 
     codes, keys, positions = np.concatenate(recoded), joined("keys"), joined("positions")
-    kept = _smallest(keys, codes, _quota(counts, rows_per_class, max_rows))
+    kept = smallest_by_class(keys, codes, class_quota(counts, rows_per_class, max_rows))
     kept = kept[np.lexsort((codes[kept], keys[kept], positions[kept]))]
     return Summary(
         **_fields_of(table[kept]),
@@ -216,7 +213,7 @@ def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
 def in_proportion(summary: Summary) -> Ints:
     """Indices of a smaller sample that needs no weights: each class has its share, or at least a few rows."""
     share = np.min(np.bincount(summary.codes) / summary.counts)
-    return _smallest(
+    return smallest_by_class(
         summary.keys, summary.codes, np.maximum(np.round(share * summary.counts), _FEWEST_PER_CLASS)
     )
 
@@ -267,54 +264,6 @@ def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     if weights.shape == (n_rows,) and not weights.any():  # one chunk may weigh nothing
         return np.zeros(n_rows)
     return as_weights(weights, n_rows)
-
-
-def _uniform_keys(table: Any, seed: int, first_row: int) -> Floats:
-    """Each row's draw from the seed's stream, shifted around the unit circle by a hash of the row.
-
-    The shift keeps the draws uniform, and sets apart chunks that were given the same seed and `first_row`.
-    """
-    rows = _contents(table) if isinstance(table, Cells) else table
-    hashing, stream = np.random.PCG64(seed).spawn(2)
-    multipliers = hashing.random_raw(2 * rows.shape[1])
-    bits = stream.advance(first_row).random_raw(len(rows))
-    for block in row_blocks(rows):
-        words = np.ascontiguousarray(rows[block], dtype=np.float64).view(np.uint32)
-        bits[block] += np.einsum("ij,j->i", words, multipliers)
-    return np.asarray((bits + 1.0) / 2.0**64)
-
-
-def _contents(cells: Cells) -> NDArray[Any]:
-    """A number for each cell that does not depend on the chunk, as the position of its level does."""
-    if not any(cells.header.levels):
-        return np.asarray(np.nan_to_num(cells.values))
-    columns = [
-        np.append(checksums(column.levels), 0)[column.codes] if column.levels else np.nan_to_num(column.values)
-        for column in cells.columns()
-    ]
-    return np.array(columns, np.float64).T
-
-
-def _quota(counts: Ints, rows_per_class: int, max_rows: int) -> int:
-    """The most rows that a class may keep. More data can only lower it, so no dropped row is missed later."""
-    sizes = np.sort(counts)
-    # Keep the i smallest classes whole and share the rest equally: the best i gives the quota.
-    quota = int(((max_rows - np.cumsum(sizes) + sizes) // np.arange(len(sizes), 0, -1)).max(initial=0))
-    if np.minimum(sizes, 2).sum() > max_rows:
-        raise ValueError(
-            f"y has {len(counts):,} classes or more, too many to keep a pair of each in {max_rows:,} rows: "
-            "check that it holds labels, or raise max_rows"
-        )
-    return min(rows_per_class, quota if sizes.sum() > max_rows else max_rows)
-
-
-def _smallest(keys: Floats, codes: Ints, quota: int | NDArray[Any]) -> Ints:
-    """Ascending indices of each class's `quota` smallest keys. `quota` is one number, or one per class."""
-    sizes = np.bincount(codes)
-    if (sizes <= quota).all():
-        return np.arange(len(keys))
-    ends = np.repeat(np.cumsum(sizes) - sizes + quota, sizes)
-    return np.sort(np.lexsort((keys, codes))[np.arange(len(keys)) < ends])
 
 
 def _in_order(labels: Iterable[Any]) -> tuple[Any, ...]:

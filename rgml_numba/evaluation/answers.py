@@ -24,7 +24,8 @@ class Answers(NamedTuple):
         """With a share of the training rows given the answer of another class, or of another row."""
         sources = np.arange(len(self.codes))
         sources[train] = train[wrong_sources(self.codes[train] if self.values is None else train, rate, rng)]
-        return self._make(None if part is None else part[sources] for part in self)
+        values = None if self.values is None else self.values[sources]
+        return self._replace(y=self.y[sources], codes=self.codes[sources], values=values)
 
 
 def read_answers(table: Any, y: Any) -> tuple[Any, Answers]:
