@@ -16,6 +16,7 @@ from benchmarks.classifier_peers import cleanlab_verdict
 from benchmarks.wrong_labels import at_random, glance, next_class, novices
 
 MOST_ROWS, ROUNDS, PER_ROUND = 700, 3, 50
+REVIEWED = ("music, majority", "vehicle, next class", "one class holds 90%", "segmentation, glance")
 
 
 def _songs():
@@ -118,7 +119,7 @@ def _review(first, X, truth, given, choose):
 def reviews():
     """The wrong labels that three rounds find, and what becomes of the interval."""
     lines, held = {}, []
-    scenes = {name: scene for name, scene in _scenes() if "stacked" not in name and "novices" not in name}
+    scenes = {name: scene for name, scene in _scenes() if name in REVIEWED}
     for seed, (name, (X, truth, given)) in enumerate(scenes.items()):
         first, wrong = rg.audit(rg.NoiseAware(), X, given), given != truth
         worst = _review(first, X, truth, given, lambda a: a.order[~np.isin(a.order, a.verified)][:PER_ROUND])
@@ -137,15 +138,16 @@ def reviews():
 
 
 def page():
-    """`rgml audit --report` on 100,000 rows, and the page in Chromium."""
+    """The page for a batch of 100,000 rows, in Chromium."""
     from playwright.sync_api import sync_playwright
 
-    X, y = make_blobs(100_000, 16, centers=26, cluster_std=5, random_state=0)
+    X, y = make_blobs(102_000, 16, centers=26, cluster_std=5, random_state=0)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        source, report = Path(folder, "rows.npz"), Path(folder, "audit.html")
-        np.savez(source, X=X, y=y)
+        source, model, report = (Path(folder, name) for name in ("rows.npz", "model.rgml", "audit.html"))
+        rg.save(rg.fit(rg.NoiseAware(), X[:2000], y[:2000]), model)
+        np.savez(source, X=X[2000:], y=y[2000:])
         command = [sys.executable, "-m", "rgml_numba", "audit", source, "--noise", "0.1", "--report", report]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*command, "--model", model], check=True, stdout=subprocess.DEVNULL)
         tab = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         session = tab.context.new_cdp_session(tab)
         session.send("Performance.enable", {"timeDomain": "threadTicks"})
