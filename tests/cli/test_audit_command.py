@@ -131,7 +131,8 @@ def test_a_saved_model_audits_a_new_batch_and_an_untouched_list_is_replaced(flow
     rgml("audit flowers.csv --label kind --save model.rgml -o list.csv")
     batch = pd.read_csv(flowers, skiprows=2).iloc[[10, 11, 60, 140], ::-1]
     batch.assign(kind=[NAMES[0], NAMES[1], NAMES[1], "new"]).to_csv("batch.csv", index=False)
-    assert "does not know: 'new'" in rgml("audit batch.csv --label kind --model model.rgml -o list.csv")[1]
+    _, err = rgml("audit batch.csv --label kind --model model.rgml -o list.csv --report page.html")
+    assert "does not know: 'new'" in err
     listed = pd.read_csv("list.csv")
     assert listed[["row", "suggested"]].to_numpy().tolist() == [[5, NAMES[2]], [3, NAMES[0]]]
 
@@ -143,7 +144,7 @@ def test_annotators_and_groups_are_not_features(rgml):
     }
     table = pd.DataFrame(X).add_prefix("x").assign(**answers, plot=[*range(30)] * 5)
     table.assign(c=table["c"].where(table.index % 3 > 0)).to_csv("crowd.csv", index=False)
-    out, err = rgml("audit crowd.csv --annotators a b c --group plot --json --save model.rgml")
+    out, err = rgml("audit crowd.csv --annotators a b c --group plot --json --save model.rgml --report p.html")
     annotators = pd.DataFrame(json.loads(out)["annotators"])
     assert annotators[["name", "answers"]].to_numpy().tolist() == [["a", 150], ["b", 150], ["c", 100]]
     assert annotators["accuracy"].tolist() == pytest.approx([1, 0.8, 0.5], abs=0.08)
