@@ -146,21 +146,11 @@ def covariances(
     together, median_length = n * p > _MOST_CELLS_IN_A_LANE, float(chdtri(p, 0.5))
 
     def fill(run: slice) -> None:
-        first = (
-            np.array(starts[run], np.float64, order="C"),
-            np.array(start_locations[run], np.float64, order="C"),
-        )
-        results = matrices[run], locations[run], outcomes[run], iterations[run]
         estimate(
-            np.require(given[run], np.float64, "A"),
-            together,
-            cost,
-            median_length,
-            tol,
-            max_iter,
-            *first,
-            *results,
-        )
+            np.require(given[run], np.float64, "A"), together, cost, median_length, tol, max_iter,
+            np.array(starts[run], np.float64, order="C"), np.array(start_locations[run], np.float64, order="C"),
+            matrices[run], locations[run], outcomes[run], iterations[run],
+        )  # fmt: skip
 
     copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p
     in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied, in_lanes=not together)
