@@ -34,8 +34,8 @@ PEER_PACKAGES = ("metric-learn==0.7.0", "scikit-learn==1.4.*")
 """metric-learn's SDML fails on any later scikit-learn."""
 SECONDS_PER_TURN = 0.05
 ERROR_SETS = ("iris", "wine", "vehicle", "breast_cancer", "segmentation", "digits")
-ERROR_METHODS = ("Auto", "RGML", "Euclidean", "SCM", "GMML", "RCA", "LFDA", "ITML", "SDML", "LSML", "MMC")
-ERROR_METHODS += ("LMNN", "NCA", "MLKR", "SCML")
+ERROR_METHODS = (rg.RGML, rg.Euclidean, rg.SCM, rg.GMML, rg.RCA, rg.LFDA, rg.ITML, rg.SDML, rg.LSML, rg.MMC)
+ERROR_METHODS += (rg.LMNN, rg.SCML, rg.NCA, rg.MLKR)
 
 
 @contextmanager
@@ -123,7 +123,7 @@ def error(options: argparse.Namespace) -> None:
     def cell(kind: type, name: str) -> str:
         return " / ".join(f"{mean_error(kind(), name, rate, options.splits):.1f}" for rate in (0, 0.15))
 
-    kinds = (kind for name in ERROR_METHODS if is_chosen(kind := getattr(rg, name), options))
+    kinds = (kind for kind in ERROR_METHODS if is_chosen(kind, options))
     rows = ([kind.__name__, *(cell(kind, name) for name in ERROR_SETS)] for kind in kinds)
     print_table(["method", *ERROR_SETS], rows)
 
