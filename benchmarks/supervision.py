@@ -64,12 +64,14 @@ def show(title, scores, trials):
     print_table([title, *scores], ([name, *(f"{x:.3g}" for x in row)] for name, row in means(trials).items()))
 
 
-def regression(task, splits, peer):
+def regression(task, splits, peer=None):
     for split in range(splits):
         X, X_test, y, y_test = task(split)
-        components, seconds = mlkr(peer, X, y)
-        theirs = "metric-learn's MLKR", X @ components.T, X_test @ components.T, seconds
-        for name, known, asked, seconds in (*spaces(X, X_test, rg.Continuous(y), split), theirs):
+        contenders = list(spaces(X, X_test, rg.Continuous(y), split))
+        if peer is not None:
+            components, seconds = mlkr(peer, X, y)
+            contenders.append(("metric-learn's MLKR", X @ components.T, X_test @ components.T, seconds))
+        for name, known, asked, seconds in contenders:
             misses = KNeighborsRegressor(5).fit(known, y).predict(asked) - y_test
             yield name, np.sqrt(np.mean(misses**2)), np.abs(misses).mean(), seconds
 
@@ -127,8 +129,9 @@ def main():
         X, _, y, _ = diabetes(0)
         list(spaces(X, X, rg.Continuous(y), 0))  # compiles before anything is timed
         scores = "RMSE of 5-NN", "mean absolute error", "seconds"
-        show("Diabetes", scores, regression(diabetes, 4, peer))
-        show("Friedman", scores, regression(friedman, 2, peer))
+        for task, few in ((diabetes, 4), (friedman, 2)):  # MLKR is too slow for many splits
+            show(f"{task.__name__}, 20 splits", scores, regression(task, 20))
+            show(f"{task.__name__}, {few} splits", scores, regression(task, few, peer))
         show("six labels", ["micro-F1 of 5-NN, %"], tagged(5))
         scores = "5-NN error, %", "in the wrong branch, %", "mean height of a mistake"
         show("made-up tree", scores, hierarchy(made_up_tree, 5))
