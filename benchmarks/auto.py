@@ -93,7 +93,7 @@ def on_tables(splits):
         ["table", "wrong", *columns],
         ([*case, *(f"{column[case]:.1f}" for column in columns.values())] for case in means.index),
     )
-    print(pd.DataFrame(columns).describe().round(1), end="\n\n")
+    print(pd.DataFrame(columns).describe().round(1).to_string(), end="\n\n")
     by_rate = with_nca.groupby(level=1).mean()
     print_table(
         ["method", "error", "error, 20% wrong", "precision at 10", "precision, 20% wrong", "seconds"],
