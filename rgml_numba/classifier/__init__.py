@@ -3,7 +3,7 @@
 from rgml_numba.classifier.cases import UNCHECKED, Cases
 from rgml_numba.classifier.fitting import fit_and_judge, fit_classifier, judge_batch, judge_out_of_fold
 from rgml_numba.classifier.judgement import Judgement
-from rgml_numba.classifier.model import Classifier, NoiseAware, doubtful_rows, predict, predict_proba
+from rgml_numba.classifier.model import Classifier, NoiseAware, predict, predict_proba
 
 __all__ = [
     "UNCHECKED",
@@ -11,7 +11,6 @@ __all__ = [
     "Classifier",
     "Judgement",
     "NoiseAware",
-    "doubtful_rows",
     "fit_and_judge",
     "fit_classifier",
     "judge_batch",

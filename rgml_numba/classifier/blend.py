@@ -115,7 +115,7 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
         for odds in cost.mistakes.starts(counts)
     )
     best = cost.blend(min(tries, key=lambda found: found.fun).x * units)
-    noise = 1 - shares @ best.confusion.diagonal()
+    noise = 1 - float(shares @ best.confusion.diagonal())
     return replace(best, confusion=with_guesses(best.confusion, shares, _UNFORESEEN * noise))
 
 

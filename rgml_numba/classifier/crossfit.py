@@ -1,4 +1,8 @@
-"""Cross-fitting: a label is judged by experts that it has not influenced, even through other rows' trust."""
+"""Cross-fitting: a label is judged by experts that it has not influenced, even through other rows' trust.
+
+Two tiers do this. *Scouts* find the trust of the rows outside a fold, and *judges* learn from those rows with
+that trust and give their evidence on the fold.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -51,7 +55,8 @@ class Trial:
         """About `size` of the rows of positive weight, or all of them."""
         codes, used = self.labels.best, self.labels.weights > 0
         quotas = np.bincount(codes, used) * size / used.sum()
-        return used & (self.ranks < np.maximum(quotas, fewest_per_class)[codes])
+        drawn: NDArray[np.bool_] = self.ranks < np.maximum(quotas, fewest_per_class)[codes]
+        return used & drawn
 
     def train(
         self, rows: NDArray[np.bool_], trust: Floats, effort: float, kinds: Iterable[str] = EXPERTS

@@ -99,7 +99,7 @@ class _Prepared(NamedTuple):
 
 
 def _prepare(method: NoiseAware, cases: Cases, seed: int) -> _Prepared:
-    _require_room(*cases.X.shape, len(cases.classes))
+    _require_room(len(cases.X), cases.X.shape[1], len(cases.classes))
     table = merge_copies(cases)
     used = np.count_nonzero(table.labels.weights)
     X, codes = table.X[:used], table.labels.best[:used]

@@ -53,7 +53,7 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgem
     least_doubts = _doubts(given_labels(probabilities, labels, confusion)[0], labels)
     disputes = np.count_nonzero(_disputed(probabilities, labels, shares) & unchecked)
     count = max(
-        np.count_nonzero(unchecked & (least_doubts >= 1 - DOUBTFUL)),
+        int(np.count_nonzero(unchecked & (least_doubts >= 1 - DOUBTFUL))),
         int(_LISTED_DISPUTES * disputes - _USUAL_DISPUTES * unchecked.sum()),
     )
 
@@ -76,7 +76,8 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgem
 
 def likeliest_other(chances: Floats, codes: Ints) -> Ints:
     """Each row's likeliest class apart from its label."""
-    return np.where(codes[:, None] == np.arange(chances.shape[1]), -1, chances).argmax(axis=1)
+    others: Ints = np.where(codes[:, None] == np.arange(chances.shape[1]), -1, chances).argmax(axis=1)
+    return others
 
 
 def _doubts(posterior: Floats, labels: Labelling) -> Floats:

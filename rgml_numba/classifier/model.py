@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import Blend, class_probabilities
 from rgml_numba.classifier.experts.interface import Expert, as_indices, blocks_of
-from rgml_numba.classifier.judgement import DOUBTFUL
 from rgml_numba.classifier.panel import evidence_of
 from rgml_numba.classifier.scaling import Scaling, scaled
 from rgml_numba.core.generic import Model, Supervised, transform
@@ -196,12 +195,6 @@ def predict(model: Classifier, X: Any) -> NDArray[Any]:
     codes = predict_proba(model, X).argmax(axis=1)
     labels: NDArray[Any] = label_array(model.classes)[codes]
     return labels
-
-
-def doubtful_rows(model: Classifier, threshold: float = DOUBTFUL) -> Ints:
-    """The training rows whose trust is at most `threshold`, worst first."""
-    order = np.argsort(model.label_trust, kind="stable")
-    return order[model.label_trust[order] <= threshold]
 
 
 @transform.register

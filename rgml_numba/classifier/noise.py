@@ -51,7 +51,8 @@ class Mistakes:
     def spreads(self) -> Floats:
         """What the first two terms add to each label. One with under half of an equal share is rare."""
         classes = len(self.shares)
-        return np.array([np.ones(classes), np.minimum(2 * classes * self.shares, 1) ** 2]) / (classes - 1)
+        exposures: Floats = np.array([np.ones(classes), np.minimum(2 * classes * self.shares, 1) ** 2])
+        return exposures / (classes - 1)
 
     @cached_property
     def prices(self) -> tuple[Floats, Floats]:
@@ -70,7 +71,8 @@ class Mistakes:
     @property
     def units(self) -> Floats:
         """A step in each term that changes the likelihood about equally."""
-        return 0.2 / np.sqrt(np.r_[1, 1, self.shares[self.pairs[0]]])
+        shares: Floats = np.r_[1, 1, self.shares[self.pairs[0]]]
+        return 0.2 / np.sqrt(shares)
 
     def starts(self, counts: Floats) -> list[Floats]:
         """Uniform noise, and the pairs as they were counted: the cost often has a minimum near each."""

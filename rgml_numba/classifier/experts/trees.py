@@ -44,7 +44,7 @@ def _draw_cut(column: Vector, rows: OutIndices, start: int, stop: int, state: Ou
         if second != first:
             low, high = min(first, second), max(first, second)
             cut = low + _uniform(state) * (high - low)
-            return cut if cut < high else low
+            return float(cut if cut < high else low)
         place = place + 1 if place + 1 < stop else start
     return np.inf
 

@@ -57,7 +57,8 @@ class Votes(Expert):
         cells = self.codes[neighbours] + classes * np.arange(len(rows))[:, None]
         votes = self.ballots[neighbours] * np.exp(-gaps / self.reach)
         tallies = np.bincount(cells.ravel(), votes.ravel(), len(rows) * classes).reshape(-1, classes)
-        return self.gain * np.log(tallies + self.floor)
+        scores: Floats = self.gain * np.log(tallies + self.floor)
+        return scores
 
 
 def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
