@@ -72,7 +72,7 @@ def tables(seeds):
     show(means.groupby("wrong").mean(), f"Means over the tables and {seeds} seeds, in percent")
     clean, noisy = (means.loc[f"{rate:.0%}"] for rate in RATES)
     columns = [OURS, THREE, "AP", "AP, cleanlab", "time, %"]
-    show(clean[columns[:2]].join(noisy[columns], rsuffix=", 20%"), "By table")
+    show(clean[columns[:2]].add_suffix(", clean").join(noisy[columns]), "By table")
     print(f"\nAt most {(means[OURS] - means[THREE]).max():.1f} points behind the {THREE}")
 
 

@@ -15,7 +15,7 @@ from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
 from rgml_numba.classifier.cases import Labelling
 from rgml_numba.classifier.experts.interface import Lesson, Points
 from rgml_numba.classifier.folds import has_peers
-from rgml_numba.classifier.noise import given_labels
+from rgml_numba.classifier.noise import class_shares, given_labels
 from rgml_numba.classifier.panel import EXPERTS, SCOUTS, Panel, evidence_of, train_panel
 from rgml_numba.core.values import Floats, Ints
 
@@ -30,6 +30,9 @@ _MOST_CELLS = 1 << 18
 """A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
 
 _SCOUT_EFFORT, _JUDGE_EFFORT = 0.15, 0.4
+_LEAST_SKILL = 0.2
+"""Scouts whose agreement with the labels (Cohen's κ) is below this have no say, and at twice this all."""
+
 _FEWEST_TO_SCOUT = 5
 """With fewer rows to a class than this, inner folds are too small to judge one another."""
 
@@ -103,7 +106,12 @@ def _scouted_trust(
         evidence[:, folds == fold] = evidence_of(scouts, points.take(folds == fold))
     # No pull of the noise toward zero yet: scouts are vague, and it would stay there.
     blend, probabilities = weigh(trial, rows, evidence, folds, doubt=0.0)
-    return given_labels(probabilities, labels, blend.confusion)[0][np.arange(len(folds)), labels.best]
+    trust = given_labels(probabilities, labels, blend.confusion)[0][np.arange(len(folds)), labels.best]
+    # Scouts that barely beat chance would only teach the judges their own mistakes.
+    shares = class_shares(labels, trial.class_count)
+    skill = 1 - np.mean(probabilities.argmax(axis=1) != labels.best) / (1 - shares @ shares)
+    tempered: Floats = trust ** np.clip(skill / _LEAST_SKILL - 1, 0, 1)
+    return tempered
 
 
 def weigh(
