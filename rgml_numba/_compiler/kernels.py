@@ -7,6 +7,7 @@ Because the signature is fixed, a read-only array does not compile a second copy
 precision or layout is a TypeError. A function with a parameter of any other annotation is generic instead.
 """
 
+import gc
 from collections.abc import Callable
 from functools import update_wrapper
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
@@ -100,6 +101,13 @@ class _Entry:
         dispatcher._cache = self._cache
         signature = signature_of(self._function)
         if signature is not None:
-            dispatcher.compile(signature)
+            # The compiler makes millions of objects that outlive it, so collecting among them is wasted time.
+            collecting = gc.isenabled()
+            gc.disable()
+            try:
+                dispatcher.compile(signature)
+            finally:
+                if collecting:
+                    gc.enable()
             dispatcher.disable_compile()
         return dispatcher

@@ -9,13 +9,15 @@ from collections.abc import Callable
 from functools import cache, cached_property, update_wrapper
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import codegen, compiler, cpu
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from rgml_numba._compiler.signatures import signature_of
+
+_NEEDLESS = "inline_closure_likes", "nopython_rewrites", "inline_overloads"
 
 
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -30,11 +32,23 @@ class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
+    def finalize(self) -> None:
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        # Every caller gets a copy, and the linker keeps one.
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == binding.Linkage.external:
+                function.linkage = "linkonce_odr"
+        self._shared_module, self._finalized = self._final_module, True
 
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+
+class _ShortPipeline(compiler.CompilerBase):  # type: ignore[misc]
+    """Numba's passes, but for those that serve only closures and array expressions."""
+
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.passes[:] = [entry for entry in passes.passes if entry[0].name() not in _NEEDLESS]
+        return [passes]
 
 
 class Inner:
@@ -85,7 +99,9 @@ def _compile(inner: Inner, arguments: tuple[Any, ...]) -> Any:
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unoptimised(target.codegen(), inner.function.__qualname__)
     library.attributes = inner.attributes
-    return compiler.compile_extra(typing, target, inner.function, arguments, None, flags, {}, library)
+    return compiler.compile_extra(
+        typing, target, inner.function, arguments, None, flags, {}, library, _ShortPipeline
+    )
 
 
 def address_of(inner: Any) -> Any:
