@@ -1,5 +1,7 @@
-"""RGML on Banking77, and as rows, classes and features grow. Run `python -m benchmarks.growth`."""
+"""RGML on Banking77, and as rows, classes and features grow. Run `python -m benchmarks.growth [SECTION ...]`."""
 
+import sys
+import time
 import tracemalloc
 from functools import partial
 
@@ -43,6 +45,18 @@ def curve(shapes):
         before = now
 
 
+def wide():
+    """One fit of each, as these take minutes. The peer is one of NumPy's eigendecompositions at that width."""
+    rg.fit(rg.RGML(), *synthetic(1000, 256, 2))
+    for p in 512, 1024, 2048:
+        X, y = synthetic(10_000, p, 10)
+        began = time.perf_counter()
+        megabytes = peak_megabytes(partial(rg.fit, rg.RGML(), X, y))
+        seconds = time.perf_counter() - began
+        peer = interleaved({"eigh": partial(np.linalg.eigh, np.cov(X.T))}, 3)["eigh"]
+        yield [f"{p:,}", f"{seconds:.1f}", f"{seconds / peer:.0f}×", f"{megabytes:,.0f}"]
+
+
 def banking77():
     (X, y), _ = data.banking77()
     for dtype in np.float32, np.float64:
@@ -61,9 +75,19 @@ def banking77():
         ]
 
 
+SECTIONS = {
+    "banking77": (
+        ["Banking77", "RGML (s)", "logistic regression (s)", "ratio", "RGML's memory (MB)"],
+        banking77,
+    ),
+    "curves": (
+        ["rows", "features", "classes", "seconds", "step", "MB", "step"],
+        lambda: (row for shapes in CURVES.values() for row in curve(shapes)),
+    ),
+    "wide": (["features", "seconds", "to one `eigh`", "MB"], wide),
+}
+
 if __name__ == "__main__":
-    print_table(
-        ["Banking77", "RGML (s)", "logistic regression (s)", "ratio", "RGML's memory (MB)"], banking77()
-    )
-    header = ["rows", "features", "classes", "seconds", "step", "MB", "step"]
-    print_table(header, (row for shapes in CURVES.values() for row in curve(shapes)))
+    for name in sys.argv[1:] or SECTIONS:
+        header, rows = SECTIONS[name]
+        print_table(header, rows())

@@ -10,7 +10,7 @@ from rgml_numba import _released_pickles
 _released_pickles.install()
 __getattr__, _, _names = _lazy_loader.attach_stub(__name__, __file__)
 # A star import must work with no extra installed, and must not replace Numba's own `jit`.
-_BY_NAME_ONLY = ("datasets", "estimators", "evaluation", "jit", "plots", "testing")
+_BY_NAME_ONLY = ("datasets", "estimators", "evaluation", "jit", "metric_learn", "plots", "testing")
 __all__ = [name for name in _names if name not in _BY_NAME_ONLY]
 
 
