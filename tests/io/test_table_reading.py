@@ -64,7 +64,7 @@ SPELLINGS = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "no last line end": CLEAN.strip(),
     "title": f"Flowers, as measured\n\n{CLEAN}",
     "title as wide as the table": f"Flowers, spring, final\n{CLEAN}",
@@ -124,7 +124,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, spelling, chunk_r
         (CLEAN, {"encoding": "ascii"}, "line 2 is not in the encoding"),
         (CLEAN, {"encoding": "klingon"}, "--encoding klingon is not known"),
         (CLEAN, {"separator": "::"}, "--separator must be one character"),
-        (gzip.compress(CLEAN.encode())[:-9], {}, "table.csv: Compressed file ended"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "table.csv: Compressed file ended"),
         (b"\xd0\xcf\x11\xe0 and so on", {}, "old .xls"),
         (b"PK\x03\x04 cut short", {}, "cannot be read as xlsx or npz"),
         (b"PAR1 cut short", {}, "cannot be read as Parquet"),
@@ -585,6 +585,6 @@ def test_a_zipped_or_damaged_archive_is_named_for_what_it_is(read, tmp_path):
         archive.writestr("rows.csv", CLEAN)
     with pytest.raises(ValueError, match=r"zip archive of 'rows\.csv'.*unpack it"):
         read_table(tmp_path / "table.zip")
-    packed = gzip.compress(CLEAN.encode())
+    packed = gzip.compress(CLEAN.encode(), mtime=0)
     with pytest.raises(ValueError, match=r"table\.csv: CRC check failed"):
         read(packed[:-8] + bytes(4) + packed[-4:])
