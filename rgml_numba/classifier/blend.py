@@ -111,7 +111,7 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
     free = np.array([(1e-6, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
     bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.mistakes.bounds] / units[:, None]
     tries = (
-        minimize(scaled_cost, np.r_[first, odds] / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-5)
+        minimize(scaled_cost, np.r_[first, odds] / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
         for odds in cost.mistakes.starts(counts)
     )
     best = cost.blend(min(tries, key=lambda found: found.fun).x * units)

@@ -119,10 +119,10 @@ def test_random_labels_give_no_confidence():
 
 def test_probabilities_are_those_of_the_true_class_not_of_the_noisy_label():
     rng = np.random.default_rng(0)
-    y = rng.integers(2, size=1000)
-    X = rng.normal(size=(1000, 2)) + 3 * np.outer(y - 0.5, [1, 0])
+    y = rng.integers(2, size=3000)
+    X = rng.normal(size=(3000, 2)) + 3 * np.outer(y - 0.5, [1, 0])
     probabilities = rg.predict_proba(fit(X, mislabel(y, 0.2, 0)), X)
-    assert np.abs(probabilities[:, 1] - 1 / (1 + np.exp(-3 * X[:, 0]))).mean() < 0.04
+    assert np.abs(probabilities[:, 1] - 1 / (1 + np.exp(-3 * X[:, 0]))).mean() < 0.03
     assert probabilities.sum(axis=1) == pytest.approx(1)
 
 
