@@ -41,6 +41,8 @@ _START_NORM = 2.0
 _FLOOR = 1e-3
 _UNUSED = 1e-3
 """A direction whose share of the factor is below this much of the largest gets no weight."""
+_RESOLVED = 1e-12
+"""Singular values below this much of the largest are mostly rounding error."""
 _MOST_ANCHORS = 3000
 _BASES_PER_DIMENSION, _USUAL_MOST_BASES = 20, 1000
 
@@ -113,7 +115,7 @@ def _fit_scml(method: SCML, training: Training) -> Metric:
         lengths = np.hypot.reduce(directions, axis=1)
         directions, sizes = unit_rows(directions[lengths > 0]), 1 / lengths[lengths > 0]
     else:
-        directions = unit_rows(_directions(method, training, rows, triplets))
+        directions = unit_rows(_directions(method, training, rows, triplets, span / units))
         sizes = np.hypot.reduce(directions @ span / units, axis=1)
     with np.errstate(over="ignore"):
         prices = np.minimum((math.sqrt(method.beta) * sizes) ** 2, 1 / _SHARP)
@@ -143,12 +145,18 @@ def _triplets(method: SCML, training: Training, units: Floats) -> Ints:
     ]
 
 
-def _directions(method: SCML, training: Training, rows: Floats, triplets: Ints) -> Floats:
+def _directions(method: SCML, training: Training, rows: Floats, triplets: Ints, whitener: Floats) -> Floats:
+    """Directions for the whitened `rows`, which `whitener` makes from rows in the units of the problem."""
     size = rows.shape[1]
     count = method.n_basis or min(_BASES_PER_DIMENSION * size, max(_USUAL_MOST_BASES, 2 * size))
     require_memory(8.0 * count * (6 * size + 30 * len(training.classes) + 100), f"{count:,} bases", "use fewer")
     if method.basis == "triplets" or (method.basis is None and not training.classes):
-        return triplet_directions(rows, triplets, count, training.generator)
+        # Whitening finds faint features but amplifies noise, so half are sought along the unwhitened axes.
+        axes, shrinkages, _ = np.linalg.svd(whitener, full_matrices=False)
+        shrinkages = np.maximum(shrinkages, _RESOLVED * shrinkages[0])
+        unwhiten = axes * (shrinkages[-1] / shrinkages)
+        plain = triplet_directions(rows @ unwhiten, triplets, count // 2, training.generator) @ unwhiten.T
+        return np.vstack([plain, triplet_directions(rows, triplets, count - len(plain), training.generator)])
     if not training.classes:
         raise ValueError('basis="lda" needs labels as y, not Triplets')
     order, _ = labelled_by_class(training)

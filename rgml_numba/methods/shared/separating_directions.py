@@ -1,4 +1,4 @@
-"""Directions that separate rows in some part of the data, for SCML to weigh. Rows come whitened."""
+"""Directions that separate rows in some part of the data, for SCML to weigh."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ _FAINTEST = 1e-9
 
 
 def local_discriminants(rows: Floats, codes: Ints, count: int, generator: "np.random.Generator") -> Floats:
-    """Fisher's discriminants of the classes nearest to randomly chosen rows, at several sizes of region."""
+    """Fisher's discriminants of the classes nearest to random whitened rows, at several sizes of region."""
     members = [np.flatnonzero(codes == code) for code in np.unique(codes)]
     per_region = min(min(len(members), _MOST_CLASSES) - 1, rows.shape[1])
     centres = rows[np.resize(generator.permutation(len(rows)), -(-count // per_region))]
