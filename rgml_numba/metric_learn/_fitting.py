@@ -31,7 +31,8 @@ _NEW_NAMES = {
     "num_constraints": "n_constraints",
 }
 _PAIRS_PER_SQUARED_CLASS = 20
-_START_SPREAD = 4.0
+_NARROWEST, _WIDEST = 1.0, 4.0
+"""The spreads of the mapped rows at which a named start is kept as it is. Any other gets the narrowest."""
 _LARGEST = 1e140
 
 
@@ -116,7 +117,8 @@ class FromStart(FromLabels):
         method = method(n_components=count, max_iter=self.max_iter, **options)
         # At the scale of raw columns a named map can give each row just one neighbour, and so no gradient.
         spread = np.sqrt(np.var(X @ first.T, axis=0).sum()) if isinstance(self.init, str) else 0
-        start = Metric(first * (_START_SPREAD / (spread or _START_SPREAD)), np.zeros(X.shape[1]))
+        scale = _NARROWEST / spread if 0 < spread < _NARROWEST or spread > _WIDEST else 1.0
+        start = Metric(first * scale, np.zeros(X.shape[1]))
         seed = generator_from(self.random_state)
         self.components_ = self._learn(method, X, y, first, start=start, seed=seed)
         return self

@@ -25,10 +25,14 @@ class _BaseRCA(FromLabels):
         rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
         if not len(rows):
             raise ValueError("no row is in a chunk: every chunk number is negative")
-        if len(rows) - len(np.unique(numbers)) < p:
-            warnings.warn(
-                f"the chunks are too few or too small for {p} features, so C gets a ridge", stacklevel=3
+        _, firsts, codes = np.unique(numbers, return_index=True, return_inverse=True)
+        if np.linalg.matrix_rank(rows - rows[firsts[codes]]) < p:
+            cause = (
+                f"the chunks are too few or too small for {p} features"
+                if len(rows) - len(firsts) < p
+                else "some features are constant or depend on others within the chunks"
             )
+            warnings.warn(f"{cause}, so their covariance is singular", stacklevel=3)
         L = self._learn(rca.RCA(count), rows, numbers, np.eye(count, p))
         self.components_ = polar(L)[1] if count == p else L
         return self

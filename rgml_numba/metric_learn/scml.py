@@ -1,5 +1,6 @@
 """metric-learn's `SCML` and `SCML_Supervised`."""
 
+import sys
 import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -25,7 +26,7 @@ _BASES_PER_FEATURE = {"triplet_diffs": 80, "lda": 20}
 class _BaseSCML(Learner):
     _authorized_basis: ClassVar[list[str]] = ["triplet_diffs"]
 
-    def _fit(self, rows: Floats, y: Any, **options: Any) -> Self:
+    def _fit(self, rows: Floats, y: Any, most_bases: int = sys.maxsize, **options: Any) -> Self:
         as_count(self.batch_size, "batch_size")
         if as_count(self.output_iter, "output_iter") > as_count(self.max_iter, "max_iter"):
             raise ValueError(f"output_iter={self.output_iter} exceeds max_iter={self.max_iter}")
@@ -33,13 +34,19 @@ class _BaseSCML(Learner):
         if isinstance(basis, str):
             check_choice(basis, "basis", *self._authorized_basis)
             if count is None:
-                count = _BASES_PER_FEATURE[basis] * p
+                count = min(_BASES_PER_FEATURE[basis] * p, most_bases)
                 warnings.warn(f"n_basis was not given, so it is {count}", stacklevel=3)
+            elif as_count(count, "n_basis") > most_bases:
+                raise ValueError(f"n_basis={count} exceeds the {most_bases} that {len(rows)} rows can give")
             basis = _BASES[basis]
         else:
             basis = as_frozen(basis, "basis", None, p)
         method = scml.SCML(self.beta, basis, count, standardize=False, max_iter=self.max_iter, **options)
         self.components_ = self._learn(method, rows, y, np.eye(p), seed=generator_from(self.random_state))
+        if (rank := self.components_.any(axis=1).sum()) < p:
+            warnings.warn(
+                f"so few bases have weight that the metric uses {rank} of {p} dimensions", stacklevel=3
+            )
         return self
 
 
@@ -114,6 +121,7 @@ class SCML_Supervised(FromLabels, _BaseSCML):
         The b_k: the rows of an array, "triplet_diffs", or "lda" for Fisher's discriminants in small regions.
     n_basis
         How many b_k to make. None is 20 for each feature with "lda" and otherwise 80, with a warning.
+        With "lda" it is under 2n·min(K − 1, p), for n rows, K classes and p features.
     gamma, output_iter, batch_size
         Not used, as the solver takes no stochastic steps.
     max_iter
@@ -150,8 +158,14 @@ class SCML_Supervised(FromLabels, _BaseSCML):
         """Learn from rows and their labels."""
         rows, labels = self._labelled(X, y)
         near, far = as_count(self.k_genuine, "k_genuine"), as_count(self.k_impostor, "k_impostor")
-        known = PartlyLabelled(np.maximum(Constraints(labels).partial_labels, -1))
-        return self._fit(rows, known, n_neighbors=near, n_impostors=far)
+        codes = np.maximum(Constraints(labels).partial_labels, -1)
+        classes, most = len(np.unique(codes[codes >= 0])), sys.maxsize
+        if isinstance(self.basis, str) and self.basis == "lda" and classes > 1:
+            # metric-learn's limit: the discriminants of two regions about each row.
+            most = 2 * len(rows) * min(classes - 1, rows.shape[1]) - 1
+            if self.n_basis is not None and as_count(self.n_basis, "n_basis") < classes:
+                warnings.warn(f"n_basis={self.n_basis} may be too few for {classes} classes", stacklevel=2)
+        return self._fit(rows, PartlyLabelled(codes), most, n_neighbors=near, n_impostors=far)
 
 
 def _merged(points: Floats) -> tuple[Floats, Ints]:

@@ -166,6 +166,42 @@ def test_an_array_as_init_is_the_start_and_sets_the_size():
         assert_array_equal(ml.NCA(first).fit(X[:50], y[:50]).components_, first)
 
 
+@each([ml.NCA(), ml.MLKR()])
+@pytest.mark.parametrize("unit", [1e-3, 0.5, 1e3])
+def test_the_start_leaves_a_gradient_where_every_nearest_row_is_of_another_class(estimator, unit):
+    rungs, sides = np.repeat([0.0, 5.0], 2), np.tile([0, 1], 2)
+    Z = clone(estimator).fit_transform(unit * np.column_stack([2 * sides, rungs]), sides)
+    assert np.linalg.norm(Z[0] - Z[2]) < np.linalg.norm(Z[0] - Z[1])
+
+
+@each(STARTING)
+def test_a_named_start_of_a_usable_scale_is_kept(estimator):
+    named, given = (clone(estimator).set_params(init=init).fit(X, y) for init in ("identity", np.eye(4)))
+    assert_array_equal(named.components_, given.components_)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows", "cause"),
+    [
+        (ml.RCA(), np.column_stack([X, X[:, 2] - X[:, 0]]), "depend on others"),
+        (ml.RCA(), np.column_stack([X, y]), "constant"),
+        (ml.RCA_Supervised(n_chunks=2), X, "too few or too small"),
+        (ml.SCML_Supervised(basis=np.eye(4)[3:]), X, "uses 1 of 4 dimensions"),
+        (ml.SCML_Supervised(n_basis=2, random_state=0), X[:, 3:], "too few for 3 classes"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_degenerate_fit_warns(estimator, rows, cause):
+    with pytest.warns(UserWarning, match=cause):
+        assert np.isfinite(estimator.fit_transform(rows, y)).all()
+
+
+def test_scmls_triplet_basis_is_not_lost_in_noise(halves):
+    (rows, labels), (test, truth) = halves("breast_cancer")
+    fitted = ml.SCML_Supervised(basis="triplet_diffs", n_basis=100, random_state=0).fit(rows, labels)
+    assert knn_error(fitted.transform(test), truth, fitted.transform(rows), labels) < 0.1
+
+
 def test_only_verbose_prints_and_warns_of_stopping_short(capsys):
     with warnings.catch_warnings(action="error"):
         fitted = ml.LMNN(max_iter=2).fit(X, y)
@@ -210,6 +246,7 @@ def test_old_names_still_work(kind, old, new):
         (ml.SDML(), (PAIRS, SIGNS), RuntimeError, "lower balance_param to under"),
         (ml.SCML(n_basis=9), (PAIRS,), ValueError, r"\(n_tuples, 3, n_features\) are required by SCML"),
         (ml.SCML(basis="lda"), (X[[[0, 1, 60]] * 5],), ValueError, "basis must be"),
+        (ml.SCML_Supervised(n_basis=600), (X, y), ValueError, "exceeds the 599"),
         (ml.LMNN(n_neighbors=51), (X, y), ValueError, "smallest class"),
         (ml.NCA(n_components=5), (X, y), ValueError, "exceeds the 4 features"),
         (ml.NCA(np.eye(3)), (X, y), ValueError, "init must have shape"),
