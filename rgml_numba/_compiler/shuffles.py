@@ -16,7 +16,7 @@ def transposed(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         def pick(left: Any, right: Any, lanes: list[int]) -> Any:
             return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), 4)(lanes))
 
-        top, bottom = ([pick(*two, [i, i + 4, i + 2, i + 6]) for i in (0, 1)] for two in (rows[:2], rows[2:]))
+        top, bottom = ([pick(rows[r], rows[r + 1], [i, i + 4, i + 2, i + 6]) for i in (0, 1)] for r in (0, 2))
         columns = [pick(top[i], bottom[i], [j, j + 1, j + 4, j + 5]) for j in (0, 2) for i in (0, 1)]
         return context.make_tuple(builder, signature.return_type, columns)
 

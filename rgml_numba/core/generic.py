@@ -57,7 +57,7 @@ class Model(ArrayValue):
             return NotImplemented
         return ArrayValue.__eq__(*(Model._with_columns(model, profile=None) for model in (self, other)))
 
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = None
 
     @property
     def _width(self) -> int | None:

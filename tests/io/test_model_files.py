@@ -18,8 +18,9 @@ import pytest
 import rgml_numba as rg
 from rgml_numba.core.atomic import atomic_path
 from rgml_numba.io import model_files
+from rgml_numba.io.model_files import VERSION
 
-SAMPLES = Path(__file__).parents[1] / "model_files" / "v1"
+SAMPLES = Path(__file__).parents[1] / "model_files"
 
 
 @pytest.fixture
@@ -230,11 +231,18 @@ def test_a_metric_with_a_users_loss_is_saved_without_the_code(metric, path):
 
 
 @pytest.mark.parametrize(
-    "name", ["rgml", "rgml-options", "scm", "gmml", "itml", "mmc", "lmnn", "nca", "classifier", "head"]
+    "file", sorted(SAMPLES.glob("v*/*.rgml")), ids=lambda file: f"{file.parent.name}-{file.stem}"
 )
-def test_files_of_format_1_still_give_what_they_gave(name):
-    expected = json.loads((SAMPLES / "expected.json").read_text())
-    model = rg.load(SAMPLES / f"{name}.rgml")
-    assert (model.classes, model.feature_names) == (("ant", "bee", "cow"), ("u", "v", "w"))
-    for function, values in expected[name].items():
-        np.testing.assert_allclose(getattr(rg, function)(model, expected["rows"]), values, rtol=1e-6, atol=1e-9)
+def test_files_of_every_format_still_give_what_they_gave(file, tmp_path):
+    expected, model = json.loads(file.with_name("expected.json").read_text()), rg.load(file)
+    is_table = file.stem.startswith("table")
+    rows = pd.DataFrame(expected["table"]) if is_table else expected["rows"]
+    assert (model.classes, model.feature_names) == (("ant", "bee", "cow"), tuple(rows if is_table else "uvw"))
+    rg.save(model, tmp_path / "again.rgml")
+    for copy in model, rg.load(tmp_path / "again.rgml"):
+        for function, values in expected[file.stem].items():
+            np.testing.assert_allclose(getattr(rg, function)(copy, rows), values, rtol=1e-6, atol=1e-9)
+
+
+def test_every_format_has_samples():
+    assert {file.parent.name for file in SAMPLES.glob("v*/*.rgml")} == {f"v{n + 1}" for n in range(VERSION)}
