@@ -1,4 +1,4 @@
-"""RGML on Banking77, and as rows, classes and features grow. Run `python -m benchmarks.growth [SECTION ...]`."""
+"""RGML as rows, classes and features grow. Run `python -m benchmarks.growth [SECTION ...]`."""
 
 import sys
 import time

@@ -27,7 +27,7 @@ class _Process:
         self.crowded_until = 0.0
         self.blas = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_counts: list[int] = []
         self.thread = threading.local()
 
 
@@ -46,7 +46,7 @@ def _after_fork() -> None:
     global _process
     parent, _process = _process, _Process(forked=True)
     # The child inherits a limit that was in force, and whatever is inside it may yet leave.
-    _process.blas_users, _process.blas_limit = parent.blas_users, parent.blas_limit
+    _process.blas_users, _process.blas_counts = parent.blas_users, parent.blas_counts
 
 
 if hasattr(os, "register_at_fork"):
@@ -137,27 +137,36 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold NumPy's and SciPy's BLAS at one thread, so that results and load do not depend on their settings."""
-    controller = _blas_controller()
+    libraries = _blas_libraries()
     with _process.blas:
         if _process.blas_users == 0:
-            _process.blas_limit = controller.limit(limits=1)
+            _process.blas_counts = [library.get_num_threads() for library in libraries]
         _process.blas_users += 1
     try:
+        # Some builds keep a count for each thread, so every caller sets it.
+        for library in libraries:
+            _set_threads(library, 1)
         yield
     finally:
         with _process.blas:
             _process.blas_users -= 1
             if _process.blas_users == 0:
-                _process.blas_limit.restore_original_limits()
+                for library, count in zip(libraries, _process.blas_counts, strict=True):
+                    _set_threads(library, count)
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """threadpoolctl 3.8 heeds only the thread that first limited OpenBLAS, but fits end in any order."""
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
 @cache
-def _blas_controller() -> Any:
+def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     # The controller knows only the libraries that are loaded by now.
     import_module("scipy.linalg.cython_blas")
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 def blas_guard(needed: object) -> AbstractContextManager[None]:

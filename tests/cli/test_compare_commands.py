@@ -89,7 +89,7 @@ def test_reproduce_sets_ours_beside_the_papers(rgml):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("compare wine --methods lda", "the methods are euclidean"),
+        ("compare wine --methods lda", "the methods are auto, euclidean"),
         ("compare wine --measures f1", "no measure 'f1'"),
         ("compare wine --noise lots", "not 'lots'"),
         ("compare wine --noise 15", "at most 1"),

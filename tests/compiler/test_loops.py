@@ -1,6 +1,7 @@
 """Safety in users' loops: threads, processes, forks, Ctrl-C and limits. Most need a process of their own."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -188,4 +189,6 @@ def test_blas_is_held_at_one_thread_and_then_restored():
         before = counts()
         with single_threaded_blas():
             assert counts() == {1}
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(single_threaded_blas()(counts)).result() == {1}
         assert counts() == before

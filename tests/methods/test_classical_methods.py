@@ -1,6 +1,7 @@
 """The classical methods as users meet them: results, awkward data, bad input, memory and interruption."""
 
 import _thread
+import signal
 import threading
 import tracemalloc
 from dataclasses import replace
@@ -298,8 +299,10 @@ def test_all_pairs_need_no_square_array_and_no_fixed_thread_count(method, monkey
 
 @each([rg.LMNN(), rg.NCA()])
 def test_ctrl_c_stops_a_long_fit(method):
-    rg.fit(method, *blobs(30, 2))
+    rg.fit(replace(method, batch_size=64), *blobs(200, 2))
     X, y = blobs(100_000, 8, classes=200)
+    # A process that was started in the background ignores Ctrl-C.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.5, _thread.interrupt_main)
     timer.start()
     try:
@@ -307,3 +310,4 @@ def test_ctrl_c_stops_a_long_fit(method):
             rg.fit(method, X, y)
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, handler)
