@@ -46,10 +46,10 @@ def curve(shapes):
 
 
 def wide():
-    """One fit of each, as these take minutes. The peer is one of NumPy's eigendecompositions at that width."""
+    """One fit of each, as these are slow. The peer is one of NumPy's eigendecompositions at that width."""
     rg.fit(rg.RGML(), *synthetic(1000, 256, 2))
     for p in 512, 1024, 2048:
-        X, y = synthetic(10_000, p, 10)
+        X, y = synthetic(10_000, p, 4)
         began = time.perf_counter()
         megabytes = peak_megabytes(partial(rg.fit, rg.RGML(), X, y))
         seconds = time.perf_counter() - began

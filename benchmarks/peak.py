@@ -37,8 +37,8 @@ def main() -> None:
     (n, p), count = X.shape, y.max() + 1
     method = rg.RGML(n_pairs=75 * count * (count - 1))
     passes = rg.fit(method, X, y).solution.iterations + 1
-    # Four products with the rows, three passes over the pairs and three square products; Jacobi is not counted.
-    per_pass = 4 * 2 * n * p * p + 11 * p * method.n_pairs + 3 * 2 * count * p**3
+    # A product with the rows and a symmetric one, two passes over the pairs, and the square products.
+    per_pass = 3 * n * p * p + 8 * p * method.n_pairs + 12 * count * p**3
     work = {
         "FMA loop (the peak)": (partial(_only_multiply_add, 0.5, 100 * REPEATS), 1200 * WIDE * REPEATS),
         "16 × 16 product": (partial(_products, np.ones(800), 16, REPEATS), 2 * 16**3 * REPEATS),
