@@ -16,6 +16,7 @@ from rgml_numba.core.limits import out_of_memory
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
 from rgml_numba.data.arguments import Input as Input
 from rgml_numba.data.arguments import read_per_row
+from rgml_numba.data.gap_marks import notify_of_marks
 from rgml_numba.data.labels import notify_if_measurements
 from rgml_numba.data.profile import profile_of
 from rgml_numba.data.rows import as_finite_rows, name_columns, require_width
@@ -86,6 +87,7 @@ def read_input(
         return of_table(X, y, sample_weight, reader, columns)
     X = as_finite_rows(X)
     y, weights, _ = read_per_row(y, sample_weight, len(X))
+    notify_of_marks(X)
     return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
 
 

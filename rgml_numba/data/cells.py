@@ -34,7 +34,7 @@ class Column(NamedTuple):
         present, values = ~np.isnan(self.values), np.full(len(self.values), np.nan)
         found, values[present] = np.unique(self.values[present], return_inverse=True)
         if self.kind in (NUMBER, DATE):
-            levels = map(spell_number if self.kind == NUMBER else _spell_day, found.tolist())
+            levels = map(spell_number if self.kind == NUMBER else spell_day, found.tolist())
             return self._replace(kind=STRING, values=values, levels=tuple(levels))
         return self._replace(values=values, levels=tuple(self.levels[int(code)] for code in found.tolist()))
 
@@ -46,7 +46,8 @@ def spell_number(number: float) -> str:
     return str(np.float32(number)) if float(np.float32(number)) == number else repr(number)
 
 
-def _spell_day(day: float) -> str:
+def spell_day(day: float) -> str:
+    """Days since 1970 as a date."""
     return str(np.datetime_as_string(np.datetime64(round(day * 86400), "s"), "auto"))
 
 

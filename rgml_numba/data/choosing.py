@@ -18,9 +18,12 @@ from rgml_numba.data.cells import (
     Cells,
     Column,
     require_distinct,
+    spell_day,
+    spell_number,
 )
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import GAP, RARE, Category, Date, Encoding, Number, Ordered, checksums
+from rgml_numba.data.gap_marks import gap_marks, in_columns
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.schema import Schema
 from rgml_numba.data.spelling import (
@@ -76,6 +79,15 @@ def fit_schema(cells: Cells, columns: Columns) -> Schema:
     for reason, advice in _ADVICE.items():
         if found := [name for name, why in left_out if why == reason]:
             notify(f"left out as {reason}: {listed(found)} ({advice})", ("left out", reason))
+    if marked := [e for e in encodings if isinstance(e, Number) and e.gaps]:
+        places = in_columns(
+            {e.name: map(spell_day if e.kind == DATE else spell_number, e.gaps) for e in marked}
+        )
+        notify(
+            f"read as gaps, because they repeat far from all other values: {places} (numbers= or categories= "
+            "of rg.Columns keeps a column's values)",
+            "gap marks",
+        )
     for encoding in encodings:
         if isinstance(encoding, Category) and encoding.rare_share > 0.5:
             notify(
@@ -156,6 +168,8 @@ def _as_number(column: Column, may_be_id: bool, columns: Columns) -> Encoding | 
 def _filled(blank: Number, column: Column, columns: Columns) -> Encoding | str:
     """With the median for gaps, and an indicator of them if they are not too few."""
     values = blank.measure(column)
+    if blank.name not in columns.numbers and (gaps := gap_marks(values)):
+        values = (blank := replace(blank, gaps=gaps)).unmarked(values)
     if not len(known := values[~np.isnan(values)]):
         return EMPTY
     marked = columns.mark_gaps and len(values) - len(known) >= FEWEST_ROWS

@@ -23,7 +23,8 @@ class Columns:
     categories
         Columns whose values are levels, such as postal codes.
     numbers
-        Columns of measurements, even if they look like ids or are stored as text.
+        Columns of measurements, even if they look like ids or are stored as text. All their values are real,
+        even one such as −999 that would otherwise be read as a gap.
     text
         Columns of free text.
     ignore

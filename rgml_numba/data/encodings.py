@@ -1,7 +1,7 @@
 """How one column of numbers, dates or levels becomes columns of the matrix that a method sees."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 from zlib import crc32
 
@@ -50,15 +50,21 @@ class Encoding(ArrayValue):
 @storable("rgml.NumberColumn")
 @dataclass(frozen=True, eq=False)
 class Number(Encoding):
-    """The number, with `fill` for a gap. If `marked`, a second column says where the gaps are."""
+    """The number, with `fill` for a gap. If `marked`, a second column says where the gaps are.
+
+    The numbers in `gaps`, such as −999, are gaps too.
+    """
 
     fill: float
     marked: bool
     binary: bool = False
+    gaps: tuple[float, ...] = field(default=(), kw_only=True)
     kind: ClassVar[str] = "number"
 
     def __post_init__(self) -> None:
         as_real(self.fill, f"the fill of column {self.name!r}")
+        for mark in self.gaps:
+            as_real(mark, f"a gap mark of column {self.name!r}")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -69,13 +75,20 @@ class Number(Encoding):
         return (self.binary, True)[: 1 + self.marked]
 
     def write(self, column: Column, out: Floats) -> None:
-        gaps = np.isnan(values := self.measure(column))
+        gaps = np.isnan(values := self.unmarked(self.measure(column)))
         out[:, 0] = np.where(gaps, self.fill, values)
         out[:, 1:] = gaps[:, None]
 
     def measure(self, column: Column) -> Floats:
         """The cells as numbers, with NaN for gaps."""
         return as_measurements(column)
+
+    def unmarked(self, values: Floats) -> Floats:
+        """With NaN for the `gaps`, whether they come in single or double precision."""
+        if not self.gaps:
+            return values
+        with np.errstate(over="ignore"):
+            return np.where(np.isin(values, [*self.gaps, *np.array(self.gaps, np.float32)]), np.nan, values)
 
 
 @storable("rgml.DateColumn")

@@ -10,6 +10,7 @@ from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.arguments import Input, read_per_row
 from rgml_numba.data.cells import Cells
+from rgml_numba.data.columns import Columns
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled
 from rgml_numba.data.notices import gathered
@@ -65,5 +66,5 @@ def _encoded(source: Any, y: Any, weights: Floats | None, reader: Model | None, 
     fields = {"feature_names": reader.feature_names, "schema": reader.schema, "profile": reader.profile}
     knows_columns = reader.feature_names is not None or reader.schema is not None
     if not knows_columns and isinstance(source, Cells) and source.header.is_numeric:
-        fields = learn(source, None, y, weights)[1]
+        fields = learn(source, Columns(numbers=source.header.names), y, weights)[1]
     return Input(X, y, weights, fields)

@@ -16,7 +16,7 @@ from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import Labels, encode_labels, read_labels
 from rgml_numba.data.priorities import class_quota, smallest_by_class, uniform_keys
 from rgml_numba.data.reduction import Reduction, is_sparse
-from rgml_numba.data.rows import rows_among, rows_counted_from
+from rgml_numba.data.rows import as_finite_rows, rows_among, rows_counted_from
 from rgml_numba.data.supervision import PartlyLabelled
 from rgml_numba.data.tables import as_source, learn, require_values
 
@@ -232,7 +232,7 @@ def _checked(source: Any, columns: Any) -> Any:
             "a wide sparse matrix must be reduced alike in every chunk: fit a model on some of its rows, and "
             "pass columns=model.schema"
         )
-    return learn(source, columns)[0]
+    return learn(source, columns)[0] if isinstance(columns, Reduction) else as_finite_rows(source)
 
 
 def _classes_of(y: Any, n_rows: int, may_lack: bool) -> tuple[Ints, tuple[Any, ...], NDArray[np.bool_]]:

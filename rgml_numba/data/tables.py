@@ -16,6 +16,7 @@ from rgml_numba.data.choosing import fit_schema
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import Number
 from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
+from rgml_numba.data.gap_marks import marks_by_column, notify_of_marks
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, notify_of_drift, profile_of
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
@@ -69,7 +70,7 @@ def learn(
         schema = schema if isinstance(schema, Reduction) else fit_reduction(source)
         X = _reduced(schema, source)
     elif not isinstance(source, Cells):
-        X = as_finite_rows(source)
+        notify_of_marks(X := as_finite_rows(source))
     elif schema is None and (numbers := plain_numbers(source, columns or _NO_CHOICES)) is not None:
         return _learn_plain(numbers, columns or _NO_CHOICES, y, weights)
     else:
@@ -91,10 +92,10 @@ def require_values(cells: Cells, columns: Any, gaps: bool) -> None:
 
 
 def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
-    """The columns in use, if they are all finite numbers and later tables can be matched without a schema."""
+    """The columns in use, if they are numbers with no gap and later tables can be matched without a schema."""
     names = cells.header.names
     if columns is _NO_CHOICES and cells.header.is_numeric and "__index_level_" not in "".join(names):
-        return cells if _is_finite(cells.values) else None
+        return cells if _has_no_gaps(cells, ()) else None
     if columns.categories or columns.text or columns.encoder or (columns.ignore and not cells.header.named):
         return None
     roles = columns._roles(names)
@@ -106,7 +107,12 @@ def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
     ]
     if not used or not (cells := cells.select(used)).header.is_numeric:
         return None
-    return cells if _is_finite(cells.values) else None
+    return cells if _has_no_gaps(cells, columns.numbers) else None
+
+
+def _has_no_gaps(cells: Cells, vouched: tuple[str, ...]) -> bool:
+    names = cells.header.names
+    return _is_finite(cells.values) and all(names[j] in vouched for j in marks_by_column(cells.values))
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
