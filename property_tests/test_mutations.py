@@ -14,7 +14,7 @@ losses = pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
 
 
 def scene_on(kind, condition):
-    return Scene(kind(3, 1), condition, repeated=False, log_units=0.0, seed=0)
+    return Scene(kind(3, 1), condition, structure=0, log_units=0.0, seed=0)
 
 
 def case_of(loss, condition, lam):

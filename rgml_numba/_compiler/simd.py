@@ -239,16 +239,21 @@ def lane_count(_: Any, value: Any) -> Any:
     return types.int64(value), lambda *_: _INT64(count)
 
 
+def _words_like(value: Any) -> Any:
+    """The integers that hold the bits of a float, or of its lanes. A constant of them fills every lane."""
+    return ir.VectorType(_INT64, value.count) if isinstance(value, _LanesType) else _INT64
+
+
 @primitive
 def binary_exponent(_: Any, value: Any) -> Any:
-    """⌊log₂ x⌋ in each lane, for positive normal x."""
+    """⌊log₂ x⌋ in each lane, for positive normal x. It is −1023 for a smaller x."""
 
     def emit(builder: Any, x: Any) -> Any:
-        words = ir.VectorType(_INT64, value.count)
-        field = builder.lshr(builder.bitcast(x, words), words([52] * value.count))
+        words = _words_like(value)
+        field = builder.lshr(builder.bitcast(x, words), words(52))
         # Under the bit pattern of 2⁵², an integer reads as 2⁵² plus itself.
-        shifted = builder.bitcast(builder.or_(field, words([0x433 << 52] * value.count)), x.type)
-        return builder.fsub(shifted, x.type([2.0**52 + 1023] * value.count))
+        shifted = builder.bitcast(builder.or_(field, words(0x433 << 52)), x.type)
+        return builder.fsub(shifted, x.type(2.0**52 + 1023))
 
     return value(value), _lanewise(emit)
 
@@ -258,8 +263,8 @@ def power_of_two(_: Any, value: Any) -> Any:
     """2ⁿ in each lane, for whole n from −1022 to 1023."""
 
     def emit(builder: Any, n: Any) -> Any:
-        words = ir.VectorType(_INT64, value.count)
-        field = builder.bitcast(builder.fadd(n, n.type([2.0**52 + 1023] * value.count)), words)
-        return builder.bitcast(builder.shl(field, words([52] * value.count)), n.type)
+        words = _words_like(value)
+        field = builder.bitcast(builder.fadd(n, n.type(2.0**52 + 1023)), words)
+        return builder.bitcast(builder.shl(field, words(52)), n.type)
 
     return value(value), _lanewise(emit)

@@ -23,7 +23,8 @@ def spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) by the faster engine for this p. Errors are relative to the largest eigenvalue."""
     if stack.shape[1] > LANES_UP_TO:
         values, columns = np.linalg.eigh(stack)
-        return values, columns.mT
+        # One layout on every route, since BLAS rounds a transposed product differently.
+        return values, np.ascontiguousarray(columns.mT)
     values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
     decompose_stack(stack, values, vectors)
     return values, vectors
@@ -47,7 +48,7 @@ def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     if values.min() * WIDE_SPREAD > values.max():
         return values, vectors
     if factors.shape[1] <= LARGEST_COMPILED:
-        refine_stack(np.ascontiguousarray(factors), values, vectors := np.ascontiguousarray(vectors))
+        refine_stack(np.ascontiguousarray(factors), values, vectors)
     else:
         for k in np.flatnonzero(extreme := _spread_past(EXTREME_SPREAD, values)):
             values[k], vectors[k] = _sweep_until_orthogonal(factors[k])

@@ -10,11 +10,9 @@ from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import TOLERANCE, congruence, require_definite, require_symmetric
 from rgml_numba.linalg.eigen import compose, gram_spectrum, jacobi_spectrum, require_in_range, spectrum
+from rgml_numba.linalg.jacobi import WORKING_EXPONENT
 
 __all__ = ["Eigen", "cholesky", "eigh", "expm", "invsqrtm", "logdet", "logm", "powm", "sqrtm"]
-
-_WORKING_EXPONENT = 500
-"""`eigh` scales the largest entry to 2 to this power, far from both overflow and underflow."""
 
 
 class Eigen(NamedTuple):
@@ -51,7 +49,7 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     """
     stack, shape = _as_squares(S, "S")
     stack = require_symmetric(stack, "S")
-    shift = _WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
+    shift = WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
     stack = np.ldexp(stack, shift[:, :, None])
     if start is None:
         values, vectors = jacobi_spectrum(stack)

@@ -13,11 +13,11 @@ from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
 
 def distances(a: Definite, b: Definite) -> Floats:
     """‖logm(A^−½ B A^−½)‖ (eq. 12)."""
-    lengths: Floats = np.empty(len(a.matrices))
+    lengths: Floats = np.full(len(a.matrices), np.nan)
     each = np.arange(len(lengths))
     if a.matrices.shape[1] <= LARGEST_FUSED and quick_distances(a.matrices, each, b.matrices, each, lengths):
         return lengths
-    lengths[:] = np.linalg.norm(np.log(relative_spectrum(a, b)[1]), axis=1)
+    np.copyto(lengths, np.linalg.norm(np.log(relative_spectrum(a, b)[1]), axis=1), where=np.isnan(lengths))
     return require_in_range(lengths)
 
 

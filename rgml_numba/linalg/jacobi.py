@@ -27,6 +27,9 @@ from rgml_numba._compiler.simd import (
 EPSILON = 2.0**-52
 MAX_SWEEPS = 60
 
+WORKING_EXPONENT = 500
+"""A user's matrix is swept with its largest entry at 2 to this power, far from both overflow and underflow."""
+
 
 @inlined
 def _rotation(top: Lanes, bottom: Lanes, off: Lanes, threshold: Lanes) -> tuple[Lanes, Lanes]:

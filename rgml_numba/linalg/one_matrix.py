@@ -10,10 +10,10 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.definite import TOLERANCE
 from rgml_numba.linalg.fused_distance import distance_space, log_norm, quick_distance
-from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS, sweep_lanes
+from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS, WORKING_EXPONENT, sweep_lanes
 from rgml_numba.linalg.lanes import AnyMatrix
 from rgml_numba.linalg.one_sided import WIDE_SPREAD, refine, refining_space, spread_of
-from rgml_numba.linalg.tridiagonal import decompose
+from rgml_numba.linalg.tridiagonal import decompose, rescale
 
 SQRT, INVERSE_SQRT, LOG, EXP = range(4)
 
@@ -79,12 +79,14 @@ def _rank(keys: Pointer, i: int, count: int) -> int:
 
 @compact
 def _diagonalise(a: Pointer, p: int, values: Pointer, vectors: Pointer) -> None:
+    factor = rescale(a, p, float(WORKING_EXPONENT), 0.0)[0]
+    _flip(a, p)
     lanes.set_identity(vectors, p, 0.0)
     sweeps = 0
     while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, EPSILON, 0.0):
         sweeps += 1
     for i in range(p):
-        values[i] = a[i * (p + 1)] if sweeps < MAX_SWEEPS else math.nan
+        values[i] = a[i * (p + 1)] / factor if sweeps < MAX_SWEEPS else math.nan
 
 
 @kernel

@@ -79,7 +79,12 @@ def factorise(
         _copy_square(inverse, size, at(inverses, k * p * p), p, p)
         condition = 0.0
         for i in range(p):
-            condition += stack[k, i, i] * dot(at(inverse, i * size), at(inverse, i * size), size)
+            row, diagonal = at(inverse, i * size), stack[k, i, i]
+            if diagonal < 1e-200:
+                # The squares of so small a matrix's inverse may overflow.
+                scale(math.sqrt(diagonal), row, row, size)
+                diagonal = 1.0
+            condition += diagonal * dot(row, row, size)
         conditions[k] = math.inf if math.isnan(condition + log_determinants[k]) else condition
         worst = max(worst, conditions[k])
     keep_alive(memory)

@@ -13,34 +13,38 @@ from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
     at,
+    binary_exponent,
     copysign,
     fma,
     keep_alive,
     lane_max,
     larger,
+    power_of_two,
+    smaller,
     splat8,
     where_above,
 )
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
+from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.linalg.lanes import WIDTH, dot, entry, get, put, set_identity
 
-_EPSILON = 2.0**-53
-_NEGLIGIBLE_SQUARE = 1e-290
+_NEGLIGIBLE_SQUARE = 1e-200
+"""Beside a largest entry near 1. Its reciprocal can be multiplied by any entry without overflow."""
+
 _MAX_STEPS = 60
 
 
 @compact
-def _rescale(a: Pointer, p: int, zero: Lanes) -> tuple[Lanes, Lanes]:
-    """Scale by a power of two at which squares stay in range. Returns it, and then the largest entry."""
+def rescale(a: Pointer, p: int, exponent: float, zero: Lanes) -> tuple[Lanes, Lanes]:
+    """Bring the largest entry near 2^`exponent`. Returns the factor, a power of two, and then that entry."""
     largest = zero
     for i in range(p):
         for j in range(i + 1):
             largest = larger(abs(get(a, i * p + j, zero)), largest)
-    factor = where_above(largest, 1e100, 2.0**-600, where_above(largest, 1e-100, 1.0, 2.0**600))
-    if lane_max(abs(factor - 1.0)) > 0.0:
-        for i in range(p):
-            for j in range(i + 1):
-                put(a, i * p + j, factor * get(a, i * p + j, zero))
+    factor = power_of_two(larger(-1022.0, smaller(1022.0, exponent - binary_exponent(largest))))
+    for i in range(p):
+        for j in range(i + 1):
+            put(a, i * p + j, factor * get(a, i * p + j, zero))
     return factor, factor * largest
 
 
@@ -90,10 +94,12 @@ def _step(
     """One QL step with Wilkinson's shift on rows `first` onward, in the lanes where `excess` is positive."""
     top, off = get(d, first, zero), get(e, first, zero)
     half_gap = 0.5 * (get(d, first + 1, zero) - top)
-    shift = top - off * (off / (half_gap + copysign(math.sqrt(fma(half_gap, half_gap, off * off)), half_gap)))
-    pivot, cosine, sine = get(d, p - 1, zero) - shift, zero + 1.0, zero
+    # The shift is top − drop, kept in two parts. Between equal eigenvalues the drop may be too small to change
+    # `top`, and without it a step only swaps the two.
+    drop = off * (off / (half_gap + copysign(math.sqrt(fma(half_gap, half_gap, off * off)), half_gap)))
+    pivot, cosine, sine = get(d, p - 1, zero) - top + drop, zero + 1.0, zero
     for i in range(p - 2, first - 1, -1):
-        off, diagonal = get(e, i, zero), get(d, i, zero) - shift
+        off, diagonal = get(e, i, zero), get(d, i, zero) - top + drop
         g, h, square = cosine * off, cosine * pivot, fma(pivot, pivot, off * off)
         radius = math.sqrt(square)
         put(e, i + 1, where_above(excess, 0.0, sine * radius, get(e, i + 1, zero)))
@@ -102,7 +108,7 @@ def _step(
         cosine = where_above(usable, _NEGLIGIBLE_SQUARE, pivot * reciprocal, 1.0)
         sine = where_above(usable, _NEGLIGIBLE_SQUARE, off * reciprocal, 0.0)
         pivot = fma(cosine, diagonal, -(sine * g))
-        below = fma(sine, fma(cosine, g, sine * diagonal), h) + shift
+        below = fma(sine, fma(cosine, g, sine * diagonal), h) - drop + top
         put(d, i + 1, where_above(excess, 0.0, below, get(d, i + 1, zero)))
         upper, lower = entry(vectors, i * p, zero), entry(vectors, (i + 1) * p, zero)
         for k in range(columns):
@@ -110,7 +116,7 @@ def _step(
             put(upper, k, fma(cosine, x, -(sine * y)))
             put(lower, k, fma(cosine, y, sine * x))
     put(e, first, where_above(excess, 0.0, sine * pivot, get(e, first, zero)))
-    put(d, first, where_above(excess, 0.0, fma(cosine, pivot, shift), top))
+    put(d, first, where_above(excess, 0.0, fma(cosine, pivot, -drop) + top, top))
 
 
 @compact
@@ -119,7 +125,7 @@ def decompose(
 ) -> None:
     """a = Vᵀ diag(values) V, in no order. Overwrites a, and 2p entries of `work`. NaN where it fails."""
     e, w = work, entry(work, p, zero)
-    factor, largest = _rescale(a, p, zero)
+    factor, largest = rescale(a, p, 0.0, zero)
     put(e, p - 1, zero)
     for i in range(p - 1, 1, -1):
         off, tau = _reflect(a, i, p, w, zero)
@@ -134,7 +140,7 @@ def decompose(
     for first in range(p - 1):
         for _ in range(_MAX_STEPS):
             # A NaN would hide the other lanes from `lane_max`.
-            excess = where_above(abs(get(e, first, zero)), _EPSILON * largest, 1.0, 0.0)
+            excess = where_above(abs(get(e, first, zero)), EPSILON * largest, 1.0, 0.0)
             if lane_max(excess) == 0.0:
                 break
             _step(values, e, first, p, vectors, p * with_vectors, excess, zero)
@@ -144,7 +150,7 @@ def decompose(
         put(
             values,
             i,
-            where_above(off, _EPSILON * largest, math.nan, fma(0.0, off, unit * get(values, i, zero))),
+            where_above(off, EPSILON * largest, math.nan, fma(0.0, off, unit * get(values, i, zero))),
         )
 
 

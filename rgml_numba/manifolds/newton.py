@@ -43,7 +43,9 @@ def _start(view: View, matrices: AnyStack, chosen: Indices, weights: Vector) -> 
         for i in range(p):
             log_size += math.log(matrices[chosen[k], i, i]) / p
         mean_log_size += weights[k] * log_size
-        add_scaled(weights[k] * math.exp(-log_size), view.scratch, view.factor, square)
+        # In two halves, since the reciprocal of a tiny size overflows.
+        scale(math.exp(-0.5 * log_size), view.scratch, view.scratch, square)
+        add_scaled(weights[k] * math.exp(-0.5 * log_size), view.scratch, view.factor, square)
     dense.cholesky(view.factor, p)
     scale(math.exp(0.5 * mean_log_size), view.factor, view.factor, square)
     dense.invert_upper(view.factor, view.inverse, p)

@@ -1,4 +1,4 @@
-"""Seeded draws of points, tangents and problems: p = 1, repeated eigenvalues, and bad conditioning."""
+"""Seeded draws of points, tangents and problems: p = 1, special structure, and bad conditioning."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,6 +18,9 @@ from rgml_numba.methods.rgml.problem import Problem
 
 _Value = TypeVar("_Value", Point, Tangent)
 
+STRUCTURES = GENERIC, REPEATED, CLUSTERED, EXACT = range(4)
+"""Eigenvalues that are apart, equal or nearly so, in a random basis; or entries that repeat exactly."""
+
 
 def sym(matrices: Floats) -> Floats:
     return (matrices + matrices.mT) / 2
@@ -27,12 +30,42 @@ def rotation(rng: np.random.Generator, p: int) -> Floats:
     return np.asarray(np.linalg.qr(rng.standard_normal((p, p))).Q)
 
 
-def definite(rng: np.random.Generator, p: int, condition: float, repeated: bool = False) -> Floats:
-    """A matrix of determinant 1, and of this condition number if p > 1."""
-    places = rng.integers(0, 2, p) if repeated else rng.random(p)
+def exact(rng: np.random.Generator, p: int) -> Floats:
+    """A symmetric matrix of small integers: a pattern ⊗ a pattern, plus a multiple of I, perhaps permuted."""
+
+    def pattern(n: int) -> Floats:
+        i, j = np.indices((n, n))
+        band, groups = abs(i - j) == 1, rng.integers(3, size=n)
+        wilkinson = np.diag(abs(np.arange(n) - n // 2)) + band
+        options = i == j, i == j, i >= 0, i >= 0, band, groups[i] == groups[j], i * j == 0, wilkinson, i < 0
+        return np.asarray(options[rng.integers(len(options))], np.float64)
+
+    outer = rng.choice([n for n in range(1, p + 1) if p % n == 0])
+    S = np.kron(pattern(outer), pattern(p // outer)) + rng.integers(-1, 4) * np.eye(p)
+    order = rng.permutation(p) if rng.random() < 0.3 else np.arange(p)
+    return np.ascontiguousarray(S[np.ix_(order, order)])
+
+
+def definite(rng: np.random.Generator, p: int, condition: float, structure: int = GENERIC) -> Floats:
+    """A matrix of determinant 1, and of this condition number unless it is a multiple of I."""
+    if structure == EXACT:
+        S = exact(rng, p)
+        low, high = np.linalg.eigvalsh(S)[[0, -1]]
+        A = np.eye(p) + (condition - 1) / ((high - low) or 1.0) * (S - low * np.eye(p))
+        return np.asarray(A / np.exp(np.linalg.slogdet(A).logabsdet / p))
+    places = rng.random(p) if structure == GENERIC else rng.integers(0, 2, p)
+    if structure == CLUSTERED:
+        places = abs(places - rng.random(p) * 10 ** rng.uniform(-17, -6))
     logs = np.log(condition) * np.r_[0.0, 1.0, places][:p]
     Q = rotation(rng, p)
     return sym(Q * np.exp(logs - logs.mean()) @ Q.T)
+
+
+def symmetric(rng: np.random.Generator, p: int, structure: int = GENERIC) -> Floats:
+    """A symmetric matrix of moderate size, whose eigenvalues may have any sign, or be zero."""
+    return (
+        exact(rng, p) if structure == EXACT else definite(rng, p, 4.0, structure) - rng.integers(3) * np.eye(p)
+    )
 
 
 def act(C: Floats, value: _Value) -> _Value:
@@ -46,7 +79,7 @@ class Scene:
 
     M: Manifold
     condition: float
-    repeated: bool
+    structure: int
     log_units: float
     seed: int
     tol: float = 0.0
@@ -72,7 +105,7 @@ class Scene:
         rng, (count, p, _) = self.rng(draw), self.M.shape
         if type(self.M) not in PRODUCTS and has(self.M, random_point):
             return random_point(self.M, int(rng.integers(2**32)))
-        matrices = np.array([definite(rng, p, self.condition, self.repeated) for _ in range(count)])
+        matrices = np.array([definite(rng, p, self.condition, self.structure) for _ in range(count)])
         if not self.M.unit_determinant:
             matrices *= np.exp(rng.uniform(-2, 2, (count, 1, 1)))
         return act(np.diag(self.units()), Point(matrices))

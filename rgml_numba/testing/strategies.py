@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from hypothesis import strategies as st
 
 from rgml_numba.core.validation import as_real
@@ -10,16 +11,19 @@ from rgml_numba.manifolds.manifold import Manifold, require_manifold
 from rgml_numba.manifolds.membership import require_member
 from rgml_numba.manifolds.products import PRODUCTS, SPDProduct
 from rgml_numba.manifolds.values import Point, Tangent
-from rgml_numba.testing.scenes import Scene, Setting
+from rgml_numba.testing.scenes import GENERIC, STRUCTURES, Scene, Setting, symmetric
 
 seeds = st.integers(0, 2**32)
+structures = st.sampled_from(STRUCTURES)
 _CONDITIONS = (1.0, 10.0, 1e4, 1e8)
 _LOG_UNITS = (0.0, 8.0)
 _MOST_CONDITION = 1e12
 
 
 def spd_matrices(p: int, max_condition: float = 1e3) -> st.SearchStrategy[Floats]:
-    """A strategy for symmetric positive definite matrices, some of them with repeated eigenvalues.
+    """A strategy for symmetric positive definite matrices.
+
+    Some have repeated or clustered eigenvalues, and some are banded, in blocks, or Kronecker products.
 
     Parameters
     ----------
@@ -91,7 +95,17 @@ def tangents(M: Manifold, x: Point) -> st.SearchStrategy[Tangent]:
     >>> test_exp()
     """
     require_member(M, x)
-    return seeds.map(lambda seed: Scene(M, 1.0, False, 0.0, seed).tangent(x))
+    return seeds.map(lambda seed: Scene(M, 1.0, GENERIC, 0.0, seed).tangent(x))
+
+
+def symmetric_stacks(sizes: Sequence[int], count: int) -> st.SearchStrategy[Floats]:
+    """Stacks of `count` symmetric matrices, in which the structures take turns."""
+
+    def stack(p: int, seed: int) -> Floats:
+        rng = np.random.default_rng(seed)
+        return np.array([symmetric(rng, p, STRUCTURES[k % len(STRUCTURES)]) for k in rng.permutation(count)])
+
+    return st.builds(stack, st.sampled_from(sizes), seeds)
 
 
 def scenes_on(
@@ -101,9 +115,7 @@ def scenes_on(
     tol: float = 0.0,
 ) -> st.SearchStrategy[Scene]:
     choose = st.sampled_from
-    return st.builds(
-        Scene, manifolds, choose(conditions), st.booleans(), choose(log_units), seeds, st.just(tol)
-    )
+    return st.builds(Scene, manifolds, choose(conditions), structures, choose(log_units), seeds, st.just(tol))
 
 
 def scenes(

@@ -12,7 +12,7 @@ from property_tests.scenes import MANIFOLDS, Scene
 @pytest.fixture(params=[(kind, condition) for kind in MANIFOLDS for condition in (10.0, 1e8)], ids=str)
 def scene(request):
     kind, condition = request.param
-    return Scene(kind(5, 2), condition, repeated=False, log_units=3.0, seed=0)
+    return Scene(kind(5, 2), condition, structure=0, log_units=3.0, seed=0)
 
 
 def squared_distance(scene):
@@ -53,7 +53,7 @@ def test_the_verdict_does_not_depend_on_the_costs_units(scene, factor, offset):
 
 
 def test_an_error_in_the_fifth_digit_is_caught_at_a_well_conditioned_point():
-    scene = Scene(rg.SPDProduct(18, 4), 10.0, repeated=False, log_units=0.0, seed=0)
+    scene = Scene(rg.SPDProduct(18, 4), 10.0, structure=0, log_units=0.0, seed=0)
     f, grad, x = squared_distance(scene)
     assert "along the gradient" in rg.check_gradient(scene.M, f, lambda z: 1.00001 * grad(z), x).message
 
