@@ -97,7 +97,7 @@ def annotators():
     """The consensus of the music's 44 annotators."""
     songs = _songs()
     answers, truth = songs["answers"], songs["y_true"]
-    audit = rg.audit(rg.NoiseAware(), songs["X"], rg.Annotations(answers))
+    audit = rg.audit(rg.NoiseAware(), songs["X"], rg.Annotations(answers, missing=-1))
     counts, estimates = np.array([(annotator.answers, annotator.accuracy) for annotator in audit.annotators]).T
     errors = np.abs(estimates - (answers == truth[:, None]).sum(axis=0) / counts)[counts >= 20]
     print(

@@ -29,19 +29,24 @@ class Annotations(ArrayValue):
     Parameters
     ----------
     answers
-        An array, a list of lists or a frame of shape (rows, annotators). None, NaN, −1 and empty text stand
-        for no answer. The value keeps them as `codes` into `classes`, with −1 for no answer.
+        An array, a list of lists or a frame of shape (rows, annotators). None, NaN, empty text and a masked
+        cell stand for no answer. The value keeps them as `codes` into `classes`, with −1 for no answer.
     names
         A name for each annotator. The default is the frame's column names, or else the columns' positions.
     labels
         The labels to judge, one per row, which the value keeps as codes too. The default is the commonest
         answer, and of those that tie, the one in the earliest column.
+    missing
+        What else stands for no answer: one mark, such as −1 or "?", or a list of them. Answers that hold −1
+        need it: pass `missing=-1` if that is no answer, or `missing=()` if it is a class.
 
     Examples
     --------
     >>> answers = rg.Annotations([["cat", "cat", None], ["dog", "cat", "dog"]], names=["Ann", "Bo", "Cy"])
     >>> answers.classes, answers.codes.tolist()
     (('cat', 'dog'), [[0, 0, -1], [1, 0, 1]])
+    >>> rg.Annotations([[1, -1]], missing=-1).classes, rg.Annotations([[1, -1]], missing=()).classes
+    ((1,), (-1, 1))
     """
 
     codes: Ints
@@ -49,8 +54,10 @@ class Annotations(ArrayValue):
     names: tuple[Hashable, ...]
     labels: Ints
 
-    def __init__(self, answers: Any, names: Sequence[Hashable] | None = None, labels: Any = None) -> None:
-        cells = np.array(answers, dtype=object)
+    def __init__(
+        self, answers: Any, names: Sequence[Hashable] | None = None, labels: Any = None, *, missing: Any = ...
+    ) -> None:
+        cells = np.array(_unmasked(answers), dtype=object)
         if cells.ndim != 2 or not cells.size:
             raise ValueError(f"answers must have shape (rows, annotators), but has shape {cells.shape}")
         if names is None:
@@ -58,11 +65,19 @@ class Annotations(ArrayValue):
         if len(names) != cells.shape[1]:
             raise ValueError(f"there are {len(names)} names for {cells.shape[1]} annotators")
         if labels is not None:
-            cells = np.column_stack([cells, as_label_array(labels, len(cells)).astype(object)])
+            cells = np.column_stack([cells, as_label_array(_unmasked(labels), len(cells)).astype(object)])
         try:
             meaning = {cell: as_answer(cell) for cell in dict.fromkeys(cells.flat)}
         except TypeError as error:
             raise ValueError(f"each answer must be one label ({error})") from None
+        # Marks are compared as text, since NumPy writes -1 as "-1" in an array of words.
+        several = missing if np.iterable(missing) and not isinstance(missing, str | bytes) else [missing]
+        marks = {str(mark) for mark in map(as_answer, several) if mark not in (None, ...)}
+        if missing is ... and "-1" in map(str, meaning.values()):
+            raise ValueError(
+                "the answers hold -1: pass missing=-1 if it marks no answer, or missing=() if it is a class"
+            )
+        meaning = {cell: None if str(label) in marks else label for cell, label in meaning.items()}
         if not (classes := [label for label in dict.fromkeys(meaning.values()) if label is not None]):
             raise ValueError("answers holds no answer: every cell is empty")
         with suppress(TypeError):
@@ -108,9 +123,16 @@ class Annotator(ArrayValue):
 def as_answer(cell: Any) -> Any:
     """The label in a cell, or None. Gaps turn a column of integers into floats, which is undone here."""
     cell = cell.item() if isinstance(cell, np.generic) else cell
-    if cell is None or is_missing(cell) or cell in (-1, "-1", ""):
+    if cell is None or is_missing(cell) or cell == "":
         return None
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _unmasked(cells: Any) -> Any:
+    """None for each masked cell. NumPy would turn it into the value that the mask hides."""
+    if isinstance(cells, np.ma.MaskedArray):
+        return cells.tolist()
+    return type(cells)(map(_unmasked, cells)) if type(cells) in (list, tuple) else cells
 
 
 def votes(answers: Ints, class_count: int) -> Floats:

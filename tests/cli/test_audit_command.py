@@ -152,6 +152,17 @@ def test_annotators_and_groups_are_not_features(rgml):
     assert rg.load("model.rgml").feature_names == ("x0", "x1", "x2", "x3")
 
 
+@pytest.mark.parametrize("word", ["-1", "NA", "None", "?"])
+def test_only_an_empty_cell_is_no_answer(rgml, word):
+    X, y = load("iris")
+    said = pd.Series(y).map({0: word, 1: "1", 2: "2"})
+    pd.DataFrame(X).add_prefix("x").assign(a=said, b=said[10:]).to_csv("crowd.csv", index=False)
+    for flag, answers in ("", [150, 140]), (f"--gap={word}", [100, 100]):
+        out, err = rgml(f"audit crowd.csv --annotators a b --json {flag}")
+        assert [annotator["answers"] for annotator in json.loads(out)["annotators"]] == answers
+        assert (word in map(str, json.loads(out)["classes"])) == (f"answers: {word!r}" in err) == (not flag)
+
+
 @pytest.mark.parametrize("name", ["list.csv", "list.xlsx", "list.parquet"])
 def test_an_empty_list_may_be_replaced(rgml, tmp_path, name):
     (tmp_path / "line.csv").write_text("x,y\n" + "".join(f"{i % 2 * 10 + i / 40},{i % 2}\n" for i in range(20)))

@@ -134,6 +134,7 @@ def _read(
     from rgml_numba.cli.reviews import meanings
     from rgml_numba.data.labels import label_array
     from rgml_numba.io.tables import cells
+    from rgml_numba.io.tables.source import listing
 
     def as_the_model_has_them(labels: Any) -> Any:
         """A file has only integers and text, where a model fitted in Python may have True or 1.0."""
@@ -151,14 +152,15 @@ def _read(
 
     # Read as one column, so that every annotator's 1 is the same label.
     columns = [table.apart[name] for name in names[bool(group) :]] + [table.y] * labelled
-    texts = [str(cell) for cell in np.concatenate([column.astype(object) for column in columns]).tolist()]
-    empty = {text for text in {*texts} if cells.is_missing(text) and text != "none"}
-    labels = cells.to_labels(pa.array(["" if text in empty else text for text in texts]), cells.Notation())
+    texts = ["" if cell is None else str(cell) for column in columns for cell in column.tolist()]
+    if marks := sorted(text for text in {*texts} - {""} if text == "-1" or cells.is_missing(text)):
+        notice(f"Counted as answers: {listing(marks)}. No answer is an empty cell, or is named by --gap.")
+    labels = cells.to_labels(pa.array(texts), cells.Notation())
     grid = as_the_model_has_them(labels).reshape(len(columns), -1).T
 
     def annotations(rows: Any) -> Annotations:
         answers = grid[rows, : len(columns) - labelled]
-        return Annotations(answers, names[bool(group) :], grid[rows, -1] if labelled else None)
+        return Annotations(answers, names[bool(group) :], grid[rows, -1] if labelled else None, missing=())
 
     kept = np.flatnonzero(annotations(slice(None)).labels >= 0)
     if len(kept) < len(grid):
