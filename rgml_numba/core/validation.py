@@ -1,7 +1,9 @@
 """Checks of users' input. Each failure is a ValueError that names the cause; rows and columns count from 0."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,25 +13,63 @@ from numpy.typing import ArrayLike, NDArray
 from rgml_numba.core.values import Floats, Seed, freeze
 
 _BLOCK_CELLS = 1 << 19
+_QUOTED = re.compile(r'"[^"\n]*"')
+_UNORDERED = re.compile(
+    r"(?m)^ *([A-Z]* ?JOIN\b|(AGGREGATE|UNIQUE|SORT BY)(?!.*maintain_order: true))|maintain_order: false"
+    r"|\.(shuffle|sample|unique|value_counts|mode)\("
+)
+"""The steps of a polars plan that promise no order of rows. A plan does not show whether a join keeps one."""
 
 
-def in_memory(values: Any) -> Any:
-    """A tensor, a list of tensors or a lazy frame in a form that NumPy can read. Anything else is itself."""
+def in_memory(values: Any, name: str = "X") -> Any:
+    """A tensor, a list of tensors or a lazy frame in a form that NumPy can read. Anything else is itself.
+
+    What NumPy would read wrongly is refused: masked values, and rows that come in no fixed order.
+    """
     if hasattr(type(values), "detach"):
         values = values.detach().cpu()
         return values.float() if values.is_floating_point() and values.itemsize < 4 else values
     if isinstance(values, list | tuple) and values and hasattr(type(values[0]), "detach"):
         return [np.asarray(in_memory(item)).tolist() for item in values]
-    require_fixed_order(values)
+    if (index := _first_masked(values)) is not None:
+        where = f", the first at {place(index)}" if index else ""
+        raise ValueError(f"{name} has masked (missing) values{where}: fill or drop them")
+    require_fixed_order(values, name)
     return values.collect() if hasattr(type(values), "collect") else values
 
 
-def require_fixed_order(values: Any) -> None:
-    """Raise for a Dask collection whose rows come in another order each time that it is computed."""
+def _first_masked(values: Any) -> tuple[Any, ...] | None:
+    """The index of the first masked cell, however deep in lists its array lies."""
+    if isinstance(values, np.ma.MaskedArray):
+        return tuple(np.argwhere(values.mask)[0]) if np.ma.is_masked(values) else None
+    if not isinstance(values, Sequence) or isinstance(values, str | bytes | range) or not values:
+        return None
+    # Looking a level at a time takes no step of Python for each row.
+    level, kinds = values, set(map(type, values))
+    while kinds and kinds <= {list, tuple}:
+        kinds = set(map(type, level := list(chain.from_iterable(level))))
+    if not any(issubclass(kind, np.ma.MaskedArray | list | tuple) for kind in kinds):
+        return None
+    return next(((i, *rest) for i, rest in enumerate(map(_first_masked, values)) if rest is not None), None)
+
+
+def require_fixed_order(values: Any, name: str = "X") -> None:
+    """Raise for a lazy collection whose rows may come in another order each time that it is computed."""
     if hasattr(type(values), "__dask_graph__") and any(map(is_shuffle_barrier, values.__dask_graph__() or ())):
         raise ValueError(
             "this Dask collection comes out of a shuffle or merge, so on its own its rows would not keep their "
             "order: compute() or persist() the whole frame first, and take X and y from that"
+        )
+    if not hasattr(type(values), "collect"):
+        return
+    query = values.to_native() if hasattr(type(values), "to_native") else values
+    if type(query).__module__.startswith("polars") and (
+        step := _UNORDERED.search(_QUOTED.sub("", query.explain(optimized=False)))
+    ):
+        raise ValueError(
+            f"{name} is a lazy query whose rows may come in another order each time that it runs (its plan has "
+            f"{step[0].strip(' .(')}), so they cannot be paired with others: collect() the whole frame once, "
+            "and take X and y from that"
         )
 
 
@@ -44,9 +84,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         return values
     if hasattr(values, "toarray"):
         raise ValueError(f"{name} is sparse; pass a dense array, such as {name}.toarray()")
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked (missing) values; fill or drop them")
-    values = in_memory(values)
+    values = in_memory(values, name)
     try:
         array = np.asarray(values)
     except ValueError as error:

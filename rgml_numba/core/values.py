@@ -41,7 +41,8 @@ def assemble(kind: type[_Value], /, **values: object) -> _Value:
 class ArrayValue:
     """Base of `@dataclass(frozen=True, eq=False)` classes that hold arrays.
 
-    They compare by content, and their arrays stay read-only through pickling and copying.
+    They compare by content, with one gap (NaN) equal to another, and their arrays stay read-only
+    through pickling and copying.
     """
 
     def __eq__(self, other: object) -> bool:
@@ -58,7 +59,8 @@ class ArrayValue:
 
 def _same(left: Any, right: Any) -> bool:
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-        return np.array_equal(left, right)
+        may_have_gaps = all(isinstance(a, np.ndarray) and a.dtype.kind == "f" for a in (left, right))
+        return np.array_equal(left, right, may_have_gaps)
     if isinstance(left, tuple) and isinstance(right, tuple):
         return len(left) == len(right) and all(map(_same, left, right))
     return bool(left == right)

@@ -8,7 +8,7 @@ import dask
 import dask.array
 import numpy as np
 
-from rgml_numba.core.validation import is_shuffle_barrier
+from rgml_numba.core.validation import in_memory, is_shuffle_barrier
 from rgml_numba.data.labels import as_labels
 
 _READING_ERRORS = (OSError, ValueError, EOFError, KeyError)
@@ -102,7 +102,7 @@ def first_rows(lengths: Sequence[int]) -> list[int]:
 def cut_to(lengths: tuple[int, ...], column: Any, name: str) -> list[Any]:
     """Delayed pieces, of the given lengths, of one value per row in memory or in a collection."""
     if not dask.is_dask_collection(column):
-        if hasattr(column, "__len__") and not isinstance(column, str):
+        if hasattr(column := in_memory(column, name), "__len__") and not isinstance(column, str):
             _require_rows(len(column), sum(lengths), name)
         values = as_labels(column, sum(lengths))
         pieces = (values[first : first + n] for first, n in zip(first_rows(lengths), lengths, strict=True))

@@ -12,11 +12,10 @@ from rgml_numba.core.validation import as_seed, require_fixed_order
 from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
 from rgml_numba.data.boundary import fit_summary, require_labels
-from rgml_numba.data.guards import is_pandas
 from rgml_numba.data.notices import gathered, notify, notify_all
 from rgml_numba.data.subsets import is_about_tuples, rows_named_by
 from rgml_numba.data.summary import Summary, merge, summarize
-from rgml_numba.data.supervision import PartlyLabelled, Supervision
+from rgml_numba.data.supervision import PartlyLabelled, Supervision, index_of
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 _ROWS_WITH_TARGETS = 1 << 16
@@ -39,6 +38,7 @@ def fit_collection(method: object, X: Any, y: Any, *, seed: Seed, start: Any, **
     if y is not None:
         y.require_within(n_rows := sum(chunks.lengths_of(X)))
         require_fixed_order(X)
+        _notify_if_unsorted(X, y=y)
         options["rows_per_class"] = _ROWS_WITH_TARGETS
     if y is not None and is_about_tuples(y):
         if options["sample_weight"] is not None:
@@ -74,6 +74,7 @@ def summarize_collection(
     Summary(30 of 178 rows, 13 features, 3 classes)
     """
     X = chunks.as_row_chunked(X)
+    _notify_if_unsorted(X, y=y, sample_weight=sample_weight)
     if isinstance(y, PartlyLabelled):
         y, options["may_lack"] = y.y, True
     given = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
@@ -81,14 +82,8 @@ def summarize_collection(
     apart = {role: chunks.unwrapped(values) for role, values in given.items() if role not in named}
     row_chunks = chunks.split(X)
     lengths, pieces = _aligned(X, row_chunks, apart)
-    for role, values in apart.items():
+    for role in apart:
         chunks.require_same_shuffles(row_chunks, pieces[role], role)
-        if (
-            getattr(X, "known_divisions", False)
-            and is_pandas(values)
-            and not values.index.is_monotonic_increasing
-        ):
-            notify(f"the index of X is sorted and that of {role} is not, but their rows are paired by position")
     first_rows = [None] * len(row_chunks) if lengths is None else chunks.first_rows(lengths)
 
     columns = X.shape[1] if chunks.is_array(X) else tuple(X.columns)
@@ -105,6 +100,12 @@ def summarize_collection(
     if whole.summary is None:
         raise ValueError("X is empty: it has no rows")
     return whole.summary
+
+
+def _notify_if_unsorted(X: Any, **per_row: Any) -> None:
+    for role, values in per_row.items() if getattr(X, "known_divisions", False) else ():
+        if (index := index_of(values)) is not None and not index.is_monotonic_increasing:
+            notify(f"the index of X is sorted and that of {role} is not, but their rows are paired by position")
 
 
 def _names_a_column(X: Any, name: object, role: str) -> bool:

@@ -55,7 +55,8 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
     """A frame's cells. Columns that are not `wanted` may be left unread, as gaps of kind "other"."""
     if isinstance(X, Cells):
         return X
-    require_fixed_order(X)
+    if not hasattr(type(X), "collect"):  # a polars query needs an order only where its rows are paired
+        require_fixed_order(X)
     names, named = names_of(X)
     if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, set(getattr(X, "dtypes", [None])))):
         return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy()))
@@ -91,7 +92,7 @@ def _is_plain_number(kind: Any) -> bool:
 
 def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) -> Cells:
     """An array's cells, which need not be numbers. Without `names`, its columns are named by position."""
-    array = np.asarray(X, object) if isinstance(X, list | tuple) else np.asarray(in_memory(X))
+    array = np.asarray(X := in_memory(X), object if isinstance(X, list | tuple) else None)
     if array.ndim != 2 or array.dtype.kind not in "OU" or not array.size:
         array = as_rows(X)
     names = tuple(map(str, range(array.shape[1])) if names is None else names)

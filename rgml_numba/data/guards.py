@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba.core.validation import require_fixed_order
 from rgml_numba.core.values import Floats
 from rgml_numba.data.cells import NUMBER, Cells
 from rgml_numba.data.choosing import is_id, named_as_id
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import FEW_ROWS, some_rows
+from rgml_numba.data.supervision import index_of
 
 _GLANCE = 24
 _FEWEST_ROWS, _ROWS_PER_LEVEL = 20, 5
@@ -18,19 +20,16 @@ _LEAK, _RENAMED_LEAK = 0.02, 0.08
 """A give-away's errors, over those of guessing the commonest class: any column, or one level to a class."""
 
 
-def is_pandas(values: object) -> bool:
-    """Whether the values have an index, and are in memory."""
-    return hasattr(type(values), "iloc") and not hasattr(type(values), "__dask_graph__")
-
-
 def notify_if_reordered(X: Any, **per_row: Any) -> None:
-    """pandas users expect values to be matched by index, but we match them by position."""
-    if not is_pandas(X):
+    """Rows are paired with these values by position, so X needs an order, and an index is likely to agree."""
+    if hasattr(type(X), "collect") and any(values is not None for values in per_row.values()):
+        require_fixed_order(X)
+    if (own := index_of(X)) is None:
         return
     for name, values in per_row.items():
-        if not is_pandas(values) or len(values) != len(X) or values.index.equals(X.index):
+        if (index := index_of(values)) is None or len(index) != len(own) or index.equals(own):
             continue
-        if values.index.isin(X.index).all() and X.index.isin(values.index).all():
+        if index.isin(own).all() and own.isin(index).all():
             notify(
                 f"the index of {name} is that of X in another order, but rows are paired by position: pass "
                 f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() if the order is right"

@@ -117,11 +117,11 @@ def label_array(labels: Sequence[Any]) -> NDArray[Any]:
 
 def as_labels(y: Any, n_rows: int) -> Any:
     """One label per row, as a 1-d array or a list. Lists stay lists, since NumPy would merge 1 and "1"."""
-    if hasattr(y := in_memory(y), "__array__"):
+    if hasattr(y := in_memory(y, "y"), "__array__"):
         y = _from_column(y)
     elif isinstance(y, Iterable) and not isinstance(y, str | bytes):
-        y = in_memory(list(y))
-        if y and type(y[0]) in (list, np.ndarray) and all(np.size(label) == 1 for label in y):
+        y = y if isinstance(y, list) else in_memory(list(y), "y")
+        if y and isinstance(y[0], list | np.ndarray) and all(np.size(label) == 1 for label in y):
             y = [np.asarray(label).item() for label in y]
     else:
         given = f"a {type(y).__name__}, which is not supported here" if is_dataclass(y) else f"{y!r:.60}"
@@ -133,8 +133,6 @@ def as_labels(y: Any, n_rows: int) -> Any:
 
 def _from_column(y: Any) -> NDArray[Any]:
     """An array, series or one-column frame as a 1-d array. The nulls of a series become NaN."""
-    if isinstance(y, np.ndarray) and np.ma.is_masked(y):
-        raise ValueError(f"y has a missing (masked) label at row {np.argmax(np.ma.getmask(y))}")
     labels = np.asarray(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

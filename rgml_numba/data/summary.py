@@ -97,10 +97,10 @@ def summarize(
     may_lack: bool = False,
 ) -> Summary:
     """`rg.summarize` for a table in memory. Rows `may_lack` a label, as those of a frame always may."""
+    notify_if_reordered(X, y=y, sample_weight=sample_weight)
     if isinstance(y, PartlyLabelled):
         y, may_lack = y.y, True
     first_row = as_count(first_row, "first_row", at_least=0)
-    notify_if_reordered(X, y=y, sample_weight=sample_weight)
     with rows_counted_from(first_row):
         table = _checked(as_source(X, columns), columns)
         codes, classes, labelled = _classes_of(y, len(table), may_lack or isinstance(table, Cells))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_numbers, as_weights, place
+from rgml_numba.core.validation import as_numbers, as_weights, in_memory, place
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.data.labels import Labels, as_labels, is_missing
 
@@ -19,6 +19,19 @@ class Supervision:
     def require_within(self, n_rows: int) -> None:
         """Raise unless the value suits a table of `n_rows`."""
         raise NotImplementedError
+
+
+def index_of(values: Any) -> Any:
+    """The index of pandas values in memory, or None. A value that wraps them keeps it as `_row_index`."""
+    if hasattr(type(values), "iloc") and not hasattr(type(values), "__dask_graph__"):
+        return values.index
+    return getattr(values, "_row_index", None)
+
+
+def keep_index(wrapper: object, values: Any) -> None:
+    """Let `index_of(wrapper)` give the index of the values that it was made from."""
+    if (index := index_of(values)) is not None:
+        vars(wrapper)["_row_index"] = index
 
 
 @storable("rgml.Pairs")
@@ -144,6 +157,7 @@ class PartlyLabelled(Supervision):
     unlabelled: Hashable
 
     def __init__(self, y: Labels, unlabelled: Hashable = -1) -> None:
+        keep_index(self, y := in_memory(y, "y"))
         labels = as_labels(y, len(y) if isinstance(y, Sized) else 0)
         labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
         if not isinstance(unlabelled, Hashable):

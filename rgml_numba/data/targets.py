@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_floats, as_numbers, place
+from rgml_numba.core.validation import as_floats, as_numbers, in_memory, place
 from rgml_numba.core.values import ArrayValue, Floats, Ints, assemble, freeze
 from rgml_numba.data.labels import encode_labels, is_missing, label_array
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision import Supervision, keep_index
 
 
 class Targets(ArrayValue, Supervision):
@@ -63,6 +63,7 @@ class Continuous(Targets):
         if array.ndim not in (1, 2) or not array.size:
             raise ValueError(f"Continuous takes values of shape (n,) or (n, m), not {array.shape}")
         object.__setattr__(self, "values", freeze(array.copy()))
+        keep_index(self, values)
 
 
 @storable("rgml.MultiLabel")
@@ -91,6 +92,7 @@ class MultiLabel(Targets):
             index = tuple(np.argwhere(other)[0])
             raise ValueError(f"MultiLabel holds {array[index]} at {place(index)}: an indicator is 0 or 1")
         object.__setattr__(self, "indicator", freeze(np.array(array, dtype=np.bool_, order="C")))
+        keep_index(self, indicator)
 
 
 @storable("rgml.Hierarchy")
@@ -102,7 +104,7 @@ class Hierarchy(Targets):
     ----------
     paths
         An (n, depth) table of labels, coarsest first. A node is named by its whole path, so two branches may
-        reuse a label. A path may stop early, by being shorter or by ending in None, NaN or NA.
+        reuse a label. A path may stop early, by being shorter or by ending in None, NaN, NA or a mask.
 
     Examples
     --------
@@ -114,13 +116,17 @@ class Hierarchy(Targets):
     paths: NDArray[Any]
 
     def __init__(self, paths: Any) -> None:
-        rows = np.asarray(paths).tolist() if hasattr(paths, "__array__") else paths
+        # Here a masked label is allowed, as a missing one.
+        rows = paths if isinstance(paths, np.ndarray | list | tuple) else in_memory(paths, "Hierarchy")
+        rows = np.asanyarray(rows).tolist() if hasattr(rows, "__array__") else rows
         rows = list(rows) if isinstance(rows, Iterable) else []
         if not rows or not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
             raise ValueError("Hierarchy takes paths of shape (n, depth): a list of labels for each row")
         depth = max(1, *map(len, rows))
         padded = ([*row, *[None] * (depth - len(row))] for row in rows)
-        cells = [None if is_missing(label) else label for row in padded for label in row]
+        cells = [
+            None if label is np.ma.masked or is_missing(label) else label for row in padded for label in row
+        ]
         known = np.array([label is not None for label in cells]).reshape(-1, depth)
         if (broken := ~known[:, 0] | (known[:, 1:] & ~known[:, :-1]).any(axis=1)).any():
             raise ValueError(
@@ -128,6 +134,7 @@ class Hierarchy(Targets):
             )
         object.__setattr__(self, "paths", freeze(label_array(cells).reshape(-1, depth)))
         self.nodes()  # refuses labels that are not hashable
+        keep_index(self, paths)
 
     def nodes(self) -> Ints:
         """(n, depth) numbers for the nodes on each path, counted from 0 within each level."""

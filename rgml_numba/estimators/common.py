@@ -35,7 +35,7 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: 
 
     A table that may need a schema, and its labels, are left for `rg.fit` to read.
     """
-    X, y = in_memory(X), tuple(map(in_memory, y))
+    X, y = in_memory(X), tuple(in_memory(labels, "y") for labels in y)
     schema = None if reset else getattr(getattr(estimator, "metric_", None), "schema", None)
     if is_frame(X) or estimator.columns is not None or isinstance(schema, Schema):
         data = validate_data(estimator, X, *y, reset=reset, skip_check_array=True)
@@ -119,9 +119,8 @@ class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _pair_distances(model: Any, pairs: ArrayLike) -> Floats:
-    rows = np.asarray(
-        in_memory(pairs), None if getattr(model, "schema", None) is None or hasattr(pairs, "dtype") else object
-    )
+    is_plain = getattr(model, "schema", None) is None or hasattr(pairs, "dtype")
+    rows = np.asarray(in_memory(pairs, "pairs"), None if is_plain else object)
     if rows.ndim != 3 or rows.shape[1] != 2:
         raise ValueError(f"pairs must have shape (n_pairs, 2, n_features), but has shape {rows.shape}")
     return pair_distance(model, rows[:, 0], rows[:, 1])

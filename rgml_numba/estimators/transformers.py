@@ -15,7 +15,7 @@ from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.reduction import Reduction
 from rgml_numba.data.summary import Summary, merge, summarize
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision import Supervision, index_of
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
 from rgml_numba.methods.rgml.method import RGML
@@ -41,8 +41,9 @@ class _Transformer(LearnedDistance):
         if self.supervision is not None and y is not None:
             if not callable(self.supervision):
                 raise ValueError(f"supervision must be a type such as rg.Continuous, not {self.supervision!r}")
-            notify_if_reordered(X, y=y)
-            y = self.supervision(y)
+            given, y = y, self.supervision(y)
+            if index_of(y) is None:  # otherwise the fit will look at it
+                notify_if_reordered(X, y=given)
         if isinstance(y, Supervision) or (y is None and not self.__sklearn_tags__().target_tags.required):
             return validate(), y
         rows, labels = validate(y)

@@ -8,7 +8,7 @@ import numpy as np
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.validation import as_count, require_finite
+from rgml_numba.core.validation import as_count, require_finite, require_fixed_order, row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.boundary import read_for, require_model
 from rgml_numba.data.notices import once_each
@@ -67,6 +67,8 @@ def pair_distance(model: Model, A: Any, B: Any) -> Floats:
     >>> rg.pair_distance(metric, [[0, 0], [2, 2]], [[1, 1], [2, 2]]).tolist()
     [5.0, 0.0]
     """
+    require_fixed_order(A, "A")
+    require_fixed_order(B, "B")
     A, B = _read(model, A, B)
     if B is None or len(A) != len(B):
         raise ValueError(
@@ -83,9 +85,27 @@ def nearest_rows(model: Model, queries: Rows, reference: Rows | None, k: int) ->
     """`neighbors` on checked rows. A model whose distance is not that of its `transform` registers its own."""
     from rgml_numba.metric.neighbours import nearest
 
-    Z = transform(model, queries)
-    rows, squares = nearest(Z, Z if reference is None else transform(model, reference), k, reference is None)
+    Z = transform(model, known := queries if reference is None else reference)
+    # BLAS rounds a row's image by its place in the table, which would break the ties between copies.
+    if (firsts := _first_copies(known)) is not None:
+        Z = Z[firsts]
+    rows, squares = nearest(Z if reference is None else transform(model, queries), Z, k, reference is None)
     return rows, np.sqrt(squares, out=squares)
+
+
+def _first_copies(X: Rows) -> Ints | None:
+    """For each row, the first that equals it, or None if a sum over each row shows that they all differ."""
+    mixture, keys = np.sin(np.arange(1.0, X.shape[1] + 1)) / X.shape[1], np.empty(len(X))
+    for block in row_blocks(X):
+        np.einsum("ij,j->i", np.ascontiguousarray(X[block], np.float64), mixture, out=keys[block])
+    ordered = np.sort(keys)
+    if not len(tied := ordered[1:][ordered[1:] == ordered[:-1]]):
+        return None
+    suspects, firsts = np.flatnonzero(np.isin(keys, tied)), np.arange(len(X))
+    rows = np.ascontiguousarray(X[suspects] + 0.0)  # −0 has other bytes than 0
+    _, places, kinds = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), True, True)
+    firsts[suspects] = suspects[places[kinds]]
+    return firsts
 
 
 @singledispatch

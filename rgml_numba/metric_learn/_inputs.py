@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array, check_X_y
 
+from rgml_numba.core.validation import in_memory
+from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.metric_learn.exceptions import PreprocessorError
 
 Preprocessor: TypeAlias = Callable[[NDArray[Any]], Any]
@@ -35,6 +37,7 @@ def check_input(
     """Points (n, p), or "tuples" (m, tuple_size, p), with `y` if it is given. `options` go to scikit-learn."""
     if type_of_inputs not in ("classic", "tuples"):
         raise ValueError(f'type_of_inputs must be "classic" or "tuples", not {type_of_inputs!r}')
+    notify_if_reordered(input_data, y=y)
     data, in_tuples = _as_array(input_data), type_of_inputs == "tuples"
     if preprocessor is not None and data.ndim == 1 + in_tuples:
         data = (preprocess_tuples if in_tuples else preprocess_points)(data, preprocessor)
@@ -43,7 +46,7 @@ def check_input(
     options |= {"allow_nd": in_tuples, "estimator": make_name(estimator)}
     if y is None:
         return check_array(data, **options)
-    data, y = check_X_y(data, y, **options)
+    data, y = check_X_y(data, in_memory(y, "y"), **options)
     if in_tuples and data.shape[1] == 2:
         check_y_valid_values_for_pairs(y)
     return data, y
@@ -52,7 +55,7 @@ def check_input(
 def preprocess_points(points: Any, preprocessor: Preprocessor) -> NDArray[Any]:
     """The point that each indicator stands for."""
     try:
-        return np.asarray(preprocessor(points))
+        return np.asarray(in_memory(preprocessor(points)))
     except Exception as error:
         raise PreprocessorError(f"the preprocessor failed: {error!r}") from error
 
@@ -77,7 +80,7 @@ def check_collapsed_pairs(pairs: NDArray[Any]) -> None:
 
 def validate_vector(u: Any, dtype: Any = None) -> NDArray[Any]:
     """One point as a 1-dimensional array. It may come as a number, or with further axes of length 1."""
-    vector = np.asarray(u, dtype)
+    vector = np.asarray(in_memory(u, "a point"), dtype)
     if vector.size != max(vector.shape, default=1):
         raise ValueError(f"a point must be one vector, not an array of shape {vector.shape}")
     return vector.ravel()
@@ -113,4 +116,4 @@ def _as_array(values: Any) -> Any:
         "ensure_min_samples": 0,
         "ensure_min_features": 0,
     }
-    return check_array(values, dtype=None, allow_nd=True, **unchecked)
+    return check_array(in_memory(values), dtype=None, allow_nd=True, **unchecked)

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.frames import is_frame, names_of
 from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, validate_vector
@@ -150,7 +151,7 @@ class _PairsClassifierMixin(_TuplesClassifier):
 
     def score(self, pairs: ArrayLike, y: ArrayLike) -> float:
         """The area under the ROC curve, which does not depend on the threshold."""
-        return float(roc_auc_score(y, self.decision_function(pairs)))
+        return float(roc_auc_score(in_memory(y, "y"), self.decision_function(pairs)))
 
     def set_threshold(self, threshold: float) -> Self:
         """Make this the largest distance at which a pair is similar."""

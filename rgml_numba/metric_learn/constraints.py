@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.core.validation import as_count, as_frozen
+from rgml_numba.core.validation import as_count, as_frozen, in_memory
 from rgml_numba.core.values import Ints
 from rgml_numba.methods.shared.side_information import all_chunks, distinct_pairs, neighbour_triplets
 from rgml_numba.metric_learn._options import DEPRECATED, generator_from, renamed
@@ -30,7 +30,7 @@ class Constraints:
     """
 
     def __init__(self, partial_labels: ArrayLike) -> None:
-        self.partial_labels = np.asarray(partial_labels, dtype=np.int64)
+        self.partial_labels = np.asarray(in_memory(partial_labels, "partial_labels"), dtype=np.int64)
         if self.partial_labels.ndim != 1:
             raise ValueError(f"partial_labels must be 1-dimensional, not of shape {self.partial_labels.shape}")
 
@@ -119,4 +119,4 @@ class Constraints:
 def wrap_pairs(X: ArrayLike, constraints: Any) -> tuple[NDArray[Any], Ints]:
     """The rows that `positive_negative_pairs` named, as an array (m, 2, p), and 1 or −1 for each pair."""
     alike, unlike = np.column_stack(constraints[:2]), np.column_stack(constraints[2:])
-    return np.asarray(X)[np.vstack([alike, unlike])], np.repeat([1, -1], [len(alike), len(unlike)])
+    return np.asarray(in_memory(X))[np.vstack([alike, unlike])], np.repeat([1, -1], [len(alike), len(unlike)])

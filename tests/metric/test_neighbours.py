@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import rgml_numba as rg
 from rgml_numba._compiler import threads
 from rgml_numba.metric.neighbours import nearest, scan_distances
 
@@ -101,3 +102,26 @@ def test_progress_counts_up_and_an_interruption_stops_the_search():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         nearest(*arguments)
+
+
+@pytest.mark.parametrize(("n", "p"), [(23, 3), (101, 13), (203, 50), (1311, 401)])
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, np.float32])
+def test_copies_come_in_row_order_at_one_distance(n, p, layout):
+    rng = np.random.default_rng(0)
+    X, metric = rng.normal(size=(n, p)), rg.Metric(rng.normal(size=(p, p)), rng.normal(size=p), normalize=True)
+    copies = [0, 1, 6, n // 2, n - 4, n - 3, n - 2, n - 1]
+    X[0, 0] = 0
+    X[copies] = X[0]
+    X[-1, 0] = -0.0
+    rows, distances = rg.neighbors(metric, X[:1] + 1e-9 * rng.normal(size=(20, p)), layout(X), k=8)
+    assert (rows == copies).all()
+    assert not np.ptp(distances, axis=1).any()
+    rows, distances = rg.neighbors(metric, layout(X), k=7)
+    assert rows[copies].tolist() == [[other for other in copies if other != row] for row in copies]
+    assert not distances[copies].any()
+
+
+def test_rows_that_differ_beside_a_huge_column_are_not_copies():
+    X = np.column_stack([np.full(4, 1e30), [0.0, 3, 1, 3]])
+    rows, distances = rg.neighbors(rg.Metric([[0, 1.0]], [0, 0]), X[:1], X, k=4)
+    assert (rows.tolist(), distances.tolist()) == ([[0, 2, 1, 3]], [[0, 1, 3, 3]])
