@@ -9,8 +9,10 @@ const isDigit = (name) => /^\d$/.test(name);
 const isNumbered = classes.length < 10 && !classes.some(isDigit);
 const classKeys = classes.map((name, code) => (isNumbered ? String(code + 1) : isDigit(name) ? name : null));
 
-// For each decided row, its line of the review. Every page of this table shares them.
+// For each decided row's number, the position of its class. Every page of this table shares them. Chromium lets any
+// local file read what another has stored, so no text of the table goes there.
 let decisions = {};
+const records = { ...page.verified, ...Object.fromEntries(cases.map((found) => [found.row, found.record])) };
 let shown = [];
 let current = null;
 let lastDecided = null;
@@ -24,7 +26,7 @@ function element(tag, className, ...children) {
 }
 
 const label = (code) => element("bdi", `label c${code}`, classes[code]);
-const decisionOf = (found) => classes.indexOf(decisions[found.row]?.decision);
+const decisionOf = (found) => decisions[found.row] ?? -1;
 
 function withStorage(action) {
   try {
@@ -38,11 +40,30 @@ function recall() {
   if (byId("unsaved").hidden) withStorage(() => (decisions = JSON.parse(localStorage.getItem(page.key)) ?? {}));
 }
 
+// Earlier pages stored whole lines of the review, under a key that a table with a few other cells may share.
+function adoptEarlier() {
+  const lines = Object.values(JSON.parse(localStorage.getItem(page.earlierKey)) ?? {});
+  if (!lines.length) return;
+  const agrees = (line) =>
+    "given" in line &&
+    Object.entries(records[line.row] ?? {}).every(([name, cell]) => name === "decision" || line[name] === cell);
+  const allAgree = lines.every(agrees);
+  const left = {};
+  for (const line of lines) {
+    const { row, decision } = line;
+    if (allAgree || (row in records && agrees(line))) decisions[row] ??= classes.indexOf(decision);
+    else left[row] = { row, decision }; // all that the page which stored it needs
+  }
+  localStorage.setItem(page.key, JSON.stringify(decisions));
+  if (allAgree) localStorage.removeItem(page.earlierKey);
+  else localStorage.setItem(page.earlierKey, JSON.stringify(left));
+}
+
 function decide(code) {
   if (!current) return;
   recall(); // another tab may have added some
   if (code === null) delete decisions[current.row];
-  else decisions[current.row] = { ...current.record, decision: classes[code] };
+  else decisions[current.row] = code;
   withStorage(() => localStorage.setItem(page.key, JSON.stringify(decisions)));
   lastDecided = code === null ? null : current;
   drawItem(current);
@@ -100,7 +121,7 @@ function show(found) {
   current = found ?? null;
   const done = shown.filter((other) => decisionOf(other) >= 0).length;
   byId("progress").textContent = `${done.toLocaleString("en")} of ${shown.length.toLocaleString("en")} decided`;
-  byId("download").disabled = !reviewed().length;
+  byId("download").disabled = !Object.keys({ ...decisions, ...page.verified }).length;
   byId("case").hidden = !current;
   byId("empty").hidden = Boolean(current);
   if (!current) return;
@@ -188,7 +209,11 @@ function choose() {
   byId("chooser").showModal();
 }
 
-const reviewed = () => Object.values({ ...decisions, ...page.verified });
+// A row that was decided on another round's page has only its number here.
+function reviewed() {
+  const lines = Object.entries(decisions).map(([row, code]) => [row, { row, ...records[row], decision: classes[code] }]);
+  return Object.values({ ...Object.fromEntries(lines), ...page.verified });
+}
 
 function field(value) {
   let text = String(value ?? "");
@@ -247,4 +272,5 @@ byId("overview").onclick = (event) => {
 };
 
 recall();
+withStorage(adoptEarlier);
 filter();

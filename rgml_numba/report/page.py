@@ -1,5 +1,6 @@
 """What the page shows. Jinja escapes every value, and the script sets only text, so cells stay text."""
 
+import json
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Mapping
@@ -75,7 +76,8 @@ def write_report(
         for row in rivals
     ]
     data = {
-        "key": "rgml audit " + sha256(repr((classes, [*texts])).encode() + _bytes_of(table, given)).hexdigest(),
+        "key": f"rgml review {_digest(table, classes, given)}",
+        "earlierKey": f"rgml audit {_sampled_digest(table, classes, given, [*texts])}",
         "review": f"{Path(title).stem}-review.csv",
         "header": ["row", "given", "decision", *texts],
         "classes": classes,
@@ -117,11 +119,20 @@ def _render(**values: Any) -> str:
     return environment.from_string(template).render(style=style, script=script, script_digest=digest, **values)
 
 
-def _bytes_of(table: Table, given: Ints) -> bytes:
-    """What tells this table from others, in whichever round it is audited."""
+def _digest(table: Table, classes: list[str], given: Ints) -> str:
+    """What tells this table from every other, in whichever round it is audited."""
+    digest = sha256(repr((classes, [*table.cells])).encode() + table.row_numbers.tobytes() + given.tobytes())
+    for cells in table.cells.values():
+        digest.update(json.dumps(as_text(cells).to_pylist()).encode())
+    return digest.hexdigest()
+
+
+def _sampled_digest(table: Table, classes: list[str], given: Ints, names: list[str]) -> str:
+    """The digest under which earlier pages stored whole lines of the review. It must never change."""
     sample = np.arange(0, len(given), len(given) // 200 + 1)
     cells = [as_text(cells.take(sample)).to_pylist() for cells in table.cells.values()]
-    return table.row_numbers.tobytes() + given.tobytes() + repr(cells).encode()
+    parts = repr((classes, names)).encode(), table.row_numbers.tobytes(), given.tobytes(), repr(cells).encode()
+    return sha256(b"".join(parts)).hexdigest()
 
 
 def _queues(audit: Audit, listed: Ints) -> tuple[list[tuple[str, str, int, int]], dict[str, dict[int, None]]]:

@@ -1,4 +1,7 @@
 import csv
+import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from rgml_numba.cli import main
 
 NAMES = ("</script><script>alert(1)</script>", '=cmd|"x"', "R&D {{ 7 * 7 }}")
 NOTE = '<img src="x" onerror="alert(1)">'
+RELEASED = Path(__file__).parents[1] / "released/reviews"
 WRONG = {4: 2, 20: 1, 120: 0}
 
 
@@ -98,3 +102,54 @@ def test_decisions_survive_a_reload_and_go_round_to_the_corrected_table(page, fo
     run(folder, "correct", folder / "review.csv", "-o", folder / "mended.csv")
     changes = pd.read_csv(folder / "flowers.csv").compare(pd.read_csv(folder / "mended.csv"))
     assert changes.xs("other", axis=1, level=1).to_dict() == {"kind": {4: NAMES[0], 120: NAMES[2]}}
+
+
+def stored(page):
+    return {key: json.loads(text) for key, text in page.evaluate("({...localStorage})").items()}
+
+
+def open_towns(page, folder, *options, change=("", "")):
+    """The page of the sample table, after one `change` to its text."""
+    (folder / "towns.csv").write_text((RELEASED / "towns.csv").read_text("utf-8").replace(*change), "utf-8")
+    arguments = [folder / "towns.csv", "--label", "town", "--report", folder / "towns.html", *options]
+    assert main(["audit", *map(str, arguments)]) == 0
+    page.goto((folder / "towns.html").as_uri())
+    return page.inner_text("#progress")
+
+
+def test_the_browser_keeps_only_numbers_under_a_digest_of_every_cell(page, tmp_path):
+    open_towns(page, tmp_path, "--next", 6)
+    for row in 3, 7:
+        show(page, row)
+        page.keyboard.press("a")
+    ((key, decisions),) = stored(page).items()
+    assert re.fullmatch("rgml review [0-9a-f]{64}", key)
+    assert decisions == {"5": 1, "9": 0}
+
+    assert open_towns(page, tmp_path, "--next", 6, change=("Ü101,", "Ü999,")) == "0 of 6 decided"
+    assert open_towns(page, tmp_path, "--next", 1) == "0 of 1 decided"
+    assert download(page, tmp_path / "review.csv") == {3: "Köln", 7: "'+ve"}
+
+
+@pytest.mark.parametrize(
+    ("change", "adopted", "left"),
+    [
+        (("", ""), {3: "Köln", 7: "'+ve", 11: "São Paulo", 28: "'+ve"}, {}),
+        (
+            ("Ü3,", "Ö3,"),  # a cell that the earlier key did not cover
+            {7: "'+ve", 11: "São Paulo", 28: "'+ve"},
+            {"5": {"row": 5, "decision": "Köln"}},
+        ),
+    ],
+)
+def test_what_an_earlier_page_stored_is_adopted_if_it_fits_and_loses_its_cells(
+    page, tmp_path, change, adopted, left
+):
+    ((key, text),) = json.loads((RELEASED / "storage.json").read_text()).items()
+    page.evaluate("([key, text]) => localStorage.setItem(key, text)", [key, text])
+    open_towns(page, tmp_path, "--next", 6, change=change)
+    for _ in range(2):
+        assert download(page, tmp_path / "review.csv") == adopted
+        assert stored(page).get(key, {}) == left
+        assert "Ü" not in str(stored(page))
+        page.reload()
