@@ -12,7 +12,9 @@ import typer
 
 from rgml_numba.cli import commands
 from rgml_numba.cli.console import compile_notice, warnings_as_notices
+from rgml_numba.cli.files import spare_reviews
 from rgml_numba.cli.options import Data, data_from_options
+from rgml_numba.core.atomic import guarded_by
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -71,7 +73,8 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
     def command(**values: Any) -> None:
         if data is not None:
             values[data] = data_from_options(**{name: values.pop(name) for name in shared})
-        with compile_notice(), warnings_as_notices():
+        # Each command checks its outputs first, but a list can be filled in while it runs.
+        with compile_notice(), warnings_as_notices(), guarded_by(spare_reviews):
             function(**values)
 
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

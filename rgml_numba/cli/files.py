@@ -3,10 +3,7 @@
 import json
 import math
 import os
-import shutil
-import sys
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,7 +67,7 @@ def load(data: Data, model: Any = None, *, apart: Iterable[str] = (), labelled: 
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
+    """Refuse, before any work, an output that cannot be written or would replace an input or a review."""
     paths = [path for path in outputs if path is not None]
     for index, path in enumerate(paths):
         if path.is_dir():
@@ -79,10 +76,23 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[str | Path] = ()) -> N
             raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise ValueError(f"cannot write {path}: permission denied")
-        if path.exists() and any(Path(other).exists() and path.samefile(other) for other in inputs):
+        if path.exists() and any(_are_one(path, Path(other)) for other in inputs):
             raise ValueError(f"cannot write {path}: it is an input, and would be overwritten")
-        if any(path.resolve() == other.resolve() for other in paths[:index]):
+        if any(_are_one(path, other) for other in paths[:index]):
             raise ValueError(f"cannot write {path}: it is given for two outputs")
+        spare_reviews(path)
+
+
+def _are_one(path: Path, other: Path) -> bool:
+    return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()
+
+
+def spare_reviews(path: Path, table_columns: Collection[str] = ()) -> None:
+    """Refuse to replace a filled-in review. The table's columns tell a reviewer's own from the list's."""
+    if path.is_file():
+        from rgml_numba.cli.review_files import require_no_decisions
+
+        require_no_decisions(path, table_columns)
 
 
 def with_carried(carried: "Columns", columns: "Columns") -> "Columns":
@@ -93,45 +103,22 @@ def with_carried(carried: "Columns", columns: "Columns") -> "Columns":
     return {**dict(zip(names, carried.values(), strict=True)), **columns}
 
 
-def write_table(output: Path | None, columns: "Columns") -> None:
-    """Write a table to a file, or as CSV to standard output."""
-    write_chunks(output, [columns])
-
-
-def write_chunks(output: Path | None, chunks: "Iterable[Columns]") -> None:
-    """Write a table that is made a chunk at a time. Nothing appears unless every chunk is made."""
+def write_chunks(output: Path | None, chunks: "Iterable[Columns]", *, marked: bool = False) -> None:
+    """Write a table that is made a chunk at a time to a file, or as CSV to standard output."""
     from rgml_numba.io.tables import writing
 
-    if output is not None and str(output) != "-":
-        writing.write_chunks(output, chunks)
-        return
-    with tempfile.SpooledTemporaryFile(max_size=1 << 24) as spool:
-        writing.write_delimited(spool, chunks)
-        spool.seek(0)
-        sys.stdout.flush()
-        shutil.copyfileobj(spool, sys.stdout.buffer)
+    writing.write_chunks(_file_of(output), chunks, marked=marked)
 
 
 def write_relabelled(data: Data, labels: Mapping[int, Any], output: Path | None) -> None:
     """Write the table with new labels in the rows of these numbers. In its own format nothing else changes."""
     from rgml_numba.io.tables import relabelling
 
-    reader, path = open_data(data), Path(data.source)
-    copies = relabelling.donors(reader, labels)
-    if (
-        output
-        and str(output) != "-"
-        and reader.source.format != "arrays"
-        and _kind_of_file(output) == _kind_of_file(path)
-    ):
-        relabelling.edit_copy(path, reader, copies, output)
-    else:
-        write_chunks(output, relabelling.relabelled_chunks(reader, copies))
+    relabelling.write_relabelled(Path(data.source), open_data(data), labels, _file_of(output))
 
 
-def _kind_of_file(path: Path) -> tuple[str, ...]:
-    suffix = path.suffix.lower()
-    return (*_kind_of_file(path.with_suffix("")), suffix) if suffix == ".gz" else (suffix,)
+def _file_of(output: Path | None) -> Path | None:
+    return None if str(output) == "-" else output
 
 
 def print_json(value: object) -> None:

@@ -1,23 +1,21 @@
 """Reviews: the audit's list with its decisions, as it comes back from the page or a spreadsheet."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rgml_numba.cli.console import notice
 from rgml_numba.cli.files import with_carried
+from rgml_numba.cli.review_files import OWN_COLUMNS, column_of, read_list
 from rgml_numba.io.tables.cells import as_text, is_missing
-from rgml_numba.io.tables.reading import read_cells
 from rgml_numba.io.tables.source import folded, listing
 from rgml_numba.io.tables.table import Table
-
-OWN_COLUMNS = ("row", "given", "suggested", "trust", "original", "decision", "audit_note")
-"""The list's columns that are not the table's. Those of the table stand after the first and before the last."""
 
 _MOST_COMPARED = 32
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?")
@@ -36,7 +34,7 @@ def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) 
     """The checked label for each position in `table`. A later review overrules an earlier one."""
     decisions: dict[int, Any] = {}
     for path in paths:
-        columns = _read_list(path, ("row", "decision"))
+        columns = read_list(path, _texts(table, classes))
         try:
             found = _decisions(columns, table, classes) if columns else {}
         except ValueError as error:
@@ -47,45 +45,16 @@ def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) 
     return decisions
 
 
-def require_no_decisions(path: Path, table: Table) -> None:
-    """Refuse to write over a list in which someone has filled in `decision`, or a column of their own."""
-    try:
-        columns = _read_list(path, ("row", "given", "suggested"))
-    except ValueError:
-        # A line that someone has made longer than the header may be all that is wrong with it.
-        with path.open("rb") as file:
-            if not re.search(rb"(?i)given\W+suggested", file.read(1 << 16)):
-                return
-        raise ValueError(f"cannot write {path}: it is a list that was edited. Choose another name") from None
-    names = [folded(name) for name in columns]
-    if not ("suggested" in names or {"row", "decision"} <= {*names}):
-        return
-    known = {folded(name) for name in own_values(table)}
-    others = [name for name in names if name not in OWN_COLUMNS]
-    if 2 * len(known.intersection(others)) < len(others):  # a list of another table
-        for first, last in ("row", "given"), ("decision", "audit_note"):
-            if first in names and last in names:
-                known.update(names[names.index(first) : names.index(last)])
-    for (name, cells), key in zip(columns.items(), names, strict=True):
-        if (key == "decision" or key not in (*OWN_COLUMNS, *known)) and any(cells):
-            raise ValueError(
-                f"cannot write {path}: someone has filled in its column {name!r}, and those decisions would be "
-                "lost. Choose another name, and pass this file as --verified"
-            )
-
-
-def _read_list(path: Path, expected: tuple[str, ...]) -> dict[str, list[str]]:
-    """The columns as text, or none for the list of an audit that doubted no row."""
-    try:
-        return {name: cells.to_pylist() for name, cells in read_cells(path, expected).items()}
-    except ValueError as error:
-        if str(error).endswith("no rows"):
-            return {}
-        raise
+def _texts(table: Table, classes: Collection[Any]) -> Iterator[str]:
+    """The text that a review of this table may hold."""
+    yield from map(str, [*classes, *table.cells])
+    for cells in table.cells.values():
+        if pa.types.is_string(cells.type):
+            yield from cells.filter(pc.invert(pc.string_is_ascii(cells))).unique().to_pylist()
 
 
 def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collection[Any]) -> dict[int, Any]:
-    rows, decisions, listed = (_column(columns, name) for name in ("row", "decision", "given"))
+    rows, decisions, listed = (column_of(columns, name) for name in ("row", "decision", "given"))
     if rows is None or decisions is None:
         raise ValueError(f"a review needs the columns 'row' and 'decision', but has {listing(columns)}")
     given = table.y.tolist()
@@ -93,8 +62,11 @@ def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collecti
     values = [
         (name, columns[name], as_text(cells)) for name, cells in own_values(table).items() if name in columns
     ][:_MOST_COMPARED]
-    decided = {text: meanings(text, classes) for text in {*decisions} if text}
-    labels = {text: meanings(text, {*given}) for text in {*(listed or ())}}
+    # Question marks alone may well be a reviewer's doubt.
+    decided = {
+        text: (_once_saved if text.strip("? ") else meanings)(text, classes) for text in {*decisions} if text
+    }
+    labels = {text: _once_saved(text, {*given}) for text in {*(listed or ())}}
     found: dict[int, Any] = {}
     for line, (row, decision) in enumerate(zip(rows, decisions, strict=True)):
         number = _number(re.sub(r"(?<=\d)[,. '\u00a0\u202f](?=\d{3}\b)", "", row))
@@ -117,14 +89,13 @@ def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collecti
             continue
         if len(chosen) != 1:
             problem = "could be any of" if chosen else "is not one of the classes"
-            raise ValueError(f"row {row}: the decision {decision!r} {problem} {listing(chosen or classes)}")
+            advice = ". If letters were lost, save the review as CSV UTF-8 or xlsx" * ("?" in decision)
+            raise ValueError(
+                f"row {row}: the decision {decision!r} {problem} {listing(chosen or classes)}{advice}"
+            )
         if found.setdefault(position, chosen[0]) != chosen[0]:
             raise ValueError(f"row {row} has two decisions, {found[position]!r} and {chosen[0]!r}: keep one")
     return found
-
-
-def _column(columns: Mapping[str, list[str]], name: str) -> list[str] | None:
-    return columns.get(name, next((cells for other, cells in columns.items() if folded(other) == name), None))
 
 
 def _foreign(row: str, what: str, in_review: Any, in_table: Any) -> ValueError:
@@ -143,7 +114,17 @@ def meanings(text: str, classes: Collection[Any]) -> list[Any]:
     return []
 
 
+def _once_saved(text: str, classes: Collection[Any]) -> list[Any]:
+    """`meanings`, given that Excel saves a letter which its code page lacks as a question mark."""
+    if (fits := meanings(text, classes)) or "?" not in text:
+        return fits
+    pattern = re.escape(text.removeprefix("'")).replace(r"\?", r"[^\0-\x7f]")
+    return [k for k in classes if re.fullmatch(pattern, str(k), re.IGNORECASE)]
+
+
 def _plain(text: str) -> str:
+    with suppress(UnicodeError):  # Excel takes UTF-8 that has no byte-order mark for its own code page
+        text = text.encode("cp1252").decode()
     return folded(text.removeprefix("'"))
 
 

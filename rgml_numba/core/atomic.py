@@ -3,9 +3,22 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
+
+_GUARD: ContextVar[Callable[[Path], None]] = ContextVar("guard", default=lambda path: None)
+
+
+@contextmanager
+def guarded_by(check: Callable[[Path], None]) -> Iterator[None]:
+    """Within the block, `check(path)` has the last word before any file is replaced, and may raise."""
+    token = _GUARD.set(check)
+    try:
+        yield
+    finally:
+        _GUARD.reset(token)
 
 
 @contextmanager
@@ -42,6 +55,7 @@ def _replacing(target: Path, temporary: Path) -> Iterator[None]:
         yield
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+        _GUARD.get()(target)
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)

@@ -111,22 +111,6 @@ def test_a_review_is_checked_carried_on_and_applied(flowers, rgml):
     assert flowers.with_name("mended.csv").read_bytes() == b"\n".join(lines)
 
 
-@pytest.mark.parametrize(
-    "contents",
-    [
-        "row,id,given,suggested,trust,decision\n8,F4,a,b,0.1,b\n",
-        "row,id,given,suggested,trust,my verdict\n8,F4,a,b,0.1,wrong\n",
-        "Row;OK?;id;Given;Suggested;Trust\n8;x;F4;a;b;0,1\n",
-        "row,id,given,suggested,trust\n8,F4,a,b,0.1,wrong\n9,F5,a,b,0.2\n",
-        "row,decision\n8,b\n",
-    ],
-)
-def test_a_list_that_someone_has_written_in_is_never_replaced(flowers, rgml, contents):
-    (path := flowers.with_name("list.csv")).write_text(contents)
-    assert "cannot write list.csv" in rgml("audit flowers.csv --label kind -o list.csv", status=2)[1]
-    assert path.read_text() == contents
-
-
 def test_a_saved_model_audits_a_new_batch_and_an_untouched_list_is_replaced(flowers, rgml):
     rgml("audit flowers.csv --label kind --save model.rgml -o list.csv")
     batch = pd.read_csv(flowers, skiprows=2).iloc[[10, 11, 60, 140], ::-1]

@@ -35,6 +35,29 @@ def test_a_review_means_the_same_however_it_was_saved(correct, review, encoding)
     assert correct(review, encoding=encoding) == TABLE.replace("20,cat", "20,Dog")
 
 
+@pytest.mark.parametrize(
+    ("town", "encoding"),
+    [
+        *(("Köln", page) for page in ("utf-8-sig", "utf-16", "cp1252", "mac_roman", "cp850")),
+        *[("Zürich", "cp437"), ("Łódź", "cp1250"), ("Łódź", "cp1252"), ("Київ", "cp1251"), ("Αθήνα", "cp1253")],
+        *[("İzmir", "cp1254"), ("東京", "cp932"), ("北京", "gbk"), ("서울", "cp949")],
+    ],
+)
+@pytest.mark.parametrize("review", ["row;decision\r\n2;{}\r\n", "row,given,decision\r2,Bonn,{0}\r3,{0},\r"])
+def test_a_decision_survives_each_of_excels_encodings(rgml, town, encoding, review):
+    table = f"x,town\n0.5,Bonn\n1.5,{town}\n2.5,Bonn\n"
+    Path("towns.csv").write_text(table, "utf-8")
+    Path("review.csv").write_bytes(review.format(town).encode(encoding, "replace"))
+    assert rgml("correct towns.csv review.csv --label town")[0] == table.replace("Bonn", town, 1)
+
+
+@pytest.mark.parametrize(("decision", "cause"), [("?", "CSV UTF-8"), ("a?", "could be any of")])
+def test_a_decision_that_has_lost_too_much_is_refused(rgml, decision, cause):
+    Path("pets.csv").write_text("x,kind\n0.5,cat\n1.5,猫\n2.5,aé\n3.5,aö\n", "utf-8")
+    Path("review.csv").write_text(f"row,decision\n2,{decision}\n")
+    assert cause in rgml("correct pets.csv review.csv --label kind", status=2)[1]
+
+
 def test_a_list_with_no_rows_or_no_decisions_changes_nothing(correct):
     assert correct(HEADER, "row,decision\n3,\nTotal,\n") == TABLE
 

@@ -1,14 +1,16 @@
 """`rgml audit`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rgml_numba.cli.console import notice, progress_bar
-from rgml_numba.cli.files import check_outputs, load, print_json, write_table
+from rgml_numba.cli.files import check_outputs, load, print_json, spare_reviews, write_chunks
 from rgml_numba.cli.options import Data, Json, Output, Seed
+from rgml_numba.core.atomic import guarded_by
 
 if TYPE_CHECKING:
     from rgml_numba.classifier import Classifier
@@ -73,8 +75,10 @@ def audit(
     if answers is not None and noise:
         raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
     table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
-    if output is not None and output.is_file():
-        reviews.require_no_decisions(output, table)
+    values = reviews.own_values(table)
+    guard = partial(spare_reviews, table_columns=values)
+    for path in filter(None, (output, report, save)):
+        guard(path)
     classes = fitted.classes if fitted else answers.classes if answers else dict.fromkeys(table.y.tolist())
     with progress_bar("Auditing") as progress:
         found = judging.audit(
@@ -96,18 +100,15 @@ def audit(
         summary |= {"injected": int(changed.sum()), "injected_found": int(changed[rows].sum())}
         notice(f"Labels made wrong by --noise: {summary['injected']:,}. Found: {summary['injected_found']:,}.")
     columns = audit_lists.list_of(found, table, rows, notes, original.y if noise else None)
-    if output is not None or not as_json:
-        if output is not None and output.is_file():  # again: the audit may have taken minutes
-            reviews.require_no_decisions(output, table)
-        write_table(output, columns)
-    if save is not None:
-        model_files.save(found.model, save)
-    if report is not None:
-        from rgml_numba.report import write_report
+    with guarded_by(guard):
+        if output is not None or not as_json:
+            write_chunks(output, [columns], marked=True)  # so that Excel saves any decision as UTF-8
+        if save is not None:
+            model_files.save(found.model, save)
+        if report is not None:
+            from rgml_numba.report import write_report
 
-        write_report(
-            report, found, table, rows, notes, reviews.own_values(table), Path(data.source).name, noise
-        )
+            write_report(report, found, table, rows, notes, values, Path(data.source).name, noise)
     if as_json:
         lines = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         print_json(summary | {"doubtful_rows": [dict(zip(columns, cells, strict=True)) for cells in lines]})

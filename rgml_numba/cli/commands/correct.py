@@ -20,8 +20,8 @@ def correct(
 ) -> None:
     """Write DATA with the labels that a review has changed.
 
-    Give the reviews of all rounds, the oldest first. If OUT has the suffix of DATA, everything but those labels
-    stays as it is. DATA is never changed.
+    Give the reviews of all rounds, the oldest first. If OUT has the suffix of DATA, or a text file goes to
+    standard output, everything but those labels stays as it is. DATA is never changed.
     """
     from rgml_numba.cli.reviews import read_reviews
     from rgml_numba.io.tables.source import counted

@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -100,23 +101,32 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
     return _noting(from_arrays(X, names, vectors), "array", name, matrices, wanted)
 
 
-def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Source:
+@contextmanager
+def sheets_of(path: Path) -> Iterator[dict[str, Any]]:
+    """A workbook's sheets by name, which `rows_of` can read while the block lasts."""
     import openpyxl
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         with reading_as("xlsx"):
-            sheets = {
-                s.title: s for s in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            }
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        yield {sheet.title: sheet for sheet in book.worksheets}
+
+
+def rows_of(sheet: Any) -> Iterator[Sequence[object]]:
+    """The values of every row from the first, in their own types."""
+    with reading_as("xlsx"):
+        sheet.reset_dimensions()  # some programs record them wrongly
+        yield from sheet.iter_rows(values_only=True)
+
+
+def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Source:
+    with sheets_of(path) as sheets:
         visible = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
         if options.sheet not in sheets and (options.sheet or not visible):
             raise ValueError(f"pass --sheet with one of {listing(sheets)}")
         found = {}
         for name in [options.sheet] if options.sheet else visible:
-            with reading_as("xlsx"):
-                sheets[name].reset_dimensions()  # some programs record them wrongly
-                records = _sheet_records(sheets[name].iter_rows(values_only=True), options.decimal or ".")
-            found[name] = records
+            found[name] = records = _sheet_records(rows_of(sheets[name]), options.decimal or ".")
             if sum(map(_is_table_row, records)) > 1:
                 break
         else:  # no sheet has numbers

@@ -1,7 +1,9 @@
 """Parquet files, in which a column of vectors, such as embeddings, stands for one column for each entry."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,3 +86,51 @@ def _entries(vectors: pa.Array, length: int, name: str, rows: Ints) -> list[pa.A
         )
     values, starts = vectors.flatten(), np.cumsum(lengths) - lengths
     return [values.take(pa.array(starts + entry, mask=lengths == 0)) for entry in range(length)]
+
+
+def copy_values(path: Path, name: str, copies: Mapping[int, int], output: Path) -> None:
+    """Write the file with each row of `copies` taking the other row's value in a column. Rows count from 1."""
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit=_int96_unit(path)) as file:
+        metadata, schema = file.metadata, file.schema_arrow
+        index, done = schema.get_field_index(name), 0
+        values = file.read([name])[name].combine_chunks()
+        rows = np.arange(len(values))
+        rows[[row - 1 for row in copies]] = [donor - 1 for donor in copies.values()]
+        with pq.ParquetWriter(output, schema, store_schema=False, **_settings(metadata, name)) as writer:
+            for group in map(file.read_row_group, range(file.num_row_groups)):
+                own = values.take(rows[done : (done := done + len(group))])
+                writer.write_table(group.set_column(index, schema.field(index), own), max(1, len(group)))
+            if metadata.metadata:
+                writer.add_key_value_metadata(metadata.metadata)
+
+
+def _int96_unit(path: Path) -> str:
+    """Spark's timestamps hold nanoseconds and also the year 9999. Arrow's hold one or the other."""
+    with pq.ParquetFile(path) as fine, pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as wide:
+        names = [column.path for column in fine.schema if column.physical_type == "INT96"]
+        exact, whole = fine.read(names), wide.read(names)
+    return "ns" if exact.cast(whole.schema, safe=False) == whole else "us"
+
+
+def _settings(metadata: pq.FileMetaData, changed: str) -> dict[str, Any]:
+    """The writer's options that give a file's own layout."""
+    columns, first = [*metadata.schema], metadata.row_group(0)
+    chunks = {column.path: first.column(index) for index, column in enumerate(columns)}
+    codecs = {path: chunk.compression.replace("UNCOMPRESSED", "NONE") for path, chunk in chunks.items()}
+    # Other programs call a file version 1 even if it has types that Arrow's version 1 would convert.
+    is_later = any(c.converted_type == "UINT_32" or "nanoseconds" in str(c.logical_type) for c in columns)
+    return {
+        "version": "2.6" if is_later else metadata.format_version,
+        "compression": codecs if len({*codecs.values()}) > 1 else codecs[columns[0].path],
+        "use_dictionary": [path for path, chunk in chunks.items() if chunk.has_dictionary_page],
+        "write_statistics": [path for path, chunk in chunks.items() if chunk.is_stats_set],
+        "write_page_index": any(chunk.has_offset_index for chunk in chunks.values()),
+        "sorting_columns": [
+            *takewhile(lambda key: columns[key.column_index].path != changed, first.sorting_columns)
+        ],
+        "use_compliant_nested_type": not any(path.endswith(".list.item") for path in chunks),
+        "use_deprecated_int96_timestamps": any(column.physical_type == "INT96" for column in columns),
+        "store_decimal_as_integer": any(
+            column.converted_type == "DECIMAL" and column.physical_type.startswith("INT") for column in columns
+        ),
+    }

@@ -39,10 +39,18 @@ def read_table(path: str | os.PathLike[str], options: Options | None = None) -> 
     return concatenate(list(Reader(str(path), options or Options()).chunks()))
 
 
-def read_cells(path: str | os.PathLike[str], expected: Collection[str] = ()) -> dict[str, pa.Array]:
+def read_header(path: Path, expected: Collection[str]) -> tuple[str, ...]:
+    """The names of a file's columns, which may be among the `expected` ones."""
+    with _naming(str(path)):
+        return open_source(path, Options(), expected).header
+
+
+def read_cells(
+    path: str | os.PathLike[str], expected: Collection[str] = (), encoding: str | None = None
+) -> dict[str, pa.Array]:
     """Every column of a file as text, under a header that may hold the `expected` names."""
     with _naming(str(path)):
-        source = open_source(Path(path), Options(), expected)
+        source = open_source(Path(path), Options(encoding=encoding), expected)
         blocks = [[*map(cells.as_text, block.columns)] for block, _ in source.blocks(_CHUNK_CELLS)]
     columns = (pa.concat_arrays(parts).fill_null("") for parts in zip(*blocks, strict=True))
     return dict(zip(unique_names(source.header), columns, strict=True))
@@ -66,7 +74,7 @@ class Reader:
     def __init__(
         self, name: str, options: Options, model: ModelColumns | None = None, source: Source | None = None
     ) -> None:
-        self._name, self._options, self._model = name, options, model
+        self._name, self.options, self._model = name, options, model
         # A model that holds no medians, as none in format 1 does, cannot be left to deal with gaps.
         self._fills = model is not None and not model.fills_gaps
         self._missing = options.missing or (Missing.REFUSE if self._fills else None)
@@ -89,8 +97,8 @@ class Reader:
             self._units = {column: cells.unit_of(values[column]) for column in measured}
             notation = self._find_notation(sample)
             # Semicolons are the mark of a country where 1.234 may well be a thousand and more.
-            self._notation_in_doubt = notation is None and self.source.separator == ";"
-            self._notation = notation or cells.Notation()
+            self.notation_in_doubt = notation is None and self.source.separator == ";"
+            self.notation = notation or cells.Notation()
             self._integers = {c: self._are_integers(values[c]) for c in roles.labels + roles.apart}
             self.has_numeric_labels = all(content_of(values[c]) is Kind.NUMBER for c in roles.labels)
             if roles.labels and options.target is Target.CLASSES:
@@ -132,7 +140,7 @@ class Reader:
 
     def labels(self, block: Block, column: int) -> NDArray[Any]:
         """A column of labels or of `Options.apart`, with None for an empty cell."""
-        return cells.to_labels(self._values(block, column), self._notation, integers=self._integers[column])
+        return cells.to_labels(self._values(block, column), self.notation, integers=self._integers[column])
 
     def _rows_in(self, n_cells: int, width: int = 1) -> int:
         return max(_MIN_ROWS, n_cells // max(1, width, len(self.names)))
@@ -142,20 +150,20 @@ class Reader:
         return f"{self.source.unit} {block.row_numbers[row]}, {name}"
 
     def _find_notation(self, sample: Block) -> cells.Notation | None:
-        if self._options.decimal is not None:
-            return cells.NOTATIONS[self._options.decimal]
+        if self.options.decimal is not None:
+            return cells.NOTATIONS[self.options.decimal]
         if self.source.separator is None:
             return None
         return cells.detect_notation(self._digits(sample, column) for column in self._units)
 
     def _values(self, block: Block, column: int) -> pa.Array:
-        return cells.without_gaps(block.columns[column], self._options.gap)
+        return cells.without_gaps(block.columns[column], self.options.gap)
 
     def _digits(self, block: Block, column: int) -> pa.Array:
         return cells.without_unit(self._values(block, column), self._units.get(column, ""))
 
     def _are_integers(self, sample: pa.Array) -> bool:
-        return all(isinstance(label, int | None) for label in set(cells.to_labels(sample, self._notation)))
+        return all(isinstance(label, int | None) for label in set(cells.to_labels(sample, self.notation)))
 
     def _refuse_measurements(self, sample: Block) -> None:
         (column,) = self.roles.labels
@@ -173,17 +181,17 @@ class Reader:
 
     def _numbers(self, block: Block, column: int) -> Floats:
         written = self._digits(block, column)
-        if self._notation_in_doubt and (row := cells.first_ambiguous(written)) is not None:
+        if self.notation_in_doubt and (row := cells.first_ambiguous(written)) is not None:
             raise ValueError(
                 f"{self._place(block, row, column)}: {written[row].as_py()!r} could have a decimal mark or a "
                 "thousands mark: pass --decimal '.' or --decimal ','"
             )
-        numbers = cells.to_numbers(written, self._notation)
+        numbers = cells.to_numbers(written, self.notation)
         if (bad := np.isinf(numbers)).any():
             text = str(written[row := int(bad.argmax())].as_py())
             marks = [mark for mark, other in cells.NOTATIONS.items() if re.match(other.pattern, text)]
             fix = "correct it"
-            if marks and not re.match(self._notation.pattern, text):
+            if marks and not re.match(self.notation.pattern, text):
                 choices = " or ".join(f"--decimal {mark!r}" for mark in marks)
                 fix += f", or pass {choices} if the whole table is written so"
             elif column in self._numeric and not (self._model and self._model.names):
@@ -197,7 +205,7 @@ class Reader:
 
     def _targets(self, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """The labels, and which rows have one."""
-        columns, target = self.roles.labels, self._options.target
+        columns, target = self.roles.labels, self.options.target
         if not columns:
             return np.empty(0, dtype=np.int64), np.ones(len(block.row_numbers), dtype=bool)
         if target is Target.CONTINUOUS or (target is Target.MULTILABEL and len(columns) > 1):
@@ -206,7 +214,7 @@ class Reader:
         else:
             y = np.stack([self.labels(block, column) for column in columns], axis=1)
             absent = np.equal(y[:, :1], np.array(None))
-        if self._missing is Missing.REFUSE and self._options.missing and absent.any():
+        if self._missing is Missing.REFUSE and self.options.missing and absent.any():
             row, index = np.argwhere(absent)[0]
             place = self._place(block, row, columns[index])
             raise ValueError(f"{place}: the label is missing; without --missing refuse such rows are set aside")
@@ -258,8 +266,8 @@ class Reader:
             categories=[names[c] for c in roles.categories + [c for c in roles.used if c not in self._numeric]],
             numbers=[names[c] for c in roles.used if c in self._numeric],
             text=[names[c] for c in roles.text],
-            encoder=self._options.encoder,
-            mark_gaps=self._options.missing is not Missing.IMPUTE,
+            encoder=self.options.encoder,
+            mark_gaps=self.options.missing is not Missing.IMPUTE,
         )
 
     def _table(

@@ -1,26 +1,76 @@
 """A user's table again, with some labels changed and all else as it was."""
 
+import codecs
 import gzip
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rgml_numba.core.atomic import atomic_path
+from rgml_numba.core.values import Ints
+from rgml_numba.data.spelling import MISSING_MARKS
+from rgml_numba.io.tables import retyping, writing
+from rgml_numba.io.tables.cells import Notation
 from rgml_numba.io.tables.delimited import opened
+from rgml_numba.io.tables.formats import rows_of, sheets_of
+from rgml_numba.io.tables.kinds import Kind
 from rgml_numba.io.tables.lines import cell_pattern
 from rgml_numba.io.tables.reading import Reader
 from rgml_numba.io.tables.source import Source
-from rgml_numba.io.tables.writing import Columns
 
 _ROWS_AT_A_TIME = 1 << 14
+# A sign before a plain word or figure, as in +ve or -1.2%, can call nothing and reach no other file.
+_ACTIVE_FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 
 
-def donors(reader: Reader, labels: Mapping[int, Any]) -> dict[int, int]:
+def write_relabelled(path: Path, reader: Reader, labels: Mapping[int, Any], output: Path | None) -> None:
+    """Write the table with new labels in the rows of these numbers, to a file or to standard output."""
+    source, column, copies = reader.source, reader.roles.labels[0], _donors(reader, labels)
+    if not _keeps_format(path, source, output):
+        if source.format == "xlsx":
+            warnings.warn(f"only the table is written: -o NAME{path.suffix} keeps the workbook", stacklevel=1)
+        rows, columns = _cells(path, reader, writing.format_of(output))
+        columns[column] = columns[column].take(np.searchsorted(rows, [copies.get(r, r) for r in rows.tolist()]))
+        named = {reader.names[c]: cells for c, cells in columns.items()}
+        # A text file's cells meet a spreadsheet in the output just as they did in the input.
+        writing.write_chunks(output, [named], formula=None if source.format == "text" else _ACTIVE_FORMULA)
+    elif output is None:
+        writing.print_bytes([_edited_text(path, source, column, copies)[0]])
+    else:
+        with atomic_path(output) as temporary:
+            if source.format == "xlsx":
+                from rgml_numba.io.tables.workbooks import copy_cells
+
+                copy_cells(path, str(source.sheet), column + 1, copies, temporary)
+            elif source.format == "parquet":
+                from rgml_numba.io.tables.parquet import copy_values
+
+                copy_values(path, source.header[column], copies, temporary)
+            else:
+                contents, was_zipped = _edited_text(path, source, column, copies)
+                is_zipped = output.suffix.lower() == ".gz" or (was_zipped and output.suffix == path.suffix)
+                temporary.write_bytes(gzip.compress(contents, mtime=0) if is_zipped else contents)
+
+
+def _keeps_format(path: Path, source: Source, output: Path | None) -> bool:
+    """Text stays as it is unless the output's name asks for another separator, or for no text."""
+    wanted = writing.suffix_of(output)
+    if source.format != "text":
+        own = (path.suffix.lower(), ".parquet" * (source.format == "parquet") or None)
+        return output is not None and source.format != "arrays" and output.suffix.lower() in own
+    separator = {".csv": ",", ".tsv": "\t"}.get(wanted, source.separator)
+    return wanted == writing.suffix_of(path) or (
+        writing.format_of(output) == "text" and separator == source.separator
+    )
+
+
+def _donors(reader: Reader, labels: Mapping[int, Any]) -> dict[int, int]:
     """For each row number whose label changes, that of a row with the new label.
 
     Copying the cell keeps the file's own type and spelling for the class.
@@ -41,72 +91,76 @@ def donors(reader: Reader, labels: Mapping[int, Any]) -> dict[int, int]:
     return {row: first_with[str(label)] for row, label in labels.items() if given[row] != str(label)}
 
 
-def relabelled_chunks(reader: Reader, copies: Mapping[int, int]) -> Iterator[Columns]:
-    """All the table's cells, for writing in another format. `copies` is what `donors` gives."""
-    (column,) = reader.roles.labels
-    parts = [(block.row_numbers, block.columns[column]) for block, _ in reader.source.blocks(_ROWS_AT_A_TIME)]
-    numbers, cells = zip(*parts, strict=True)
-    rows, start = np.concatenate(numbers), 0
-    labels = pa.chunked_array(cells).take(
-        np.searchsorted(rows, [copies.get(row, row) for row in rows.tolist()])
-    )
-    for block, _ in reader.source.blocks(_ROWS_AT_A_TIME):
-        own = labels[start : (start := start + len(block.row_numbers))]
-        yield {reader.names[c]: own if c == column else block.columns[c] for c in reader.roles.present}
+def _cells(path: Path, reader: Reader, wanted: str) -> tuple[Ints, dict[int, pa.Array]]:
+    """The numbers of all the table's rows, and its columns as the `wanted` format should hold them."""
+    source, blocks = reader.source, [block for block, _ in reader.source.blocks(_ROWS_AT_A_TIME)]
+    columns = {
+        c: pa.chunked_array([b.columns[c] for b in blocks]).combine_chunks() for c in reader.roles.present
+    }
+    rows = np.concatenate([block.row_numbers for block in blocks])
+    if wanted == "text" or source.format not in ("text", "xlsx"):
+        return rows, columns
+    body = []
+    if source.sheet:
+        with sheets_of(path) as sheets:
+            sheet = [*rows_of(sheets[source.sheet])]
+        body = [sheet[row - 1] for row in rows.tolist()]
+
+    def typed(column: int, cells: pa.Array) -> pa.Array:
+        values = [row[column] if column < len(row) else None for row in body]
+        if body and (own := retyping.from_sheet(values)) is not None:
+            return own
+        is_label, is_measured = column in reader.roles.labels, reader.roles.features.get(column) is Kind.NUMBER
+        marks = {""} if is_label else MISSING_MARKS | {mark.strip().lower() for mark in reader.options.gap}
+        # Outside a measurement, 1,234 may be a list and 1.10 another version than 1.1.
+        notation = reader.notation if is_measured else Notation(reader.notation.decimal)
+        numbers = retyping.from_text(cells, None if reader.notation_in_doubt else notation, marks)
+        if numbers is None or not (is_measured or retyping.keeps_apart(numbers, cells)):
+            return pc.if_else(pc.equal(cells, ""), None, cells)
+        return retyping.with_marks(numbers, cells) if wanted == "xlsx" else numbers
+
+    return rows, {column: typed(column, cells) for column, cells in columns.items()}
 
 
-def edit_copy(path: Path, reader: Reader, copies: Mapping[int, int], output: Path) -> None:
-    """Write the text, xlsx or Parquet file again, with nothing changed but the `copies` that `donors` gives."""
-    edit = {"text": _edit_text, "xlsx": _edit_xlsx, "parquet": _edit_parquet}[reader.source.format]
-    with atomic_path(output) as temporary:
-        edit(path, reader.source, reader.roles.labels[0], copies, temporary)
-
-
-def _edit_text(path: Path, source: Source, column: int, copies: Mapping[int, int], output: Path) -> None:
+def _edited_text(path: Path, source: Source, column: int, copies: Mapping[int, int]) -> tuple[bytes, bool]:
+    """The file's bytes with the labels replaced, and whether they were gzipped."""
     assert source.separator
     assert source.encoding
-    with opened(path, source.encoding, newline="") as (file, _):
-        text, is_zipped = file.read(), isinstance(file.buffer, gzip.GzipFile)
+    with opened(path, source.encoding) as (file, _):
+        contents, is_zipped = bytes(file.buffer.read()), isinstance(file.buffer, gzip.GzipFile)
+    encoding = _without_mark(source.encoding, contents)
+    text = contents.decode(encoding, "surrogateescape")
     starts = [0, 0, *(end.end() for end in re.finditer(r"\r\n?|\n", text))]
     cell, spaced = cell_pattern(source.separator, source.unquoted), source.separator == " "
     margin, gap = (r"[ \t]*", r"[ \t]+") if spaced else ("", re.escape(source.separator))
     label = re.compile(f"\ufeff?{margin}(?:{cell}{gap}){{{column}}}({cell})")
+    decoder, n_bytes, n_characters = codecs.getincrementaldecoder(encoding)("surrogateescape"), 0, 0
 
     def label_in(row: int) -> re.Match[str]:
         found = label.match(text, starts[row])
         assert found, "the row was read by the same pattern"
         return found
 
+    def byte_at(position: int) -> int:
+        """Some encodings spell a character in two ways, so the text is never encoded again."""
+        nonlocal n_bytes, n_characters
+        while (step := position - n_characters) > 0:
+            n_characters += len(
+                decoder.decode(contents[n_bytes : (n_bytes := n_bytes + step)], n_bytes >= len(contents))
+            )
+        return n_bytes
+
     pieces, done = [], 0
     for row in sorted(copies):
-        start, end = label_in(row).span(1)
-        pieces += [text[done:start], label_in(copies[row])[1]]
+        start, end = map(byte_at, label_in(row).span(1))
+        pieces += [contents[done:start], label_in(copies[row])[1].encode(encoding)]
         done = end
-    contents = "".join([*pieces, text[done:]]).encode(source.encoding)
-    output.write_bytes(gzip.compress(contents) if is_zipped else contents)
+    return b"".join([*pieces, contents[done:]]), is_zipped
 
 
-def _edit_xlsx(path: Path, source: Source, column: int, copies: Mapping[int, int], output: Path) -> None:
-    import openpyxl
-
-    with path.open("rb") as file:
-        values = openpyxl.load_workbook(file, data_only=True)[source.sheet]
-        book = openpyxl.load_workbook(file, rich_text=True)
-    for row, donor in copies.items():
-        cell, new = book[source.sheet].cell(row, column + 1), values.cell(donor, column + 1)
-        cell.value, cell.data_type = new.value, new.data_type  # in this order, so that text stays text
-    book.save(output)
-    if any(cell.data_type == "f" for sheet in book.worksheets for row in sheet.iter_rows() for cell in row):
-        warnings.warn(
-            "the formulas are kept, but have no values until a spreadsheet saves the file", stacklevel=1
-        )
-
-
-def _edit_parquet(path: Path, source: Source, column: int, copies: Mapping[int, int], output: Path) -> None:
-    import pyarrow.parquet as pq
-
-    table, name = pq.read_table(path), source.header[column]
-    rows = np.arange(len(table))
-    rows[[row - 1 for row in copies]] = [donor - 1 for donor in copies.values()]
-    index = table.schema.get_field_index(name)
-    pq.write_table(table.set_column(index, table.field(index), table[name].take(rows)), output)
+def _without_mark(encoding: str, contents: bytes) -> str:
+    """The encoding in the file's byte order. It takes a byte-order mark for a character, and writes none."""
+    name = codecs.lookup(encoding).name.removesuffix("-sig")
+    if name not in ("utf-16", "utf-32"):
+        return name
+    return f"{name}-be" if contents.startswith("\ufeff".encode(f"{name}-be")) else f"{name}-le"

@@ -1,11 +1,16 @@
 """Writing tables, whole or not at all. Text never becomes a spreadsheet formula."""
 
+import codecs
 import gzip
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,30 +28,79 @@ _ROWS_AT_A_TIME, _CELLS_AT_A_TIME = 1 << 10, 1 << 18
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 
-def write_chunks(path: Path, chunks: Iterable[Columns]) -> None:
-    """Write one or more chunks with the same columns. The suffix picks the format, and CSV is the default."""
-    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
-    if suffixes[-1:] in ([".xls"], [".npy"], [".npz"], [".json"], [".ods"]):
+def suffix_of(path: Path | None) -> str:
+    """The suffix that tells a file's format, under any .gz."""
+    return "" if path is None else Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def format_of(path: Path | None) -> str:
+    """Whether a table of this name is written as "xlsx", "parquet" or "text"."""
+    if (suffix := path.suffix.lower() if path else "") in (".xls", ".xlsm", ".npy", ".npz", ".json", ".ods"):
         raise ValueError(f"cannot write {path}: tables are written as .csv, .tsv, .csv.gz, .xlsx or .parquet")
+    return suffix[1:] if suffix in (".xlsx", ".parquet") else "text"
+
+
+def write_chunks(
+    path: Path | None, chunks: Iterable[Columns], *, formula: str | None = _FORMULA_START, marked: bool = False
+) -> None:
+    """Write one or more chunks with the same columns, in the format of the suffix or as CSV to standard output.
+
+    In text, a cell that matches `formula` gets an apostrophe. A .csv or .tsv file that is not ASCII, or is
+    `marked`, starts with the byte-order mark by which Excel knows UTF-8.
+    """
+    kind, tables = format_of(path), map(_as_arrow, chunks)
+    pieces = _as_delimited(tables, "\t" if suffix_of(path) == ".tsv" else ",", formula)
+    if path is None:
+        print_bytes(pieces)
+        return
     with atomic_path(path) as temporary:
-        if suffixes[-1:] == [".parquet"]:
-            _write_parquet(temporary, map(_as_arrow, chunks))
-        elif suffixes[-1:] == [".xlsx"]:
-            _write_xlsx(temporary, map(_as_arrow, chunks))
+        if kind != "text":
+            (_write_xlsx if kind == "xlsx" else _write_parquet)(temporary, tables)
+        elif path.suffix.lower() in (".csv", ".tsv") and temporary.is_file():
+            _write_for_excel(temporary, pieces, marked)
         else:
-            with gzip.open(temporary, "wb", 3) if suffixes[-1:] == [".gz"] else temporary.open("wb") as file:
-                write_delimited(file, chunks, "\t" if ".tsv" in suffixes else ",")
+            with (
+                gzip.open(temporary, "wb", 3) if path.suffix.lower() == ".gz" else temporary.open("wb") as file
+            ):
+                file.writelines(pieces)
 
 
-def write_delimited(file: IO[bytes] | gzip.GzipFile, chunks: Iterable[Columns], separator: str = ",") -> None:
-    """Write UTF-8 text. Numbers keep every digit, and text that would be a formula gets an apostrophe."""
-    for index, table in enumerate(map(_as_arrow, chunks)):
+def print_bytes(pieces: Iterable[bytes]) -> None:
+    """Write to standard output. Nothing appears unless every piece is made."""
+    with tempfile.SpooledTemporaryFile(max_size=1 << 24) as spool:
+        for piece in pieces:
+            spool.write(piece)
+        spool.seek(0)
+        sys.stdout.flush()
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+
+
+def _write_for_excel(path: Path, pieces: Iterator[bytes], marked: bool) -> None:
+    with path.open("w+b") as file:
+        for piece in pieces:
+            file.write(piece)
+            if marked or not piece.isascii():
+                with tempfile.TemporaryFile() as written:
+                    written.write(codecs.BOM_UTF8)
+                    file.seek(0)
+                    shutil.copyfileobj(file, written)
+                    file.seek(0)
+                    written.seek(0)
+                    shutil.copyfileobj(written, file)
+                break
+        file.writelines(pieces)
+
+
+def _as_delimited(tables: Iterable[pa.RecordBatch], separator: str, formula: str | None) -> Iterator[bytes]:
+    """Lines in UTF-8. Numbers keep every digit."""
+    for index, table in enumerate(tables):
         if index == 0:
-            file.write(f"{separator.join(_as_field(pa.array(table.schema.names)).to_pylist())}\n".encode())
+            yield f"{separator.join(_as_field(pa.array(table.schema.names), formula).to_pylist())}\n".encode()
         step = max(_ROWS_AT_A_TIME, _CELLS_AT_A_TIME // table.num_columns)
         for start in range(0, len(table), step):
-            lines = pc.binary_join_element_wise(*map(_as_field, table.slice(start, step).columns), separator)
-            file.write(b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""]))
+            fields = (_as_field(cells, formula) for cells in table.slice(start, step).columns)
+            lines = pc.binary_join_element_wise(*fields, separator)
+            yield b"\n".join([*lines.cast(pa.binary()).to_pylist(), b""])
 
 
 def _as_arrow(columns: Columns) -> pa.RecordBatch:
@@ -60,14 +114,13 @@ def _as_arrow(columns: Columns) -> pa.RecordBatch:
     return pa.record_batch({name: as_array(values) for name, values in columns.items()})
 
 
-def _as_field(cells: pa.Array) -> pa.Array:
+def _as_field(cells: pa.Array, formula: str | None) -> pa.Array:
     text = as_text(cells).fill_null("")
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return text
-    is_formula = pc.and_not(
-        *(pc.match_substring_regex(text, rule) for rule in (_FORMULA_START, _SIGNED_NUMBER))
-    )
-    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    if formula:
+        is_formula = pc.and_not(*(pc.match_substring_regex(text, rule) for rule in (formula, _SIGNED_NUMBER)))
+        text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     # A spreadsheet may split on any of these, whichever we meant, and so start a new cell with a formula.
     return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), quoted, text)
@@ -90,10 +143,7 @@ def _write_xlsx(path: Path, tables: Iterator[pa.RecordBatch]) -> None:
     sheet = book.create_sheet()
 
     def as_cells(name: str, cells: pa.Array) -> list[Any]:
-        if pa.types.is_floating(cells.type) or (pa.types.is_integer(cells.type) and _fits_a_float(cells)):
-            # A sheet has no number for infinity, and would leave its cell empty.
-            return [as_text_cell(name, str(x)) if x in (-np.inf, np.inf) else x for x in cells.to_pylist()]
-        return [text and as_text_cell(name, text) for text in as_text(cells).to_pylist()]
+        return [as_text_cell(name, x) if x and isinstance(x, str) else x for x in _for_a_sheet(cells)]
 
     def as_text_cell(name: str, text: str) -> Any:
         if len(text.encode("utf-16-le")) > 2 * _CELL_CHARACTERS:
@@ -118,6 +168,23 @@ def _write_xlsx(path: Path, tables: Iterator[pa.RecordBatch]) -> None:
         book.save(path)  # on failure too: it is what removes openpyxl's own temporary file
 
 
-def _fits_a_float(integers: pa.Array) -> bool:
-    """Spreadsheets keep 15 digits, so a longer id is written as text."""
-    return all(abs(bound or 0) < 10**15 for bound in pc.min_max(integers).as_py().values())
+def _for_a_sheet(cells: pa.Array) -> list[Any]:
+    """Numbers, truth values and dates as they are, and as text whatever a sheet would change."""
+    if pa.types.is_union(cells.type):
+        fields = [_for_a_sheet(cells.field(code)) for code in cells.type.type_codes]
+        return [fields[code][row] for row, code in enumerate(cells.type_codes.to_pylist())]
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    kind = cells.type
+    if pa.types.is_floating(kind):
+        cells = as_text(cells).cast(pa.float64()) if kind == pa.float32() else cells  # 0.1, not 0.100000001
+        # A sheet has no number for infinity, and would leave its cell empty.
+        return [str(x) if x in (-np.inf, np.inf) else x for x in cells.to_pylist()]
+    if pa.types.is_integer(kind):  # a sheet keeps 15 digits, which a long id exceeds
+        fits = all(abs(bound or 0) < 10**15 for bound in pc.min_max(cells).as_py().values())
+    elif pa.types.is_decimal(kind):
+        fits = all(Decimal(f"{x:.15g}") == x for x in cells.drop_null().to_pylist())
+    elif pa.types.is_date(kind) or pa.types.is_timestamp(kind):  # it has no time zones, and starts in 1900
+        fits = not getattr(kind, "tz", None) and (pc.min(pc.year(cells)).as_py() or 0) > 1900
+    else:
+        fits = pa.types.is_boolean(kind) or pa.types.is_time(kind)
+    return list((cells if fits else as_text(cells)).to_pylist())

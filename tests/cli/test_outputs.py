@@ -1,0 +1,102 @@
+"""No output of any command replaces a filled-in review."""
+
+import codecs
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from rgml_numba.auditing import judging
+
+REVIEW = "row,given,suggested,decision\n2,a,b,b\n"
+FRAME = pd.DataFrame({"row": [2, 3], "decision": ["b", "a"]})
+AUDIT = "audit table.csv --label kind"
+OUTPUTS = [
+    *(f"{AUDIT} {flag}" for flag in ("-o", "--report", "--save")),
+    "fit table.csv -o",
+    "fit table.csv -o model --plot",
+    *(f"{command} model table.csv -o" for command in ("transform", "predict", "similar")),
+    "correct table.csv other.csv -o",
+    "compare table.csv --plot",
+    "reproduce --plot",
+]
+
+
+@pytest.fixture(autouse=True)
+def _table(rgml):
+    lines = (f"F{i},{i % 2 * 10 + i / 40},{i % 3},{'ab'[i % 2]}\n" for i in range(20))
+    Path("table.csv").write_text("id,x,Decision,kind\n" + "".join(lines))
+
+
+def assert_refused(rgml, command, name):
+    before = Path(name).read_bytes()
+    out, err = rgml(f"{command} {name}", status=2)
+    assert (out, err.count("\n"), Path(name).read_bytes()) == ("", 1, before)
+    assert f"cannot write {name}: it is a review" in err
+
+
+@pytest.mark.parametrize("command", OUTPUTS)
+def test_every_output_option_is_refused_before_the_work(rgml, command):
+    Path("review.csv").write_text(REVIEW)
+    Path("folder").mkdir()
+    os.symlink("review.csv", "link.png")
+    os.link("review.csv", "hard.parquet")
+    for name in "review.csv", "folder/../review.csv", "link.png", "hard.parquet":
+        assert_refused(rgml, command, name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "row,id,given,suggested,trust,decision\n8,F4,a,b,0.1,b\n",
+        "row,id,given,suggested,trust,my verdict\n8,F4,a,b,0.1,wrong\n",
+        "Row;OK?;id;Given;Suggested;Trust\n8;x;F4;a;b;0,1\n",
+        "row,id,given,suggested,trust\n8,F4,a,b,0.1,wrong\n9,F5,a,b,0.2\n",
+        "row,given,suggested,trust,decision,why,x,Decision,audit_note\n8,a,b,0.1,,smudged,0.5,1,\n",
+        "row,decision\n8,b\n",
+        "row,decision\n8,b\n9,a,or so\n10,a\n",
+        'Checked on Monday\n\n"DECISION"\t Row \r\nKöln\t8\r\n',
+        "row decision\n8 b\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "mac_roman", "gzip"])
+def test_a_list_that_someone_has_written_in_is_never_replaced(rgml, text, encoding):
+    Path("list.csv").write_bytes(gzip.compress(text.encode()) if encoding == "gzip" else text.encode(encoding))
+    before = Path("list.csv").read_bytes()
+    assert "cannot write list.csv" in rgml(f"{AUDIT} -o list.csv", status=2)[1]
+    assert Path("list.csv").read_bytes() == before
+
+
+def test_a_review_in_any_other_format_is_never_replaced(rgml):
+    FRAME.to_excel("one.xlsx")
+    FRAME.to_parquet("review.bin")
+    np.savez("review.npz", X=np.eye(2), row=[2, 3], decision=["b", "a"])
+    with pd.ExcelWriter("second.xlsx") as book:
+        pd.read_csv("table.csv").drop(columns="Decision").to_excel(book, sheet_name="Data")
+        FRAME.to_excel(book, sheet_name="Review")
+    for name in "one.xlsx", "second.xlsx", "review.bin", "review.npz":
+        assert_refused(rgml, "fit table.csv -o", name)
+
+
+@pytest.mark.parametrize("flag", ["-o", "--report", "--save"])
+def test_a_list_that_is_filled_in_while_the_command_runs_is_kept(rgml, monkeypatch, flag):
+    audit = judging.audit
+    monkeypatch.setattr(judging, "audit", lambda *a, **k: (Path("list").write_text(REVIEW), audit(*a, **k))[1])
+    assert "it is a review" in rgml(f"{AUDIT} {flag} list", status=2)[1]
+    assert (Path("list").read_text(), sorted(os.listdir())) == (REVIEW, ["list", "table.csv"])
+
+
+@pytest.mark.parametrize("name", ["list.csv", "list.xlsx", "list.parquet"])
+def test_our_own_outputs_are_replaced(rgml, name):
+    for _ in range(2):
+        rgml(f"{AUDIT} --next 5 -o {name} --report page.html --save model")
+        rgml(f"predict model table.csv -o predicted-{name}")
+    assert Path(name).read_bytes().startswith(codecs.BOM_UTF8) == (name == "list.csv")
+
+
+def test_two_names_of_one_file_are_not_two_outputs(rgml):
+    os.symlink("list.csv", "link")
+    assert "two outputs" in rgml(f"{AUDIT} -o list.csv --report link", status=2)[1]
