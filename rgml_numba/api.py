@@ -126,7 +126,7 @@ def summarize(
     max_rows
         The most rows in all. The default is as many as fill 128 MB.
     columns
-        As for `fit`. The summary remembers it.
+        As for `fit`. The summary remembers it, and keeps no cell of a column that it ignores.
 
     Examples
     --------

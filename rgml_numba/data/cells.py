@@ -1,6 +1,6 @@
 """A table as it was given, in one form whatever library it came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -109,6 +109,14 @@ class Cells:
         chosen = [place[name] for name in names]
         kinds, levels = (tuple(part[j] for j in chosen) for part in (header.kinds, header.levels))
         return type(self)(Header(names, kinds, levels, header.named), self.values[:, chosen])  # type: ignore[arg-type]
+
+    def blanked(self, names: Collection[str]) -> Self:
+        """With nothing but gaps in these columns, which keep their names and places."""
+        if not names:
+            return self
+        gaps = np.full(len(self), np.nan)
+        columns = [Column(c.name, NUMBER, gaps) if c.name in names else c for c in self.columns()]
+        return self.of(columns, self.header.named)
 
 
 def require_distinct(names: Sequence[str], wanted: Iterable[str]) -> None:

@@ -40,6 +40,8 @@ FEWEST_ROWS = 2
 """A level, or a numeric column's gaps, needs this many training rows to get an indicator."""
 MOST_LEVELS, _ALWAYS_KEPT, _LEAST_SHARE = 128, 32, 0.0005
 """The commonest levels get indicators. Past the first few, a level also needs this share of the rows."""
+_SPARE_BITS = 10
+"""A rare level may be one row's cell. Its checksum is too short to spell it: one text in 2¹⁰ or so matches."""
 
 IGNORED, CONSTANT = "ignored", "constant"
 ID, FREE_TEXT, EMPTY = "ids", "free text", "empty"
@@ -206,7 +208,8 @@ def _as_category(column: Column, declared: bool) -> Encoding | str:
     if sum(size >= FEWEST_ROWS for size in kept.values()) < 2:
         return CONSTANT
     shares = np.array(list(kept.values())) / sum(kept.values())
-    return Category(column.name, tuple(kept), shares, freeze(np.unique(checksums(list(counts)))))
+    bits = min(32, len(counts).bit_length() + _SPARE_BITS)
+    return Category(column.name, tuple(kept), shares, freeze(np.unique(checksums(counts, bits))), bits)
 
 
 def is_id(name: str, values: Floats) -> bool:

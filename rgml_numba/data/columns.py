@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any, Self
 
 from rgml_numba.core.storable import storable
 from rgml_numba.data.notices import listed
@@ -66,6 +67,11 @@ class Columns:
                 if roles.setdefault(name, role) != role:
                     raise ValueError(f"column {name!r} is named by both {roles[name]} and {role}")
         vars(self).update(encoder=encoder and os.fspath(encoder), mark_gaps=bool(mark_gaps))
+
+    def _ignoring(self, names: list[str]) -> Self:
+        """With these columns ignored too, whatever role they had."""
+        kept: Any = {role: [name for name in getattr(self, role) if name not in names] for role in _ROLES}
+        return replace(self, **kept | {"ignore": [*kept["ignore"], *names]})
 
     def _roles(self, present: tuple[str, ...]) -> dict[str, str]:
         """The role of each named column, all of which the table must have."""

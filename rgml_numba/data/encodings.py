@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_frozen, as_real, row_blocks
+from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints
 from rgml_numba.data.cells import NUMBER, Column, spell_number
 from rgml_numba.data.notices import listed, notify
@@ -124,17 +124,19 @@ class Ordered(Number):
 class Category(Encoding):
     """An indicator of each of `levels`, or of the second if there are two.
 
-    `rare` holds a checksum of each other level that training had. They share the level `RARE`. A cell whose
-    level has no indicator gets `shares`, the training mean, which favours no level.
+    `rare` holds the first `bits` of a checksum of each other level that training had. They share the level
+    `RARE`. A cell whose level has no indicator gets `shares`, the training mean, which favours no level.
     """
 
     levels: tuple[str, ...]
     shares: Floats
     rare: NDArray[np.uint32]
+    bits: int = 32
     kind: ClassVar[str] = "category"
 
     def __post_init__(self) -> None:
         vars(self)["shares"] = as_frozen(self.shares, "shares", len(self.levels))
+        as_real(as_count(self.bits, "bits"), "bits", at_most=32)
 
     @property
     def rare_share(self) -> float:
@@ -166,7 +168,7 @@ class Category(Encoding):
         found = [level_of(text) for text in column.levels]
         places = np.array([place.get(level, -1) for level in (*found, GAP)])
         others = np.flatnonzero(places < 0)
-        known = np.isin(checksums(found[code] for code in others.tolist()), self.rare)
+        known = np.isin(checksums([found[code] for code in others.tolist()], self.bits), self.rare)
         places[others] = np.where(known, place.get(RARE, neutral), neutral)
         _notify_unseen(column, np.isin(np.arange(len(found)), others[~known]))
         rows, codes = np.vstack([np.eye(neutral), self.shares])[:, self._first :], places[column.codes]
@@ -174,9 +176,9 @@ class Category(Encoding):
             out[block] = rows[codes[block]]
 
 
-def checksums(levels: Iterable[str]) -> NDArray[np.uint32]:
-    """Four bytes that stand for each text."""
-    return np.array([crc32(level.encode(errors="surrogatepass")) for level in levels], np.uint32)
+def checksums(levels: Iterable[str], bits: int = 32) -> NDArray[np.uint32]:
+    """A number of this many bits for each text."""
+    return np.array([crc32(level.encode(errors="surrogatepass")) >> 32 - bits for level in levels], np.uint32)
 
 
 def _notify_unseen(column: Column, unseen: NDArray[np.bool_]) -> None:

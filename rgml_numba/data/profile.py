@@ -22,6 +22,7 @@ _LONE_ROW_MARGIN = 5.0
 _OTHER_UNIT, _CHANCE = 5.0, 8.0
 """Sizes that differ by this factor, and by exp(_CHANCE/√rows) more, suggest another unit."""
 _DRIFT_ROWS, _FEWEST_SIZES = 256, 5
+_FEWEST_IN_A_MEAN, _RANGE_BITS = 3, 2
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -30,9 +31,10 @@ _GOLDEN = (5**0.5 - 1) / 2
 class Profile(ArrayValue):
     """Statistics of a bounded sample of the training rows.
 
-    The rows of `landmarks` hold, for each of a frame's numeric columns `names`, its least, median and greatest
-    value, and the usual size of its other values. The rest are of the matrix that the method saw: its mean, its
-    standard deviations and, in those units, a factor C of the scatter CᵀC of its class means.
+    The rows of `landmarks` hold, for each of a frame's numeric columns `names`, a rough lower bound, the
+    median, a rough upper bound, and the rough size of its other values. The rest are of the matrix that the
+    method saw: its mean, its standard deviations and, in those units, a factor C of the scatter CᵀC of its
+    class means. Models are shared, so none of these may give a row away.
 
     They take longer than a small fit, so `profile_of` keeps a copy of the sample until one is first needed.
     """
@@ -81,6 +83,8 @@ def profile_of(
     X: Rows, y: Any, weights: Floats | None, names: tuple[str, ...] = (), named: Any = (), most: int = FEW_ROWS
 ) -> Profile:
     """The profile of a checked matrix, of which the columns at `named` are a frame's `names`."""
+    if len(X) < most + _FEWEST_IN_A_MEAN:  # the mean of all rows, less the sample's, would give the others
+        most = len(X)
     if len(X) <= most and type(y) is np.ndarray and weights is None:
         sample = _Sample(X.copy(), y.copy(), None, named)
     else:
@@ -114,8 +118,7 @@ def some_rows(n_rows: int, most: int = FEW_ROWS) -> Ints:
 @np.errstate(over="ignore", invalid="ignore")
 def _statistics(sample: _Sample) -> dict[str, Any]:
     X = np.ascontiguousarray(sample.X, np.float64)
-    quantiles = 2 * np.quantile((named := X[:, list(sample.named)]) / 2, (0, 0.5, 1), axis=0)
-    landmarks = np.vstack([quantiles, _usual_sizes(named, quantiles[1])[0]])
+    landmarks = _landmarks(X[:, list(sample.named)])
     scale = np.maximum(np.abs(X).max(axis=0), np.finfo(float).tiny)  # so that no square overflows
     X, groups = X / scale, groups_of(sample.y, len(X))
     weights = (
@@ -124,7 +127,7 @@ def _statistics(sample: _Sample) -> dict[str, Any]:
     weights = weights / weights.sum() if weights.any() else np.full(len(X), 1 / len(X))
     center = (weights[:, None] * X).sum(axis=0)
     spreads = np.sqrt((weights[:, None] * (X - center) ** 2).sum(axis=0)) * (np.ptp(X[weights > 0], axis=0) > 0)
-    shares = np.bincount(groups := groups.clip(0), weights)
+    shares = np.bincount(groups := _pooled(X, groups.clip(0), weights), weights)
     sums = np.zeros((len(shares), X.shape[1]))
     np.add.at(sums, groups, weights[:, None] * (X - center) / np.where(spreads > 0, spreads, np.inf))
     contrasts = sums[shares > 0] / np.sqrt(shares[shares > 0, None])
@@ -136,6 +139,32 @@ def _statistics(sample: _Sample) -> dict[str, Any]:
         "spreads": spreads * scale,
         "contrasts": contrasts if np.count_nonzero(shares) > 1 else contrasts[:0],
     }
+
+
+@np.errstate(all="ignore")
+def _landmarks(values: Floats) -> Floats:
+    """One row may be the least or the greatest in every column, so the bounds lie on a coarse grid."""
+    low, medians, high = np.quantile(values / 2, (0, 0.5, 1), axis=0)
+    step, medians = 2 ** np.floor(np.log2(high - low) - _RANGE_BITS), 2 * medians
+    bounds = 2 * np.where(step > 0, [np.floor(low / step) * step, np.ceil(high / step) * step], [low, high])
+    sizes = 2 ** (np.round(2 * np.log2(_usual_sizes(values, medians)[0])) / 2)
+    return np.asarray(np.nan_to_num([bounds[0], medians, bounds[1], sizes]))
+
+
+def _pooled(X: Floats, groups: Ints, weights: NDArray[Any]) -> Ints:
+    """The groups, with those of too few distinct rows joined to others.
+
+    To drop them would not do: the mean of all rows, less the other groups, would give them back.
+    """
+    sums = np.einsum("ij,j->i", X, np.sin(np.arange(1.0, X.shape[1] + 1)))
+    sizes = np.bincount(np.unique((groups + 1j * sums)[weights > 0]).real.astype(np.int64))
+    small, target = np.flatnonzero((sizes > 0) & (sizes < _FEWEST_IN_A_MEAN)), np.arange(groups.max() + 1)
+    if len(small) > X.shape[1] + 1:  # of so many, only their scatter is kept
+        return groups
+    bundles = small[: len(small) - len(small) % _FEWEST_IN_A_MEAN].reshape(-1, _FEWEST_IN_A_MEAN)
+    target[bundles] = bundles[:, :1]
+    target[small[bundles.size :]] = np.bincount(target[: len(sizes)], sizes).argmax()
+    return target[groups]
 
 
 def _usual_sizes(values: NDArray[Any], medians: Floats) -> tuple[Floats, Ints]:
@@ -161,7 +190,7 @@ def notify_of_drift(profile: Profile, X: Rows, named: Any = slice(None)) -> None
     for j in np.flatnonzero(((2 * outside > counts) | resized) & (low < high)).tolist():
         notify(
             f"column {profile.names[j]!r} lies far from the training data: it runs from "
-            f"{values[:, j].min():.4g} to {values[:, j].max():.4g}, and ran from {low[j]:.4g} to "
+            f"{values[:, j].min():.4g} to {values[:, j].max():.4g}, and lay between {low[j]:.4g} and "
             f"{high[j]:.4g}. Has its unit changed?",
             ("drift", profile.names[j]),
         )

@@ -1,7 +1,7 @@
 """A bounded sample of each class, which chunks of any amount of data can be merged into."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -12,13 +12,15 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.data.cells import Cells, Header, stack
+from rgml_numba.data.columns import Columns
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import Labels, encode_labels, read_labels
 from rgml_numba.data.priorities import class_quota, smallest_by_class, uniform_keys
 from rgml_numba.data.reduction import Reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, rows_among, rows_counted_from
+from rgml_numba.data.schema import Schema
 from rgml_numba.data.supervision import PartlyLabelled
-from rgml_numba.data.tables import as_source, learn, require_values
+from rgml_numba.data.tables import as_source, ignored_by, learn, require_values
 
 _DEFAULT_CELLS = 1 << 24  # 128 MB
 _FEWEST_PER_CLASS = 20
@@ -190,6 +192,16 @@ def merge(*summaries: Summary) -> Summary:
     )
 
 
+def ignoring(summary: Summary, names: Iterable[str]) -> Summary:
+    """The summary, with nothing of these columns, nor of those that it ignores, now or in later chunks."""
+    if not isinstance(table := summary._table, Cells):
+        return summary
+    columns = summary.columns
+    if (names := set(names) - ignored_by(columns, table)) and not isinstance(columns, Schema):
+        columns = (columns or Columns())._ignoring(sorted(names))
+    return replace(summary, **_fields_of(table.blanked(ignored_by(columns, table))), columns=columns)
+
+
 def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
     """Rows, labels and weights that stand for all the data: each class's weights add up to its true total.
 
@@ -226,7 +238,7 @@ def is_unweighted(summary: Summary) -> bool:
 def _checked(source: Any, columns: Any) -> Any:
     if isinstance(source, Cells):
         require_values(source, columns, gaps=True)  # the sample might miss an infinity
-        return source
+        return source.blanked(ignored_by(columns, source))
     if is_sparse(source) and not isinstance(columns, Reduction):
         raise ValueError(
             "a wide sparse matrix must be reduced alike in every chunk: fit a model on some of its rows, and "

@@ -78,10 +78,16 @@ def learn(
     return X, {"schema": schema, "profile": profile_of(X, y, weights)}
 
 
+def ignored_by(columns: Any, cells: Cells) -> set[str]:
+    """The columns that `Columns` or a schema leaves out."""
+    if isinstance(columns, Schema):
+        return set(cells.header.names) - set(columns.names)
+    return set(getattr(columns, "ignore", ()))
+
+
 def require_values(cells: Cells, columns: Any, gaps: bool) -> None:
     """Raise at the first infinity, or NaN unless there may be `gaps`, in a column that is not ignored."""
-    names = cells.header.names
-    unused = set(names) - set(columns.names) if isinstance(columns, Schema) else getattr(columns, "ignore", ())
+    names, unused = cells.header.names, ignored_by(columns, cells)
     bad = (np.isinf(cells.values) if gaps else ~np.isfinite(cells.values)) & [
         name not in unused for name in names
     ]

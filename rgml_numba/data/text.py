@@ -111,12 +111,16 @@ def fit_text(column: Column, encoder: str | None) -> Encoding:
     for word, count in Counter(word for text in texts for word in set(_words(text))).items():
         for term in _terms(word, _PIECES):
             uses[term] += count
-    if not uses:
-        raise ValueError(f"column {column.name!r} holds no words, so it cannot be read as text")
-    common = [term for term in uses if uses[term] > 1] or list(uses)
+    common = [term for term in uses if uses[term] > 1]
     terms = tuple(sorted(common, key=lambda term: (-uses[term], term))[:_MOST_TERMS])
     counts = _counts(texts, terms, _PIECES)
-    rarities = 1 + np.log((1 + len(texts)) / (1 + np.bincount(counts.indices, minlength=len(terms))))
+    rows = np.bincount(counts.indices, minlength=len(terms))
+    if not len(shared := np.flatnonzero(rows > 1)):  # a term of one row would quote it
+        raise ValueError(
+            f"column {column.name!r} holds no words that two rows share, so it cannot be read as text"
+        )
+    terms, counts = tuple(terms[code] for code in shared.tolist()), counts[:, shared]
+    rarities = 1 + np.log((1 + len(texts)) / (1 + rows[shared]))
     return Terms(column.name, terms, _PIECES, rarities, fit_reduction(_tf_idf(counts, rarities)))
 
 

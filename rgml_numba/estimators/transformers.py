@@ -11,10 +11,12 @@ from rgml_numba.api import fit
 from rgml_numba.core.generic import Method, warn_if_unconverged
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
 from rgml_numba.data.boundary import fit_summary
+from rgml_numba.data.choosing import CONSTANT, EMPTY
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.reduction import Reduction
-from rgml_numba.data.summary import Summary, merge, summarize
+from rgml_numba.data.schema import Schema
+from rgml_numba.data.summary import Summary, ignoring, merge, summarize
 from rgml_numba.data.supervision import Supervision, index_of
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
@@ -141,6 +143,7 @@ class RGMLTransformer(_Transformer):
         The `rg.Metric`.
     summary_
         A bounded sample of the training rows, which `partial_fit` adds to. It is None unless `y` was labels.
+        A pickle or a copy holds it only if the last rows came through `partial_fit`.
     n_iter_
         The solver's iterations.
 
@@ -155,6 +158,7 @@ class RGMLTransformer(_Transformer):
     """
 
     summary_: Summary | None
+    _is_fed = False
 
     def __init__(
         self,
@@ -199,6 +203,7 @@ class RGMLTransformer(_Transformer):
         with gathered():  # the fit has given these notices
             columns = self.metric_.schema if isinstance(self.metric_.schema, Reduction) else self.columns
             self.summary_ = None if isinstance(y, Supervision) else summarize(X, y, columns=columns, **options)
+        self._is_fed = False
         return self
 
     def partial_fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
@@ -209,7 +214,10 @@ class RGMLTransformer(_Transformer):
         method, seed = self._method(), seed_from(self.random_state)
         earlier = getattr(self, "summary_", None)
         if isinstance(y, Supervision) or self.supervision or (earlier is None and hasattr(self, "metric_")):
-            raise ValueError("partial_fit needs a label for each row, now and in any earlier fit")
+            raise ValueError(
+                "partial_fit needs a label for each row, now and in any earlier fit. After fit, a pickle or a "
+                "copy holds no rows to go on from: to resume from one, give partial_fit the first rows too"
+            )
         X, y = self._validated(X, y, reset=earlier is None, fewest_rows=1)
         first_row = 0 if earlier is None else earlier.n_rows
         columns = self.columns if earlier is None else earlier.columns
@@ -221,9 +229,25 @@ class RGMLTransformer(_Transformer):
             if hasattr(self, "metric_"):
                 raise
             warnings.warn(f"partial_fit kept these rows, but has no metric yet: {error}", stacklevel=2)
-        self.summary_ = summary
+        self.summary_, self._is_fed = summary, True
         warn_if_unconverged(getattr(self, "metric_", None))
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Models are shared, so rows go along only while `partial_fit` needs them, in the columns in use."""
+        state = dict(super().__getstate__())
+        if (summary := state.get("summary_")) is not None:
+            state["summary_"] = ignoring(summary, self._unused_columns()) if self._is_fed else None
+        return state
+
+    def _unused_columns(self) -> list[str]:
+        """Ids, free text and their like. A column that has not varied so far may yet come into use."""
+        if not hasattr(self, "metric_"):
+            return []
+        if isinstance(schema := self.metric_.schema, Schema):
+            return [name for name, why in schema.left_out if why not in (CONSTANT, EMPTY)]
+        used = self.metric_.feature_names
+        return [name for name in self._column_names or () if used and name not in used]
 
     def _method(self) -> RGML:
         options = self.get_params(deep=False)

@@ -1,7 +1,7 @@
 """Points and tuples, given as they are or as indicators that a preprocessor turns into points."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,11 @@ class ArrayIndexer:
 
     def __call__(self, indices: Any) -> Any:
         return self.X[indices]
+
+
+def left_behind(indices: Any) -> NoReturn:
+    """The preprocessor of a pickled model, in place of an array."""
+    raise ValueError("a pickle or a copy holds no rows: pass points, or first call set_params(preprocessor=X)")
 
 
 def check_input(

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.frames import is_frame, names_of
-from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, validate_vector
+from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, left_behind, validate_vector
 from rgml_numba.metric_learn._thresholds import Calibration
 
 
@@ -30,6 +30,20 @@ class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, preprocessor: Any = None) -> None:
         self.preprocessor = preprocessor
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted model is shared, so the table that it looks points up in stays behind."""
+        state = dict(super().__getstate__())
+        if isinstance(state.get("preprocessor_"), ArrayIndexer):
+            state.update(preprocessor=None, preprocessor_=left_behind)
+        return state
+
+    def set_params(self, **params: Any) -> Self:
+        """scikit-learn's `set_params`, which also gives a pickled model its `preprocessor` back."""
+        super().set_params(**params)
+        if "preprocessor" in params and getattr(self, "preprocessor_", None) is left_behind:
+            self._check_preprocessor()
+        return self
 
     def _check_preprocessor(self) -> None:
         given = self.preprocessor

@@ -66,3 +66,24 @@ def test_a_process_that_has_not_imported_the_library_loads_them():
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
     command = [sys.executable, "-c", code, FOLDER / "models.pickle"]
     assert subprocess.check_output(command, cwd=FOLDER.parents[2]).strip() == b"12"
+
+
+SECOND = FOLDER.with_name("pickles-0.2")
+SECOND_EXPECTED = json.loads((SECOND / "expected.json").read_text())
+TABLE = pd.DataFrame(SECOND_EXPECTED["table"])
+
+
+@pytest.mark.parametrize("name", SECOND_EXPECTED["outputs"])
+def test_a_pickle_of_the_second_release_gives_what_it_gave(name):
+    model = pickle.loads((SECOND / "fitted.pickle").read_bytes())[name]
+    kind, expected = SECOND_EXPECTED["outputs"][name]
+    rows = TABLE if kind == "table" else SECOND_EXPECTED[kind]
+    Z = model.transform(rows) if hasattr(model, "transform") else rg.transform(model, rows)
+    np.testing.assert_allclose(Z, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["fitted", "fed"])
+def test_a_transformer_of_the_second_release_goes_on_and_sheds_its_ignored_column(name):
+    estimator = pickle.loads((SECOND / "fitted.pickle").read_bytes())[name]
+    assert estimator.partial_fit(TABLE, [0, 1, 2]).summary_.n_rows == 36
+    assert b"@example.com" not in pickle.dumps(estimator)
