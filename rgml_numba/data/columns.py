@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from rgml_numba.core.storable import storable
+from rgml_numba.data.encoders import as_encoder
 from rgml_numba.data.notices import listed
 
 _ROLES = ("categories", "numbers", "text", "ignore")
@@ -31,7 +32,8 @@ class Columns:
     ignore
         Columns to leave out.
     encoder
-        The name or folder of a sentence-transformers model for the text, in place of TF-IDF.
+        The name or folder of a sentence-transformers model for the text, in place of TF-IDF. It is a folder if
+        it is a `Path`, starts as a path does, or exists.
     mark_gaps
         Whether a numeric column with gaps gets a second column that says where they were.
 
@@ -66,7 +68,7 @@ class Columns:
             for name in names:
                 if roles.setdefault(name, role) != role:
                     raise ValueError(f"column {name!r} is named by both {roles[name]} and {role}")
-        vars(self).update(encoder=encoder and os.fspath(encoder), mark_gaps=bool(mark_gaps))
+        vars(self).update(encoder=encoder and as_encoder(encoder), mark_gaps=bool(mark_gaps))
 
     def _ignoring(self, names: list[str]) -> Self:
         """With these columns ignored too, whatever role they had."""

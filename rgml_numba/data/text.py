@@ -5,24 +5,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
 
-from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import Floats
 from rgml_numba.data.cells import Column
+from rgml_numba.data.encoders import PROBES, as_encoder, folder_of, load_encoder
 from rgml_numba.data.encodings import Encoding
 from rgml_numba.data.reduction import MOST_ROWS, Reduction, bounded_rows, fit_reduction
 
 _WORD = re.compile(r"\w+")
 _MOST_TERMS = 1 << 14
 _PIECES = (3, 4)
-_BLOCK, _REMEMBERED = 4096, 1 << 15
+_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,20 +78,35 @@ class Terms(_Text):
 @storable("rgml.EmbeddedColumn")
 @dataclass(frozen=True, eq=False)
 class Embedded(_Text):
-    """The output of the sentence-transformers model `encoder`, which is loaded when text is first encoded."""
+    """The output of the sentence-transformers model `encoder`, which is loaded when text is first encoded.
+
+    `folder` is where a local one was found, and `fingerprint` is what it made of the `PROBES`. Models of
+    earlier releases have neither, and do not tell a relative folder from a name on the hub.
+    """
 
     encoder: str
     size: int
+    folder: str | None = None
+    fingerprint: Floats | None = None
 
     def __post_init__(self) -> None:
         as_count(self.size, "size")
+        if self.fingerprint is not None:
+            vars(self)["fingerprint"] = as_frozen(self.fingerprint, "fingerprint", len(PROBES), self.size)
 
     @property
     def _width(self) -> int:
         return self.size
 
     def vectors(self, texts: Sequence[str]) -> Floats:
-        if (vectors := _embed(self.encoder, texts)).shape[1] != self.size:
+        if self.fingerprint is None:
+            model = load_encoder(as_encoder(self.encoder), may_be_folder=True)
+        elif not (model := load_encoder(self.encoder, self.folder)).has_fingerprint(self.fingerprint):
+            raise ValueError(
+                f"the encoder {self.encoder!r} has changed since this model was fitted, and gives other "
+                "vectors: restore the one that was used, or fit again"
+            )
+        if (vectors := model.embed(texts)).shape[1] != self.size:
             raise ValueError(
                 f"the encoder {self.encoder!r} gives {vectors.shape[1]} numbers, not the {self.size} it did"
             )
@@ -103,7 +116,8 @@ class Embedded(_Text):
 def fit_text(column: Column, encoder: str | None) -> Encoding:
     """The encoding of a column of text, from a bounded sample of its rows."""
     if encoder:
-        return Embedded(column.name, encoder, _embed(encoder, [""]).shape[1])
+        fingerprint = load_encoder(encoder := as_encoder(encoder)).embed(PROBES)
+        return Embedded(column.name, encoder, fingerprint.shape[1], folder_of(encoder), fingerprint)
     column = column._replace(values=column.values[bounded_rows(len(column.values), MOST_ROWS)]).spelled()
     levels = (*column.levels, "")
     texts = [levels[code] for code in column.codes.tolist()]
@@ -158,25 +172,3 @@ def _tf_idf(counts: Any, rarities: Floats) -> Any:
     weights.data = (1 + np.log(counts.data)) * rarities[counts.indices]
     weights.data /= np.repeat(np.sqrt(weights.power(2).sum(axis=1)), np.diff(weights.indptr))
     return weights
-
-
-def _embed(encoder: str, texts: Sequence[str]) -> Floats:
-    """Recent texts are remembered, as each fold of a score would otherwise encode them all again."""
-    model, remembered = _loaded(encoder)
-    vectors = {text: vector for text in texts if (vector := remembered.get(text)) is not None}
-    if new := [text for text in texts if text not in vectors]:
-        vectors |= zip(new, model.encode(new, show_progress_bar=False), strict=True)
-        if len(remembered) > _REMEMBERED:
-            remembered.clear()
-        remembered |= vectors
-    return np.array([vectors[text] for text in texts], np.float64)
-
-
-@lru_cache(maxsize=1)
-def _loaded(encoder: str) -> tuple[Any, dict[str, Any]]:
-    with needs_extra("text"):
-        library = import_module("sentence_transformers")
-    try:
-        return library.SentenceTransformer(encoder, trust_remote_code=False), {}
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot load the encoder {encoder!r}: {str(error).splitlines()[0]}") from None

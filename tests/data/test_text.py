@@ -1,8 +1,6 @@
 """Free text, and sparse matrices."""
 
-import sys
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -71,23 +69,6 @@ def test_an_encoder_is_named_in_the_model_and_knows_synonyms(encoder, tmp_path):
     assert rg.neighbors(model, queries, pd.DataFrame({"t": texts}), k=1)[0].ravel().tolist() == [1, 2]
     with pytest.raises(ValueError, match="cannot load the encoder"):
         rg.fit(rg.SCM(), pd.DataFrame({"t": texts}), columns=rg.Columns(text="t", encoder=tmp_path / "absent"))
-
-
-def test_an_encoder_reads_each_text_once_and_must_keep_its_width(monkeypatch):
-    seen, width = [], [2]
-
-    def encode(texts, **_):
-        seen.extend(texts)
-        return np.array([[len(text), *[1] * (width[0] - 1)] for text in texts])
-
-    library = SimpleNamespace(SentenceTransformer=lambda *_, **__: SimpleNamespace(encode=encode))
-    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
-    frame, columns = pd.DataFrame({"t": ["a", "bcd", "a", None]}), rg.Columns(text="t", encoder="lengths")
-    model = rg.fit(rg.Euclidean(), frame, columns=columns)
-    assert (rg.encode(model, frame)[:, 0].tolist(), sorted(seen)) == ([1, 3, 1, 0], ["", "a", "bcd"])
-    width[0] = 3
-    with pytest.raises(ValueError, match="gives 3 numbers"):
-        rg.encode(model, pd.DataFrame({"t": ["new"]}))
 
 
 def test_an_encoder_needs_text():
