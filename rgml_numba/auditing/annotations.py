@@ -11,6 +11,7 @@ from scipy.special import softmax
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.data.labels import as_label_array, is_missing
+from rgml_numba.data.supervision import index_of, keep_index
 
 _ROUNDS = 20
 _SKILL_PULL, _MATRIX_PULL = 5.0, 3.0
@@ -89,6 +90,7 @@ class Annotations(ArrayValue):
         majority = codes[np.arange(len(codes)), backing.argmax(axis=1)]
         judged = freeze(majority) if labels is None else codes[:, -1]
         vars(self).update(codes=codes[:, : len(names)], classes=(*classes,), names=(*names,), labels=judged)
+        keep_index(self, answers if index_of(answers) is not None else labels)
 
 
 @dataclass(frozen=True, eq=False)

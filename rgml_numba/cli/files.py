@@ -48,7 +48,7 @@ def _columns_of(model: Any) -> "ModelColumns":
     words = {name for name, kind in kinds_of(model).items() if kind != "number"}
     fills_gaps = hasattr(model.schema, "kinds") or bool(model.profile and model.profile.names)
     means = model.profile and model.profile.center
-    return ModelColumns(model.feature_names, words, fills_gaps, model._width or 0, means)
+    return ModelColumns(model.feature_names, words, fills_gaps, model._width or 0, means, model.schema)
 
 
 def load(data: Data, model: Any = None, *, apart: Iterable[str] = (), labelled: bool = True) -> "Table":

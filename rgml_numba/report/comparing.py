@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.io.tables.cells import as_text
+from rgml_numba.io.tables.kinds import gaps_in
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
 
@@ -18,7 +19,14 @@ _NEIGHBOURS, _MOST_CARRIED = 5, 6
 
 
 def comparisons(
-    table: Table, X: Floats, sources: Ints, Z: Floats, given: Ints, best: Ints, rivals: dict[int, int]
+    table: Table,
+    schema: object,
+    X: Floats,
+    sources: Ints,
+    Z: Floats,
+    given: Ints,
+    best: Ints,
+    rivals: dict[int, int],
 ) -> dict[int, dict[str, Any]]:
     """The table that the page shows for each row of `rivals`, which names the other class that it may be.
 
@@ -29,7 +37,7 @@ def comparisons(
         return {}
     features, rows = table.feature_names, np.array([*rivals])
     texts = [as_text(table.cells[name]).fill_null("") for name in (*features, *table.carried)]
-    gaps = [np.asarray(pc.is_null(cells, nan_is_null=True)) for cells in table.X.columns]
+    gaps = gaps_in(table.X, schema)
     carried = [c for c in range(len(features), len(texts)) if pc.any(pc.not_equal(texts[c], "")).as_py()]
     members = [np.flatnonzero(best == code) for code in range(max(given.max(), best.max()) + 1)]
     pulls = _pulls(X, members, rows, given[rows], np.array([*rivals.values()]))

@@ -54,7 +54,8 @@ def write_report(
 
     kinds, queues = _queues(audit, listed)
     rivals = {row: int(best[row]) for rows in queues.values() for row in rows}
-    compared = comparisons(table, X, origins, generic.transform(audit.model, X), given, best, rivals)
+    Z = generic.transform(audit.model, X)
+    compared = comparisons(table, audit.model.schema, X, origins, Z, given, best, rivals)
     texts = {name: as_text(cells).fill_null("") for name, cells in [*values.items()][:_RECORD_COLUMNS]}
 
     def record(row: int) -> dict[str, Any]:

@@ -59,6 +59,13 @@ def test_minus_one_is_ambiguous_without_missing(given):
         rg.Annotations(*given)
 
 
+def test_answers_with_a_reordered_index_get_a_notice():
+    X, y = load("iris")
+    answers = rg.Annotations(pd.DataFrame({"Ann": y, "Bo": y})[::-1])
+    with pytest.warns(rg.DataWarning, match="in another order"):
+        rg.audit(rg.NoiseAware(), pd.DataFrame(X), answers)
+
+
 def test_a_masked_label_is_no_label():
     assert rg.Annotations(MASKED, labels=MASKED[:, 0]).labels.tolist() == [2, -1, 0]
 

@@ -31,6 +31,7 @@ class ModelColumns:
     """How many numbers a row is encoded as, which may be far more than it has cells."""
     means: Floats | None = None
     """Those of the training rows, for a model that was fitted on an array and so fills no gaps itself."""
+    schema: object = None
 
 
 @dataclass(frozen=True)

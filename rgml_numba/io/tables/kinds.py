@@ -7,12 +7,15 @@ from enum import Enum
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
 from rgml_numba.data.choosing import fit_schema, named_as_id
 from rgml_numba.data.columns import Columns
+from rgml_numba.data.encodings import Number
 from rgml_numba.data.frames import read_frame
 from rgml_numba.data.notices import gathered
+from rgml_numba.data.schema import Schema
 from rgml_numba.io.tables.cells import Notation, as_text, numbers_and_words, to_numbers, unit_of, without_unit
 from rgml_numba.io.tables.source import Source
 
@@ -90,12 +93,25 @@ def content_of(cells: pa.Array) -> Kind:
     return Kind.WORDS if is_common and (len(pc.unique(numbers)) <= _FEW or n_words > _FEW) else Kind.NUMBER
 
 
-def words_left_out(X: pa.Table, columns: Columns) -> set[str]:
-    """The columns, such as names and remarks, that a schema would not use. Their gaps do no harm."""
+def trial_schema(X: pa.Table, columns: Columns) -> Schema | None:
+    """The schema of the first rows, which tells what is a gap and in which columns one does harm."""
     with gathered(), suppress(ValueError):  # the fit will say what is wrong
-        schema = fit_schema(read_frame(X), Columns(columns.categories, columns.numbers))
-        return {name for name, _ in schema.left_out if X[name].type == pa.string()} - {*columns.text}
-    return set()
+        return fit_schema(read_frame(X), Columns(columns.categories, columns.numbers))
+    return None
+
+
+def marked_columns(schema: object) -> list[Number]:
+    """The columns in which a schema reads some far value, such as −999, as a gap."""
+    return [column for column in getattr(schema, "encodings", ()) if isinstance(column, Number) and column.gaps]
+
+
+def gaps_in(X: pa.Table, schema: object) -> list[NDArray[np.bool_]]:
+    """Which cells of each feature are gaps."""
+    gaps = {name: np.asarray(pc.is_null(X[name], nan_is_null=True)) for name in X.column_names}
+    for column in marked_columns(schema):
+        (cells,) = read_frame(X.select([column.name])).columns()
+        gaps[column.name] = np.isnan(column.unmarked(column.measure(cells)))
+    return [*gaps.values()]
 
 
 def whole_numbers(cells: pa.Array) -> Floats | None:

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
@@ -21,7 +20,7 @@ from rgml_numba.data.columns import Columns
 from rgml_numba.io.tables import cells
 from rgml_numba.io.tables.columns import ModelColumns, assign_roles
 from rgml_numba.io.tables.formats import open_source
-from rgml_numba.io.tables.kinds import Kind, content_of, words_left_out
+from rgml_numba.io.tables.kinds import Kind, content_of, gaps_in, marked_columns, trial_schema
 from rgml_numba.io.tables.names import unique_names
 from rgml_numba.io.tables.options import Missing, Options, Target
 from rgml_numba.io.tables.source import Block, Source, listing
@@ -103,15 +102,20 @@ class Reader:
             self.has_numeric_labels = all(content_of(values[c]) is Kind.NUMBER for c in roles.labels)
             if roles.labels and options.target is Target.CLASSES:
                 self._refuse_measurements(sample)
-            self._unused: Collection[str] = ()
-            if (
-                self._missing in (Missing.DROP, Missing.REFUSE)
-                and not model
-                and self._numeric != [*roles.features]
-            ):
-                X = pa.table({self.names[column]: self._feature(sample, column) for column in roles.features})
-                self._unused = words_left_out(X, self._columns)
+            self._schema, self._unused = model and model.schema, set[str]()
+            if self._missing in (Missing.DROP, Missing.REFUSE) and not model:
+                X = self._features_as_table(
+                    {column: self._feature(sample, column) for column in roles.features}
+                )
+                self._schema = schema = trial_schema(X, self._columns)
+                left_out = {name for name, _ in schema.left_out} - {*self._columns.text} if schema else ()
+                self._unused = {name for name in left_out if X[name].type == pa.string()}
         self.notes = [*self.source.notes, *roles.notes]
+        if not model and (marked := [column.name for column in marked_columns(self._schema)]):
+            self.notes.append(
+                f"A value that repeats far from all others is a gap in {listing(marked)} (--use keeps it). "
+                "A model does not learn that from dropped rows, so name it with --gap to later commands."
+            )
         if units := [f"{self.names[column]!r} in {unit}" for column, unit in self._units.items() if unit]:
             self.notes.append(f"Read as numbers, without their units: {', '.join(units)}.")
 
@@ -224,16 +228,20 @@ class Reader:
         self, block: Block, features: dict[int, pa.Array], labelled: NDArray[np.bool_], tally: Tally
     ) -> NDArray[np.bool_]:
         """The rows to keep. Gaps that the model cannot fill are filled in `features`."""
-        gaps = {c: np.asarray(pc.is_null(values, nan_is_null=True)) for c, values in features.items()}
-        gaps = {c: holes & (self.names[c] not in self._unused) for c, holes in gaps.items()}
+        found = zip(features, gaps_in(self._features_as_table(features), self._schema), strict=True)
+        gaps = {c: holes & (self.names[c] not in self._unused) for c, holes in found}
         incomplete = labelled & np.any([*gaps.values()], axis=0)
         if self._missing is Missing.DROP:
             tally.drop(block.row_numbers, {self.names[c]: holes for c, holes in gaps.items()}, incomplete)
             return np.asarray(~incomplete)
         if incomplete.any() and self._missing is Missing.REFUSE:
             row = int(incomplete.argmax())
-            place = self._place(block, row, next(column for column, holes in gaps.items() if holes[row]))
-            raise ValueError(f"{place}: the value is missing; pass --missing drop or --missing impute")
+            column = next(column for column, holes in gaps.items() if holes[row])
+            place, mark = self._place(block, row, column), features[column][row].as_py()
+            cause = (
+                "the value is missing" if mark is None else f"{mark} is a gap, being far from all other values"
+            )
+            raise ValueError(f"{place}: {cause}; pass --missing drop or --missing impute")
         if incomplete.any() and self._fills:
             features |= {
                 c: features[c].fill_null(value) for c, value in zip(gaps, self._fill_values, strict=True)
@@ -270,12 +278,16 @@ class Reader:
             mark_gaps=self.options.missing is not Missing.IMPUTE,
         )
 
+    def _features_as_table(self, features: dict[int, pa.Array]) -> pa.Table:
+        names = (self._model and self._model.names) or [self.names[column] for column in features]
+        return pa.table([*features.values()], names)
+
     def _table(
         self, block: Block, features: dict[int, pa.Array], y: NDArray[Any], keep: NDArray[np.bool_]
     ) -> Table:
         roles, names = self.roles, self.names
         table = Table(
-            pa.table([*features.values()], (self._model and self._model.names) or [names[c] for c in features]),
+            self._features_as_table(features),
             None if self._model else self._columns,
             y,
             tuple(names[c] for c in roles.labels),
