@@ -20,6 +20,7 @@ from numba.core import serialize
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.runtime import rtsys
 
+from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import WIDE
 from rgml_numba.core.atomic import atomic_path
 
@@ -59,8 +60,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
         if self._sources is None:
             raise RuntimeError("a kernel without its source cannot be cached")
         versions = sys.version, numba.__version__, llvmlite.__version__
-        settings = [getattr(numba.config, name, None) for name in _SETTINGS]
-        key = repr((self._name, str(signature), self._sources, versions, codegen.magic_tuple(), WIDE, settings))
+        settings = [WIDE, CHECKED, *(getattr(numba.config, name, None) for name in _SETTINGS)]
+        key = repr((self._name, str(signature), self._sources, versions, codegen.magic_tuple(), settings))
         name = f"{self._name.rpartition('.')[2]}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
         return Path(_store().locator.get_cache_path(), name)
 

@@ -8,6 +8,7 @@ from numba import cfunc, types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address
 
+from rgml_numba._compiler.pointers import bare
 from rgml_numba._compiler.simd import primitive
 
 
@@ -43,8 +44,10 @@ def call_fortran(_: Any, address: Any, arguments: Any) -> Any:
         for value, kind in zip(cgutils.unpack_tuple(builder, values[1]), arguments, strict=True):
             if isinstance(kind, types.Integer):
                 value = context.cast(builder, value, kind, types.int32)
-            is_pointer = isinstance(kind, types.CPointer)
-            references.append(value if is_pointer else cgutils.alloca_once_value(builder, value))
+            if isinstance(kind, types.CPointer):
+                references.append(bare(context, builder, kind, value))
+            else:
+                references.append(cgutils.alloca_once_value(builder, value))
         prototype = ir.FunctionType(ir.VoidType(), [reference.type for reference in references])
         builder.call(builder.inttoptr(values[0], prototype.as_pointer()), references)
         return builder.load(references[-1])

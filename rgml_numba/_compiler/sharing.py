@@ -12,6 +12,7 @@ import numpy as np
 from numba import prange, types
 
 from rgml_numba._compiler.kernels import inlined, parallel_kernel
+from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import primitive
 
 _INTEGERS = (types.int64,) * 3
@@ -19,21 +20,27 @@ _INTEGERS = (types.int64,) * 3
 
 @primitive
 def _call(_: Any, address: Any, first: Any, second: Any, third: Any) -> Any:
-    """Call the compiled function at `address`, which takes three integers and returns nothing."""
+    """Call the compiled function at `address`, which takes three integers. Returns whether it raised."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         prototype = context.call_conv.get_function_type(types.none, _INTEGERS)
         function = builder.inttoptr(values[0], prototype.as_pointer())
-        return context.call_conv.call_function(builder, function, types.none, _INTEGERS, values[1:])[1]
+        return context.call_conv.call_function(builder, function, types.none, _INTEGERS, values[1:])[0].is_error
 
-    return types.none(types.int64, *_INTEGERS), generate
+    return types.boolean(types.int64, *_INTEGERS), generate
 
 
 @parallel_kernel
 def on_every_thread(task: int, header: int, threads: int) -> None:
     """Run each thread's part of a task, and wait for them all."""
+    failures = 0
     for thread in prange(threads):
-        _call(task, header, np.int64(thread), threads)
+        failed = _call(task, header, np.int64(thread), threads)
+        if CHECKED:
+            # `prange` would swallow an exception.
+            failures += failed
+    if CHECKED and failures:
+        raise IndexError
 
 
 @cache
@@ -48,10 +55,9 @@ def pool_for(threads: int) -> int:
 @inlined
 def share_out(task: int, header: int, pool: int, threads: int) -> None:
     """Run a task to its end. More than one thread must come from `threads.claim_threads()`."""
-    if pool:
-        _call(pool, task, header, threads)
-    else:
-        _call(task, header, 0, 1)
+    failed = _call(pool, task, header, threads) if pool else _call(task, header, 0, 1)
+    if CHECKED and failed:
+        raise IndexError("a shared task reached outside an array")
 
 
 @inlined

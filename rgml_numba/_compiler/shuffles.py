@@ -5,6 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
+from rgml_numba._compiler.pointers import bare, derive, pointer_to
 from rgml_numba._compiler.simd import primitive
 
 
@@ -40,6 +41,7 @@ def as_singles(_: Any, memory: Any) -> Any:
     """The same address, as a pointer to float32."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], ir.FloatType().as_pointer())
+        address = builder.bitcast(bare(context, builder, memory, values[0]), ir.FloatType().as_pointer())
+        return derive(context, builder, memory, values[0], address)
 
-    return types.CPointer(types.float32)(memory), generate
+    return pointer_to(types.float32)(memory), generate

@@ -7,6 +7,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+from rgml_numba._compiler.pointers import POINTER_WORDS, pointer_to
+
 _Class = TypeVar("_Class", bound=type)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
@@ -24,7 +26,7 @@ def struct(declaration: _Class) -> _Class:
     for name, hint in declaration.__annotations__.items():
         kind = _numba_type(hint)
         fields.append((name, {"type": kind, "offset": size}))
-        size += 8 * _scalar_count(kind)
+        size += 8 * _words(kind)
     declaration.record = _Struct(fields, size, aligned=True)  # type: ignore[attr-defined]
     return declaration
 
@@ -57,13 +59,16 @@ class _Struct(types.Record):  # type: ignore[misc]
 register_model(_Struct)(models.RecordModel)
 
 
-def _scalar_count(kind: Any) -> int:
-    return sum(map(_scalar_count, kind)) if isinstance(kind, types.BaseTuple) else 1
+def _words(kind: Any) -> int:
+    if isinstance(kind, types.BaseTuple):
+        return sum(map(_words, kind))
+    return POINTER_WORDS if isinstance(kind, types.CPointer) else 1
 
 
 def _numba_type(hint: Any) -> Any:
     if get_origin(hint) is Annotated:
-        return get_args(hint)[1]
+        kind = get_args(hint)[1]
+        return pointer_to(kind.dtype) if isinstance(kind, types.CPointer) else kind
     if isinstance(hint, type) and issubclass(hint, tuple):
         members = [_numba_type(member) for member in hint.__annotations__.values()]
         return None if any(member is None for member in members) else types.BaseTuple.from_types(members, hint)

@@ -15,6 +15,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from rgml_numba._compiler.pointers import derive, locate, pointer_to
+
 LANES = 4
 """Rows are padded with zeros to a multiple of this."""
 
@@ -176,21 +178,8 @@ splat, splat8, splat_wide = _filler(LANES), _filler(8), _filler(WIDE)
 """A value in each of `LANES`, 8 or `WIDE` lanes."""
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, element: Any) -> Any:
-    base, offset = values[:2]
-    offset = context.cast(builder, offset, signature.args[1], types.intp)
-    if isinstance(signature.args[0], types.Array):
-        array = context.make_array(signature.args[0])(context, builder, base)
-        base = array.data
-        if config.BOUNDSCHECK:
-            # A pointer may be to the very end. Where it is used from there on, Numba's checks cannot follow.
-            end = builder.add(offset, offset.type(getattr(element, "count", 0)))
-            cgutils.do_boundscheck(context, builder, end, builder.add(array.nitems, offset.type(1)))
-    return builder.bitcast(builder.gep(base, [offset]), context.get_value_type(element).as_pointer())
-
-
 def _read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.load(_address(context, builder, signature, values, signature.return_type), align=8)
+    return builder.load(locate(context, builder, signature, values, signature.return_type), align=8)
 
 
 @primitive
@@ -198,9 +187,9 @@ def at(_: Any, memory: Any, offset: Any) -> Any:
     """A pointer to element `offset` of a pointer or of a C-ordered array read as flat."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _address(context, builder, signature, values, memory.dtype)
+        return derive(context, builder, memory, values[0], locate(context, builder, signature, values))
 
-    return types.CPointer(memory.dtype)(memory, offset), generate
+    return pointer_to(memory.dtype)(memory, offset), generate
 
 
 @primitive
@@ -220,7 +209,7 @@ def store(_: Any, memory: Any, offset: Any, value: Any) -> Any:
     """Write the lanes of `value` from `at(memory, offset)` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values, value), align=8)
+        builder.store(values[2], locate(context, builder, signature, values, value), align=8)
         return context.get_dummy_value()
 
     return types.none(memory, offset, value), generate

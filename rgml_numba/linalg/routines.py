@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from rgml_numba._compiler.foreign import call_fortran, routine_address
 from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.linalg.dense import mirror_lower, padded, product, product_rows
 
@@ -38,8 +39,18 @@ def routines_for(p: int) -> Routines:
 
 
 @inner
+def _require_span(memory: Any, count: int) -> Any:
+    """Read both ends of what BLAS is about to use, since its own accesses are not checked."""
+    return memory[0], memory[count - 1]
+
+
+@inner
 def blas_product(gemm: int, form: int, a: Any, b: Any, out: Any, rows: int, size: int, one: Any) -> None:
     """A product in the precision of `one`. Of a symmetric one, only what `mirror_lower` reads."""
+    if CHECKED and rows:
+        _require_span(a, rows * size)
+        _require_span(b, (rows if form == SYMMETRIC else size) * size)
+        _require_span(out, (size if form == SYMMETRIC else rows) * size)
     panel, zero = size if form == GENERAL else padded(max(_PANEL, size // 4)), one - one
     for first in range(0, size, panel):
         last = min(first + panel, size)
@@ -89,6 +100,10 @@ def congruence(gemm: int, frame: Pointer, a: Pointer, out: Pointer, scratch: Poi
 def lapack_eigh(syevd: int, a: Any, values: Any, scratch: Any, p: int) -> bool:
     """Replace the rows of a by its eigenvectors, using 2p² + 12p + 4 of scratch. False if it failed."""
     reals, integers = 2 * p * p + 6 * p + 1, 5 * p + 3
+    if CHECKED:
+        _require_span(a, p * padded(p))
+        _require_span(values, p)
+        _require_span(scratch, reals + integers)
     shape = (_WITH_VECTORS, _LOWER, p, a, padded(p))
     info: int = call_fortran(syevd, shape + (values, scratch, reals, at(scratch, reals), integers, 0))  # noqa: RUF005
     return info == 0
