@@ -2,6 +2,7 @@
 
 Arguments of shape (..., p, p) broadcast as in NumPy. A matrix that is not finite, symmetric and positive
 definite raises a ValueError that gives its index, or with `strict=False` gives NaN and spoils no other result.
+Symmetry and rank are judged to the precision that the matrices come in, and results are float64.
 No result depends on the rest of its batch, or on the number of threads.
 """
 
@@ -158,7 +159,7 @@ def exp(A: ArrayLike, U: ArrayLike, *, strict: bool = True) -> Floats:
 
     def step(i: Ints, j: Ints) -> Floats:
         at = a.definite(i)
-        return _reached(geodesics.exponentials(at, require_symmetric(*u.finite(j), at)))
+        return _reached(geodesics.exponentials(at, require_symmetric(*u.finite(j), u.precision, at)))
 
     return map_matrices(step, a, u)
 

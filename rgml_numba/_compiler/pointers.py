@@ -17,7 +17,7 @@ CHECKED = bool(config.BOUNDSCHECK)
 class _Bounded(types.CPointer):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype)
-        self.name = f"bounded {self.name}"
+        self.name = f"bounded {dtype}*"
 
 
 @register_model(_Bounded)
@@ -46,7 +46,7 @@ def derive(context: Any, builder: Any, kind: Any, memory: Any, address: Any) -> 
 
 
 def locate(context: Any, builder: Any, signature: Any, values: Any, access: Any = None) -> Any:
-    """For arguments (memory, offset, ...), that element's address. `access` is the type to be read or written."""
+    """The address that the first two arguments, memory and offset, name. It is checked for an `access` type."""
     offset = context.cast(builder, values[1], signature.args[1], types.intp)
     address = builder.gep(bare(context, builder, signature.args[0], values[0]), [offset])
     if access is None:

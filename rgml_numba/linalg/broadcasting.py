@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.limits import require_features, require_memory
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.validation import as_numbers, require_finite
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import LANES_UP_TO
 from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
+from rgml_numba.linalg.rounding import precision_given
 from rgml_numba.linalg.runs import in_runs
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     """An argument as it came, with any strides and precision. Its values are not yet checked.
 
@@ -30,6 +32,7 @@ class Batch:
     array: NDArray[Any]
     name: str
     strict: bool = True
+    precision: float = DOUBLE
 
     @staticmethod
     def of(matrices: ArrayLike, name: str, leading: int | None = None, strict: bool = True) -> "Batch":
@@ -44,7 +47,7 @@ class Batch:
                 f"{name} must be a stack of square matrices, {wanted}, but has shape {array.shape}"
             )
         require_features(array.shape[-1], 80 * array.shape[-1] ** 2, name)
-        return Batch(array, name, strict)
+        return Batch(array, name, strict, precision_given(matrices))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,7 +64,7 @@ class Batch:
     @property
     def is_plain(self) -> bool:
         """Whether kernels can read it where it lies."""
-        return self.array.dtype == np.float64 and self.array.flags.c_contiguous and self.array.flags.aligned
+        return self.array.dtype == np.float64 and (flags := self.array.flags).c_contiguous and flags.aligned
 
     def positions(self, shape: tuple[int, ...], run: slice) -> Ints:
         """Those of a run of items, once the batch is broadcast to this shape."""
@@ -97,7 +100,7 @@ class Batch:
         return stack, name
 
     def definite(self, chosen: Ints) -> Definite:
-        return require_definite(*self.finite(chosen))
+        return require_definite(*self.finite(chosen), self.precision)
 
 
 def require_alike(a: Batch, b: Batch) -> None:
@@ -135,7 +138,7 @@ def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> N
     """The distances of some pairs: by the fused kernel, and by the general route where that declines."""
     if a.p > LARGEST_FUSED:
         out[:] = math.nan
-    elif quick_distances(*a.locate(left), *b.locate(right), out):
+    elif quick_distances(*a.locate(left), *b.locate(right), out, (a.precision, b.precision)):
         return
     declined = np.flatnonzero(np.isnan(out))
 

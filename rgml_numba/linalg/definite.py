@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.jacobi import EPSILON
-
-TOLERANCE = 1e-7
-"""The relative error that a caller's symmetry, determinant or trace may have."""
+from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 
 NOISE = 1e-12
 """A tangent this short may be nothing but rounding error, so nothing is asked of its direction."""
@@ -32,6 +31,8 @@ class Definite(NamedTuple):
     log_determinant: Floats
     condition: Floats
     """Σ a_ii·(A⁻¹)_ii: within a factor of p, the condition number once the diagonal is scaled to 1."""
+    precision: float = DOUBLE
+    """That which the matrices came in."""
 
     def whiten(self, symmetric: Floats) -> Floats:
         """R⁻ᵀ S R⁻¹: S in the coordinates where A is the identity."""
@@ -60,15 +61,20 @@ def congruence(basis: Floats, symmetric: Floats) -> Floats:
     return symmetric_part(basis.mT @ symmetric @ basis)
 
 
-def require_symmetric(stack: Floats, name: str, at: Definite | None = None) -> Floats:
+def require_symmetric(
+    stack: Floats, name: str, precision: float = DOUBLE, at: Definite | None = None
+) -> Floats:
     """sym(S), if S is symmetric up to rounding: on its own scale, or as a tangent `at` a point."""
+    if at is not None and at.precision > precision:
+        precision = at.precision
     result = np.empty(stack.shape)
-    if stacks.symmetrise(stack, result) <= TOLERANCE**2:
+    share = tolerance(precision, p := stack.shape[1])
+    if stacks.symmetrise(stack, result) <= share**2:
         return result
     with np.errstate(all="ignore"):
         scales = np.sqrt(_row_scales(stack) if at is None else at.matrices.diagonal(0, 1, 2))
         scaled = stack / scales[:, :, None] / scales[:, None, :]
-        allowed = TOLERANCE * np.abs(scaled).max(axis=(1, 2), keepdims=True) + NOISE
+        allowed = share * np.abs(scaled).max(axis=(1, 2), keepdims=True) + NOISE + negligible(precision, p)
         excess = np.abs(scaled - scaled.mT) - allowed
     if excess.max() <= 0:
         return result
@@ -79,15 +85,25 @@ def require_symmetric(stack: Floats, name: str, at: Definite | None = None) -> F
     )
 
 
-def require_definite(stack: Floats, name: str) -> Definite:
+def require_definite(stack: Floats, name: str, precision: float = DOUBLE) -> Definite:
     """The factors of symmetric positive definite matrices. One that is singular up to rounding is refused."""
-    matrices = require_symmetric(stack, name)
-    count, p, _ = stack.shape
-    parts = Definite(matrices, np.empty(stack.shape), np.empty(stack.shape), np.empty(count), np.empty(count))
-    worst = stacks.factorise(*parts) if p <= LARGEST_COMPILED else _factorise_with_lapack(parts)
+    p, floor = stack.shape[1], eigenvalue_floor(precision)
+    parts, worst = _factorise(require_symmetric(stack, name, precision), precision)
     if not is_regular(worst, p):
         k = np.argmax(parts.condition)
-        raise ValueError(f"{which(name, k, stack)} is not positive definite: {_why_not_definite(matrices[k])}")
+        raise ValueError(
+            f"{which(name, k, stack)} is not positive definite: {_why_not_definite(parts.matrices[k])}"
+        )
+    if worst * floor >= 1:
+        # The condition only bounds the least eigenvalue. It is above the floor if this much less is definite.
+        doubted = np.flatnonzero(parts.condition * floor >= 1)
+        lowered, worst = _factorise(parts.matrices[doubted] * (1 - floor * np.eye(p)), DOUBLE)
+        if worst == math.inf:
+            culprit = which(name, doubted[lowered.condition.argmax()], stack)
+            raise ValueError(
+                f"{culprit} is not positive definite: it has an eigenvalue that is zero up to the rounding of "
+                f"its {-math.log10(precision):.0f} digits"
+            )
     return parts
 
 
@@ -111,6 +127,14 @@ def _row_scales(stack: Floats) -> Floats:
     diagonal, sizes = stack.diagonal(0, 1, 2), np.abs(stack)
     largest = np.maximum(sizes.max(axis=1), sizes.max(axis=2))
     return np.where((diagonal > 0).all(axis=1, keepdims=True), diagonal, np.where(largest > 0, largest, 1.0))
+
+
+def _factorise(matrices: Floats, precision: float) -> tuple[Definite, float]:
+    """The factors, and the worst condition, which is infinite if a matrix has none."""
+    count, p, _ = shape = matrices.shape
+    arrays = matrices, np.empty(shape), np.empty(shape), np.empty(count), np.empty(count)
+    parts = Definite(*arrays, precision)
+    return parts, stacks.factorise(*arrays) if p <= LARGEST_COMPILED else _factorise_with_lapack(parts)
 
 
 @np.errstate(all="ignore")

@@ -84,7 +84,7 @@ def compose(basis: Floats, values: Floats) -> Floats:
 
 def require_in_range(array: _Numbers) -> _Numbers:
     """The array itself, unless the arithmetic that made it overflowed."""
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         raise ValueError("the result overflows: it is beyond the range of float64")
     return array
 

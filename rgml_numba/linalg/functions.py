@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.definite import TOLERANCE, congruence, require_definite, require_symmetric
+from rgml_numba.linalg.definite import Definite, congruence, require_definite, require_symmetric
 from rgml_numba.linalg.eigen import compose, gram_spectrum, jacobi_spectrum, require_in_range, spectrum
 from rgml_numba.linalg.jacobi import WORKING_EXPONENT
+from rgml_numba.linalg.rounding import precision_given, tolerance
 
 __all__ = ["Eigen", "cholesky", "eigh", "expm", "invsqrtm", "logdet", "logm", "powm", "sqrtm"]
 
@@ -48,7 +50,7 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     '7.5e-41'
     """
     stack, shape = _as_squares(S, "S")
-    stack = require_symmetric(stack, "S")
+    stack = require_symmetric(stack, "S", precision_given(S))
     shift = WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
     stack = np.ldexp(stack, shift[:, :, None])
     if start is None:
@@ -144,7 +146,7 @@ def expm(S: ArrayLike) -> Floats:
     True
     """
     stack, shape = _as_squares(S, "S")
-    values, vectors = spectrum(require_symmetric(stack, "S"))
+    values, vectors = spectrum(require_symmetric(stack, "S", precision_given(S)))
     return compose(vectors, np.exp(values)).reshape(shape)
 
 
@@ -161,8 +163,8 @@ def cholesky(S: ArrayLike) -> Floats:
     >>> rg.linalg.cholesky([[4.0, 2.0], [2.0, 10.0]]).tolist()
     [[2.0, 0.0], [1.0, 3.0]]
     """
-    stack, shape = _as_squares(S, "S")
-    return require_definite(stack, "S").factor.mT.reshape(shape)
+    parts, shape = _as_definite(S)
+    return parts.factor.mT.reshape(shape)
 
 
 def logdet(S: ArrayLike) -> float | Floats:
@@ -183,16 +185,21 @@ def logdet(S: ArrayLike) -> float | Floats:
     >>> round(rg.linalg.logdet(1e200 * np.eye(3)) / np.log(10))
     600
     """
-    stack, shape = _as_squares(S, "S")
-    logs = require_definite(stack, "S").log_determinant
+    parts, shape = _as_definite(S)
+    logs = parts.log_determinant
     return float(logs[0]) if len(shape) == 2 else logs.reshape(shape[:-2])
 
 
 @np.errstate(all="ignore")
 def _of_definite(S: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
-    stack, shape = _as_squares(S, "S")
-    values, vectors = gram_spectrum(require_definite(stack, "S").factor)
+    parts, shape = _as_definite(S)
+    values, vectors = gram_spectrum(parts.factor)
     return compose(vectors, function(values)).reshape(shape)
+
+
+def _as_definite(S: ArrayLike) -> tuple[Definite, tuple[int, ...]]:
+    stack, shape = _as_squares(S, "S")
+    return require_definite(stack, "S", precision_given(S)), shape
 
 
 def _as_squares(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:
@@ -207,8 +214,11 @@ def _as_orthogonal(start: ArrayLike, shape: tuple[int, ...]) -> Floats:
     basis, given = _as_squares(start, "start")
     if given != shape:
         raise ValueError(f"start must have the shape of S, {shape}, but has shape {given}")
-    error = basis.mT @ basis - np.eye(shape[-1])
-    if not np.abs(error).max() <= TOLERANCE:
+    error, allowed = basis.mT @ basis - np.eye(shape[-1]), tolerance(precision_given(start), shape[-1])
+    if not np.abs(error).max() <= allowed or np.linalg.norm(error, axis=(1, 2)).max() >= 1:
         raise ValueError("start must have orthonormal columns")
-    # One Newton step restores orthogonality, so that error does not build up over a chain of starts.
+    # Newton's steps restore orthogonality, so that error does not build up over a chain of starts.
+    while np.abs(error).max() > tolerance(DOUBLE, shape[-1]):
+        basis = basis - 0.5 * basis @ error
+        error = basis.mT @ basis - np.eye(shape[-1])
     return basis - 0.5 * basis @ error

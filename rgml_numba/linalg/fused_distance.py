@@ -4,6 +4,7 @@ Where it cannot vouch for ten digits it gives NaN, and leaves the pair to a slow
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -22,10 +23,13 @@ from rgml_numba._compiler.simd import (
     store,
     where_above,
 )
+from rgml_numba.core.precision import DOUBLE
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD
+from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 from rgml_numba.linalg.tridiagonal import decompose
 
 LARGEST_FUSED = 64
@@ -81,11 +85,13 @@ def log_norm(values: Pointer, p: int, zero: Lanes) -> Lanes:
 
 
 @compact
-def quick_distance(space: Pointer, p: int, zero: Lanes) -> Lanes:
-    """d(A, B), `WIDTH` wide, for the two matrices at the start of `space`."""
+def quick_distance(
+    space: Pointer, p: int, a_tolerance: float, b_tolerance: float, zero: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    """d(A, B), `WIDTH` wide, for the two matrices at the start of `space`, and bounds on their conditions."""
     a, b, square = space, entry(space, p * p, zero), entry(space, 2 * p * p, zero)
     values = entry(square, p * p, zero)
-    asymmetry = larger(lanes.symmetrise(a, p, zero), lanes.symmetrise(b, p, zero))
+    asymmetry = larger(lanes.symmetrise(a, p, a_tolerance, zero), lanes.symmetrise(b, p, b_tolerance, zero))
     lanes.cholesky(a, p, 0.0, zero)
     lanes.cholesky(b, p, 0.0, zero)
     lanes.invert(a, square, p, zero)
@@ -94,7 +100,7 @@ def quick_distance(space: Pointer, p: int, zero: Lanes) -> Lanes:
     spread = _relative_eigenvalues(b, p, a, square, values, zero)
     # B's condition is at most A's times the spread.
     limit = where_above(asymmetry, 0.0, 0.0, smaller(EXTREME_SPREAD, lanes.singular_from(p) / condition))
-    return where_above(limit, spread, log_norm(values, p, zero), math.nan)
+    return where_above(limit, spread, log_norm(values, p, zero), math.nan), condition, condition * spread
 
 
 @compact
@@ -107,16 +113,60 @@ def _gather(stack: Stack, chosen: Indices, first: int, out: Pointer) -> None:
             out[i * WIDTH + lane] = matrix[i]
 
 
+@compact
+def _spoil_singular(
+    stack: Stack, chosen: Indices, first: int, floor: float, condition: Lanes, lengths: Lanes, space: Pointer
+) -> Lanes:
+    """The lengths, with NaN for the matrices that `require_definite` finds to be under this floor."""
+    p, zero = stack.shape[1], splat8(0.0)
+    if lane_max(where_above(condition * floor, 1.0, 1.0, 0.0)) == 0.0:
+        return lengths
+    _gather(stack, chosen, first, space)
+    lanes.symmetrise(space, p, 1.0, zero)
+    for i in range(p):
+        put(space, i * (p + 1), (1.0 - floor) * get(space, i * (p + 1), zero))
+    lanes.cholesky(space, p, 0.0, zero)
+    return fma(0.0, get(space, p * p - 1, zero), lengths)
+
+
+def quick_distances(
+    As: Floats,
+    left: Ints,
+    Bs: Floats,
+    right: Ints,
+    out: Floats,
+    precisions: tuple[float, float] = (DOUBLE, DOUBLE),
+) -> bool:
+    """out[k] = d(As[left[k]], Bs[right[k]]), for stacks that came in these precisions. False if any is NaN."""
+    return _distances(As, left, Bs, right, out, *_limits(precisions, As.shape[1]))
+
+
+@cache
+def _limits(precisions: tuple[float, float], p: int) -> tuple[float, ...]:
+    return *(tolerance(precision, p) for precision in precisions), *map(eigenvalue_floor, precisions)
+
+
 @kernel
-def quick_distances(As: Stack, left: Indices, Bs: Stack, right: Indices, out: OutVector) -> bool:
-    """out[k] = d(As[left[k]], Bs[right[k]]). False if any is NaN."""
+def _distances(
+    As: Stack,
+    left: Indices,
+    Bs: Stack,
+    right: Indices,
+    out: OutVector,
+    a_tolerance: float,
+    b_tolerance: float,
+    a_floor: float,
+    b_floor: float,
+) -> bool:
     p, complete = As.shape[1], True
     memory = np.empty(WIDTH * distance_space(p) + CACHE_LINE)
     space = aligned(memory)
     for first in range(0, len(out), WIDTH):
         _gather(As, left, first, space)
         _gather(Bs, right, first, at(space, WIDTH * p * p))
-        store(space, 0, quick_distance(space, p, splat8(0.0)))
+        lengths, a_condition, b_condition = quick_distance(space, p, a_tolerance, b_tolerance, splat8(0.0))
+        lengths = _spoil_singular(As, left, first, a_floor, a_condition, lengths, space)
+        store(space, 0, _spoil_singular(Bs, right, first, b_floor, b_condition, lengths, space))
         for lane in range(min(WIDTH, len(out) - first)):
             out[first + lane] = space[lane]
             complete &= not math.isnan(space[lane])

@@ -11,7 +11,7 @@ from numba import types
 
 from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
-from rgml_numba.linalg.definite import TOLERANCE, regular_below
+from rgml_numba.linalg.definite import regular_below
 
 AnyVector: TypeAlias = Annotated[Any, types.Array(types.float64, 1, "A", readonly=True)]
 AnyMatrix: TypeAlias = Annotated[Any, types.Array(types.float64, 2, "A", readonly=True)]
@@ -74,15 +74,15 @@ def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
 
 
 @compact
-def symmetrise(a: Pointer, p: int, zero: Lanes) -> Lanes:
-    """Put ½(a + aᵀ) in the lower triangle. The result is positive unless a is symmetric within `TOLERANCE`."""
+def symmetrise(a: Pointer, p: int, tolerance: float, zero: Lanes) -> Lanes:
+    """Put ½(a + aᵀ) in the lower triangle. The result is positive unless a is symmetric within `tolerance`."""
     excess = zero
     for j in range(p):
-        unit = 1.0 / (TOLERANCE * get(a, j * (p + 1), zero))
+        unit = 1.0 / (tolerance * get(a, j * (p + 1), zero))
         for i in range(j + 1, p):
             gap = get(a, j * p + i, zero) - get(a, i * p + j, zero)
             put(a, i * p + j, fma(0.5, gap, get(a, i * p + j, zero)))
-            excess = larger(fma(gap * unit, gap, -TOLERANCE * get(a, i * (p + 1), zero)), excess)
+            excess = larger(fma(gap * unit, gap, -tolerance * get(a, i * (p + 1), zero)), excess)
     return excess
 
 

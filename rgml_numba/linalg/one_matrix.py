@@ -6,19 +6,23 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import compact, kernel
 from rgml_numba._compiler.simd import Pointer, at, fma, keep_alive, lane_max
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import lanes
-from rgml_numba.linalg.definite import TOLERANCE
 from rgml_numba.linalg.fused_distance import distance_space, log_norm, quick_distance
 from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS, WORKING_EXPONENT, sweep_lanes
 from rgml_numba.linalg.lanes import AnyMatrix
 from rgml_numba.linalg.one_sided import WIDE_SPREAD, refine, refining_space, spread_of
+from rgml_numba.linalg.rounding import tolerance
 from rgml_numba.linalg.tridiagonal import decompose, rescale
 
 SQRT, INVERSE_SQRT, LOG, EXP = range(4)
 
 _BADLY_SCALED = 100.0
 """Jacobi's method can beat the tridiagonal one by at most the spread of the diagonal."""
+
+_TOLERANCE = tolerance(DOUBLE, 2)
+"""`jit` takes only float64, and holds every size to the strictest of its tolerances."""
 
 
 @compact
@@ -45,7 +49,7 @@ def _load_symmetric(matrix: AnyMatrix, out: Pointer) -> bool:
             gap = matrix[j, i] - matrix[i, j]
             out[i * p + j] = out[j * p + i] = fma(0.5, gap, matrix[i, j])
             largest, asymmetry, poison = max(largest, abs(matrix[i, j])), max(asymmetry, abs(gap)), poison + gap
-    return asymmetry <= TOLERANCE * largest and not math.isnan(poison)
+    return asymmetry <= _TOLERANCE * largest and not math.isnan(poison)
 
 
 @compact
@@ -53,7 +57,7 @@ def condition_of(matrix: AnyMatrix, scratch: Pointer) -> float:
     """As in `Definite`, or infinity if it would be refused. The first of two squares gets the factor L."""
     p, inverse = len(matrix), at(scratch, matrix.size)
     _load(matrix, scratch)
-    asymmetry = lanes.symmetrise(scratch, p, 0.0)
+    asymmetry = lanes.symmetrise(scratch, p, _TOLERANCE, 0.0)
     lanes.cholesky(scratch, p, 0.0, 0.0)
     lanes.invert(scratch, inverse, p, 0.0)
     condition: float = lanes.condition(scratch, inverse, p, 0.0)
@@ -167,7 +171,7 @@ def _careful_distance(A: AnyMatrix, B: AnyMatrix, space: Pointer) -> float:
             place = int(ranks[i]) * p + int(ranks[j])
             a[place], b[place] = A[i, j], B[i, j]
     for matrix in (a, b):
-        lanes.symmetrise(matrix, p, 0.0)
+        lanes.symmetrise(matrix, p, _TOLERANCE, 0.0)
         lanes.cholesky(matrix, p, 0.0, 0.0)
     lanes.solve(a, b, p, 0.0)
     _flip(b, p)
@@ -186,7 +190,7 @@ def distance(A: AnyMatrix, B: AnyMatrix) -> float:
     memory = np.empty(distance_space(p) + refining_space(p))
     _load(A, at(memory, 0))
     _load(B, at(memory, p * p))
-    length: float = lane_max(quick_distance(at(memory, 0), p, 0.0))
+    length: float = lane_max(quick_distance(at(memory, 0), p, _TOLERANCE, _TOLERANCE, 0.0)[0])
     if math.isnan(length):
         length = _careful_distance(A, B, at(memory, 0))
     keep_alive(memory)

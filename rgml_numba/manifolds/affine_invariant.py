@@ -22,7 +22,7 @@ from rgml_numba.manifolds.products import (
     require_point,
     require_tangent,
 )
-from rgml_numba.manifolds.values import Point, Tangent
+from rgml_numba.manifolds.values import Point, Tangent, precision_in
 
 # Overflow is reported by a ValueError once the result is known, not by a warning on the way.
 _quietly = np.errstate(all="ignore")
@@ -132,7 +132,7 @@ def random_tangent(M: Manifold, x: Point, seed: Seed) -> Tangent:
 
 def _whiten(M: Manifold, at: Definite, u: Tangent, name: str) -> Floats:
     """Any symmetric u will do: both manifolds have the metric of M_{p,K}."""
-    return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, at))
+    return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, precision_in(u), at))
 
 
 def _project(M: Manifold, at: Definite, symmetric: Floats) -> Tangent:

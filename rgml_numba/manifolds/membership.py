@@ -8,7 +8,7 @@ from rgml_numba.linalg.definite import require_definite
 from rgml_numba.manifolds import affine_invariant
 from rgml_numba.manifolds.manifold import Manifold, formula, has, operation, require_manifold
 from rgml_numba.manifolds.products import PRODUCTS, require_point
-from rgml_numba.manifolds.values import Point, Tangent
+from rgml_numba.manifolds.values import Point, Tangent, precision_in
 
 
 @operation
@@ -156,7 +156,7 @@ def rounding_at(M: Manifold, x: Point) -> Floats:
         return require_point(M, x).rounding()
     require_member(M, x)
     try:
-        return require_definite(x.matrices, "x").rounding()
+        return require_definite(x.matrices, "x", precision_in(x)).rounding()
     except ValueError:
         return np.zeros(len(x.matrices))
 

@@ -10,15 +10,16 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, assemble, freeze
 from rgml_numba.linalg.definite import (
     NOISE,
-    TOLERANCE,
     Definite,
     require_definite,
     require_symmetric,
+    rounding_per_condition,
     which,
 )
 from rgml_numba.linalg.eigen import require_in_range
+from rgml_numba.linalg.rounding import tolerance
 from rgml_numba.manifolds.manifold import Manifold
-from rgml_numba.manifolds.values import Point, Tangent, as_stack
+from rgml_numba.manifolds.values import Point, Tangent, as_stack, precision_in
 
 
 @storable("rgml.SPDProduct")
@@ -66,10 +67,11 @@ PRODUCTS = (SPDProduct, UnitDetProduct)
 
 def require_point(M: Manifold, x: Point | ArrayLike, name: str = "x") -> Definite:
     """The factors of x, or a ValueError that says why it is not a point of M."""
-    at = require_definite(matrices_of(M, x, Point, name), name)
-    if M.unit_determinant and (error := np.abs(at.log_determinant)).max() > TOLERANCE:
-        k = np.argmax(excess := error - at.rounding())
-        if excess[k] > TOLERANCE:
+    at = require_definite(matrices_of(M, x, Point, name), name, precision_in(x))
+    allowed = tolerance(at.precision, M.p)
+    if M.unit_determinant and max(map(abs, at.log_determinant.tolist())) > allowed:
+        k = np.argmax(excess := np.abs(at.log_determinant) - _rounding(at, at.precision))
+        if excess[k] > allowed:
             raise ValueError(
                 f"{name} is not a point of {M}: {which(name, k, at.matrices)} must have determinant 1, "
                 f"but its log-determinant is {at.log_determinant[k]:.3g}"
@@ -79,18 +81,24 @@ def require_point(M: Manifold, x: Point | ArrayLike, name: str = "x") -> Definit
 
 def require_tangent(M: Manifold, at: Definite, u: Tangent | ArrayLike, name: str = "u") -> Floats:
     """The matrices of u, or a ValueError that says why it is not tangent to M `at` a point."""
-    matrices = require_symmetric(matrices_of(M, u, Tangent, name), name, at)
+    matrices, precision = matrices_of(M, u, Tangent, name), max(precision_in(u), at.precision)
+    matrices = require_symmetric(matrices, name, precision, at)
     if M.unit_determinant:
         with np.errstate(all="ignore"):
-            white, rounding = at.whiten(matrices), at.rounding()
+            white, rounding = at.whiten(matrices), _rounding(at, precision)
             traces, sizes = white.trace(0, 1, 2), M.p * np.abs(white).max(axis=(1, 2))
-            excess = np.abs(traces) - (TOLERANCE + rounding) * sizes - rounding
+            excess = np.abs(traces) - (tolerance(precision, M.p) + rounding) * sizes - rounding
         if not excess[k := excess.argmax()] <= NOISE:
             raise ValueError(
                 f"{name} is not tangent to {M} at x: {which(name, k, matrices)} must have Tr(A⁻¹ξ) = 0, "
                 f"not {traces[k]:.3g}; `project` makes it so"
             )
     return matrices
+
+
+def _rounding(at: Definite, precision: float) -> Floats:
+    """`Definite.rounding`, or what storing matrices in this precision causes, if that is more."""
+    return max(rounding_per_condition(at.matrices.shape[1]), precision) * at.condition
 
 
 def matrices_of(M: Manifold, value: object, kind: type[Point] | type[Tangent], name: str) -> Floats:

@@ -8,9 +8,11 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_numbers, as_real, require_finite
 from rgml_numba.core.values import ArrayValue, Floats, freeze
+from rgml_numba.linalg.rounding import precision_given
 
 
 class NotFiniteError(ValueError):
@@ -34,9 +36,16 @@ def as_stack(matrices: ArrayLike, name: str) -> Floats:
 @dataclass(frozen=True, eq=False, init=False)
 class _Matrices(ArrayValue):
     matrices: Floats
+    # That which they came in. It says how strictly they are checked, and is no part of the value.
+    _precision = DOUBLE
 
     def __init__(self, matrices: ArrayLike) -> None:
-        object.__setattr__(self, "matrices", freeze(as_stack(matrices, type(self).__name__).copy()))
+        self._hold(as_stack(matrices, type(self).__name__).copy(), precision_given(matrices))
+
+    def _hold(self, matrices: Floats, precision: float) -> None:
+        self.__dict__["matrices"] = freeze(matrices)
+        if precision > DOUBLE:
+            self.__dict__["_precision"] = precision
 
     @property
     def center(self) -> Floats:
@@ -56,6 +65,7 @@ class Point(_Matrices):
     """θ = (A, {A_k}): a read-only copy of a finite (K + 1, p, p) array.
 
     Whether it lies on a manifold is asked by `is_point`, and required by each function that takes both.
+    That is judged to the precision that the array came in.
 
     Parameters
     ----------
@@ -105,7 +115,7 @@ class Tangent(_Matrices):
         return self._scale(np.divide, divisor)
 
     def __neg__(self) -> "Tangent":
-        return Tangent(-self.matrices)
+        return _computed(-self.matrices, self._precision)
 
     @np.errstate(all="ignore")
     def _combine(self, operation: Callable[[Floats, Floats], Floats], other: object) -> "Tangent":
@@ -113,7 +123,7 @@ class Tangent(_Matrices):
             return NotImplemented  # type: ignore[no-any-return]
         if other.matrices.shape != self.matrices.shape:
             raise ValueError(f"the tangents differ in shape: {self.matrices.shape} and {other.matrices.shape}")
-        return Tangent(operation(self.matrices, other.matrices))
+        return _computed(operation(self.matrices, other.matrices), max(self._precision, other._precision))
 
     @np.errstate(all="ignore")
     def _scale(self, operation: Callable[[Floats, float], Floats], number: object) -> "Tangent":
@@ -121,4 +131,16 @@ class Tangent(_Matrices):
             return NotImplemented  # type: ignore[no-any-return]
         if not math.isfinite(number):
             raise NotFiniteError(f"a tangent's factor must be a finite number, not {number!r}")
-        return Tangent(operation(self.matrices, as_real(number, "a tangent's factor")))
+        return _computed(operation(self.matrices, as_real(number, "a tangent's factor")), self._precision)
+
+
+def _computed(matrices: Floats, precision: float) -> Tangent:
+    """The tangent with these fresh matrices, which are no more precise than those that they came from."""
+    tangent = object.__new__(Tangent)
+    tangent._hold(as_stack(matrices, "Tangent"), precision)
+    return tangent
+
+
+def precision_in(value: object) -> float:
+    """That which a point, a tangent or a plain array came in."""
+    return value._precision if isinstance(value, _Matrices) else precision_given(value)

@@ -1,9 +1,11 @@
 """Hypothesis strategies."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
+from numpy.typing import DTypeLike, NDArray
 
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
@@ -20,7 +22,9 @@ _LOG_UNITS = (0.0, 8.0)
 _MOST_CONDITION = 1e12
 
 
-def spd_matrices(p: int, max_condition: float = 1e3) -> st.SearchStrategy[Floats]:
+def spd_matrices(
+    p: int, max_condition: float = 1e3, dtype: DTypeLike = np.float64
+) -> st.SearchStrategy[NDArray[Any]]:
     """A strategy for symmetric positive definite matrices.
 
     Some have repeated or clustered eigenvalues, and some are banded, in blocks, or Kronecker products.
@@ -31,6 +35,8 @@ def spd_matrices(p: int, max_condition: float = 1e3) -> st.SearchStrategy[Floats
         The size of each matrix.
     max_condition
         The largest condition number to draw, up to 1e12.
+    dtype
+        The precision to round them to. With float32, keep `max_condition` to about 1e5.
 
     Examples
     --------
@@ -42,7 +48,7 @@ def spd_matrices(p: int, max_condition: float = 1e3) -> st.SearchStrategy[Floats
     ...     assert np.allclose(root @ root, A)
     >>> test_root()
     """
-    return points(SPDProduct(p), max_condition).map(lambda x: x.center.copy())
+    return points(SPDProduct(p), max_condition).map(lambda x: x.center.astype(dtype))
 
 
 def points(M: Manifold, max_condition: float = 1e3) -> st.SearchStrategy[Point]:

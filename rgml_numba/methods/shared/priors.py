@@ -6,8 +6,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import Floats
+from rgml_numba.linalg.definite import require_definite, symmetric_part
+from rgml_numba.linalg.rounding import precision_given, tolerance
 from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.metric.linear import Metric
@@ -16,9 +19,6 @@ from rgml_numba.solvers.solution import Solution
 
 Prior: TypeAlias = Literal["identity", "scm"] | Metric | Floats
 
-_ASYMMETRY = 1e-8
-_THINNEST = 1e-12
-
 
 def as_prior(prior: Any) -> str | Metric:
     """The name of a prior, or its `Metric`, which unlike an array compares as one value."""
@@ -26,13 +26,15 @@ def as_prior(prior: Any) -> str | Metric:
         return prior
     if isinstance(prior, str) or not hasattr(prior, "__len__"):
         raise ValueError(f'prior must be "identity", "scm", a matrix or a Metric, not {prior!r}')
-    M = as_floats(prior, "prior")
-    if M.ndim != 2 or M.shape != M.T.shape or not M.size or abs(M - M.T).max() > _ASYMMETRY * abs(M).max():
+    M, precision = as_floats(prior, "prior"), precision_given(prior)
+    square = M.ndim == 2 and M.shape == M.T.shape and M.size
+    # Against the largest entry, since a prior is often a pseudo-inverse, whose small entries are no better.
+    if not square or abs(M - M.T).max() > tolerance(precision, len(M)) * abs(M).max():
         raise ValueError(f"prior must be a square, symmetric matrix, and this one of shape {M.shape} is not")
     try:
-        return Metric(np.linalg.cholesky(M).T, np.zeros(len(M)))
-    except np.linalg.LinAlgError:
-        raise ValueError("prior must be positive definite") from None
+        return Metric(require_definite(symmetric_part(M[None]), "prior", precision).factor[0], np.zeros(len(M)))
+    except ValueError:
+        raise ValueError("prior must be positive definite, by more than its rounding") from None
 
 
 def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, Floats]:
@@ -43,7 +45,8 @@ def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, F
     if isinstance(prior, Metric):
         mapping = standardised_map(training, prior, "prior")
         units, mapping = np.hypot.reduce(mapping, axis=0), np.asarray(np.linalg.qr(mapping, mode="r"))
-        if len(mapping) < len(units) or not (abs(mapping.diagonal()) > _THINNEST * units).all():
+        thinnest = np.linalg.svd(mapping / units, compute_uv=False).min() if units.all() else 0.0
+        if len(mapping) < len(units) or thinnest <= negligible(DOUBLE, mapping.size):
             raise ValueError("prior must be positive definite, but it gives no weight to some direction")
     elif prior == "scm":
         return 1.0, whitening(training)
