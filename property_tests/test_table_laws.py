@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from rgml_numba.io.tables.lines import logical_lines, parse
 from rgml_numba.io.tables.options import Missing, Options
 from rgml_numba.io.tables.reading import Reader
+from rgml_numba.io.tables.relabelling import write_relabelled
 from rgml_numba.io.tables.table import concatenate
 from rgml_numba.io.tables.writing import write_chunks
 
@@ -65,6 +66,29 @@ def test_utf_8_is_never_taken_for_a_code_page(path, words):
     labels = [unicodedata.normalize("NFC", f"k{word}") for word in words]
     write_chunks(path, [{"x": [0.5] * len(labels), "kind": labels}])
     assert read(path, label="kind").y.tolist() == labels
+
+
+@given(tables(), st.data())
+def test_a_corrected_file_is_the_one_that_had_those_labels_from_the_start(path, table, data):
+    def pick(*choices):
+        return data.draw(st.sampled_from(choices))
+
+    def spelt(labels):
+        writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator=end, quoting=quoting)
+        writer.writerows(
+            [["kind", *(f"f{i}" for i in range(len(X[0])))], *([k, *x] for k, x in zip(labels, X, strict=True))]
+        )
+        return (start + text.getvalue()).encode(encoding)
+
+    X, y = table
+    separator, end, quoting = pick(",", ";", "\t"), pick("\n", "\r\n"), pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+    start, encoding = pick(("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-be"), ("\ufeff", "utf-16-le"))
+    corrected, output = [pick(*y) for _ in y], path.with_name("corrected.csv")
+    path.write_bytes(spelt(y))
+    reader = Reader(str(path), Options(label="kind", separator=separator))
+    rows = concatenate(list(reader.chunks())).row_numbers.tolist()
+    write_relabelled(path, reader, dict(zip(rows, corrected, strict=True)), output)
+    assert output.read_bytes() == spelt(corrected)
 
 
 CELLS = ["1", "a", " b", '"c"', ' "d,;e"', '"f"" ,""g"', '5"', '"h\n\ni"', '"j\n""k""\nl"', '""', ""]

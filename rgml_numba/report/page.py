@@ -1,6 +1,5 @@
 """What the page shows. Jinja escapes every value, and the script sets only text, so cells stay text."""
 
-import json
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from typing import Any
 import jinja2
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rgml_numba.auditing.findings import Audit, percent, remarks
 from rgml_numba.core import generic
@@ -124,7 +124,9 @@ def _digest(table: Table, classes: list[str], given: Ints) -> str:
     """What tells this table from every other, in whichever round it is audited."""
     digest = sha256(repr((classes, [*table.cells])).encode() + table.row_numbers.tobytes() + given.tobytes())
     for cells in table.cells.values():
-        digest.update(json.dumps(as_text(cells).to_pylist()).encode())
+        text = as_text(cells).fill_null("")
+        digest.update(np.asarray(pc.binary_length(text)).tobytes())
+        digest.update(pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "")[0].as_buffer())
     return digest.hexdigest()
 
 

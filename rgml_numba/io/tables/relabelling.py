@@ -38,8 +38,7 @@ def write_relabelled(path: Path, reader: Reader, labels: Mapping[int, Any], outp
         rows, columns = _cells(path, reader, writing.format_of(output))
         columns[column] = columns[column].take(np.searchsorted(rows, [copies.get(r, r) for r in rows.tolist()]))
         named = {reader.names[c]: cells for c, cells in columns.items()}
-        # A text file's cells meet a spreadsheet in the output just as they did in the input.
-        writing.write_chunks(output, [named], formula=None if source.format == "text" else _ACTIVE_FORMULA)
+        writing.write_chunks(output, [named], formula=_ACTIVE_FORMULA)
     elif output is None:
         writing.print_bytes([_edited_text(path, source, column, copies)[0]])
     else:
@@ -60,10 +59,10 @@ def write_relabelled(path: Path, reader: Reader, labels: Mapping[int, Any], outp
 
 def _keeps_format(path: Path, source: Source, output: Path | None) -> bool:
     """Text stays as it is unless the output's name asks for another separator, or for no text."""
-    wanted = writing.suffix_of(output)
     if source.format != "text":
-        own = (path.suffix.lower(), ".parquet" * (source.format == "parquet") or None)
-        return output is not None and source.format != "arrays" and output.suffix.lower() in own
+        own = {"xlsx": [path.suffix.lower()], "parquet": [path.suffix.lower(), ".parquet"]}
+        return output is not None and output.suffix.lower() in own.get(source.format, [])
+    wanted = writing.suffix_of(output)
     separator = {".csv": ",", ".tsv": "\t"}.get(wanted, source.separator)
     return wanted == writing.suffix_of(path) or (
         writing.format_of(output) == "text" and separator == source.separator

@@ -41,7 +41,7 @@ def format_of(path: Path | None) -> str:
 
 
 def write_chunks(
-    path: Path | None, chunks: Iterable[Columns], *, formula: str | None = _FORMULA_START, marked: bool = False
+    path: Path | None, chunks: Iterable[Columns], *, formula: str = _FORMULA_START, marked: bool = False
 ) -> None:
     """Write one or more chunks with the same columns, in the format of the suffix or as CSV to standard output.
 
@@ -91,7 +91,7 @@ def _write_for_excel(path: Path, pieces: Iterator[bytes], marked: bool) -> None:
         file.writelines(pieces)
 
 
-def _as_delimited(tables: Iterable[pa.RecordBatch], separator: str, formula: str | None) -> Iterator[bytes]:
+def _as_delimited(tables: Iterable[pa.RecordBatch], separator: str, formula: str) -> Iterator[bytes]:
     """Lines in UTF-8. Numbers keep every digit."""
     for index, table in enumerate(tables):
         if index == 0:
@@ -114,13 +114,12 @@ def _as_arrow(columns: Columns) -> pa.RecordBatch:
     return pa.record_batch({name: as_array(values) for name, values in columns.items()})
 
 
-def _as_field(cells: pa.Array, formula: str | None) -> pa.Array:
+def _as_field(cells: pa.Array, formula: str) -> pa.Array:
     text = as_text(cells).fill_null("")
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return text
-    if formula:
-        is_formula = pc.and_not(*(pc.match_substring_regex(text, rule) for rule in (formula, _SIGNED_NUMBER)))
-        text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    is_formula = pc.and_not(*(pc.match_substring_regex(text, rule) for rule in (formula, _SIGNED_NUMBER)))
+    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     # A spreadsheet may split on any of these, whichever we meant, and so start a new cell with a formula.
     return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), quoted, text)
