@@ -1,26 +1,35 @@
 """From raw windows to their scatter matrices and locations, in one kernel."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from rgml_numba._compiler.elementary import exp, log
 from rgml_numba._compiler.kernels import Matrix, OutIndices, OutMatrix, OutStack, Stack, compact, kernel
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, keep_alive, larger, smaller, splat8, where_above
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.interleaved import (
     BLOCK,
+    Rounding,
     Space,
     carve,
+    drop_zero_rows,
     median,
     place,
+    rounding_of,
     space_size,
     standardise,
+    surplus_of,
     window_sum,
 )
+from rgml_numba.covariance.pilot import weigh_for_loss, weigh_for_pilot
 from rgml_numba.covariance.reweighting import (
+    CONSTANT,
     CONVERGED,
     MAX_ITER,
+    MOST_STEPS,
     NO_MINIMISER,
     NOT_FINITE,
     OUT_OF_RANGE,
@@ -36,6 +45,25 @@ from rgml_numba.linalg.dense import CACHE_LINE, aligned
 from rgml_numba.linalg.lanes import WIDTH, AnyMatrix, AnyStack, get, put
 
 _SAMPLED_ROWS = 12
+_MAD_TO_SIGMA = 1.4826
+
+
+class Plan(NamedTuple):
+    """How a batch is estimated.
+
+    A start is kept if its gradient's norm is under `trust`. `sampled` lets the cold start depend on the order
+    of the rows. A scale-free loss's matrix is scaled until the median of xᵀA⁻¹x is `median_length`, or if that
+    is 0, to determinant 1. Another loss's mean counts the rows that do not repeat, `headroom` times, up to n.
+    """
+
+    together: bool
+    sampled: bool
+    trust: float
+    tol: float
+    max_iter: int
+    median_length: float
+    headroom: float
+    rounding: Rounding
 
 
 @compact
@@ -71,63 +99,87 @@ def _fewest_rows(cost: Cost, p: int) -> int:
 
 
 @compact
-def _start_cold(space: Space, cost: Cost) -> Lanes:
+def _start_cold(space: Space, cost: Cost, plan: Plan) -> Lanes:
     """A = the columns' squared scales. Returns RUNNING, or why not."""
     p, zero = space.p, splat8(0.0)
-    # The scales are the ridge's target too, which must not depend on the order of the rows.
     sampled = _SAMPLED_ROWS // 4 if space.together else _SAMPLED_ROWS
-    standardise(space, cost.centered, 1 if cost.ridge else max(1, space.depth // sampled))
+    standardise(space, cost.centered, max(1, space.depth // sampled) if plan.sampled else 1, plan.rounding)
     largest, outcomes = zero, zero + RUNNING
     for j in range(p):
         largest = larger(get(space.scales, j, zero), largest)
-    lanes.fill(space.whitener, p * p, zero)
+    lanes.fill(space.whitener, p * (p + 1), zero)
     for j in range(p):
         size = get(space.scales, j, zero)
-        size = where_above(size, 0.0, size, largest if cost.ridge else zero)
-        outcomes = where_above(size, 0.0, outcomes, NO_MINIMISER)
+        size = _MAD_TO_SIGMA * where_above(size, 0.0, size, largest if cost.ridge else zero)
+        outcomes = where_above(size, 0.0, outcomes, where_above(largest, 0.0, NO_MINIMISER, CONSTANT))
         put(space.scales, j, size)
         put(space.whitener, j * (p + 1), 1.0 / size)
+    # A known centre can collapse only onto the rows that are there. Those include copies that rounding spoilt.
+    others = drop_zero_rows(space) if cost.centered or cost.ridge else zero + space.n
+    if not cost.centered:
+        lanes.copy(space.live, space.shares, space.depth, zero)
+        others = smaller(others, space.n - get(space.repeats, 0, zero))
+    put(space.repeats, 0, space.n - others)
+    put(space.total_share, 0, others)
+    put(space.divisor, 0, smaller(plan.headroom * others, space.n))
     return outcomes if space.n >= _fewest_rows(cost, p) else zero + TOO_FEW_ROWS
 
 
 @compact
-def _start_warm(space: Space, cost: Cost) -> None:
-    """Go to the matrices in `scatter` and the locations in `pull`, in the lanes where they are not NaN."""
+def _start_warm(space: Space, matrices: Pointer, count: int, first: int) -> None:
+    """Go to these matrices, and keep the present estimate to fall back on."""
     p, zero = space.p, splat8(0.0)
+    lanes.copy(space.whitener, space.fallback, p * (p + 1), zero)
+    _spread_out(space, matrices, count, first, p * p, space.scatter)
     lanes.cholesky(space.scatter, p, 0.0, zero)
-    lanes.invert(space.scatter, space.spare, p, zero)
-    size = zero
-    for j in range(p):
-        size = larger(size, get(space.scatter, j * (p + 1), zero) / get(space.scales, j, zero))
-        given = get(space.pull, j, zero) - get(space.origin, j, zero)
-        put(space.location, j, where_above(math.inf, abs(given), given, get(space.location, j, zero)))
-    for i in range(p * p):
-        given = get(space.spare, i, zero) * size if cost.scale_free else get(space.spare, i, zero)
-        put(space.whitener, i, where_above(size, 0.0, given, get(space.whitener, i, zero)))
+    lanes.invert(space.scatter, space.whitener, p, zero)
 
 
 @compact
-def _finish(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> Lanes:
+def _resize(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> tuple[Lanes, Lanes]:
+    """The root of the scale that a scale-free loss's A lacks, and the outcomes.
+
+    The nearest rows, as many as repeat, are left out of the median, and shrink the matrix by their share.
+    """
+    zero, skipped = splat8(0.0), surplus_of(space)
+    for row in range(space.depth):
+        q = get(space.lengths, row, zero)
+        put(space.lengths, row, where_above(get(space.live, row, zero), 0.0, q, math.nan))
+    middle = median(space.lengths, space.depth, space.together, skipped)
+    if cost.centered:
+        outcomes = where_above(_fewest_rows(cost, space.p), space.n - skipped, TOO_FEW_ROWS, outcomes)
+    return math.sqrt(middle / median_length * (1.0 - skipped / space.n)), outcomes
+
+
+@compact
+def _rounding_in(space: Space, size: Lanes) -> Lanes:
+    """Σ (μ_j² + A_jj)(A⁻¹)_jj, for A times `size`²: the squared length of an error as large as the cells."""
+    p, zero = space.p, splat8(0.0)
+    total = lanes.condition(space.spare, space.whitener, p, zero)
+    for j in range(p):
+        offset = get(space.origin, j, zero) / size
+        for i in range(j, p):
+            error = offset * get(space.whitener, i * p + j, zero)
+            total = fma(error, error, total)
+    return total
+
+
+@compact
+def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
     """Put A in `scatter`, and return the outcomes, now that it is known whether A can be used."""
     p, zero = space.p, splat8(0.0)
-    verdict = unless_singular(space, outcomes)
+    size, verdict = zero + 1.0, unless_singular(space, outcomes)
     if cost.scale_free:
-        # Rows at the centre are left out of the median, and shrink the matrix by their share.
-        at_centre = (
-            zero if cost.centered else 1.0 / (get(space.ceilings, 0, zero) * get(space.ceilings, 0, zero))
-        )
-        for row in range(space.depth):
-            q = get(space.lengths, row, zero) * get(space.live, row, zero)
-            put(space.lengths, row, where_above(q, at_centre, q, math.nan))
-        middle, present = median(space.lengths, space.depth, space.together)
-        if cost.centered:
-            verdict = where_above(_fewest_rows(cost, p), present, TOO_FEW_ROWS, verdict)
+        size, verdict = _resize(space, cost, plan.median_length or 1.0, verdict)
+    if not cost.ridge:
+        verdict = where_above(_rounding_in(space, size) * plan.rounding.cell**2, 1.0, NO_MINIMISER, verdict)
+    if not plan.median_length:
         log_size = zero
-        for j in range(0 if median_length else p):
+        for j in range(p):
             log_size += log(get(space.whitener, j * (p + 1), zero)) / p
-        size = math.sqrt(middle / median_length * (present / space.n)) if median_length else exp(log_size)
-        for i in range(p * p):
-            put(space.spare, i, size * get(space.spare, i, zero))
+        size = exp(log_size)
+    for i in range(p * p):
+        put(space.spare, i, size * get(space.spare, i, zero))
     lanes.gram(space.spare, space.scatter, p, zero)
     for j in range(p):
         variance = get(space.scatter, j * (p + 1), zero)
@@ -136,60 +188,99 @@ def _finish(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> 
     return where_above(outcomes, MAX_ITER, outcomes, verdict)
 
 
+@compact
+def _gather(space: Space, outcomes: Lanes, count: int, first: int, out: Pointer) -> None:
+    """Copy `scatter` out for the windows from `first` on, or NaN if they have no estimate."""
+    p = space.p
+    put(space.block, 0, where_above(outcomes, MAX_ITER, math.nan, 0.0))
+    for lane in range(1 if space.together else min(WIDTH, count - first)):
+        matrix = at(out, (first + lane) * p * p)
+        for i in range(p):
+            for j in range(i + 1):
+                matrix[i * p + j] = matrix[j * p + i] = (
+                    space.scatter[(i * p + j) * WIDTH + lane] + space.block[lane]
+                )
+
+
 @kernel
 def estimate(
     windows: AnyStack,
-    together: bool,
     cost: Cost,
-    median_length: float,
-    tol: float,
-    max_iter: int,
+    plan: Plan,
+    repeats: Matrix,
     starts: Stack,
     start_locations: Matrix,
+    later_starts: Stack,
     matrices: OutStack,
     locations: OutMatrix,
+    pilots: OutStack,
     outcomes: OutIndices,
     iterations: OutIndices,
 ) -> None:
     """Estimate each window. Its matrix and location are NaN unless its outcome is CONVERGED or MAX_ITER.
 
-    A scale-free loss's matrix is scaled until the median of xᵀA⁻¹x is `median_length`, or if that is 0, to
-    determinant 1. `starts` and `start_locations` are both empty, or hold one item for each window.
+    Each array is empty, or holds one item for each window. If there is a pilot, `starts` are for it, and
+    `later_starts` for the loss.
     """
     count, n, p = windows.shape
-    memory = np.zeros(space_size(n, p, together) + CACHE_LINE)
-    space, group = carve(aligned(memory), n, p, together), 1 if together else WIDTH
+    memory, zero = np.zeros(space_size(n, p, plan.together) + CACHE_LINE), splat8(0.0)
+    space, group = carve(aligned(memory), n, p, plan.together), 1 if plan.together else WIDTH
     for first in range(0, count, group):
+        lanes.fill(space.repeats, 2, zero)
+        if len(repeats):
+            _spread_out(space, at(repeats, 0), count, first, 2, space.repeats)
         finite = _load(space, windows, first)
-        found = where_above(1.0, finite, _start_cold(space, cost), NOT_FINITE)
+        found = where_above(1.0, finite, _start_cold(space, cost, plan), NOT_FINITE)
+        own, trust, left = cost, plan.trust if len(starts) else math.inf, zero + plan.max_iter
         if len(starts):
-            _spread_out(space, at(starts, 0), count, first, p * p, space.scatter)
-            _spread_out(space, at(start_locations, 0), count, first, p, space.pull)
-            _start_warm(space, cost)
-        found, steps = iterate(space, cost, tol, max_iter, found)
-        put(space.block, 0, _finish(space, cost, median_length, found))
-        put(space.block, 1, steps)
+            _start_warm(space, at(starts, 0), count, first)
+        if len(start_locations):
+            _spread_out(space, at(start_locations, 0), count, first, p, space.location)
+            for j in range(p):
+                put(space.location, j, get(space.location, j, zero) - get(space.origin, j, zero))
+        if cost.pilot:
+            # A stronger ridge would level the weights of wild rows with the rest.
+            pilot = Cost(cost.rho, False, False, min(cost.ridge, 1.0), True)
+            if cost.ridge:
+                weigh_for_pilot(space, pilot.ridge)
+            # The location is a small part of the pilot's gradient, and gets each of its p coordinates to `tol`.
+            found, left = iterate(space, pilot, p * plan.tol, trust, found, left)
+            lanes.invert(space.whitener, space.spare, p, zero)
+            lanes.gram(space.spare, space.scatter, p, zero)
+            _gather(space, found, count, first, at(pilots, 0))
+            weigh_for_loss(space)
+            if len(later_starts):
+                _start_warm(space, at(later_starts, 0), count, first)
+            own, trust = Cost(cost.rho, cost.scale_free, True, cost.ridge, False), math.inf
+            found = where_above(found, CONVERGED, found, RUNNING)
+        found, left = iterate(space, own, plan.tol, plan.tol if len(later_starts) else trust, found, left)
+        found = _finish(space, cost, plan, found)
+        _gather(space, found, count, first, at(matrices, 0))
+        put(space.block, 0, found)
+        put(space.block, 1, plan.max_iter - left)
         for lane in range(min(group, count - first)):
             k = first + lane
             outcomes[k], iterations[k] = int(space.block[lane]), int(space.block[WIDTH + lane])
             spoilt = 0.0 if outcomes[k] <= MAX_ITER else math.nan
             for i in range(p):
                 locations[k, i] = space.origin[i * WIDTH + lane] + space.location[i * WIDTH + lane] + spoilt
-                for j in range(i + 1):
-                    matrices[k, i, j] = matrices[k, j, i] = space.scatter[(i * p + j) * WIDTH + lane] + spoilt
     keep_alive(memory)
 
 
 @kernel
 def tyler_shape(X: AnyMatrix, tol: float, max_iter: int) -> tuple[Floats, bool]:
     """`estimate` for one centred window and Tyler's loss, with determinant 1."""
-    p = X.shape[1]
+    n, p = X.shape
     if p == 0:
         raise ValueError("X must have shape (n, p), with at least one column")
     if not (tol >= 0.0 and max_iter >= 0):
         raise ValueError("tol and max_iter must be at least 0")
-    cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), True, True, 0.0)
+    cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), True, True, 0.0, False)
+    plan = Plan(True, True, 0.0, tol, min(max_iter, MOST_STEPS), 0.0, 1.0, rounding_of(DOUBLE, n, p, 0.0))
     matrices, locations, counts = np.empty((1, p, p)), np.empty((1, p)), np.empty(2, np.int64)
-    options = True, cost, 0.0, tol, max_iter, matrices[:0], locations[:0]
-    estimate(X[None], *options, matrices, locations, counts[:1], counts[1:])
+    none = matrices[:0]
+    estimate(
+        X[None], cost, plan, locations[:0], none, locations[:0], none,
+        matrices, locations, none, counts[:1], counts[1:],
+    )  # fmt: skip
     return matrices[0], counts[0] == CONVERGED

@@ -12,14 +12,14 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.values import Floats
-from rgml_numba.covariance.losses import Loss, evaluate
+from rgml_numba.covariance.losses import Loss, reach_of
 
-_INSIDE = 1e-10
-"""The sine of the angle within which a vector lies in a subspace."""
+_INSIDE = negligible(DOUBLE) ** 0.5
+"""The sine of the angle within which a vector lies in a subspace. A scatter matrix holds only its square."""
 
 _STEPS, _GAPS, _REFITS = 60, 3, 6
-_SHARE_ROUNDING = 1e-12
 
 
 class Crowding(NamedTuple):
@@ -51,21 +51,22 @@ def may_lack_minimiser(traces: float, p: int, gradient_norm: float) -> bool:
 @np.errstate(all="ignore")
 def find_crowding(vectors: Floats, weights: Floats, loss: Loss) -> Crowding | None:
     """A subspace that leaves the loss no minimiser, if one is found, for whitened non-zero vectors (n, p)."""
-    p, far = vectors.shape[1], np.array([1e100])
-    reach = float((far * evaluate(loss, far, p)[1])[0])
+    p = vectors.shape[1]
+    reach = reach_of(loss, p)
     units = vectors / np.abs(vectors).max(axis=1, keepdims=True)
     units /= np.linalg.norm(units, axis=1, keepdims=True)
     weights = weights / weights.sum()
     if (rank := _rank(units[weights > 0])) < p:
         return Crowding(rank, p, 1.0, max(0.0, 1 - (p - rank) / reach))
     values, axes = _tyler_axes(units, weights)
+    slack = negligible(DOUBLE, len(weights) ** 2)  # the errors of a sum of equal weights do not cancel
     for dimension in (1 + np.argsort(values[1:] / values[:-1])[:_GAPS]).tolist():
         limit = 1 - (p - dimension) / reach
-        inside = _members(units, weights, axes[dimension:], dimension / p)
+        inside = _members(units, weights, axes[dimension:], dimension / p - slack)
         share = float(weights[inside].sum())
         # On the boundary there is still a minimiser if the other vectors keep to a complementary subspace.
-        splits = share < limit + _SHARE_ROUNDING and _rank(units[~inside & (weights > 0)]) <= p - dimension
-        if share > max(0.0, limit - _SHARE_ROUNDING) and not (splits and loss.scale_invariant):
+        splits = share < limit + slack and _rank(units[~inside & (weights > 0)]) <= p - dimension
+        if share > max(0.0, limit - slack) and not (splits and loss.scale_invariant):
             return Crowding(dimension, p, share, max(0.0, limit))
     return None
 
@@ -91,7 +92,7 @@ def _members(units: Floats, weights: Floats, normals: Floats, share: float) -> N
     dimension = units.shape[1] - len(normals)
     for _ in range(_REFITS):
         order = np.argsort(np.square(units @ normals.T).sum(axis=1))
-        count = max(dimension, int(np.searchsorted(np.cumsum(weights[order]), share - _SHARE_ROUNDING)) + 1)
+        count = max(dimension, int(np.searchsorted(np.cumsum(weights[order]), share)) + 1)
         normals = np.linalg.svd(np.linalg.qr(units[order[:count]], mode="r"))[2][dimension:]
     inside: NDArray[np.bool_] = np.linalg.norm(units @ normals.T, axis=1) < _INSIDE
     return inside

@@ -7,6 +7,8 @@ the same matrices and add up their sums.
 import math
 from typing import NamedTuple
 
+from numba.extending import register_jitable
+
 from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import (
     Lanes,
@@ -19,10 +21,38 @@ from rgml_numba._compiler.simd import (
     splat8,
     where_above,
 )
+from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.linalg.lanes import WIDTH, get, put
 
 BLOCK = 4
 """Rows go through the products this many at a time, and are stored so: (blocks, p, BLOCK)."""
+
+RUN = 4 * BLOCK
+"""So many rows are weighed together, so that the products need not wait for each division."""
+
+_ROUNDING_TAILS = 30.0
+"""How far above its usual size rounding may reach, as at the ends of a filtered signal."""
+
+
+class Rounding(NamedTuple):
+    """The shares that may be rounding: of a `cell`, and of the other columns' scales.
+
+    A filter turns a stuck channel into such a `residue`. Below `least_residue` times that, only units are left.
+    """
+
+    cell: float
+    residue: float
+    least_residue: float
+
+
+register_jitable(negligible)
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def rounding_of(precision: float, n: int, p: int, ridge: float) -> Rounding:
+    """For windows of this type and shape. Filters work in double precision, whatever they are stored in."""
+    residue = negligible(DOUBLE, n * p)
+    return Rounding(negligible(precision, p), residue, 0.0 if ridge else residue * residue)
 
 
 class Space(NamedTuple):
@@ -32,12 +62,16 @@ class Space(NamedTuple):
     n: int
     depth: int
     together: bool
-    # One entry for each row. The rows are kept less their `origin`, and `lengths` are their xᵀA⁻¹x.
+    # One entry for each row: the rows less their `origin`, their weights in the cost, and their xᵀA⁻¹x.
     rows: Pointer
     live: Pointer
+    shares: Pointer
     lengths: Pointer
-    # Squares: W, the weighted scatter, its last excess over I, and the ridge's whitened target.
+    # The estimate: W, and right after it the location. `fallback` holds both while a start is on trial.
     whitener: Pointer
+    location: Pointer
+    fallback: Pointer
+    # Squares: the weighted scatter, its last excess over I, and the ridge's whitened target.
     scatter: Pointer
     last_excess: Pointer
     target: Pointer
@@ -45,14 +79,16 @@ class Space(NamedTuple):
     # One entry for each column.
     origin: Pointer
     scales: Pointer
-    location: Pointer
+    whitened_location: Pointer
     pull: Pointer
     last_shift: Pointer
-    # A block of whitened rows, and the weights of its rows.
+    # A run of whitened rows, and the weights of its rows.
     block: Pointer
     weights: Pointer
-    # The most weight that a row may have in Tyler's location: now, and after the next step.
-    ceilings: Pointer
+    # How often the commonest row comes, and the rarest. The sum of the `shares`, and the n of the mean.
+    repeats: Pointer
+    total_share: Pointer
+    divisor: Pointer
 
 
 @inlined
@@ -65,7 +101,7 @@ def depth_of(n: int, together: bool) -> int:
 @inlined
 def space_size(n: int, p: int, together: bool) -> int:
     """How many values a `Space` takes."""
-    return WIDTH * (depth_of(n, together) * (p + 2) + 5 * p * p + (5 + BLOCK) * p + 4 * BLOCK + 2)
+    return WIDTH * (depth_of(n, together) * (p + 3) + 6 * p * p + (7 + RUN) * p + 3 * RUN + 4)
 
 
 @inlined
@@ -82,14 +118,24 @@ def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
     live = at(memory, run * p)
     for i in range(n if together else WIDTH * n):
         live[i] = 1.0
-    squares = at(live, 2 * run)
-    lines = at(squares, 5 * square)
+    whitener = at(live, 3 * run)
+    squares = at(whitener, 2 * (square + line))
+    lines = at(squares, 4 * square)
+    weights = at(lines, (5 + RUN) * line)
+    counts = at(weights, 3 * RUN * WIDTH)
     return Space(
-        p, n, depth, together, memory, live, at(live, run),
-        squares, at(squares, square), at(squares, 2 * square), at(squares, 3 * square), at(squares, 4 * square),
+        p, n, depth, together, memory, live, at(live, run), at(live, 2 * run),
+        whitener, at(whitener, square), at(whitener, square + line),
+        squares, at(squares, square), at(squares, 2 * square), at(squares, 3 * square),
         lines, at(lines, line), at(lines, 2 * line), at(lines, 3 * line), at(lines, 4 * line),
-        at(lines, 5 * line), at(lines, (5 + BLOCK) * line), at(lines, (5 + BLOCK) * line + 4 * BLOCK * WIDTH),
+        at(lines, 5 * line), weights, counts, at(counts, 2 * WIDTH), at(counts, 3 * WIDTH),
     )  # fmt: skip
+
+
+@inlined
+def surplus_of(space: Space) -> Lanes:
+    """How many more times the commonest row comes than the rarest."""
+    return get(space.repeats, 0, splat8(0.0)) - get(space.repeats, 1, splat8(0.0))
 
 
 @inlined
@@ -104,10 +150,11 @@ def _window_max(value: Lanes, together: bool) -> Lanes:
 
 
 @compact
-def median(values: Pointer, count: int, together: bool) -> tuple[Lanes, Lanes]:
-    """Each window's lower median, or NaN if it has no values; and how many it has. NaN stands for no value.
+def median(values: Pointer, count: int, together: bool, skipped: Lanes) -> Lanes:
+    """Each window's lower median, without its `skipped` least values. NaN stands for no value.
 
-    The range is halved by counting and drawn in to the values that it holds, so no lane needs a branch.
+    The range is split where the counts suggest, and drawn in to the values that it holds, so no lane needs a
+    branch.
     """
     zero = splat8(0.0)
     present, lowest, highest = zero, zero + math.inf, zero - math.inf
@@ -115,22 +162,27 @@ def median(values: Pointer, count: int, together: bool) -> tuple[Lanes, Lanes]:
         value = get(values, i, zero)
         present += where_above(math.inf, value, 1.0, 0.0)
         lowest, highest = smaller(value, lowest), larger(value, highest)
-    present = window_sum(present, together)
+    present = window_sum(present, together) - skipped
     lowest, highest = -_window_max(-lowest, together), _window_max(highest, together)
+    # How far each end is from the middle rank. An end that stays counts for less, as in the Illinois method.
+    at_lowest = at_highest = present
     while lane_max(where_above(highest, lowest, 1.0, 0.0)) > 0.0:
-        middle = 0.5 * lowest + 0.5 * highest
-        middle = where_above(highest, middle, middle, lowest)
+        share = smaller(larger(at_lowest / (at_lowest + at_highest), 0.1), 0.9)
+        middle = (1.0 - share) * lowest + share * highest
+        middle = where_above(highest, middle, larger(middle, lowest), lowest)
         above, next_up, next_down = zero, highest, lowest
         for i in range(count):
             value = get(values, i, zero)
             above += where_above(value, middle, 1.0, 0.0)
-            next_up = where_above(value, middle, smaller(value, next_up), next_up)
-            next_down = where_above(value, middle, next_down, larger(value, next_down))
+            next_up = smaller(where_above(value, middle, value, math.inf), next_up)
+            next_down = larger(where_above(value, middle, -math.inf, value), next_down)
         next_up, next_down = -_window_max(-next_up, together), _window_max(next_down, together)
         surplus = 2.0 * window_sum(above, together) - present
         lowest = where_above(surplus, 0.0, next_up, where_above(surplus, -2.0, next_down, lowest))
         highest = where_above(surplus, 0.0, highest, next_down)
-    return where_above(present, 0.0, lowest, math.nan), present
+        at_lowest = where_above(surplus, 0.0, surplus, 0.5 * at_lowest)
+        at_highest = where_above(surplus, 0.0, 0.5 * at_highest, -surplus)
+    return where_above(present, 0.0, lowest, math.nan)
 
 
 @compact
@@ -143,24 +195,69 @@ def _column_median(space: Space, column: int, stride: int, of_sizes: bool) -> La
             value = where_above(abs(value), 0.0, abs(value), math.nan)
         put(space.lengths, count, where_above(get(space.live, row, zero), 0.0, value, math.nan))
         count += 1
-    return median(space.lengths, count, space.together)[0]
+    return median(space.lengths, count, space.together, zero)
 
 
 @compact
-def standardise(space: Space, centered: bool, stride: int) -> None:
-    """Move each column's median to the origin, and find its scale: NaN if it is constant.
+def _shift_column(space: Space, column: int, shift: Lanes, floor: Lanes) -> None:
+    """Subtract `shift`, and put zero where no more than `floor` is left."""
+    zero = splat8(0.0)
+    for row in range(space.depth):
+        cell = place(row, column, space.p)
+        moved = (get(space.rows, cell, zero) - shift) * get(space.live, row, zero)
+        put(space.rows, cell, where_above(abs(moved), floor, moved, 0.0))
 
-    Medians are used because a single wild row can make a plain covariance singular.
+
+@compact
+def drop_zero_rows(space: Space) -> Lanes:
+    """Give the rows at the origin a share of 0, and the others 1. Returns how many others there are."""
+    count = zero = splat8(0.0)
+    for row in range(space.depth):
+        size = zero
+        for j in range(space.p):
+            size += abs(get(space.rows, place(row, j, space.p), zero))
+        put(space.shares, row, where_above(size, 0.0, 1.0, 0.0))
+        count += get(space.shares, row, zero)
+    return window_sum(count, space.together)
+
+
+@compact
+def _residue_below(space: Space, residue: float) -> Lanes:
+    """`residue` times the least scale that is linked to the largest by ratios above `residue`."""
+    zero = splat8(0.0)
+    level, before = zero, zero + math.inf
+    for j in range(space.p):
+        level = larger(get(space.scales, j, zero), level)
+    while lane_max(where_above(before, level, 1.0, 0.0)) > 0.0:
+        before = level
+        for j in range(space.p):
+            size = get(space.scales, j, zero)
+            level = where_above(size, residue * before, smaller(size, level), level)
+    return residue * level
+
+
+@compact
+def standardise(space: Space, centered: bool, stride: int, rounding: Rounding) -> None:
+    """Move each column's median to the origin, and find its median deviation: NaN if it is constant.
+
+    Medians are used because a single wild row can make a plain covariance singular. A column whose usual
+    deviation is only rounding keeps just the cells that stand out from that.
     """
     zero = splat8(0.0)
     for j in range(space.p):
-        put(space.location, j, zero)
         put(space.origin, j, zero if centered else _column_median(space, j, stride, False))
-        for row in range(0 if centered else space.depth):
-            cell = place(row, j, space.p)
-            moved = get(space.rows, cell, zero) - get(space.origin, j, zero)
-            put(space.rows, cell, where_above(get(space.live, row, zero), 0.0, moved, 0.0))
+        if not centered:
+            _shift_column(space, j, get(space.origin, j, zero), zero)
         size = _column_median(space, j, stride, True)
         if lane_max(where_above(size, 0.0, 0.0, 1.0)) > 0.0:
             size = where_above(size, 0.0, size, _column_median(space, j, 1, True))
-        put(space.scales, j, 1.4826 * size)
+        put(space.scales, j, size)
+    residue = _residue_below(space, rounding.residue)
+    for j in range(space.p):
+        size = get(space.scales, j, zero)
+        floor = where_above(size, rounding.least_residue * residue, residue, 0.0)
+        floor = larger(rounding.cell * abs(get(space.origin, j, zero)), floor)
+        floor = where_above(size, floor, 0.0, where_above(size, 0.0, _ROUNDING_TAILS * floor, 0.0))
+        if lane_max(floor) > 0.0:
+            _shift_column(space, j, zero, floor)
+            put(space.scales, j, where_above(floor, 0.0, _column_median(space, j, 1, True), size))

@@ -259,6 +259,13 @@ def evaluate(loss: Loss, q: Floats, p: int) -> tuple[Floats, Floats]:
     return values[: len(q)], slopes[: len(q)]
 
 
+def reach_of(loss: Loss, p: int) -> float:
+    """The limit of q·ρ′(q): how hard a far vector pulls. It is p for Tyler's loss, and p + ν for Student's."""
+    far = np.float64(1e100)
+    with np.errstate(all="ignore"):
+        return float(far * loss.slope(far, p))
+
+
 def curvatures(loss: Loss, q: Floats, p: int) -> Floats:
     """ρ″(q)."""
     if type(loss) in BUILT_IN_LOSSES:

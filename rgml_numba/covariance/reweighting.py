@@ -8,19 +8,30 @@ import math
 from typing import NamedTuple
 
 from rgml_numba._compiler.kernels import compact, inlined
-from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_max, larger, smaller, splat8, where_above
-from rgml_numba.covariance.interleaved import BLOCK, Space, window_sum
-from rgml_numba.covariance.rho import Rho, apply_rho
+from rgml_numba._compiler.simd import (
+    WIDE,
+    Lanes,
+    Pointer,
+    at,
+    fma,
+    lane_max,
+    larger,
+    smaller,
+    splat8,
+    where_above,
+)
+from rgml_numba.covariance.interleaved import BLOCK, RUN, Space, window_sum
+from rgml_numba.covariance.pilot import pilot_dof
+from rgml_numba.covariance.rho import Rho, apply_slope
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 
-CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, TOO_FEW_ROWS, NOT_FINITE, RUNNING = range(7)
+CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, TOO_FEW_ROWS, NOT_FINITE, CONSTANT, RUNNING = range(8)
 MOST_STEPS = 10_000
 
-# Tyler's loss has a pole at every row, so his location is the spatial median instead, with weights 1/√q. It is
-# apt to land on a row, which then has no direction. So no row may outweigh all the others by more than this.
-_DOMINANCE = 4.0
-_FIRST_CEILING = 1e7
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
+_IN_PAIRS = WIDE > WIDTH
+"""Whether the registers can hold two rows of a product at once, which halves the loads. No bit changes."""
 
 _LONGEST_STEP = 0.5
 _PIVOT_FLOOR = 1e-14
@@ -34,78 +45,109 @@ _STEPS_BETWEEN_CHECKS = 16
 
 
 class Cost(NamedTuple):
-    """The loss and its options."""
+    """The loss and its options. With `pilot`, the pilot's cost stands in for the loss."""
 
     rho: Rho
     scale_free: bool
     centered: bool
     ridge: float
+    pilot: bool
 
 
 @inlined
-def _four(memory: Pointer, first: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def _four(memory: Pointer, first: int) -> Four:
     zero, start = splat8(0.0), at(memory, first * WIDTH)
     return get(start, 0, zero), get(start, 1, zero), get(start, 2, zero), get(start, 3, zero)
 
 
 @inlined
-def _put_four(memory: Pointer, first: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
-    put(memory, first, a)
-    put(memory, first + 1, b)
-    put(memory, first + 2, c)
-    put(memory, first + 3, d)
+def _put_four(memory: Pointer, first: int, values: Four) -> None:
+    put(memory, first, values[0])
+    put(memory, first + 1, values[1])
+    put(memory, first + 2, values[2])
+    put(memory, first + 3, values[3])
+
+
+@inlined
+def _minus_four(x: Lanes) -> Four:
+    return -x, -x, -x, -x
+
+
+@inlined
+def _fma_four(w: Lanes, x: Four, z: Four) -> Four:
+    return fma(w, x[0], z[0]), fma(w, x[1], z[1]), fma(w, x[2], z[2]), fma(w, x[3], z[3])
+
+
+@inlined
+def _add_squares(z: Four, q: Four) -> Four:
+    return fma(z[0], z[0], q[0]), fma(z[1], z[1], q[1]), fma(z[2], z[2], q[2]), fma(z[3], z[3], q[3])
+
+
+@inlined
+def _add_dot(out: Pointer, index: int, y: Four, z: Four) -> None:
+    total = fma(y[0], z[0], get(out, index, z[0]))
+    put(out, index, fma(y[3], z[3], fma(y[2], z[2], fma(y[1], z[1], total))))
+
+
+@inlined
+def _weighted(block: Pointer, i: int, weights: Pointer, pull: Pointer) -> Four:
+    (z0, z1, z2, z3), (w0, w1, w2, w3) = _four(block, BLOCK * i), _four(weights, 0)
+    y = w0 * z0, w1 * z1, w2 * z2, w3 * z3
+    put(pull, i, get(pull, i, z0) + ((y[0] + y[1]) + (y[2] + y[3])))
+    return y
 
 
 @compact
-def _whiten(rows: Pointer, location: Pointer, whitener: Pointer, p: int, block: Pointer, out: Pointer) -> None:
-    """block = W·(x − location) for a block of rows, and `out` their squared lengths."""
-    zero = splat8(0.0)
-    for j in range(p):
-        (x0, x1, x2, x3), centre = _four(rows, BLOCK * j), get(location, j, zero)
-        _put_four(block, BLOCK * j, x0 - centre, x1 - centre, x2 - centre, x3 - centre)
-    q0 = q1 = q2 = q3 = zero
-    for i in range(p - 1, -1, -1):
-        z0 = z1 = z2 = z3 = zero
+def _whiten(rows: Pointer, centre: Pointer, whitener: Pointer, p: int, block: Pointer, out: Pointer) -> None:
+    """block = W·x − centre for a block of rows, and `out` their squared lengths."""
+    zero, alone = splat8(0.0), p & 1 if _IN_PAIRS else p
+    q = zero, zero, zero, zero
+    for i in range(alone):
+        z = _minus_four(get(centre, i, zero))
         for j in range(i + 1):
-            (x0, x1, x2, x3), w = _four(block, BLOCK * j), get(whitener, i * p + j, zero)
-            z0, z1, z2, z3 = fma(w, x0, z0), fma(w, x1, z1), fma(w, x2, z2), fma(w, x3, z3)
-        _put_four(block, BLOCK * i, z0, z1, z2, z3)
-        q0, q1, q2, q3 = fma(z0, z0, q0), fma(z1, z1, q1), fma(z2, z2, q2), fma(z3, z3, q3)
-    _put_four(out, 0, q0, q1, q2, q3)
+            z = _fma_four(get(whitener, i * p + j, zero), _four(rows, BLOCK * j), z)
+        _put_four(block, BLOCK * i, z)
+        q = _add_squares(z, q)
+    for i in range(alone, p, 2):
+        z, y = _minus_four(get(centre, i, zero)), _minus_four(get(centre, i + 1, zero))
+        for j in range(i + 1):
+            x = _four(rows, BLOCK * j)
+            z = _fma_four(get(whitener, i * p + j, zero), x, z)
+            y = _fma_four(get(whitener, i * p + p + j, zero), x, y)
+        y = _fma_four(get(whitener, (i + 1) * (p + 1), zero), _four(rows, BLOCK * (i + 1)), y)
+        _put_four(block, BLOCK * i, z)
+        _put_four(block, BLOCK * (i + 1), y)
+        q = _add_squares(y, _add_squares(z, q))
+    _put_four(out, 0, q)
 
 
 @compact
 def _add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull: Pointer) -> None:
-    """scatter += Σ w·z·zᵀ and pull += Σ v·z, where `weights` holds the w and then the v."""
-    zero = splat8(0.0)
-    for i in range(p):
-        z0, z1, z2, z3 = _four(block, BLOCK * i)
-        v0, v1, v2, v3 = _four(weights, BLOCK)
-        put(pull, i, fma(v3, z3, fma(v2, z2, fma(v1, z1, fma(v0, z0, get(pull, i, zero))))))
-        w0, w1, w2, w3 = _four(weights, 0)
-        y0, y1, y2, y3, row = w0 * z0, w1 * z1, w2 * z2, w3 * z3, entry(scatter, i * p, zero)
+    """scatter += Σ w·z·zᵀ and pull += Σ w·z."""
+    alone = p & 1 if _IN_PAIRS else p
+    for i in range(alone):
+        y = _weighted(block, i, weights, pull)
         for j in range(i + 1):
-            z0, z1, z2, z3 = _four(block, BLOCK * j)
-            put(row, j, fma(y3, z3, fma(y2, z2, fma(y1, z1, fma(y0, z0, get(row, j, zero))))))
+            _add_dot(scatter, i * p + j, y, _four(block, BLOCK * j))
+    for i in range(alone, p, 2):
+        x, y = _weighted(block, i, weights, pull), _weighted(block, i + 1, weights, pull)
+        for j in range(i + 1):
+            z = _four(block, BLOCK * j)
+            _add_dot(scatter, i * p + j, x, z)
+            _add_dot(scatter, i * p + p + j, y, z)
+        _add_dot(scatter, (i + 1) * (p + 1), y, _four(block, BLOCK * (i + 1)))
 
 
-@compact
-def _weigh(cost: Cost, q: Pointer, live: Pointer, ceiling: Lanes, weights: Pointer) -> None:
-    """A block's weights in the scatter, then in the location. A length that overflowed gives NaN."""
-    zero = splat8(0.0)
-    if not cost.scale_free:
-        apply_rho(cost.rho, q, entry(weights, BLOCK, zero), weights, BLOCK * WIDTH)
-    for r in range(BLOCK):
-        length, w, v = get(q, r, zero), get(weights, r, zero), zero
-        if not cost.scale_free:
-            v = w
-        elif cost.centered:
-            w = where_above(length, 1e-300, 1.0 / length, 0.0)
-        else:
-            v = smaller(ceiling, 1.0 / math.sqrt(length))
-            w = v * v
-        put(weights, r, where_above(get(live, r, zero), 0.0, fma(0.0, length, w), 0.0))
-        put(weights, BLOCK + r, where_above(get(live, r, zero), 0.0, v, 0.0))
+@inlined
+def _weigh(cost: Cost, dof: Lanes, q: Pointer, shares: Pointer, weights: Pointer, count: int) -> None:
+    """The rows' weights. Tyler's and the pilot's lack their factor. A length that overflowed gives NaN."""
+    zero, reciprocal = splat8(0.0), cost.scale_free or cost.pilot
+    if not reciprocal:
+        apply_slope(cost.rho, q, weights, count * WIDTH)
+    for r in range(count):
+        length, share = get(q, r, zero) + dof, get(shares, r, zero)
+        w = where_above(length, 1e-300, 1.0 / length, 0.0) if reciprocal else get(weights, r, zero)
+        put(weights, r, where_above(share, 0.0, fma(0.0, length, share * w), 0.0))
 
 
 @compact
@@ -128,13 +170,27 @@ def _whiten_target(space: Space) -> Lanes:
 
 
 @compact
-def _ridge_size(space: Space, row: Pointer) -> Lanes:
-    """xᵀT⁻¹x/p for one row of a block."""
-    total = zero = splat8(0.0)
-    for j in range(space.p):
-        cell = (get(row, BLOCK * j, zero) - get(space.location, j, zero)) / get(space.scales, j, zero)
-        total = fma(cell, cell, total)
-    return total / space.p
+def _ridge_sizes(rows: Pointer, location: Pointer, units: Pointer, p: int, out: Pointer) -> None:
+    """xᵀT⁻¹x/p for a block of rows, where `units` holds the roots of 1/(p·T)."""
+    s0 = s1 = s2 = s3 = zero = splat8(0.0)
+    for j in range(p):
+        (x0, x1, x2, x3), centre, unit = _four(rows, BLOCK * j), get(location, j, zero), get(units, j, zero)
+        x0, x1, x2, x3 = (x0 - centre) * unit, (x1 - centre) * unit, (x2 - centre) * unit, (x3 - centre) * unit
+        s0, s1, s2, s3 = fma(x0, x0, s0), fma(x1, x1, s1), fma(x2, x2, s2), fma(x3, x3, s3)
+    _put_four(out, 0, (s0, s1, s2, s3))
+
+
+@inlined
+def _divisor(space: Space, cost: Cost, mass: Lanes) -> Lanes:
+    """The n of the weighted mean, for weights that sum to `mass`.
+
+    With few degrees of freedom, Student's scale hardly moves. But the sum of his weights at the solution is
+    known, and scaling them to it leads to the same point quickly (Kent, Tyler and Vardi, 1994).
+    """
+    n, dof, rows = get(space.divisor, 0, mass), cost.rho.knee, get(space.total_share, 0, mass)
+    if cost.centered and cost.rho.shift and dof <= 1.0:
+        n *= mass / (rows + space.p * (rows - n) / dof)
+    return mass if cost.pilot else n
 
 
 @compact
@@ -142,44 +198,59 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
     """Fill in `lengths`, the scatter S, and in `pull` the plain step of the location.
 
     Returns the factor that turns that step into the location's gradient. With a ridge, each x·xᵀ is
-    (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge), which has the same mean when T has the shape of the data.
+    (x·xᵀ + ridge·size·T) / (1 + ridge), which has the same mean when T has the shape of the data. The size is
+    xᵀT⁻¹x/p, or 1 for the pilot.
     """
     p, zero, shrink = space.p, splat8(0.0), 1.0 / (1.0 + cost.ridge)
-    sizes, ridged = entry(space.weights, 2 * BLOCK, zero), entry(space.weights, 3 * BLOCK, zero)
-    target_trace = _whiten_target(space) if cost.ridge else zero
+    sizes, ridged = entry(space.weights, RUN, zero), entry(space.weights, 2 * RUN, zero)
+    growth = cost.ridge * _whiten_target(space) if cost.ridge else zero
+    lanes.fill(sizes, RUN, zero + 1.0)
     lanes.fill(space.scatter, p * p, zero)
-    lanes.fill(space.pull, p, zero)
-    mass, load, uncapped, ceiling = zero, zero, zero, get(space.ceilings, 0, zero)
-    for first in range(0, space.depth, BLOCK):
-        rows, q = entry(space.rows, first * p, zero), entry(space.lengths, first, zero)
-        _whiten(rows, space.location, space.whitener, p, space.block, q)
-        for r in range(BLOCK if cost.ridge else 0):
-            put(sizes, r, cost.ridge * _ridge_size(space, entry(rows, r, zero)))
-            put(ridged, r, shrink * fma(get(sizes, r, zero), target_trace, get(q, r, zero)))
-        _weigh(cost, ridged if cost.ridge else q, entry(space.live, first, zero), ceiling, space.weights)
-        _add_block(space.block, space.weights, p, space.scatter, space.pull)
-        for r in range(BLOCK):
-            v = get(space.weights, BLOCK + r, zero)
-            mass, uncapped = mass + v, fma(v, ceiling - v, uncapped)
-            load = fma(get(space.weights, r, zero), get(sizes, r, zero), load)
-    mass, load = window_sum(mass, space.together), window_sum(load, space.together)
-    uncapped = window_sum(uncapped, space.together) / ceiling
-    put(space.ceilings, 1, where_above(uncapped, 0.0, _DOMINANCE * uncapped, _FIRST_CEILING))
     for i in range(p):
-        total = window_sum(get(space.pull, i, zero), space.together)
-        put(space.pull, i, zero if cost.centered else total / mass)
-        # A weighted mean moves the scatter with it. A spatial median has other weights, and does not.
-        moved = zero if cost.scale_free else -mass * get(space.pull, i, zero)
+        put(space.pull, i, zero)
+        put(
+            space.whitened_location,
+            i,
+            lanes.dot(entry(space.whitener, i * p, zero), space.location, 1, i + 1, zero),
+        )
+        if cost.ridge:
+            put(space.spare, i, (1.0 / math.sqrt(p)) / get(space.scales, i, zero))
+    mass, load, dof = zero, zero, pilot_dof(space) if cost.pilot else zero
+    for first in range(0, space.depth, RUN):
+        count, q = min(RUN, space.depth - first), entry(space.lengths, first, zero)
+        for r in range(0, count, BLOCK):
+            rows, block = entry(space.rows, (first + r) * p, zero), entry(space.block, r * p, zero)
+            _whiten(rows, space.whitened_location, space.whitener, p, block, entry(q, r, zero))
+            if cost.ridge and not cost.pilot:
+                _ridge_sizes(rows, space.location, space.spare, p, entry(sizes, r, zero))
+        for r in range(count if cost.ridge else 0):
+            put(ridged, r, shrink * fma(get(sizes, r, zero), growth, get(q, r, zero)))
+        _weigh(cost, dof, ridged if cost.ridge else q, entry(space.shares, first, zero), space.weights, count)
+        for r in range(0, count, BLOCK):
+            block = entry(space.block, r * p, zero)
+            _add_block(block, entry(space.weights, r, zero), p, space.scatter, space.pull)
+        for r in range(count):
+            w = get(space.weights, r, zero)
+            mass, load = mass + w, fma(w, get(sizes, r, zero), load)
+    mass, load = window_sum(mass, space.together), cost.ridge * window_sum(load, space.together)
+    for i in range(p):
+        put(
+            space.pull,
+            i,
+            zero if cost.centered else window_sum(get(space.pull, i, zero), space.together) / mass,
+        )
+        moved = -mass * get(space.pull, i, zero)
         for j in range(i + 1):
             total = window_sum(get(space.scatter, i * p + j, zero), space.together)
             if cost.ridge:
                 total = fma(load, get(space.target, i * p + j, zero), total)
             put(space.scatter, i * p + j, fma(moved, get(space.pull, j, zero), total))
-    unit = p / _trace(space.scatter, p) if cost.scale_free else zero + shrink / space.n
+    divisor = _divisor(space, cost, mass)
+    unit = p / _trace(space.scatter, p) if cost.scale_free else shrink / divisor
     for i in range(p):
         for j in range(i + 1):
             put(space.scatter, i * p + j, unit * get(space.scatter, i * p + j, zero))
-    return mass * ((math.sqrt(p) if cost.scale_free else 1.0) / space.n)
+    return mass / divisor
 
 
 @compact
@@ -218,11 +289,6 @@ def _move(space: Space, multiplier: Lanes) -> None:
             plain = get(space.scatter, i * p + j, zero)
             reached = fma(multiplier - 1.0, get(space.last_excess, i * p + j, zero), plain)
             put(space.scatter, i * p + j, where_above(multiplier, 0.0, reached, 1.0 * (i == j)))
-    put(
-        space.ceilings,
-        0,
-        where_above(multiplier, 0.0, get(space.ceilings, 1, zero), get(space.ceilings, 0, zero)),
-    )
     lanes.cholesky(space.scatter, p, _PIVOT_FLOOR, zero)
     lanes.solve(space.scatter, space.whitener, p, zero)
 
@@ -237,13 +303,10 @@ def unless_singular(space: Space, outcomes: Lanes) -> Lanes:
 
 
 @compact
-def _judge(norm: Lanes, elapsed: Lanes, tol: float, iteration: int, max_iter: int) -> Lanes:
+def _judge(norm: Lanes, elapsed: Lanes, tol: float, iteration: int, steps_left: Lanes, in_doubt: bool) -> Lanes:
     """Each window's outcome, from its gradient's norm and the sum of its steps' multipliers."""
-    verdict = splat8(RUNNING)
-    if iteration == max_iter:
-        verdict = where_above(
-            norm * elapsed, _STUCK if iteration >= _LONG_RUN else math.inf, NO_MINIMISER, MAX_ITER
-        )
+    stuck = _STUCK if in_doubt and iteration >= _LONG_RUN else math.inf
+    verdict = where_above(steps_left, 0.0, RUNNING, where_above(norm * elapsed, stuck, NO_MINIMISER, MAX_ITER))
     levelling = where_above(elapsed, _ENDLESS, NO_MINIMISER, verdict)
     verdict = where_above(
         norm * elapsed, _FASTER_THAN_LEVELLING, levelling, where_above(norm, tol, verdict, CONVERGED)
@@ -252,14 +315,25 @@ def _judge(norm: Lanes, elapsed: Lanes, tol: float, iteration: int, max_iter: in
 
 
 @compact
-def iterate(space: Space, cost: Cost, tol: float, max_iter: int, outcomes: Lanes) -> tuple[Lanes, Lanes]:
-    """Move each RUNNING window's W and location until it has another outcome. Returns those, and the steps."""
-    steps = multiplier = elapsed = last_slope = zero = splat8(0.0)
+def iterate(
+    space: Space, cost: Cost, tol: float, trust: float, outcomes: Lanes, steps_left: Lanes
+) -> tuple[Lanes, Lanes]:
+    """Move each RUNNING window's W and location until it has another outcome. Returns those, and steps left.
+
+    If `trust` is finite, a window whose gradient begins above it goes to its `fallback` instead.
+    """
+    multiplier = elapsed = last_slope = zero = splat8(0.0)
     iteration, reach = 0, zero + _LONGEST_STEP
-    put(space.ceilings, 0, zero + _FIRST_CEILING)
     while lane_max(outcomes) == RUNNING:
         norm, slope, overlap = _slopes(space, _sum_rows(space, cost))
-        verdict = _judge(norm, elapsed, tol, iteration, min(max_iter, MOST_STEPS))
+        if trust < math.inf:
+            trust, doubted = math.inf, where_above(trust, norm, 0.0, 1.0)
+            if lane_max(doubted) > 0.0:
+                for i in range(space.p * (space.p + 1)):
+                    before, given = get(space.fallback, i, zero), get(space.whitener, i, zero)
+                    put(space.whitener, i, where_above(doubted, 0.0, before, given))
+                continue
+        verdict = _judge(norm, elapsed, tol, iteration, steps_left, not cost.ridge)
         iteration += 1
         if iteration % _STEPS_BETWEEN_CHECKS == 0:
             verdict = unless_singular(space, verdict)
@@ -272,5 +346,5 @@ def iterate(space: Space, cost: Cost, tol: float, max_iter: int, outcomes: Lanes
             guess = smaller(guess, smaller(reach / norm, 2.0 * elapsed))
             multiplier = where_above(running, 0.0, larger(guess, 1.0), 0.0)
             _move(space, multiplier)
-            steps, elapsed, last_slope = steps + running, elapsed + multiplier, slope
-    return outcomes, steps
+            steps_left, elapsed, last_slope = steps_left - running, elapsed + multiplier, slope
+    return outcomes, steps_left

@@ -10,18 +10,24 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri
 
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.precision import DOUBLE, negligible, precision_of
 from rgml_numba.core.validation import as_count, as_numbers, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance import reweighting
-from rgml_numba.covariance.estimation import estimate
-from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.covariance.estimation import Plan, estimate
+from rgml_numba.covariance.interleaved import rounding_of
+from rgml_numba.covariance.losses import Loss, Tyler, reach_of
+from rgml_numba.covariance.repeats import count_repeats
 from rgml_numba.covariance.reweighting import Cost
+from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
 from rgml_numba.linalg.runs import in_runs
 
 _MOST_CELLS_IN_A_LANE = 1 << 13
 _MOST_COLUMNS = 512
 _USUAL_ITERATIONS = 12
+_NEAR = 0.9
+"""The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
 _TYLER = Tyler()
 
 _REASONS = {
@@ -30,6 +36,11 @@ _REASONS = {
     reweighting.OUT_OF_RANGE: "its values are too large or too small to be squared in float64",
     reweighting.TOO_FEW_ROWS: "it has too few rows for its columns; use a ridge",
     reweighting.NOT_FINITE: "it holds NaN or infinity",
+    reweighting.CONSTANT: "it has no minimiser, as all of its rows are the same",
+}
+_REASONS_WITH_RIDGE = _REASONS | {
+    reweighting.NO_MINIMISER: "its matrix is singular up to rounding, as this ridge is too small",
+    reweighting.TOO_FEW_ROWS: "it has too few rows",
 }
 
 
@@ -48,6 +59,11 @@ class Covariances(ArrayValue):
         How many steps each window took.
     outcomes
         A code for how each window ended, which `converged` and `failures` interpret.
+    ridge
+        The ridge that was used.
+    pilots
+        The scatter matrices that went with the locations, if the loss could not find those itself. They let
+        this result serve as a `start`.
 
     Examples
     --------
@@ -62,6 +78,8 @@ class Covariances(ArrayValue):
     locations: Floats
     iterations: Ints
     outcomes: Ints
+    ridge: float = 0.0
+    pilots: Floats | None = None
 
     @cached_property
     def converged(self) -> NDArray[np.bool_]:
@@ -72,7 +90,8 @@ class Covariances(ArrayValue):
     @property
     def failures(self) -> dict[int, str]:
         """The index of each window that did not converge, and why it did not."""
-        return {int(index): _REASONS[self.outcomes[index]] for index in np.flatnonzero(~self.converged)}
+        reasons = _REASONS_WITH_RIDGE if self.ridge else _REASONS
+        return {int(index): reasons[self.outcomes[index]] for index in np.flatnonzero(~self.converged)}
 
 
 def covariances(
@@ -96,20 +115,21 @@ def covariances(
     loss
         `Gaussian()` gives the mean and the covariance with divisor n. `Huber()` and `Tyler()` are robust, and
         estimate the covariance of normal rows too: Tyler's matrix is scaled until the median of xᵀA⁻¹x is that
-        of χ²_p, and his location is the spatial median in A's metric. `StudentT()` gives a scatter matrix.
+        of χ²_p. `StudentT()` gives a scatter matrix. Tyler's loss, and any other whose tails are no lighter
+        than Cauchy's, cannot find μ and takes that of a Student's t. Both allow for rows that repeat.
     centered
         Whether the location is known to be zero.
     ridge
         Shrinks toward a diagonal matrix T, which holds the window's squared median absolute deviations: each
         x·xᵀ becomes (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge). This gives an estimate to a window that has a
-        constant column, or fewer rows than columns.
+        constant column, fewer rows than columns, or any share of repeated rows short of all.
     tol
         The norm of the Riemannian gradient at which to stop.
     max_iter
         The most steps for each window. No window takes more than 10,000.
     start
         An earlier result, or matrices of shape (N, p, p) or (p, p), to start from. It saves steps, and does not
-        change the answer. A window whose start is NaN begins afresh.
+        change the answer. A window whose start is NaN or far off begins afresh.
 
     Returns
     -------
@@ -138,23 +158,29 @@ def covariances(
             f"windows of {p:,} columns are past the limit of {_MOST_COLUMNS}: check that the shape is "
             "(N, n, p), with the rows before the columns, or use pooled_covariance on each"
         )
-    require_memory(8 * n * (p + 2), f"a window of {n:,} rows", "use shorter windows")
-    require_memory(8 * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
-    starts, start_locations = _starts_of(start, count, p, cost.centered)
+    require_memory(8 * n * (p + 20), f"a window of {n:,} rows", "use shorter windows")
+    require_memory(8 * (1 + cost.pilot) * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
+    plan, starts = _plan_of(given, loss, cost, tol, max_iter), _starts_of(start, count, p, cost)
     matrices, locations = np.empty((count, p, p)), np.empty((count, p))
+    pilots = np.empty((count * cost.pilot, p, p))
     outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
-    together, median_length = n * p > _MOST_CELLS_IN_A_LANE, float(chdtri(p, 0.5))
+    counts_repeats = cost.pilot or (plan.headroom < n and not cost.centered)
 
     def fill(run: slice) -> None:
+        rows = np.require(given[run], np.float64, "A")
+        repeats = np.empty((len(rows) if counts_repeats else 0, 2))
+        if counts_repeats:
+            count_repeats(rows, repeats)
+        first, first_locations, later = (np.array(part[run], np.float64, order="C") for part in starts)
         estimate(
-            np.require(given[run], np.float64, "A"), together, cost, median_length, tol, max_iter,
-            np.array(starts[run], np.float64, order="C"), np.array(start_locations[run], np.float64, order="C"),
-            matrices[run], locations[run], outcomes[run], iterations[run],
+            rows, cost, plan, repeats, first, first_locations, later,
+            matrices[run], locations[run], pilots[run], outcomes[run], iterations[run],
         )  # fmt: skip
 
     copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p
-    in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied, in_lanes=not together)
-    return Covariances(freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes))
+    in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied, in_lanes=not plan.together)
+    found = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
+    return Covariances(*found, cost.ridge, freeze(pilots) if cost.pilot else None)
 
 
 def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:
@@ -162,21 +188,46 @@ def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:
         raise ValueError(f"loss must be one such as rg.Tyler() or rg.Gaussian(), not {loss!r}")
     if not isinstance(centered, bool | np.bool_):
         raise ValueError(f"centered must be True or False, not {centered!r}")
-    return Cost(loss._rho(p), loss.scale_invariant, bool(centered), as_real(ridge, "ridge", at_least=0))
+    rho, ridge = loss._rho(p), as_real(ridge, "ridge", at_least=0)
+    pilot = not centered and reach_of(loss, p) < (p + 1) * (1 + negligible(DOUBLE))
+    return Cost(rho, loss.scale_invariant, bool(centered), ridge, pilot)
+
+
+def _plan_of(windows: NDArray[Any], loss: Loss, cost: Cost, tol: float, max_iter: int) -> Plan:
+    _, n, p = windows.shape
+    # Where the cost may have several minima, the answer is the one below the medians of all the rows.
+    convex = cost.centered or cost.pilot or cost.rho.kind == LINEAR
+    unique = convex or (cost.rho.kind == LOGARITHMIC and not cost.ridge)
+    # A ridge cannot keep A from collapsing onto a row if the others pull with less than p. They get √(p·reach).
+    reach = reach_of(loss, p) if cost.ridge and not cost.scale_free else 0.0
+    return Plan(
+        together=n * p > _MOST_CELLS_IN_A_LANE,
+        sampled=convex and not cost.ridge,
+        trust=_NEAR if unique else tol,
+        tol=tol,
+        max_iter=max_iter,
+        median_length=float(chdtri(p, 0.5)),
+        headroom=math.sqrt(reach / p) if reach > p else math.inf,
+        rounding=rounding_of(precision_of(windows), n, p, cost.ridge),
+    )
 
 
 def _starts_of(
-    start: Covariances | ArrayLike | None, count: int, p: int, centered: bool
-) -> tuple[Floats, Floats]:
-    """A matrix and a location for each window, NaN where there is none; or two empty arrays."""
+    start: Covariances | ArrayLike | None, count: int, p: int, cost: Cost
+) -> tuple[Floats, Floats, Floats]:
+    """The starts, locations and later starts that `estimate` takes."""
+    no_matrices, no_locations = np.empty((0, p, p)), np.empty((0, p))
     if start is None:
-        return np.empty((0, p, p)), np.empty((0, p))
-    earlier = start if isinstance(start, Covariances) else None
+        return no_matrices, no_locations, no_matrices
     batch = Batch.of(start.matrices if isinstance(start, Covariances) else start, "start")
     if batch.p != p or batch.shape not in ((), (1,), (count,)):
         shape = (*batch.shape, batch.p, batch.p)
         raise ValueError(f"start must have shape ({count}, {p}, {p}) or ({p}, {p}), but has shape {shape}")
-    if earlier is None:
+    matrices = np.broadcast_to(batch.array, (count, p, p))
+    if not isinstance(start, Covariances):
         require_all_definite(batch, np.flatnonzero(~np.isnan(batch.array[..., 0, 0])))
-    locations = math.nan if earlier is None or centered else earlier.locations
-    return np.broadcast_to(batch.array, (count, p, p)), np.broadcast_to(locations, (count, p))
+        return matrices, no_locations, no_matrices
+    locations = no_locations if cost.centered else np.broadcast_to(start.locations, (count, p))
+    if cost.pilot and start.pilots is not None:
+        return np.broadcast_to(start.pilots, (count, p, p)), locations, matrices
+    return matrices, locations, no_matrices

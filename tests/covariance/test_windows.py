@@ -1,15 +1,19 @@
 import pickle
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import butter, sosfiltfilt
 from scipy.stats import chi2
 
 import rgml_numba as rg
 
-LOSSES = pytest.mark.parametrize("loss", [rg.Tyler(), rg.Gaussian(), rg.Huber(), rg.StudentT()], ids=repr)
+LOSSES = pytest.mark.parametrize(
+    "loss", [rg.Tyler(), rg.Gaussian(), rg.Huber(), rg.StudentT(), rg.StudentT(0.5)], ids=repr
+)
 CENTERED = pytest.mark.parametrize("centered", [True, False])
 
 
@@ -23,18 +27,36 @@ def lower_median(values):
     return np.quantile(values, 0.5, axis=0, method="lower")
 
 
+def lengths(x, A):
+    return (x @ np.linalg.inv(A) * x).sum(axis=1)
+
+
+def plain_pilot(X, location, T, ridge):
+    """Student's location, by the EM algorithm."""
+    p, dof, B = X.shape[1], np.sqrt(3), T
+    shares = 1 / (1 + ridge * lengths(X - location, T) / p)
+    for _ in range(600):
+        x = X - location
+        w = shares * (dof + p) / (dof + (lengths(x, B) + ridge * np.trace(np.linalg.solve(B, T))) / (1 + ridge))
+        B = ((x.T * w) @ x + ridge * w.sum() * T) / (shares.sum() * (1 + ridge))
+        location = np.average(X, axis=0, weights=w)
+    return location
+
+
 def plain_estimate(X, loss, centered, ridge):
     """The documented equations, iterated in NumPy."""
     (n, p), tyler = X.shape, loss == rg.Tyler()
     location = np.zeros(p) if centered else lower_median(X)
     A = T = np.diag([(1.4826 * lower_median(sizes[sizes > 0])) ** 2 for sizes in np.abs(X - location).T])
-    for _ in range(150):
+    if loss in (rg.Tyler(), rg.StudentT(0.5)) and not centered:
+        location, centered = plain_pilot(X, location, T, ridge), True
+    for _ in range(600):
         x = X - location
-        plain, sizes = ((x @ np.linalg.inv(M) * x).sum(axis=1) for M in (A, T))
+        plain, sizes = lengths(x, A), lengths(x, T)
         q = (plain + ridge / p * sizes * np.trace(np.linalg.solve(A, T))) / (1 + ridge)
         w = loss.slope(q, p)
         A = ((x.T * w) @ x + ridge / p * (w @ sizes) * T) / (n * (1 + ridge))
-        location = location if centered else np.average(X, axis=0, weights=np.sqrt(w) if tyler else w)
+        location = location if centered else np.average(X, axis=0, weights=w)
     return A * (lower_median(plain) / chi2.median(p) if tyler else 1), location
 
 
@@ -128,6 +150,123 @@ def test_too_few_rows_need_a_ridge(loss, n):
     windows = heavy_windows(2, n, 5)
     assert all("too few rows" in rg.covariances(windows, loss).failures[k] for k in range(2))
     assert (rg.covariances(windows, loss, ridge=0.1).converged == (n > 1)).all()
+
+
+@LOSSES
+@CENTERED
+@pytest.mark.parametrize("ridge", [0.001, 0.05, 5])
+@pytest.mark.parametrize(("n", "p"), [(2, 1), (9, 1), (2, 3), (30, 6), (31, 6), (6, 40)])
+def test_with_a_ridge_repeated_rows_always_leave_an_estimate(loss, centered, ridge, n, p):
+    held, padded, lone, noisy = (heavy_windows(8, n, p, seed) for seed in range(4))
+    held[:, n - n // 3 :], padded[:, n // 5 + 1 :], lone[:, 1:] = held[:, -1:], 0, lone[:, -1:]
+    noisy[:, 1 + n // 4 :] = noisy[:, -1:] * (1 + 2.0**-52 * np.sign(noisy[:, 1 + n // 4 :]))
+    windows = np.concatenate([held, padded, lone, noisy, np.clip(held, -0.2, 0.2)])
+    windows = windows[np.ptp(windows, axis=1).any(axis=1)]
+    assert rg.covariances(windows, loss, centered, ridge).failures == {}
+
+
+@pytest.mark.parametrize("ridge", [0, 0.05])
+@pytest.mark.parametrize(
+    ("rate", "n", "p"), [(0.2, 200, 2), (0.5, 60, 2), (0.5, 5000, 2), (1, 61, 2), (0.5, 99, 4)]
+)
+def test_counts_keep_their_correlation(rate, n, p, ridge):
+    counts = np.random.default_rng(0).poisson(rate, (100, n, p + 1))
+    for windows, expected in (counts[..., 1:], 0), (counts[..., 1:] + counts[..., :1], 0.5):
+        result = rg.covariances(windows, ridge=ridge)
+        A = result.matrices
+        assert result.converged.all()
+        assert np.median(A[:, 0, 1] / np.sqrt(A[:, 0, 0] * A[:, 1, 1])) == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.4, 0.7])
+def test_padding_shrinks_tylers_matrix_by_its_share(share):
+    X = np.random.default_rng(0).standard_normal((20_000, 3)) * [1, 2, 3]
+    X[: int(share * len(X))] = 0
+    assert rg.spd.distance(rg.covariances(X[None]).matrices[0], np.cov(X.T)) < 0.1
+
+
+@pytest.mark.parametrize("copies", [False, True])
+@pytest.mark.parametrize(("p", "share", "ridge"), [(1, 0.25, 0), (2, 0.2, 0), (4, 0.1, 0), (24, 0.25, 0.05)])
+def test_a_burst_in_one_direction_does_not_drag_the_location(p, share, ridge, copies):
+    windows = np.random.default_rng(0).standard_normal((8, 200, p))
+    windows[:, : int(200 * share)] *= not copies
+    windows[:, : int(200 * share)] += 1e6
+    assert np.abs(rg.covariances(windows, ridge=ridge).locations).max() < 0.6
+
+
+@pytest.mark.parametrize("loss", [rg.Tyler(), rg.StudentT(0.5)], ids=repr)
+def test_a_row_at_the_location_has_no_direction(loss):
+    half = heavy_windows(8, 10, 3)
+    around = np.concatenate([half, -half], axis=1)
+    result = rg.covariances(np.concatenate([around, 0 * half[:, :1]], axis=1) + 0.1, loss).matrices
+    ratios = np.linalg.eigvals(np.linalg.solve(result, rg.covariances(around, loss, centered=True).matrices))
+    assert np.ptp(np.log(ratios.real), axis=1).max() < 1e-4
+
+
+def test_no_failure_advises_a_ridge_that_was_given():
+    windows = heavy_windows(3, 20, 3)
+    windows[0], windows[1, :, 2] = 7, windows[1, :, 0]
+    failures = rg.covariances(windows, ridge=1e-30).failures | {
+        2: rg.covariances(windows[:, :0], ridge=1).failures[2]
+    }
+    assert ["the same" in failures[0], "too small" in failures[1], "too few" in failures[2]] == [True] * 3
+    assert not any("use a ridge" in reason for reason in failures.values())
+
+
+@LOSSES
+@CENTERED
+@pytest.mark.parametrize(
+    ("dtype", "offset"), [("f8", 0), ("f8", 1e9), ("f4", 0), ("f4", 1e3), ("f2", 0), ("f2", 9)]
+)
+def test_channels_that_sum_to_a_constant_are_singular_in_any_precision(loss, centered, dtype, offset):
+    windows = np.random.default_rng(0).standard_normal((9, 100, 8)).astype(dtype)
+    referenced = windows - windows.mean(axis=2, keepdims=True) + offset * (not centered)
+    assert rg.covariances(windows + offset * (not centered), loss, centered).converged.all()
+    for given in referenced, list(referenced):
+        assert not rg.covariances(given, loss, centered).converged.any()
+    assert rg.covariances(referenced, loss, centered, ridge=0.01).converged.all()
+
+
+def stuck_channels():
+    generator = np.random.default_rng(0)
+    band = butter(4, [8, 30], "band", fs=250, output="sos")
+    yield sosfiltfilt(band, np.full(500, 2e-4)), "f8"
+    yield sosfiltfilt(band, np.full(500, -7.1e-5)), "f4"
+    yield np.fft.irfft(np.fft.rfft(np.full(500, 3.7e-3)) * (np.arange(251) > 8)), "f8"
+    for dtype in "f8", "f4", "f2":
+        yield 1000 * generator.dirichlet(np.ones(7), 500).astype(dtype).sum(axis=1), dtype
+
+
+@LOSSES
+@pytest.mark.parametrize(("channel", "dtype"), list(stuck_channels()))
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_channel_that_holds_only_rounding_is_constant(loss, channel, dtype, count):
+    windows = np.repeat(heavy_windows(1, 500, 6) * (1 if dtype == "f2" else 1e-5), 2, axis=0).astype(dtype)
+    windows[0, :, :count], windows[1, :, :count] = channel[:, None], 0
+    assert np.ptp(windows[0, :, 0]) > 0
+    assert not rg.covariances(windows, loss).converged.any()
+    assert rg.spd.distance(*rg.covariances(windows, loss, ridge=0.1).matrices) < 1e-9
+
+
+@LOSSES
+@pytest.mark.parametrize("ridge", [0, 0.1])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("units", [[1e-5, 1e-5, 1e-13], [1e-5, 1e4, 1e4], [1e-13, 1e-5, 1e4]])
+def test_channels_may_have_their_own_units(loss, ridge, dtype, units):
+    windows = heavy_windows(4, 500, 3) + 10
+    plain, scaled = (
+        rg.covariances(given, loss, ridge=ridge) for given in (windows, (windows * units).astype(dtype))
+    )
+    assert rg.spd.distance(scaled.matrices, plain.matrices * np.outer(units, units)).max() < 1e-4
+
+
+def test_a_result_that_was_pickled_without_a_ridge_or_pilots_still_serves():
+    earlier = pickle.loads((Path(__file__).parent / "covariances.pickle").read_bytes())
+    windows = heavy_windows(2, 20, 2)
+    assert earlier.failures == {1: "it holds NaN or infinity"}
+    assert_allclose(
+        rg.covariances(windows, start=earlier).matrices, rg.covariances(windows).matrices, rtol=1e-4
+    )
 
 
 def test_a_window_that_runs_out_of_steps_keeps_its_last_estimate():
