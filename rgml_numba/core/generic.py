@@ -89,6 +89,9 @@ class Method(Generic[_Fitted_co]):
         Whether a missing `y` is refused before any data is read. It is false by default.
     takes_weights
         Whether the implementation uses `sample_weight`. If not, a large table is sampled so as to need none.
+    needs_damping
+        Whether `fit` keeps the returned `Metric` from magnifying the columns that are mostly one value, as an
+        inverse covariance would. The default, None, does so if the map turns out to whiten the rows.
 
     Examples
     --------
@@ -105,10 +108,9 @@ class Method(Generic[_Fitted_co]):
 
     needs_labels: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
+    needs_damping: ClassVar[bool | None] = None
     _builds_on_start: ClassVar[bool] = False
     """The model includes `start`, so X is read as `start` reads it."""
-    _whitens: ClassVar[bool] = False
-    """The `Metric` is an inverse covariance, which would blow up the rare levels of a category."""
     _holds_blas: ClassVar[bool] = False
     """The implementation holds BLAS at one thread wherever it uses it, which spares a small fit that cost."""
 
@@ -117,6 +119,7 @@ class Supervised(Method[_Fitted_co]):
     """A method that cannot do without `y`."""
 
     needs_labels: ClassVar[bool] = True
+    needs_damping: ClassVar[bool | None] = False
 
 
 @singledispatch

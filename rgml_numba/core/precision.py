@@ -1,6 +1,6 @@
-"""What rounding alone can explain. Every test of "equal", "constant" or "singular" on a user's numbers asks here.
+"""What rounding alone can explain, for every test of "equal", "constant" or "singular" on a user's numbers.
 
-Kernels work in double precision, so the precision of the input is taken before it is converted, and goes with it.
+Kernels work in double precision, so the precision of the input is taken before it is converted.
 """
 
 from typing import Any

@@ -32,8 +32,8 @@ def in_memory(values: Any, name: str = "X") -> Any:
     if isinstance(values, list | tuple) and values and hasattr(type(values[0]), "detach"):
         return [np.asarray(in_memory(item)).tolist() for item in values]
     if (index := _first_masked(values)) is not None:
-        where = f", the first at {place(index)}" if index else ""
-        raise ValueError(f"{name} has masked (missing) values{where}: fill or drop them")
+        where = f" at {place(index)}" if index else ""
+        raise ValueError(f"{name} has a missing (masked) value{where}: fill or drop such cells")
     require_fixed_order(values, name)
     return values.collect() if hasattr(type(values), "collect") else values
 

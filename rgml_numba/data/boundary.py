@@ -34,6 +34,7 @@ def fit(
     sample_weight: ArrayLike | None = None,
     start: Any = None,
     columns: Any = None,
+    damp: bool = True,
 ) -> Any:
     """`rg.fit` on a table in memory or a `Summary`, without the warning."""
     generic.implementation_of(method)
@@ -45,7 +46,7 @@ def fit(
     try:
         given = read_input(X, y, sample_weight, _reader(method, start, columns), columns)
         check_classes(method, given.y)
-        return fit_input(method, given, seed, start)
+        return fit_input(method, given, seed, start, damp)
     except MemoryError as error:
         raise out_of_memory(type(method).__name__, error) from None
 
@@ -91,7 +92,7 @@ def read_input(
     return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
 
 
-def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -> Any:
+def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None, damp: bool = True) -> Any:
     """Call the method's implementation, and record in its model how X was read."""
     try:
         with blas_guard(not getattr(method, "_holds_blas", False)):
@@ -102,15 +103,15 @@ def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -
         names = getattr(given.columns.get("schema"), "encoded_names", given.columns.get("feature_names"))
         name_columns(error, names)
         raise
+    if damp and getattr(method, "needs_damping", None) is not False:
+        from rgml_numba.data.damping import with_damping
+
+        model = with_damping(model, method, given.X, given.y, given.sample_weight)
     return finish(model, given)
 
 
 def finish(model: Any, given: Input) -> Any:
     """A model of `given.X`, as a model of the user's table."""
-    if (schema := given.columns.get("schema")) is not None:
-        from rgml_numba.data.damping import with_rare_levels_damped
-
-        model = with_rare_levels_damped(model, schema, given.X, given.y)
     if given.labelled is not None:
         if hasattr(model, "_over_all_rows"):
             model = model._over_all_rows(given.labelled, given.unlabelled)

@@ -175,9 +175,7 @@ def _filled(blank: Number, column: Column, columns: Columns) -> Encoding | str:
     if not len(known := values[~np.isnan(values)]):
         return EMPTY
     marked = columns.mark_gaps and len(values) - len(known) >= FEWEST_ROWS
-    return replace(
-        blank, fill=float(np.median(known)), marked=marked, binary=bool(np.isin(known, (0, 1)).all())
-    )
+    return replace(blank, fill=float(np.median(known)), marked=marked)
 
 
 def _holds_numbers(column: Column) -> bool:

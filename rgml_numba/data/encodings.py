@@ -32,11 +32,6 @@ class Encoding(ArrayValue):
         raise NotImplementedError
 
     @property
-    def indicators(self) -> tuple[bool, ...]:
-        """Which of them are 0 or 1."""
-        return (False,) * len(self.names)
-
-    @property
     def reads_numbers(self) -> bool:
         """Whether the training column could have been one of an array of numbers."""
         levels = set(getattr(self, "levels", ())) - {GAP, RARE}
@@ -57,7 +52,8 @@ class Number(Encoding):
 
     fill: float
     marked: bool
-    binary: bool = False
+    binary: bool = field(default=False, compare=False)
+    """Stored files have this field, but nothing reads it."""
     gaps: tuple[float, ...] = field(default=(), kw_only=True)
     kind: ClassVar[str] = "number"
 
@@ -69,10 +65,6 @@ class Number(Encoding):
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name, f"{self.name}={GAP}")[: 1 + self.marked]
-
-    @property
-    def indicators(self) -> tuple[bool, ...]:
-        return (self.binary, True)[: 1 + self.marked]
 
     def write(self, column: Column, out: Floats) -> None:
         gaps = np.isnan(values := self.unmarked(self.measure(column)))
@@ -150,10 +142,6 @@ class Category(Encoding):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(f"{self.name}={level}" for level in self.levels[self._first :])
-
-    @property
-    def indicators(self) -> tuple[bool, ...]:
-        return (True,) * len(self.names)
 
     def write(self, column: Column, out: Floats) -> None:
         place, neutral = {level: code for code, level in enumerate(self.levels)}, len(self.levels)

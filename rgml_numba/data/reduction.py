@@ -1,6 +1,6 @@
 """A truncated SVD of a wide sparse matrix, which is never made dense."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,44 @@ from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count
+from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.data.damping import LEAST_SHARE
 from rgml_numba.data.rows import require_width
 
 MOST_ROWS, MOST_COLUMNS, MOST_AXES = 20_000, 1 << 15, 256
 ROWS_PER_AXIS = 8
 _FEWEST_AXES, _SPARE_AXES, _POWER_STEPS = 8, 16, 3
+_NEAR = 0.25
+"""In standard deviations."""
+
+
+@storable("rgml.UsualValues")
+@dataclass(frozen=True, eq=False)
+class UsualValues(ArrayValue):
+    """Coordinates within `radii` of `values` become them.
+
+    An axis that only a few rows use is nearly 0 in the others. Made exactly so, it is damped like any column
+    that is mostly one value, and those few rows are not taken for wild.
+    """
+
+    values: Floats
+    radii: Floats
+
+    def __post_init__(self) -> None:
+        values = as_frozen(self.values, "values", None)
+        vars(self).update(values=values, radii=as_frozen(self.radii, "radii", len(values)))
+
+
+def usual_values(Z: Floats) -> UsualValues:
+    """Of the axes on which most of these rows are near the median."""
+    medians, radii = np.median(Z, axis=0), _NEAR * Z.std(axis=0)
+    found = (np.abs(Z - medians) > radii).mean(axis=0) < LEAST_SHARE
+    return UsualValues(medians * found, radii * found)
+
+
+def snapped(Z: Floats, usual: UsualValues | None) -> Floats:
+    return Z if usual is None else np.where(np.abs(Z - usual.values) <= usual.radii, usual.values, Z)
 
 
 @storable("rgml.Reduction")
@@ -25,6 +56,7 @@ class Reduction(ArrayValue):
     n_columns: int
     columns: Ints
     axes: NDArray[np.float32]
+    usual: UsualValues | None = None
 
     def __post_init__(self) -> None:
         columns, axes = self.columns, self.axes
@@ -40,15 +72,23 @@ class Reduction(ArrayValue):
     def apply(self, X: Any) -> Floats:
         """The coordinates of a CSR matrix's rows. Each is summed alone, in the order of its columns."""
         require_width(X, self.n_columns)
-        return np.asarray(_only(X, self.columns) @ self.axes.astype(np.float64))
+        return snapped(np.asarray(_only(X, self.columns) @ self.axes.astype(np.float64)), self.usual)
 
 
 def fit_reduction(X: Any) -> Reduction:
+    """`leading_axes`, with their usual values."""
+    reduction, sample = leading_axes(X), X[bounded_rows(X.shape[0], MOST_ROWS)]
+    return replace(reduction, usual=usual_values(reduction.apply(sample)))
+
+
+def leading_axes(X: Any) -> Reduction:
     """The leading right singular vectors of a CSR matrix, by subspace iteration on its commonest columns."""
     sample = X[bounded_rows(X.shape[0], MOST_ROWS)]
     used, counts = np.unique(sample.indices[sample.data != 0], return_counts=True)
     if not len(used):
         raise ValueError("X holds nothing but zeros")
+    if np.count_nonzero(shared := counts > 1) >= _FEWEST_AXES:  # an axis along one row's own columns quotes it
+        used, counts = used[shared], counts[shared]
     columns = np.sort(used[np.argsort(-counts, kind="stable")[:MOST_COLUMNS]]).astype(np.int64)
     sample = _only(sample, columns) / np.abs(sample.data).max()
     count = min(max(X.shape[0] // ROWS_PER_AXIS, _FEWEST_AXES), MOST_AXES)

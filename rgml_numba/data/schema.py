@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
@@ -85,11 +84,6 @@ class Schema(ArrayValue):
         """Which of them each encoding makes."""
         starts = [0, *accumulate(len(encoding.names) for encoding in self.encodings)]
         return tuple(map(slice, starts, starts[1:]))
-
-    @property
-    def indicators(self) -> NDArray[np.bool_]:
-        """Which of them are 0 or 1."""
-        return np.array([flag for encoding in self.encodings for flag in encoding.indicators])
 
 
 def encode(schema: Schema, cells: Cells) -> Floats:

@@ -15,7 +15,15 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.cells import Column
 from rgml_numba.data.encoders import PROBES, as_encoder, folder_of, load_encoder
 from rgml_numba.data.encodings import Encoding
-from rgml_numba.data.reduction import MOST_ROWS, Reduction, bounded_rows, fit_reduction
+from rgml_numba.data.reduction import (
+    MOST_ROWS,
+    Reduction,
+    UsualValues,
+    bounded_rows,
+    leading_axes,
+    snapped,
+    usual_values,
+)
 
 _WORD = re.compile(r"\w+")
 _MOST_TERMS = 1 << 14
@@ -59,6 +67,7 @@ class Terms(_Text):
     pieces: tuple[int, ...]
     rarities: Floats
     reduction: Reduction
+    usual: UsualValues | None = None
 
     def __post_init__(self) -> None:
         for length in self.pieces:
@@ -70,9 +79,8 @@ class Terms(_Text):
         return self.reduction.width
 
     def vectors(self, texts: Sequence[str]) -> Floats:
-        reduced = self.reduction.apply(_tf_idf(_counts(texts, self.terms, self.pieces), self.rarities))
-        lengths = np.sqrt(np.square(reduced).sum(axis=1, keepdims=True))
-        return np.asarray(reduced / np.where(lengths > 0, lengths, 1.0))
+        weights = _tf_idf(_counts(texts, self.terms, self.pieces), self.rarities)
+        return snapped(_of_unit_length(self.reduction.apply(weights)), self.usual)
 
 
 @storable("rgml.EmbeddedColumn")
@@ -135,7 +143,14 @@ def fit_text(column: Column, encoder: str | None) -> Encoding:
         )
     terms, counts = tuple(terms[code] for code in shared.tolist()), counts[:, shared]
     rarities = 1 + np.log((1 + len(texts)) / (1 + rows[shared]))
-    return Terms(column.name, terms, _PIECES, rarities, fit_reduction(_tf_idf(counts, rarities)))
+    reduction = leading_axes(weights := _tf_idf(counts, rarities))
+    usual = usual_values(_of_unit_length(reduction.apply(weights)))
+    return Terms(column.name, terms, _PIECES, rarities, reduction, usual)
+
+
+def _of_unit_length(rows: Floats) -> Floats:
+    lengths = np.sqrt(np.square(rows).sum(axis=1, keepdims=True))
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1.0))
 
 
 def _words(text: str) -> list[str]:

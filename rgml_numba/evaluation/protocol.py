@@ -21,7 +21,6 @@ from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data import boundary
 from rgml_numba.data.columns import Columns
-from rgml_numba.data.damping import with_rare_levels_damped
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered, once_each
 from rgml_numba.data.schema import Schema
@@ -254,20 +253,17 @@ def _warm_up(methods: Iterable[object], X: Rows, answers: Answers, train: Ints) 
 
 def _run(table: Any, columns: Any, answers: Answers, protocol: Protocol, batch: _Batch) -> list[list[_Outcome]]:
     with gathered():  # `compare` has given the notices of the whole table
-        reading: dict[str, Any] = {}
         try:
             if not isinstance(table, np.ndarray):
                 reading = learn(table[batch.splits[0].train], columns)[1]
                 table = read_as(Model(**reading), table)
         except ValueError as error:
             return [[_Outcome(str(error), True, 0.0)] for _ in batch.cells]
-        return [
-            _run_cell(table, reading.get("schema"), answers, protocol, batch, *cell) for cell in batch.cells
-        ]
+        return [_run_cell(table, answers, protocol, batch, *cell) for cell in batch.cells]
 
 
 def _run_cell(
-    X: Rows, schema: Any, answers: Answers, protocol: Protocol, batch: _Batch, method: Method[Any], noise: float
+    X: Rows, answers: Answers, protocol: Protocol, batch: _Batch, method: Method[Any], noise: float
 ) -> list[_Outcome]:
     # The second word of the seed sets this stream apart from the one that the fit draws from.
     told = [
@@ -282,9 +278,6 @@ def _run_cell(
         model = models[i]
         if isinstance(model, Failure):
             return _Outcome(model.message, True, seconds)
-        if schema is not None:
-            train = batch.splits[i].train
-            model = with_rare_levels_damped(model, schema, X[train], told[i].y[train])
         solution = getattr(model, "solution", None)
         scores = _measure(model, X, told[i], batch.splits[i], protocol, batch.first_seed + i)
         return _Outcome(scores, solution is None or solution.converged, seconds)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import NoneType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Euclidean(Method[Metric]):
     >>> np.array_equal(rg.transform(rg.fit(rg.Euclidean(), X), X), X)
     True
     """
+
+    needs_damping: ClassVar[bool | None] = False
 
 
 @fit.register(Euclidean)

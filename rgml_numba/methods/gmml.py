@@ -57,7 +57,7 @@ class GMML(Supervised[Metric]):
     t: float = 0.0
     regularization: float | None = None
     n_pairs: int | None = None
-    _whitens: ClassVar[bool] = True
+    needs_damping: ClassVar[bool | None] = True
 
     def __post_init__(self) -> None:
         as_real(self.t, "t", at_least=0, at_most=1)

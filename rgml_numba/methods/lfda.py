@@ -60,7 +60,7 @@ class LFDA(Supervised[Metric]):
     n_components: int | None = None
     n_neighbors: int = 7
     embedding: Literal["weighted", "plain", "orthonormalized"] = "weighted"
-    _whitens: ClassVar[bool] = True
+    needs_damping: ClassVar[bool | None] = True
 
     def __post_init__(self) -> None:
         if self.n_components is not None:

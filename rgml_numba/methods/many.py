@@ -129,13 +129,13 @@ def fit_many(
     def fit_chunk(chunk: range) -> list[Any]:
         # Whatever is wrong here, the lone fits will say of which member.
         with suppress(ValueError, IndexError, TypeError), gathered() as notices[chunk.start]:
-            subsets = [np.asarray(members[index]) for index in chunk]
+            subsets = [np.asarray(in_memory(members[index], "a subset")) for index in chunk]
             own = [own_labels(index, rows) for index, rows in zip(chunk, subsets, strict=True)]
             models = fit_together(method, numbers, subsets, own, first_seed + chunk.start)
             return [
                 fit_alone(index)
-                if model is None
-                else boundary.with_columns(model, learn(table[rows], None, labels)[1])
+                if model is None or (fields := learn(table[rows], None, labels)[1]).get("schema")
+                else boundary.with_columns(model, fields)
                 for index, model, rows, labels in zip(chunk, models, subsets, own, strict=True)
             ]
         return list(map(fit_alone, chunk))
@@ -235,7 +235,7 @@ def _one_per_row(sample_weight: ArrayLike, n_rows: int) -> NDArray[Any]:
 
 
 def _as_subset(subset: ArrayLike, n_rows: int) -> NDArray[Any]:
-    rows = np.asarray(subset)
+    rows = np.asarray(in_memory(subset, "a subset"))
     if rows.dtype == bool and rows.shape == (n_rows,):
         rows = np.flatnonzero(rows)
     if rows.size == 0:

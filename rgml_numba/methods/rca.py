@@ -49,7 +49,7 @@ class RCA(Supervised[Metric]):
     """
 
     n_components: int | None = None
-    _whitens: ClassVar[bool] = True
+    needs_damping: ClassVar[bool | None] = True
 
     def __post_init__(self) -> None:
         if self.n_components is not None:

@@ -24,7 +24,7 @@ class SCM(Method[Metric]):
     True
     """
 
-    _whitens: ClassVar[bool] = True
+    needs_damping: ClassVar[bool | None] = True
 
 
 @learner(SCM, NoneType, Supervision)

@@ -55,7 +55,7 @@ class Learner(MahalanobisMixin):
     def _learn(self, method: object, X: Floats, y: Any, unlearned: Floats, **options: Any) -> Floats:
         """The method's map, or else `unlearned` with a warning, where the data prefers no map to another."""
         try:
-            metric: Metric = boundary.fit(method, X, y, **options)
+            metric: Metric = boundary.fit(method, X, y, damp=False, **options)  # as metric-learn has it
         except NothingToLearn as error:
             warnings.warn(f"{error}. The metric stays as it began.", stacklevel=3)
             self.n_iter_, self.converged_ = 0, False

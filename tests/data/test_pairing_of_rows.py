@@ -105,7 +105,7 @@ def masked(values):
 @pytest.mark.parametrize("form", [lambda a: a, list, lambda a: tuple(a[:, None] if a.ndim == 1 else a)])
 def test_a_mask_is_refused_at_every_entry_point(taker, form):
     for rows, labels in (form(masked(X)), Y), (X, form(masked(Y))):
-        with pytest.raises(ValueError, match=r"masked \(missing\) values, the first at row 4"):
+        with pytest.raises(ValueError, match=r"missing \(masked\) value at row 4"):
             TAKERS[taker](rows, labels)
 
 

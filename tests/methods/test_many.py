@@ -92,3 +92,18 @@ def test_a_path_reaches_the_lone_fits_in_fewer_iterations(wine):
     assert [metric.method.lam for metric in path] == lams.tolist()
     np.testing.assert_allclose([m.solution.cost for m in path], [m.solution.cost for m in lone], atol=1e-9)
     assert sum(m.solution.iterations for m in path) < 0.85 * sum(m.solution.iterations for m in lone)
+
+
+@pytest.mark.filterwarnings("ignore::rgml_numba.DataWarning")
+def test_a_member_whose_own_rows_show_a_gap_mark_is_read_as_a_lone_fit_would_be():
+    rng, y = np.random.default_rng(0), np.arange(1000) % 2
+    frame = pd.DataFrame(rng.normal(size=(1000, 3)) + y[:, None]).add_prefix("x")
+    frame.loc[:9, "x0"] = -40.0
+    lone = rg.fit(rg.RGML(), frame[:100], y[:100])
+    assert lone.schema is not None
+    assert rg.fit_many(rg.RGML(), frame, y, [np.arange(100)] * 64)[0] == lone
+
+
+def test_a_masked_subset_fails():
+    X, subset = np.random.default_rng(0).normal(size=(40, 2)), np.ma.masked_equal(np.arange(40), 3)
+    assert "masked" in rg.fit_many(rg.RGML(), X, np.arange(40) % 2, [subset] * 64)[0].message

@@ -11,6 +11,7 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.data.damping import noise_of, rarity_of
 from rgml_numba.linalg.functions import sqrtm
 from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
 from rgml_numba.methods.local.model import LocalMetric
@@ -120,10 +121,15 @@ def _fit_local(
         sample_weight=weights,
     )
     mapping = _gate_coordinates(whole.components, training.rows, codes, weights)
-    rows = training.rows @ mapping.T
+    rows, rarity = training.rows @ mapping.T, rarity_of(training.rows, weights)
+    # Each region is whitened anew, which would undo the global map's damping.
+    noise = noise_of(mapping, rarity, training.rows, codes, weights).factor if rarity else mapping[:, :0]
 
     gates, maps, solutions = zip(
-        *(_mixture(method, rows, codes, weights, owners, training.generator) for _ in range(method.mixtures)),
+        *(
+            _mixture(method, rows, codes, weights, owners, noise, training.generator)
+            for _ in range(method.mixtures)
+        ),
         strict=True,
     )
     return LocalMetric(
@@ -138,7 +144,13 @@ def _fit_local(
 
 
 def _mixture(
-    method: LocalRGML, rows: Floats, codes: Ints, weights: Floats, owners: Ints, rng: np.random.Generator
+    method: LocalRGML,
+    rows: Floats,
+    codes: Ints,
+    weights: Floats,
+    owners: Ints,
+    noise: Floats,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats, Solution]:
     """One gate, the maps of its regions, and how their solvers ended."""
     gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, rng)
@@ -147,13 +159,13 @@ def _mixture(
     if not _has_pair(rows, regions):  # as in a table of a few rows that repeat
         regions = np.searchsorted(owners, codes)
     parts = fit(method._rgml(), rows, regions, seed=rng, sample_weight=weights)
-    matrices = _precisions(parts, len(owners)) + method.stretch * boundary_scatters(
+    matrices = _precisions(parts, len(owners), noise) + method.stretch * boundary_scatters(
         gate, owners, shares, weights
     )
     return gate / _SOFTENING, sqrtm(matrices), _least_finished(gating, parts.solution)
 
 
-def _precisions(parts: Metric, count: int) -> Floats:
+def _precisions(parts: Metric, count: int, noise: Floats) -> Floats:
     """A_r⁻¹ for each region, where the centre's mean variance is 1. One with no pair takes the centre's."""
     assert parts.solution is not None
     assert parts.solution.point is not None
@@ -162,7 +174,7 @@ def _precisions(parts: Metric, count: int) -> Floats:
     places[paired] = 1 + np.arange(len(paired))
     basis = np.eye(solved.shape[1]) if parts.basis is None else parts.basis
     units = np.square(basis).sum(axis=1)
-    solved = solved / np.mean(solved[0].diagonal() / units)
+    solved = solved / np.mean(solved[0].diagonal() / units) + basis @ noise @ (basis @ noise).T
     factors = np.array([shrunk_whitening(matrix, units, _LOCAL_SHRINKAGE) @ basis for matrix in solved])[places]
     return factors.mT @ factors
 

@@ -31,7 +31,7 @@ def chunk_size(method: object, table: NDArray[Any], subsets: Sequence[Any]) -> i
     """How many members to fit in one compiled call; 1 if the shortcut does not apply."""
     if type(method) is not RGML or method.solver != BlockDescent() or table.shape[1] >= LAPACK_FROM:
         return 1
-    if not has_kernel(method.divergence):
+    if not has_kernel(method.divergence) or table.dtype == np.float16:
         return 1
     if method.shrinkage or method.stretch or method.n_components or (method.n_pairs or 0) > _MOST_PAIRS:
         return 1

@@ -47,10 +47,10 @@ def fit_members(
     p = X.shape[1]
     for i in range(len(iterations)):
         iterations[i], first, last = -1, bounds[i], bounds[i + 1]
-        status, used, layout, priors, rows, pairs, frame, facts, _ = whiten_and_draw(
-            X[first:last], codes[first:last], count, ones, ones, True, pair_total, seed + i, 0, 0, 1
+        status, used, layout, priors, rows, pairs, frame, facts, _, has_mode = whiten_and_draw(
+            X[first:last], codes[first:last], count, ones, ones, ones, pair_total, seed + i, 0, 0, 1
         )
-        if status != READY or used < count:
+        if status != READY or used < count or (has_mode and ridge > 0.0):
             continue
         if ridge > 0.0 and rho.kind != LINEAR:
             discount_far_pairs(count, layout, priors, rows, pairs, frame, p, 0)

@@ -56,8 +56,8 @@ class RGML(Supervised[Metric]):
         λ > 0, the strength with which the class matrices are pulled toward their centre.
     ridge
         Each s·sᵀ becomes s·sᵀ + (ridge/p)(sᵀT⁻¹s)·T, with T a robust scatter of all the pairs, so that a
-        minimiser always exists. At 0 the fit is exactly the paper's: wild rows stay in, and a table of few rows
-        is not shrunk.
+        minimiser always exists. At 0 the fit is exactly the paper's: wild rows stay in, a table of few rows is
+        not shrunk, and a column that is mostly one value is not damped.
     n_pairs
         The number of pairs, shared equally among the classes. None gives each class max(1024, 64p), but at most
         16 for each row of the largest class.
@@ -101,7 +101,6 @@ class RGML(Supervised[Metric]):
     normalize: bool = False
     n_components: int | None = None
     divergence: Divergence = field(default_factory=Riemannian)
-    _whitens: ClassVar[bool] = True
     _holds_blas: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -184,7 +183,13 @@ def fit_sample(
 def _may_use_blas(method: RGML, sample: Sample, p: int) -> bool:
     """A narrow table that needs no reshaping is solved by our own kernels alone."""
     reshaped = method.shrinkage or method.stretch or method.n_components or sample.basis is not None
-    return bool(reshaped) or p >= _WIDE_FOR_BLAS or type(method.solver) is not BlockDescent
+    return (
+        bool(reshaped)
+        or sample.has_mode
+        or bool(sample.unseen)
+        or p >= _WIDE_FOR_BLAS
+        or type(method.solver) is not BlockDescent
+    )
 
 
 def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...], start: Any) -> Metric:
@@ -208,10 +213,11 @@ def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...],
         basis=basis if basis is None else freeze(basis),
     )
     may_be_scarce = least_shrinkage(n, len(blocks.priors) if classes else n // 2, X.shape[1]) > 0
-    if method.shrinkage or method.stretch or method.n_components or may_be_scarce:
-        rows = sample.rows if basis is None else np.asarray(X[sample.positions], np.float64)
-        fitted = fitted_on(metric, rows, sample.codes, sample.weights)
-        if method.shrinkage or method.stretch or method.n_components or fitted.floor:
+    asked = method.shrinkage or method.stretch or method.n_components
+    if asked or may_be_scarce or sample.has_mode or sample.unseen:
+        rows = sample.rows if basis is None else X[sample.positions]
+        fitted = fitted_on(metric, rows, sample)
+        if asked or fitted.floor or fitted.rarity or sample.unseen:
             components = reshape(fitted, method.shrinkage, method.stretch, method.n_components)
             return replace(metric, components=freeze(components))
     return metric

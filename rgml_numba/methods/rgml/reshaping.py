@@ -1,18 +1,14 @@
-"""Shrinkage, stretch and fewer components: what happens to RGML's centre after it is solved.
-
-To try many settings on one fit, call `describe` once and `reshape` for each.
-"""
+"""Shrinkage, damping, stretch and fewer components: what happens to RGML's centre after it is solved."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.rows import as_table
+from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.data.damping import Rarity, damper, noise_of, rarity_of
+from rgml_numba.methods.rgml.pairs.sampling import Sample
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 
 _ROWS_PER_FEATURE = 3
@@ -54,6 +50,10 @@ class Fitted:
     """D, the diagonal that shrinkage moves toward."""
     floor: float
     """The least shrinkage."""
+    X: Rows
+    """The same rows in the table's own columns."""
+    rarity: Rarity | None
+    """What those columns need damping for."""
 
     @cached_property
     def class_centers(self) -> Floats:
@@ -81,27 +81,23 @@ class Fitted:
         return scaled
 
 
-def fitted_on(metric: Metric, X: Floats, codes: Ints, weights: Floats | None) -> Fitted:
+def fitted_on(metric: Metric, X: Rows, sample: Sample) -> Fitted:
     """From an RGML metric and the rows that it used, all of positive weight."""
     assert metric.solution is not None
     assert metric.solution.point is not None
-    weights = np.ones(len(X)) if weights is None else weights
+    codes, weights = sample.codes, np.ones(len(X)) if sample.weights is None else sample.weights
     centred, basis = X - metric.offset, metric.basis
     variances = np.average(centred**2, axis=0, weights=weights)
     columns = X.shape[1] - len(metric.set_aside.columns)
     floor = least_shrinkage(len(X), len(np.unique(codes)), columns) if metric.method.ridge else 0.0
     if basis is not None:
         centred, variances = centred @ basis.T, basis**2 @ variances
-    return Fitted(metric.solution.point.matrices, basis, centred, codes, weights, variances, floor)
-
-
-def describe(metric: Metric, X: ArrayLike, y: Labels, sample_weight: ArrayLike | None = None) -> Fitted:
-    """From an RGML metric and the arguments that `fit` was given."""
-    rows = as_table(X)
-    weights = np.ones(len(rows)) if sample_weight is None else np.array(sample_weight, dtype=np.float64)
-    weights[list(metric.set_aside.rows)] = 0
-    used = weights > 0
-    return fitted_on(metric, rows[used], encode_labels(y, len(rows))[0][used], weights[used])
+    matrices, rarity = metric.solution.point.matrices, None
+    if sample.unseen:
+        matrices = matrices + np.vdot(sample.unseen.gauge, matrices[0]) * sample.unseen.scatter
+    elif sample.has_mode and metric.method.ridge and (found := rarity_of(X, weights)) and found.lacks.any():
+        rarity = found
+    return Fitted(matrices, basis, centred, codes, weights, variances, floor, X, rarity)
 
 
 def reshape(
@@ -109,6 +105,9 @@ def reshape(
 ) -> Floats:
     """The components L, of shape (d, p), for these options."""
     components = shrunk_whitening(fitted.matrices[0], fitted.variances, max(shrinkage, fitted.floor))
+    if fitted.rarity:
+        whole = components if fitted.basis is None else components @ fitted.basis
+        components = damper(noise_of(whole, fitted.rarity, fitted.X, fitted.codes, fitted.weights)) @ components
     if stretch or n_components:
         centers = fitted.class_centers @ components.T
         between, directions = _leading(centers.T @ centers)

@@ -8,10 +8,11 @@ import numpy as np
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.data.damping import damped_spreads
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
-from rgml_numba.methods.rgml.pairs.sampling import Sample, draw
-from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
+from rgml_numba.methods.rgml.pairs.sampling import Sample, Unseen, draw
+from rgml_numba.methods.rgml.relevance import relevant_map
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, means_by_code, shrunk_whitening, symmetric_twin
 from rgml_numba.metric.neighbours import nearest
 
@@ -73,33 +74,55 @@ def draw_for_targets(
     weights = np.ones(n) if sample.weights is None else sample.weights
     with single_threaded_blas():
         targets = targets if sample.positions is None else targets[sample.positions]
-        places = _places(sample.rows, targets, weights, rng)
+        spreads = damped_spreads(sample.rows, weights)
+        standard = (sample.rows - np.average(sample.rows, axis=0, weights=weights)) / spreads
+        mapping, points = _relevance(standard, targets, weights, rng)
+        places = np.hstack([standard @ mapping.T, _TARGET_WEIGHT * points])
         pairs = _pairs(sample.rows, places, weights, n_pairs, rng)
         differences = sample.rows[pairs[:, 0]] - sample.rows[pairs[:, 1]]
+        unseen = _unseen_steps(differences, mapping, places[:, :p], spreads) if drop_wild else None
         blocks = blocks_of([differences], np.ones(1), *frame_of(sample.blocks, p))
     centres = rng.permutation(n)[: min(n // _ROWS_PER_CELL + 2, _MOST_CELLS)]
-    return sample._replace(blocks=blocks, codes=nearest(places, places[centres], 1)[0].ravel())
+    return sample._replace(blocks=blocks, unseen=unseen, codes=nearest(places, places[centres], 1)[0].ravel())
 
 
-def _places(rows: Floats, targets: Targets, weights: Floats, rng: np.random.Generator) -> Floats:
-    """Each row's relevant features beside its target."""
-    centred = rows - np.average(rows, axis=0, weights=weights)
-    standard = centred / np.sqrt(np.average(centred**2, axis=0, weights=weights))
+def _relevance(
+    rows: Floats, targets: Targets, weights: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """The map from standardised rows to their relevant features, and the targets' points."""
+    first = np.eye(rows.shape[1])
     if isinstance(targets, Hierarchy):
-        standard = _with_round_classes(standard, targets.nodes()[:, -1], weights)
-    points, some = target_points(targets, rng), np.sort(rng.permutation(len(rows))[:MOST_ROWS])
-    mapping = relevant_map(standard[some], points[some], weights[some], _RIDGE, _ROUNDS)
-    return np.hstack([standard @ mapping.T, _TARGET_WEIGHT * points])
+        first = _class_whitening(rows, targets.nodes()[:, -1], weights)
+    points = target_points(targets, rng)
+    return relevant_map(rows @ first, points, weights, _RIDGE, _ROUNDS) @ first, points
 
 
-def _with_round_classes(rows: Floats, codes: Ints, weights: Floats) -> Floats:
-    """The rows, whitened within the classes by a symmetric map, which keeps each axis near its column."""
+def _unseen_steps(differences: Floats, mapping: Floats, features: Floats, spreads: Floats) -> Unseen | None:
+    """How far partners would differ in the columns where they agree, if those were continuous.
+
+    The nearest rows seldom differ in a column of few values, however little it matters, and whitening would
+    take that for a sign that it matters most. So relevance decides instead, as far as the partners agree.
+    """
+    ties, scatter = (differences == 0).mean(axis=0), features.T @ features
+    if not ties.any():
+        return None
+    relevance = mapping.T @ mapping / np.median(np.square(differences / spreads @ mapping.T).sum(axis=1))
+    dimensions, tied = scatter.trace() ** 2 / np.vdot(scatter, scatter), np.ix_(ties > 0, ties > 0)
+    # They would differ no more than any two rows, whose differences have variance 2.
+    precision, steps = (dimensions * relevance + np.eye(len(ties)) / 2)[tied], np.zeros_like(relevance)
+    np.fill_diagonal(precision, precision.diagonal() / ties[ties > 0])
+    steps[tied] = np.linalg.inv(precision)
+    return Unseen(steps * np.outer(spreads, spreads), relevance / np.outer(spreads, spreads))
+
+
+def _class_whitening(rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """The symmetric map that whitens the rows within the classes, and so keeps each axis near its column."""
     residuals = rows - means_by_code(rows, codes, weights)[codes]
     within = (residuals.T * weights) @ residuals / weights.sum() + _TOTAL_SHARE * np.eye(rows.shape[1])
     whitening = shrunk_whitening(
         within, np.ones(len(within)), least_shrinkage(len(rows), codes.max() + 1, len(within))
     )
-    return rows @ symmetric_twin(whitening)
+    return symmetric_twin(whitening)
 
 
 def _pairs(rows: Floats, places: Floats, weights: Floats, count: int | None, rng: np.random.Generator) -> Ints:

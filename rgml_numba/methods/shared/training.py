@@ -1,7 +1,7 @@
 """What the classical methods share: standardised input, and the way back to a `Metric`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -11,7 +11,9 @@ from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.validation import as_count, as_generator, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
+from rgml_numba.data.damping import rarity_of
 from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.rounding import OF_ZERO, rounding_errors, without_rounding
 from rgml_numba.data.supervision import PartlyLabelled, Supervision
 from rgml_numba.data.targets import Targets
 from rgml_numba.metric.linear import Metric, SetAside
@@ -20,7 +22,6 @@ from rgml_numba.solvers.solution import Solution
 UNLABELLED = -1
 
 _Learn: TypeAlias = Callable[[Any, "Training"], Metric]
-_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 class NothingToLearn(ValueError):
@@ -38,7 +39,7 @@ class Training:
     X: Floats
     """The rows as given."""
     rows: Floats
-    """`(X − offset)[:, columns] / spread`: the columns that vary, with mean 0 and variance 1."""
+    """`(X − offset)[:, columns] / spread`: the columns that vary, with mean 0 and variance 1 unless damped."""
     weights: Floats
     """They sum to 1."""
     codes: Ints
@@ -61,7 +62,7 @@ def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Lea
     def register(learn: _Learn) -> _Learn:
         @fit.register(kind)
         def standardised_fit(
-            method: object,
+            method: Any,
             X: Rows,
             y: Any = None,
             *,
@@ -71,11 +72,20 @@ def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Lea
         ) -> Metric:
             if not resumes:
                 refuse(method, start=start)
-            return learn(method, prepare(method, X, y, sample_weight, accepts, seed, start))
+            training = prepare(method, X, y, sample_weight, accepts, seed, start)
+            return learn(method, training if method.needs_damping else _with_damped_units(training))
 
         return learn
 
     return register
+
+
+def _with_damped_units(training: Training) -> Training:
+    """A method that starts from standard units, or is held near them, is damped by widening those units."""
+    if not (rarity := rarity_of(training.rows, training.weights)):
+        return training
+    widths = np.hypot(1, rarity.lacks)
+    return replace(training, rows=training.rows / widths, spread=training.spread * widths)
 
 
 def prepare(
@@ -90,7 +100,6 @@ def prepare(
     """Standardise a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
     n, p = X.shape
     require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
-    X = np.ascontiguousarray(X, np.float64)
     codes, classes = read_labels(method, y, n, accepts)
     weights, unused = np.ones(n), np.empty(0, dtype=np.int64)
     if sample_weight is not None:
@@ -102,9 +111,10 @@ def prepare(
         y = y[used] if isinstance(y, Targets) else y
     weights = weights / weights.sum()
 
+    given, X = X, np.ascontiguousarray(X, np.float64)
     low, high = X.min(axis=0), X.max(axis=0)
-    size = np.maximum(-low, high)
-    varies = high / 2 - low / 2 > _ROUNDING * size
+    size, errors = np.maximum(-low, high), rounding_errors(given)
+    varies = high / 2 - low / 2 > errors
     if not varies.any():
         raise NothingToLearn(
             f"every column of X is constant over its {len(X)} sample(s): nothing can be learned"
@@ -115,6 +125,8 @@ def prepare(
     rows /= size[varies]
     deviation = np.sqrt(weights @ rows**2)
     rows /= deviation
+    if (errors > OF_ZERO * size)[varies].any():
+        rows = without_rounding(rows, weights, errors[varies] / size[varies] / deviation)
 
     absent = np.setdiff1d(np.arange(len(classes)), codes) if len(unused) else ()
     set_aside = SetAside(

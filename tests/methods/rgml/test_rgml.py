@@ -7,7 +7,6 @@ import pytest
 import rgml_numba as rg
 from rgml_numba.core.limits import MAX_MEMORY
 from rgml_numba.evaluation import knn_error
-from rgml_numba.methods.rgml.reshaping import describe, reshape
 
 LOSSES = [rg.Gaussian(), rg.Tyler()]
 
@@ -120,12 +119,6 @@ def test_components_follow_the_centres_and_then_the_differences_in_shape():
 def test_normalize_gives_unit_rows(wine):
     Z = rg.transform(rg.fit(rg.RGML(normalize=True), *wine), wine[0])
     np.testing.assert_allclose(np.linalg.norm(Z, axis=1), 1)
-
-
-def test_reshaping_a_solved_fit_equals_fitting_with_the_options(wine):
-    fitted = describe(rg.fit(rg.RGML(), *wine), *wine)
-    direct = rg.fit(rg.RGML(shrinkage=0.2, stretch=1, n_components=4), *wine)
-    np.testing.assert_allclose(reshape(fitted, 0.2, 1, 4), direct.components, rtol=1e-9)
 
 
 def test_class_metrics_whiten_their_own_class(wine):

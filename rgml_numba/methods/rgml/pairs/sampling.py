@@ -13,13 +13,14 @@ from rgml_numba._compiler.threads import blas_guard, claim_threads
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.pairs import whitening as kernels
 from rgml_numba.methods.rgml.pairs.blocks import Blocks, blocks_of, class_pairs, frame_of
 from rgml_numba.methods.rgml.pairs.indexed import FIRST_ROW
 
-_ALL_ONES = np.empty(0)
+_ALL_ONES = _UNKNOWN = np.empty(0)
 _NO_ROWS = np.empty(0, np.int64)
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 FEWEST_ROWS_KEPT = 2048
@@ -27,6 +28,13 @@ _CELLS_KEPT = 1 << 22
 _CELLS_FOR_BLAS = 2048
 _SEEDS = (1 << 63) - 1
 _NO_PAIR = "no usable pair: no class has two distinct rows of positive weight"
+
+
+class Unseen(NamedTuple):
+    """A scatter that pairs fail to show. It is added to the centre A at the scale Tr(`gauge`·A)."""
+
+    scatter: Floats
+    gauge: Floats
 
 
 class Sample(NamedTuple):
@@ -44,6 +52,9 @@ class Sample(NamedTuple):
     """Where `rows` are in the table, if they are not all of it."""
     basis: Floats | None = None
     wild_rows: Ints = _NO_ROWS
+    has_mode: bool = True
+    """Whether a column may be mostly one value."""
+    unseen: Unseen | None = None
 
 
 def encode(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
@@ -102,15 +113,16 @@ def _draw_from(
     drop_wild: bool,
 ) -> Sample:
     rows, (n, p) = np.ascontiguousarray(X, _FLOAT), X.shape
-    if p < n:
-        status, blocks, facts, order = _whiten_and_draw(
-            rows, codes, class_count, weights, weights, True, n_pairs, seed
+    if p < n and X.itemsize > 2:
+        status, blocks, facts, order, has_mode = _whiten_and_draw(
+            rows, codes, class_count, weights, weights, _UNKNOWN, n_pairs, seed
         )
         if status == kernels.READY:
-            return Sample(blocks, order, facts[kernels.MEAN, :p].copy(), rows, codes, weights, positions)
+            mean = facts[kernels.MEAN, :p].copy()
+            return Sample(blocks, order, mean, rows, codes, weights, positions, None, _NO_ROWS, has_mode)
     positions = np.arange(n) if positions is None else positions
     with np.errstate(all="ignore"), blas_guard(rows.size > _CELLS_FOR_BLAS):
-        return _draw_with_care(rows, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
+        return _draw_with_care(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
 
 
 def pair_positions(sample: Sample) -> list[Ints]:
@@ -128,20 +140,21 @@ def _whiten_and_draw(
     class_count: int,
     weights: Floats | None,
     trusted: Floats | None,
-    screen: bool,
+    errors: Floats,
     n_pairs: int | None,
     seed: int,
-) -> tuple[int, Blocks, Floats, Ints]:
+) -> tuple[int, Blocks, Floats, Ints, bool]:
     weights, trusted = _ALL_ONES if weights is None else weights, _ALL_ONES if trusted is None else trusted
     gemm = routines_for(rows.shape[1]).gemm
-    arguments = rows, codes, class_count, weights, trusted, screen, n_pairs or 0, seed & _SEEDS, gemm
+    arguments = rows, codes, class_count, weights, trusted, errors, n_pairs or 0, seed & _SEEDS, gemm
     with blas_guard(gemm):
         if rows.size < kernels.WORTH_SHARING or class_count == 1:
-            status, *blocks, facts, order = kernels.whiten_and_draw(*arguments, 0, 1)
+            result = kernels.whiten_and_draw(*arguments, 0, 1)
         else:
             with claim_threads() as threads:
-                status, *blocks, facts, order = kernels.whiten_and_draw(*arguments, pool_for(threads), threads)
-    return status, Blocks._make(blocks), facts, order
+                result = kernels.whiten_and_draw(*arguments, pool_for(threads), threads)
+    status, *blocks, facts, order, has_mode = result
+    return status, Blocks._make(blocks), facts, order, has_mode
 
 
 def _rows_per_class(n: int, p: int, class_count: int, n_pairs: int | None) -> int:
@@ -185,7 +198,7 @@ def _require_room(n: int, p: int, class_count: int, solved: int, n_pairs: int | 
 
 
 def _draw_with_care(
-    X: Floats,
+    given: Rows,
     codes: Ints,
     class_count: int,
     weights: Floats | None,
@@ -194,7 +207,9 @@ def _draw_with_care(
     seed: int,
     drop_wild: bool,
 ) -> Sample:
+    X = np.ascontiguousarray(given, _FLOAT)
     wild, wild_rows, trusted = find_wild_rows(X, codes), _NO_ROWS, weights
+    errors = rounding_errors(given[~wild] if wild.any() else given)
     if wild.any() and drop_wild:
         wild_rows, X, codes, positions = positions[wild], X[~wild], codes[~wild], positions[~wild]
         trusted = weights = None if weights is None else weights[~wild]
@@ -204,11 +219,11 @@ def _draw_with_care(
     mean = np.average(X, axis=0, weights=trusted)
     rows, basis = X, None
     if X.shape[1] >= len(X):
-        basis = _span(X)
-        rows = (X - X[0]) @ basis.T
+        basis = _span(X, errors)
+        rows, errors = (X - X[0]) @ basis.T, np.zeros(len(basis))
     while rows.shape[1]:
-        status, blocks, facts, order = _whiten_and_draw(
-            rows, codes, class_count, weights, trusted, False, n_pairs, seed
+        status, blocks, facts, order, _ = _whiten_and_draw(
+            rows, codes, class_count, weights, trusted, errors, n_pairs, seed
         )
         if status == kernels.READY:
             return Sample(blocks, order, mean, rows, codes, weights, positions, basis, wild_rows)
@@ -220,7 +235,7 @@ def _draw_with_care(
             break
         needed = facts[kernels.REDUNDANT, : rows.shape[1]] == 0
         basis = (np.eye(len(needed)) if basis is None else basis)[needed]
-        rows = np.ascontiguousarray(rows[:, needed])
+        rows, errors = np.ascontiguousarray(rows[:, needed]), errors[needed]
     raise ValueError(_NO_PAIR)
 
 
@@ -236,12 +251,13 @@ def _require_in_range(X: Floats) -> None:
         raise ValueError(f"column {column} of X varies by {fault}: rescale it")
 
 
-def _span(X: Floats) -> Floats:
+def _span(X: Floats, errors: Floats) -> Floats:
     """Coordinates for the span of the rows, orthonormal once the columns are standardised."""
     centred = X - X[0]
     centred -= centred.mean(axis=0)
     deviations = np.sqrt(np.mean(centred**2, axis=0))
-    scales = np.where(deviations > kernels.ROUNDING * np.abs(X).max(axis=0), 1 / deviations, 0.0)
+    scales = np.where(deviations > errors, 1 / deviations, 0.0)
     _, lengths, directions = np.linalg.svd(centred * scales, full_matrices=False)
-    basis: Floats = directions[lengths**2 > kernels.DEPENDENT * lengths[0] ** 2] * scales
+    rounding = len(X) * directions**2 @ (errors * scales) ** 2
+    basis: Floats = directions[lengths**2 > kernels.DEPENDENT * lengths[0] ** 2 + rounding] * scales
     return basis

@@ -21,6 +21,7 @@ from rgml_numba._compiler.simd import (
     store,
     where_above,
 )
+from rgml_numba.data.rounding import OF_DOUBLE, OF_SINGLE
 from rgml_numba.data.screening import WILD
 from rgml_numba.linalg.dense import (
     CACHE_LINE,
@@ -56,7 +57,7 @@ from rgml_numba.methods.rgml.pairs.indexed import (
 )
 
 READY, OUT_OF_RANGE, MAYBE_WILD, REDUNDANT_COLUMNS, NO_PAIRS, TOO_FEW_PAIRS = range(6)
-MEAN, VARIANCE, REDUNDANT, LOWEST, HIGHEST, COLUMN_FACTS = range(6)
+MEAN, VARIANCE, REDUNDANT, LOWEST, HIGHEST, ERROR, COLUMN_FACTS = range(7)
 
 _TOTAL_SHARE = 1e-3
 """Of the total scatter in the target T, which keeps T regular when a column is constant in every class."""
@@ -64,8 +65,7 @@ _TOTAL_SHARE = 1e-3
 DEPENDENT = 1e-11
 """A column is redundant when the earlier ones leave less than this share of its variance unexplained."""
 
-ROUNDING = 16 * 2.0**-52
-_PROBES = 256
+_PROBES, _MODE_PROBES = 256, 96
 
 WORTH_SHARING = 1 << 16
 """The number of cells from which a table is cut into strips, for threads to share."""
@@ -79,7 +79,7 @@ FINEST = 1e-140
 @register_jitable  # type: ignore[untyped-decorator]
 def is_too_fine(lowest: Any, highest: Any) -> Any:
     """Whether columns with these ranges vary beyond rounding, but by less than `FINEST`."""
-    return (ROUNDING * abs(highest) < highest - lowest) & (highest - lowest < FINEST)
+    return (OF_DOUBLE * abs(highest) < highest - lowest) & (highest - lowest < FINEST)
 
 
 @inner
@@ -102,9 +102,10 @@ def _group(codes: Indices, layout: IndexPointer, class_count: int, order: IndexP
 
 
 @inner
-def _sum_strips(table: Table, facts: Pointer) -> Pointer:
-    """Put the columns' ranges in `facts`, and return the within-class scatter, in the first strip's place."""
+def _sum_strips(table: Table, facts: Pointer) -> None:
+    """Put the columns' ranges in `facts`, and the within-class scatter in the first strip's place."""
     size = padded(table.p)
+    fill(facts, COLUMN_FACTS * size, 0.0)
     within = at(table.strips, 2 * size)
     scale(1.0, table.strips, at(facts, LOWEST * size), 2 * size)
     for strip in range(1, table.strip_count):
@@ -113,7 +114,6 @@ def _sum_strips(table: Table, facts: Pointer) -> Pointer:
             store(facts, LOWEST * size + j, smaller(load(facts, LOWEST * size + j), load(ranges, j)))
             store(facts, HIGHEST * size + j, larger(load(facts, HIGHEST * size + j), load(ranges, size + j)))
         add_scaled(1.0, at(ranges, 2 * size), within, size * size)
-    return within
 
 
 @inner
@@ -159,18 +159,42 @@ def _may_hold_wild_rows(rows: Pointer, count: int, facts: Pointer, size: int) ->
 
 
 @inner
-def _rounding(facts: Pointer, j: int, size: int) -> float:
-    """The variance that rounding alone could give column j."""
-    error: float = ROUNDING * larger(abs(facts[LOWEST * size + j]), abs(facts[HIGHEST * size + j]))
-    return error * error
+def _may_hold_mode(table: Table, facts: Pointer) -> bool:
+    """Whether one value fills half of a column in a sample of the rows, by Boyer and Moore's vote."""
+    size, stride = padded(table.p), 1 + run_of(table, 0, table.class_count)[1] // _MODE_PROBES
+    for j in range(0, size, LANES):
+        error, mode, lead = 2.0 * load(facts, ERROR * size + j), splat(0.0), splat(0.0)
+        for electing in range(1, -1, -1):
+            lead, turn = splat(0.0), 0
+            for k in range(table.class_count):
+                first, count = (
+                    table.layout[k * LAYOUT_WIDTH + FIRST_ROW],
+                    table.layout[k * LAYOUT_WIDTH + ROW_COUNT],
+                )
+                while turn < count:
+                    value = load(table.centred, (first + turn) * size + j) + load(table.means, k * size + j)
+                    weight = table.shares[first + turn]
+                    lead += where_above(abs(value - mode), error, -weight, weight)
+                    if electing:
+                        mode, lead = where_above(0.0, lead, value, mode), abs(lead)
+                    turn += stride
+                turn -= count
+        # The lanes past the last column have no error.
+        if lane_max(where_above(error, 0.0, lead, 0.0)) > 0.0:
+            return True
+    return False
 
 
 @inner
 def _mark_redundant(total: Pointer, facts: Pointer, p: int) -> bool:
-    """Flag constant columns and those that earlier ones determine, by a Cholesky that skips them."""
+    """Flag constant columns and those that earlier ones determine, by a Cholesky that skips them.
+
+    The variance that rounding could give each column is taken off first, so a pivot allows for all of theirs.
+    """
     size, found = padded(p), False
     for j in range(p):
-        needed = total[j * size + j] > larger(DEPENDENT * facts[VARIANCE * size + j], _rounding(facts, j, size))
+        total[j * size + j] -= facts[ERROR * size + j] * facts[ERROR * size + j]
+        needed = total[j * size + j] > DEPENDENT * facts[VARIANCE * size + j]
         facts[REDUNDANT * size + j], found = not needed, found or not needed
         if needed:
             eliminate(total, j, p, size)
@@ -199,17 +223,25 @@ def _moderate_share(within: Pointer, between: Pointer, facts: Pointer, p: int) -
     size, share = padded(p), 1.0
     for j in range(p):
         inside, apart = within[j * size + j], between[j * size + j]
-        if inside > _rounding(facts, j, size) and share * apart > WILD * WILD * inside:
+        if math.sqrt(inside) > facts[ERROR * size + j] and share * apart > WILD * WILD * inside:
             share = WILD * WILD * inside / apart
     return share
+
+
+@inner
+def _note_errors(errors: Vector, facts: Pointer, p: int) -> None:
+    """Put in `facts` what rounding explains of each column: `errors`, or else as much as float32's would."""
+    size = padded(p)
+    for j in range(p):
+        largest = larger(-facts[LOWEST * size + j], facts[HIGHEST * size + j])
+        facts[ERROR * size + j] = errors[j] if len(errors) else OF_SINGLE * largest
 
 
 @inner
 def _choose_frame(table: Table, screen: bool, between: Pointer, frame: Pointer, facts: Pointer) -> int:
     """Fill in `facts`, and R and R⁻¹ unless the status that it returns says why not. `between` is scratch."""
     p, size, count, mass = table.p, padded(table.p), table.class_count, 0.0
-    fill(facts, LOWEST * size, 0.0)
-    within, total, spare = _sum_strips(table, facts), table.whitener, at(table.means, count * size)
+    within, total, spare = at(table.strips, 2 * size), table.whitener, at(table.means, count * size)
     for k in range(count):
         mass += table.masses[k]
     for k in range(count):
@@ -227,7 +259,7 @@ def _choose_frame(table: Table, screen: bool, between: Pointer, frame: Pointer, 
         # Beside a class that lies very far out, every column seems to follow from the first.
         share = _moderate_share(within, between, facts, p)
         _add_up(within, share, between, total, facts, size)
-        if share == 1.0 or _mark_redundant(total, facts, p):
+        if screen or share == 1.0 or _mark_redundant(total, facts, p):
             return REDUNDANT_COLUMNS
     scale(2.0 + 2.0 * _TOTAL_SHARE, within, frame, size * size)
     add_scaled(2.0 * _TOTAL_SHARE * share, between, frame, size * size)
@@ -280,7 +312,7 @@ def whiten_and_draw(
     class_count: int,
     weights: Vector,
     trusted: Vector,
-    screen: bool,
+    errors: Vector,
     pair_total: int,
     seed: int,
     gemm: int,
@@ -290,8 +322,10 @@ def whiten_and_draw(
     """Whiten by T = 2(within + 10⁻³·total scatter), and draw `pair_total` pairs, or the default for 0.
 
     `weights` are for π and the pairs and `trusted` for the moments; an empty one stands for all ones.
+    Without the columns' rounding `errors`, it stops at anything that may be awkward.
     Returns a status; the number of classes that have pairs; their layout, π, rows (from `aligned`) and pairs;
-    R and R⁻¹ with RᵀR = T; facts about the columns; and the row of X behind each row.
+    R and R⁻¹ with RᵀR = T; facts about the columns; the row of X behind each row; and whether a column may be
+    mostly one value.
     """
     n, p = X.shape
     size, capacity = padded(p), n + (LANES - 1) * class_count
@@ -321,7 +355,10 @@ def whiten_and_draw(
 
     _group(codes, table.layout, class_count, table.order)
     share_out(centring(), header, pool, threads)
-    status, used, end = _choose_frame(table, screen, scratch, at(frame, 0), at(facts, 0)), 0, 0
+    _sum_strips(table, at(facts, 0))
+    _note_errors(errors, at(facts, 0), p)
+    has_mode = len(errors) > 0 or _may_hold_mode(table, at(facts, 0))
+    status, used, end = _choose_frame(table, len(errors) == 0, scratch, at(frame, 0), at(facts, 0)), 0, 0
     if status == READY:
         share_out(whitening(), header, pool, threads)
         largest = _keep_pairable(table)
@@ -336,4 +373,4 @@ def whiten_and_draw(
         table.pairs = at(pairs, 0)
         share_out(drawing(), header, pool, threads)
     keep_alive((memory, X, weights, trusted))
-    return status, used, layout, priors, whitened, pairs, frame, facts, order
+    return status, used, layout, priors, whitened, pairs, frame, facts, order, has_mode
