@@ -12,12 +12,14 @@ from rgml_numba.data.targets import Targets
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.proxies import refine
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.rgml.relevance import MOST_ROWS, relevant_map
+from rgml_numba.methods.rgml.relevance import relevant_map
 from rgml_numba.methods.rgml.reshaping import means_by_code, shrunk_whitening
 from rgml_numba.methods.rgml.targets import class_points
-from rgml_numba.methods.shared.class_rows import class_sample, dense
+from rgml_numba.methods.shared.class_rows import dense
 from rgml_numba.solvers.solution import Solution
 
+SEED = 0
+"""Of the search. Candidates with close scores can give quite different neighbours, so no seed may pick."""
 _TRIAL_RGML = RGML(tol=3e-2, max_iter=30)
 _KERNEL_RIDGE = 0.2
 _TOTAL_SHARE, _FAINTEST = 1e-3, 1e-6
@@ -45,14 +47,13 @@ class Lesson:
     """The `target_points` of the targets."""
     ranges: Floats
     """Of the columns. Unlike variances, they do not magnify a column that is rarely non-zero."""
-    seed: int
     _relevant_maps: list[Floats] = field(default_factory=list)
 
     def of(self, rows: Ints) -> "Lesson":
         """The lesson of these rows alone."""
         targets, points = (None if part is None else part[rows] for part in (self.targets, self.points))
         arrays = self.rows[rows], dense(self.codes[rows]), self.weights[rows]
-        return Lesson(*arrays, targets, points, self.ranges, self.seed)  # type: ignore[arg-type]
+        return Lesson(*arrays, targets, points, self.ranges)  # type: ignore[arg-type]
 
     @cached_property
     def means(self) -> Floats:
@@ -77,15 +78,12 @@ class Lesson:
         maps = self._relevant_maps
         while len(maps) < rounds:
             start = maps[-1] if maps else np.diag(self.ranges**-0.5)
-            maps.append(relevant_map(*self._regression, _KERNEL_RIDGE, 1, start))
+            maps.append(relevant_map(self.rows, self._answers, self.weights, _KERNEL_RIDGE, 1, start))
         return maps[rounds - 1]
 
     @cached_property
-    def _regression(self) -> tuple[Floats, Floats, Floats]:
-        rng = np.random.default_rng(self.seed)
-        some = class_sample(self.codes, MOST_ROWS, rng)
-        points = class_points(dense(self.codes[some]), rng) if self.points is None else self.points[some]
-        return self.rows[some], points, self.weights[some]
+    def _answers(self) -> Floats:
+        return class_points(self.codes, np.random.default_rng(SEED)) if self.points is None else self.points
 
 
 def first_map(lesson: Lesson, choice: Choice) -> Floats:
@@ -96,9 +94,7 @@ def first_map(lesson: Lesson, choice: Choice) -> Floats:
         return lesson.relevance(choice.rounds)
     if choice.base == "rgml":
         y = lesson.codes if lesson.targets is None else lesson.targets
-        mapping: Floats = fit(
-            _TRIAL_RGML, lesson.rows, y, seed=lesson.seed, sample_weight=lesson.weights
-        ).components
+        mapping: Floats = fit(_TRIAL_RGML, lesson.rows, y, seed=SEED, sample_weight=lesson.weights).components
         return mapping
     return np.eye(lesson.rows.shape[1])
 

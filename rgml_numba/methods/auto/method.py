@@ -10,7 +10,7 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Floats, Rows, Seed
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
-from rgml_numba.methods.auto.candidates import Lesson, as_base, first_map, reshaped
+from rgml_numba.methods.auto.candidates import SEED, Lesson, as_base, first_map, reshaped
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.search import choose
 from rgml_numba.methods.rgml.method import RGML
@@ -80,7 +80,7 @@ def _fit_auto(
     refuse(method, start=start)
     seed = as_seed(seed)
     training = sampled_training(method, X, y, sample_weight, (Continuous, MultiLabel, Hierarchy), seed)
-    lesson, span = _lesson(training, seed)
+    lesson, span = _lesson(training)
     if method.unseen_classes and method.chosen is None:
         _require_classes_to_hold_out(lesson)
     choice = method.chosen or choose(lesson, method.unseen_classes)
@@ -105,15 +105,15 @@ def _fit_auto(
     return replace(metric, method=replace(method, chosen=choice), normalize=choice.normalize)
 
 
-def _lesson(training: Training, seed: int) -> tuple[Lesson, Floats | None]:
+def _lesson(training: Training) -> tuple[Lesson, Floats | None]:
     """The lesson, and the orthonormal axes that its rows are given in, if those are not the columns."""
     rows, targets = training.rows, training.y if isinstance(training.y, Targets) else None
-    points = None if targets is None else target_points(targets, training.generator)
+    points = None if targets is None else target_points(targets, np.random.default_rng(SEED))
     span, ranges = None, np.ptp(rows, axis=0)
     if rows.shape[1] > max(len(rows), _WIDE):
         span = np.linalg.qr(rows.T)[0].T
         rows, ranges = rows @ span.T, np.ones(len(span))
-    return Lesson(rows, training.codes, training.weights, targets, points, ranges, seed), span
+    return Lesson(rows, training.codes, training.weights, targets, points, ranges), span
 
 
 def _require_classes_to_hold_out(lesson: Lesson) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.methods.auto.candidates import Lesson
+from rgml_numba.methods.auto.candidates import SEED, Lesson
 from rgml_numba.methods.shared.class_rows import class_sample, ranks_in_class
 from rgml_numba.metric.linear import unit_rows
 from rgml_numba.metric.neighbours import nearest
@@ -32,7 +32,7 @@ class Fold(NamedTuple):
 
 def deal(lesson: Lesson, unseen_classes: bool) -> list[Fold]:
     """Folds that hold out a third of each class, or else a third of the classes. A tiny table may have none."""
-    rng, codes = np.random.default_rng(lesson.seed), lesson.codes
+    rng, codes = np.random.default_rng(SEED), lesson.codes
     counts = np.bincount(codes)
     if unseen_classes:
         # Classes are dealt in order of size, so that those of a single row do not fill a fold.

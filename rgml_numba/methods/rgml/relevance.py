@@ -4,13 +4,17 @@ The regression is kernel ridge with Laplace's kernel, and the measure is the mea
 gradients, which then serves as the kernel's own metric (Radhakrishnan and others' recursive feature machine).
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from rgml_numba.core.values import Floats
+from rgml_numba.data.profile import some_rows
 
-MOST_ROWS = 1500
-"""The regression is cubic in its rows, so callers give it a sample."""
+_SHORT = 1500
+_WORK = _SHORT**3 / 3
+"""A long table's rows times its landmarks squared, which is about the work of a short table's regression."""
 
 _BANDWIDTH = 3.0
 """In root mean square distances from the centre."""
@@ -63,29 +67,39 @@ def of_unit_spread(mapping: Floats, centred: Floats, weights: Floats) -> Floats:
 
 
 def gradient_products(rows: Floats, targets: Floats, weights: Floats, ridge: float) -> Floats:
-    """Σᵢ wᵢ Σ_c ∇f_c(xᵢ) ∇f_c(xᵢ)ᵀ, where f_c = Σⱼ a_jc exp(−|x − xⱼ| / h) is the ridge fit of column c."""
-    (n, p), lengths = rows.shape, np.einsum("ij,ij->i", rows, rows)
-    distances = rows @ (-2 * rows.T)
-    distances += lengths + _ROUNDED_TIP
-    distances += lengths[:, None]
+    """Σᵢ wᵢ Σ_c ∇f_c(xᵢ) ∇f_c(xᵢ)ᵀ, where f_c = Σⱼ a_jc exp(−|x − zⱼ| / h) is the ridge fit of column c.
+
+    The landmarks z are all the rows of a short table. A longer one has fewer (Nyström's method), but every row
+    is still fitted, by a function as smooth as a short table's.
+    """
+    (n, p), roots = rows.shape, np.sqrt(weights)[:, None]
+    chosen = some_rows(n, n if n <= _SHORT else int(math.sqrt(_WORK / n)))
+    landmarks = rows[chosen]
+    distances = rows @ (-2 * landmarks.T)
+    distances += np.einsum("ij,ij->i", landmarks, landmarks) + _ROUNDED_TIP
+    distances += np.einsum("ij,ij->i", rows, rows)[:, None]
     np.sqrt(distances, out=distances)
     kernel = np.multiply(distances, -1 / _BANDWIDTH)
     np.exp(kernel, out=kernel)
     slopes = np.divide(kernel, distances, out=distances)
-    slopes *= np.sqrt(weights)[:, None] / _BANDWIDTH
-    kernel.flat[:: n + 1] += ridge / weights
-    factor = cho_factor(kernel.T, overwrite_a=True, check_finite=False)
-    loads = cho_solve(factor, targets, check_finite=False)
+    slopes *= roots / _BANDWIDTH
+    if n <= _SHORT:
+        kernel.flat[:: n + 1] += ridge / weights
+    else:
+        penalty = ridge * n / _SHORT * kernel[chosen] + _FAINTEST * np.eye(len(chosen))
+        kernel *= roots
+        kernel, targets = kernel.T @ kernel + penalty, kernel.T @ (roots * targets)
+    loads = cho_solve(cho_factor(kernel.T, overwrite_a=True, check_finite=False), targets, check_finite=False)
 
-    # With S the slopes, the gradients of f_c at all the rows are (S diag(a_c) − diag(S a_c)) X.
+    # With S the slopes, the gradients of f_c at all the rows are S diag(a_c) Z − diag(S a_c) X.
     totals, products = slopes @ loads, np.zeros((p, p))
-    if targets.shape[1] * p < n:
+    if targets.shape[1] * p < len(landmarks):
         for load, total in zip(loads.T, totals.T, strict=True):
-            gradients = slopes @ (load[:, None] * rows) - total[:, None] * rows
+            gradients = slopes @ (load[:, None] * landmarks) - total[:, None] * rows
             products += gradients.T @ gradients
         return products
     # For many targets it is cheaper to sum over them first.
-    middle = (slopes.T @ slopes) * (loads @ loads.T) - slopes * (2 * totals @ loads.T)
-    middle.flat[:: n + 1] += np.einsum("ij,ij->i", totals, totals)
-    half: Floats = rows.T @ middle @ rows / 2
+    half: Floats = landmarks.T @ ((slopes.T @ slopes) * (loads @ loads.T)) @ landmarks / 2
+    slopes *= totals @ loads.T
+    half += rows.T @ (np.einsum("ij,ij->i", totals, totals)[:, None] / 2 * rows - slopes @ landmarks)
     return half + half.T

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.validation import as_generator
+from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows, Seed
+from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.subsets import groups_of
 from rgml_numba.data.targets import Targets
@@ -20,19 +21,24 @@ _FEWEST_PER_CLASS = 12
 def sampled_training(
     method: object, X: Rows, y: Any, sample_weight: Floats | None, accepts: tuple[type, ...], seed: Seed
 ) -> Training:
-    """Like `prepare`, on a sample of the labelled rows without the wild ones. Its `y` is `Targets` or codes."""
+    """Like `prepare`, on a sample of the labelled rows without the wild ones. Its `y` is `Targets` or codes.
+
+    Neither the sample nor its order depends on the seed, or on the order of the table's rows.
+    """
     codes, classes = read_labels(method, y, len(X), accepts)
-    groups, rng = groups_of(y, len(X)) if isinstance(y, Targets) else codes, as_generator(seed)
+    groups = groups_of(y, len(X)) if isinstance(y, Targets) else codes
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
     used = np.flatnonzero((groups != UNLABELLED) & (weights > 0))
     if not len(used):
         raise ValueError("every labelled row has a sample_weight of 0")
     absent = np.setdiff1d(np.arange(len(classes)), codes[used])
-    used = used[class_sample(groups[used], max(_MOST_ROWS, _ROWS_PER_FEATURE * X.shape[1]), rng)]
+    used = used[np.lexsort((groups[used], _remoteness(X, used)))]
+    most = max(_MOST_ROWS, _ROWS_PER_FEATURE * X.shape[1])
+    used = used[class_sample(groups[used], most, np.random.default_rng(0))]
     wild = find_wild_rows(np.asarray(X[used], np.float64), groups[used])
-    wild_rows, used = used[wild], used[~wild]
+    wild_rows, used = np.sort(used[wild]), used[~wild]
     training = prepare(
-        method, X[used], (y if isinstance(y, Targets) else codes)[used], weights[used], accepts, rng
+        method, X[used], (y if isinstance(y, Targets) else codes)[used], weights[used], accepts, seed
     )
     if classes:
         labelled_by_class(training)  # refuses one class, and classes that all have one row
@@ -40,6 +46,19 @@ def sampled_training(
         tuple(wild_rows.tolist()), training.set_aside.columns, tuple(classes[k] for k in absent)
     )
     return replace(training, codes=dense(groups[used]), classes=classes, set_aside=set_aside)
+
+
+@np.errstate(all="ignore")
+def _remoteness(X: Rows, used: Ints) -> Floats:
+    """Each used row's squared distance from their mean, in ranges, which units and offsets do not change."""
+    blocks = [used[block] for block in row_blocks(X) if block.start < len(used)]
+    ends = np.array([(rows.min(axis=0), rows.max(axis=0)) for rows in (X[block] for block in blocks)])
+    low, high = ends[:, 0].min(axis=0).astype(np.float64), ends[:, 1].max(axis=0).astype(np.float64)
+    scales = np.where(high / 2 - low / 2 > rounding_errors(ends.reshape(-1, X.shape[1])), 1 / (high - low), 0.0)
+    mean = sum(((X[block] - low) * scales).sum(axis=0) for block in blocks) / len(used)
+    return np.concatenate([np.square((X[block] - low) * scales - mean).sum(axis=1) for block in blocks]).round(
+        9
+    )
 
 
 def class_sample(codes: Ints, size: int, rng: np.random.Generator) -> Ints:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 from sklearn.preprocessing import scale
@@ -168,3 +169,26 @@ def test_a_sample_keeps_shares_and_whole_small_classes():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def shared_neighbours(models, X):
+    first, second = (rg.neighbors(model, X[:500], X[500:])[0] for model in models)
+    return np.mean([len(set(a) & set(b)) for a, b in zip(first, second, strict=True)]) / 10
+
+
+@pytest.fixture
+def telco(shared):
+    frame = pd.read_csv(shared / "data/large/telco.csv").drop(columns="customerID")
+    return frame.drop(columns="Churn"), frame["Churn"].to_numpy()
+
+
+def test_neither_the_seed_nor_the_order_of_the_rows_picks_the_neighbours(telco):
+    (X, y), order = telco, np.random.default_rng(0).permutation(len(telco[1]))
+    models = rg.fit(rg.Auto(), X, y, seed=0), rg.fit(rg.Auto(), X.iloc[order], y[order], seed=1)
+    assert models[0].method == models[1].method
+    assert shared_neighbours(models, X) > 0.9
+
+
+def test_relevance_hardly_moves_when_a_few_rows_go(telco):
+    (X, y), method = telco, rg.Auto(chosen=rg.Choice("relevance", rounds=3))
+    assert shared_neighbours([rg.fit(method, X, y), rg.fit(method, X[70:], y[70:])], X) > 0.8
