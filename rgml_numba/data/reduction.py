@@ -10,7 +10,7 @@ from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.data.damping import LEAST_SHARE
+from rgml_numba.data.rarity import LEAST_SHARE
 from rgml_numba.data.rows import require_width
 
 MOST_ROWS, MOST_COLUMNS, MOST_AXES = 20_000, 1 << 15, 256

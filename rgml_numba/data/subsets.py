@@ -1,4 +1,4 @@
-"""Any kind of `y`, for some of the rows."""
+"""Any kind of `y` for some of the rows, and the groups of rows that it makes."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba.core.values import Ints, assemble, freeze
+from rgml_numba.core.values import Floats, Ints, assemble, freeze
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.supervision import PartlyLabelled, Supervision
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
@@ -50,6 +50,19 @@ def groups_of(y: Any, n_rows: int) -> Ints:
         with suppress(ValueError):  # a method of the user's own may take labels that ours refuse
             groups = encode_labels(y, n_rows)[0]
     return groups
+
+
+def dense(codes: Ints) -> Ints:
+    """The same classes in the same order, numbered from 0 with no gap."""
+    numbers: Ints = np.cumsum(np.bincount(codes) > 0) - 1
+    return numbers[codes]
+
+
+def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """The weighted mean of each class. The codes have no gap."""
+    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    shares = weights / np.bincount(codes, weights)[codes]
+    return np.add.reduceat((shares[:, None] * rows)[order], np.cumsum(counts) - counts)
 
 
 def is_about_tuples(y: object) -> bool:

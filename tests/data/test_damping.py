@@ -13,7 +13,7 @@ import rgml_numba as rg
 from benchmarks import data
 from rgml_numba import metric_learn
 from rgml_numba.core import generic
-from rgml_numba.data.damping import rarity_of
+from rgml_numba.data.rarity import rarity_of
 
 
 @dataclass(frozen=True)

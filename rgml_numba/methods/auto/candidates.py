@@ -8,14 +8,14 @@ import numpy as np
 
 from rgml_numba.core.generic import fit
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.subsets import dense, means_by_code
 from rgml_numba.data.targets import Targets
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.proxies import refine
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.relevance import relevant_map
-from rgml_numba.methods.rgml.reshaping import means_by_code, shrunk_whitening
+from rgml_numba.methods.rgml.reshaping import shrunk_whitening
 from rgml_numba.methods.rgml.targets import class_points
-from rgml_numba.methods.shared.class_rows import dense
 from rgml_numba.solvers.solution import Solution
 
 SEED = 0

@@ -11,12 +11,14 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.covariance.losses import Loss, Tyler
-from rgml_numba.data.damping import noise_of, rarity_of
+from rgml_numba.data.damping import noise_of
+from rgml_numba.data.rarity import rarity_of
+from rgml_numba.data.subsets import means_by_code
 from rgml_numba.linalg.functions import sqrtm
 from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
 from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.rgml.reshaping import means_by_code, shrunk_whitening, symmetric_twin
+from rgml_numba.methods.rgml.reshaping import shrunk_whitening, symmetric_twin
 from rgml_numba.methods.shared.class_rows import sampled_training
 from rgml_numba.methods.shared.training import as_metric, check_options, refuse
 from rgml_numba.metric.linear import Metric

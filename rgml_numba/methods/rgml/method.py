@@ -1,7 +1,7 @@
 """Robust Geometric Metric Learning as a method for `fit`."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -219,7 +219,7 @@ def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...],
         fitted = fitted_on(metric, rows, sample)
         if asked or fitted.floor or fitted.rarity or sample.unseen:
             components = reshape(fitted, method.shrinkage, method.stretch, method.n_components)
-            return replace(metric, components=freeze(components))
+            return assemble(Metric, **vars(metric) | {"components": freeze(components)})
     return metric
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.damping import Rarity, damper, noise_of, rarity_of
+from rgml_numba.data.damping import damped, noise_of
+from rgml_numba.data.rarity import Rarity, rarity_of
 from rgml_numba.methods.rgml.pairs.sampling import Sample
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 
@@ -87,15 +88,24 @@ def fitted_on(metric: Metric, X: Rows, sample: Sample) -> Fitted:
     assert metric.solution.point is not None
     codes, weights = sample.codes, np.ones(len(X)) if sample.weights is None else sample.weights
     centred, basis = X - metric.offset, metric.basis
-    variances = np.average(centred**2, axis=0, weights=weights)
+    variances = weights @ centred**2 / weights.sum()
     columns = X.shape[1] - len(metric.set_aside.columns)
-    floor = least_shrinkage(len(X), len(np.unique(codes)), columns) if metric.method.ridge else 0.0
+    floor = (
+        least_shrinkage(len(X), int(np.count_nonzero(np.bincount(codes))), columns)
+        if metric.method.ridge
+        else 0.0
+    )
     if basis is not None:
         centred, variances = centred @ basis.T, basis**2 @ variances
     matrices, rarity = metric.solution.point.matrices, None
     if sample.unseen:
         matrices = matrices + np.vdot(sample.unseen.gauge, matrices[0]) * sample.unseen.scatter
-    elif sample.has_mode and metric.method.ridge and (found := rarity_of(X, weights)) and found.lacks.any():
+    elif (
+        sample.has_mode
+        and metric.method.ridge
+        and (found := rarity_of(X, sample.weights))
+        and found.lacks.any()
+    ):
         rarity = found
     return Fitted(matrices, basis, centred, codes, weights, variances, floor, X, rarity)
 
@@ -107,7 +117,7 @@ def reshape(
     components = shrunk_whitening(fitted.matrices[0], fitted.variances, max(shrinkage, fitted.floor))
     if fitted.rarity:
         whole = components if fitted.basis is None else components @ fitted.basis
-        components = damper(noise_of(whole, fitted.rarity, fitted.X, fitted.codes, fitted.weights)) @ components
+        components = damped(components, noise_of(whole, fitted.rarity, fitted.X, fitted.codes, fitted.weights))
     if stretch or n_components:
         centers = fitted.class_centers @ components.T
         between, directions = _leading(centers.T @ centers)
@@ -128,13 +138,6 @@ def shrunk_whitening(matrix: Floats, diagonal: Floats, shrinkage: float) -> Floa
     level = np.mean(matrix.diagonal() / diagonal)
     shrunk = (1 - shrinkage) * matrix + shrinkage * level * np.diag(diagonal)
     return np.asarray(np.linalg.inv(np.linalg.cholesky(shrunk)), np.float64)
-
-
-def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
-    """The weighted mean of each class. The codes have no gap."""
-    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
-    shares = weights / np.bincount(codes, weights)[codes]
-    return np.add.reduceat((shares[:, None] * rows)[order], np.cumsum(counts) - counts)
 
 
 def symmetric_twin(components: Floats) -> Floats:

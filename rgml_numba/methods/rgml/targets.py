@@ -8,12 +8,13 @@ import numpy as np
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.damping import damped_spreads
+from rgml_numba.data.rarity import damped_spreads
+from rgml_numba.data.subsets import means_by_code
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
 from rgml_numba.methods.rgml.pairs.sampling import Sample, Unseen, draw
 from rgml_numba.methods.rgml.relevance import relevant_map
-from rgml_numba.methods.rgml.reshaping import least_shrinkage, means_by_code, shrunk_whitening, symmetric_twin
+from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
 from rgml_numba.metric.neighbours import nearest
 
 _MOST_COORDINATES = 128

@@ -9,7 +9,7 @@ from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
-from rgml_numba.data.subsets import groups_of
+from rgml_numba.data.subsets import dense, groups_of
 from rgml_numba.data.targets import Targets
 from rgml_numba.methods.shared.training import UNLABELLED, Training, labelled_by_class, prepare, read_labels
 from rgml_numba.metric.linear import SetAside
@@ -79,9 +79,3 @@ def ranks_in_class(codes: Ints, rng: np.random.Generator) -> Ints:
     places[np.lexsort((rng.random(len(codes)), codes))] = np.arange(len(codes))
     ranks: Ints = places - (np.cumsum(counts) - counts)[codes]
     return ranks
-
-
-def dense(codes: Ints) -> Ints:
-    """The same classes in the same order, numbered from 0 with no gap."""
-    numbers: Ints = np.cumsum(np.bincount(codes) > 0) - 1
-    return numbers[codes]

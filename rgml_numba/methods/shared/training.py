@@ -11,9 +11,9 @@ from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.validation import as_count, as_generator, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
-from rgml_numba.data.damping import rarity_of
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.rounding import OF_ZERO, rounding_errors, without_rounding
+from rgml_numba.data.rarity import rarity_of
+from rgml_numba.data.rounding import OF_ZERO, may_be_coarse, most_rounding, rounding_errors, without_rounding
 from rgml_numba.data.supervision import PartlyLabelled, Supervision
 from rgml_numba.data.targets import Targets
 from rgml_numba.metric.linear import Metric, SetAside
@@ -113,7 +113,9 @@ def prepare(
 
     given, X = X, np.ascontiguousarray(X, np.float64)
     low, high = X.min(axis=0), X.max(axis=0)
-    size, errors = np.maximum(-low, high), rounding_errors(given)
+    size, errors = np.maximum(-low, high), np.zeros(p)
+    if may_be_coarse(given) or (high / 2 - low / 2 <= most_rounding(given, size)).any():
+        errors = rounding_errors(given)
     varies = high / 2 - low / 2 > errors
     if not varies.any():
         raise NothingToLearn(
