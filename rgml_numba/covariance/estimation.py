@@ -114,7 +114,7 @@ def _start_cold(space: Space, cost: Cost, plan: Plan) -> Lanes:
         outcomes = where_above(size, 0.0, outcomes, where_above(largest, 0.0, NO_MINIMISER, CONSTANT))
         put(space.scales, j, size)
         put(space.whitener, j * (p + 1), 1.0 / size)
-    # A known centre can collapse only onto the rows that are there. Those include copies that rounding spoilt.
+    # With a known centre, only zeros count as repeats. Else they are the copies that differed by rounding.
     others = drop_zero_rows(space) if cost.centered or cost.ridge else zero + space.n
     if not cost.centered:
         lanes.copy(space.live, space.shares, space.depth, zero)
@@ -152,12 +152,12 @@ def _resize(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> 
 
 
 @compact
-def _rounding_in(space: Space, size: Lanes) -> Lanes:
-    """Σ (μ_j² + A_jj)(A⁻¹)_jj, for A times `size`²: the squared length of an error as large as the cells."""
+def _rounding_in(space: Space, size: Lanes, rounding: Rounding) -> Lanes:
+    """The mean xᵀA⁻¹x of an x that is only rounding, for A times `size`². Past 1, A is singular."""
     p, zero = space.p, splat8(0.0)
-    total = lanes.condition(space.spare, space.whitener, p, zero)
+    total = rounding.combination**2 * lanes.condition(space.spare, space.whitener, p, zero)
     for j in range(p):
-        offset = get(space.origin, j, zero) / size
+        offset = rounding.cell * get(space.origin, j, zero) / size
         for i in range(j, p):
             error = offset * get(space.whitener, i * p + j, zero)
             total = fma(error, error, total)
@@ -172,7 +172,7 @@ def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
     if cost.scale_free:
         size, verdict = _resize(space, cost, plan.median_length or 1.0, verdict)
     if not cost.ridge:
-        verdict = where_above(_rounding_in(space, size) * plan.rounding.cell**2, 1.0, NO_MINIMISER, verdict)
+        verdict = where_above(_rounding_in(space, size, plan.rounding), 1.0, NO_MINIMISER, verdict)
     if not plan.median_length:
         log_size = zero
         for j in range(p):

@@ -35,12 +35,13 @@ _ROUNDING_TAILS = 30.0
 
 
 class Rounding(NamedTuple):
-    """The shares that may be rounding: of a `cell`, and of the other columns' scales.
+    """The shares that may be rounding: of a `cell`, of the columns in a `combination`, and of other columns.
 
     A filter turns a stuck channel into such a `residue`. Below `least_residue` times that, only units are left.
     """
 
     cell: float
+    combination: float
     residue: float
     least_residue: float
 
@@ -52,7 +53,9 @@ register_jitable(negligible)
 def rounding_of(precision: float, n: int, p: int, ridge: float) -> Rounding:
     """For windows of this type and shape. Filters work in double precision, whatever they are stored in."""
     residue = negligible(DOUBLE, n * p)
-    return Rounding(negligible(precision, p), residue, 0.0 if ridge else residue * residue)
+    # A quarter of the digits may have gone with what was subtracted, such as a common reference.
+    combination = negligible(precision) ** 0.75
+    return Rounding(negligible(precision, p), combination, residue, 0.0 if ridge else residue * residue)
 
 
 class Space(NamedTuple):

@@ -227,6 +227,14 @@ def test_channels_that_sum_to_a_constant_are_singular_in_any_precision(loss, cen
     assert rg.covariances(referenced, loss, centered, ridge=0.01).converged.all()
 
 
+@LOSSES
+def test_float32_is_singular_after_a_loud_reference_but_may_be_ill_conditioned(loss):
+    windows = heavy_windows(9, 256, 8)
+    loud = (windows + 50 * np.random.default_rng(1).standard_normal((9, 256, 1))).astype("f4")
+    assert not rg.covariances(loud - loud.mean(axis=2, keepdims=True), loss).converged.any()
+    assert rg.covariances((windows + 20 * loud[..., :1]).astype("f4"), loss).converged.all()
+
+
 def stuck_channels():
     generator = np.random.default_rng(0)
     band = butter(4, [8, 30], "band", fs=250, output="sos")
