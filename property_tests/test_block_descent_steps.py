@@ -59,7 +59,8 @@ def follow(problem, start, steps=14, share=1e-4):
         costs.append(iterate.cost + log_det)
         norms.append(iterate.gradient_norm)
         rejections.append(rejected)
-        allowed.append(1e-9 + share * rg.spd.distance(sym(before), sym(iterate.matrices)).max())
+        rounding = 1e-9 + 1e-14 * np.linalg.cond(iterate.matrices).max()
+        allowed.append(rounding + share * rg.spd.distance(sym(before), sym(iterate.matrices)).max())
         assert (
             rg.spd.distance(solution.point.matrices, sym(R @ iterate.matrices @ R.T) / size).max() < allowed[-1]
         )

@@ -24,7 +24,7 @@ from rgml_numba.covariance.interleaved import (
     surplus_of,
     window_sum,
 )
-from rgml_numba.covariance.pilot import weigh_for_loss, weigh_for_pilot
+from rgml_numba.covariance.pilot import is_crowded, weigh_for_loss, weigh_for_pilot
 from rgml_numba.covariance.reweighting import (
     CONSTANT,
     CONVERGED,
@@ -169,6 +169,8 @@ def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
     """Put A in `scatter`, and return the outcomes, now that it is known whether A can be used."""
     p, zero = space.p, splat8(0.0)
     size, verdict = zero + 1.0, unless_singular(space, outcomes)
+    if cost.pilot and not cost.ridge:
+        verdict = where_above(is_crowded(space) * (MAX_ITER - outcomes), 0.0, NO_MINIMISER, verdict)
     if cost.scale_free:
         size, verdict = _resize(space, cost, plan.median_length or 1.0, verdict)
     if not cost.ridge:

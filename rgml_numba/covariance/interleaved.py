@@ -70,6 +70,7 @@ class Space(NamedTuple):
     live: Pointer
     shares: Pointer
     lengths: Pointer
+    pilot_lengths: Pointer
     # The estimate: W, and right after it the location. `fallback` holds both while a start is on trial.
     whitener: Pointer
     location: Pointer
@@ -104,7 +105,7 @@ def depth_of(n: int, together: bool) -> int:
 @inlined
 def space_size(n: int, p: int, together: bool) -> int:
     """How many values a `Space` takes."""
-    return WIDTH * (depth_of(n, together) * (p + 3) + 6 * p * p + (7 + RUN) * p + 3 * RUN + 4)
+    return WIDTH * (depth_of(n, together) * (p + 4) + 6 * p * p + (7 + RUN) * p + 3 * RUN + 4)
 
 
 @inlined
@@ -121,13 +122,13 @@ def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
     live = at(memory, run * p)
     for i in range(n if together else WIDTH * n):
         live[i] = 1.0
-    whitener = at(live, 3 * run)
+    whitener = at(live, 4 * run)
     squares = at(whitener, 2 * (square + line))
     lines = at(squares, 4 * square)
     weights = at(lines, (5 + RUN) * line)
     counts = at(weights, 3 * RUN * WIDTH)
     return Space(
-        p, n, depth, together, memory, live, at(live, run), at(live, 2 * run),
+        p, n, depth, together, memory, live, at(live, run), at(live, 2 * run), at(live, 3 * run),
         whitener, at(whitener, square), at(whitener, square + line),
         squares, at(squares, square), at(squares, 2 * square), at(squares, 3 * square),
         lines, at(lines, line), at(lines, 2 * line), at(lines, 3 * line), at(lines, 4 * line),
@@ -148,7 +149,8 @@ def window_sum(value: Lanes, together: bool) -> Lanes:
 
 
 @inlined
-def _window_max(value: Lanes, together: bool) -> Lanes:
+def window_max(value: Lanes, together: bool) -> Lanes:
+    """Each window's largest value, from each lane's."""
     return splat8(lane_max(value)) if together else value
 
 
@@ -166,7 +168,7 @@ def median(values: Pointer, count: int, together: bool, skipped: Lanes) -> Lanes
         present += where_above(math.inf, value, 1.0, 0.0)
         lowest, highest = smaller(value, lowest), larger(value, highest)
     present = window_sum(present, together) - skipped
-    lowest, highest = -_window_max(-lowest, together), _window_max(highest, together)
+    lowest, highest = -window_max(-lowest, together), window_max(highest, together)
     # How far each end is from the middle rank. An end that stays counts for less, as in the Illinois method.
     at_lowest = at_highest = present
     while lane_max(where_above(highest, lowest, 1.0, 0.0)) > 0.0:
@@ -179,7 +181,7 @@ def median(values: Pointer, count: int, together: bool, skipped: Lanes) -> Lanes
             above += where_above(value, middle, 1.0, 0.0)
             next_up = smaller(where_above(value, middle, value, math.inf), next_up)
             next_down = larger(where_above(value, middle, -math.inf, value), next_down)
-        next_up, next_down = -_window_max(-next_up, together), _window_max(next_down, together)
+        next_up, next_down = -window_max(-next_up, together), window_max(next_down, together)
         surplus = 2.0 * window_sum(above, together) - present
         lowest = where_above(surplus, 0.0, next_up, where_above(surplus, -2.0, next_down, lowest))
         highest = where_above(surplus, 0.0, highest, next_down)

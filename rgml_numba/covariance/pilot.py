@@ -9,9 +9,11 @@ A row that repeats would draw the pilot onto itself, and the loss's matrix onto 
 the share τ by which the commonest row exceeds the rarest.
 """
 
+import math
+
 from rgml_numba._compiler.kernels import compact, inlined
-from rgml_numba._compiler.simd import Lanes, fma, larger, smaller, splat8
-from rgml_numba.covariance.interleaved import Space, place, surplus_of, window_sum
+from rgml_numba._compiler.simd import Lanes, fma, larger, smaller, splat8, where_above
+from rgml_numba.covariance.interleaved import Space, place, surplus_of, window_max, window_sum
 from rgml_numba.linalg.lanes import get, put
 
 _LEAST_DOF = 3**0.5
@@ -19,6 +21,8 @@ _LEAST_DOF = 3**0.5
 
 _AT_THE_CENTRE = 1e-6
 """The xᵀB⁻¹x under which a row fades out, as the tolerance leaves its direction in doubt."""
+
+_MOST_DISAGREEMENT = 30.0
 
 
 @inlined
@@ -59,6 +63,23 @@ def weigh_for_loss(space: Space) -> None:
         q = get(space.lengths, row, zero)
         weight = get(space.live, row, zero) * q / larger(q + softness, _AT_THE_CENTRE)
         put(space.shares, row, weight)
+        put(space.pilot_lengths, row, q)
         total += weight
     put(space.total_share, 0, window_sum(total, space.together))
     put(space.divisor, 0, get(space.total_share, 0, zero))
+
+
+@compact
+def is_crowded(space: Space) -> Lanes:
+    """1 where A and B disagree widely on which rows are long, and else 0.
+
+    If too many rows lie in a plane, the location comes close to it, and A measures only that last gap.
+    """
+    most = zero = splat8(0.0)
+    least = zero + math.inf
+    for row in range(space.depth):
+        ratio = get(space.lengths, row, zero) / get(space.pilot_lengths, row, zero)
+        ratio = where_above(get(space.shares, row, zero), 0.0, ratio, math.nan)
+        most, least = larger(ratio, most), smaller(ratio, least)
+    most, least = window_max(most, space.together), -window_max(-least, space.together)
+    return where_above(most, _MOST_DISAGREEMENT * least, 1.0, 0.0)

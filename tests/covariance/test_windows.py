@@ -203,6 +203,16 @@ def test_a_row_at_the_location_has_no_direction(loss):
     assert np.ptp(np.log(ratios.real), axis=1).max() < 1e-4
 
 
+@pytest.mark.parametrize("p", [2, 6])
+def test_a_mostly_zero_column_never_gets_a_collapsed_variance(p):
+    generator = np.random.default_rng(0)
+    windows, shares = generator.standard_normal((500, 100, p)), np.linspace(0.5, 2, 500) / p
+    windows[..., 0] *= generator.random((500, 100)) < shares[:, None]
+    result = rg.covariances(windows)
+    assert result.converged[shares > 1.7 / p].all()
+    assert (result.matrices[:, 0, 0] / shares)[result.converged].min() > 1e-4
+
+
 def test_no_failure_advises_a_ridge_that_was_given():
     windows = heavy_windows(3, 20, 3)
     windows[0], windows[1, :, 2] = 7, windows[1, :, 0]
