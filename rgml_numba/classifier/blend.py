@@ -3,7 +3,10 @@
 P(class k | row) ∝ exp(offset_k + Σ_e weight_e · evidence_ek), and P(label j | class i) is the confusion matrix.
 """
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +32,12 @@ _UNFORESEEN = 0.1
 
 _SHARP_START = 8.0
 """Vague experts explain wrong labels almost as well as noise does, so the search starts from sure ones."""
+
+_TO_THE_END: Any = {"maxcor": 50, "ftol": 1e-15, "gtol": 1e-8}
+"""The cost has flat valleys, in which rounding would decide where a looser search stops.
+
+With so long a memory the search converges superlinearly, and the last digits take few steps.
+"""
 
 
 @storable("rgml.Blend")
@@ -110,10 +119,8 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
     first = np.r_[weights, np.zeros(classes)]
     free = np.array([(1e-6, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
     bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.mistakes.bounds] / units[:, None]
-    tries = (
-        minimize(scaled_cost, np.r_[first, odds] / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
-        for odds in cost.mistakes.starts(counts)
-    )
+    search = partial(minimize, scaled_cost, jac=True, method="L-BFGS-B", bounds=bounds, options=_TO_THE_END)
+    tries = (search(np.r_[first, odds] / units) for odds in cost.mistakes.starts(counts))
     best = cost.blend(min(tries, key=lambda found: found.fun).x * units)
     noise = 1 - float(shares @ best.confusion.diagonal())
     return replace(best, confusion=with_guesses(best.confusion, shares, _UNFORESEEN * noise))
@@ -128,6 +135,6 @@ def fit_confusion(probabilities: Floats, labels: Labelling, doubt: float) -> Flo
 def _weight_prior(weights: Floats) -> tuple[float, Floats]:
     """A χ² cost on unequal weights and a log-normal one on their total, with its gradient."""
     total = weights.sum()
-    ratios, level = weights / weights.mean(), np.log(total / _USUAL_TOTAL)
-    spread = np.mean(ratios**2)
+    ratios, level = weights * (len(weights) / total), math.log(total / _USUAL_TOTAL)
+    spread = ratios @ ratios / len(weights)
     return (_EQUAL_PULL * spread + level**2) / 2, (_EQUAL_PULL * (ratios - spread) + level) / total

@@ -105,7 +105,7 @@ class Mistakes:
         np.fill_diagonal(cells, 0)
         slopes = np.concatenate([self.spreads @ cells.sum(axis=0), cells[self.pairs]])
         prices, scales = self.prices
-        cost = _FOREIGN_COST * (np.mean(foreign**2) + guessing**4) + prices @ np.log1p(odds / scales)
+        cost = _FOREIGN_COST * (foreign @ foreign / classes + guessing**4) + prices @ np.log1p(odds / scales)
         return float(cost), slopes + prices / (odds + scales)
 
 

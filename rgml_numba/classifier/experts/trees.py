@@ -25,6 +25,9 @@ from rgml_numba._compiler.kernels import (
 Nodes: TypeAlias = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C", readonly=True)]
 OutNodes: TypeAlias = Annotated[NDArray[np.int32], types.Array(types.int32, 1, "C")]
 
+_CLEARLY = 1 + 1e-6
+"""Many cuts of a small node are equally pure. The first of them wins, and not the one that rounding favours."""
+
 
 @inlined
 def _uniform(state: OutIndices) -> float:
@@ -145,7 +148,7 @@ def grow(
                 continue
             tried += 1
             purity = _purity(columns[test], cut, rows, weights, ends, masses, runs)
-            if purity > best:
+            if purity > best * _CLEARLY:
                 best, tests[node], values[node] = purity, test, cut
         if best >= 0:
             middle = _partition(columns[tests[node]], values[node], rows, start, stop, spare)
