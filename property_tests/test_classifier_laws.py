@@ -9,6 +9,7 @@ from scipy.special import softmax
 import rgml_numba as rg
 from rgml_numba.classifier.blend import BlendCost
 from rgml_numba.classifier.cases import UNCHECKED, Labelling
+from rgml_numba.classifier.experts.centroids import clusters_of, originals_of, with_loans
 from rgml_numba.classifier.noise import Mistakes, given_labels
 
 seeds = st.integers(0, 2**32 - 1)
@@ -40,6 +41,25 @@ def test_the_blends_gradient_matches_finite_differences(seed, classes):
     cost = BlendCost(rng.normal(size=(3, 20, classes)), some_labels(rng, 20, classes), mistakes)
     x = rng.uniform(0.1, 0.4, 3 + classes + len(mistakes.units))
     assert cost(x)[1] == pytest.approx(approx_fprime(x, lambda x: cost(x)[0]), abs=1e-4, rel=1e-5)
+
+
+@given(seeds, st.integers(3, 60), st.integers(1, 12))
+def test_a_cluster_has_three_rows_or_more_even_among_ties(seed, n, groups):
+    rng = np.random.default_rng(seed)
+    rows, codes = rng.integers(3, size=(n, 2)).astype(float), rng.integers(groups, size=n)
+    sizes = np.bincount(clusters_of(rows, codes))
+    assert 3 <= sizes.min() <= sizes.max() <= 5
+
+
+@given(seeds, st.integers(3, 20))
+def test_no_row_has_more_than_two_fifths_of_a_class_mean(seed, n):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(n, 2))[np.r_[:n, rng.integers(n, size=n)]]
+    members = rng.lognormal(0, 3, (2 * n, 4)) * (rng.random((2 * n, 4)) < 0.2)
+    originals = originals_of(rows)
+    for before, after in zip(members.T, with_loans(rows, members, originals).T, strict=True):
+        assert np.bincount(originals, after).max() <= 0.4 * after.sum() * (1 + 1e-12)
+        assert (after >= before).all()
 
 
 @given(st.data(), st.integers(3, 14), st.integers(1, 4))

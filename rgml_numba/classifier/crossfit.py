@@ -42,6 +42,7 @@ class Trial:
     """Rows dealt into `parts`. Part i is in fold i mod `fold_count`, and `ranks` shuffles each class."""
 
     points: Points
+    originals: Ints
     labels: Labelling
     class_count: int
     parts: Ints
@@ -66,10 +67,11 @@ class Trial:
     ) -> Panel:
         """Experts that learn from these rows, with this trust in each row's best label."""
         labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_TRUST)
-        points = self.points.take(rows)
-        return train_panel(
-            Lesson(points, labels.best, self.class_count, labels.weights, trust, self.seed, effort), kinds
+        points, originals = self.points.take(rows), self.originals[rows]
+        lesson = Lesson(
+            points, originals, labels.best, self.class_count, labels.weights, trust, self.seed, effort
         )
+        return train_panel(lesson, kinds)
 
 
 def judge_folds(trial: Trial, report: Callable[[int], None]) -> Floats:

@@ -11,6 +11,7 @@ from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.cases import Cases
 from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, Trial, judge_folds, weigh
+from rgml_numba.classifier.experts.centroids import originals_of
 from rgml_numba.classifier.folds import Distinct, deal, merge_copies
 from rgml_numba.classifier.judgement import DOUBTFUL, Judgement, judge, likeliest_other
 from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
@@ -67,7 +68,7 @@ def fit_and_judge(
         rows, labels = np.arange(len(posterior)), table.labels
         panel = trial.train(labels.weights > 0, posterior[rows, labels.best], effort=1)
         report(steps - 1)
-        metric = _metric(cases, table, posterior[rows, labels.best], trial.seed)
+        metric = _metric(cases, table, scaling, posterior[rows, labels.best], trial.seed)
         report(steps)
         trust = posterior[rows, labels.given]
         suggested = np.where(trust > DOUBTFUL, labels.given, likeliest_other(posterior, labels.given))
@@ -112,7 +113,10 @@ def _prepare(method: NoiseAware, cases: Cases, seed: int) -> _Prepared:
     )
     if not parts.any():
         raise ValueError("all rows are in one group, so no row can be judged by rows outside its own")
-    trial = Trial(scaled(scaling, table.X), table.labels, len(cases.classes), parts, ranks, method.folds, seed)
+    points = scaled(scaling, table.X)
+    trial = Trial(
+        points, originals_of(points.columns), table.labels, len(cases.classes), parts, ranks, method.folds, seed
+    )
     return _Prepared(table, trial, scaling, _as_given(training.set_aside, cases, table))
 
 
@@ -122,14 +126,18 @@ def _hear(trial: Trial, report: Callable[[int], None]) -> tuple[Blend, Floats]:
     return weigh(trial, np.ones(len(trial.parts), bool), judge_folds(trial, report), trial.folds, _DOUBT)
 
 
-def _metric(cases: Cases, table: Distinct, trust: Floats, seed: int) -> Metric:
+def _metric(cases: Cases, table: Distinct, scaling: Scaling, trust: Floats, seed: int) -> Metric:
     """`Auto`'s map with one output for each column, and RGML's solution, for the sake of `class_metrics`."""
     used = table.labels.weights > 0
     X, codes = table.X[used], table.labels.best[used]
     masses = (np.maximum(trust, LEAST_TRUST) * table.labels.weights)[used]
     tuned, solved = (fit(each, X, codes, seed=seed, sample_weight=masses) for each in (Auto(), RGML(tol=1e-2)))
+    # The mean of the trusted rows, taken from that of all rows, would be a row that alone is doubted.
+    offset = tuned.offset.copy()
+    offset[scaling.columns] = scaling.means
     metric: Metric = replace(
         tuned,
+        offset=offset,
         components=np.pad(tuned.components, ((0, X.shape[1] - len(tuned.components)), (0, 0))),
         solution=solved.solution,
         basis=solved.basis,

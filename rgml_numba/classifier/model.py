@@ -26,14 +26,14 @@ from rgml_numba.solvers.solution import Solution
 class NoiseAware(Supervised["Classifier"]):
     """A classifier that tunes itself and estimates how far to trust each label.
 
-    Six experts (class centres, RGML's class matrices, neighbours' votes, a forest and two kernel regressions)
-    each give every class a score, and a matrix T says how labels go wrong:
+    Six experts (class centres, RGML's class matrices, near clusters' votes, a forest and two kernel
+    regressions) each give every class a score, and a matrix T says how labels go wrong:
 
         P(class k | x) ∝ exp(b_k + Σ_e w_e · score_ek(x)),    P(label j | x) = Σ_k P(class k | x) · T_kj.
 
     w, b and T are fitted to the labels as given, with scores from experts that have not seen the row. Bayes'
     rule gives each label's trust, and the final experts count each row by it. `fit` returns a `Classifier`, and
-    takes `sample_weight`: a whole weight is the same as so many copies of the row.
+    takes `sample_weight`: a whole weight is the same as so many copies of the row. It stores no training row.
 
     Parameters
     ----------

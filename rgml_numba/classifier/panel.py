@@ -21,7 +21,7 @@ EXPERTS: dict[str, Callable[[Lesson], Expert]] = {
     "ridge": fit_ridge,
     "scaled ridge": fit_scaled_ridge,
 }
-SCOUTS = ("centres", "shapes", "votes", "ridge")
+SCOUTS = ("centres", "shapes", "ridge")
 """The experts that find the trust with which the folds' panels are trained."""
 
 Panel: TypeAlias = tuple[Expert, ...]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rgml_numba.classifier.experts.centroids import two_valued
 from rgml_numba.classifier.experts.interface import Points, as_indices
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen, as_real
@@ -18,7 +19,7 @@ _LARGEST = 1e300
 @storable("rgml.Scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling(ArrayValue):
-    """The columns that vary, their means and spreads, and orthonormal axes of the rows' span.
+    """The columns that vary, their robust means and spreads, and orthonormal axes of the rows' span.
 
     Past `tail` spreads a value grows only as its logarithm, and cannot drown the others.
     """
@@ -44,11 +45,12 @@ def fit_scaling(training: Training) -> Scaling:
     Otherwise a rare category would lie further from the rest than anything else in the table.
     """
     rows, columns = training.rows, training.columns
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    spreads = np.where(((rows == low) | (rows == high)).all(axis=0), (high - low) / 2, 1)
+    spreads = np.where(two_valued(training.X)[columns], np.ptp(rows, axis=0) / 2, 1)
     axes = whitening(replace(training, rows=rows / spreads)).T
     axes = axes / np.linalg.norm(axes, axis=0)
-    return Scaling(columns, training.offset[columns], training.spread * spreads, axes, _TAIL)
+    # One step of a robust mean. The difference of two plain means would be a row that only one of them counts.
+    means = training.offset[columns] + training.spread * np.tanh(rows).mean(axis=0)
+    return Scaling(columns, means, training.spread * spreads, axes, _TAIL)
 
 
 def scaled(scaling: Scaling, X: Rows) -> Points:

@@ -62,6 +62,36 @@ def test_a_whole_weight_is_the_same_as_so_many_copies(wine):
     assert weighted.set_aside.rows == tuple(np.flatnonzero(weights == 0))
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", [(12, 30), (150, 8)])
+def test_rounding_is_not_magnified(shape, seed):
+    """Whatever kernels BLAS has, they differ by no more than this."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(shape[0]) % 3
+    X, y = rng.normal(size=shape) + 3 * np.eye(shape[1])[y], mislabel(y, 0.2, seed)
+    first, second = fit(X, y), fit(np.nextafter(X, rng.normal(size=shape)), y)
+    assert rg.predict_proba(second, X) == pytest.approx(rg.predict_proba(first, X), abs=1e-6)
+    assert second.label_trust == pytest.approx(first.label_trust, abs=1e-6)
+
+
+def test_a_rare_category_is_scaled_by_its_range_beside_float32_columns(wine):
+    X, y, _, _ = wine
+    table = np.c_[X, np.eye(3)[np.arange(len(y)).clip(4, 10) // 5]].astype(np.float32)
+    assert fit(table, y).scaling.spreads[-3:] == pytest.approx(0.5)
+
+
+def test_many_classes_of_two_rows():
+    X, y = datasets.make_blobs(3 * 40, 16, centers=40, cluster_std=2, shuffle=False, random_state=0)
+    new = np.arange(len(y)) % 3 == 0
+    assert error(fit(X[~new], y[~new]), X[new], y[new]) <= 0.05
+
+
+@pytest.mark.parametrize(("rule", "copies"), [(np.logical_and, 5), (np.logical_and, 30), (np.logical_xor, 30)])
+def test_a_table_of_few_possible_rows_is_learned(rule, copies):
+    X = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]).repeat(copies, axis=0)
+    assert error(fit(X, rule(*X.T)), X, rule(*X.T)) == 0
+
+
 def test_weights_move_the_boundary():
     X, y = datasets.make_blobs([100, 100], centers=[[0], [1]], random_state=0)
     assert np.mean(rg.predict(fit(X, y, sample_weight=1 + 9 * y), X)) > 0.85

@@ -5,20 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn import datasets
-from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics import euclidean_distances
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
 
 from rgml_numba.classifier.experts import ridge
+from rgml_numba.classifier.experts.centroids import originals_of
 from rgml_numba.classifier.experts.forest import fit_forest
 from rgml_numba.classifier.experts.interface import Lesson, Points
 from rgml_numba.classifier.panel import EXPERTS
 
 
 def lesson_of(X, codes, class_count=None, trust=None):
-    ones = np.ones(len(X))
-    return Lesson(
-        Points(X, X), codes, class_count or codes.max() + 1, ones, ones if trust is None else trust, 0, 1
-    )
+    ones, count = np.ones(len(X)), class_count or codes.max() + 1
+    return Lesson(Points(X, X), originals_of(X), codes, count, ones, ones if trust is None else trust, 0, 1)
 
 
 def guesses(expert, X):
@@ -49,23 +48,38 @@ def test_a_few_columns_that_matter_are_found_among_many(kind):
     assert np.mean(found != y[400:]) < 0.7 * np.mean(plain != y[400:])
 
 
-def test_the_ridge_is_weighted_kernel_ridge_regression(blobs):
+def test_the_ridge_is_weighted_ridge_regression_on_nystroems_features(blobs):
     X, y = blobs
     trust = np.linspace(0.1, 1, len(y))
     expert = ridge.fit_ridge(lesson_of(X, y, trust=trust))
-    kernel, targets = np.exp(-euclidean_distances(X * expert.scales)), ridge._GAIN * np.eye(3)[y]
+    nystroem = Nystroem(lambda a, b: np.exp(-np.linalg.norm(a - b)), n_components=len(expert.landmarks))
+    features, targets = nystroem.fit(expert.landmarks).transform(X * expert.scales), ridge._GAIN * np.eye(3)[y]
     targets -= np.average(targets, axis=0, weights=trust)
-    expected = KernelRidge(ridge._RIDGE, kernel="precomputed").fit(kernel, targets, trust).predict(kernel)
-    assert expert.evidence(Points(X, X)) == pytest.approx(expected, abs=1e-4)
+    expected = Ridge(ridge._RIDGE, fit_intercept=False).fit(features, targets, trust).predict(features)
+    assert expert.evidence(Points(X, X)) == pytest.approx(expected, abs=1e-3)
 
 
-def test_landmarks_come_close_to_the_whole_regression(blobs, monkeypatch):
+def test_some_landmarks_come_close_to_all(blobs, monkeypatch):
     X, y = blobs
     whole = ridge.fit_ridge(lesson_of(X, y)).evidence(Points(X, X))
-    monkeypatch.setattr(ridge, "_LANDMARKS", 50)
+    monkeypatch.setattr(ridge, "_LANDMARKS", 30)
     sparse = ridge.fit_ridge(lesson_of(X, y))
-    assert len(sparse.landmarks) == 50
+    assert len(sparse.landmarks) == 30
     assert np.abs(sparse.evidence(Points(X, X)) - whole).mean() < 0.05 * np.abs(whole).mean()
+
+
+def test_rounding_does_not_choose_among_equally_pure_cuts(blobs):
+    rng = np.random.default_rng(0)
+    X, y, trust = blobs[0], rng.integers(3, size=150), rng.uniform(0.5, 1, 150)
+    first, second = (fit_forest(lesson_of(X, y, trust=each)) for each in (trust, np.nextafter(trust, 0)))
+    assert np.array_equal(first.tests, second.tests)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_trees_cannot_tell_just_where_the_rows_of_a_tiny_class_were(blobs, size):
+    X, y = blobs[0], np.r_[[3] * size, blobs[1][size:]]
+    moved = np.r_[(X[:size] + X[:size].round()) / 2, X[size:]]
+    assert fit_forest(lesson_of(moved, y)) == fit_forest(lesson_of(X, y))
 
 
 def test_the_forests_kernel_agrees_with_a_walk_in_python(blobs):

@@ -67,7 +67,7 @@ def fit_centres(lesson: Lesson) -> Centres:
         if np.abs(kept - before).sum() < _SETTLED * weights.sum():
             break
         noise = np.clip(1 - kept.sum() / weights.sum(), 1e-6, 0.9 * (1 - 1 / classes))
-    return Centres(*pooled(rows, members), DEGREES, whitened_gain(p))
+    return Centres(lesson.means(rows, members), pooled(rows, members)[1], DEGREES, whitened_gain(p))
 
 
 def _squares(rows: Floats, means: Floats, whitening: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import map_in_threads
+from rgml_numba.classifier.experts.centroids import coarsened
 from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
 from rgml_numba.classifier.experts.trees import add_votes, grow
 from rgml_numba.core.storable import storable
@@ -17,8 +18,8 @@ from rgml_numba.core.values import Floats, Ints, freeze
 _TREES, _BAG, _LEAST_ROWS = 200, 0.8, 3
 """A row is in that share of the trees, and a node of fewer rows than that is a leaf."""
 
-_MOST_ROWS = 4096
-"""Each tree sees a sample of about this many rows at most, which bounds both the time and the model's size."""
+_MOST_ROWS, _MOST_IN_ALL = 10_000, 750_000
+"""Rows in a tree, and in all trees: a large table has fewer and deeper ones, which bounds the time and size."""
 
 
 @storable("rgml.Forest")
@@ -66,7 +67,12 @@ class Forest(Expert):
 def fit_forest(lesson: Lesson) -> Forest:
     """Each branch is the best of 2√p random cuts. A doubted row is left out of most trees."""
     order = np.argsort(lesson.codes, kind="stable")
-    columns, codes = np.ascontiguousarray(lesson.points.columns[order].T), lesson.codes[order]
+    seen = (
+        coarsened(lesson.points.columns, lesson.codes, lesson.masses)
+        if lesson.is_kept
+        else lesson.points.columns
+    )
+    columns, codes = np.ascontiguousarray(seen[order].T), lesson.codes[order]
     masses, tries = lesson.masses[order], math.ceil(2 * math.sqrt(len(columns)))
     # Large classes give up rows first, and the rows that are drawn weigh more to make up for the others.
     quotas = np.minimum(_MOST_ROWS / (np.bincount(codes)[codes] * len(np.unique(codes))), 1)
@@ -83,7 +89,8 @@ def fit_forest(lesson: Lesson) -> Forest:
         count = grow(columns, codes, weights, rows, tries, _LEAST_ROWS, seed, *nodes)
         return [part[:count] for part in nodes]
 
-    trees = map_in_threads(tree, [sample() for _ in range(math.ceil(_TREES * lesson.effort))])
+    count = min(_TREES, _MOST_IN_ALL / min(len(codes), _MOST_ROWS))
+    trees = map_in_threads(tree, [sample() for _ in range(math.ceil(count * lesson.effort))])
     tests, values, links = map(np.concatenate, zip(*trees, strict=True))
     roots = np.cumsum([0] + [len(nodes[0]) for nodes in trees[:-1]])
     return Forest(roots, tests, freeze(values), links, len(columns), lesson.class_count, FLOOR)

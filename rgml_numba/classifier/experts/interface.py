@@ -1,16 +1,18 @@
 """What an expert is given, and what it must give back.
 
 A new expert is one file with a storable subclass of `Expert` and a function from a `Lesson` to it, and one line
-in `panel.py`.
+in `panel.py`. It must store no row, so it takes its points from `Lesson.means` or `Lesson.clusters`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rgml_numba.classifier.experts.centroids import clusters_of, with_loans
 from rgml_numba.core.validation import as_frozen, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 
@@ -34,6 +36,8 @@ class Lesson:
     """Training rows with their labels' codes, their positive weights, and the trust in each label."""
 
     points: Points
+    originals: Ints
+    """Equal for rows that are copies of one another."""
     codes: Ints
     class_count: int
     weights: Floats
@@ -43,15 +47,40 @@ class Lesson:
     """1 for a model that is kept. An expert that averages random parts needs fewer to judge a fold."""
 
     @property
+    def is_kept(self) -> bool:
+        """Whether the expert goes into the model. One that only judges a fold need not hide a small class."""
+        return self.effort == 1
+
+    @property
     def masses(self) -> Floats:
         """How much each row counts in the class of its label."""
         return self.weights * self.trust
+
+    @cached_property
+    def clusters(self) -> tuple[Points, Ints]:
+        """The means of small clusters of rows, and each row's cluster. Doubted rows cluster among themselves.
+
+        All experts share these, because the difference of two clusters that overlap could be a row.
+        """
+        firsts, numbers = np.unique(self.originals, return_index=True, return_inverse=True)[1:]
+        groups = np.where(self.trust > 0.5, self.codes, self.class_count)[firsts]
+        clusters = clusters_of(self.points.columns[firsts], groups)
+        rows, sizes = firsts[np.argsort(clusters, kind="stable")], np.bincount(clusters)
+        sums = (np.add.reduceat(part, sizes.cumsum() - sizes) for part in self.points.take(rows))
+        return Points(*(part / sizes[:, None] for part in sums)), clusters[numbers]
 
     def members(self, masses: Floats) -> Floats:
         """(n, K), with each row's mass under its label."""
         members = np.zeros((len(self.codes), self.class_count))
         members[np.arange(len(self.codes)), self.codes] = masses
         return members
+
+    def means(self, rows: Floats, members: Floats) -> Floats:
+        """The class means (K, p), as they may be stored. A class with no `members` sits at the origin."""
+        if self.is_kept:
+            members = with_loans(rows, members, self.originals)
+        means: Floats = members.T @ rows / np.maximum(members.sum(axis=0), 1e-300)[:, None]
+        return means
 
 
 class Expert(ArrayValue, ABC):

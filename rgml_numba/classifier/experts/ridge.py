@@ -10,7 +10,7 @@ from rgml_numba.classifier.experts.scatters import squared_distances
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 
-_RIDGE, _WIDTH = 0.2, 2.0
+_RIDGE, _WIDTH = 0.2, 0.7
 _GAIN = 5.0
 """Turns fitted shares into evidence of the same size as the other experts'."""
 
@@ -41,10 +41,21 @@ class Ridge(Expert):
 
 
 def fit_ridge(lesson: Lesson, scales: Floats | None = None) -> Ridge:
-    """On a sample of the rows, if there are many for each landmark."""
-    landmarks = math.ceil(_LANDMARKS * lesson.effort)
-    rows, targets, masses = _sample(lesson, _ROWS_PER_LANDMARK * landmarks)
-    return _regress(rows, np.ones(rows.shape[1]) if scales is None else scales, targets, masses, landmarks)
+    """The f that minimises Σ mass · ‖f(row) − target‖² + ridge · ‖f‖², among those built on clusters' means."""
+    count = math.ceil(_LANDMARKS * lesson.effort)
+    rows, targets, masses = _sample(lesson, _ROWS_PER_LANDMARK * count)
+    landmarks = np.random.default_rng(lesson.seed).permutation(lesson.clusters[0].columns)[:count]
+    scales = _to_width(rows, np.ones(rows.shape[1]) if scales is None else scales)
+    rows, landmarks = rows * scales, landmarks * scales
+    system, roots = _RIDGE * _gram(landmarks), np.sqrt(masses)[:, None]
+    sides = np.zeros((len(landmarks), lesson.class_count))
+    for block in blocks_of(len(rows), len(landmarks)):
+        features = _kernel(rows[block], landmarks)
+        features *= roots[block]
+        system += features.T @ features
+        sides += features.T @ (targets[block] * roots[block])
+    # Landmarks that the scales bring together would leave the system singular.
+    return Ridge(scales, landmarks, _solve(system, 1e-9 * system.diagonal().max(), sides))
 
 
 def fit_scaled_ridge(lesson: Lesson) -> Ridge:
@@ -55,7 +66,8 @@ def fit_scaled_ridge(lesson: Lesson) -> Ridge:
     rows, targets, masses = _sample(lesson, _PILOT_ROWS)
     if lesson.class_count > _MOST_OUTPUTS:
         targets = targets @ np.random.default_rng(lesson.seed).normal(size=(lesson.class_count, _MOST_OUTPUTS))
-    return fit_ridge(lesson, _steepness(_regress(rows, np.ones(rows.shape[1]), targets, masses, len(rows))))
+    rows = rows * _to_width(rows, np.ones(rows.shape[1]))
+    return fit_ridge(lesson, _steepness(rows, _solve(_gram(rows), _RIDGE / masses, targets)))
 
 
 def _sample(lesson: Lesson, count: int) -> tuple[Floats, Floats, Floats]:
@@ -65,37 +77,26 @@ def _sample(lesson: Lesson, count: int) -> tuple[Floats, Floats, Floats]:
     return lesson.points.columns[drawn], targets - masses @ targets / masses.sum(), masses
 
 
-def _regress(rows: Floats, scales: Floats, targets: Floats, masses: Floats, count: int) -> Ridge:
-    """The f that minimises Σ mass · ‖f(row) − target‖² + ridge · ‖f‖², among those built on the first rows."""
+def _to_width(rows: Floats, scales: Floats) -> Floats:
+    """The multiple of the scales under which the kernel is `_WIDTH` times as wide as the rows lie apart."""
+    return scales / (_WIDTH * math.sqrt(2 * scales**2 @ rows.var(axis=0)) or 1)
+
+
+def _solve(system: Floats, diagonal: Floats | float, sides: Floats) -> Floats:
     from scipy.linalg import cho_factor, cho_solve
 
-    scales = scales / (_WIDTH * math.sqrt(2 * scales**2 @ rows.var(axis=0)) or 1)
-    rows = rows * scales
-    landmarks = rows[:count]
-    system = _kernel(landmarks, landmarks)
-    if len(rows) <= count:
-        system.flat[:: len(system) + 1] += _RIDGE / masses + 1e-6
-    else:
-        system *= _RIDGE
-        roots, sides = np.sqrt(masses)[:, None], np.zeros((count, targets.shape[1]))
-        for block in blocks_of(len(rows), count):
-            features = _kernel(rows[block], landmarks) * roots[block]
-            system += features.T @ features
-            sides += features.T @ (targets[block] * roots[block])
-        # Landmarks that the scales bring together would leave the system singular.
-        system.flat[:: count + 1] += 1e-9 * system.diagonal().max() + 1e-6
-        targets = sides
+    system.flat[:: len(system) + 1] += diagonal + 1e-6
     factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
-    return Ridge(scales, landmarks, cho_solve(factor, targets, check_finite=False))
+    return np.asarray(cho_solve(factor, sides, check_finite=False))
 
 
-def _steepness(ridge: Ridge) -> Floats:
-    """The root of the sum of the fit's squared slopes along each column, at some of its landmarks."""
-    points, probes = ridge.landmarks, ridge.landmarks[:_PROBES]
+def _steepness(points: Floats, coefficients: Floats) -> Floats:
+    """The root of the sum of a fit's squared slopes along each column, at some of the points it is built on."""
+    probes = points[:_PROBES]
     distances = np.sqrt(squared_distances(probes, points))
     decays = np.divide(np.exp(-distances), distances, out=np.zeros_like(distances), where=distances > 1e-6)
     squares = np.zeros(points.shape[1])
-    for output in ridge.coefficients.T:
+    for output in coefficients.T:
         pulls = decays * output
         squares += ((pulls @ points - pulls.sum(axis=1, keepdims=True) * probes) ** 2).sum(axis=0)
     return np.sqrt(squares)
@@ -105,3 +106,10 @@ def _kernel(rows: Floats, landmarks: Floats) -> Floats:
     """Laplace's kernel."""
     table = squared_distances(rows, landmarks)
     return np.exp(np.negative(np.sqrt(table, out=table), out=table), out=table)
+
+
+def _gram(points: Floats) -> Floats:
+    """The kernel among points. The root would turn the rounding of a zero distance into 1e-8."""
+    table = _kernel(points, points)
+    np.fill_diagonal(table, 1)
+    return table

@@ -60,11 +60,17 @@ def fit_shapes(lesson: Lesson) -> Shapes:
     focus, codes = focus_of(lesson, _MOST_DIRECTIONS), lesson.codes
     rows, p = lesson.points.spanned @ focus, focus.shape[1]
     means, shared = pooled(rows, lesson.members(lesson.masses))
-    residuals = np.sqrt(lesson.masses)[:, None] * (rows - means[codes]) @ shared
+    residuals = (rows - means[codes]) @ shared
+    # Student's weights. With plain means, the table's mean less the large classes' would be a small class's.
+    robust = lesson.masses / (DEGREES + squared_norms(residuals))
+    centres = lesson.means(rows, lesson.members(robust))
+    residuals *= np.sqrt(lesson.masses)[:, None]
     borrowed = 1 + p / 10
     masses = np.bincount(codes, lesson.masses, lesson.class_count) + borrowed
     groups = (residuals[codes == code] for code in range(lesson.class_count))
     scatters = (np.array([group.T @ group for group in groups]) + borrowed * np.eye(p)) / masses[:, None, None]
+    # A class whose centre had to borrow rows widens, alike in every direction, to reach its own.
+    scatters += squared_norms((centres - means) @ shared)[:, None, None] * np.eye(p) / p
 
     # The Gaussian loss sees only the scatters, so the p rows of a factor stand for a class's pairs.
     data = Differences(np.linalg.cholesky(p * scatters, upper=True), masses)
@@ -72,4 +78,4 @@ def fit_shapes(lesson: Lesson) -> Shapes:
     assert point is not None
     factors = np.linalg.cholesky(point.matrices[1:], upper=True)
     log_dets = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    return Shapes(focus, means, shared @ np.linalg.inv(factors), log_dets, DEGREES, whitened_gain(p))
+    return Shapes(focus, centres, shared @ np.linalg.inv(factors), log_dets, DEGREES, whitened_gain(p))

@@ -1,9 +1,10 @@
-"""The expert that lets a row's nearest neighbours vote, each as far as its label is trusted."""
+"""The expert that lets the nearest clusters of rows vote, each as far as its labels are trusted."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from rgml_numba.classifier.experts.centroids import FEWEST_ROWS
 from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
 from rgml_numba.classifier.experts.scatters import focus_of, pooled, whitened_gain
 from rgml_numba.core.storable import storable
@@ -11,7 +12,7 @@ from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.metric.neighbours import nearest
 
-_VOTERS, _REACH = 32, 0.25
+_VOTERS, _REACH = 12, 0.25
 _STRETCH = 2.0
 _MOST_DIRECTIONS = 64
 
@@ -19,7 +20,7 @@ _MOST_DIRECTIONS = 64
 @storable("rgml.Votes")
 @dataclass(frozen=True, eq=False)
 class Votes(Expert):
-    """The `count` nearest of `voters`, which are training rows @ `mapping`, cast `ballots` for their `codes`.
+    """The `count` nearest of `voters`, which are clusters' means @ `mapping`, cast `ballots` for their `codes`.
 
     A vote falls by e over the share `reach` of the way from the nearest voter to the last. The evidence is
     gain · log(tally + floor).
@@ -62,7 +63,7 @@ class Votes(Expert):
 
 
 def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
-    """Each row's mass over that of its class, so that a small class is not outvoted."""
+    """Each voter's mass over that of its class, so that a small class is not outvoted."""
     totals = np.bincount(codes, masses, class_count) + 0.5
     ballots: Floats = masses * totals.mean() / totals[codes]
     return ballots
@@ -74,6 +75,10 @@ def fit_votes(lesson: Lesson) -> Votes:
     means, whitening = pooled(lesson.points.spanned @ focus, members)
     between = np.cov(means @ whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0)
     mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + _STRETCH * between)
-    ballots = ballots_of(lesson.codes, lesson.masses, lesson.class_count)
-    voters, gain = lesson.points.spanned @ mapping, whitened_gain(len(whitening))
-    return Votes(mapping, voters, lesson.codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR, gain)
+    (centres, clusters), classes = lesson.clusters, lesson.class_count
+    # A cluster votes once for each label that it holds.
+    pairs, places = np.unique(clusters * classes + lesson.codes, return_inverse=True)
+    voters, codes = centres.spanned[pairs // classes] @ mapping, pairs % classes
+    ballots = ballots_of(codes, np.bincount(places, lesson.masses) / FEWEST_ROWS, classes)
+    gain = whitened_gain(len(whitening))
+    return Votes(mapping, voters, codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR, gain)
