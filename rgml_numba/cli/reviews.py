@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from rgml_numba.cli.console import notice
 from rgml_numba.cli.files import with_carried
 from rgml_numba.cli.review_files import OWN_COLUMNS, column_of, read_list
-from rgml_numba.io.tables.cells import as_text, is_missing
+from rgml_numba.io.tables.cells import as_text, is_missing, is_numeric
 from rgml_numba.io.tables.source import folded, listing
 from rgml_numba.io.tables.table import Table
 
@@ -34,7 +34,7 @@ def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) 
     """The checked label for each position in `table`. A later review overrules an earlier one."""
     decisions: dict[int, Any] = {}
     for path in paths:
-        columns = read_list(path, _texts(table, classes))
+        columns = read_list(path, texts_beyond_ascii(table, classes))
         try:
             found = _decisions(columns, table, classes) if columns else {}
         except ValueError as error:
@@ -45,12 +45,13 @@ def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) 
     return decisions
 
 
-def _texts(table: Table, classes: Collection[Any]) -> Iterator[str]:
-    """The text that a review of this table may hold."""
-    yield from map(str, [*classes, *table.cells])
+def texts_beyond_ascii(table: Table, classes: Collection[Any]) -> Iterator[str]:
+    """The text that a review of this table may hold, and whose bytes depend on the encoding."""
+    yield from (text for text in map(str, [*classes, *table.cells]) if not text.isascii())
     for cells in table.cells.values():
-        if pa.types.is_string(cells.type):
-            yield from cells.filter(pc.invert(pc.string_is_ascii(cells))).unique().to_pylist()
+        if not is_numeric(cells.type):
+            text = as_text(cells)
+            yield from text.filter(pc.invert(pc.string_is_ascii(text))).unique().to_pylist()
 
 
 def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collection[Any]) -> dict[int, Any]:

@@ -54,7 +54,7 @@ def test_a_threshold_of_one_lists_every_row_and_no_formula(flowers, tmp_path, ca
         0,
         "",
     )
-    _, *rows = csv.reader((tmp_path / "all.csv").read_text("utf-8-sig").splitlines())
+    _, *rows = csv.reader((tmp_path / "all.csv").read_text("utf-8").splitlines())
     assert len(rows) == 150
     assert not any(cell.startswith("=") for row in rows for cell in row)
 

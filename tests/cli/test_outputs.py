@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from rgml_numba.auditing import judging
+from rgml_numba.cli.review_files import read_list
 
 REVIEW = "row,given,suggested,decision\n2,a,b,b\n"
 FRAME = pd.DataFrame({"row": [2, 3], "decision": ["b", "a"]})
@@ -91,10 +92,20 @@ def test_a_list_that_is_filled_in_while_the_command_runs_is_kept(rgml, monkeypat
 
 @pytest.mark.parametrize("name", ["list.csv", "list.xlsx", "list.parquet"])
 def test_our_own_outputs_are_replaced(rgml, name):
-    for _ in range(2):
-        rgml(f"{AUDIT} --next 5 -o {name} --report page.html --save model")
+    for count in 5, 3:
+        rgml(f"{AUDIT} --next {count} -o {name} --report page.html --save model")
         rgml(f"predict model table.csv -o predicted-{name}")
-    assert Path(name).read_bytes().startswith(codecs.BOM_UTF8) == (name == "list.csv")
+        assert len(read_list(Path(name))["row"]) == count
+
+
+@pytest.mark.parametrize(
+    ("change", "start"),
+    [(("", ""), b""), ((",b\n", ",Köln\n"), codecs.BOM_UTF8), (("F", "Ü"), codecs.BOM_UTF8)],
+)
+def test_the_list_tells_excel_its_encoding_if_a_decision_or_a_cell_may_need_it(rgml, change, start):
+    Path("table.csv").write_text(Path("table.csv").read_text().replace(*change), "utf-8")
+    rgml(f"{AUDIT} --threshold 0 -o list.csv")
+    assert Path("list.csv").read_bytes().startswith(start + b"row,")
 
 
 def test_two_names_of_one_file_are_not_two_outputs(rgml):

@@ -170,7 +170,7 @@ def test_only_text_that_could_run_is_marked_when_it_first_enters_a_csv_file(tmp_
 def test_another_separator_marks_only_formulas(tmp_path):
     (path := tmp_path / "in.csv").write_text(SIGNS.format(",", "+ve"), "utf-8")
     expected = SIGNS.format("\t", "-vé").replace("=A1", "'=A1").splitlines()
-    assert relabel(path, {2: "-vé"}, tmp_path / "out.tsv").read_text("utf-8-sig").splitlines() == expected
+    assert relabel(path, {2: "-vé"}, tmp_path / "out.tsv").read_text("utf-8").splitlines() == expected
 
 
 def test_a_workbook_keeps_its_other_sheets_and_its_numbers(tmp_path):

@@ -1,4 +1,3 @@
-import codecs
 import csv
 import uuid
 
@@ -44,12 +43,9 @@ def test_text_in_csv_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
     assert path.read_text().endswith('"a;=1"\n')
 
 
-@pytest.mark.parametrize(
-    ("words", "start"), [("ab", b""), ("öb", codecs.BOM_UTF8), ("aö", codecs.BOM_UTF8), ("öö", codecs.BOM_UTF8)]
-)
-def test_csv_that_is_not_ascii_tells_excel_its_encoding(tmp_path, words, start):
-    write_chunks(path := tmp_path / "out.csv", [{"w": [word]} for word in words])
-    assert path.read_bytes() == start + "w\n{}\n{}\n".format(*words).encode()
+def test_csv_is_plain_utf_8(tmp_path):
+    write_chunks(path := tmp_path / "out.csv", [{"w": [word]} for word in "aö"])
+    assert path.read_bytes() == "w\na\nö\n".encode()
 
 
 def test_text_and_long_ids_in_a_workbook_stay_text(tmp_path):

@@ -102,7 +102,7 @@ def audit(
     columns = audit_lists.list_of(found, table, rows, notes, original.y if noise else None)
     with guarded_by(guard):
         if output is not None or not as_json:
-            write_chunks(output, [columns], marked=True)  # so that Excel saves any decision as UTF-8
+            write_chunks(output, [columns], marked=any(reviews.texts_beyond_ascii(table, classes)))
         if save is not None:
             model_files.save(found.model, save)
         if report is not None:

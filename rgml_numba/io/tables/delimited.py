@@ -64,13 +64,11 @@ def open_delimited(path: Path, options: Options, expected: Collection[str]) -> S
 
 
 @contextmanager
-def opened(
-    path: Path, encoding: str, newline: str | None = None
-) -> Iterator[tuple[io.TextIOWrapper, IO[bytes]]]:
+def opened(path: Path, encoding: str) -> Iterator[tuple[io.TextIOWrapper, IO[bytes]]]:
     """The file's text, and the file itself, whose position tells how much has been read."""
     with path.open("rb") as file:
         contents = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        with io.TextIOWrapper(contents, encoding, "surrogateescape", newline) as text:
+        with io.TextIOWrapper(contents, encoding, "surrogateescape") as text:
             yield text, file
 
 

@@ -45,8 +45,8 @@ def write_chunks(
 ) -> None:
     """Write one or more chunks with the same columns, in the format of the suffix or as CSV to standard output.
 
-    In text, a cell that matches `formula` gets an apostrophe. A .csv or .tsv file that is not ASCII, or is
-    `marked`, starts with the byte-order mark by which Excel knows UTF-8.
+    In text, a cell that matches `formula` gets an apostrophe. A .csv or .tsv file that is `marked` starts
+    with the byte-order mark by which Excel knows UTF-8.
     """
     kind, tables = format_of(path), map(_as_arrow, chunks)
     pieces = _as_delimited(tables, "\t" if suffix_of(path) == ".tsv" else ",", formula)
@@ -56,12 +56,12 @@ def write_chunks(
     with atomic_path(path) as temporary:
         if kind != "text":
             (_write_xlsx if kind == "xlsx" else _write_parquet)(temporary, tables)
-        elif path.suffix.lower() in (".csv", ".tsv") and temporary.is_file():
-            _write_for_excel(temporary, pieces, marked)
         else:
             with (
                 gzip.open(temporary, "wb", 3) if path.suffix.lower() == ".gz" else temporary.open("wb") as file
             ):
+                if marked and suffix_of(path) in (".csv", ".tsv"):
+                    file.write(codecs.BOM_UTF8)
                 file.writelines(pieces)
 
 
@@ -73,22 +73,6 @@ def print_bytes(pieces: Iterable[bytes]) -> None:
         spool.seek(0)
         sys.stdout.flush()
         shutil.copyfileobj(spool, sys.stdout.buffer)
-
-
-def _write_for_excel(path: Path, pieces: Iterator[bytes], marked: bool) -> None:
-    with path.open("w+b") as file:
-        for piece in pieces:
-            file.write(piece)
-            if marked or not piece.isascii():
-                with tempfile.TemporaryFile() as written:
-                    written.write(codecs.BOM_UTF8)
-                    file.seek(0)
-                    shutil.copyfileobj(file, written)
-                    file.seek(0)
-                    written.seek(0)
-                    shutil.copyfileobj(written, file)
-                break
-        file.writelines(pieces)
 
 
 def _as_delimited(tables: Iterable[pa.RecordBatch], separator: str, formula: str) -> Iterator[bytes]:
