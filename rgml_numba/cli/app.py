@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from importlib import import_module, metadata
 from typing import Annotated, Any
 
@@ -74,7 +74,8 @@ def _as_command(function: Callable[..., None]) -> Callable[..., None]:
         if data is not None:
             values[data] = data_from_options(**{name: values.pop(name) for name in shared})
         # Each command checks its outputs first, but a list can be filled in while it runs.
-        with compile_notice(), warnings_as_notices(), guarded_by(spare_reviews):
+        guard = partial(spare_reviews, data=values.get(data or ""))
+        with compile_notice(), warnings_as_notices(), guarded_by(guard):
             function(**values)
 
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

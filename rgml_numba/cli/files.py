@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rgml_numba.cli.console import notice, progress_bar
 from rgml_numba.cli.options import Data
+from rgml_numba.core.atomic import ask_guard
 
 if TYPE_CHECKING:
     from rgml_numba.io.tables.columns import ModelColumns
@@ -80,19 +81,19 @@ def check_outputs(*outputs: Path | None, inputs: Iterable[str | Path] = ()) -> N
             raise ValueError(f"cannot write {path}: it is an input, and would be overwritten")
         if any(_are_one(path, other) for other in paths[:index]):
             raise ValueError(f"cannot write {path}: it is given for two outputs")
-        spare_reviews(path)
+        ask_guard(path)
 
 
 def _are_one(path: Path, other: Path) -> bool:
     return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()
 
 
-def spare_reviews(path: Path, table_columns: Collection[str] = ()) -> None:
+def spare_reviews(path: Path, data: Data | None, table_columns: Collection[str] = ()) -> None:
     """Refuse to replace a filled-in review. The table's columns tell a reviewer's own from the list's."""
     if path.is_file():
         from rgml_numba.cli.review_files import require_no_decisions
 
-        require_no_decisions(path, table_columns)
+        require_no_decisions(path, Path(data.source) if data else None, table_columns)
 
 
 def with_carried(carried: "Columns", columns: "Columns") -> "Columns":

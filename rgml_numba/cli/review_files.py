@@ -17,6 +17,7 @@ OWN_COLUMNS = ("row", "given", "suggested", "trust", "original", "decision", "au
 """The list's columns that are not the table's. Those of the table stand after the first and before the last."""
 
 _EXPECTED = ("row", "decision", "suggested")
+_RESULTS = {"z1", "predicted", "query"}  # a column each of transform, predict and similar
 # Those in which Excel saves "CSV", "CSV (Macintosh)" and "CSV (MS-DOS)" around the world.
 _CODE_PAGES = (
     *(f"cp{number}" for number in (1252, 1250, 1251, *range(1253, 1259), 874, 932, 936, 949, 950)),
@@ -71,10 +72,29 @@ def _contents(path: Path, size: int = -1) -> bytes:
     return b""
 
 
-def require_no_decisions(path: Path, table_columns: Collection[str] = ()) -> None:
+def require_no_decisions(path: Path, table: Path | None, table_columns: Collection[str] = ()) -> None:
     """Refuse to write over a list in which someone has filled in `decision`, or a column of their own."""
-    if work := _work_in(path.resolve(), {*map(folded, table_columns)}):
+    work = _work_in(path.resolve(), {*map(folded, table_columns)})
+    if work and not (table and _is_result(path.resolve(), table)):
         raise ValueError(f"cannot write {path}: it is a review, and {work} would be lost. Choose another name")
+
+
+def _is_result(path: Path, table: Path) -> bool:
+    """Whether the file looks like a list only because a command gave it the table's own columns."""
+    with suppress(ValueError, OSError):
+        header, own = _header(path), _header(table)
+        n_sheets, names = _glance(path)
+        return (
+            _is_list(header)
+            and (header == own or bool(_RESULTS & (header - own)))
+            and names | header.intersection(OWN_COLUMNS) <= own | {"row"}
+            and n_sheets <= max(1, _glance(table)[0])
+        )
+    return False
+
+
+def _header(path: Path) -> set[str]:
+    return {*map(folded, read_header(path, _EXPECTED))}
 
 
 def _work_in(path: Path, known: set[str]) -> str | None:
@@ -85,7 +105,7 @@ def _work_in(path: Path, known: set[str]) -> str | None:
     if n_sheets > 1:
         return "its sheets"
     try:
-        if not _is_list(names | {*map(folded, read_header(path, _EXPECTED))}):
+        if not _is_list(names | _header(path)):
             return None
         columns = read_list(path)
     except ValueError as error:

@@ -21,6 +21,11 @@ def guarded_by(check: Callable[[Path], None]) -> Iterator[None]:
         _GUARD.reset(token)
 
 
+def ask_guard(path: Path) -> None:
+    """Raise if the check of `guarded_by` objects to replacing this file."""
+    _GUARD.get()(path)
+
+
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a temporary path with the same suffix. It replaces `path` if the block ends without an error.
@@ -55,7 +60,7 @@ def _replacing(target: Path, temporary: Path) -> Iterator[None]:
         yield
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
-        _GUARD.get()(target)
+        ask_guard(target)
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)

@@ -108,6 +108,25 @@ def test_the_list_tells_excel_its_encoding_if_a_decision_or_a_cell_may_need_it(r
     assert Path("list.csv").read_bytes().startswith(start + b"row,")
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
+def test_a_result_is_no_review_for_having_the_tables_own_row_and_decision(rgml, name):
+    Path("loans.csv").write_text(
+        Path("table.csv").read_text().replace("id,x,Decision,kind", "row,x,z,decision")
+    )
+    Path("review.csv").write_text("row,decision,x\n2,b,0\n")
+    rgml("fit loans.csv --label decision --classifier --no-score -o model")
+    commands = [f"{command} model loans.csv -o" for command in ("transform", "predict", "similar")]
+    for command in *commands, "correct loans.csv review.csv --label decision -o":
+        for _ in range(2):
+            rgml(f"{command} {name}")
+    assert_refused(rgml, commands[0], "review.csv")
+    # Here `decision` is not the table's, so someone has added it.
+    assert_refused(rgml, "fit iris -o", name)
+    pd.DataFrame({"row": [2], "predicted": ["a"], "decision": ["b"]}).to_csv("checked.csv", index=False)
+    pd.read_csv("table.csv").drop(columns="Decision").to_csv("plain.csv", index=False)
+    assert_refused(rgml, "predict model plain.csv -o", "checked.csv")
+
+
 def test_two_names_of_one_file_are_not_two_outputs(rgml):
     os.symlink("list.csv", "link")
     assert "two outputs" in rgml(f"{AUDIT} -o list.csv --report link", status=2)[1]

@@ -76,7 +76,7 @@ def audit(
         raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
     table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
     values = reviews.own_values(table)
-    guard = partial(spare_reviews, table_columns=values)
+    guard = partial(spare_reviews, data=data, table_columns=values)
     for path in filter(None, (output, report, save)):
         guard(path)
     classes = fitted.classes if fitted else answers.classes if answers else dict.fromkeys(table.y.tolist())
