@@ -141,10 +141,19 @@ def test_only_an_empty_cell_is_no_answer(rgml, word):
     X, y = load("iris")
     said = pd.Series(y).map({0: word, 1: "1", 2: "2"})
     pd.DataFrame(X).add_prefix("x").assign(a=said, b=said[10:]).to_csv("crowd.csv", index=False)
-    for flag, answers in ("", [150, 140]), (f"--gap={word}", [100, 100]):
+    for flag, answers in ("", [150, 140]), (f"--no-answer={word}", [100, 100]):
         out, err = rgml(f"audit crowd.csv --annotators a b --json {flag}")
         assert [annotator["answers"] for annotator in json.loads(out)["annotators"]] == answers
         assert (word in map(str, json.loads(out)["classes"])) == (f"answers: {word!r}" in err) == (not flag)
+
+
+def test_the_mark_for_no_answer_stays_a_value_among_the_features(rgml):
+    X, y = load("iris")
+    table = pd.DataFrame(X).add_prefix("x").assign(sign=[-1, 0, 1] * 50, a=y, b=[-1.0] * 10 + [*y[10:]])
+    table.to_csv("crowd.csv", index=False)
+    out, _ = rgml("audit crowd.csv --annotators a b --no-answer -1 --missing refuse --json")
+    assert [annotator["answers"] for annotator in json.loads(out)["annotators"]] == [150, 140]
+    assert "--annotators" in rgml("audit crowd.csv --label a --no-answer -1", status=2)[1]
 
 
 @pytest.mark.parametrize("name", ["list.csv", "list.xlsx", "list.parquet"])

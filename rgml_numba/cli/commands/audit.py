@@ -42,6 +42,10 @@ def audit(
     annotators: Annotated[
         list[str] | None, _option("COL...", "Columns of answers, one for each annotator.")
     ] = None,
+    no_answer: Annotated[
+        list[str] | None,
+        _option("TEXT", "An annotator's cell that is no answer, such as -1. It may be repeated."),
+    ] = None,
     model: Annotated[Path | None, _option("MODEL", "Judge DATA as a new batch with this classifier.")] = None,
     save: Annotated[Path | None, _option("MODEL", "Keep the classifier, for --model or rgml predict.")] = None,
     noise: Annotated[float, _option("RATE", "To try it out: first make this share of the labels wrong.")] = 0.0,
@@ -66,12 +70,15 @@ def audit(
     as_real(noise, "--noise", at_least=0, at_most=1)
     if more_annotators and not annotators:
         raise ValueError(f"unexpected argument {more_annotators[0]!r} (see rgml audit --help)")
+    if no_answer and not annotators:
+        raise ValueError("--no-answer is for the columns of --annotators: for other columns, pass --gap")
     if count and threshold is not None:
         raise ValueError("--next and --threshold both choose the rows to list: pass one of them")
     check_outputs(output, report, save, inputs=[data.source, *(verified or ()), *([model] if model else ())])
 
     fitted = _classifier(model)
-    original, groups, answers = _read(data, fitted, group, [*(annotators or ()), *(more_annotators or ())])
+    annotators = [*(annotators or ()), *(more_annotators or ())]
+    original, groups, answers = _read(data, fitted, group, annotators, no_answer or [])
     if answers is not None and noise:
         raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
     table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
@@ -125,7 +132,7 @@ def _classifier(path: Path | None) -> "Classifier | None":
 
 
 def _read(
-    data: Data, fitted: "Classifier | None", group: str | None, annotators: list[str]
+    data: Data, fitted: "Classifier | None", group: str | None, annotators: list[str], no_answer: list[str]
 ) -> "tuple[Table, Any, Any]":
     """The table, whose `y` is the labels to judge; its groups; and its `Annotations`."""
     import numpy as np
@@ -153,10 +160,15 @@ def _read(
 
     # Read as one column, so that every annotator's 1 is the same label.
     columns = [table.apart[name] for name in names[bool(group) :]] + [table.y] * labelled
-    texts = ["" if cell is None else str(cell) for column in columns for cell in column.tolist()]
-    if marks := sorted(text for text in {*texts} - {""} if text == "-1" or cells.is_missing(text)):
-        notice(f"Counted as answers: {listing(marks)}. No answer is an empty cell, or is named by --gap.")
-    labels = cells.to_labels(pa.array(texts), cells.Notation())
+    texts = pa.array(
+        [None if cell is None else str(cell) for column in columns for cell in column.tolist()], pa.string()
+    )
+    texts = cells.without_gaps(texts, no_answer)
+    if marks := [
+        text for text in texts.unique().drop_null().to_pylist() if text == "-1" or cells.is_missing(text)
+    ]:
+        notice(f"Counted as answers: {listing(marks)}. Name any that means no answer with --no-answer.")
+    labels = cells.to_labels(texts, cells.Notation())
     grid = as_the_model_has_them(labels).reshape(len(columns), -1).T
 
     def annotations(rows: Any) -> Annotations:
