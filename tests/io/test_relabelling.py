@@ -160,6 +160,20 @@ def test_types_survive_from_parquet_to_a_workbook_and_back(tmp_path):
         assert repr(read_back(relabel(book, {}, tmp_path / "out.parquet"))) == repr(read_back(book))
 
 
+def test_each_cell_keeps_its_type_from_one_kind_of_workbook_to_another(tmp_path):
+    columns = {
+        "x": [0.5, 1.5, 2.5],
+        "dose": [5, "unknown", 2.5],
+        "zip": ["01960", 10001, None],
+        "day": [datetime(2024, 2, 29), "later", True],
+        "kind": ["a", 2, "a"],
+    }
+    pd.DataFrame(columns).to_excel(path := tmp_path / "in.xlsm", index=False)
+    with pytest.warns(UserWarning, match="only the table is written"):
+        book = relabel(path, {2: 2}, tmp_path / "out.xlsx", ignore=("dose", "zip", "day"))
+    assert repr(read_back(book)) == repr(columns | {"kind": [2, 2, "a"]})
+
+
 def test_only_text_that_could_run_is_marked_when_it_first_enters_a_csv_file(tmp_path):
     inert, active = ["+ve", "-1.2%", "@home", "-"], ["=A1", "+SUM(A1)", "-1+cmd|x", " @Sheet2!A1"]
     pd.DataFrame({"note": inert + active, "x": 0.5, "kind": "+ve"}).to_parquet(path := tmp_path / "in.parquet")

@@ -107,7 +107,7 @@ def _cells(path: Path, reader: Reader, wanted: str) -> tuple[Ints, dict[int, pa.
 
     def typed(column: int, cells: pa.Array) -> pa.Array:
         values = [row[column] if column < len(row) else None for row in body]
-        if body and (own := retyping.from_sheet(values)) is not None:
+        if body and (own := retyping.from_sheet(values, wanted == "xlsx")) is not None:
             return own
         is_label, is_measured = column in reader.roles.labels, reader.roles.features.get(column) is Kind.NUMBER
         marks = {""} if is_label else MISSING_MARKS | {mark.strip().lower() for mark in reader.options.gap}
@@ -116,7 +116,10 @@ def _cells(path: Path, reader: Reader, wanted: str) -> tuple[Ints, dict[int, pa.
         numbers = retyping.from_text(cells, None if reader.notation_in_doubt else notation, marks)
         if numbers is None or not (is_measured or retyping.keeps_apart(numbers, cells)):
             return pc.if_else(pc.equal(cells, ""), None, cells)
-        return retyping.with_marks(numbers, cells) if wanted == "xlsx" else numbers
+        if wanted == "xlsx" and numbers.null_count:  # a sheet can keep each gap as it was written
+            pairs = zip(numbers.to_pylist(), cells.to_pylist(), strict=True)
+            return retyping.mixed([text if number is None else number for number, text in pairs])
+        return numbers
 
     return rows, {column: typed(column, cells) for column, cells in columns.items()}
 

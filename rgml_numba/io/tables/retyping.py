@@ -16,12 +16,14 @@ _CODE = r"^[-+−]?0[0-9]|^\+[0-9 ]{7,}$"
 _LONGER_THAN_A_FLOAT = r"^[-+−]?[0-9]{16}"
 
 
-def from_sheet(values: Sequence[Any]) -> pa.Array | None:
-    """A sheet's column in its own type, if its cells have only one."""
+def from_sheet(values: Sequence[Any], may_mix: bool) -> pa.Array | None:
+    """A sheet's column in its own type, if its cells have only one or the output is a sheet too."""
     kinds = {*map(type, values)} - {type(None)}
     with suppress(pa.ArrowException, OverflowError):
         if kinds <= {int, float} or kinds in ({str}, {bool}, {datetime}, {time}):
             return pa.array(values)
+        if may_mix:
+            return mixed(values)
     return None
 
 
@@ -52,9 +54,11 @@ def keeps_apart(numbers: pa.Array, cells: pa.Array) -> bool:
     return len(pc.unique(numbers.drop_null())) == len(pc.unique(cells.filter(numbers.is_valid())))
 
 
-def with_marks(numbers: pa.Array, cells: pa.Array) -> pa.Array:
-    """The numbers, with each gap as it was written. A sheet can hold both in one column."""
-    return pa.UnionArray.from_sparse(numbers.is_null().cast(pa.int8()), [numbers, cells])
+def mixed(values: Sequence[Any]) -> pa.Array:
+    """A column for a sheet, in which each cell has a type of its own."""
+    kinds = [*dict.fromkeys(map(type, values))]
+    fields = [pa.array([value if type(value) is kind else None for value in values]) for kind in kinds]
+    return pa.UnionArray.from_sparse(pa.array([kinds.index(type(v)) for v in values], pa.int8()), fields)
 
 
 def _any_matches(cells: pa.Array, pattern: str) -> bool:

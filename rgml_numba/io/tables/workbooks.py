@@ -68,7 +68,10 @@ def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int,
         _drop_calculation_chain(parts, related.get("calcChain"))
     parts[name] = xml.encode(errors="surrogateescape")
     if any(re.search(rb"<(\w+:)?f[\s>]", parts.get(part, b"")) for part in related.values()):
-        warnings.warn("formulas keep their saved values until a spreadsheet opens the file", stacklevel=1)
+        warnings.warn(
+            "formulas keep their saved values until they are recalculated (in LibreOffice, by Ctrl+Shift+F9)",
+            stacklevel=1,
+        )
         if not re.search(rb"fullCalcOnLoad=.(1|true)", parts[book]):
             ask = rb'</\1sheetData><\1sheetCalcPr fullCalcOnLoad="1"/>'
             parts[name] = re.sub(rb"</([\w.-]+:|)sheetData>(?:\s*<\1sheetCalcPr[^>]*/>)?", ask, parts[name])
