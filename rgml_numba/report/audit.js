@@ -41,22 +41,24 @@ function recall() {
 }
 
 // Earlier pages stored whole lines of the review, under a key that a table with a few other cells may share.
-function adoptEarlier() {
-  const lines = Object.values(JSON.parse(localStorage.getItem(page.earlierKey)) ?? {});
-  if (!lines.length) return;
+// Unless all the lines are this table's, they stay for the pages of their own table, without their cells.
+function adoptEarlier(key) {
+  const lines = Object.values(JSON.parse(localStorage.getItem(key)));
   const agrees = (line) =>
-    "given" in line &&
-    Object.entries(records[line.row] ?? {}).every(([name, cell]) => name === "decision" || line[name] === cell);
+    key === page.earlierKey &&
+    line.seenBy !== page.key &&
+    (!("given" in line) ||
+      Object.entries(records[line.row] ?? {}).every(([name, cell]) => name === "decision" || line[name] === cell));
   const allAgree = lines.every(agrees);
   const left = {};
   for (const line of lines) {
     const { row, decision } = line;
     if (allAgree || (row in records && agrees(line))) decisions[row] ??= classes.indexOf(decision);
-    else left[row] = { row, decision }; // all that the page which stored it needs
+    left[row] = { row, decision, seenBy: key === page.earlierKey ? page.key : line.seenBy };
   }
-  localStorage.setItem(page.key, JSON.stringify(decisions));
-  if (allAgree) localStorage.removeItem(page.earlierKey);
-  else localStorage.setItem(page.earlierKey, JSON.stringify(left));
+  if (key === page.earlierKey) localStorage.setItem(page.key, JSON.stringify(decisions));
+  if (allAgree) localStorage.removeItem(key);
+  else localStorage.setItem(key, JSON.stringify(left));
 }
 
 function decide(code) {
@@ -272,5 +274,5 @@ byId("overview").onclick = (event) => {
 };
 
 recall();
-withStorage(adoptEarlier);
+withStorage(() => Object.keys(localStorage).filter((key) => /^rgml audit [0-9a-f]{64}$/.test(key)).forEach(adoptEarlier));
 filter();

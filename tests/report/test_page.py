@@ -138,7 +138,7 @@ def test_the_browser_keeps_only_numbers_under_a_digest_of_every_cell(page, tmp_p
         (
             ("Ü3,", "Ö3,"),  # a cell that the earlier key did not cover
             {7: "'+ve", 11: "São Paulo", 28: "'+ve"},
-            {"5": {"row": 5, "decision": "Köln"}},
+            {"5": "Köln", "9": "+ve", "13": "São Paulo", "30": "+ve"},
         ),
     ],
 )
@@ -150,6 +150,24 @@ def test_what_an_earlier_page_stored_is_adopted_if_it_fits_and_loses_its_cells(
     open_towns(page, tmp_path, "--next", 6, change=change)
     for _ in range(2):
         assert download(page, tmp_path / "review.csv") == adopted
-        assert stored(page).get(key, {}) == left
-        assert "Ü" not in str(stored(page))
+        assert {row: line["decision"] for row, line in stored(page).get(key, {}).items()} == left
+        assert not re.search("Ü|given", str(stored(page)))
         page.reload()
+    open_towns(page, tmp_path, "--next", 6)
+    assert download(page, tmp_path / "review.csv") == {3: "Köln", 7: "'+ve", 11: "São Paulo", 28: "'+ve"}
+
+
+def test_any_page_takes_the_cells_out_of_what_earlier_pages_stored_and_keeps_the_decisions(page, tmp_path):
+    ((key, text),) = json.loads((RELEASED / "storage.json").read_text()).items()
+    other = {"rgml audit notes": {"of": "someone else"}}
+    page.evaluate(
+        "(items) => Object.assign(localStorage, items)",
+        {key: text} | {k: json.dumps(v) for k, v in other.items()},
+    )
+    page.reload()
+    lines = {row: {"row": int(row), "decision": line["decision"]} for row, line in json.loads(text).items()}
+    assert (stored(page), page.inner_text("#progress")) == ({key: lines} | other, "0 of 12 decided")
+
+    open_towns(page, tmp_path, "--next", 6)
+    assert download(page, tmp_path / "review.csv") == {3: "Köln", 7: "'+ve", 11: "São Paulo", 28: "'+ve"}
+    assert key not in stored(page)
