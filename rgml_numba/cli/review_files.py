@@ -36,7 +36,8 @@ def read_list(path: Path, known: Iterable[str] = ()) -> dict[str, list[str]]:
         if str(error).endswith("no rows"):
             return {}
         raise
-    return {name: cells.to_pylist() for name, cells in columns.items()}
+    # A spreadsheet that was told another encoding keeps the byte-order mark as three letters.
+    return {name.removeprefix("ï»¿"): cells.to_pylist() for name, cells in columns.items()}
 
 
 def column_of(columns: Mapping[str, list[str]], name: str) -> list[str] | None:

@@ -125,7 +125,8 @@ def _once_saved(text: str, classes: Collection[Any]) -> list[Any]:
 
 def _plain(text: str) -> str:
     with suppress(UnicodeError):  # Excel takes UTF-8 that has no byte-order mark for its own code page
-        text = text.encode("cp1252").decode()
+        # Python's Windows-1252 lacks five bytes, which a spreadsheet keeps as in Latin-1.
+        text = b"".join(c.encode("latin-1" if ord(c) < 256 else "cp1252") for c in text).decode()
     return folded(text.removeprefix("'"))
 
 

@@ -51,6 +51,17 @@ def test_a_decision_survives_each_of_excels_encodings(rgml, town, encoding, revi
     assert rgml("correct towns.csv review.csv --label town")[0] == table.replace("Bonn", town, 1)
 
 
+@pytest.mark.parametrize("town", ["Köln", "Ávila", "東京", "Минск"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_list_that_was_opened_in_the_wrong_encoding_keeps_its_meaning(rgml, town, mark):
+    table = f"x,town\n0.5,Bonn\n1.5,{town}\n2.5,Bonn\n"
+    Path("towns.csv").write_text(table, "utf-8")
+    listed = f"{mark}row,given,decision\n2,Bonn,{town}\n3,{town},\n".encode()
+    shown = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in listed)
+    Path("review.csv").write_text(shown, "utf-8")
+    assert rgml("correct towns.csv review.csv --label town")[0] == table.replace("Bonn", town, 1)
+
+
 @pytest.mark.parametrize(("decision", "cause"), [("?", "CSV UTF-8"), ("a?", "could be any of")])
 def test_a_decision_that_has_lost_too_much_is_refused(rgml, decision, cause):
     Path("pets.csv").write_text("x,kind\n0.5,cat\n1.5,猫\n2.5,aé\n3.5,aö\n", "utf-8")
