@@ -136,6 +136,8 @@ def _glance(path: Path) -> tuple[int, set[str]]:
     names = "|".join(OWN_COLUMNS).encode()
     if not zipfile.is_zipfile(path):
         start = _contents(path, 1 << 16).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff")
+        if start.startswith(b"\xd0\xcf\x11\xe0"):  # an old .xls, where each text follows its length and flags
+            return 0, {*map(bytes.decode, re.findall(rb"\0\0(%b)" % names, _contents(path).lower()))}
         cell = re.compile(rb'(?:^|[,;|\t])[ "]*(%b)[ "]*(?=[,;|\t]|$)' % names)
         lines = (line for line in start.lower().splitlines() if not line.startswith(b"<"))  # not our own page
         return 0, max(({*map(bytes.decode, cell.findall(line))} for line in lines), key=len, default=set())

@@ -78,7 +78,8 @@ def test_a_review_in_any_other_format_is_never_replaced(rgml):
     with pd.ExcelWriter("second.xlsx") as book:
         pd.read_csv("table.csv").drop(columns="Decision").to_excel(book, sheet_name="Data")
         FRAME.to_excel(book, sheet_name="Review")
-    for name in "one.xlsx", "second.xlsx", "review.bin", "review.npz":
+    Path("old.xls").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(1 << 17) + b"\3\0\0row\x08\0\0Decision")
+    for name in "one.xlsx", "second.xlsx", "review.bin", "review.npz", "old.xls":
         assert_refused(rgml, "fit table.csv -o", name)
 
 
