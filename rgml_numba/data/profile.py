@@ -11,17 +11,13 @@ from numpy.typing import NDArray
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, assemble, freeze, freeze_fields
-from rgml_numba.data.notices import notify
+from rgml_numba.data.rows import first_copies
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.subsets import groups_of, is_about_tuples, of_rows
 
 FEW_ROWS, MANY_ROWS = 1 << 10, 1 << 14
 """The rows that are looked at: in a plain table, whose fit may be very quick, and in one that is encoded."""
 
-_LONE_ROW_MARGIN = 5.0
-_OTHER_UNIT, _CHANCE = 5.0, 8.0
-"""Sizes that differ by this factor, and by exp(_CHANCE/√rows) more, suggest another unit."""
-_DRIFT_ROWS, _FEWEST_SIZES = 256, 5
 _FEWEST_IN_A_MEAN, _RANGE_BITS = 3, 2
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -147,7 +143,7 @@ def _landmarks(values: Floats) -> Floats:
     low, medians, high = np.quantile(values / 2, (0, 0.5, 1), axis=0)
     step, medians = 2 ** np.floor(np.log2(high - low) - _RANGE_BITS), 2 * medians
     bounds = 2 * np.where(step > 0, [np.floor(low / step) * step, np.ceil(high / step) * step], [low, high])
-    sizes = 2 ** (np.round(2 * np.log2(_usual_sizes(values, medians)[0])) / 2)
+    sizes = 2 ** (np.round(2 * np.log2(usual_sizes(values, medians)[0])) / 2)
     return np.asarray(np.nan_to_num([bounds[0], medians, bounds[1], sizes]))
 
 
@@ -156,8 +152,7 @@ def _pooled(X: Floats, groups: Ints, weights: NDArray[Any]) -> Ints:
 
     To drop them would not do: the mean of all rows, less the other groups, would give them back.
     """
-    sums = np.einsum("ij,j->i", X, np.sin(np.arange(1.0, X.shape[1] + 1)))
-    sizes = np.bincount(np.unique((groups + 1j * sums)[weights > 0]).real.astype(np.int64))
+    sizes = np.bincount(np.unique((groups * len(X) + first_copies(X))[weights > 0]) // len(X))
     small, target = np.flatnonzero((sizes > 0) & (sizes < _FEWEST_IN_A_MEAN)), np.arange(groups.max() + 1)
     if len(small) > X.shape[1] + 1:  # of so many, only their scatter is kept
         return groups
@@ -167,7 +162,7 @@ def _pooled(X: Floats, groups: Ints, weights: NDArray[Any]) -> Ints:
     return target[groups]
 
 
-def _usual_sizes(values: NDArray[Any], medians: Floats) -> tuple[Floats, Ints]:
+def usual_sizes(values: NDArray[Any], medians: Floats) -> tuple[Floats, Ints]:
     """The median size of each column's values, and their number, less those that are 0 or its training median.
 
     Those would say nothing of the unit, and are most of the values in some columns.
@@ -175,22 +170,3 @@ def _usual_sizes(values: NDArray[Any], medians: Floats) -> tuple[Floats, Ints]:
     telling = (values != medians) & (values != 0)
     counts, sizes = telling.sum(axis=0), np.sort(np.where(telling, np.abs(values), 0.0), axis=0)
     return sizes[len(values) - 1 - counts // 2, np.arange(len(counts))], counts
-
-
-@np.errstate(all="ignore")
-def notify_of_drift(profile: Profile, X: Rows, named: Any = slice(None)) -> None:
-    """Name each column whose values mostly lie outside the training range, or are of quite another size."""
-    (low, medians, high, usual), values = profile.landmarks, X[some_rows(len(X), _DRIFT_ROWS)][:, named]
-    sizes, counts = _usual_sizes(values, medians)
-    margin = (high - low) * (_LONE_ROW_MARGIN / counts.clip(1) ** 1.5)
-    outside = ((values < low - margin) | (values > high + margin)).sum(axis=0)
-    resized = (counts >= _FEWEST_SIZES) & (
-        np.abs(np.log(sizes / usual)) > np.log(_OTHER_UNIT) + _CHANCE / np.sqrt(counts)
-    )
-    for j in np.flatnonzero(((2 * outside > counts) | resized) & (low < high)).tolist():
-        notify(
-            f"column {profile.names[j]!r} lies far from the training data: it runs from "
-            f"{values[:, j].min():.4g} to {values[:, j].max():.4g}, and lay between {low[j]:.4g} and "
-            f"{high[j]:.4g}. Has its unit changed?",
-            ("drift", profile.names[j]),
-        )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rgml_numba.core.validation import as_floats, as_numbers, require_finite
+from rgml_numba.core.validation import as_floats, as_numbers, require_finite, row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows
 
 
@@ -34,6 +34,20 @@ def as_finite_rows(X: ArrayLike, name: str = "X") -> Rows:
 def as_table(X: ArrayLike, name: str = "X") -> Floats:
     """A finite, C-ordered float64 (n, p) array."""
     return as_floats(as_rows(X, name), name)
+
+
+def first_copies(X: Rows) -> Ints:
+    """For each row, the first that equals it. Only rows that agree in a weighted sum are compared."""
+    mixture, keys = np.sin(np.arange(1.0, X.shape[1] + 1)) / X.shape[1], np.empty(len(X))
+    for block in row_blocks(X):
+        np.einsum("ij,j->i", np.ascontiguousarray(X[block], np.float64), mixture, out=keys[block])
+    ordered, firsts = np.sort(keys), np.arange(len(X))
+    if len(tied := ordered[1:][ordered[1:] == ordered[:-1]]):
+        suspects = np.flatnonzero(np.isin(keys, tied))
+        rows = np.ascontiguousarray(X[suspects] + 0.0, np.float64)  # −0 has other bytes than 0
+        _, places, kinds = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), True, True)
+        firsts[suspects] = suspects[places[kinds]]
+    return firsts
 
 
 def require_width(X: Any, width: int | None) -> None:

@@ -14,11 +14,12 @@ from rgml_numba.data import guards
 from rgml_numba.data.cells import Cells
 from rgml_numba.data.choosing import fit_schema
 from rgml_numba.data.columns import Columns
+from rgml_numba.data.drift import notify_of_drift
 from rgml_numba.data.encodings import Number
 from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
 from rgml_numba.data.gap_marks import marks_by_column, notify_of_marks
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.profile import MANY_ROWS, Profile, notify_of_drift, profile_of
+from rgml_numba.data.profile import MANY_ROWS, Profile, profile_of
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, as_rows, require_width
 from rgml_numba.data.schema import Schema, encode

@@ -8,10 +8,14 @@ import numpy as np
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.validation import as_count, require_finite, require_fixed_order, row_blocks
+from rgml_numba.core.validation import as_count, require_finite, require_fixed_order
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.boundary import read_for, require_model
 from rgml_numba.data.notices import once_each
+from rgml_numba.data.rounding import OF_SINGLE
+from rgml_numba.data.rows import first_copies
+
+_SPARE_NEIGHBOURS, _SHORTLIST_SHARE = 32, 1 / 16
 
 
 def neighbors(model: Model, queries: Any, reference: Any = None, k: int = 10) -> tuple[Ints, Floats]:
@@ -86,26 +90,18 @@ def nearest_rows(model: Model, queries: Rows, reference: Rows | None, k: int) ->
     from rgml_numba.metric.neighbours import nearest
 
     Z = transform(model, known := queries if reference is None else reference)
+    images, kept = Z if reference is None else transform(model, queries), None
+    if (depth := k + _SPARE_NEIGHBOURS) * len(images) < _SHORTLIST_SHARE * len(Z):
+        # For few queries, copies are sought only among the nearest rows, if the rest are clearly farther.
+        rows, squares = nearest(images, Z, depth)
+        needed, last = np.sqrt(squares[:, [k - 1, -1]]).T
+        if (last - needed > OF_SINGLE * (last + np.abs(images).sum(axis=1))).all():
+            known, Z = known[kept := np.unique(rows)], Z[kept]
     # BLAS rounds a row's image by its place in the table, which would break the ties between copies.
-    if (firsts := _first_copies(known)) is not None:
+    if ((firsts := first_copies(known)) != np.arange(len(Z))).any():
         Z = Z[firsts]
-    rows, squares = nearest(Z if reference is None else transform(model, queries), Z, k, reference is None)
-    return rows, np.sqrt(squares, out=squares)
-
-
-def _first_copies(X: Rows) -> Ints | None:
-    """For each row, the first that equals it, or None if a sum over each row shows that they all differ."""
-    mixture, keys = np.sin(np.arange(1.0, X.shape[1] + 1)) / X.shape[1], np.empty(len(X))
-    for block in row_blocks(X):
-        np.einsum("ij,j->i", np.ascontiguousarray(X[block], np.float64), mixture, out=keys[block])
-    ordered = np.sort(keys)
-    if not len(tied := ordered[1:][ordered[1:] == ordered[:-1]]):
-        return None
-    suspects, firsts = np.flatnonzero(np.isin(keys, tied)), np.arange(len(X))
-    rows = np.ascontiguousarray(X[suspects] + 0.0)  # −0 has other bytes than 0
-    _, places, kinds = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), True, True)
-    firsts[suspects] = suspects[places[kinds]]
-    return firsts
+    rows, squares = nearest(Z if reference is None else images, Z, k, reference is None)
+    return rows if kept is None else kept[rows], np.sqrt(squares, out=squares)
 
 
 @singledispatch

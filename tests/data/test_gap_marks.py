@@ -158,3 +158,11 @@ def test_the_screen_passes_on_a_mark_in_any_column(width):
         X = np.random.default_rng(column).normal(size=(N, width))
         X[DRAWS < 0.1, column] = mark = 999.0 * (-1) ** column
         assert marks_by_column(X) == {column: (mark,)}
+
+
+@pytest.mark.parametrize("others", [{}, {"kind": ["a", "b"] * 100}])
+def test_a_mark_that_training_did_not_have_is_named_in_a_later_frame(others):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["u", "v"]).assign(**others)
+    model = rg.fit(rg.SCM(), frame)
+    with pytest.warns(rg.DataWarning, match="column 'v' repeats -999 far"):
+        rg.transform(model, frame.assign(v=frame.v.where(frame.index % 4 > 0, -999)))

@@ -125,3 +125,15 @@ def test_rows_that_differ_beside_a_huge_column_are_not_copies():
     X = np.column_stack([np.full(4, 1e30), [0.0, 3, 1, 3]])
     rows, distances = rg.neighbors(rg.Metric([[0, 1.0]], [0, 0]), X[:1], X, k=4)
     assert (rows.tolist(), distances.tolist()) == ([[0, 2, 1, 3]], [[0, 1, 3, 3]])
+
+
+@pytest.mark.parametrize("copies", [[3, 2000, 4998, 4999, 5000], [*range(0, 5001, 50)]], ids=len)
+def test_one_query_finds_the_first_copy_although_later_images_round_nearer(copies):
+    class Drifting(rg.Model):
+        pass
+
+    rg.transform.register(Drifting, lambda _, X: X * (1 - 1e-15 * np.arange(len(X)))[:, None])
+    X = np.random.default_rng(0).uniform(2, 9, (5001, 3))
+    X[copies] = 1
+    rows, distances = rg.neighbors(Drifting(), np.zeros((1, 3)), X, k=3)
+    assert (rows.tolist(), np.ptp(distances)) == ([copies[:3]], 0)
