@@ -18,11 +18,16 @@ _WHOLE_IN_SINGLE, _PROBES = 1 << 24, 512
 @np.errstate(over="ignore")
 def rounding_errors(X: Rows) -> Floats:
     """How far rounding can have moved each column's ordinary values."""
-    probes = X if len(X) <= _PROBES else np.vstack([X[:: len(X) // _PROBES], X.min(axis=0), X.max(axis=0)])
+    probes = X if len(X) <= _PROBES else np.vstack([X[:: 1 + len(X) // _PROBES], X.min(axis=0), X.max(axis=0)])
     values = np.array(probes.T, np.float64, order="C")
     values.sort()
     spreads, sizes = values[:, -1 - len(probes) // 3] - values[:, len(probes) // 3], np.abs(values, out=values)
     sizes.sort()
+    widths = sizes[:, -1] - sizes[:, 0]
+    for j in np.flatnonzero((widths > 0) & (widths < 2 * OF_SINGLE * sizes[:, -1])).tolist():
+        # A text file spells a float32 in the fewest digits that give it back.
+        if ((single := sizes[j].astype(np.float32)).astype(str).astype(np.float64) == sizes[j]).all():
+            sizes[j] = single
     shares = _coarsest(X) if X.itemsize < 8 else np.where(_were_single(sizes), OF_SINGLE, OF_DOUBLE)
     ordinary = sizes[np.arange(len(sizes)), -1 - (sizes > 0).sum(axis=1) // 2]
     # Values that are as nothing beside the rest of their column may be all but a few wild ones. So they must

@@ -14,6 +14,7 @@ FORMS = {
     "float32": lambda column: np.column_stack([X, column]).astype(np.float32),
     "widened": lambda column: np.column_stack([X, column]),
     "mixed frame": lambda column: pd.DataFrame(X).assign(last=column),
+    "read from text": lambda column: np.column_stack([X, column.astype(str).astype(float)]),
 }
 
 
