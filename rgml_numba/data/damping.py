@@ -5,13 +5,12 @@ afterwards by (M⁻¹ + E/s)⁻¹. The diagonal E holds the variance that the co
 within the classes along the axes of the learned space, makes M's own scale irrelevant.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
-from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.core.values import Floats, Ints, Rows, assemble, freeze
 from rgml_numba.data.profile import groups_among, some_rows
 from rgml_numba.data.rarity import Rarity, rarity_of
 from rgml_numba.data.rounding import OF_ZERO
@@ -36,13 +35,15 @@ def noise_of(components: Floats, rarity: Rarity, X: Rows, groups: Ints, weights:
     """E is only for the share of a column that the classes leave unexplained: a rare sign of one counts."""
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     rows = rows[some_rows(len(rows), max(_MOST_ROWS, 4 * X.shape[1]))]
-    groups, total = dense(groups[rows] + 1), np.subtract(X[rows], X[rows[0]], dtype=np.float64)
+    groups, total = dense(groups[rows] + 1), np.asarray(X[rows], np.float64)
+    total -= total[0].copy()
     weights = np.ones(len(rows)) if weights is None else weights[rows] / weights[rows].max()
     total -= (weights := weights / weights.sum()) @ total
     units = np.where(rarity.steps > 0, rarity.steps, 2 * weights @ np.abs(total))
     units[units == 0] = 1.0
     total /= units
-    within = total - means_by_code(total, groups, weights)[groups]
+    within = (-means_by_code(total, groups, weights)).take(groups, axis=0)
+    within += total
     within *= np.sqrt(weights * len(rows) / (len(rows) - groups.max()))[:, None]
     total *= np.sqrt(weights)[:, None]
     inside, overall = (np.einsum("ij,ij->j", each, each) for each in (within, total))
@@ -89,17 +90,18 @@ def _is_even(variances: Floats) -> bool:
 def with_damping(model: Any, method: object, X: Rows, y: Any, weights: Floats | None) -> Any:
     """A model of X, mended as its method's `needs_damping` says."""
     method = getattr(model, "method", None) or method
-    wanted, components = getattr(method, "needs_damping", None), np.asarray(getattr(model, "components", ()))
-    if wanted is False or not hasattr(model, "set_aside") or components.shape[1:] != X.shape[1:]:
+    wanted, components = getattr(method, "needs_damping", None), getattr(model, "components", None)
+    is_linear = isinstance(components, np.ndarray) and components.shape[1:] == X.shape[1:]
+    if wanted is False or not is_linear or not hasattr(model, "set_aside"):
         return model
     with blas_guard(X.size > _CELLS_FOR_BLAS):
         if (rarity := rarity_of(X, weights)) is None:
             return model
-        components, labelled = components * ~rarity.constant, getattr(method, "needs_labels", False)
+        components, labelled = model.components * ~rarity.constant, getattr(method, "needs_labels", False)
         # A method that does not say may whiten the classes, or all the rows.
         for told in [y if labelled else None] if wanted else [y, None]:
             noise = noise_of(components, rarity, X, groups_among(told, np.arange(len(X)), len(X)), weights)
             if wanted or (np.count_nonzero(components, axis=1).max() > 1 and _is_even(noise.variances)):
                 mended = damped(noise.components, noise) if rarity.lacks.any() else components
-                return replace(model, components=mended)
+                return assemble(type(model), **vars(model) | {"components": freeze(mended)})
     return model

@@ -35,23 +35,27 @@ class Rarity(NamedTuple):
 def rarity_of(X: Rows, weights: Floats | None = None) -> Rarity | None:
     """None if no column is mostly one value."""
     places = some_rows(len(X), _PROBES)
-    if weights is None:
-        weights = np.full(len(X), 1 / len(X))
-    elif not weights.all():
-        return rarity_of(X[weights > 0], weights[weights > 0])
-    else:
+    if weights is not None:
+        if not weights.all():
+            return rarity_of(X[weights > 0], weights[weights > 0])
         ends = np.cumsum(weights := weights / weights.max())
         places, weights = ends.searchsorted((places + 0.5) * (ends[-1] / len(X))), weights / ends[-1]
     probes, half = np.array(X[places].T, np.float64, order="C"), len(places) // 2
     probes.sort()
     narrowest = (probes[:, half:] - probes[:, : len(places) - half]).min(axis=1)
-    if (narrowest > 2 * most_rounding(X, np.maximum(-probes[:, 0], probes[:, -1]))).all():
+    near, is_rough = 2 * most_rounding(X, np.maximum(-probes[:, 0], probes[:, -1])), True
+    if not len(found := np.flatnonzero(narrowest <= near)):
         return None
-    found = np.flatnonzero(narrowest <= (near := 2 * rounding_errors(X)))
+    weights = np.full(len(X), 1 / len(X)) if weights is None else weights
     shares, spreads = np.zeros((2, len(found)))
     for block in row_blocks(X):
-        gaps = np.abs(X[block].T[found] - probes[found, half, None], order="C")
-        unusual, units = (gaps > near[found, None]).astype(np.float64), gaps.max(axis=1) + _TINY
+        gaps = np.subtract(X[block].T[found], probes[found, half, None], order="C")
+        np.abs(gaps, out=gaps)
+        unusual = gaps > near[found, None]
+        if is_rough and (unusual != (gaps > 0)).any():  # the bound is enough unless some value lies within it
+            near, is_rough = 2 * rounding_errors(X), False
+            unusual = gaps > near[found, None]
+        units = gaps.max(axis=1) + _TINY
         gaps *= unusual
         gaps /= units[:, None]  # so that no square overflows
         shares += unusual @ weights[block]

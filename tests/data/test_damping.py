@@ -186,3 +186,44 @@ def test_what_a_column_lacks_follows_its_weights_and_no_row_order():
     assert rarity_of(many) is None
     assert rarity_of(many, np.where(many[:, 0] == 5, 10.0, 1.0)).lacks == pytest.approx([expected])
     assert rarity_of(np.random.default_rng(0).standard_cauchy((5000, 20))) is None
+
+
+def test_members_fitted_together_equal_lone_fits_whether_damped_or_shrunk():
+    X, y = with_rare_column()
+    X[::7, 8] = 1
+    subsets = [np.arange(first, first + (20, 200)[first % 2]) for first in range(128)]
+    for seed, model in enumerate(rg.fit_many(rg.RGML(), X, y, subsets)[:8]):
+        assert model == rg.fit(rg.RGML(), X[subsets[seed]], y[subsets[seed]], seed=seed)
+
+
+def test_units_do_not_matter_however_far_apart():
+    (X, y), units = with_rare_column(), np.array([1e140, *[1] * 6, 1e-130, 1e-130])
+    plain, scaled = (rg.fit(rg.RGML(), X * each, y).components * each for each in (1, units))
+    np.testing.assert_allclose(scaled / scaled[0, 0], plain / plain[0, 0], atol=1e-4)
+
+
+def test_a_users_own_kinds_of_model_are_kept():
+    class Named(rg.Metric):
+        def __init__(self, metric):
+            super().__init__(metric.components, metric.offset)
+
+    class Parts(rg.Model):
+        components = (np.ones(2), np.ones(3))
+
+    @dataclass(frozen=True)
+    class Making(rg.Method):
+        make: object
+
+    rg.fit.register(Making, lambda method, X, y, **_: method.make(generic.fit(Own("total"), X, y)))
+    X, y = with_rare_column()
+    model = rg.fit(Making(Named), X, y)
+    assert type(model) is Named
+    np.testing.assert_array_equal(model.components, rg.fit(Own("total"), X, y).components)
+    assert type(rg.fit(Making(lambda _: Parts()), X, y)) is Parts
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_local_metrics_tell_apart_rows_of_nothing_but_rare_flags(seed):
+    X = np.random.default_rng(seed).random((90, 5)) < 0.06
+    Z = rg.transform(rg.fit(rg.LocalRGML(mixtures=1, regions=1), X, np.arange(90) % 3), X)
+    assert np.linalg.matrix_rank(Z - Z[0], 1e-3) == 5

@@ -178,7 +178,8 @@ def _precisions(parts: Metric, count: int, noise: Floats) -> Floats:
     units = np.square(basis).sum(axis=1)
     solved = solved / np.mean(solved[0].diagonal() / units) + basis @ noise @ (basis @ noise).T
     factors = np.array([shrunk_whitening(matrix, units, _LOCAL_SHRINKAGE) @ basis for matrix in solved])[places]
-    return factors.mT @ factors
+    # Where only a few outlying rows vary, the regions learn nothing, and the global metric stands.
+    return np.asarray(factors.mT @ factors + (np.eye(basis.shape[1]) - np.linalg.pinv(basis) @ basis))
 
 
 def _least_finished(*solutions: Solution) -> Solution:

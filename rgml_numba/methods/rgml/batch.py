@@ -1,6 +1,6 @@
 """`fit_many`'s shortcut for small RGML fits, which are too short to share the GIL one by one.
 
-It covers the members whose lone fit would only draw pairs and converge, and gives the same bits.
+It covers the members whose lone fit would draw pairs and converge with no care, and gives the same bits.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba._compiler.threads import thread_count
+from rgml_numba._compiler.threads import blas_guard, thread_count
 from rgml_numba.core.values import assemble, freeze
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.linalg.routines import LAPACK_FROM
@@ -18,7 +18,7 @@ from rgml_numba.methods.rgml.descent.driver import as_solution
 from rgml_numba.methods.rgml.divergences import has_kernel
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.pairs.sampling import FEWEST_ROWS_KEPT
-from rgml_numba.methods.rgml.reshaping import least_shrinkage
+from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import BlockDescent
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Status
@@ -60,12 +60,15 @@ def fit_together(
 
     matrices, components = np.empty((count, len(classes) + 1, p, p)), np.empty((count, p, p))
     traces = np.empty((count, min(method.max_iter, _MOST_ITERATIONS) + 1, 2))
-    means, iterations = np.empty((count, p)), np.empty(count, np.int64)
+    means, (iterations, has_mode) = np.empty((count, p)), np.empty((2, count), np.int64)
+    X, bounds = (
+        np.ascontiguousarray(table.take(np.concatenate(subsets), axis=0), np.float64),
+        np.cumsum([0, *sizes]),
+    )
     fit_members(
-        np.ascontiguousarray(table.take(np.concatenate(subsets), axis=0), np.float64), codes,
-        np.cumsum([0, *sizes]), seed, method.n_pairs or 0, method.loss._rho(p),
+        X, codes, bounds, seed, method.n_pairs or 0, method.loss._rho(p),
         method.divergence._penalty(method.lam), method.loss.scale_invariant, method.ridge, method.tol,
-        matrices, components, means, traces, iterations,
+        matrices, components, means, traces, iterations, has_mode,
     )  # fmt: skip
     costs, norms = freeze(traces.transpose(2, 0, 1).copy())
     for result in matrices, components, means:
@@ -74,11 +77,11 @@ def fit_together(
 
     def metric(i: int, end: int) -> Metric:
         solution = as_solution(matrices[i], costs[i, :end], norms[i, :end], Status.CONVERGED)
-        return assemble(
-            Metric, **shared | {"components": components[i], "offset": means[i], "solution": solution}
-        )
+        own = {"components": components[i], "offset": means[i], "solution": solution}
+        if not (has_mode[i] or least_shrinkage(sizes[i], len(classes), p)):
+            return assemble(Metric, **shared | own)
+        rows = slice(bounds[i], bounds[i + 1])
+        with blas_guard(True):
+            return reshaped(assemble(Metric, **shared | own), X[rows], codes[rows], has_mode=bool(has_mode[i]))
 
-    return [
-        metric(i, taken + 1) if taken >= 0 and not least_shrinkage(sizes[i], len(classes), p) else None
-        for i, taken in enumerate(iterations.tolist())
-    ]
+    return [metric(i, taken + 1) if taken >= 0 else None for i, taken in enumerate(iterations.tolist())]

@@ -38,6 +38,7 @@ def fit_members(
     means: OutMatrix,
     traces: OutStack,
     iterations: OutIndices,
+    has_mode: OutIndices,
 ) -> None:
     """Fit rows `bounds[i]` to `bounds[i + 1]` with `seed + i`, exactly as a lone fit would.
 
@@ -47,10 +48,10 @@ def fit_members(
     p = X.shape[1]
     for i in range(len(iterations)):
         iterations[i], first, last = -1, bounds[i], bounds[i + 1]
-        status, used, layout, priors, rows, pairs, frame, facts, _, has_mode = whiten_and_draw(
+        status, used, layout, priors, rows, pairs, frame, facts, _, has_mode[i] = whiten_and_draw(
             X[first:last], codes[first:last], count, ones, ones, ones, pair_total, seed + i, 0, 0, 1
         )
-        if status != READY or used < count or (has_mode and ridge > 0.0):
+        if status != READY or used < count:
             continue
         if ridge > 0.0 and rho.kind != LINEAR:
             discount_far_pairs(count, layout, priors, rows, pairs, frame, p, 0)

@@ -19,7 +19,7 @@ from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
 from rgml_numba.methods.rgml.pairs.blocks import Blocks, retarget
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
-from rgml_numba.methods.rgml.reshaping import fitted_on, least_shrinkage, reshape
+from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimise
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution, Status
@@ -182,14 +182,12 @@ def fit_sample(
 
 def _may_use_blas(method: RGML, sample: Sample, p: int) -> bool:
     """A narrow table that needs no reshaping is solved by our own kernels alone."""
-    reshaped = method.shrinkage or method.stretch or method.n_components or sample.basis is not None
-    return (
-        bool(reshaped)
-        or sample.has_mode
-        or bool(sample.unseen)
-        or p >= _WIDE_FOR_BLAS
-        or type(method.solver) is not BlockDescent
-    )
+    is_wide = p >= _WIDE_FOR_BLAS or sample.basis is not None
+    return is_wide or _may_reshape(method, sample) or type(method.solver) is not BlockDescent
+
+
+def _may_reshape(method: RGML, sample: Sample) -> bool:
+    return bool(method.shrinkage or method.stretch or method.n_components or sample.has_mode or sample.unseen)
 
 
 def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...], start: Any) -> Metric:
@@ -213,13 +211,9 @@ def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...],
         basis=basis if basis is None else freeze(basis),
     )
     may_be_scarce = least_shrinkage(n, len(blocks.priors) if classes else n // 2, X.shape[1]) > 0
-    asked = method.shrinkage or method.stretch or method.n_components
-    if asked or may_be_scarce or sample.has_mode or sample.unseen:
+    if may_be_scarce or _may_reshape(method, sample):
         rows = sample.rows if basis is None else X[sample.positions]
-        fitted = fitted_on(metric, rows, sample)
-        if asked or fitted.floor or fitted.rarity or sample.unseen:
-            components = reshape(fitted, method.shrinkage, method.stretch, method.n_components)
-            return assemble(Metric, **vars(metric) | {"components": freeze(components)})
+        return reshaped(metric, rows, sample.codes, sample.weights, sample.has_mode, sample.unseen)
     return metric
 
 

@@ -1,15 +1,13 @@
 """Shrinkage, damping, stretch and fewer components: what happens to RGML's centre after it is solved."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.core.values import Floats, Ints, Rows, assemble, freeze
 from rgml_numba.data.damping import damped, noise_of
-from rgml_numba.data.rarity import Rarity, rarity_of
-from rgml_numba.methods.rgml.pairs.sampling import Sample
+from rgml_numba.data.rarity import rarity_of
+from rgml_numba.methods.rgml.pairs.sampling import Unseen
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 
 _ROWS_PER_FEATURE = 3
@@ -38,99 +36,77 @@ def chi_squared_scale(whitened: Floats, weights: Floats) -> float:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A solved fit and the rows behind it, in the coordinates `basis @ x`."""
-
-    matrices: Floats
-    basis: Floats | None
-    rows: Floats
-    codes: Ints
-    weights: Floats
-    variances: Floats
-    """D, the diagonal that shrinkage moves toward."""
-    floor: float
-    """The least shrinkage."""
-    X: Rows
-    """The same rows in the table's own columns."""
-    rarity: Rarity | None
-    """What those columns need damping for."""
-
-    @cached_property
-    def class_centers(self) -> Floats:
-        """Robust class centres, less their mean, in units of the data's scale and times √π.
-
-        Their Gram matrix is B. They are weighted means whose weights fall as a Student-t's with distance.
-        """
-        order = np.argsort(self.codes, kind="stable")
-        _, starts, counts = np.unique(self.codes[order], return_index=True, return_counts=True)
-        factor, weights = np.linalg.cholesky(self.matrices[0]), self.weights[order]
-        rows = (self.rows[order] - self.rows[0]) @ np.linalg.inv(factor).T
-
-        # Tyler's A has no scale: give it the one at which the median of sᵀA⁻¹s/2 is that of χ²_p.
-        first, count = np.repeat(starts, counts), np.repeat(counts, counts)
-        partners = (first + (np.arange(len(rows)) - first + count // 2) % count).astype(np.int64)
-        rows /= np.sqrt(chi_squared_scale(rows - rows[partners], weights * weights[partners]) / 2)
-
-        trust = weights
-        for _ in range(_CENTER_STEPS):
-            centers = np.add.reduceat(trust[:, None] * rows, starts) / np.add.reduceat(trust, starts)[:, None]
-            residuals = rows - np.repeat(centers, counts, axis=0)
-            trust = weights / (_CENTER_DOF + np.einsum("ij,ij->i", residuals, residuals))
-        priors = np.add.reduceat(weights, starts) / weights.sum()
-        scaled: Floats = np.sqrt(priors)[:, None] * (centers - priors @ centers) @ factor.T
-        return scaled
-
-
-def fitted_on(metric: Metric, X: Rows, sample: Sample) -> Fitted:
-    """From an RGML metric and the rows that it used, all of positive weight."""
+def reshaped(
+    metric: Metric,
+    X: Rows,
+    codes: Ints,
+    weights: Floats | None = None,
+    has_mode: bool = True,
+    unseen: Unseen | None = None,
+) -> Metric:
+    """A solved metric, with the map that its options and rows call for. The rows all have positive weight."""
     assert metric.solution is not None
     assert metric.solution.point is not None
-    codes, weights = sample.codes, np.ones(len(X)) if sample.weights is None else sample.weights
-    centred, basis = X - metric.offset, metric.basis
-    variances = weights @ centred**2 / weights.sum()
-    columns = X.shape[1] - len(metric.set_aside.columns)
-    floor = (
-        least_shrinkage(len(X), int(np.count_nonzero(np.bincount(codes))), columns)
-        if metric.method.ridge
-        else 0.0
-    )
-    if basis is not None:
-        centred, variances = centred @ basis.T, basis**2 @ variances
-    matrices, rarity = metric.solution.point.matrices, None
-    if sample.unseen:
-        matrices = matrices + np.vdot(sample.unseen.gauge, matrices[0]) * sample.unseen.scatter
-    elif (
-        sample.has_mode
-        and metric.method.ridge
-        and (found := rarity_of(X, sample.weights))
-        and found.lacks.any()
-    ):
-        rarity = found
-    return Fitted(matrices, basis, centred, codes, weights, variances, floor, X, rarity)
+    method, basis, matrices = metric.method, metric.basis, metric.solution.point.matrices
+    shrinkage, turns = method.shrinkage, method.stretch or method.n_components
+    if method.ridge:
+        columns = X.shape[1] - len(metric.set_aside.columns)
+        shrinkage = max(shrinkage, least_shrinkage(len(X), int(np.count_nonzero(np.bincount(codes))), columns))
+    rarity = rarity_of(X, weights) if method.ridge and has_mode and not unseen else None
+    rarity = rarity if rarity and rarity.lacks.any() else None
+    if not (shrinkage or turns or rarity or unseen):
+        return metric
 
-
-def reshape(
-    fitted: Fitted, shrinkage: float = 0.0, stretch: float = 0.0, n_components: int | None = None
-) -> Floats:
-    """The components L, of shape (d, p), for these options."""
-    components = shrunk_whitening(fitted.matrices[0], fitted.variances, max(shrinkage, fitted.floor))
-    if fitted.rarity:
-        whole = components if fitted.basis is None else components @ fitted.basis
-        components = damped(components, noise_of(whole, fitted.rarity, fitted.X, fitted.codes, fitted.weights))
-    if stretch or n_components:
-        centers = fitted.class_centers @ components.T
+    if unseen:
+        matrices = matrices + np.vdot(unseen.gauge, matrices[0]) * unseen.scatter
+    shares, variances = np.ones(len(X)) if weights is None else weights, matrices[0].diagonal()
+    if shrinkage:
+        variances = shares @ (X - metric.offset) ** 2 / shares.sum()
+        variances = variances if basis is None else basis**2 @ variances
+    components = shrunk_whitening(matrices[0], variances, shrinkage)
+    if rarity:
+        whole = components if basis is None else components @ basis
+        components = damped(components, noise_of(whole, rarity, X, codes, weights))
+    if turns:
+        rows = X - metric.offset if basis is None else (X - metric.offset) @ basis.T
+        centers = _class_centers(matrices[0], rows, codes, shares) @ components.T
         between, directions = _leading(centers.T @ centers)
-        components = np.sqrt(1 + stretch * between)[:, None] * (directions @ components)
+        components = np.sqrt(1 + method.stretch * between)[:, None] * (directions @ components)
         rank = min(len(centers) - 1, int(np.count_nonzero(between > 1e-12 * between[0])))
-        if n_components and rank < min(n_components, len(components)):
-            components[rank:] = _most_different(fitted.matrices[1:], components[rank:])
-    if fitted.basis is not None:
-        components = components @ fitted.basis
-    if stretch or n_components:
-        missing = max(0, (n_components or 0) - len(components))
-        components = np.pad(with_fixed_signs(components[:n_components]), ((0, missing), (0, 0)))
-    return np.ascontiguousarray(components, dtype=np.float64)
+        if rank < min(method.n_components or 0, len(components)):
+            components[rank:] = _most_different(matrices[1:], components[rank:])
+    if basis is not None:
+        components = components @ basis
+    if turns:
+        missing = max(0, (method.n_components or 0) - len(components))
+        components = np.pad(with_fixed_signs(components[: method.n_components]), ((0, missing), (0, 0)))
+    components = freeze(np.ascontiguousarray(components, dtype=np.float64))
+    return assemble(Metric, **vars(metric) | {"components": components})
+
+
+def _class_centers(center: Floats, rows: Floats, codes: Ints, weights: Floats) -> Floats:
+    """Robust class centres, less their mean, in units of the data's scale and times √π.
+
+    Their Gram matrix is B. They are weighted means whose weights fall as a Student-t's with distance.
+    """
+    order = np.argsort(codes, kind="stable")
+    _, starts, counts = np.unique(codes[order], return_index=True, return_counts=True)
+    factor, weights = np.linalg.cholesky(center), weights[order]
+    rows = (rows[order] - rows[0]) @ np.linalg.inv(factor).T
+
+    # Tyler's A has no scale: give it the one at which the median of sᵀA⁻¹s/2 is that of χ²_p.
+    first, count = np.repeat(starts, counts), np.repeat(counts, counts)
+    partners = (first + (np.arange(len(rows)) - first + count // 2) % count).astype(np.int64)
+    rows /= np.sqrt(chi_squared_scale(rows - rows[partners], weights * weights[partners]) / 2)
+
+    trust = weights
+    for _ in range(_CENTER_STEPS):
+        centers = np.add.reduceat(trust[:, None] * rows, starts) / np.add.reduceat(trust, starts)[:, None]
+        residuals = rows - np.repeat(centers, counts, axis=0)
+        trust = weights / (_CENTER_DOF + np.einsum("ij,ij->i", residuals, residuals))
+    priors = np.add.reduceat(weights, starts) / weights.sum()
+    scaled: Floats = np.sqrt(priors)[:, None] * (centers - priors @ centers) @ factor.T
+    return scaled
 
 
 def shrunk_whitening(matrix: Floats, diagonal: Floats, shrinkage: float) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.validation import as_count, as_generator, as_real, as_seed
-from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
+from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.rounding import OF_ZERO, may_be_coarse, most_rounding, rounding_errors, without_rounding
@@ -235,9 +235,10 @@ def as_metric(
         components[: len(mapping), training.columns] = mapping / training.spread
     if not np.isfinite(components).all():
         raise ValueError("the values in X are too small or too large: the metric overflows")
-    return Metric(
-        freeze(components),
-        freeze(training.offset),
+    return assemble(
+        Metric,
+        components=freeze(components),
+        offset=freeze(training.offset),
         method=training.method,
         solution=solution,
         classes=training.classes,
