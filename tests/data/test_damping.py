@@ -197,9 +197,9 @@ def test_members_fitted_together_equal_lone_fits_whether_damped_or_shrunk():
 
 
 def test_units_do_not_matter_however_far_apart():
-    (X, y), units = with_rare_column(), np.array([1e140, *[1] * 6, 1e-130, 1e-130])
+    (X, y), units = with_rare_column(), np.array([1e140, *[1] * 4, *[1e-130] * 4])
     plain, scaled = (rg.fit(rg.RGML(), X * each, y).components * each for each in (1, units))
-    np.testing.assert_allclose(scaled / scaled[0, 0], plain / plain[0, 0], atol=1e-4)
+    np.testing.assert_allclose(scaled / abs(scaled).max(), plain / abs(plain).max(), atol=1e-4)
 
 
 def test_a_users_own_kinds_of_model_are_kept():

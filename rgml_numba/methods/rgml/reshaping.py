@@ -59,11 +59,14 @@ def reshaped(
 
     if unseen:
         matrices = matrices + np.vdot(unseen.gauge, matrices[0]) * unseen.scatter
-    shares, variances = np.ones(len(X)) if weights is None else weights, matrices[0].diagonal()
-    if shrinkage:
+    shares = np.ones(len(X)) if weights is None else weights
+    if shrinkage or turns or unseen:
         variances = shares @ (X - metric.offset) ** 2 / shares.sum()
-        variances = variances if basis is None else basis**2 @ variances
-    components = shrunk_whitening(matrices[0], variances, shrinkage)
+        components = shrunk_whitening(
+            matrices[0], variances if basis is None else basis**2 @ variances, shrinkage
+        )
+    else:  # the solver's own map is finite even in units that make its matrix overflow
+        components, basis = metric.components, None
     if rarity:
         whole = components if basis is None else components @ basis
         components = damped(components, noise_of(whole, rarity, X, codes, weights))
