@@ -135,3 +135,23 @@ def test_the_precision_is_seen_through_any_container(torch):
     for dtype in torch.float16, torch.bfloat16:
         half = torch.tensor([[1.0, 0.5], [0.5 + torch.finfo(dtype).eps, 1.0]], dtype=dtype)
         assert linalg.logdet(half) == linalg.logdet([half])[0] == pytest.approx(np.log(0.75), abs=0.01)
+
+
+@pytest.mark.parametrize("solver", [rg.BlockDescent(), rg.LBFGS()], ids=repr)
+def test_a_problem_takes_a_float32_target_and_start(solver):
+    rng = np.random.default_rng(0)
+    data, target = rg.differences(rng.standard_normal((2, 50, 8))), product(rng, 8, np.float32)
+    problem = rg.Problem(data, rg.Tyler(), 0.05, 0.1, target)
+    first = rg.solve(solver, problem)
+    rounded = first.point.matrices.astype(np.float32) * np.float32(1 + 1e-6)
+    for start in rounded, rg.Point(rounded):
+        assert rg.solve(solver, problem, start=start).cost == pytest.approx(first.cost, abs=1e-9)
+
+
+def test_metric_learns_prior_may_be_a_float32_product():
+    from rgml_numba.metric_learn import ITML_Supervised
+
+    rng = np.random.default_rng(0)
+    X, y, A = rng.standard_normal((60, 8)), np.arange(60) % 2, product(rng, 8, np.float32)
+    fits = (ITML_Supervised(prior=prior, random_state=0).fit(X, y) for prior in (A, sym(A.astype(np.float64))))
+    np.testing.assert_allclose(*(fit.components_ for fit in fits), atol=1e-9)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import rgml_numba as rg
 from property_tests.problems import LOSSES, every_objective, few_examples, name, twin_solve
 from property_tests.scenes import assert_on_manifold
-from rgml_numba.testing.scenes import Scene, Setting
+from rgml_numba.testing.scenes import CLUSTERED, EXACT, GENERIC, Scene, Setting
 from rgml_numba.testing.strategies import seeds, settings
 
 SOLVERS = (rg.BlockDescent(), rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS())
@@ -42,7 +42,9 @@ def test_every_step_is_on_the_manifold_and_truly_reported(loss, divergence, sett
 @every_objective
 @few_examples
 @given(setting=settings())
-@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e8, False, 0.0, 53877651), 0.05, 0.0))
+@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e8, GENERIC, 0.0, 53877651), 0.05, 0.0))
+@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e8, EXACT, 0.0, 0), 0.05, 0.1))
+@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e4, CLUSTERED, 0.0, 0), 10.0, 0.1))
 def test_there_is_one_minimiser_from_any_start(loss, divergence, setting):
     problem = setting.problem(loss, divergence)
     M = rg.manifold(problem)
@@ -92,6 +94,7 @@ def test_the_gradient_check_raises_no_alarm_at_the_minimiser(setting, loss):
 @every_objective
 @few_examples
 @given(setting=settings(), seed=seeds)
+@example(setting=Setting(Scene(rg.SPDProduct(9, 0), 1e8, GENERIC, 0.0, 0), 10.0, 0.0), seed=154740)
 def test_the_fitted_metric_is_affine_equivariant(loss, divergence, setting, seed):
     rng, (count, p, _) = np.random.default_rng(seed), setting.scene.M.shape
     y = rng.permutation(np.arange(30 * p * count) % count)

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from rgml_numba.core.validation import as_count, as_floats, as_frozen, as_real
 from rgml_numba.core.values import Floats
+from rgml_numba.linalg.rounding import precision_given, tolerance
 from rgml_numba.methods.shared.training import check_choice
 from rgml_numba.metric_learn.exceptions import NonPSDError
 
@@ -76,8 +77,8 @@ def _initialize_metric_mahalanobis(
         check_choice(init, matrix_name, "identity", "covariance", "random")
         matrix = np.eye(p) if init == "identity" else make_spd_matrix(p, random_state=random_state)
     else:
-        matrix = np.array(as_frozen(init, matrix_name, p, p))
-    values, vectors = _decomposed(matrix, matrix_name)
+        matrix = _symmetric(as_frozen(init, matrix_name, p, p), matrix_name, precision_given(init))
+    values, vectors = np.linalg.eigh(matrix)
     if not _check_sdp_from_eigen(values):
         cause = "the covariance of the points is singular" if is_inverse else f"{matrix_name} is singular"
         if strict_pd:
@@ -90,7 +91,7 @@ def _initialize_metric_mahalanobis(
 
 def components_from_metric(metric: Any, tol: float | None = None) -> Floats:
     """An L with LᵀL = `metric`. Eigenvalues above −`tol` are taken for zeros that rounding has moved."""
-    values, vectors = _decomposed(as_floats(metric, "metric"), "metric")
+    values, vectors = np.linalg.eigh(_symmetric(as_floats(metric, "metric"), "metric", precision_given(metric)))
     _check_sdp_from_eigen(values, tol)
     return triangular((vectors * np.sqrt(np.maximum(values, 0))).T)
 
@@ -122,7 +123,10 @@ def _rounding(values: Floats, tol: float | None) -> float:
     return as_real(len(values) * np.spacing(1.0) * abs(values).max() if tol is None else tol, "tol", at_least=0)
 
 
-def _decomposed(matrix: Floats, name: str) -> tuple[Floats, Floats]:
-    if matrix.shape != matrix.T.shape or abs(matrix - matrix.T).max() > 1e-8 * abs(matrix).max():
+def _symmetric(matrix: Floats, name: str, precision: float) -> Floats:
+    if (
+        matrix.shape != matrix.T.shape
+        or abs(matrix - matrix.T).max() > tolerance(precision, len(matrix)) * abs(matrix).max()
+    ):
         raise ValueError(f"{name} must be a symmetric matrix")
-    return np.linalg.eigh(matrix)
+    return matrix + 0.5 * (matrix.T - matrix)

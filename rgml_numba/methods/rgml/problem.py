@@ -17,6 +17,7 @@ from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.definite import Definite, congruence, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum, require_in_range
+from rgml_numba.linalg.rounding import precision_given
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project
 from rgml_numba.manifolds.products import SPDProduct, UnitDetProduct, new_tangent, require_point
@@ -71,9 +72,8 @@ class Problem(ArrayValue):
             target, p = as_floats(self.target, "target"), manifold(self).p
             if target.shape != (p, p):
                 raise ValueError(f"target must have shape ({p}, {p}), but has shape {target.shape}")
-            object.__setattr__(
-                self, "target", freeze(require_definite(target[None], "target").matrices[0].copy())
-            )
+            checked = require_definite(target[None], "target", precision_given(self.target))
+            object.__setattr__(self, "target", freeze(checked.matrices[0].copy()))
 
     @cached_property
     def _frame(self) -> Definite:
@@ -81,7 +81,9 @@ class Problem(ArrayValue):
         if self.target is not None and self.ridge:
             return require_definite(np.asarray(self.target)[None], "target")
         with blas_guard(sum(group.size for group in self.data.groups) > 4096):
-            plain = require_definite(_pooled_scatter(self.data)[None], "the pooled scatter of the differences")
+            # The Gaussian loss counts a wild difference in full, so what only whitens must count it too.
+            scatter = _pooled_scatter(self.data, screened=self.ridge > 0 or type(self.loss) is not Gaussian)
+            plain = require_definite(scatter[None], "the pooled scatter of the differences")
             if not self.ridge:
                 return plain
             blocks = blocks_of(self.data.groups, self.data.weights, plain.factor[0], plain.inverse_factor[0])
@@ -267,11 +269,13 @@ class Terms:
 
 
 @np.errstate(all="ignore")
-def _pooled_scatter(data: Differences) -> Floats:
-    """Σ π_k mean s·sᵀ without wild differences, with a little of its diagonal added if it is singular."""
+def _pooled_scatter(data: Differences, screened: bool) -> Floats:
+    """Σ π_k mean s·sᵀ, `screened` of wild differences, plus a little of its diagonal if it is singular."""
     s = np.concatenate(data.groups)
     counts = [len(group) for group in data.groups]
-    weights = np.repeat(data.weights / counts, counts) * ~find_wild_rows(s, np.zeros(len(s), np.int64))
+    weights = np.repeat(data.weights / counts, counts)
+    if screened:
+        weights *= ~find_wild_rows(s, np.zeros(len(s), np.int64))
     scatter: Floats = require_in_range((s.T * weights) @ s)
     variances = np.where(scatter.diagonal() > 0, scatter.diagonal(), scatter.trace() / len(scatter))
     if np.linalg.eigvalsh(scatter / np.sqrt(variances) / np.sqrt(variances)[:, None])[0] < 1e-13:

@@ -91,7 +91,8 @@ def solve(
 
     M, (tol, max_iter) = manifold(problem), check_stopping(solver, tol, max_iter)
     if start is not None:
-        start = Point(matrices_of(M, start, Point, "start"))
+        matrices_of(M, start, Point, "start")
+        start = start if isinstance(start, Point) else Point(start)
         require_member(M, start, "start")
     elif not isinstance(problem, Problem):
         start = random_point(M)

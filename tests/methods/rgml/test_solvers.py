@@ -172,3 +172,13 @@ def test_solutions_are_immutable():
     with pytest.raises(dataclasses.FrozenInstanceError):
         solution.cost = 0
     assert not any(a.flags.writeable for a in (solution.point.matrices, solution.trace.cost))
+
+
+def test_a_gaussian_problem_whose_columns_are_rounding_but_for_one_difference():
+    rng = np.random.default_rng(0)
+    groups = 1e-17 * rng.standard_normal((2, 24, 24))
+    groups[:, :20, :20] += rng.standard_normal((2, 20, 20))
+    groups[:, 20:, 20:] += np.eye(4)
+    solution = rg.solve(rg.BlockDescent(), rg.Problem(rg.differences(groups), rg.Gaussian()))
+    assert solution.converged
+    np.testing.assert_allclose(solution.point.center[20:, 20:], np.eye(4) / 24, atol=1e-5)

@@ -173,7 +173,7 @@ def _sharpen(work: Work) -> None:
 def _accept(work: Work, cost: float, gradient_norm: float, noise: float) -> None:
     improved = cost < work.cost - noise or gradient_norm < work.best_gradient
     work.idle = 0 if improved else work.idle + 1
-    work.cost, work.best_gradient = cost, min(gradient_norm, work.best_gradient)
+    work.cost, work.noise, work.best_gradient = cost, noise, min(gradient_norm, work.best_gradient)
     work.iterations += 1
     work.trace[2 * work.iterations], work.trace[2 * work.iterations + 1] = cost, gradient_norm
     work.accepted, work.trial = work.trial, work.accepted
@@ -221,7 +221,8 @@ def advance(work: Work) -> None:
         finite = abs(cost) + gradient_norm < math.inf
         if finite and work.phase == RESTORING:
             work.phase = EXPORTING
-        elif finite and cost <= work.cost + noise:
+        # A wild trial has a large rounding error of its own, which must not excuse its cost.
+        elif finite and cost <= work.cost + min(noise, 2.0 * work.noise):
             _accept(work, cost, gradient_norm, noise)
             if work.status == RUNNING:
                 _record_plain_update(work, pull)

@@ -142,7 +142,8 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
 def _settle_class(work: Work, k: int, whitened: Pointer, thread: int) -> None:
     """Find the best A_k from the decomposition. Report the class's cost, gradient and pull on the centre."""
     p, size, scratch, spectrum = work.p, work.size, scratch_of(work, thread), spectrum_of(work, k)
-    largest = 0.0
+    # Extrapolation can carry S_k past zero, and no short step from there leads back.
+    largest, overshot = 0.0, total(spectrum.c, size) < 0.0
     for i in range(p):
         spectrum.c[i] = larger(0.0, spectrum.c[i])
         largest = larger(largest, spectrum.c[i])
@@ -160,13 +161,15 @@ def _settle_class(work: Work, k: int, whitened: Pointer, thread: int) -> None:
         remove_trace(gradient, p)
 
     report = at(work.reports, k * REPORT_SIZE)
-    report[COST] = mean_rho + total(spectrum.t, size) + penalty
+    report[COST] = math.nan if overshot else mean_rho + total(spectrum.t, size) + penalty
     # A cost that is read off the eigenvalues inherits their rounding error. One from the rows has its root.
     condition = largest * dot(spectrum.decay, work.live, size)
     if work.rho.kind != LINEAR and work.ridge == 0.0:
         condition = math.sqrt(p * condition)
     rounding = SINGLE_EPSILON if work.rough else EPSILON
-    report[NOISE] = rounding * (8.0 * (abs(mean_rho) + penalty + p) + condition)
+    # A Kullback-Leibler penalty is a small difference of terms of size λp.
+    cancelled = work.penalty.lam * p * abs(work.penalty.direction)
+    report[NOISE] = rounding * (8.0 * (abs(mean_rho) + penalty + cancelled + p) + condition)
     report[SQUARED_GRADIENT] = dot(gradient, gradient, size * size)
     report[CURVATURE] = mean_curvature(spectrum, work.live, p)
     vectors = square_of(work, work.eigenvectors, k)

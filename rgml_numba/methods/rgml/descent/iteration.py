@@ -77,7 +77,7 @@ def begin(
     work.p, work.size, work.class_count = len(components), padded(len(components)), class_count
     work.layout, work.priors, work.rows, work.pairs = at(layout, 0), at(priors, 0), aligned(rows), at(pairs, 0)
     work.tol, work.max_iter, work.gemm, work.syevd = tol, len(trace) - 1, gemm, syevd
-    work.rough = False
+    work.rough, work.noise = False, math.inf
     work.frame, work.start, work.start_count = at(frame, 0), at(start, 0), len(start)
     work.matrices, work.components, work.trace = at(matrices, 0), at(components, 0), at(trace, 0)
     work.phase, work.status, work.next_class, work.iterations = STARTING, RUNNING, 0, -1

@@ -79,6 +79,7 @@ class Work:
     next_class: int
     iterations: int
     cost: float
+    noise: float
     best_gradient: float
     idle: int
     rejections: int
