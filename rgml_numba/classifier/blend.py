@@ -33,10 +33,10 @@ _UNFORESEEN = 0.1
 _SHARP_START = 8.0
 """Vague experts explain wrong labels almost as well as noise does, so the search starts from sure ones."""
 
-_TO_THE_END: Any = {"maxcor": 50, "ftol": 1e-15, "gtol": 1e-8}
-"""The cost has flat valleys, in which rounding would decide where a looser search stops.
+_FEW_CELLS = 4096
+"""Up to this many rows × classes, the search runs to the last digit, which then takes few more steps.
 
-With so long a memory the search converges superlinearly, and the last digits take few steps.
+The cost has flat valleys, in which rounding decides where a looser search stops.
 """
 
 
@@ -87,13 +87,14 @@ class BlendCost:
         (weights, shifts, odds), blend, labels = self.parts(x), self.blend(x), self.labels
         probabilities = class_probabilities(weights, blend.offsets, self.evidence)
         posterior, likelihoods = given_labels(probabilities, labels, blend.confusion)
-        excess = (probabilities - posterior) * labels.weights[:, None]
+        excess = np.subtract(probabilities, posterior, out=probabilities)
+        excess *= labels.weights[:, None]
         weight_cost, weight_slopes = _weight_prior(weights)
         noise_cost, noise_slopes = self.mistakes.cost(odds, blend.confusion, class_by_label(posterior, labels))
         priors = weight_cost + noise_cost + _OFFSET_PULL * shifts @ shifts / 2
         slopes = (
             self.evidence.reshape(len(weights), -1) @ excess.ravel() + weight_slopes,
-            excess.sum(axis=0) + _OFFSET_PULL * shifts,
+            np.einsum("nk->k", excess) + _OFFSET_PULL * shifts,
             noise_slopes,
         )
         return float(priors - labels.weights @ np.log(likelihoods)), np.concatenate(slopes)
@@ -119,7 +120,8 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
     first = np.r_[weights, np.zeros(classes)]
     free = np.array([(1e-6, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
     bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.mistakes.bounds] / units[:, None]
-    search = partial(minimize, scaled_cost, jac=True, method="L-BFGS-B", bounds=bounds, options=_TO_THE_END)
+    options: Any = {"maxcor": 50, "ftol": 1e-15 if evidence[0].size <= _FEW_CELLS else 1e-7, "gtol": 1e-8}
+    search = partial(minimize, scaled_cost, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     tries = (search(np.r_[first, odds] / units) for odds in cost.mistakes.starts(counts))
     best = cost.blend(min(tries, key=lambda found: found.fun).x * units)
     noise = 1 - float(shares @ best.confusion.diagonal())

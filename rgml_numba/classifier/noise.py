@@ -123,7 +123,8 @@ def with_guesses(confusion: Floats, shares: Floats, guessing: float) -> Floats:
 
 def given_labels(probabilities: Floats, labels: Labelling, confusion: Floats) -> tuple[Floats, Floats]:
     """P(class | row, label) (n, K) and P(label | row), from P(class | row). A verified class is certain."""
-    joint = probabilities * confusion.T[labels.given]
+    joint = np.ascontiguousarray(confusion.T).take(labels.given, axis=0)
+    joint *= probabilities
     if (checked := labels.verified != UNCHECKED).any():
         joint[checked] *= labels.verified[checked, None] == np.arange(len(confusion))
     likelihoods = row_sums(joint)
