@@ -102,6 +102,19 @@ def paper(seeds):
     show(pd.DataFrame(errors).rename_axis("data"), "Test error, in percent")
 
 
+def large(seeds):
+    """Letters and the embeddings of Banking77, on one split."""
+    errors = {}
+    for name, ((X, y), (X_test, y_test)) in {
+        "letters": data.halves("letters"),
+        "banking77": data.banking77(),
+    }.items():
+        for rate in RATES:
+            model = rg.fit(rg.NoiseAware(), X, mislabel(y, rate, 0))
+            errors.setdefault(name, {})[f"{rate:.0%}"] = _error(rg.predict(model, X_test), y_test)
+    show(pd.DataFrame(errors).rename_axis("wrong"), "Test error, in percent")
+
+
 def _without_each_expert(X, given, X_test, y_test, seed):
     """The test error when the blend is fitted again without one expert."""
     with patch.object(fitting, "weigh", wraps=crossfit.weigh) as last_blend:
@@ -149,7 +162,7 @@ def scale(seeds):
 
 
 def main():
-    sections = {section.__name__: section for section in (tables, frames, paper, experts, scale)}
+    sections = {section.__name__: section for section in (tables, frames, paper, large, experts, scale)}
     sections |= {name: lambda _, run=run: run() for name, run in auditing.SECTIONS.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}")
