@@ -11,6 +11,7 @@ from sklearn.preprocessing import scale
 import rgml_numba as rg
 from benchmarks import methods_costs as costs
 from rgml_numba.methods.shared.separating_directions import _fisher
+from tests.data.test_damping import farthest, with_rare_column
 
 PRIOR = make_spd_matrix(13, random_state=0)
 
@@ -155,3 +156,9 @@ def test_a_region_gives_fishers_direction_whether_or_not_it_has_more_rows_than_c
     within = (np.cov(first.T, bias=True) + np.cov(second.T, bias=True)) / 2 + 0.01 * np.eye(p)
     ratios = _fisher(region)[0] / np.linalg.solve(within, first.mean(axis=0) - second.mean(axis=0))
     assert_allclose(ratios, ratios[0])
+
+
+@pytest.mark.parametrize("method", [rg.ITML, rg.LSML, rg.SDML])
+def test_the_scm_prior_throws_no_row_far_for_a_rare_value(method):
+    X, y = with_rare_column()
+    assert farthest(rg.fit(method(prior="scm"), X, y), X, k=5) < 2.5

@@ -9,9 +9,10 @@ import numpy as np
 from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import Floats
+from rgml_numba.data.rarity import rarity_of
 from rgml_numba.linalg.definite import require_definite, symmetric_part
 from rgml_numba.linalg.rounding import precision_given, tolerance
-from rgml_numba.methods.shared.coordinates import whitening
+from rgml_numba.methods.shared.coordinates import whitening, whitening_of
 from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective
@@ -49,7 +50,10 @@ def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, F
         if len(mapping) < len(units) or thinnest <= negligible(DOUBLE, mapping.size):
             raise ValueError("prior must be positive definite, but it gives no weight to some direction")
     elif prior == "scm":
-        return 1.0, whitening(training)
+        span = whitening(training)
+        if rarity := rarity_of(training.rows, training.weights):
+            span = whitening_of(np.eye(len(span)) + (span * rarity.lacks**2) @ span.T, span)
+        return 1.0, span
     else:
         mapping = np.diag(units)
     unit = math.exp(np.log(units).mean())
