@@ -155,7 +155,7 @@ def _resize(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> 
 def _rounding_in(space: Space, size: Lanes, rounding: Rounding) -> Lanes:
     """The mean xᵀA⁻¹x of an x that is only rounding, for A times `size`². Past 1, A is singular."""
     p, zero = space.p, splat8(0.0)
-    total = rounding.combination**2 * lanes.condition(space.spare, space.whitener, p, zero)
+    total = rounding.combination * rounding.combination * lanes.condition(space.spare, space.whitener, p, zero)
     for j in range(p):
         offset = rounding.cell * get(space.origin, j, zero) / size
         for i in range(j, p):
@@ -233,7 +233,8 @@ def estimate(
             _spread_out(space, at(repeats, 0), count, first, 2, space.repeats)
         finite = _load(space, windows, first)
         found = where_above(1.0, finite, _start_cold(space, cost, plan), NOT_FINITE)
-        own, trust, left = cost, plan.trust if len(starts) else math.inf, zero + plan.max_iter
+        own, trust, located = cost, plan.trust if len(starts) else math.inf, zero + CONVERGED
+        left = zero + plan.max_iter
         if len(starts):
             _start_warm(space, at(starts, 0), count, first)
         if len(start_locations):
@@ -246,17 +247,19 @@ def estimate(
             if cost.ridge:
                 weigh_for_pilot(space, pilot.ridge)
             # The location is a small part of the pilot's gradient, and gets each of its p coordinates to `tol`.
-            found, left = iterate(space, pilot, p * plan.tol, trust, found, left)
+            # Some steps are kept back, so that the last estimate is the loss's even if the pilot runs out.
+            kept = plan.max_iter // 4
+            located, left = iterate(space, pilot, p * plan.tol, trust, found, left - kept)
             lanes.invert(space.whitener, space.spare, p, zero)
             lanes.gram(space.spare, space.scatter, p, zero)
-            _gather(space, found, count, first, at(pilots, 0))
+            _gather(space, located, count, first, at(pilots, 0))
             weigh_for_loss(space)
             if len(later_starts):
                 _start_warm(space, at(later_starts, 0), count, first)
             own, trust = Cost(cost.rho, cost.scale_free, True, cost.ridge, False), math.inf
-            found = where_above(found, CONVERGED, found, RUNNING)
+            found, left = where_above(located, MAX_ITER, located, RUNNING), left + kept
         found, left = iterate(space, own, plan.tol, plan.tol if len(later_starts) else trust, found, left)
-        found = _finish(space, cost, plan, found)
+        found = _finish(space, cost, plan, larger(found, located))
         _gather(space, found, count, first, at(matrices, 0))
         put(space.block, 0, found)
         put(space.block, 1, plan.max_iter - left)

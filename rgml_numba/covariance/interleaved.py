@@ -228,11 +228,21 @@ def drop_zero_rows(space: Space) -> Lanes:
 
 @compact
 def _residue_below(space: Space, residue: float) -> Lanes:
-    """`residue` times the least scale that is linked to the largest by ratios above `residue`."""
-    zero = splat8(0.0)
-    level, before = zero, zero + math.inf
+    """`residue` times the least scale that is linked to the largest by ratios above `residue`.
+
+    A filter's output varies throughout, so a column of rare events or spikes does not count as the largest.
+    """
+    level = most = zero = splat8(0.0)
     for j in range(space.p):
-        level = larger(get(space.scales, j, zero), level)
+        varying = zero
+        for row in range(space.depth):
+            varying += where_above(abs(get(space.rows, place(row, j, space.p), zero)), 0.0, 1.0, 0.0)
+        put(space.pull, j, window_sum(varying, space.together))
+        most = larger(get(space.pull, j, zero), most)
+    for j in range(space.p):
+        size = where_above(get(space.pull, j, zero), 0.5 * most, get(space.scales, j, zero), 0.0)
+        level = larger(size, level)
+    before = zero + math.inf
     while lane_max(where_above(before, level, 1.0, 0.0)) > 0.0:
         before = level
         for j in range(space.p):

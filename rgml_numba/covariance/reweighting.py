@@ -1,7 +1,8 @@
 """The fixed point A = mean ρ′(xᵀA⁻¹x)·x·xᵀ, with x measured from the location, for the windows in a `Space`.
 
 Each pass whitens the rows by the present estimate, so their weighted scatter S gives the Riemannian gradient,
-I − S. The plain step is to S. Near the end it is lengthened by Barzilai and Borwein's rule.
+I − S. The plain step is to S. Near the end it is lengthened by the shorter of Barzilai and Borwein's two
+rules, as the longer one keeps overshooting where the cost is nearly flat in some direction.
 """
 
 import math
@@ -33,7 +34,7 @@ Four = tuple[Lanes, Lanes, Lanes, Lanes]
 _IN_PAIRS = WIDE > WIDTH
 """Whether the registers can hold two rows of a product at once, which halves the loads. No bit changes."""
 
-_LONGEST_STEP = 0.5
+_LONGEST_STEP, _RECOVERY = 0.5, 1.1
 _PIVOT_FLOOR = 1e-14
 
 # Where the cost only levels off toward a singular matrix, the gradient still falls below any tolerance, but
@@ -307,7 +308,7 @@ def _judge(norm: Lanes, elapsed: Lanes, tol: float, iteration: int, steps_left: 
     """Each window's outcome, from its gradient's norm and the sum of its steps' multipliers."""
     stuck = _STUCK if in_doubt and iteration >= _LONG_RUN else math.inf
     verdict = where_above(steps_left, 0.0, RUNNING, where_above(norm * elapsed, stuck, NO_MINIMISER, MAX_ITER))
-    levelling = where_above(elapsed, _ENDLESS, NO_MINIMISER, verdict)
+    levelling = where_above(elapsed, _ENDLESS if in_doubt else math.inf, NO_MINIMISER, verdict)
     verdict = where_above(
         norm * elapsed, _FASTER_THAN_LEVELLING, levelling, where_above(norm, tol, verdict, CONVERGED)
     )
@@ -340,9 +341,10 @@ def iterate(
         outcomes = where_above(outcomes, RUNNING - 0.5, verdict, outcomes)
         running = where_above(outcomes, RUNNING - 0.5, 1.0, 0.0)
         if lane_max(running) > 0.0:
-            # A long step that overshot shortens all later ones, so that at worst the plain steps are left.
-            reach *= where_above(multiplier, 1.0, where_above(-overlap, last_slope, 0.5, 1.0), 1.0)
-            guess = where_above(last_slope, overlap, multiplier * last_slope / (last_slope - overlap), math.inf)
+            # A long step that overshot shortens the later ones, and one that did not wins a little back.
+            reach *= where_above(multiplier, 1.0, where_above(-overlap, last_slope, 0.5, _RECOVERY), 1.0)
+            reach, fall = smaller(reach, _LONGEST_STEP), last_slope - overlap
+            guess = where_above(fall, 0.0, multiplier * fall / (fall + slope - overlap), 2.0 * multiplier)
             guess = smaller(guess, smaller(reach / norm, 2.0 * elapsed))
             multiplier = where_above(running, 0.0, larger(guess, 1.0), 0.0)
             _move(space, multiplier)

@@ -17,7 +17,7 @@ from rgml_numba.covariance import reweighting
 from rgml_numba.covariance.estimation import Plan, estimate
 from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.losses import Loss, Tyler, reach_of
-from rgml_numba.covariance.repeats import count_repeats
+from rgml_numba.covariance.repeats import repeats_in
 from rgml_numba.covariance.reweighting import Cost
 from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
@@ -32,7 +32,10 @@ _TYLER = Tyler()
 
 _REASONS = {
     reweighting.MAX_ITER: "it did not reach tol within max_iter steps",
-    reweighting.NO_MINIMISER: "it has no minimiser, as too many of its rows lie in a subspace; use a ridge",
+    reweighting.NO_MINIMISER: (
+        "it has no minimiser, or a nearly singular one, as too many of its rows lie in a subspace or near one; "
+        "use a ridge"
+    ),
     reweighting.OUT_OF_RANGE: "its values are too large or too small to be squared in float64",
     reweighting.TOO_FEW_ROWS: "it has too few rows for its columns; use a ridge",
     reweighting.NOT_FINITE: "it holds NaN or infinity",
@@ -168,16 +171,14 @@ def covariances(
 
     def fill(run: slice) -> None:
         rows = np.require(given[run], np.float64, "A")
-        repeats = np.empty((len(rows) if counts_repeats else 0, 2))
-        if counts_repeats:
-            count_repeats(rows, repeats)
+        repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
         first, first_locations, later = (np.array(part[run], np.float64, order="C") for part in starts)
         estimate(
             rows, cost, plan, repeats, first, first_locations, later,
             matrices[run], locations[run], pilots[run], outcomes[run], iterations[run],
         )  # fmt: skip
 
-    copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p
+    copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p + n * counts_repeats
     in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied, in_lanes=not plan.together)
     found = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
     return Covariances(*found, cost.ridge, freeze(pilots) if cost.pilot else None)

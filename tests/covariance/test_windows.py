@@ -165,6 +165,36 @@ def test_with_a_ridge_repeated_rows_always_leave_an_estimate(loss, centered, rid
     assert rg.covariances(windows, loss, centered, ridge).failures == {}
 
 
+@pytest.mark.parametrize(
+    ("loss", "n", "p", "ridge"),
+    [(rg.Huber(0.05), 61, 12, 0.05), (rg.StudentT(2), 3, 1, 0.05), (rg.StudentT(1), 4, 3, 1e-3)],
+    ids=repr,
+)
+def test_a_ridge_leaves_an_estimate_where_the_cost_is_nearly_flat(loss, n, p, ridge):
+    generator, windows = np.random.default_rng(0), heavy_windows(400, n, p)
+    padded = windows * (np.arange(n) <= generator.integers(n, size=(400, 1)))[..., None]
+    levels = windows + 30 * generator.integers(2, size=(400, n, 1))
+    assert rg.covariances(np.concatenate([padded, levels]), loss, ridge=ridge).failures == {}
+
+
+def test_nearly_every_window_of_four_rows_in_a_plane_reaches_tylers_equation():
+    windows = np.random.default_rng(0).standard_normal((300, 4, 2))
+    result = rg.covariances(windows)
+    assert result.converged.mean() > 0.95
+    for k in np.flatnonzero(result.converged):
+        x, A = windows[k] - result.locations[k], result.matrices[k]
+        assert rg.spd.distance(x.T / lengths(x, A) @ x / 2, A) < 1e-5
+
+
+@LOSSES
+@CENTERED
+@pytest.mark.parametrize("ridge", [0, 0.1])
+def test_a_tolerance_below_rounding_still_gives_the_estimate(loss, centered, ridge):
+    windows = heavy_windows(40, 12, 2)
+    expected, endless = (rg.covariances(windows, loss, centered, ridge, tol) for tol in (1e-11, 0))
+    assert rg.spd.distance(endless.matrices, expected.matrices).max() < 1e-8
+
+
 @pytest.mark.parametrize("ridge", [0, 0.05])
 @pytest.mark.parametrize(
     ("rate", "n", "p"), [(0.2, 200, 2), (0.5, 60, 2), (0.5, 5000, 2), (1, 61, 2), (0.5, 99, 4)]
@@ -275,6 +305,15 @@ def test_channels_may_have_their_own_units(loss, ridge, dtype, units):
     plain, scaled = (
         rg.covariances(given, loss, ridge=ridge) for given in (windows, (windows * units).astype(dtype))
     )
+    assert rg.spd.distance(scaled.matrices, plain.matrices * np.outer(units, units)).max() < 1e-4
+
+
+@pytest.mark.parametrize(("loss", "ridge"), [(rg.Gaussian(), 0), (rg.Gaussian(), 0.1), (rg.Tyler(), 0.1)])
+@pytest.mark.parametrize("units", [[4096, 1e-13, 1e-13], [1e20, 1, 1]], ids=["trigger", "fill value"])
+def test_a_channel_of_rare_events_makes_no_other_look_stuck(loss, ridge, units):
+    windows = heavy_windows(4, 200, 3)
+    windows[..., 0] = np.arange(200) % 50 == 7
+    plain, scaled = (rg.covariances(given, loss, ridge=ridge) for given in (windows, windows * units))
     assert rg.spd.distance(scaled.matrices, plain.matrices * np.outer(units, units)).max() < 1e-4
 
 
