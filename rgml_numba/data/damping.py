@@ -29,6 +29,8 @@ class Noise(NamedTuple):
     """Its product with its transpose is L E Lᵀ."""
     variances: Floats
     """Within the classes, along the axes in which they vary, in ascending order."""
+    unit: float
+    """s, which is infinite if nothing varies within the classes."""
 
 
 def noise_of(components: Floats, rarity: Rarity, X: Rows, groups: Ints, weights: Floats | None) -> Noise:
@@ -51,10 +53,22 @@ def noise_of(components: Floats, rarity: Rarity, X: Rows, groups: Ints, weights:
     doubt = 0.5 ** (len(rows) * overall) / len(rows)
     steps = _on_equal_footing(components * units, total, overall > 0)
     factor = steps * (rarity.lacks / units * np.sqrt(np.minimum((inside + doubt) / (overall + doubt), 1)))
-    images = within @ steps.T
+    least, rare = OF_ZERO**2 * (steps**2 @ overall).sum(), rarity.lacks > 0
+    variances = _variances(within @ steps.T, least)
+    unit = _middle(variances)
+    if 2 * np.count_nonzero(rare) > len(variances):
+        # A robust map leaves rare columns far more variance than others, and here they would set the median.
+        unit = min(unit, _middle(_variances(within[:, ~rare] @ steps[:, ~rare].T, least)))
+    return Noise(steps / units, factor[:, rare], variances, unit)
+
+
+def _variances(images: Floats, least: float) -> Floats:
     variances: Any = np.linalg.eigvalsh(images.T @ images)
-    least = OF_ZERO * max(variances[-1], OF_ZERO * (steps**2 @ overall).sum())
-    return Noise(steps / units, factor[:, rarity.lacks > 0], variances[variances > least])
+    return np.asarray(variances[variances > max(least, OF_ZERO * variances.max(initial=0))])
+
+
+def _middle(ordered: Floats) -> float:
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2 if len(ordered) else np.inf
 
 
 def _on_equal_footing(steps: Floats, rows: Floats, varies: Any) -> Floats:
@@ -76,9 +90,7 @@ def _on_equal_footing(steps: Floats, rows: Floats, varies: Any) -> Floats:
 
 def damped(components: Floats, noise: Noise) -> Floats:
     """A map with the same outputs as that of `noise`, in any coordinates, damped."""
-    if not (count := len(noise.variances)):
-        return components
-    added = noise.factor @ noise.factor.T / noise.variances[[(count - 1) // 2, count // 2]].mean()
+    added = noise.factor @ noise.factor.T / noise.unit
     added.flat[:: len(added) + 1] += 1 + OF_ZERO * added.diagonal()
     return np.asarray(np.linalg.solve(np.linalg.cholesky(added), components), np.float64)
 

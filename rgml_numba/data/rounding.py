@@ -25,9 +25,8 @@ def rounding_errors(X: Rows) -> Floats:
     sizes.sort()
     widths = sizes[:, -1] - sizes[:, 0]
     for j in np.flatnonzero((widths > 0) & (widths < 2 * OF_SINGLE * sizes[:, -1])).tolist():
-        # A text file spells a float32 in the fewest digits that give it back.
-        if ((single := sizes[j].astype(np.float32)).astype(str).astype(np.float64) == sizes[j]).all():
-            sizes[j] = single
+        if _spells_singles(sizes[j]):
+            sizes[j] = sizes[j].astype(np.float32)
     shares = _coarsest(X) if X.itemsize < 8 else np.where(_were_single(sizes), OF_SINGLE, OF_DOUBLE)
     ordinary = sizes[np.arange(len(sizes)), -1 - (sizes > 0).sum(axis=1) // 2]
     # Values that are as nothing beside the rest of their column may be all but a few wild ones. So they must
@@ -62,6 +61,13 @@ def _were_single(columns: Floats) -> Any:
     if not (fit := (columns == columns.astype(np.float32)).all(axis=1)).any():
         return fit
     return fit & ((columns != np.rint(columns)) | (np.abs(columns) > _WHOLE_IN_SINGLE)).any(axis=1)
+
+
+def _spells_singles(values: Floats) -> bool:
+    """Whether a file may have written distinct float32 values so: in the fewest digits, or in nine or more."""
+    single = (values := np.unique(values)).astype(np.float32)
+    spelled = (single.astype(str).astype(np.float64) == values) | (np.abs(single - values) <= 5e-9 * values)
+    return bool(spelled.all() and np.diff(single).all())
 
 
 def without_rounding(rows: Floats, weights: Floats, errors: Floats) -> Floats:

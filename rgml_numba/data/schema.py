@@ -7,10 +7,10 @@ import numpy as np
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import ArrayValue, Floats
+from rgml_numba.core.values import ArrayValue, Floats, Rows
 from rgml_numba.data.cells import Cells
 from rgml_numba.data.columns import Columns
-from rgml_numba.data.encodings import Encoding
+from rgml_numba.data.encodings import Category, Encoding
 
 
 @storable("rgml.Schema")
@@ -93,4 +93,22 @@ def encode(schema: Schema, cells: Cells) -> Floats:
     X = np.empty((len(cells), schema.width))
     for encoding, column, part in zip(schema.encodings, cells.columns(), schema.slices, strict=True):
         encoding.write(column, X[:, part])
+    return X
+
+
+def with_drawn_levels(schema: object, X: Rows) -> Rows:
+    """A training matrix, in which the cells of unknown level take levels in proportion to their shares.
+
+    Their mean, which a later table gets, would make a rare level's indicator look like a small measurement with
+    a few wild values. That takes several such cells, as when the schema is an earlier table's.
+    """
+    given = X
+    for encoding, part in (
+        zip(schema.encodings, schema.slices, strict=True) if isinstance(schema, Schema) else ()
+    ):
+        if isinstance(encoding, Category) and len(rows := np.flatnonzero(X[:, part.start] % 1)) > 1:
+            turns = np.random.default_rng(0).permutation(len(rows)) + 0.5
+            levels = np.cumsum(encoding.shares).searchsorted(turns / len(rows))
+            X = X.copy() if X is given else X
+            X[rows, part] = np.eye(len(encoding.levels))[levels, part.start - part.stop :]
     return X

@@ -15,6 +15,7 @@ from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.rows import require_width, rows_among
+from rgml_numba.data.schema import with_drawn_levels
 from rgml_numba.data.subsets import of_rows
 from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
 from rgml_numba.data.tables import as_source, learn, read_as
@@ -63,6 +64,7 @@ def _encoded(source: Any, y: Any, weights: Floats | None, reader: Model | None, 
         X, fields = learn(source, columns, y, weights)
         return Input(X, y, weights, fields)
     require_width(X := read_as(reader, source), reader._width)
+    X = with_drawn_levels(reader.schema, X)
     fields = {"feature_names": reader.feature_names, "schema": reader.schema, "profile": reader.profile}
     knows_columns = reader.feature_names is not None or reader.schema is not None
     if not knows_columns and isinstance(source, Cells) and source.header.is_numeric:

@@ -22,7 +22,7 @@ from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, profile_of
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, as_rows, require_width
-from rgml_numba.data.schema import Schema, encode
+from rgml_numba.data.schema import Schema, encode, with_drawn_levels
 from rgml_numba.data.spelling import as_measurements
 
 WIDEST_DENSE = 1024
@@ -139,7 +139,7 @@ def _learn_plain(cells: Cells, columns: Columns, y: Any, weights: Floats | None)
 
 
 def _learn_mixed(cells: Cells, schema: Schema, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
-    X = encode(schema, cells := _matched(cells, schema.names))
+    X = with_drawn_levels(schema, encode(schema, cells := _matched(cells, schema.names)))
     guards.notify_of_leaks(cells, y)
     profile = profile_of(X, y, weights, *_measurements(schema), MANY_ROWS).settled()
     return X, {

@@ -227,3 +227,16 @@ def test_local_metrics_tell_apart_rows_of_nothing_but_rare_flags(seed):
     X = np.random.default_rng(seed).random((90, 5)) < 0.06
     Z = rg.transform(rg.fit(rg.LocalRGML(mixtures=1, regions=1), X, np.arange(90) % 3), X)
     assert np.linalg.matrix_rank(Z - Z[0], 1e-3) == 5
+
+
+@pytest.mark.filterwarnings("ignore::rgml_numba.DataWarning")
+@pytest.mark.parametrize("argument", ["start", "columns"])
+def test_levels_that_an_earlier_schema_lacks_make_no_known_level_wild(argument):
+    def table(seed):
+        rng, y = np.random.default_rng(seed), np.arange(400) % 2
+        return pd.DataFrame({"x": rng.normal(2 * y), "city": [f"c{j}" for j in rng.zipf(1.3, 400) % 300]}), y
+
+    earlier, (frame, y) = rg.fit(rg.RGML(), *table(0)), table(1)
+    model = rg.fit(rg.RGML(), frame, y, **{argument: earlier if argument == "start" else earlier.schema})
+    assert model.set_aside.rows == ()
+    assert min(rg.feature_importance(each)["x"] for each in (earlier, model)) > 0.9

@@ -61,3 +61,9 @@ def test_a_wild_row_does_not_make_the_others_rounding(mark):
     table = X.astype(np.float32)
     table[:2] = mark
     assert rg.fit(rg.RGML(), table, Y).set_aside == rg.SetAside(rows=(0, 1))
+
+
+@pytest.mark.parametrize("digits", [9, 15, 16])
+def test_a_constant_stays_one_in_however_many_digits_a_file_spells_it(digits):
+    column = [float(f"{value:.{digits}g}") for value in NEARLY_ONE.tolist()]
+    assert rg.fit(rg.RGML(), np.column_stack([X, column]), Y).set_aside.columns == (13,)
