@@ -64,7 +64,12 @@ def test_the_robust_target_is_affine_equivariant(seed):
     X = np.column_stack([rng.standard_normal((600, 6)), np.arange(600) < 6])
     X[-15:, 0] += 60
     frame = np.linalg.qr(rng.standard_normal((7, 7))).Q
-    plain, moved = (rg.transform(rg.fit(rg.RGML(tol=1e-9), rows, y), rows) for rows in (X, X @ frame))
+
+    def whitened(rows):  # by the solved centre, since the map also damps the rare column
+        metric = rg.fit(rg.RGML(tol=1e-9), rows, y)
+        return (rows - metric.offset) @ rg.linalg.invsqrtm(metric.solution.point.center)
+
+    plain, moved = whitened(X), whitened(X @ frame)
     np.testing.assert_allclose(moved @ moved.T, plain @ plain.T, rtol=1e-4, atol=1e-3)
 
 
