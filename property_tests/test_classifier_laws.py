@@ -9,8 +9,9 @@ from scipy.special import softmax
 import rgml_numba as rg
 from rgml_numba.classifier.blend import BlendCost
 from rgml_numba.classifier.cases import UNCHECKED, Labelling
-from rgml_numba.classifier.experts.centroids import clusters_of, originals_of, with_loans
+from rgml_numba.classifier.experts.centroids import clusters_of, originals_of
 from rgml_numba.classifier.noise import Mistakes, given_labels
+from rgml_numba.data.shares import with_loans
 
 seeds = st.integers(0, 2**32 - 1)
 

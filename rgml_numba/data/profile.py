@@ -13,12 +13,13 @@ from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, assemble, freeze, freeze_fields
 from rgml_numba.data.rows import first_copies
 from rgml_numba.data.screening import find_wild_rows
+from rgml_numba.data.shares import FEWEST_ROWS, MOST_SHARE, capped
 from rgml_numba.data.subsets import groups_of, is_about_tuples, of_rows
 
 FEW_ROWS, MANY_ROWS = 1 << 10, 1 << 14
 """The rows that are looked at: in a plain table, whose fit may be very quick, and in one that is encoded."""
 
-_FEWEST_IN_A_MEAN, _RANGE_BITS = 3, 2
+_RANGE_BITS = 2
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -79,7 +80,7 @@ def profile_of(
     X: Rows, y: Any, weights: Floats | None, names: tuple[str, ...] = (), named: Any = (), most: int = FEW_ROWS
 ) -> Profile:
     """The profile of a checked matrix, of which the columns at `named` are a frame's `names`."""
-    if len(X) < most + _FEWEST_IN_A_MEAN:  # the mean of all rows, less the sample's, would give the others
+    if len(X) < most + FEWEST_ROWS:  # the mean of all rows, less the sample's, would give the others
         most = len(X)
     if len(X) <= most and type(y) is np.ndarray and weights is None:
         sample = _Sample(X.copy(), y.copy(), None, named)
@@ -120,7 +121,7 @@ def _statistics(sample: _Sample) -> dict[str, Any]:
     weights = (
         ~find_wild_rows(X, groups + 1) * (groups >= 0) * (1.0 if sample.weights is None else sample.weights)
     )
-    weights = weights / weights.sum() if weights.any() else np.full(len(X), 1 / len(X))
+    weights = capped(X, weights / weights.sum()) if weights.any() else np.full(len(X), 1 / len(X))
     center = (weights[:, None] * X).sum(axis=0)
     spreads = np.sqrt((weights[:, None] * (X - center) ** 2).sum(axis=0)) * (np.ptp(X[weights > 0], axis=0) > 0)
     shares = np.bincount(groups := _pooled(X, groups.clip(0), weights), weights)
@@ -148,17 +149,25 @@ def _landmarks(values: Floats) -> Floats:
 
 
 def _pooled(X: Floats, groups: Ints, weights: NDArray[Any]) -> Ints:
-    """The groups, with those of too few distinct rows joined to others.
+    """The groups, with those of too few distinct rows, or with too heavy a row, joined to others.
 
-    To drop them would not do: the mean of all rows, less the other groups, would give them back.
+    To drop or reweigh them would not do: the mean of all rows, less the other groups, would give them back.
     """
-    sizes = np.bincount(np.unique((groups * len(X) + first_copies(X))[weights > 0]) // len(X))
-    small, target = np.flatnonzero((sizes > 0) & (sizes < _FEWEST_IN_A_MEAN)), np.arange(groups.max() + 1)
-    if len(small) > X.shape[1] + 1:  # of so many, only their scatter is kept
-        return groups
-    bundles = small[: len(small) - len(small) % _FEWEST_IN_A_MEAN].reshape(-1, _FEWEST_IN_A_MEAN)
-    target[bundles] = bundles[:, :1]
-    target[small[bundles.size :]] = np.bincount(target[: len(sizes)], sizes).argmax()
+    masses = np.bincount(groups, weights)
+    distinct = np.unique((groups * len(X) + first_copies(X))[weights > 0]) // len(X)
+    sizes, heaviest = np.bincount(distinct, minlength=len(masses)), np.zeros(len(masses))
+    np.maximum.at(heaviest, groups, weights)
+    target = np.arange(len(masses))
+    while np.count_nonzero(masses) > 1:
+        exposed = np.flatnonzero((masses > 0) & ((sizes < FEWEST_ROWS) | (heaviest > MOST_SHARE * masses)))
+        if not 0 < len(exposed) <= X.shape[1] + 1:  # of so many, only their scatter is kept
+            break
+        group = exposed[0]
+        mass, masses[group] = masses[group], 0
+        target[target == group] = other = exposed[1] if len(exposed) > 1 else masses.argmax()
+        masses[other] += mass
+        sizes[other] += sizes[group]
+        heaviest[other] = heaviest[[group, other]].max()
     return target[groups]
 
 

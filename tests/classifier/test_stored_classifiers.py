@@ -35,6 +35,8 @@ TABLES = {
     "a class of near copies": with_a_class(RARE[0] + 1e-7 * RARE),
     "copies with other labels": (np.r_[X, X[[0, 0]]], np.r_[Y, 1, 2], None),
     "a heavy row": with_a_class(RARE, [10, 0.01, 0.01, 0.01, 0.01]),
+    "a row that outweighs the table": (X, Y, np.r_[1e5, np.ones(59)]),
+    "such a row with copies": (np.r_[X, X[[0] * 3]], np.r_[Y, 0, 0, 0], np.r_[1e5, np.ones(62)]),
     "three rows": (X[[0, 3, 1]], Y[[0, 3, 1]], None),
     "two rows a class": (X[:6], Y[:6], None),
 }

@@ -4,41 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats, Ints
-
-FEWEST_ROWS = 3
-"""Two would not do: their mean and their scatter give both back."""
-
-_MOST_SHARE = 0.4
-"""Of one row in a class's mean. It takes three rows, and leaves a class of two nearer to its own."""
+from rgml_numba.data.rows import first_copies
+from rgml_numba.data.shares import FEWEST_ROWS, MOST_SHARE, TIE_DECIMALS
 
 _COPY_DECIMALS = 2
-_TIE_DECIMALS = 6
-"""Distances are compared to this many decimals, so that the order of the rows breaks ties, and not rounding."""
 
 
 def originals_of(columns: Floats) -> Ints:
     """For each standardised row, the first one that is the same to a hundredth of every column's spread."""
-    cells = np.ascontiguousarray(columns.round(_COPY_DECIMALS) + 0.0)  # −0 has other bytes than 0
-    keys = cells.view(np.dtype((np.void, cells.strides[0]))).ravel()
-    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return firsts[numbers].astype(np.int64)
-
-
-def with_loans(rows: Floats, members: Floats, originals: Ints) -> Floats:
-    """Weights (n, K) of the rows in each class, of which no row has more than `_MOST_SHARE`.
-
-    A class that has too few rows among its `members`, or one that outweighs the others, borrows what it lacks
-    from the rows nearest to its mean. Rows with the same entry in `originals` count as one.
-    """
-    firsts, numbers = np.unique(originals, return_index=True, return_inverse=True)[1:]
-    members, distinct = members.copy(), rows[firsts]
-    for column in members.T:
-        masses = np.bincount(numbers, column)
-        if (lack := masses.max() / _MOST_SHARE - masses.sum()) > 0:
-            squares = np.square(distinct - masses / masses.sum() @ distinct).sum(axis=1)
-            near = np.argsort(squares.round(_TIE_DECIMALS), kind="stable")[:FEWEST_ROWS]
-            column[firsts[near]] += np.diff(np.cumsum(masses.max() - masses[near]).clip(max=lack), prepend=0)
-    return members
+    return first_copies(columns.round(_COPY_DECIMALS))
 
 
 def two_valued(columns: Floats) -> NDArray[np.bool_]:
@@ -51,7 +25,7 @@ def coarsened(columns: Floats, codes: Ints, masses: Floats) -> Floats:
 
     Otherwise the cuts of many trees would close in on that row from every side.
     """
-    exposed = masses > _MOST_SHARE * np.bincount(codes, masses)[codes]
+    exposed = masses > MOST_SHARE * np.bincount(codes, masses)[codes]
     return (
         np.where(exposed[:, None] & ~two_valued(columns), columns.round(), columns)
         if exposed.any()
@@ -75,7 +49,7 @@ def clusters_of(rows: Floats, groups: Ints) -> Ints:
             return clusters[np.argsort(order)]
         offsets = rows[order]
         offsets -= offsets[starts[clusters]]
-        squares = np.einsum("ij,ij->i", offsets, offsets).round(_TIE_DECIMALS)
+        squares = np.einsum("ij,ij->i", offsets, offsets).round(TIE_DECIMALS)
         lines = offsets[np.lexsort((-squares, clusters))[starts[clusters]]]
-        order = order[np.lexsort((np.einsum("ij,ij->i", offsets, lines).round(_TIE_DECIMALS), clusters))]
+        order = order[np.lexsort((np.einsum("ij,ij->i", offsets, lines).round(TIE_DECIMALS), clusters))]
         starts = np.union1d(starts, starts + sizes // (2 * FEWEST_ROWS) * FEWEST_ROWS)

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgml_numba.classifier.experts.centroids import clusters_of, with_loans
+from rgml_numba.classifier.experts.centroids import clusters_of
 from rgml_numba.core.validation import as_frozen, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.data.shares import with_loans
+from rgml_numba.data.subsets import means_by_code
 
 FLOOR = 0.02
 """Added to a share of the votes before its logarithm is taken, so that no expert can veto a class."""
@@ -65,9 +67,8 @@ class Lesson:
         firsts, numbers = np.unique(self.originals, return_index=True, return_inverse=True)[1:]
         groups = np.where(self.trust > 0.5, self.codes, self.class_count)[firsts]
         clusters = clusters_of(self.points.columns[firsts], groups)
-        rows, sizes = firsts[np.argsort(clusters, kind="stable")], np.bincount(clusters)
-        sums = (np.add.reduceat(part, sizes.cumsum() - sizes) for part in self.points.take(rows))
-        return Points(*(part / sizes[:, None] for part in sums)), clusters[numbers]
+        means = (means_by_code(part, clusters, np.ones(len(firsts))) for part in self.points.take(firsts))
+        return Points(*means), clusters[numbers]
 
     def members(self, masses: Floats) -> Floats:
         """(n, K), with each row's mass under its label."""

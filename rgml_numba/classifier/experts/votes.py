@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.centroids import FEWEST_ROWS
 from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
 from rgml_numba.classifier.experts.scatters import focus_of, pooled, whitened_gain
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.shares import FEWEST_ROWS
 from rgml_numba.metric.neighbours import nearest
 
 _VOTERS, _REACH = 12, 0.25
