@@ -5,7 +5,7 @@ that trust and give their evidence on the fold.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
 from rgml_numba.classifier.cases import Labelling
 from rgml_numba.classifier.experts.interface import Lesson, Points
-from rgml_numba.classifier.folds import has_peers
+from rgml_numba.classifier.folds import has_peers, is_common
 from rgml_numba.classifier.noise import class_shares, given_labels
 from rgml_numba.classifier.panel import EXPERTS, SCOUTS, Panel, evidence_of, train_panel
 from rgml_numba.core.values import Floats, Ints
@@ -78,12 +78,15 @@ def judge_folds(trial: Trial, report: Callable[[int], None]) -> Floats:
     """Evidence (E, n, K) on each row from the other folds, whose rows first judge one another."""
     judges, parts = trial.sample(_MOST_JUDGES, _FEWEST_PER_CLASS), trial.parts
     evidence = np.zeros((len(EXPERTS), len(parts), trial.class_count))
+    # Scouts are not stored. Unless they can tell common values apart, all labels of one may be doubted.
+    own = np.where(is_common(trial.originals), np.arange(len(parts)), trial.originals)
+    scouting = replace(trial, originals=own)
 
     # With five folds, the scouts that leave out folds a and b serve both a and b.
     @lru_cache(maxsize=INNER_FOLDS**2)
     def scouts_without(left_out: frozenset[int]) -> Panel:
         rows = judges & ~np.isin(parts, list(left_out))
-        return trial.train(rows, np.ones(len(parts)), _SCOUT_EFFORT, SCOUTS)
+        return scouting.train(rows, np.ones(len(parts)), _SCOUT_EFFORT, SCOUTS)
 
     for fold in range(trial.folds.max() + 1):
         held_out = trial.folds == fold

@@ -28,8 +28,7 @@ def merge_copies(cases: Cases) -> Distinct:
     """So a fit does not depend on the order of the rows, and a whole weight is the same as so many copies."""
     labels, n = cases.labels, len(cases.X)
     values = _value_ranks(cases.X)
-    counts = np.bincount(values)[values]
-    common = counts > max(_FEW_COPIES, _COMMON_SHARE * n)
+    common = is_common(values)
     own = np.where(common, np.arange(n), -1)
     keys = np.column_stack([labels.weights == 0, values, labels.given, labels.verified, own])
     places = _value_ranks(keys)
@@ -42,6 +41,11 @@ def merge_copies(cases: Cases) -> Distinct:
         groups = _joined(groups, np.unique(cases.groups, return_inverse=True)[1])
     merged = Labelling(labels.given[firsts], labels.verified[firsts], weights)
     return Distinct(np.ascontiguousarray(cases.X[firsts], np.float64), merged, groups[firsts], places)
+
+
+def is_common(values: Ints) -> NDArray[np.bool_]:
+    """Whether each row shares its number with too many others to be a copy."""
+    return np.asarray(np.bincount(values)[values] > max(_FEW_COPIES, _COMMON_SHARE * len(values)))
 
 
 def deal(labels: Labelling, groups: Ints, count: int, seed: int) -> tuple[Ints, Ints]:

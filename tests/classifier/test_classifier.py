@@ -305,3 +305,13 @@ def test_progress_counts_up_to_its_total():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call(*load("iris"))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("levels", "columns"), [(3, 2), (5, 1)])
+@pytest.mark.parametrize("rule", [lambda sums: sums % 3, lambda sums: sums * 3 // 5])
+def test_a_table_of_a_few_common_values_is_learned_and_believed(levels, columns, rule, seed):
+    X = np.random.default_rng(seed).integers(levels, size=(400, columns))
+    model = fit(X, y := rule(X.sum(axis=1)))
+    assert error(model, X, y) == 0
+    assert model.label_trust.min() > 0.5

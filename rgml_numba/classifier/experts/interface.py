@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgml_numba.classifier.experts.centroids import clusters_of
+from rgml_numba.classifier.folds import is_common
 from rgml_numba.core.validation import as_frozen, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.data.shares import with_loans
@@ -78,7 +79,8 @@ class Lesson:
 
     def means(self, rows: Floats, members: Floats) -> Floats:
         """The class means (K, p), as they may be stored. A class with no `members` sits at the origin."""
-        if self.is_kept:
+        # Where common values fill a class, loans move its mean so far that the blend must see that too.
+        if self.is_kept or is_common(self.originals).any():
             members = with_loans(rows, members, self.originals)
         means: Floats = members.T @ rows / np.maximum(members.sum(axis=0), 1e-300)[:, None]
         return means
