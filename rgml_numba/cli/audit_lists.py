@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.auditing.findings import Audit, review_parts
-from rgml_numba.cli.reviews import own_values
+from rgml_numba.cli.reviews import CARRIED, own_values
 from rgml_numba.core.values import Ints
 from rgml_numba.io.tables.table import Table
 
@@ -37,6 +37,12 @@ def chosen_rows(
         verdict = ", and their labels conflict" if index < len(audit.conflicts) else ""
         note(copies, f"Rows {_named(table.row_numbers[copies])} are copies or near copies{verdict}.")
     return rows, notes
+
+
+def with_checked(audit: Audit, rows: Ints, notes: Mapping[int, str]) -> tuple[Ints, dict[int, str]]:
+    """The rows and then all other checked ones, whose given labels a corrected table no longer tells."""
+    others = np.setdiff1d(audit.verified, rows)
+    return np.concatenate([rows, others]), {**notes, **dict.fromkeys(audit.verified.tolist(), CARRIED)}
 
 
 def list_of(

@@ -52,19 +52,21 @@ def _columns_of(model: Any) -> "ModelColumns":
     return ModelColumns(model.feature_names, words, fills_gaps, model._width or 0, means, model.schema)
 
 
-def load(data: Data, model: Any = None, *, apart: Iterable[str] = (), labelled: bool = True) -> "Table":
-    """The whole table, after telling the user what was guessed or left out.
+def load(data: Data, model: Any = None, *, labelled: bool = True) -> "Table":
+    """The whole table, after telling the user what was guessed or left out."""
+    return load_with_reader(data.having(labelled=labelled), model)[0]
 
-    The columns named in `apart` are read like labels, and are not features.
-    """
+
+def load_with_reader(data: Data, model: Any) -> "tuple[Table, Reader]":
+    """`load`, and the reader, which knows how the file writes its numbers."""
     from rgml_numba.io.tables.table import concatenate
 
     with progress_bar("Reading") as progress:
-        reader = open_data(data.having(apart=tuple(apart), labelled=labelled), model)
+        reader = open_data(data, model)
         table = concatenate(list(reader.chunks(progress=progress)))
     for note in reader.notes:
         notice(note)
-    return table
+    return table, reader
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[str | Path] = ()) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +17,12 @@ from rgml_numba.io.tables.cells import as_text, is_missing, is_numeric
 from rgml_numba.io.tables.source import folded, listing
 from rgml_numba.io.tables.table import Table
 
+CARRIED = "Checked in an earlier round."
+"""The note on a row that a list carries on. Its decision is in `suggested`, so the list can be replaced."""
+
 _MOST_COMPARED = 32
+_THOUSANDS = re.compile(r"(?<=\d)[,. '\u00a0\u202f](?=\d{3}\b)")
+_FOREIGN = "this is a review of another file, or rows have moved since the audit"
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,3})?")
 _DATE_OR_TIME = re.compile(r"\d[-/:]\w|\w[-/]\d|\d\.\s?\w+\.|\d\.? [a-z]{3}|[a-z]{3}\.? \d")
 
@@ -30,19 +35,44 @@ def own_values(table: Table) -> dict[str, pa.Array]:
     return {name: cells for name, cells in named.items() if name not in reserved}
 
 
-def read_reviews(paths: Iterable[Path], table: Table, classes: Collection[Any]) -> dict[int, Any]:
-    """The checked label for each position in `table`. A later review overrules an earlier one."""
-    decisions: dict[int, Any] = {}
+class _Line(NamedTuple):
+    """What a review says of one row."""
+
+    position: int
+    given: Any
+    decision: Any
+    is_written: bool
+    objection: str | None
+    """Why the line is refused, unless some review's decision explains the table's label."""
+
+
+def read_reviews(
+    paths: Iterable[Path], table: Table, classes: Collection[Any]
+) -> tuple[dict[int, Any], dict[int, Any]]:
+    """The checked label for each position in `table`, and the given label where it has been corrected since.
+
+    A later decision overrules an earlier one, and the earliest review tells what was given.
+    """
+    lines: list[tuple[Path, _Line]] = []
     for path in paths:
         columns = read_list(path, texts_beyond_ascii(table, classes))
         try:
-            found = _decisions(columns, table, classes) if columns else {}
+            found = [*_lines(columns, table, classes)] if columns else []
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-        if not found:
+        if all(line.decision is None for line in found):
             notice(f"{path} has no decisions. Write each checked row's right label in its decision column.")
-        decisions |= found
-    return decisions
+        lines += [(path, line) for line in found]
+    ranked = sorted((line for _, line in lines), key=lambda line: line.is_written)  # over those carried on
+    decided = [(line.position, line.decision) for line in ranked if line.decision is not None]
+    applied = {position for position, decision in decided if decision == table.y[position]}
+    given: dict[int, Any] = {}
+    for path, line in lines:
+        if line.objection and line.position not in applied:
+            raise ValueError(f"{path}: {line.objection}")
+        if line.given is not None:
+            given.setdefault(line.position, line.given)
+    return dict(decided), {position: label for position, label in given.items() if label != table.y[position]}
 
 
 def texts_beyond_ascii(table: Table, classes: Collection[Any]) -> Iterator[str]:
@@ -54,10 +84,17 @@ def texts_beyond_ascii(table: Table, classes: Collection[Any]) -> Iterator[str]:
             yield from text.filter(pc.invert(pc.string_is_ascii(text))).unique().to_pylist()
 
 
-def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collection[Any]) -> dict[int, Any]:
-    rows, decisions, listed = (column_of(columns, name) for name in ("row", "decision", "given"))
+def _lines(columns: Mapping[str, list[str]], table: Table, classes: Collection[Any]) -> Iterator[_Line]:
+    names = "row", "decision", "given", "suggested", "audit_note"
+    rows, decisions, listed, suggested, notes = (column_of(columns, name) for name in names)
     if rows is None or decisions is None:
         raise ValueError(f"a review needs the columns 'row' and 'decision', but has {listing(columns)}")
+    written = decisions
+    if suggested and notes:
+        lines = zip(written, suggested, notes, strict=True)
+        decisions = [own or (earlier if note == CARRIED else "") for own, earlier, note in lines]
+    # A list has every column but the one that was judged.
+    is_of_others = table.label_name in {*columns} - {*OWN_COLUMNS}
     given = table.y.tolist()
     position_of = {number: position for position, number in enumerate(table.row_numbers.tolist())}
     values = [
@@ -70,22 +107,27 @@ def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collecti
     labels = {text: _once_saved(text, {*given}) for text in {*(listed or ())}}
     found: dict[int, Any] = {}
     for line, (row, decision) in enumerate(zip(rows, decisions, strict=True)):
-        number = _number(re.sub(r"(?<=\d)[,. '\u00a0\u202f](?=\d{3}\b)", "", row))
+        number = _number(_THOUSANDS.sub("", row))
         if number is None and not decision:  # a blank line, a remark or a total
             continue
         if (position := position_of.get(number)) is None:
             if number is None:
                 raise ValueError(f"{row!r} is not a row number, where the decision is {decision!r}")
-            raise ValueError(f"row {row} is not a labelled row of the table: is this a review of another file?")
+            cause = _other_labels(table, True) if is_of_others else "is this a review of another file?"
+            raise ValueError(f"row {row} is not a labelled row of the table: {cause}")
         label, chosen = given[position], decided[decision] if decision else []
         pairs = [(name, cells[line], theirs[position].as_py()) for name, cells, theirs in values if cells[line]]
-        if listed and (was := listed[line]) and label not in labels[was]:
-            is_corrected_already = label in chosen and (labels[was] or pairs)
-            if not is_corrected_already:
-                raise _foreign(row, "the label", was, label)
         # One cell may have been mended since.
         if len(differing := [pair for pair in pairs if _differ(*pair[1:])]) >= min(2, len(pairs) or 1):
-            raise _foreign(row, repr(differing[0][0]), *differing[0][1:])
+            raise ValueError(_mismatch(row, repr(differing[0][0]), *differing[0][1:]))
+        was, objection = label if listed and listed[line] else None, None
+        if listed and (text := listed[line]) and label not in labels[text]:
+            cause = _other_labels(table, is_of_others) if is_of_others or pairs else _FOREIGN
+            objection = _mismatch(row, "the label", text, label, cause)
+            if not (labels[text] or pairs):
+                raise ValueError(objection)
+            was = labels[text][0] if labels[text] else _lost_class(text, label)
+        yield _Line(position, was, chosen[0] if chosen else None, bool(written[line]), objection)
         if not decision:
             continue
         if len(chosen) != 1:
@@ -96,14 +138,29 @@ def _decisions(columns: Mapping[str, list[str]], table: Table, classes: Collecti
             )
         if found.setdefault(position, chosen[0]) != chosen[0]:
             raise ValueError(f"row {row} has two decisions, {found[position]!r} and {chosen[0]!r}: keep one")
-    return found
 
 
-def _foreign(row: str, what: str, in_review: Any, in_table: Any) -> ValueError:
-    return ValueError(
-        f"row {row}: {what} is {in_review!r:.60} here but {in_table!r:.60} in the table, so this is a review "
-        "of another file, or rows have moved since the audit"
+def _mismatch(row: str, what: str, in_review: Any, in_table: Any, cause: str = _FOREIGN) -> str:
+    return f"row {row}: {what} is {in_review!r:.60} here but {in_table!r:.60} in the table, so {cause}"
+
+
+def _other_labels(table: Table, is_certain: bool) -> str:
+    """The cause and the cure when the rows are the table's, but the labels are not."""
+    name = repr(table.label_name) if table.label_name else "these labels"
+    changed = "" if is_certain else "the label has changed since (pass any review that changed it too), or "
+    return (
+        f"{changed}the audit did not judge {name} but the annotators' commonest answer or another column. "
+        "Pass the audit's own --label. If it had only --annotators, there is no column to correct: repeat "
+        "it with --verified REVIEW --threshold 1, and 'suggested' holds every row's final label"
     )
+
+
+def _lost_class(text: str, like: Any) -> Any:
+    """A given label whose rows have all been corrected, so that the table has it no more."""
+    with suppress(ValueError):
+        if isinstance(like, int):
+            return int(text)
+    return text.removeprefix("'")
 
 
 def meanings(text: str, classes: Collection[Any]) -> list[Any]:
@@ -141,6 +198,8 @@ def _differ(in_review: str, in_table: str | None) -> bool:
     ours, theirs = _plain(in_review), _plain(in_table or "")
     left, right = _number(ours), _number(theirs)
     if left is not None and right is not None:
+        if left == _number(_THOUSANDS.sub("", theirs)):
+            return False
         with suppress(ArithmeticError):
             last_digit = Decimal(10) ** max(int(number.as_tuple().exponent) for number in (left, right))
             return abs(left - right) > last_digit / 2 + abs(right) / 10**6

@@ -162,3 +162,71 @@ def test_an_empty_list_may_be_replaced(rgml, tmp_path, name):
     for _ in range(2):
         assert "Doubtful labels: 0 of 20" in rgml(f"audit line.csv --label y -o {name}")[1]
     assert "no decisions" in rgml(f"correct line.csv {name} --label y")[1]
+
+
+def decide(name, truth, count=None):
+    review = pd.read_csv(name)
+    review["decision"] = pd.Series([truth[row - 2] for row in review["row"][:count]], dtype=object)
+    review.to_csv(name, index=False)
+
+
+@pytest.mark.parametrize(("options", "slip"), [("", 1), ("", 7), ("--annotators a b", 1)])
+def test_a_corrected_table_gets_the_audit_of_the_labels_as_given(rgml, options, slip):
+    X, y = load("iris")
+    table = pd.DataFrame(X).add_prefix("x").assign(kind=mislabel(y, 0.1))
+    table.loc[0, "kind"] = slip  # no row of the corrected table has a 7
+    (table.assign(a=mislabel(y, 0.2, 1), b=table["kind"][5:]) if options else table).to_csv(
+        "t.csv", index=False
+    )
+    options = f"--label kind {options}"
+    rgml(f"audit t.csv {options} --next 30 -o 1.csv")
+    decide("1.csv", y, 5)  # the rest is left to the second round
+    rgml(f"audit t.csv {options} --threshold 1 --verified 1.csv -o 2.csv")
+    second = pd.read_csv("2.csv").query("index < 25 or row == 2")
+    second.to_csv("2.csv", index=False)
+    decide("2.csv", y)
+    rgml("correct t.csv 1.csv 2.csv --label kind -o fixed.csv")
+    assert slip == 1 or slip not in {*pd.read_csv("fixed.csv")["kind"]}
+
+    options += " --next 10 --json"
+    expected = json.loads(rgml(f"audit t.csv {options} --verified 1.csv --verified 2.csv")[0])
+    for name in "3.csv", "3.csv", "3.xlsx":  # a list that only carries decisions on may be replaced
+        out, _ = rgml(f"audit fixed.csv {options} --verified 1.csv --verified 2.csv -o {name}")
+        assert json.loads(out) == expected
+        assert json.loads(rgml(f"audit fixed.csv {options} --verified {name}")[0]) == expected
+
+
+def test_a_corrected_label_may_have_been_a_word_among_numbers(rgml):
+    X, y = load("iris")
+    pd.DataFrame(X).add_prefix("x").assign(kind=y).to_csv("fixed.csv", index=False)
+    pd.DataFrame({"row": [2], "given": "O", "decision": 0, "x0": X[0, 0]}).to_csv("review.csv", index=False)
+    assert "of which 1 had to be corrected" in rgml("audit fixed.csv --label kind --verified review.csv")[1]
+
+
+@pytest.mark.parametrize("answer", [2, None])
+def test_a_review_of_the_commonest_answer_is_not_taken_for_another_files(rgml, answer):
+    X, y = load("iris")
+    table = pd.DataFrame(X).add_prefix("x").assign(a=[answer, *y[1:]], b=y, c=y)
+    table.to_csv("crowd.csv", index=False)
+    rgml("audit crowd.csv --annotators a b c --threshold 1 -o review.csv")
+    pd.read_csv("review.csv").query("row == 2").assign(decision=1).to_csv("review.csv", index=False)
+    err = rgml("correct crowd.csv review.csv --label a", status=2)[1]
+    assert "did not judge 'a' but the annotators' commonest answer" in err
+    assert "--verified REVIEW --threshold 1" in err
+    out, _ = rgml("audit crowd.csv --annotators a b c --verified review.csv --threshold 1")
+    assert pd.read_csv(io.StringIO(out)).sort_values("row")["suggested"].tolist() == [1, *y[1:]]
+
+
+@pytest.mark.parametrize(("source", "output"), [("csv", "xlsx"), ("xlsx", "xlsx"), ("csv", "parquet")])
+def test_the_list_keeps_numbers_as_numbers_and_is_read_back(rgml, source, output):
+    table = pd.DataFrame({"age": range(52, 12, -1), "zip": ["01960", "10001"] * 20, "kind": [*"ab"] * 20})
+    table = table.assign(size=table["age"] % 7 + 0.5, paid=1000 + table["age"] % 9, due=2000 + table["age"] % 5)
+    if source == "csv":
+        table.assign(**table[["paid", "due"]].map("{:,}".format)).to_csv("t.csv", index=False)
+    else:
+        table.to_excel("t.xlsx", index=False)
+    rgml(f"audit t.{source} --label kind --ignore zip --decimal . --threshold 1 -o list.{output} --json")
+    listed = pd.read_excel("list.xlsx", dtype=object) if output == "xlsx" else pd.read_parquet("list.parquet")
+    values = table.drop(columns="kind")
+    assert listed.sort_values("row")[[*values]].to_numpy().tolist() == values.to_numpy().tolist()
+    assert "Changed 0" in rgml(f"correct t.{source} list.{output} --label kind --decimal .")[1]

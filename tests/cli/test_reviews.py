@@ -94,3 +94,9 @@ def test_a_later_review_overrules_an_earlier_one(correct):
 )
 def test_a_review_of_something_else_is_refused_with_the_row(correct, review, cause):
     assert cause in correct(review, status=2)
+
+
+def test_a_decision_that_a_list_carries_on_yields_to_one_that_is_written(correct):
+    carried = "row,suggested,decision,audit_note\n3,Dog,,Checked in an earlier round.\n"
+    assert correct(carried) == TABLE.replace("20,cat", "20,Dog")
+    assert correct("row,decision\n3,cat\n", carried) == TABLE

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rgml_numba.cli.console import notice, progress_bar
-from rgml_numba.cli.files import check_outputs, load, print_json, spare_reviews, write_chunks
+from rgml_numba.cli.files import check_outputs, load_with_reader, print_json, spare_reviews, write_chunks
 from rgml_numba.cli.options import Data, Json, Output, Seed
 from rgml_numba.core.atomic import guarded_by
 
 if TYPE_CHECKING:
     from rgml_numba.classifier import Classifier
+    from rgml_numba.io.tables.reading import Reader
     from rgml_numba.io.tables.table import Table
 
 
@@ -78,7 +79,12 @@ def audit(
 
     fitted = _classifier(model)
     annotators = [*(annotators or ()), *(more_annotators or ())]
-    original, groups, answers = _read(data, fitted, group, annotators, no_answer or [])
+    apart, labelled = (
+        (*([group] if group else ()), *annotators),
+        not annotators or data.options.label is not None,
+    )
+    table, reader = load_with_reader(data.having(apart=apart, labelled=labelled), fitted)
+    original, groups, answers = _with_labels(table, fitted, group, annotators, no_answer or [])
     if answers is not None and noise:
         raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
     table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
@@ -87,13 +93,19 @@ def audit(
     for path in filter(None, (output, report, save)):
         guard(path)
     classes = fitted.classes if fitted else answers.classes if answers else dict.fromkeys(table.y.tolist())
+    decisions, corrected = reviews.read_reviews(verified or (), table, classes)
+    if corrected:
+        notice(
+            f"Already corrected in the table, and judged as they were given: {len(corrected):,} of the labels."
+        )
+        table, answers = _as_given(table, answers, corrected)
     with progress_bar("Auditing") as progress:
         found = judging.audit(
             fitted or NoiseAware(),
             table.X,
             answers or table.y,
             seed=seed,
-            verified=reviews.read_reviews(verified or (), table, classes),
+            verified=decisions,
             groups=groups,
             columns=table.columns,
             progress=progress,
@@ -106,9 +118,11 @@ def audit(
         changed = table.y != original.y
         summary |= {"injected": int(changed.sum()), "injected_found": int(changed[rows].sum())}
         notice(f"Labels made wrong by --noise: {summary['injected']:,}. Found: {summary['injected_found']:,}.")
-    columns = audit_lists.list_of(found, table, rows, notes, original.y if noise else None)
+    true_labels = original.y if noise else None
     with guarded_by(guard):
         if output is not None or not as_json:
+            listed = audit_lists.with_checked(found, rows, notes) if corrected else (rows, notes)
+            columns = audit_lists.list_of(found, _typed_for(output, table, data, reader), *listed, true_labels)
             write_chunks(output, [columns], marked=any(reviews.texts_beyond_ascii(table, classes)))
         if save is not None:
             model_files.save(found.model, save)
@@ -117,6 +131,7 @@ def audit(
 
             write_report(report, found, table, rows, notes, values, Path(data.source).name, noise)
     if as_json:
+        columns = audit_lists.list_of(found, table, rows, notes, true_labels)
         lines = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         print_json(summary | {"doubtful_rows": [dict(zip(columns, cells, strict=True)) for cells in lines]})
 
@@ -131,8 +146,32 @@ def _classifier(path: Path | None) -> "Classifier | None":
     raise ValueError(f"{path} is not a classifier: make one with rgml audit --save or rgml fit --classifier")
 
 
-def _read(
-    data: Data, fitted: "Classifier | None", group: str | None, annotators: list[str], no_answer: list[str]
+def _as_given(table: "Table", answers: Any, corrected: dict[int, Any]) -> "tuple[Table, Any]":
+    """With the labels that the reviews judged. Against the corrected ones, no check would find a mistake."""
+    from rgml_numba.auditing.annotations import Annotations
+    from rgml_numba.data.labels import label_array
+
+    y = table.y.astype(object)
+    y[[*corrected]] = [*corrected.values()]
+    if answers is not None:
+        answers = Annotations(
+            label_array((*answers.classes, None))[answers.codes], answers.names, y, missing=()
+        )
+    return replace(table, y=y), answers
+
+
+def _typed_for(output: Path | None, table: "Table", data: Data, reader: "Reader") -> "Table":
+    """The table with numbers as numbers, if the output's format has types."""
+    from rgml_numba.io.tables.relabelling import retyped
+    from rgml_numba.io.tables.writing import format_of
+
+    cells = dict(zip(reader.roles.present, table.cells.values(), strict=True))
+    cells = retyped(Path(data.source), reader, table.row_numbers, cells, format_of(output))
+    return replace(table, cells=dict(zip(table.cells, cells.values(), strict=True)))
+
+
+def _with_labels(
+    table: "Table", fitted: "Classifier | None", group: str | None, annotators: list[str], no_answer: list[str]
 ) -> "tuple[Table, Any, Any]":
     """The table, whose `y` is the labels to judge; its groups; and its `Annotations`."""
     import numpy as np
@@ -152,9 +191,7 @@ def _read(
         same = {label: found[0] for label, found in fits.items() if len(found) == 1}
         return np.fromiter((same.get(label, label) for label in labels.tolist()), object, len(labels))
 
-    labelled = not annotators or data.options.label is not None
-    table = load(data, fitted, apart=[*([group] if group else ()), *annotators], labelled=labelled)
-    names = [*table.apart]
+    names, labelled = [*table.apart], bool(table.label_names)
     if not annotators:
         return replace(table, y=as_the_model_has_them(table.y)), group and table.apart[names[0]], None
 

@@ -29,7 +29,7 @@ def correct(
     check_outputs(output, inputs=[data.source, *reviews])
     table = load(data)
     given = table.y.tolist()
-    decisions = read_reviews(reviews, table, dict.fromkeys(given))
+    decisions, _ = read_reviews(reviews, table, dict.fromkeys(given))
     changes = {int(table.row_numbers[row]): label for row, label in decisions.items() if label != given[row]}
     write_relabelled(data, changes, output)
     notice(f"Changed {counted(len(changes), 'label')}, and confirmed {len(decisions) - len(changes):,}.")

@@ -92,13 +92,21 @@ def _donors(reader: Reader, labels: Mapping[int, Any]) -> dict[int, int]:
 
 def _cells(path: Path, reader: Reader, wanted: str) -> tuple[Ints, dict[int, pa.Array]]:
     """The numbers of all the table's rows, and its columns as the `wanted` format should hold them."""
-    source, blocks = reader.source, [block for block, _ in reader.source.blocks(_ROWS_AT_A_TIME)]
+    blocks = [block for block, _ in reader.source.blocks(_ROWS_AT_A_TIME)]
     columns = {
         c: pa.chunked_array([b.columns[c] for b in blocks]).combine_chunks() for c in reader.roles.present
     }
     rows = np.concatenate([block.row_numbers for block in blocks])
+    return rows, retyped(path, reader, rows, columns, wanted)
+
+
+def retyped(
+    path: Path, reader: Reader, rows: Ints, columns: dict[int, pa.Array], wanted: str
+) -> dict[int, pa.Array]:
+    """The cells of the rows with these numbers, in the types that the `wanted` format should hold."""
+    source = reader.source
     if wanted == "text" or source.format not in ("text", "xlsx"):
-        return rows, columns
+        return columns
     body = []
     if source.sheet:
         with sheets_of(path) as sheets:
@@ -121,7 +129,7 @@ def _cells(path: Path, reader: Reader, wanted: str) -> tuple[Ints, dict[int, pa.
             return retyping.mixed([text if number is None else number for number, text in pairs])
         return numbers
 
-    return rows, {column: typed(column, cells) for column, cells in columns.items()}
+    return {column: typed(column, cells) for column, cells in columns.items()}
 
 
 def _edited_text(path: Path, source: Source, column: int, copies: Mapping[int, int]) -> tuple[bytes, bool]:
