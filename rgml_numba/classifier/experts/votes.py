@@ -76,9 +76,9 @@ def fit_votes(lesson: Lesson) -> Votes:
     between = np.cov(means @ whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0)
     mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + _STRETCH * between)
     (centres, clusters), classes = lesson.clusters, lesson.class_count
-    # A cluster votes once for each label that it holds.
+    # A cluster votes once for each label that it holds. Its voters tie exactly, lest rounding pick among them.
     pairs, places = np.unique(clusters * classes + lesson.codes, return_inverse=True)
-    voters, codes = centres.spanned[pairs // classes] @ mapping, pairs % classes
+    voters, codes = (centres.spanned @ mapping)[pairs // classes], pairs % classes
     ballots = ballots_of(codes, np.bincount(places, lesson.masses) / FEWEST_ROWS, classes)
     gain = whitened_gain(len(whitening))
     return Votes(mapping, voters, codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR, gain)
