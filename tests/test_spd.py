@@ -230,6 +230,29 @@ def test_the_median_has_zero_among_its_subgradients(stack, first_weight):
     assert np.linalg.norm(pull) < weights[~apart].sum() + 1e-7
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("computed", "given"), [("f8", "f8"), ("f4", "f4"), ("f4", "f8")])
+def test_matrices_that_are_equal_up_to_rounding_have_the_median_of_exact_copies(computed, given):
+    for seed in range(40):
+        generator = np.random.default_rng(seed)
+        rows = generator.normal(size=(7, 40, 3)).astype(computed)
+        rows[1], rows[2] = rows[0][::-1], rows[0][generator.permutation(40)]
+        stack = (rows.mT @ rows / 40).astype(given)
+        expected = spd.median(stack[[0, 0, 0, 3, 4, 5, 6]])
+        assert spd.distance(spd.median(stack), expected) < 1e3 * np.finfo(computed).eps + 1e-8
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("noise", [1e-15, 1e-14, 1e-7])
+def test_a_median_ends_among_near_copies(noise):
+    for seed in range(120):
+        generator = np.random.default_rng(seed)
+        rows = generator.normal(size=(7, 40, [2, 3, 6][seed % 3]))
+        rows[1:3] = rows[0] + noise * generator.normal(size=rows[1:3].shape)
+        stack = rows.mT @ rows
+        assert spd.distance(spd.median(stack), spd.median(stack[[0, 0, 0, 3, 4, 5, 6]])) < 1e-8 + 100 * noise
+
+
 def test_outliers_drag_the_mean_but_not_the_median():
     stack = np.concatenate([definite(12, 3, 2), 1e30 * definite(7, 3, 1e12)])
     assert spd.distance(spd.median(stack), np.eye(3)) < 1

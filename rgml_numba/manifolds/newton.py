@@ -21,6 +21,9 @@ TOL, MAX_ITER = 1e-10, 100
 
 _HALVINGS = 8
 _COST_NOISE = 1e-10
+_ONE_CUSP = 1e-3
+"""Matrices that are this close to the nearest, as a share of its distance, make one cusp with it."""
+
 _OWN_SQUARES = 4
 """The step and its temporaries, which come before the `View`."""
 
@@ -131,6 +134,20 @@ def _are_equal(matrices: AnyStack, first: int, second: int) -> bool:
 
 
 @compact
+def _separation(view: View, matrices: AnyStack, chosen: Indices, k: int, other: int, out: Pointer) -> float:
+    """out = logm(A_k) − logm(A_other). Returns its norm, which is how far apart the two look from A."""
+    square = padded(view.p) ** 2
+    fill(out, square, 0.0)
+    if _are_equal(matrices, chosen[k], chosen[other]):
+        return 0.0
+    for one, sign in (k, 1.0), (other, -1.0):
+        if one >= view.kept:
+            surroundings.look_at(view, matrices, chosen, one, 1, view.kept)
+        add_logarithm(view, min(one, view.kept), sign, out)
+    return math.sqrt(dot(out, out, square))
+
+
+@compact
 def _aim_at_median(
     view: View, matrices: AnyStack, chosen: Indices, weights: Vector, touching: float, tol: float, step: Pointer
 ) -> tuple[bool, int]:
@@ -144,15 +161,19 @@ def _aim_at_median(
     for k in range(len(chosen)):
         nearest = k if view.distances[k] < view.distances[nearest] else nearest
     gap, own_weight, others = view.distances[nearest], 0.0, 1e-300
+    reach, apart = _ONE_CUSP * gap, at(step, square)
+    scale(1.0, view.pull, step, square)
     for k in range(len(chosen)):
-        if view.distances[k] <= touching or (
-            view.distances[k] == gap and _are_equal(matrices, chosen[k], chosen[nearest])
-        ):
-            own_weight, view.shares[k] = own_weight + weights[k], 0.0
+        touches = view.distances[k] <= touching
+        if touches or view.distances[k] <= gap + reach:
+            separation = _separation(view, matrices, chosen, k, nearest, apart)
+            if touches and separation:  # its direction is only rounding, so it pulls as the nearest does
+                add_scaled(-view.shares[k], apart, step, square)
+            if touches or separation <= reach:
+                own_weight, view.shares[k] = own_weight + weights[k], 0.0
         others += view.shares[k]
     own = own_weight / max(gap, touching)
     surroundings.look_at(view, matrices, chosen, nearest, 1, view.kept)
-    scale(1.0, view.pull, step, square)
     add_logarithm(view, view.kept, -own - others, step)
     surplus = math.sqrt(dot(step, step, square)) - own_weight
     if gap <= touching and surplus <= tol + others * touching:
@@ -215,6 +236,8 @@ def descend(
         if done:
             state = ARRIVED
             break
+        # Among near copies the steps are tiny, and a fixed allowance would let every overshoot through.
+        noise = max(touching, min(_COST_NOISE, _ONE_CUSP * math.sqrt(dot(step, step, size * size))))
         _prepare_move(view, step)
         for halving in range(_HALVINGS):
             _move(view, step, 0.5**halving)
@@ -222,7 +245,7 @@ def descend(
                 state = ARRIVED
                 break
             reached = look_around(view, matrices, chosen, at(weights, 0), touching)
-            closer = _weighted_distance(view, weights) <= cost + max(touching, _COST_NOISE)
+            closer = _weighted_distance(view, weights) <= cost + noise
             if closer if touching else reached <= (1 - 0.25 * 0.5**halving) * gradient:
                 gradient = reached
                 break
