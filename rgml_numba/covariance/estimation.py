@@ -7,7 +7,19 @@ import numpy as np
 
 from rgml_numba._compiler.elementary import exp, log
 from rgml_numba._compiler.kernels import Matrix, OutIndices, OutMatrix, OutStack, Stack, compact, kernel
-from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, keep_alive, larger, smaller, splat8, where_above
+from rgml_numba._compiler.simd import (
+    Lanes,
+    Pointer,
+    at,
+    binary_exponent,
+    fma,
+    keep_alive,
+    larger,
+    power_of_two,
+    smaller,
+    splat8,
+    where_above,
+)
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.interleaved import (
@@ -155,9 +167,13 @@ def _resize(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> 
 def _rounding_in(space: Space, size: Lanes, rounding: Rounding) -> Lanes:
     """The mean xᵀA⁻¹x of an x that is only rounding, for A times `size`². Past 1, A is singular."""
     p, zero = space.p, splat8(0.0)
-    total = rounding.combination * rounding.combination * lanes.condition(space.spare, space.whitener, p, zero)
+    condition = lanes.condition(space.spare, space.whitener, p, zero)
+    total = rounding.combination * rounding.combination * condition
     for j in range(p):
-        offset = rounding.cell * get(space.origin, j, zero) / size
+        # Independent columns carry a step of rounding each. Those that cancel may carry that of all p.
+        centre = larger(abs(get(space.origin, j, zero) + get(space.location, j, zero)), 1e-300)
+        offset = smaller(power_of_two(binary_exponent(centre)) * condition / p, centre * math.sqrt(p))
+        offset *= rounding.step * get(space.rounded, j, zero) / size
         for i in range(j, p):
             error = offset * get(space.whitener, i * p + j, zero)
             total = fma(error, error, total)

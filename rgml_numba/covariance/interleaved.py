@@ -33,13 +33,19 @@ RUN = 4 * BLOCK
 _ROUNDING_TAILS = 30.0
 """How far above its usual size rounding may reach, as at the ends of a filtered signal."""
 
+_MOST_TERMS = 4
+"""How many roundings a cell is taken to have had. Having many others beside it makes no channel stuck."""
+
 
 class Rounding(NamedTuple):
     """The shares that may be rounding: of a `cell`, of the columns in a `combination`, and of other columns.
 
     A filter turns a stuck channel into such a `residue`. Below `least_residue` times that, only units are left.
+    The type's numbers are `precision` apart at 1, and storing one may lose a `step` of that size.
     """
 
+    precision: float
+    step: float
     cell: float
     combination: float
     residue: float
@@ -55,7 +61,8 @@ def rounding_of(precision: float, n: int, p: int, ridge: float) -> Rounding:
     residue = negligible(DOUBLE, n * p)
     # A quarter of the digits may have gone with what was subtracted, such as a common reference.
     combination = negligible(precision) ** 0.75
-    return Rounding(negligible(precision, p), combination, residue, 0.0 if ridge else residue * residue)
+    cell, least_residue = negligible(precision, min(p, _MOST_TERMS)), 0.0 if ridge else residue * residue
+    return Rounding(precision, negligible(precision), cell, combination, residue, least_residue)
 
 
 class Space(NamedTuple):
@@ -80,7 +87,8 @@ class Space(NamedTuple):
     last_excess: Pointer
     target: Pointer
     spare: Pointer
-    # One entry for each column.
+    # One entry for each column. `rounded` is 0 for a column of exact integers, and else 1.
+    rounded: Pointer
     origin: Pointer
     scales: Pointer
     whitened_location: Pointer
@@ -105,7 +113,7 @@ def depth_of(n: int, together: bool) -> int:
 @inlined
 def space_size(n: int, p: int, together: bool) -> int:
     """How many values a `Space` takes."""
-    return WIDTH * (depth_of(n, together) * (p + 4) + 6 * p * p + (7 + RUN) * p + 3 * RUN + 4)
+    return WIDTH * (depth_of(n, together) * (p + 4) + 6 * p * p + (8 + RUN) * p + 3 * RUN + 4)
 
 
 @inlined
@@ -125,14 +133,14 @@ def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
     whitener = at(live, 4 * run)
     squares = at(whitener, 2 * (square + line))
     lines = at(squares, 4 * square)
-    weights = at(lines, (5 + RUN) * line)
+    weights = at(lines, (6 + RUN) * line)
     counts = at(weights, 3 * RUN * WIDTH)
     return Space(
         p, n, depth, together, memory, live, at(live, run), at(live, 2 * run), at(live, 3 * run),
         whitener, at(whitener, square), at(whitener, square + line),
         squares, at(squares, square), at(squares, 2 * square), at(squares, 3 * square),
         lines, at(lines, line), at(lines, 2 * line), at(lines, 3 * line), at(lines, 4 * line),
-        at(lines, 5 * line), weights, counts, at(counts, 2 * WIDTH), at(counts, 3 * WIDTH),
+        at(lines, 5 * line), at(lines, 6 * line), weights, counts, at(counts, 2 * WIDTH), at(counts, 3 * WIDTH),
     )  # fmt: skip
 
 
@@ -251,27 +259,70 @@ def _residue_below(space: Space, residue: float) -> Lanes:
     return residue * level
 
 
+@inlined
+def _is_rounded(space: Space, column: int, precision: float) -> Lanes:
+    """0 if the column holds only integers, at sizes where its type has fractions too, and else 1."""
+    rounded = zero = splat8(0.0)
+    for row in range(space.depth):
+        size = abs(get(space.rows, place(row, column, space.p), zero))
+        fraction = abs(size + 1.0 / DOUBLE - 1.0 / DOUBLE - size)
+        rounded = where_above(1.0, size * precision, where_above(fraction, 0.0, 1.0, rounded), 1.0)
+        if row % RUN == 0 and lane_max(1.0 - rounded) == 0.0:
+            break
+    return window_max(rounded, space.together)
+
+
+@inlined
+def _measure_column(space: Space, column: int, centered: bool, stride: int, wanted: Lanes) -> None:
+    """In the `wanted` lanes, move the column's median to the origin, and find its median deviation."""
+    zero = splat8(0.0)
+    if not centered:
+        shift = where_above(wanted, 0.0, _column_median(space, column, stride, False), 0.0)
+        put(space.origin, column, get(space.origin, column, zero) + shift)
+        _shift_column(space, column, shift, zero)
+    size = _column_median(space, column, stride, True)
+    if lane_max(where_above(size, 0.0, 0.0, 1.0)) > 0.0:
+        size = where_above(size, 0.0, size, _column_median(space, column, 1, True))
+    put(space.scales, column, where_above(wanted, 0.0, size, get(space.scales, column, zero)))
+
+
+@inlined
+def _floor_of(space: Space, column: int, cell: float, residue: Lanes) -> Lanes:
+    """The deviation up to which a column may be only rounding."""
+    zero = splat8(0.0)
+    return get(space.rounded, column, zero) * larger(cell * abs(get(space.origin, column, zero)), residue)
+
+
 @compact
 def standardise(space: Space, centered: bool, stride: int, rounding: Rounding) -> None:
     """Move each column's median to the origin, and find its median deviation: NaN if it is constant.
 
     Medians are used because a single wild row can make a plain covariance singular. A column whose usual
-    deviation is only rounding keeps just the cells that stand out from that.
+    deviation is only rounding keeps just the cells that stand out from that. Every `stride`-th row serves for
+    a window that is far from this. Any other is judged by all its rows, so that their order does not matter.
     """
     zero = splat8(0.0)
     for j in range(space.p):
-        put(space.origin, j, zero if centered else _column_median(space, j, stride, False))
-        if not centered:
-            _shift_column(space, j, get(space.origin, j, zero), zero)
-        size = _column_median(space, j, stride, True)
-        if lane_max(where_above(size, 0.0, 0.0, 1.0)) > 0.0:
-            size = where_above(size, 0.0, size, _column_median(space, j, 1, True))
-        put(space.scales, j, size)
-    residue = _residue_below(space, rounding.residue)
+        put(space.rounded, j, _is_rounded(space, j, rounding.precision))
+        put(space.origin, j, zero)
+    doubtful, margin = zero + 1.0, _ROUNDING_TAILS if stride > 1 else 1.0
+    while True:
+        for j in range(space.p):
+            _measure_column(space, j, centered, stride, doubtful)
+        residue, doubtful = _residue_below(space, margin * rounding.residue), zero
+        for j in range(space.p):
+            size = get(space.scales, j, zero)
+            floor = _floor_of(space, j, margin * rounding.cell, residue)
+            doubtful = where_above(size, floor, doubtful, where_above(size, 0.0, 1.0, doubtful))
+        if lane_max(doubtful) == 0.0:
+            return
+        if stride == 1:
+            break
+        stride, margin = 1, 1.0
     for j in range(space.p):
         size = get(space.scales, j, zero)
         floor = where_above(size, rounding.least_residue * residue, residue, 0.0)
-        floor = larger(rounding.cell * abs(get(space.origin, j, zero)), floor)
+        floor = _floor_of(space, j, rounding.cell, floor)
         floor = where_above(size, floor, 0.0, where_above(size, 0.0, _ROUNDING_TAILS * floor, 0.0))
         if lane_max(floor) > 0.0:
             _shift_column(space, j, zero, floor)

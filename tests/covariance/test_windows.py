@@ -275,6 +275,46 @@ def test_float32_is_singular_after_a_loud_reference_but_may_be_ill_conditioned(l
     assert rg.covariances((windows + 20 * loud[..., :1]).astype("f4"), loss).converged.all()
 
 
+@LOSSES
+@pytest.mark.parametrize("shape", [(300, 64, 4), (20, 64, 16), (2, 512, 64)])
+def test_a_spread_of_sixteen_float32_steps_is_data(loss, shape):
+    windows = np.random.default_rng(0).normal(size=shape).astype("f4") + np.float32(1e6)
+    found, expected = rg.covariances(windows, loss), rg.covariances(windows.astype("f8") - 1e6, loss)
+    assert rg.spd.distance(found.matrices, expected.matrices).max() < 1e-4
+
+
+@LOSSES
+@pytest.mark.parametrize("ridge", [0, 0.1])
+@pytest.mark.parametrize(("offset", "dtype"), [(8e6, "f4"), (1e15, "f8"), (1e15, "i8")])
+@pytest.mark.parametrize("spread", [2, 8])
+def test_integers_have_no_rounding(loss, ridge, offset, dtype, spread):
+    counts = np.random.default_rng(0).integers(-spread, spread + 1, (50, 64, 4))
+    found, expected = (rg.covariances(x, loss, ridge=ridge) for x in ((counts + offset).astype(dtype), counts))
+    assert rg.spd.distance(found.matrices, expected.matrices).max() < 1e-4
+
+
+@LOSSES
+@pytest.mark.parametrize("n", [64, 3000])
+@pytest.mark.parametrize(("offset", "low", "high"), [(1e6, 0.05, 2), (2**20, 0.05, 2), (0, 1e-14, 1e-11)])
+def test_what_counts_as_rounding_depends_on_neither_row_order_nor_batch(loss, n, offset, low, high):
+    windows = np.random.default_rng(0).normal(size=(100, n, 3))
+    windows[..., 0] = offset + np.geomspace(low, high, 100)[:, None] * windows[..., 0]
+    windows = windows.astype("f4")
+    found = rg.covariances(windows, loss)
+    assert found.converged[-1]
+    assert not found.converged[0]
+    assert_array_equal(rg.covariances(windows[:, ::-1], loss).converged, found.converged)
+    mixed = np.random.default_rng(1).permutation(100)
+    assert_array_equal(rg.covariances(windows[mixed], loss).matrices, found.matrices[mixed])
+
+
+@pytest.mark.parametrize(("p", "offset"), [(3, 1e6), (8, 1e6), (32, 100), (64, 1e4)])
+def test_a_reference_that_was_summed_on_an_offset_leaves_float32_singular(p, offset):
+    trials = np.random.default_rng(0).normal(size=(10, p, 256)).astype("f4") + np.float32(offset)
+    referenced = trials - trials.mean(axis=1, keepdims=True) + np.float32(offset)
+    assert not rg.covariances(referenced.mT).converged.any()
+
+
 def stuck_channels():
     generator = np.random.default_rng(0)
     band = butter(4, [8, 30], "band", fs=250, output="sos")
