@@ -42,6 +42,10 @@ def problem_of(setting, loss, divergence):
     problem = setting.problem(loss, divergence)
     *others, last = problem.data.groups
     if others and setting.scene.fraction() < 0.3 and divergence == rg.Riemannian() and setting.lam > 0.01:
+        # Under Tyler's loss that matrix has the condition number exp(p/2λ), which float64 must be able to hold.
+        spread = last.shape[1] / (2 * setting.lam) if loss.scale_invariant and not setting.ridge else 0
+        if spread and spread + np.log(setting.scene.condition) > np.log(1e13):
+            return problem
         return replace(problem, data=rg.differences([*others, last[:1]]))
     return problem
 
@@ -111,6 +115,7 @@ def test_a_problem_with_no_minimiser_has_no_bound(loss, seed, p, turned):
     """For Tyler's loss the subspace holds just the share that leaves none, so the gradient fades."""
     rng = np.random.default_rng(seed)
     groups = rng.standard_normal((2, 20 * p, p))
+    groups[..., 0] += np.sign(groups[..., 0]) / 1024  # a row that rounds to zero would leave the subspace
     groups[:, : 20 * p - {rg.Gaussian: 0, rg.Tyler: 20}.get(type(loss), 1), -1] = 0
     # Whole numbers keep the subspace exact when it is turned.
     mixing = np.round(8 * rotation(rng, p)) if turned else np.eye(p)

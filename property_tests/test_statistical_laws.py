@@ -32,6 +32,7 @@ def test_the_ridge_keeps_tylers_resistance_to_rows_far_out_in_one_column(share):
 @pytest.mark.parametrize("p", [3, 10, 21, 60, 130])
 @few_examples
 @given(seed=seeds, load=st.floats(0.1, 0.35), distance=st.floats(20, 3000), spokes=st.integers(1, 2))
+@hypothesis.example(seed=687, load=0.188, distance=1060.0, spokes=2)
 def test_the_ridge_keeps_the_resistance_to_far_rows_in_any_direction(loss, p, seed, load, distance, spokes):
     rng, n = np.random.default_rng(seed), max(1000, 12 * p)
     X, count = rng.standard_normal((n, p)), max(1, int(n * min(load / p, 0.045)))

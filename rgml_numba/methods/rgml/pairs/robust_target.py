@@ -119,7 +119,9 @@ def discount_far_pairs(
     p: int, gemm: int,
 ) -> bool:  # fmt: skip
     """Whiten these `Blocks` again in place, by the robust target. False if that is the one that they have."""
-    size, count = padded(p), padded(min(max(128, 12 * p), max(1024, 4 * p)))
+    # In a subsample of 128, a sixth of far pairs can pass the quarter that the bulk leaves out.
+    fewest = max(128, min(512, len(pairs) // 5))
+    size, count = padded(p), padded(min(max(fewest, 12 * p), max(1024, 4 * p)))
     row_span, pair_span = max(count, size), count
     for k in range(class_count):
         row_span, pair_span = max(row_span, padded(layout[k, ROW_COUNT])), max(pair_span, layout[k, PAIR_COUNT])
