@@ -96,7 +96,7 @@ def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None, d
     """Call the method's implementation, and record in its model how X was read."""
     try:
         with blas_guard(not getattr(method, "_holds_blas", False)):
-            model = generic.fit(
+            model = generic.implementation_of(method)(
                 method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start
             )
     except ValueError as error:

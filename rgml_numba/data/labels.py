@@ -72,7 +72,7 @@ def read_classes(y: Any, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
 
 def notify_if_measurements(y: NDArray[Any]) -> None:
     """Numbers that are fractions of many values, or whole and mostly alone in their class."""
-    if y.dtype.kind in "iub" and int(y[y.argmax()]) - int(y[y.argmin()]) < max(_MANY_CLASSES, len(y) / 8):
+    if y.dtype.kind in "iub" and y.item(y.argmax()) - y.item(y.argmin()) < max(_MANY_CLASSES, len(y) / 8):
         return
     may_be_codes = isinstance(y[0], str)  # such as the "250.01" of a diagnosis
     try:

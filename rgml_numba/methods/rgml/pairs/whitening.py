@@ -167,10 +167,8 @@ def _may_hold_mode(table: Table, facts: Pointer) -> bool:
         for electing in range(1, -1, -1):
             lead, turn = splat(0.0), 0
             for k in range(table.class_count):
-                first, count = (
-                    table.layout[k * LAYOUT_WIDTH + FIRST_ROW],
-                    table.layout[k * LAYOUT_WIDTH + ROW_COUNT],
-                )
+                entry = at(table.layout, k * LAYOUT_WIDTH)
+                first, count = entry[FIRST_ROW], entry[ROW_COUNT]
                 while turn < count:
                     value = load(table.centred, (first + turn) * size + j) + load(table.means, k * size + j)
                     weight = table.shares[first + turn]
