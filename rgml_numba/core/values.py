@@ -18,7 +18,7 @@ _Value = TypeVar("_Value")
 
 def freeze(array: _Array) -> _Array:
     """Make an array that nobody else holds read-only."""
-    array.setflags(False)  # by keyword it takes twice as long
+    array.setflags(write=False)
     return array
 
 

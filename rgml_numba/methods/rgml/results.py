@@ -22,7 +22,7 @@ from rgml_numba.metric.linear import Metric
 
 
 def class_metrics(metric: Metric) -> dict[Any, Metric]:
-    """For each class's label, the metric A_k⁻¹ of its own matrix, without shrinkage, stretch or normalising.
+    """For each class's label, the metric A_k⁻¹ of its own matrix, neither damped nor reshaped.
 
     The distance for class k is √((x − x′)ᵀA_k⁻¹(x − x′)). Using one takes a label; `LocalRGML` needs none.
 
