@@ -63,7 +63,10 @@ def read_reviews(
         if all(line.decision is None for line in found):
             notice(f"{path} has no decisions. Write each checked row's right label in its decision column.")
         lines += [(path, line) for line in found]
-    ranked = sorted((line for _, line in lines), key=lambda line: line.is_written)  # over those carried on
+    # A decision that is only carried on yields to a written one, unless the table already has it.
+    ranked = sorted(
+        (line for _, line in lines), key=lambda line: line.is_written or line.decision == table.y[line.position]
+    )
     decided = [(line.position, line.decision) for line in ranked if line.decision is not None]
     applied = {position for position, decision in decided if decision == table.y[position]}
     given: dict[int, Any] = {}

@@ -106,8 +106,8 @@ def with_drawn_levels(schema: object, X: Rows) -> Rows:
     for encoding, part in (
         zip(schema.encodings, schema.slices, strict=True) if isinstance(schema, Schema) else ()
     ):
-        if isinstance(encoding, Category) and len(rows := np.flatnonzero(X[:, part.start] % 1)) > 1:
-            turns = np.random.default_rng(0).permutation(len(rows)) + 0.5
+        if isinstance(encoding, Category) and 1 < len(rows := np.flatnonzero(X[:, part.start] % 1)) < len(X):
+            turns = np.random.default_rng(part.start).permutation(len(rows)) + 0.5
             levels = np.cumsum(encoding.shares).searchsorted(turns / len(rows))
             X = X.copy() if X is given else X
             X[rows, part] = np.eye(len(encoding.levels))[levels, part.start - part.stop :]

@@ -100,3 +100,8 @@ def test_a_decision_that_a_list_carries_on_yields_to_one_that_is_written(correct
     carried = "row,suggested,decision,audit_note\n3,Dog,,Checked in an earlier round.\n"
     assert correct(carried) == TABLE.replace("20,cat", "20,Dog")
     assert correct("row,decision\n3,cat\n", carried) == TABLE
+
+
+def test_an_overruled_decision_does_not_come_back(correct):
+    carried = "row,suggested,decision,audit_note\n3,cat,,Checked in an earlier round.\n"
+    assert correct("row,decision\n3,Dog\n", carried) == TABLE

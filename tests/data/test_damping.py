@@ -13,6 +13,7 @@ import rgml_numba as rg
 from benchmarks import data
 from rgml_numba import metric_learn
 from rgml_numba.core import generic
+from rgml_numba.data import boundary
 from rgml_numba.data.rarity import rarity_of
 
 
@@ -240,3 +241,14 @@ def test_levels_that_an_earlier_schema_lacks_make_no_known_level_wild(argument):
     model = rg.fit(rg.RGML(), frame, y, **{argument: earlier if argument == "start" else earlier.schema})
     assert model.set_aside.rows == ()
     assert min(rg.feature_importance(each)["x"] for each in (earlier, model)) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::rgml_numba.DataWarning")
+def test_columns_whose_levels_are_unknown_in_the_same_rows_stay_independent():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    frame = pd.DataFrame({"x": rng.normal(2 * y), **{name: rng.choice([*"pqr"], 400) for name in "abc"}})
+    later = frame.assign(c="new")
+    later.loc[20:, ["a", "b"]] = "new"
+    X = boundary.read_input(later, y, None, rg.fit(rg.RGML(), frame, y)).X
+    assert np.abs(np.corrcoef(X[:, 1:7].T)[:3, 3:]).max() < 0.2
+    assert not np.ptp(X[:, 7:], axis=0).any()
