@@ -67,10 +67,3 @@ def rarity_of(X: Rows, weights: Floats | None = None) -> Rarity | None:
     steps[found], constant[found] = spreads / np.sqrt(shares + _TINY), shares == 0
     lacks[found] = steps[found] * np.sqrt(LEAST_SHARE * (1 - LEAST_SHARE) - shares * (1 - shares))
     return Rarity(steps, lacks, constant)
-
-
-def damped_spreads(X: Floats, weights: Floats) -> Floats:
-    """Each column's standard deviation, with the variance that it lacks."""
-    variances = np.average((X - np.average(X, axis=0, weights=weights)) ** 2, axis=0, weights=weights)
-    rarity = rarity_of(X, weights)
-    return np.asarray(np.hypot(np.sqrt(variances), rarity.lacks if rarity else 0.0))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.precision import DOUBLE, negligible, precision_of
+from rgml_numba.core.values import Floats
 
 
 def precision_given(values: Any) -> float:
@@ -30,6 +31,11 @@ def tolerance(precision: float, p: int) -> float:
     cannot see, so they may differ in half of their digits.
     """
     return math.sqrt(negligible(precision, 2 * p * p))
+
+
+def is_roughly_symmetric(M: Floats, precision: float) -> bool:
+    """Against the largest entry, since a prior is often a pseudo-inverse, whose small entries are no better."""
+    return M.shape == M.T.shape and bool(abs(M - M.T).max() <= tolerance(precision, len(M)) * abs(M).max())
 
 
 @cache

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from rgml_numba.core.validation import as_count, as_floats, as_frozen, as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.rounding import precision_given, tolerance
+from rgml_numba.linalg.rounding import is_roughly_symmetric, precision_given
 from rgml_numba.methods.shared.training import check_choice
 from rgml_numba.metric_learn.exceptions import NonPSDError
 
@@ -124,9 +124,6 @@ def _rounding(values: Floats, tol: float | None) -> float:
 
 
 def _symmetric(matrix: Floats, name: str, precision: float) -> Floats:
-    if (
-        matrix.shape != matrix.T.shape
-        or abs(matrix - matrix.T).max() > tolerance(precision, len(matrix)) * abs(matrix).max()
-    ):
+    if not is_roughly_symmetric(matrix, precision):
         raise ValueError(f"{name} must be a symmetric matrix")
     return matrix + 0.5 * (matrix.T - matrix)

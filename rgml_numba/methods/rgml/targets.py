@@ -8,7 +8,7 @@ import numpy as np
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.rarity import damped_spreads
+from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.subsets import means_by_code
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
@@ -75,8 +75,7 @@ def draw_for_targets(
     weights = np.ones(n) if sample.weights is None else sample.weights
     with single_threaded_blas():
         targets = targets if sample.positions is None else targets[sample.positions]
-        spreads = damped_spreads(sample.rows, weights)
-        standard = (sample.rows - np.average(sample.rows, axis=0, weights=weights)) / spreads
+        standard, spreads = _standardised(sample.rows, weights)
         mapping, points = _relevance(standard, targets, weights, rng)
         places = np.hstack([standard @ mapping.T, _TARGET_WEIGHT * points])
         pairs = _pairs(sample.rows, places, weights, n_pairs, rng)
@@ -85,6 +84,14 @@ def draw_for_targets(
         blocks = blocks_of([differences], np.ones(1), *frame_of(sample.blocks, p))
     centres = rng.permutation(n)[: min(n // _ROWS_PER_CELL + 2, _MOST_CELLS)]
     return sample._replace(blocks=blocks, unseen=unseen, codes=nearest(places, places[centres], 1)[0].ravel())
+
+
+def _standardised(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The centred rows over their spreads, and those spreads, which include what each column lacks."""
+    centred, rarity = rows - np.average(rows, axis=0, weights=weights), rarity_of(rows, weights)
+    spreads = np.sqrt(np.average(centred**2, axis=0, weights=weights))
+    spreads = np.hypot(spreads, rarity.lacks) if rarity else spreads
+    return centred / spreads, spreads
 
 
 def _relevance(
@@ -104,9 +111,9 @@ def _unseen_steps(differences: Floats, mapping: Floats, features: Floats, spread
     The nearest rows seldom differ in a column of few values, however little it matters, and whitening would
     take that for a sign that it matters most. So relevance decides instead, as far as the partners agree.
     """
-    ties, scatter = (differences == 0).mean(axis=0), features.T @ features
-    if not ties.any():
+    if not (ties := (differences == 0).mean(axis=0)).any():
         return None
+    scatter = features.T @ features
     relevance = mapping.T @ mapping / np.median(np.square(differences / spreads @ mapping.T).sum(axis=1))
     dimensions, tied = scatter.trace() ** 2 / np.vdot(scatter, scatter), np.ix_(ties > 0, ties > 0)
     # They would differ no more than any two rows, whose differences have variance 2.

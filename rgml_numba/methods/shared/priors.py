@@ -11,7 +11,7 @@ from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import Floats
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.linalg.definite import require_definite, symmetric_part
-from rgml_numba.linalg.rounding import precision_given, tolerance
+from rgml_numba.linalg.rounding import is_roughly_symmetric, precision_given
 from rgml_numba.methods.shared.coordinates import whitening, whitening_of
 from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.metric.linear import Metric
@@ -28,9 +28,7 @@ def as_prior(prior: Any) -> str | Metric:
     if isinstance(prior, str) or not hasattr(prior, "__len__"):
         raise ValueError(f'prior must be "identity", "scm", a matrix or a Metric, not {prior!r}')
     M, precision = as_floats(prior, "prior"), precision_given(prior)
-    square = M.ndim == 2 and M.shape == M.T.shape and M.size
-    # Against the largest entry, since a prior is often a pseudo-inverse, whose small entries are no better.
-    if not square or abs(M - M.T).max() > tolerance(precision, len(M)) * abs(M).max():
+    if M.ndim != 2 or not M.size or not is_roughly_symmetric(M, precision):
         raise ValueError(f"prior must be a square, symmetric matrix, and this one of shape {M.shape} is not")
     try:
         return Metric(require_definite(symmetric_part(M[None]), "prior", precision).factor[0], np.zeros(len(M)))
