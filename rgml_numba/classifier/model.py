@@ -106,7 +106,7 @@ class Classifier(Model):
         if trust.ndim != 1 or np.any((trust < 0) | (trust > 1)):
             raise ValueError("label_trust must be a vector of probabilities")
         codes = as_indices(self.suggested_codes, "suggested_codes", len(trust), count)
-        as_indices(self.scaling.columns, "the scaling's columns", None, self._width)
+        as_indices(self.scaling.columns, "the scaling's columns", None, self.input_width)
         as_frozen(self.blend.weights, "the blend's weights", len(self.panel))
         if not self.panel or not all(isinstance(expert, Expert) for expert in self.panel):
             raise ValueError("a classifier's panel must be a tuple of experts")
@@ -130,13 +130,13 @@ class Classifier(Model):
         return self.metric.solution
 
     @property
-    def _width(self) -> int:
-        return self.metric._width
+    def input_width(self) -> int:
+        return self.metric.input_width
 
     def _with_columns(self, **columns: Any) -> Self:
         return super()._with_columns(**columns, metric=self.metric._with_columns(**columns))
 
-    def _over_all_rows(self, labelled: NDArray[np.bool_], unlabelled: Rows) -> Self:
+    def with_unlabelled(self, labelled: NDArray[np.bool_], unlabelled: Rows) -> Self:
         trust, codes = np.full(len(labelled), np.nan), np.empty(len(labelled), np.int64)
         trust[labelled], codes[labelled] = self.label_trust, self.suggested_codes
         codes[~labelled] = probabilities_of(self, unlabelled).argmax(axis=1)

@@ -49,7 +49,7 @@ def _columns_of(model: Any) -> "ModelColumns":
     words = {name for name, kind in kinds_of(model).items() if kind != "number"}
     fills_gaps = hasattr(model.schema, "kinds") or bool(model.profile and model.profile.names)
     means = model.profile and model.profile.center
-    return ModelColumns(model.feature_names, words, fills_gaps, model._width or 0, means, model.schema)
+    return ModelColumns(model.feature_names, words, fills_gaps, model.input_width or 0, means, model.schema)
 
 
 def load(data: Data, model: Any = None, *, labelled: bool = True) -> "Table":

@@ -60,7 +60,7 @@ class Model(ArrayValue):
     __hash__ = None
 
     @property
-    def _width(self) -> int | None:
+    def input_width(self) -> int | None:
         """How many columns of numbers the implementation of `transform` takes, if the model knows."""
         return None
 
@@ -109,9 +109,9 @@ class Method(Generic[_Fitted_co]):
     needs_labels: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
     needs_damping: ClassVar[bool | None] = None
-    _builds_on_start: ClassVar[bool] = False
+    builds_on_start: ClassVar[bool] = False
     """The model includes `start`, so X is read as `start` reads it."""
-    _holds_blas: ClassVar[bool] = False
+    limits_blas: ClassVar[bool] = False
     """The implementation holds BLAS at one thread wherever it uses it, which spares a small fit that cost."""
 
 

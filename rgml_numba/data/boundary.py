@@ -62,7 +62,7 @@ def _reader(method: object, start: Any, columns: Any) -> Model | None:
     if not isinstance(start, Model):
         return None
     has_same_schema = start.schema is not None and columns in (None, getattr(start.schema, "columns", None))
-    return start if has_same_schema or getattr(method, "_builds_on_start", False) else None
+    return start if has_same_schema or getattr(method, "builds_on_start", False) else None
 
 
 def require_labels(method: object, y: Any) -> None:
@@ -73,7 +73,7 @@ def require_labels(method: object, y: Any) -> None:
 
 def check_classes(method: object, y: Any) -> None:
     """Give notice if labels that the method will take for classes look like measurements."""
-    takes_classes = getattr(method, "needs_labels", False) and not getattr(method, "_regresses", False)
+    takes_classes = getattr(method, "needs_labels", False) and not getattr(method, "regresses", False)
     if takes_classes and type(y) is np.ndarray:
         notify_if_measurements(y)
 
@@ -95,7 +95,7 @@ def read_input(
 def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None, damp: bool = True) -> Any:
     """Call the method's implementation, and record in its model how X was read."""
     try:
-        with blas_guard(not getattr(method, "_holds_blas", False)):
+        with blas_guard(not getattr(method, "limits_blas", False)):
             model = generic.implementation_of(method)(
                 method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start
             )
@@ -113,8 +113,8 @@ def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None, d
 def finish(model: Any, given: Input) -> Any:
     """A model of `given.X`, as a model of the user's table."""
     if given.labelled is not None:
-        if hasattr(model, "_over_all_rows"):
-            model = model._over_all_rows(given.labelled, given.unlabelled)
+        if hasattr(model, "with_unlabelled"):
+            model = model.with_unlabelled(given.labelled, given.unlabelled)
         model = _renumbered(model, np.flatnonzero(given.labelled), np.flatnonzero(~given.labelled).tolist())
     return with_columns(model, given.columns)
 
@@ -207,5 +207,5 @@ def read_for(model: object, X: Any) -> Rows:
         from rgml_numba.data.tables import read_as
 
         matrix = read_as(model, X)
-    require_width(matrix, getattr(model, "_width", None))
+    require_width(matrix, getattr(model, "input_width", None))
     return matrix

@@ -63,7 +63,7 @@ def _encoded(source: Any, y: Any, weights: Floats | None, reader: Model | None, 
     if reader is None:
         X, fields = learn(source, columns, y, weights)
         return Input(X, y, weights, fields)
-    require_width(X := read_as(reader, source), reader._width)
+    require_width(X := read_as(reader, source), reader.input_width)
     X = with_drawn_levels(reader.schema, X)
     fields = {"feature_names": reader.feature_names, "schema": reader.schema, "profile": reader.profile}
     knows_columns = reader.feature_names is not None or reader.schema is not None

@@ -57,7 +57,7 @@ class DeepHead(Supervised["Head"]):
     batch_size: int = 128
     learning_rate: float = 3e-3
     min_trust: float = 0.0
-    _builds_on_start: ClassVar[bool] = True
+    builds_on_start: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES:
@@ -136,8 +136,8 @@ class Head(Model):
         )
 
     @property
-    def _width(self) -> int:
-        return self.metric._width
+    def input_width(self) -> int:
+        return self.metric.input_width
 
     def _with_columns(self, **columns: Any) -> Self:
         return super()._with_columns(**columns, metric=self.metric._with_columns(**columns))

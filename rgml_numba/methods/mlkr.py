@@ -52,7 +52,7 @@ class MLKR(Supervised[Metric]):
     max_iter: int = 5000
     batch_size: int | None = None
 
-    _regresses: ClassVar[bool] = True
+    regresses: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_options(self, "n_components")

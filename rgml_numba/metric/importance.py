@@ -48,7 +48,7 @@ def feature_importance(model: Model, X: Any = None, y: Any = None) -> dict[Any, 
     if X is not None:
         given = read_input(X, y, None, model)
         profile = profile_of(given.X, given.y, None, most=MANY_ROWS)
-    elif (profile := model.profile) is None or model._width not in (None, len(profile.center)):
+    elif (profile := model.profile) is None or model.input_width not in (None, len(profile.center)):
         profile = _in_own_units(model)
     with single_threaded_blas():
         _, lengths, axes = np.linalg.svd(_steps(model, profile), full_matrices=False)
@@ -69,7 +69,7 @@ def feature_importance(model: Model, X: Any = None, y: Any = None) -> dict[Any, 
 
 
 def _in_own_units(model: Model) -> Profile:
-    if (width := model._width) is None:
+    if (width := model.input_width) is None:
         raise ValueError("this model does not know its training rows: pass X and y")
     notify("this model does not know the spread of its columns, so each counts in its own unit: pass X and y")
     return Profile((), np.empty((4, 0)), np.zeros(width), np.ones(width), np.empty((0, width)))

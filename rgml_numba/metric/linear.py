@@ -118,7 +118,7 @@ class Metric(Model):
         )
 
     @property
-    def _width(self) -> int:
+    def input_width(self) -> int:
         return len(self.offset)
 
 

@@ -78,8 +78,8 @@ class LocalMetric(Model):
         vars(self).update(gates=gates, maps=maps, classes=tuple(self.classes))
 
     @property
-    def _width(self) -> int:
-        return self.global_metric._width
+    def input_width(self) -> int:
+        return self.global_metric.input_width
 
     def _with_columns(self, **columns: Any) -> Self:
         return super()._with_columns(**columns, global_metric=self.global_metric._with_columns(**columns))

@@ -101,7 +101,7 @@ class RGML(Supervised[Metric]):
     normalize: bool = False
     n_components: int | None = None
     divergence: Divergence = field(default_factory=Riemannian)
-    _holds_blas: ClassVar[bool] = True
+    limits_blas: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_cost_options(self)

@@ -135,7 +135,7 @@ def certify(
 class _Redraw(Supervised[Any]):
     """Passes for a method, so that X and y are read just as `fit` read them. `start` is the metric."""
 
-    _builds_on_start: ClassVar[bool] = True
+    builds_on_start: ClassVar[bool] = True
 
 
 @fit.register
