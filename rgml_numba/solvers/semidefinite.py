@@ -5,6 +5,7 @@ when ∇f(M) is positive semidefinite and L·∇f(M) = 0. A vector stands for a 
 same solver finds non-negative weights.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -40,19 +41,26 @@ def minimise(
     max_iter: int,
     floor: float = 1.0,
     patience: int = 10,
+    *,
+    progress: Callable[[int, int], None] | None = None,
 ) -> tuple[Floats, Solution]:
     """The factor that minimises the last objective. Each earlier one is solved as a start for the next.
 
     Each has a `tol`, and is solved once `patience` iterations lower its cost by under tol·max(|cost|, floor).
+    `progress` is called after each iteration, with their count over all the stages and `max_iter`.
     """
     factor = np.ascontiguousarray(start)
     record: list[tuple[float, float]] = []
+    done = itertools.count(1)
+    report = (lambda: progress(next(done), max_iter)) if progress else None
     for objective, tol in stages:
         if record:
             # A stage starts where the one before ended, which takes no iteration.
             del record[-1]
             factor = min(factor, revived(factor, len(factor)), key=lambda start: objective(start)[0])
-        factor, status, steps = _descend(objective, factor, tol, max_iter - len(record), floor, patience)
+        factor, status, steps = _descend(
+            objective, factor, tol, max_iter - len(record), floor, patience, report
+        )
         record += steps
     return factor, solution_of(record, status)
 
@@ -74,7 +82,13 @@ def revived(factor: Floats, count: int) -> Floats:
 
 
 def _descend(
-    objective: Objective, factor: Floats, tol: float, max_iter: int, floor: float, patience: int
+    objective: Objective,
+    factor: Floats,
+    tol: float,
+    max_iter: int,
+    floor: float,
+    patience: int,
+    report: Callable[[], None] | None,
 ) -> tuple[Floats, Status, list[tuple[float, float]]]:
     """The last factor, why it is the last, and the cost and gradient norm at each."""
     here, history, record = _evaluate(objective, factor), _History(factor.size), []
@@ -94,6 +108,8 @@ def _descend(
             return here.factor, Status.CONVERGED if gain < tol * size else Status.STALLED, record
         history.remember(here, there)
         here = there
+        if report:
+            report()
 
 
 def _evaluate(objective: Objective, factor: Floats) -> _Iterate:

@@ -1,6 +1,7 @@
 """The gate: a softmax over regions, several to a class, trained to put each row in some region of its class."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -45,6 +46,7 @@ def fit_gate(
     tol: float,
     max_iter: int,
     rng: np.random.Generator,
+    progress: Callable[[int, int], None] | None = None,
 ) -> tuple[Floats, Solution]:
     """A local minimum of `gate_loss`. `owners` holds each region's class, and the weights have mean 1."""
     from scipy.optimize import minimize
@@ -58,12 +60,17 @@ def fit_gate(
         trials.append((cost, float(np.linalg.norm(gradient))))
         return cost, gradient.ravel()
 
+    def accept(_: Floats) -> None:
+        accepted.append(len(trials) - 1)
+        if progress:
+            progress(len(accepted) - 1, max_iter)
+
     end = minimize(
         loss,
         start.ravel(),
         method="L-BFGS-B",
         jac=True,
-        callback=lambda _: accepted.append(len(trials) - 1),
+        callback=accept,
         options={"ftol": tol, "maxiter": max_iter},
     )
     status = (Status.CONVERGED, Status.MAX_ITER, Status.STALLED)[end.status]
