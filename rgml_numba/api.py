@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba.core import generic
 from rgml_numba.core.generic import Fitted, Method, Model, door_to
+from rgml_numba.core.progress import Progress, reporting
 from rgml_numba.core.values import Floats, Seed
 from rgml_numba.data import boundary
 
@@ -25,6 +26,7 @@ def fit(
     sample_weight: ArrayLike | None = None,
     start: Any = None,
     columns: "Columns | Schema | None" = None,
+    progress: Progress = None,
 ) -> Fitted:
     """Learn a model from a table. `@rg.fit.register` adds a `Method` of your own.
 
@@ -49,6 +51,9 @@ def fit(
     columns
         `Columns`, to say how some columns are to be read, or an earlier model's `schema`, to read them as it
         does.
+    progress
+        A function `progress(done, total)`, which a long fit calls as it goes, and any fit at its end. `done`
+        never falls, and only the last call has `done == total`. An exception in it stops the fit.
 
     Examples
     --------
@@ -57,14 +62,14 @@ def fit(
     ((13, 13), True)
     """
     model: Fitted
-    if _is_dask(X):
-        from rgml_numba.dask.summaries import fit_collection
+    options: dict[str, Any] = {"seed": seed, "sample_weight": sample_weight, "start": start, "columns": columns}
+    with reporting(progress) as report:
+        if _is_dask(X):
+            from rgml_numba.dask.summaries import fit_collection
 
-        model = fit_collection(
-            method, X, y, seed=seed, sample_weight=sample_weight, start=start, columns=columns
-        )
-    else:
-        model = boundary.fit(method, X, y, seed=seed, sample_weight=sample_weight, start=start, columns=columns)
+            model = fit_collection(method, X, y, **options)
+        else:
+            model = boundary.fit(method, X, y, progress=report, **options)
     generic.warn_if_unconverged(model)
     return model
 

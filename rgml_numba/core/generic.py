@@ -89,6 +89,8 @@ class Method(Generic[_Fitted_co]):
         Whether a missing `y` is refused before any data is read. It is false by default.
     takes_weights
         Whether the implementation uses `sample_weight`. If not, a large table is sampled so as to need none.
+    takes_progress
+        Whether the implementation has the keyword `progress=None`, and calls it as `progress(done, total)`.
     needs_damping
         Whether `fit` keeps the returned `Metric` from magnifying the columns that are mostly one value, as an
         inverse covariance would. The default, None, does so if the map turns out to whiten the rows.
@@ -108,6 +110,7 @@ class Method(Generic[_Fitted_co]):
 
     needs_labels: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
+    takes_progress: ClassVar[bool] = False
     needs_damping: ClassVar[bool | None] = None
     builds_on_start: ClassVar[bool] = False
     """The model includes `start`, so X is read as `start` reads it."""

@@ -13,6 +13,7 @@ from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core import generic
 from rgml_numba.core.generic import Model
 from rgml_numba.core.limits import out_of_memory
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
 from rgml_numba.data.arguments import Input as Input
 from rgml_numba.data.arguments import read_per_row
@@ -35,18 +36,19 @@ def fit(
     start: Any = None,
     columns: Any = None,
     damp: bool = True,
+    progress: Progress = None,
 ) -> Any:
     """`rg.fit` on a table in memory or a `Summary`, without the warning."""
     generic.implementation_of(method)
     if type(X) is not np.ndarray and _is_summary(X):
         if y is not None or sample_weight is not None:
             raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
-        return fit_summary(method, X, seed=seed, start=start, columns=columns)
+        return fit_summary(method, X, seed=seed, start=start, columns=columns, progress=progress)
     require_labels(method, y)
     try:
         given = read_input(X, y, sample_weight, _reader(method, start, columns), columns)
         check_classes(method, given.y)
-        return fit_input(method, given, seed, start, damp)
+        return fit_input(method, given, seed, start, damp, progress)
     except MemoryError as error:
         raise out_of_memory(type(method).__name__, error) from None
 
@@ -92,12 +94,22 @@ def read_input(
     return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
 
 
-def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None, damp: bool = True) -> Any:
+def fit_input(
+    method: object,
+    given: Input,
+    seed: Seed = 0,
+    start: Any = None,
+    damp: bool = True,
+    progress: Progress = None,
+) -> Any:
     """Call the method's implementation, and record in its model how X was read."""
+    options = (
+        {"progress": progress} if progress is not None and getattr(method, "takes_progress", False) else {}
+    )
     try:
         with blas_guard(not getattr(method, "limits_blas", False)):
             model = generic.implementation_of(method)(
-                method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start
+                method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start, **options
             )
     except ValueError as error:
         names = getattr(given.columns.get("schema"), "encoded_names", given.columns.get("feature_names"))
@@ -140,7 +152,14 @@ def _renumbered(model: Any, positions: Ints, others: list[int]) -> Any:
 
 
 def fit_summary(
-    method: object, summary: Any, *, seed: Seed = 0, start: Any = None, columns: Any = None, y: Any = ...
+    method: object,
+    summary: Any,
+    *,
+    seed: Seed = 0,
+    start: Any = None,
+    columns: Any = None,
+    y: Any = ...,
+    progress: Progress = None,
 ) -> Any:
     """Fit on a `Summary`'s sample. A `y`, None or supervision of the whole data, replaces its labels."""
     from rgml_numba.data.sources import of_summary
@@ -148,7 +167,7 @@ def fit_summary(
     columns, weighted = summary.columns if columns is None else columns, getattr(method, "takes_weights", True)
     given, positions = of_summary(summary, y, weighted, _reader(method, start, columns), columns)
     check_classes(method, given.y)
-    return _renumbered(fit_input(method, given, seed, start), positions, [])
+    return _renumbered(fit_input(method, given, seed, start, progress=progress), positions, [])
 
 
 def transform(model: object, X: Any) -> Floats:

@@ -2,19 +2,18 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.simd import WIDE
 from rgml_numba._compiler.threads import map_in_threads
+from rgml_numba.core.progress import Progress as Progress
 from rgml_numba.core.validation import as_count, require_finite
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.rows import as_rows
 from rgml_numba.metric import distance_tiles as kernels
-
-Progress: TypeAlias = Callable[[int, int], None] | None
 
 # A block of queries is long enough to repay a thread and a pass over the references, and fits in the cache.
 _BLOCK_TERMS = 1 << 24
