@@ -60,7 +60,7 @@ def fit_gate(
         trials.append((cost, float(np.linalg.norm(gradient))))
         return cost, gradient.ravel()
 
-    def accept(_: Floats) -> None:
+    def accept(_: object) -> None:
         accepted.append(len(trials) - 1)
         if progress:
             progress(len(accepted) - 1, max_iter)
