@@ -1,14 +1,13 @@
 """Where the table is among rows of text: its width, its header, and the titles above it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-import pyarrow as pa
-
-from rgml_numba.io.tables.cells import Notation, is_missing, is_number_like, to_numbers
+from rgml_numba.data.spelling import MISSING_MARKS
+from rgml_numba.io.tables.cells import is_number_like
 from rgml_numba.io.tables.source import counted, folded
 
 _FIRST_ROWS = 200
@@ -44,7 +43,10 @@ class _Shape:
         return [cell for cell in self.numeric_cells(record) if is_number_like(cell)]
 
     def words(self, record: Record) -> int:
-        return sum(not is_number_like(cell) and not is_missing(cell) for cell in self.numeric_cells(record))
+        return sum(
+            not is_number_like(cell) and cell.lower() not in MISSING_MARKS
+            for cell in self.numeric_cells(record)
+        )
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) >= self.width and not any(cells[self.width :])
@@ -107,7 +109,8 @@ def _shape(rows: Sequence[Record]) -> _Shape:
     first = next((index for index, cells in enumerate(body) if any(map(is_number_like, cells))), 0)
     body = body[min(first, len(body) // 2) :]
     votes = [
-        [is_number_like(cell) for cell in column if not is_missing(cell)] for column in zip(*body, strict=True)
+        [is_number_like(cell) for cell in column if cell.lower() not in MISSING_MARKS]
+        for column in zip(*body, strict=True)
     ]
     # Spreadsheets leave separators after the last column.
     while width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows):
@@ -194,11 +197,12 @@ def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: set
         return True
     if not (words or (numbered and len(names) > 4) or _starts_no_class(row, body, shape)):
         return False
-    values = to_numbers(pa.array(numbers, pa.string()), Notation())
-    rising, whole = all(np.less(values[:-1], values[1:])), all(map(str.isdecimal, numbers))
+    values = [float(cell) for cell in numbers if re.fullmatch(r"-?\d+\.?\d*", cell)]
+    ordered = sorted({*values}) if len(values) == len(numbers) else None
+    rising, whole = values == ordered, all(map(str.isdecimal, numbers))
     if rising and whole and len(numbers) > 3:
         return True  # years, wavelengths, or numbered features
-    if not (words or whole or rising or all(np.greater(values[:-1], values[1:]))):
+    if not (words or whole or rising or values[::-1] == ordered):
         return False  # measurements, in a class of one row
     raise ValueError(
         f"line {row.line} could be column names or data ({', '.join(row.cells)[:60]!r}): "
