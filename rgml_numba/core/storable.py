@@ -1,15 +1,20 @@
 """The types that a model file may hold, by tags that outlive any move or renaming of their classes."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
-from typing import TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar
 
 _Type = TypeVar("_Type", bound=type)
+_Value = TypeVar("_Value")
 
 OUR_PREFIX = "rgml."
 TYPES: dict[str, type] = {}
 TAGS: dict[type, str] = {}
+_PICKLED: dict[str, Any] = {}
 
 
 def storable(tag: str) -> Callable[[_Type], _Type]:
@@ -51,6 +56,36 @@ def storable(tag: str) -> Callable[[_Type], _Type]:
         return kind
 
     return register
+
+
+def tagged(tag: str) -> Callable[[_Value], _Value]:
+    """Let pickles find a class or function of ours that has no public name, and that no model file holds."""
+
+    def register(value: _Value) -> _Value:
+        _PICKLED[tag] = value
+        return value
+
+    return register
+
+
+def stored_type(tag: str) -> type | None:
+    """Our own types register as their public names are imported: the tag's own name first, and then all."""
+    package = sys.modules["rgml_numba"]
+    for name in sorted(package.__all__, key=lambda name: OUR_PREFIX + name != tag) if tag not in TYPES else ():
+        getattr(package, name)
+        if tag in TYPES:
+            break
+    return TYPES.get(tag)
+
+
+def find(tag: str) -> Any:
+    """What a pickle means by one of our tags, or by "rgml." and a public name such as "evaluation.Score"."""
+    if tag not in TYPES and tag not in _PICKLED:
+        with suppress(AttributeError):
+            return attrgetter(tag.removeprefix(OUR_PREFIX))(sys.modules["rgml_numba"])
+    if found := _PICKLED.get(tag) or stored_type(tag) or _PICKLED.get(tag):
+        return found
+    raise AttributeError(f"this release of rgml-numba has nothing with the tag {tag!r}: upgrade it")
 
 
 def _full_name(kind: type) -> str:

@@ -1,6 +1,7 @@
 """Array types, and what makes a frozen dataclass of arrays a true value."""
 
 from dataclasses import fields
+from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -54,7 +55,8 @@ class ArrayValue:
     __hash__ = None  # type: ignore[assignment]
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update(freeze_fields(state))
+        cached = [name for name in state if isinstance(getattr(type(self), name, None), cached_property)]
+        self.__dict__.update(freeze_fields({name: state[name] for name in state if name not in cached}))
 
 
 def _same(left: Any, right: Any) -> bool:

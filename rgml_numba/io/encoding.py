@@ -6,7 +6,6 @@ one of the tags in `_TAGGED`.
 """
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from datetime import date, datetime, time, timedelta
@@ -19,7 +18,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba.core.storable import OUR_PREFIX, TAGS, TYPES
+from rgml_numba.core.storable import OUR_PREFIX, TAGS, TYPES, stored_type
 from rgml_numba.core.values import assemble
 from rgml_numba.io.version_1 import upgrade_of
 from rgml_numba.manifolds.values import Point
@@ -142,17 +141,11 @@ def decode(tree: Any, arrays: Sequence[NDArray[Any]], version: int) -> Any:
 
 
 def _type_of(tag: str) -> type:
-    """Our own types register as their public names are imported: the tag's own name first, and then all."""
     if not tag.startswith(OUR_PREFIX) and tag not in TYPES:
         raise UnregisteredTagError(tag)
-    package = sys.modules[_PACKAGE]
-    for name in sorted(package.__all__, key=lambda name: OUR_PREFIX + name != tag) if tag not in TYPES else ():
-        getattr(package, name)
-        if tag in TYPES:
-            break
-    if tag not in TYPES:
+    if (kind := stored_type(tag)) is None:
         raise UnknownNameError(f"the type {tag!r}")
-    return TYPES[tag]
+    return kind
 
 
 def _is_json(value: object) -> bool:

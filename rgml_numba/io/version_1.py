@@ -8,18 +8,16 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from rgml_numba.core.storable import find
 from rgml_numba.core.values import freeze_fields
 
-_PACKAGE = __name__.partition(".")[0]
 
-
-def _named(module: str, name: str) -> Callable[..., Any]:
-    """A class or function of the package, which is imported only if a stored value needs it."""
-    return lambda *values, **fields: getattr(import_module(f"{_PACKAGE}.{module}"), name)(*values, **fields)
+def _classifier(**fields: Any) -> Any:
+    return import_module("rgml_numba.io.version_1_classifier").upgraded(**fields)
 
 
 def _head(**fields: Any) -> Any:
-    return _named("deep", "Head")(**fields, feature_names=fields["metric"].feature_names)
+    return find("rgml.Head")(**fields, feature_names=fields["metric"].feature_names)
 
 
 class _Part:
@@ -31,12 +29,10 @@ class _Part:
 
 _UPGRADES: dict[str, Callable[..., Any]] = {
     "Head": _head,
-    "Classifier": _named("io.version_1_classifier", "upgraded"),
+    "Classifier": _classifier,
     **dict.fromkeys(("Scaling", "Panel", "Trusting", "Blend", "Centres", "Shapes", "Voters"), _Part),
 }
 """From a stored name to the function of its fields that builds today's value. Parts come before the whole."""
-
-_PICKLED_TUPLES = {"Eigen": ("linalg.functions", "Eigen"), "Factored": ("linalg.definite", "Definite")}
 
 
 def upgrade_of(name: str) -> Callable[..., Any] | None:
@@ -45,13 +41,13 @@ def upgrade_of(name: str) -> Callable[..., Any] | None:
 
 
 def pickled_class(name: str) -> Any:
-    """The class that `pickle` should make for a name in a module of the first release."""
-    if name in _UPGRADES:
-        return type(name, (_Pickled,), {})
-    if name in _PICKLED_TUPLES:
-        module, name = _PICKLED_TUPLES[name]
-        return getattr(import_module(f"{_PACKAGE}.{module}"), name)
-    return getattr(import_module(_PACKAGE), name)
+    """The class that `pickle` should make for a type that has an upgrade, or else that a value only cached."""
+    return type(name, (_Pickled,), {}) if name in _UPGRADES else _Cached
+
+
+class _Cached:
+    def __new__(cls, *fields: Any) -> Any:
+        return None
 
 
 class _Pickled:
