@@ -5,15 +5,43 @@ whose fields still mean what they did.
 """
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 from rgml_numba.core.storable import find
 from rgml_numba.core.values import freeze_fields
 
+# The constants of that release's classifier, which its files did not store.
+_TAIL, _STUDENT = 4.0, {"degrees": 5.0, "gain": 1.0}
+_VOTING, _REACHES = {"count": 32, "floor": 0.02, "gain": 1.0}, (0.1, 0.4)
 
-def _classifier(**fields: Any) -> Any:
-    return import_module("rgml_numba.io.version_1_classifier").upgraded(**fields)
+
+def _classifier(scaling: Any, panel: Any, blend: Any, **fields: Any) -> Any:
+    """The first three arguments are `_Part`s."""
+    centres, shapes, votes = (find(f"rgml.{name}") for name in ("Centres", "Shapes", "Votes"))
+    focus, inner, classes = panel.focus, panel.trusting, len(blend.offsets)
+    spaces = [(each.means, each.whitening) for each in panel.broad]
+    spaces.append((inner.centres.means @ focus.T, focus @ inner.centres.whitening))
+    experts = [centres(means=means, whitening=whitening, **_STUDENT) for means, whitening in spaces]
+    experts.append(shapes(focus=focus, **vars(inner.shapes), **_STUDENT))
+    for each in inner.voters:
+        totals = np.bincount(each.codes, each.trust, classes) + 0.5
+        ballots = each.trust * totals.mean() / totals[each.codes]
+        voters = {
+            "mapping": focus @ each.mapping,
+            "voters": each.points,
+            "codes": each.codes,
+            "ballots": ballots,
+        }
+        experts += [votes(**voters, class_count=classes, reach=reach, **_VOTING) for reach in _REACHES]
+    confusion = blend.strays + (1 - blend.strays.sum()) * np.eye(classes)
+    return find("rgml.Classifier")(
+        scaling=find("rgml.Scaling")(**vars(scaling), tail=_TAIL),
+        panel=tuple(experts),
+        blend=find("rgml.Blend")(weights=blend.weights, offsets=blend.offsets, confusion=confusion),
+        **fields,
+    )
 
 
 def _head(**fields: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Pickles that the first release wrote load, and give what they gave. Never write these samples again."""
+"""Pickles that earlier releases wrote load, and give what they gave. Never write these samples again."""
 
 import json
 import pickle
@@ -12,6 +12,7 @@ import pytest
 from sklearn.base import clone
 
 import rgml_numba as rg
+from tests.released.every_value import outputs
 
 FOLDER = Path(__file__).with_name("pickles")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -87,3 +88,13 @@ def test_a_transformer_of_the_second_release_goes_on_and_sheds_its_ignored_colum
     estimator = pickle.loads((SECOND / "fitted.pickle").read_bytes())[name]
     assert estimator.partial_fit(TABLE, [0, 1, 2]).summary_.n_rows == 36
     assert b"@example.com" not in pickle.dumps(estimator)
+
+
+@pytest.mark.parametrize("folder", ["pickles-0.2"])
+def test_every_public_value_gives_what_it_gave(folder):
+    values = pickle.loads((FOLDER.with_name(folder) / "every_value.pickle").read_bytes())
+    expected = json.loads((FOLDER.with_name(folder) / "every_value.json").read_text())
+    for copy in values, pickle.loads(pickle.dumps(values)):
+        found = outputs(copy)
+        for name in expected:
+            np.testing.assert_allclose(found[name], expected[name], rtol=1e-9, atol=1e-10, err_msg=name)
