@@ -24,7 +24,8 @@ def _classifier(scaling: Any, panel: Any, blend: Any, **fields: Any) -> Any:
     spaces = [(each.means, each.whitening) for each in panel.broad]
     spaces.append((inner.centres.means @ focus.T, focus @ inner.centres.whitening))
     experts = [centres(means=means, whitening=whitening, **_STUDENT) for means, whitening in spaces]
-    experts.append(shapes(focus=focus, **vars(inner.shapes), **_STUDENT))
+    densities = {name: getattr(inner.shapes, name) for name in ("means", "whitenings", "log_dets")}
+    experts.append(shapes(focus=focus, **densities, **_STUDENT))
     for each in inner.voters:
         totals = np.bincount(each.codes, each.trust, classes) + 0.5
         ballots = each.trust * totals.mean() / totals[each.codes]
