@@ -108,8 +108,12 @@ class Score(ArrayValue):
 
     Parameters
     ----------
-    method, noise, measure
-        The method's name, the noise rate, and the measure's name.
+    method
+        The method's name.
+    noise
+        The noise rate.
+    measure
+        The measure's name.
     values
         A fraction for each split that could be fitted.
     failures

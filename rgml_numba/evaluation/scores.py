@@ -29,10 +29,14 @@ def knn_error(
 
     Parameters
     ----------
-    Z, y
-        The rows to score, as `rg.transform` gives them, and their labels.
-    references, reference_labels
-        The rows to search, and their labels. Without them, each row of Z is compared with the others.
+    Z
+        The rows to score, as `rg.transform` gives them.
+    y
+        Their labels.
+    references
+        The rows to search. Without them, each row of Z is compared with the others.
+    reference_labels
+        Their labels.
     k
         How many neighbours vote.
 
@@ -102,10 +106,14 @@ def retrieval(
 
     Parameters
     ----------
-    Z, y
-        The rows to score, as `rg.transform` gives them, and their labels.
-    references, reference_labels
-        The rows to search, and their labels. Without them, each row of Z is compared with the others.
+    Z
+        The rows to score, as `rg.transform` gives them.
+    y
+        Their labels.
+    references
+        The rows to search. Without them, each row of Z is compared with the others.
+    reference_labels
+        Their labels.
     k
         How many rows the scores "at k" look at.
     progress
@@ -171,8 +179,10 @@ class Verification(ArrayValue):
     ----------
     thresholds
         The distances at which the curve bends.
-    false_accept_rate, true_accept_rate
-        At each threshold, the share of the unlike pairs and of the alike pairs that are accepted.
+    false_accept_rate
+        At each threshold, the share of the unlike pairs that are accepted.
+    true_accept_rate
+        The same share of the alike pairs.
     auc
         The area under the curve.
     equal_error_rate
@@ -196,8 +206,10 @@ def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed =
 
     Parameters
     ----------
-    Z, y
-        The rows to score, as `rg.transform` gives them, and their labels.
+    Z
+        The rows to score, as `rg.transform` gives them.
+    y
+        Their labels.
     max_pairs
         If there are more pairs than this, so many are drawn, half of each kind.
     seed

@@ -16,8 +16,10 @@ class Split(NamedTuple):
 
     Parameters
     ----------
-    train, test
-        The positions of the rows on each side.
+    train
+        The positions of the rows to learn from.
+    test
+        The positions of the rows that are held out.
 
     Examples
     --------
