@@ -1,7 +1,7 @@
 """How the estimators call this library's methods."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +13,11 @@ from rgml_numba.data import boundary
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.training import NothingToLearn
 from rgml_numba.metric.linear import Metric
-from rgml_numba.metric_learn._matrices import (
-    _check_n_components,
-    _initialize_components,
-    _initialize_metric_mahalanobis,
-    components_from_metric,
-)
+from rgml_numba.metric_learn._matrices import first_map, root_of
 from rgml_numba.metric_learn._options import DEPRECATED, generator_from, renamed
+from rgml_numba.metric_learn._thresholds import Calibration
 from rgml_numba.metric_learn.base_metric import MahalanobisMixin, _PairsClassifierMixin
-from rgml_numba.metric_learn.constraints import Constraints
+from rgml_numba.metric_learn.constraints import Constraints, wrap_pairs
 from rgml_numba.solvers.solution import Solution
 
 _NEW_NAMES = {
@@ -71,8 +67,7 @@ class Learner(MahalanobisMixin):
         """The prior as this library's methods take it, and its map."""
         if isinstance(self.prior, str) and self.prior == "identity":
             return self.prior, np.eye(tuples.shape[-1])
-        M = _initialize_metric_mahalanobis(tuples, self.prior, self.random_state, False, True, "prior")
-        root = components_from_metric(M)
+        root = root_of(self.prior, "prior", tuples, self.random_state, definite=True)
         return Metric(root, np.zeros(len(root))), root
 
 
@@ -87,10 +82,15 @@ class FromLabels(TransformerMixin, Learner):  # type: ignore[misc]
     def _labelled(self, X: ArrayLike, y: Any, **options: Any) -> Any:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        return self._prepare_inputs(X, y, dtype=np.float64, ensure_min_samples=2, **options)
+        return self._prepare_inputs(X, y, ensure_min_samples=2, **options)
 
-    def _draw(self, y: Any, same_length: bool = False) -> tuple[Ints, ...]:
-        """`n_constraints` pairs of each kind."""
+    def _coded(self, X: ArrayLike, y: Any) -> tuple[Floats, Ints]:
+        rows, labels = self._labelled(X, y)
+        return rows, np.unique(labels, return_inverse=True)[1]
+
+    def _drawn_pairs(self, X: ArrayLike, y: Any, same_length: bool = False) -> tuple[Floats, Ints]:
+        """`n_constraints` pairs of each kind, the similar ones first, and their signs."""
+        rows, y = self._labelled(X, y)
         usual = _PAIRS_PER_SQUARED_CLASS * len(np.unique(y)) ** 2
         count = usual if self.n_constraints is None else self.n_constraints
         pairs = Constraints(y).positive_negative_pairs(count, same_length, self.random_state)
@@ -98,23 +98,17 @@ class FromLabels(TransformerMixin, Learner):  # type: ignore[misc]
             raise ValueError(
                 "y gives no pair: it needs a class with two rows, and for some methods two classes"
             )
-        return pairs
+        return wrap_pairs(rows, pairs)
 
 
 class FromStart(FromLabels):
     """A transformer whose method improves the map that `init` names."""
 
-    _has_classes: ClassVar[bool] = True
-
     def _improve(self, method: Any, X: Floats, y: Any, **options: Any) -> Self:
         """Fit `method(n_components=..., **options)`. `y` holds class codes, or is the method's own value."""
-        shape = np.shape(self.init)
-        wanted = shape[0] if shape and self.n_components is None else self.n_components
-        count = _check_n_components(X.shape[1], wanted)
-        first = _initialize_components(
-            count, X, y, self.init, random_state=self.random_state, has_classes=self._has_classes
-        )
-        method = method(n_components=count, max_iter=self.max_iter, **options)
+        codes = y if isinstance(y, np.ndarray) else None
+        first = first_map(self.init, self.n_components, X, codes, self.random_state)
+        method = method(n_components=len(first), max_iter=self.max_iter, **options)
         # At the scale of raw columns a named map can give each row just one neighbour, and so no gradient.
         spread = np.sqrt(np.var(X @ first.T, axis=0).sum()) if isinstance(self.init, str) else 0
         scale = _NARROWEST / spread if 0 < spread < _NARROWEST or spread > _WIDEST else 1.0
@@ -135,10 +129,10 @@ class FromPairs(_PairsClassifierMixin, Learner):
         return self._fit_and_calibrate(pairs, y, calibration_params)
 
     def _fit_and_calibrate(self, given: ArrayLike, y: Any, calibration: Any, **options: Any) -> Self:
-        strategy = self._validate_calibration_params(**calibration or {})
+        strategy = Calibration(**calibration or {})
         if y is None:
             raise ValueError("y must be 1 for each similar pair and -1 for each dissimilar one, not None")
-        pairs, y = self._prepare_inputs(given, y, "tuples", dtype=np.float64)
+        pairs, y = self._prepare_inputs(given, y, "tuples")
         self._fit(pairs, y, **options)
         self.threshold_ = strategy.best_threshold(self._distances(pairs), y == 1)
         return self

@@ -1,7 +1,6 @@
 """Points and tuples, given as they are or as indicators that a preprocessor turns into points."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,7 @@ from rgml_numba.core.validation import in_memory
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.metric_learn.exceptions import PreprocessorError
 
-Preprocessor: TypeAlias = Callable[[NDArray[Any]], Any]
+_UNCHECKED = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
 
 
 class ArrayIndexer:
@@ -29,96 +28,38 @@ def left_behind(indices: Any) -> NoReturn:
     raise ValueError("a pickle or a copy holds no rows: pass points, or first call set_params(preprocessor=X)")
 
 
-def check_input(
-    input_data: Any,
-    y: Any = None,
-    preprocessor: Preprocessor | None = None,
-    type_of_inputs: str = "classic",
-    tuple_size: int | None = None,
-    *,
-    estimator: Any = None,
-    **options: Any,
-) -> Any:
-    """Points (n, p), or "tuples" (m, tuple_size, p), with `y` if it is given. `options` go to scikit-learn."""
-    if type_of_inputs not in ("classic", "tuples"):
-        raise ValueError(f'type_of_inputs must be "classic" or "tuples", not {type_of_inputs!r}')
-    notify_if_reordered(input_data, y=y)
-    data, in_tuples = _as_array(input_data), type_of_inputs == "tuples"
-    if preprocessor is not None and data.ndim == 1 + in_tuples:
-        data = (preprocess_tuples if in_tuples else preprocess_points)(data, preprocessor)
-    if in_tuples:
-        _require_tuples(data, tuple_size, options.get("ensure_min_features", 1), estimator)
-    options |= {"allow_nd": in_tuples, "estimator": make_name(estimator)}
+def check_input(estimator: Any, data: Any, y: Any = None, tuple_size: int | None = None, **options: Any) -> Any:
+    """Points (n, p), or tuples (m, tuple_size, p), with `y` if it is given. `options` go to scikit-learn."""
+    notify_if_reordered(data, y=y)
+    data, preprocessor = _as_array(data), estimator.preprocessor_
+    if preprocessor is not None and data.ndim == (2 if tuple_size else 1):
+        data = _looked_up(data, preprocessor)
+    if tuple_size and (data.ndim != 3 or data.shape[1] != tuple_size or not data.shape[2]):
+        raise ValueError(
+            f"tuples of shape (n_tuples, {tuple_size}, n_features) are required by {type(estimator).__name__}, "
+            f"not {data.shape}; with a preprocessor, indicators of shape (n_tuples, {tuple_size}) also do"
+        )
+    options |= {"allow_nd": bool(tuple_size), "estimator": estimator}
     if y is None:
         return check_array(data, **options)
     data, y = check_X_y(data, in_memory(y, "y"), **options)
-    if in_tuples and data.shape[1] == 2:
-        check_y_valid_values_for_pairs(y)
+    if tuple_size == 2 and len(others := y[(y != 1) & (y != -1)]):
+        raise ValueError(f"y must be 1 for a similar pair and -1 for a dissimilar one, not {others[0]}")
     return data, y
 
 
-def preprocess_points(points: Any, preprocessor: Preprocessor) -> NDArray[Any]:
-    """The point that each indicator stands for."""
+def _looked_up(indicators: NDArray[Any], preprocessor: Any) -> NDArray[Any]:
+    """The points that they stand for. Of tuples, the preprocessor gets the first members, then the second."""
+    if indicators.ndim == 2:
+        return np.stack([_looked_up(members, preprocessor) for members in indicators.T], axis=1)
     try:
-        return np.asarray(in_memory(preprocessor(points)))
+        return np.asarray(in_memory(preprocessor(indicators)))
     except Exception as error:
         raise PreprocessorError(f"the preprocessor failed: {error!r}") from error
 
 
-def preprocess_tuples(tuples: NDArray[Any], preprocessor: Preprocessor) -> NDArray[Any]:
-    """The same for tuples. The preprocessor gets their first members, then their second, and so on."""
-    return np.stack([preprocess_points(members, preprocessor) for members in tuples.swapaxes(0, 1)], axis=1)
-
-
-def check_y_valid_values_for_pairs(y: Any) -> None:
-    """Raise unless each pair is marked 1 or −1."""
-    signs = np.asarray(y)
-    if len(others := signs[(signs != 1) & (signs != -1)]):
-        raise ValueError(f"y must be 1 for a similar pair and -1 for a dissimilar one, not {others[0]}")
-
-
-def check_collapsed_pairs(pairs: NDArray[Any]) -> None:
-    """Raise if a pair joins identical points."""
-    if count := np.count_nonzero((pairs[:, 0] == pairs[:, 1]).all(axis=1)):
-        raise ValueError(f"{count} of the {len(pairs)} pairs join identical points")
-
-
-def validate_vector(u: Any, dtype: Any = None) -> NDArray[Any]:
-    """One point as a 1-dimensional array. It may come as a number, or with further axes of length 1."""
-    vector = np.asarray(in_memory(u, "a point"), dtype)
-    if vector.size != max(vector.shape, default=1):
-        raise ValueError(f"a point must be one vector, not an array of shape {vector.shape}")
-    return vector.ravel()
-
-
-def make_name(estimator: Any) -> str | None:
-    """The name of an estimator, which may already be a name or None."""
-    return estimator if isinstance(estimator, str | None) else type(estimator).__name__
-
-
-def make_context(estimator: Any) -> str:
-    """The words that name an estimator after "required" in a message."""
-    return "" if estimator is None else f" by {make_name(estimator)}"
-
-
-def _require_tuples(data: NDArray[Any], size: int | None, fewest_features: int, estimator: Any) -> None:
-    if data.ndim != 3 or size not in (None, data.shape[1]):
-        raise ValueError(
-            f"tuples of shape (n_tuples, {size or 'size'}, n_features) are required{make_context(estimator)}, "
-            f"not {data.shape}; with a preprocessor, indicators of shape (n_tuples, {size or 'size'}) also do"
-        )
-    if data.shape[2] < fewest_features:
-        raise ValueError(f"the tuples have {data.shape[2]} features, and at least {fewest_features} are needed")
-
-
 def _as_array(values: Any) -> Any:
-    """A dense array of any shape and type, since indicators may be anything."""
+    """An array of any shape and type, since indicators may be anything."""
     if type(values) is np.ndarray:
         return values
-    unchecked = {
-        "ensure_2d": False,
-        "ensure_all_finite": False,
-        "ensure_min_samples": 0,
-        "ensure_min_features": 0,
-    }
-    return check_array(in_memory(values), dtype=None, allow_nd=True, **unchecked)
+    return check_array(in_memory(values), dtype=None, allow_nd=True, **_UNCHECKED)

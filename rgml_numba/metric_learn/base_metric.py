@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.frames import is_frame, names_of
-from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, left_behind, validate_vector
+from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, left_behind
 from rgml_numba.metric_learn._thresholds import Calibration
 
 
@@ -27,6 +27,8 @@ class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
     preprocessor
         An array whose rows the indicators number, or a function from an array of indicators to their points.
     """
+
+    _tuple_size: ClassVar[int | None] = None
 
     def __init__(self, preprocessor: Any = None) -> None:
         self.preprocessor = preprocessor
@@ -54,17 +56,16 @@ class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
     def _prepare_inputs(self, X: Any, y: Any = None, type_of_inputs: str = "classic", **options: Any) -> Any:
         """The checked arguments of a fit, which also sets `preprocessor_` and `n_features_in_`."""
         self._check_preprocessor()
-        size = getattr(self, "_tuple_size", None)
-        checked = check_input(X, y, self.preprocessor_, type_of_inputs, size, estimator=self, **options)
+        size = self._tuple_size if type_of_inputs == "tuples" else None
+        checked = check_input(self, X, y, size, **{"dtype": np.float64} | options)
         self.n_features_in_ = (checked if y is None else checked[0]).shape[-1]
-        self._column_names = _names(X) if type_of_inputs == "classic" else None
+        self._column_names = None if size else _names(X)
         return checked
 
     def _formed(self, data: Any, tuple_size: int | None = None) -> Floats:
         """The points, or tuples of this size, that a fitted estimator is asked about."""
         check_is_fitted(self, "preprocessor_")
-        kind = "classic" if tuple_size is None else "tuples"
-        formed: Floats = check_input(data, None, self.preprocessor_, kind, tuple_size, estimator=self)
+        formed: Floats = check_input(self, data, None, tuple_size)
         validate_data(self, formed if tuple_size is None else formed[:, 0], reset=False, skip_check_array=True)
         names, seen = _names(data), getattr(self, "_column_names", None)
         if names and seen and names != seen and set(names) == set(seen):
@@ -129,27 +130,19 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
 
 
 def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
-    first, second = validate_vector(u, np.float64), validate_vector(v, np.float64)
-    if not len(first) == len(second) == components.shape[1]:
-        raise ValueError(f"points must have {components.shape[1]} features, not {len(first)} and {len(second)}")
-    mapped = components @ (first - second)
+    first, second = (np.asarray(in_memory(point, "a point"), np.float64) for point in (u, v))
+    p = components.shape[1]
+    if any(point.size != p or max(point.shape, default=1) != p for point in (first, second)):
+        raise ValueError(f"points must have {p} features, not the shapes {first.shape} and {second.shape}")
+    mapped = components @ (first.ravel() - second.ravel())
     return float(mapped @ mapped) ** (1 if squared else 0.5)
 
 
-class _TuplesClassifier(ClassifierMixin, BaseMetricLearner):  # type: ignore[misc]
-    classes_ = np.array([-1, 1])
-
-    def _margins(self, quadruplets: Floats) -> Floats:
-        """By how much each first pair is more alike than the second."""
-        margins: Floats = self.pair_score(quadruplets[:, :2]) - self.pair_score(quadruplets[:, 2:])
-        return margins
-
-
-class _PairsClassifierMixin(_TuplesClassifier):
+class _PairsClassifierMixin(ClassifierMixin, BaseMetricLearner):  # type: ignore[misc]
     """Calls a pair similar if its distance is at most `threshold_`."""
 
+    classes_ = np.array([-1, 1])
     _tuple_size = 2
-    _validate_calibration_params = Calibration
 
     def decision_function(self, pairs: ArrayLike) -> Floats:
         """Minus each pair's distance."""
@@ -188,8 +181,10 @@ class _PairsClassifierMixin(_TuplesClassifier):
 
         Parameters
         ----------
-        pairs_valid, y_valid
-            The pairs, and for each 1 if it is similar or −1 if it is not.
+        pairs_valid
+            (m, 2, p) points or (m, 2) indicators.
+        y_valid
+            1 for each similar pair, and −1 for each other.
         strategy
             What to maximise: "accuracy", "f_beta", "max_tpr" for the share of similar pairs accepted, or
             "max_tnr" for the share of dissimilar pairs rejected.
@@ -200,18 +195,20 @@ class _PairsClassifierMixin(_TuplesClassifier):
         """
         check_is_fitted(self, "preprocessor_")
         wanted = Calibration(strategy, min_rate, beta)
-        pairs, y = check_input(pairs_valid, y_valid, self.preprocessor_, "tuples", 2, estimator=self)
+        pairs, y = check_input(self, pairs_valid, y_valid, 2)
         return self.set_threshold(wanted.best_threshold(-self.decision_function(pairs), y == 1))
 
 
-class _TripletsClassifierMixin(_TuplesClassifier):
+class _TripletsClassifierMixin(ClassifierMixin, BaseMetricLearner):  # type: ignore[misc]
     """Says of a triplet (a, b, c) whether a is nearer to b than to c."""
 
+    classes_ = np.array([-1, 1])
     _tuple_size = 3
 
     def decision_function(self, triplets: ArrayLike) -> Floats:
         """d(a, c) − d(a, b)."""
-        return self._margins(self._formed(triplets, 3)[:, [0, 1, 0, 2]])
+        formed = self._formed(triplets, 3)
+        return np.asarray(self.pair_score(formed[:, :2]) - self.pair_score(formed[:, ::2]))
 
     def predict(self, triplets: ArrayLike) -> Ints:
         """1 where d(a, b) < d(a, c), and −1 elsewhere."""
@@ -222,14 +219,16 @@ class _TripletsClassifierMixin(_TuplesClassifier):
         return float(np.mean(self.predict(triplets) == 1))
 
 
-class _QuadrupletsClassifierMixin(_TuplesClassifier):
+class _QuadrupletsClassifierMixin(ClassifierMixin, BaseMetricLearner):  # type: ignore[misc]
     """Says of a quadruplet (a, b, c, d) whether a is nearer to b than c is to d."""
 
+    classes_ = np.array([-1, 1])
     _tuple_size = 4
 
     def decision_function(self, quadruplets: ArrayLike) -> Floats:
         """d(c, d) − d(a, b)."""
-        return self._margins(self._formed(quadruplets, 4))
+        formed = self._formed(quadruplets, 4)
+        return np.asarray(self.pair_score(formed[:, :2]) - self.pair_score(formed[:, 2:]))
 
     def predict(self, quadruplets: ArrayLike) -> Ints:
         """1 where d(a, b) < d(c, d), and −1 elsewhere."""

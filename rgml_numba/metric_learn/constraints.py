@@ -68,12 +68,16 @@ class Constraints:
     def generate_knntriplets(self, X: ArrayLike, k_genuine: int, k_impostor: int) -> Ints:
         """An (m, 3) array of each row with each of its nearest classmates and nearest rows of other classes.
 
+        If a row has too few of either, it takes them all and warns.
+
         Parameters
         ----------
         X
             The rows, among which distance is Euclidean.
-        k_genuine, k_impostor
-            How many classmates, and how many others. If there are fewer, it takes them all and warns.
+        k_genuine
+            How many nearest rows of its own class a row is compared with.
+        k_impostor
+            How many nearest rows of other classes a row is compared with.
         """
         counts = as_count(k_genuine, "k_genuine"), as_count(k_impostor, "k_impostor")
         table, (rows, labels) = as_frozen(X, "X", len(self.partial_labels), None), self._known()
@@ -93,8 +97,10 @@ class Constraints:
 
         Parameters
         ----------
-        n_chunks, chunk_size
-            How many chunks to make, and of how many rows. Asking for more than there can be is a ValueError.
+        n_chunks
+            How many chunks to draw. Asking for more than there can be is a ValueError.
+        chunk_size
+            How many rows each chunk has.
         random_state
             A seed or a `RandomState`, or None for NumPy's global one.
         num_chunks

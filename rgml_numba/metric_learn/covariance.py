@@ -31,7 +31,7 @@ class Covariance(TransformerMixin, Learner):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn from the rows alone."""
-        rows = self._prepare_inputs(X, dtype=np.float64, ensure_min_samples=2)
+        rows = self._prepare_inputs(X, ensure_min_samples=2)
         L = self._learn(scm.SCM(), rows, None, np.eye(rows.shape[1])) * np.sqrt(1 - 1 / len(rows))
         if not L[-1].any():
             # Of all the inverses on the rows' span, the pseudo-inverse is the one that ignores the rest.

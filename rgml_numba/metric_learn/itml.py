@@ -13,7 +13,6 @@ from rgml_numba.methods import itml
 from rgml_numba.metric_learn._fitting import FromLabels, FromPairs, Learner, as_pairs
 from rgml_numba.metric_learn._matrices import triangular
 from rgml_numba.metric_learn._options import DEPRECATED, tolerance
-from rgml_numba.metric_learn.constraints import wrap_pairs
 
 _PERCENTILES, _LEAST_BOUND = (5, 95), 1e-9
 _MOST_POINTS = 4000
@@ -52,8 +51,10 @@ class ITML(FromPairs, _BaseITML):
     ----------
     gamma
         γ, the price of breaking a bound. `np.inf` makes the bounds hard.
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own.
     prior
         M₀: "identity", "covariance" for the points' inverse covariance, "random", or a definite matrix.
     verbose
@@ -92,8 +93,10 @@ class ITML(FromPairs, _BaseITML):
 
         Parameters
         ----------
-        pairs, y
-            (m, 2, p) points or (m, 2) indicators, and 1 for each similar pair or −1 for each other.
+        pairs
+            (m, 2, p) points or (m, 2) indicators.
+        y
+            1 for each similar pair, and −1 for each other.
         bounds
             The most that similar pairs' squared distances should be, and the least for dissimilar pairs. None
             takes the 5th and 95th percentiles of the Euclidean distances among the points.
@@ -111,8 +114,10 @@ class ITML_Supervised(FromLabels, _BaseITML):
     ----------
     gamma
         γ, the price of breaking a bound. `np.inf` makes the bounds hard.
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own.
     n_constraints
         How many pairs of each kind to draw. None is 20 times the square of the number of distinct labels.
     prior
@@ -123,8 +128,10 @@ class ITML_Supervised(FromLabels, _BaseITML):
         An array whose rows indicators number, or a function from an array of indicators to their points.
     random_state
         A seed or a `RandomState` for whatever is drawn, or None for NumPy's global one.
-    num_constraints, convergence_threshold
-        The old names of `n_constraints` and `tol`.
+    num_constraints
+        The old name of `n_constraints`.
+    convergence_threshold
+        The old name of `tol`.
 
     Examples
     --------
@@ -145,5 +152,4 @@ class ITML_Supervised(FromLabels, _BaseITML):
 
     def fit(self, X: ArrayLike, y: ArrayLike, bounds: ArrayLike | None = None) -> Self:
         """Learn from rows and their labels. `bounds` are those of `ITML.fit`."""
-        rows, labels = self._labelled(X, y)
-        return self._fit(*wrap_pairs(rows, self._draw(labels)), bounds)
+        return self._fit(*self._drawn_pairs(X, y), bounds)

@@ -10,9 +10,7 @@ from numpy.typing import ArrayLike
 from rgml_numba.core.validation import as_real
 from rgml_numba.methods import lfda
 from rgml_numba.metric_learn._fitting import FromLabels
-from rgml_numba.metric_learn._matrices import (
-    _check_n_components,
-)
+from rgml_numba.metric_learn._matrices import output_count
 
 
 @dataclass(eq=False, repr=False)
@@ -43,14 +41,12 @@ class LFDA(FromLabels):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""
-        rows, labels = self._labelled(X, y)
+        rows, codes = self._coded(X, y)
         p = rows.shape[1]
-        count, most = _check_n_components(p, self.n_components), max(p - 1, 1)
+        count, most = output_count(self.n_components, p), max(p - 1, 1)
         k = lfda.LFDA.n_neighbors if self.k is None else int(as_real(self.k, "k", at_least=1))
         if self.k is not None and k > most:
             warnings.warn(f"k={k} is lowered to {most}, as X has {p} features", stacklevel=2)
         method = lfda.LFDA(count, min(k, most), self.embedding_type)
-        self.components_ = self._learn(
-            method, rows, np.unique(labels, return_inverse=True)[1], np.eye(count, p)
-        )
+        self.components_ = self._learn(method, rows, codes, np.eye(count, p))
         return self

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.validation import as_count
-from rgml_numba.core.values import Floats, Ints
 from rgml_numba.methods import lmnn
-from rgml_numba.methods.shared.pairing import scatter
 from rgml_numba.metric_learn._fitting import FromStart
 from rgml_numba.metric_learn._options import DEPRECATED, tolerance
 
@@ -29,10 +27,14 @@ class LMNN(FromStart):
         there are more classes than components, else "pca" if the rows are to be reduced, else "identity".
     n_neighbors
         How many neighbours j each row has. A class with fewer rows than this is a ValueError.
-    min_iter, learn_rate
-        Not used, as the solver finds its own steps and when to stop.
-    max_iter, convergence_tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    min_iter
+        Not used, as the solver finds when to stop.
+    learn_rate
+        Not used, as the solver finds its own steps.
+    max_iter
+        The most iterations of the solver.
+    convergence_tol
+        A tolerance that scales the solver's own.
     regularization
         μ, from 0 up to but not including 1.
     verbose
@@ -67,8 +69,8 @@ class LMNN(FromStart):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""
-        rows, labels = self._labelled(X, y)
-        _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        rows, codes = self._coded(X, y)
+        sizes = np.bincount(codes)
         if as_count(self.n_neighbors, "n_neighbors") > sizes.min():
             raise ValueError(
                 f"n_neighbors={self.n_neighbors} exceeds the {sizes.min()} rows of the smallest class"
@@ -77,8 +79,3 @@ class LMNN(FromStart):
         return self._improve(
             lmnn.LMNN, rows, codes, n_neighbors=self.n_neighbors, regularization=self.regularization, tol=tol
         )
-
-
-def _sum_outer_products(data: Floats, a_inds: Ints, b_inds: Ints, weights: Floats | None = None) -> Floats:
-    """Σ w·vvᵀ over the differences v of these rows: a helper that metric-learn has under this name."""
-    return scatter(data[a_inds] - data[b_inds], 1.0 if weights is None else weights)

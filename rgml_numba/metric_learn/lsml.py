@@ -34,8 +34,10 @@ class LSML(_QuadrupletsClassifierMixin, _BaseLSML):
 
     Parameters
     ----------
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own.
     prior
         M₀: "identity", "covariance" for the points' inverse covariance, "random", or a definite matrix.
     verbose
@@ -61,7 +63,7 @@ class LSML(_QuadrupletsClassifierMixin, _BaseLSML):
 
     def fit(self, quadruplets: ArrayLike, weights: ArrayLike | None = None) -> Self:
         """Learn from (m, 4, p) points or (m, 4) indicators, each of which counts by its weight."""
-        return self._fit(self._prepare_inputs(quadruplets, None, "tuples", dtype=np.float64), weights)
+        return self._fit(self._prepare_inputs(quadruplets, None, "tuples"), weights)
 
 
 @dataclass(eq=False, repr=False)
@@ -72,8 +74,10 @@ class LSML_Supervised(FromLabels, _BaseLSML):
 
     Parameters
     ----------
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own.
     prior
         M₀: "identity", "covariance" for the points' inverse covariance, "random", or a definite matrix.
     n_constraints
@@ -107,5 +111,5 @@ class LSML_Supervised(FromLabels, _BaseLSML):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""
-        rows, labels = self._labelled(X, y)
-        return self._fit(rows[np.column_stack(self._draw(labels, same_length=True))], self.weights)
+        pairs = self._drawn_pairs(X, y, same_length=True)[0]
+        return self._fit(np.hstack(np.split(pairs, 2)), self.weights)

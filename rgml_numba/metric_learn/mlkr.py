@@ -22,8 +22,10 @@ class MLKR(FromStart):
     init
         The first map: "identity", "pca", "random", or an array (n_components, p). "auto" is "pca" if the rows
         are to be reduced, and else "identity".
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own. None leaves that.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own. None leaves that.
     verbose
         Whether to print the cost at each iteration, and to warn if the solver stopped short.
     preprocessor
@@ -44,8 +46,6 @@ class MLKR(FromStart):
     verbose: bool = False
     preprocessor: Any = None
     random_state: Any = None
-
-    _has_classes = False
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and a number for each."""

@@ -10,18 +10,15 @@ from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.methods import mmc
 from rgml_numba.metric_learn._fitting import FromLabels, FromPairs, Learner, as_pairs
-from rgml_numba.metric_learn._matrices import _initialize_metric_mahalanobis, components_from_metric
+from rgml_numba.metric_learn._matrices import root_of
 from rgml_numba.metric_learn._options import DEPRECATED, tolerance
-from rgml_numba.metric_learn.constraints import wrap_pairs
 
 _SHRINKAGE = 0.01
 
 
 class _BaseMMC(Learner):
     def _fit(self, pairs: Floats, y: Ints) -> Self:
-        first = components_from_metric(
-            _initialize_metric_mahalanobis(pairs, self.init, self.random_state, matrix_name="init")
-        )
+        first = root_of(self.init, "init", pairs, self.random_state, definite=False)
         tol = tolerance(self.tol, type(self).tol, mmc.MMC.tol)
         method = mmc.MMC(tol=tol, max_iter=self.max_iter, diagonal=bool(self.diagonal))
         L = self._learn(
@@ -44,15 +41,19 @@ class MMC(FromPairs, _BaseMMC):
 
     Parameters
     ----------
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own.
     max_proj
         Not used, as the solver needs no projections.
     init
         M₀: "identity", "covariance", "random", or a semidefinite matrix. The problem is convex, so it sets only
         the scale of a full M.
-    diagonal, diagonal_c
-        Whether to learn only a weight for each column, and c.
+    diagonal
+        Whether to learn only a weight for each column.
+    diagonal_c
+        c, in the cost of a diagonal M.
     verbose
         Whether to print the cost at each iteration, and to warn if the solver stopped short.
     preprocessor
@@ -87,8 +88,10 @@ class MMC_Supervised(FromLabels, _BaseMMC):
 
     Parameters
     ----------
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own.
     max_proj
         Not used, as the solver needs no projections.
     n_constraints
@@ -96,16 +99,20 @@ class MMC_Supervised(FromLabels, _BaseMMC):
     init
         M₀: "identity", "covariance", "random", or a semidefinite matrix. The problem is convex, so it sets only
         the scale of a full M.
-    diagonal, diagonal_c
-        Whether to learn only a weight for each column, and c.
+    diagonal
+        Whether to learn only a weight for each column.
+    diagonal_c
+        c, in the cost of a diagonal M.
     verbose
         Whether to print the cost at each iteration, and to warn if the solver stopped short.
     preprocessor
         An array whose rows indicators number, or a function from an array of indicators to their points.
     random_state
         A seed or a `RandomState` for whatever is drawn, or None for NumPy's global one.
-    num_constraints, convergence_threshold
-        The old names of `n_constraints` and `tol`.
+    num_constraints
+        The old name of `n_constraints`.
+    convergence_threshold
+        The old name of `tol`.
 
     Examples
     --------
@@ -128,5 +135,4 @@ class MMC_Supervised(FromLabels, _BaseMMC):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""
-        rows, labels = self._labelled(X, y)
-        return self._fit(*wrap_pairs(rows, self._draw(labels)))
+        return self._fit(*self._drawn_pairs(X, y))

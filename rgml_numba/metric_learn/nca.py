@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.methods import nca
@@ -22,8 +21,10 @@ class NCA(FromStart):
         there are more classes than components, else "pca" if the rows are to be reduced, else "identity".
     n_components
         How many dimensions the result has. None keeps them all.
-    max_iter, tol
-        The most iterations of the solver, and a tolerance that scales the solver's own. None leaves that.
+    max_iter
+        The most iterations of the solver.
+    tol
+        A tolerance that scales the solver's own. None leaves that.
     verbose
         Whether to print the cost at each iteration, and to warn if the solver stopped short.
     preprocessor
@@ -47,6 +48,4 @@ class NCA(FromStart):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""
-        rows, labels = self._labelled(X, y)
-        tol = tolerance(self.tol, 1e-5, nca.NCA.tol)
-        return self._improve(nca.NCA, rows, np.unique(labels, return_inverse=True)[1], tol=tol)
+        return self._improve(nca.NCA, *self._coded(X, y), tol=tolerance(self.tol, 1e-5, nca.NCA.tol))

@@ -11,9 +11,7 @@ from scipy.linalg import polar
 from rgml_numba.core.values import Floats
 from rgml_numba.methods import rca
 from rgml_numba.metric_learn._fitting import FromLabels
-from rgml_numba.metric_learn._matrices import (
-    _check_n_components,
-)
+from rgml_numba.metric_learn._matrices import output_count
 from rgml_numba.metric_learn._options import DEPRECATED
 from rgml_numba.metric_learn.constraints import Constraints
 
@@ -21,7 +19,7 @@ from rgml_numba.metric_learn.constraints import Constraints
 class _BaseRCA(FromLabels):
     def _fit(self, rows: Floats, chunks: Any) -> Self:
         p = rows.shape[1]
-        count, numbers = _check_n_components(p, self.n_components), np.asarray(chunks, dtype=np.int64)
+        count, numbers = output_count(self.n_components, p), np.asarray(chunks, dtype=np.int64)
         rows, numbers = rows[numbers >= 0], numbers[numbers >= 0]
         if not len(rows):
             raise ValueError("no row is in a chunk: every chunk number is negative")
@@ -71,8 +69,10 @@ class RCA_Supervised(_BaseRCA):
     ----------
     n_components
         How many dimensions the result has. None keeps them all.
-    n_chunks, chunk_size
-        How many chunks to draw, and of how many rows.
+    n_chunks
+        How many chunks to draw. Asking for more than there can be is a ValueError.
+    chunk_size
+        How many rows each chunk has.
     preprocessor
         An array whose rows indicators number, or a function from an array of indicators to their points.
     random_state

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,15 +24,13 @@ _BASES_PER_FEATURE = {"triplet_diffs": 80, "lda": 20}
 
 
 class _BaseSCML(Learner):
-    _authorized_basis: ClassVar[list[str]] = ["triplet_diffs"]
-
     def _fit(self, rows: Floats, y: Any, most_bases: int = sys.maxsize, **options: Any) -> Self:
         as_count(self.batch_size, "batch_size")
         if as_count(self.output_iter, "output_iter") > as_count(self.max_iter, "max_iter"):
             raise ValueError(f"output_iter={self.output_iter} exceeds max_iter={self.max_iter}")
         basis, count, p = self.basis, self.n_basis, rows.shape[1]
         if isinstance(basis, str):
-            check_choice(basis, "basis", *self._authorized_basis)
+            check_choice(basis, "basis", *(["triplet_diffs"] if isinstance(y, Triplets) else _BASES))
             if count is None:
                 count = min(_BASES_PER_FEATURE[basis] * p, most_bases)
                 warnings.warn(f"n_basis was not given, so it is {count}", stacklevel=3)
@@ -66,7 +64,11 @@ class SCML(_TripletsClassifierMixin, _BaseSCML):
         The b_k: the rows of an array, or "triplet_diffs" for directions that order random sets of triplets.
     n_basis
         How many b_k to make. None is 80 for each feature, with a warning.
-    gamma, output_iter, batch_size
+    gamma
+        Not used, as the solver takes no stochastic steps.
+    output_iter
+        Not used, as the solver takes no stochastic steps.
+    batch_size
         Not used, as the solver takes no stochastic steps.
     max_iter
         The most iterations of the solver.
@@ -97,7 +99,7 @@ class SCML(_TripletsClassifierMixin, _BaseSCML):
 
     def fit(self, triplets: ArrayLike) -> Self:
         """Learn from (m, 3, p) points or (m, 3) indicators."""
-        formed = self._prepare_inputs(triplets, None, "tuples", dtype=np.float64)
+        formed = self._prepare_inputs(triplets, None, "tuples")
         count, _, p = formed.shape
         if isinstance(self.basis, str) and count < p:
             raise ValueError(f"a basis for {p} features cannot be made from only {count} triplets")
@@ -113,8 +115,10 @@ class SCML_Supervised(FromLabels, _BaseSCML):
 
     Parameters
     ----------
-    k_genuine, k_impostor
-        How many nearest rows of its own class, and of other classes, a row is compared with.
+    k_genuine
+        How many nearest rows of its own class a row is compared with.
+    k_impostor
+        How many nearest rows of other classes a row is compared with.
     beta
         β. The larger it is, the fewer of the b_k get any weight.
     basis
@@ -122,7 +126,11 @@ class SCML_Supervised(FromLabels, _BaseSCML):
     n_basis
         How many b_k to make. None is 20 for each feature with "lda" and otherwise 80, with a warning.
         With "lda" it is under 2n·min(K − 1, p), for n rows, K classes and p features.
-    gamma, output_iter, batch_size
+    gamma
+        Not used, as the solver takes no stochastic steps.
+    output_iter
+        Not used, as the solver takes no stochastic steps.
+    batch_size
         Not used, as the solver takes no stochastic steps.
     max_iter
         The most iterations of the solver.
@@ -151,8 +159,6 @@ class SCML_Supervised(FromLabels, _BaseSCML):
     verbose: bool = False
     preprocessor: Any = None
     random_state: Any = None
-
-    _authorized_basis: ClassVar[list[str]] = [*_BASES]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""

@@ -10,11 +10,8 @@ from rgml_numba.core.values import Floats, Ints
 from rgml_numba.methods import sdml
 from rgml_numba.methods.shared.graphical_lasso import NoMinimiser
 from rgml_numba.metric_learn._fitting import FromLabels, FromPairs, Learner, as_pairs
-from rgml_numba.metric_learn._matrices import (
-    triangular,
-)
+from rgml_numba.metric_learn._matrices import triangular
 from rgml_numba.metric_learn._options import DEPRECATED
-from rgml_numba.metric_learn.constraints import wrap_pairs
 
 
 class _BaseSDML(Learner):
@@ -39,8 +36,10 @@ class SDML(FromPairs, _BaseSDML):
 
     Parameters
     ----------
-    balance_param, sparsity_param
-        η, the weight of the pairs against the prior, and λ, which sets more entries of M to 0 as it grows.
+    balance_param
+        η, the weight of the pairs against the prior.
+    sparsity_param
+        λ, which sets more entries of M to 0 as it grows.
     prior
         M₀: "identity", "covariance" for the points' inverse covariance, "random", or a definite matrix.
     verbose
@@ -71,8 +70,10 @@ class SDML_Supervised(FromLabels, _BaseSDML):
 
     Parameters
     ----------
-    balance_param, sparsity_param
-        η, the weight of the pairs against the prior, and λ, which sets more entries of M to 0 as it grows.
+    balance_param
+        η, the weight of the pairs against the prior.
+    sparsity_param
+        λ, which sets more entries of M to 0 as it grows.
     prior
         M₀: "identity", "covariance" for the points' inverse covariance, "random", or a definite matrix.
     n_constraints
@@ -103,5 +104,4 @@ class SDML_Supervised(FromLabels, _BaseSDML):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows and their labels."""
-        rows, labels = self._labelled(X, y)
-        return self._fit(*wrap_pairs(rows, self._draw(labels)))
+        return self._fit(*self._drawn_pairs(X, y))

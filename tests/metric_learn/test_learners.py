@@ -18,7 +18,6 @@ from benchmarks import data
 from benchmarks import methods_costs as costs
 from rgml_numba import metric_learn as ml
 from rgml_numba.evaluation import knn_error
-from rgml_numba.metric_learn._util import check_collapsed_pairs, components_from_metric
 from rgml_numba.metric_learn.exceptions import NonPSDError, PreprocessorError
 
 X, y = data.load("iris")
@@ -275,9 +274,9 @@ def test_other_columns_than_those_fitted_are_refused():
         fitted.get_metric()(X[0], 1.0)
 
 
-def test_helpers_for_subclasses():
-    L = components_from_metric(M := X[:2].T @ X[:2])
-    assert_allclose(L.T @ L, M)
-    assert_allclose(ml.lmnn._sum_outer_products(X, *SIMILAR.T), costs.scatter(X, SIMILAR))
-    with pytest.raises(ValueError, match="1 of the 2 pairs"):
-        check_collapsed_pairs(X[[[0, 0], [0, 1]]])
+def test_a_singular_covariance_starts_mmc_from_its_pseudo_inverse():
+    pairs = np.dstack([PAIRS, PAIRS[..., :1]])
+    with pytest.warns(UserWarning, match="pseudo-inverse"):
+        fitted = ml.MMC(init="covariance").fit(pairs, SIGNS)
+    given = np.linalg.pinv(np.cov(np.unique(pairs.reshape(-1, 5), axis=0).T), 1e-12)
+    assert_allclose(fitted.A_, ml.MMC(init=given).fit(pairs, SIGNS).A_, atol=1e-9)
