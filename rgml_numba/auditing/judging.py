@@ -11,7 +11,7 @@ from rgml_numba.auditing.annotations import Annotations
 from rgml_numba.auditing.findings import Audit
 from rgml_numba.auditing.intake import NONE, Coded, coded_groups, coded_labels
 from rgml_numba.auditing.interval import Share, after_checks
-from rgml_numba.auditing.lookalikes import fold_groups, lookalikes, sets_of
+from rgml_numba.auditing.lookalikes import lookalikes, sets_of
 from rgml_numba.auditing.verdicts import Verdict, on_answers, on_labels
 from rgml_numba.classifier import Cases, Classifier, NoiseAware
 from rgml_numba.classifier.model import probabilities_of
@@ -19,6 +19,7 @@ from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Ints, Seed
 from rgml_numba.data import boundary
 from rgml_numba.data.columns import Columns
+from rgml_numba.data.folds import fold_groups
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import label_array
 from rgml_numba.data.tables import as_source, learn

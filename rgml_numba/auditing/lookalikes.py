@@ -1,11 +1,10 @@
 """Rows that are copies of one another, and rows that are like no other. Neither depends on the labels."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.data.folds import connected
 from rgml_numba.metric.neighbours import nearest
 
 _NEIGHBOURS = 32
@@ -28,24 +27,7 @@ def lookalikes(X: Rows) -> tuple[Ints, Ints]:
     sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
     remoteness = _remoteness(points, sample)[copy_of]
     outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
-    return _joined(len(points), *_near_pairs(points, sample[: _SAMPLE // 4]))[copy_of], outliers
-
-
-def fold_groups(copies: Ints, groups: Ints) -> Ints:
-    """Groups that hold both a user's `groups` and the sets of `copies` whole.
-
-    A large set is a common value in a table of few possible rows, and its rows do speak for one another.
-    """
-    n = len(copies)
-    rows = np.flatnonzero(np.bincount(copies)[copies] <= max(10, n / 100))
-    groups = np.unique(groups, return_inverse=True)[1]
-    return _joined(n + int(copies.max()) + 1, groups[rows], n + copies[rows])[groups]
-
-
-def _joined(n: int, left: Ints, right: Ints) -> Ints:
-    """A number for each of n items, shared by those that a chain of the pairs (left, right) connects."""
-    links = coo_array((np.ones(len(left)), (left, right)), shape=(n, n))
-    return connected_components(links, directed=False)[1].astype(np.int64)
+    return connected(*_near_pairs(points, sample[: _SAMPLE // 4]), len(points))[copy_of], outliers
 
 
 def sets_of(numbers: Ints) -> list[Ints]:

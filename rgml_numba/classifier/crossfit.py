@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
 from rgml_numba.classifier.cases import Labelling
 from rgml_numba.classifier.experts.interface import Lesson, Points
-from rgml_numba.classifier.folds import has_peers, is_common
 from rgml_numba.classifier.noise import class_shares, given_labels
 from rgml_numba.classifier.panel import EXPERTS, SCOUTS, Panel, evidence_of, train_panel
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.folds import is_common
 
 LEAST_TRUST = 1e-4
 """So that a class whose labels are all doubted keeps its place."""
@@ -124,7 +124,9 @@ def weigh(
 ) -> tuple[Blend, Floats]:
     """The blend of the evidence on some rows, and P(class | row). A class that lies in one fold is believed."""
     labels = trial.labels.take(rows)
-    judged = has_peers(labels, folds)
+    counts = np.zeros((trial.class_count, folds.max() + 1))
+    np.add.at(counts, (labels.best, folds), labels.weights > 0)
+    judged = counts.sum(axis=1)[labels.best] > counts[labels.best, folds]
     fitted = judged & trial.sample(_MOST_CELLS / trial.class_count, 1)[rows]
     blend = fit_blend(evidence.compress(fitted, axis=1), labels.take(fitted), doubt)
     probabilities = class_probabilities(blend.weights, blend.offsets, evidence)

@@ -10,9 +10,9 @@ import numpy as np
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.cases import Cases
+from rgml_numba.classifier.copies import Distinct, merge_copies
 from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, Trial, judge_folds, weigh
 from rgml_numba.classifier.experts.centroids import originals_of
-from rgml_numba.classifier.folds import Distinct, deal, merge_copies
 from rgml_numba.classifier.judgement import DOUBTFUL, Judgement, judge, likeliest_other
 from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
 from rgml_numba.classifier.noise import given_labels
@@ -22,10 +22,12 @@ from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Floats, Rows, Seed
+from rgml_numba.data.folds import assign_folds
 from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.methods.auto import Auto
 from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.shared.class_rows import ranks_in_class
 from rgml_numba.methods.shared.training import labelled_by_class, prepare, refuse
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.metric.neighbours import Progress
@@ -108,9 +110,11 @@ def _prepare(method: NoiseAware, cases: Cases, seed: int) -> _Prepared:
     labelled_by_class(training)  # refuses one class, and classes that all have one row
     scaling = fit_scaling(training)
     # The other folds of each fold must make up enough parts to judge one another.
-    parts, ranks = deal(
-        table.labels, table.groups, method.folds * math.ceil(INNER_FOLDS / (method.folds - 1)), seed
-    )
+    count, groups = method.folds * math.ceil(INNER_FOLDS / (method.folds - 1)), table.groups
+    # Rows of weight zero, which come last, must change nothing: they only follow their groups.
+    parts, ranks = np.zeros(groups.max() + 1, np.int64), np.zeros(len(groups), np.int64)
+    parts[groups[:used]] = assign_folds(codes, count, np.random.default_rng(seed), groups[:used])
+    parts, ranks[:used] = parts[groups], ranks_in_class(codes, np.random.default_rng(seed))
     if not parts.any():
         raise ValueError("all rows are in one group, so no row can be judged by rows outside its own")
     points = scaled(scaling, table.X)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rgml_numba.auditing.lookalikes import fold_groups, lookalikes, sets_of
+from rgml_numba.auditing.lookalikes import lookalikes, sets_of
 
 
 def found_in(X):
@@ -26,8 +26,3 @@ def test_copies_and_outliers_are_found_whatever_the_units(shape):
 def test_a_rare_category_is_no_outlier():
     X = np.column_stack([np.random.default_rng(0).standard_normal((500, 4)), np.arange(500) == 3])
     assert found_in(X) == ([], [])
-
-
-def test_copies_join_their_groups_unless_they_are_a_common_value():
-    copies, groups = np.r_[0, 1, 1, 2, np.full(20, 3)], np.r_[0, 0, 1, 2, 3:23]
-    assert [rows.tolist() for rows in sets_of(fold_groups(copies, groups))] == [[0, 1, 2]]

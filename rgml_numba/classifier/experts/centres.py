@@ -6,18 +6,12 @@ import numpy as np
 
 from rgml_numba.classifier.cases import UNCHECKED, Labelling
 from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
-from rgml_numba.classifier.experts.scatters import (
-    DEGREES,
-    TINY,
-    log_student,
-    pooled,
-    squared_distances,
-    whitened_gain,
-)
+from rgml_numba.classifier.experts.scatters import DEGREES, TINY, log_student, pooled, whitened_gain
 from rgml_numba.classifier.noise import FIRST_NOISE, given_labels, softmax, uniform_confusion
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
+from rgml_numba.metric.feature_machine import squared_distances
 
 _MOST_STEPS, _SETTLED = 8, 0.003
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgml_numba.classifier.experts.centroids import clusters_of
-from rgml_numba.classifier.folds import is_common
 from rgml_numba.core.validation import as_frozen, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.data.folds import is_common
 from rgml_numba.data.shares import with_loans
 from rgml_numba.data.subsets import means_by_code
 

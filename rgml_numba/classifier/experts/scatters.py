@@ -61,14 +61,6 @@ def whitened_gain(p: int) -> float:
     return 40 / (DEGREES + p)
 
 
-def squared_distances(rows: Floats, others: Floats) -> Floats:
-    """Between each row and each of the others, by one matrix product."""
-    squares: Floats = (-2 * rows) @ others.T
-    squares += squared_norms(rows)[:, None]
-    squares += squared_norms(others)
-    return np.maximum(squares, 0, out=squares)
-
-
 def squared_norms(rows: Floats) -> Floats:
     """Of each row."""
     norms: Floats = np.einsum("ij,ij->i", rows, rows)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.folds import assign_folds
 from rgml_numba.methods.auto.candidates import SEED, Lesson
-from rgml_numba.methods.shared.class_rows import class_sample, ranks_in_class
+from rgml_numba.methods.shared.class_rows import class_sample
 from rgml_numba.metric.linear import unit_rows
 from rgml_numba.metric.neighbours import nearest
 
@@ -36,10 +37,9 @@ def deal(lesson: Lesson, unseen_classes: bool) -> list[Fold]:
     counts = np.bincount(codes)
     if unseen_classes:
         # Classes are dealt in order of size, so that those of a single row do not fill a fold.
-        turns = np.argsort(np.lexsort((rng.random(len(counts)), -counts)))
-        places = turns[codes] % min(_FOLDS, int(np.count_nonzero(counts > 1)) // 2)
+        places = assign_folds(-counts, min(_FOLDS, int(np.count_nonzero(counts > 1)) // 2), rng)[codes]
     else:
-        places = (ranks_in_class(codes, rng) + (np.cumsum(counts) - counts)[codes]) % _FOLDS
+        places = assign_folds(codes, _FOLDS, rng)
     # Shuffled, because ties between neighbours go to the earlier row.
     scored = rng.permutation(class_sample(codes, _MOST_SCORED_UNSEEN if unseen_classes else _MOST_SCORED, rng))
     # Among the few classes of a fold, any map finds ten rows of the right one: ask for a whole class.

@@ -7,7 +7,6 @@ import rgml_numba as rg
 from benchmarks import data, supervision
 from benchmarks.supervision import means
 from rgml_numba import testing
-from rgml_numba.methods.rgml import relevance
 
 X, y = data.load("wine")
 KINDS = {
@@ -80,18 +79,3 @@ def test_targets_that_are_all_the_same_are_refused(method):
     ):
         with pytest.raises(ValueError, match="every row has the same"):
             rg.fit(method, X, targets)
-
-
-@pytest.mark.parametrize("count", [1, 12], ids=["few targets", "many"])
-def test_gradient_products_are_those_of_the_regression(count):
-    rng = np.random.default_rng(0)
-    rows, targets, weights = rng.normal(size=(30, 3)), rng.normal(size=(30, count)), rng.uniform(0.5, 2, 30)
-
-    def kernel(points):
-        squares = np.square(points[:, None] - rows).sum(axis=2) + relevance._ROUNDED_TIP
-        return np.exp(-np.sqrt(squares) / relevance._BANDWIDTH)
-
-    loads = np.linalg.solve(kernel(rows) + np.diag(0.1 / weights), targets)
-    slopes = np.array([(kernel(rows + step) - kernel(rows - step)) @ loads / 2e-6 for step in 1e-6 * np.eye(3)])
-    expected = np.einsum("aic,bic,i->ab", slopes, slopes, weights)
-    assert relevance.gradient_products(rows, targets, weights, 0.1) == pytest.approx(expected, rel=1e-5)

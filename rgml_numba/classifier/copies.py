@@ -1,0 +1,49 @@
+"""Merging the copies of a row."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.classifier.cases import Cases, Labelling
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.folds import fold_groups, is_common
+
+
+class Distinct(NamedTuple):
+    """A table in which copies with one label are one row of their total weight, and the mean weight is 1.
+
+    The rows are in order of value, with those of weight zero last. The user's row i is `places[i]`.
+    """
+
+    X: Floats
+    labels: Labelling
+    groups: Ints
+    places: Ints
+
+
+def merge_copies(cases: Cases) -> Distinct:
+    """So a fit does not depend on the order of the rows, and a whole weight is the same as so many copies."""
+    labels, n = cases.labels, len(cases.X)
+    values = _value_ranks(cases.X)
+    own = np.where(is_common(values), np.arange(n), -1)
+    keys = np.column_stack([labels.weights == 0, values, labels.given, labels.verified, own])
+    places = _value_ranks(keys)
+    firsts = np.unique(places, return_index=True)[1]
+    weights = np.bincount(places, labels.weights / labels.weights.max())
+    # Rounded, so that weights in other units give the very same numbers.
+    weights = (weights / weights[weights > 0].mean()).astype(np.float32).astype(np.float64)
+    groups = fold_groups(values, cases.groups)
+    merged = Labelling(labels.given[firsts], labels.verified[firsts], weights)
+    return Distinct(np.ascontiguousarray(cases.X[firsts], np.float64), merged, groups[firsts], places)
+
+
+def _value_ranks(table: NDArray[np.number]) -> Ints:
+    """The rank of each row among the distinct rows, ordered by the first column, then the second, and so on."""
+    ranks = np.zeros(len(table), np.int64)
+    for column in table.T:
+        if ranks.max() == len(table) - 1:
+            break
+        levels = np.unique(column, return_inverse=True)[1]
+        ranks = np.unique(ranks * len(table) + levels, return_inverse=True)[1]
+    return ranks
