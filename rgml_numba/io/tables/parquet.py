@@ -1,7 +1,9 @@
 """Parquet files, in which a column of vectors, such as embeddings, stands for one column for each entry."""
 
-from collections.abc import Collection, Iterator, Mapping
-from itertools import takewhile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +47,20 @@ def open_parquet(path: Path, ignored: Collection[str]) -> Source:
                 return int(sizes[0]) if len(sizes) == 1 or pa.types.is_floating(vectors.type.value_type) else 0
         return 0
 
+    def levels_of(name: str) -> pa.Array:
+        """An ordered category's levels, of which each row group may list only some."""
+        return _in_order(
+            {tuple(batch[0].dictionary.to_pylist()): None for batch, _ in batches(1 << 16, [name])}
+        )
+
     first, _ = next(batches(1), (None, 0))
     if first is None:
         raise ValueError("the table has no rows")
     names = first.schema.names
     lengths = [*map(vector_length, names, first.columns)]
+    orders = {
+        field.name: levels_of(field.name) for field in first.schema if getattr(field.type, "ordered", False)
+    }
     header = [
         f"{name}[{entry}]" if length else name
         for name, length in zip(names, lengths, strict=True)
@@ -62,11 +73,24 @@ def open_parquet(path: Path, ignored: Collection[str]) -> Source:
             rows = np.arange(done + 1, (done := done + len(batch)) + 1)
             columns = []
             for name, cells, length in zip(names, batch.columns, lengths, strict=True):
+                if levels := orders.get(name):
+                    codes = pc.index_in(cells.dictionary, levels).take(cells.indices)
+                    cells = pa.DictionaryArray.from_arrays(codes, levels, ordered=True)
                 columns += _entries(_as_vectors(cells), length, name, rows) if length else [cells]
             yield Block([*map(plain, columns)], rows), share_read
 
     index = (first.schema.pandas_metadata or {}).get("index_columns", ())
     return Source(tuple(header), blocks, "parquet", index=tuple(name for name in names if name in index))
+
+
+def _in_order(lists: Collection[Sequence[object]]) -> pa.Array:
+    """The levels in an order that every list keeps or, if there is none, as they first come."""
+    graph: dict[object, list[object]] = {level: [] for levels in lists for level in levels}
+    for lower, higher in (pair for levels in lists for pair in pairwise(levels)):
+        graph[higher].append(lower)
+    with suppress(CycleError):
+        return pa.array([*TopologicalSorter(graph).static_order()])
+    return pa.array([*graph])
 
 
 def _as_vectors(cells: pa.Array) -> pa.Array | None:
