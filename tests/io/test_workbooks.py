@@ -1,5 +1,6 @@
 """Correcting a workbook changes the label cells in its sheet, and nothing else."""
 
+import warnings
 import zipfile
 
 import openpyxl
@@ -161,3 +162,16 @@ def test_a_workbook_keeps_its_formulas_values_and_its_text_box(shared, tmp_path)
     expected, name = members(path), "xl/worksheets/sheet1.xml"
     expected[name] = expected[name].replace('"F2" t="s"><v>8<', '"F2" t="s"><v>12<')
     assert members(tmp_path / "out.xlsx") == expected != members(path)
+
+
+@pytest.mark.parametrize("merged", ["B3:B4", "A3:B4"])
+def test_a_label_is_taken_from_a_merged_cell(tmp_path, merged):
+    book = openpyxl.Workbook()
+    for row in (["group", "kind", "x"], ["a", "a", 1.5], ["b", "b", 2.5], ["b", "b", 3.5], ["a", "a", 4.5]):
+        book.active.append(row)
+    book.active.merge_cells(merged)
+    book.save(path := tmp_path / "in.xlsx")
+    for output in tmp_path / "out.xlsx", tmp_path / "out.parquet":
+        with warnings.catch_warnings(action="ignore"):  # only the table is written to Parquet
+            write_relabelled(Data(str(path), Options(label="kind")), {2: "b"}, output)
+        assert read_table(output, Options(label="kind")).y.tolist() == [*"bbba"]

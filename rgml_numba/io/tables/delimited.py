@@ -3,9 +3,10 @@
 import gzip
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from itertools import dropwhile, islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -13,17 +14,14 @@ import chardet
 import numpy as np
 
 from rgml_numba.io.tables.cells import is_number_like
-from rgml_numba.io.tables.layout import Record, find_layout, first_few, usual_width, wrong_width
-from rgml_numba.io.tables.lines import Line, QuoteError, logical_lines, parse
+from rgml_numba.io.tables.layout import find_layout, first_few, usual_width, wrong_width
+from rgml_numba.io.tables.lines import Line, QuoteError, Record, logical_lines, parse, records, split
 from rgml_numba.io.tables.options import Options
 from rgml_numba.io.tables.source import Block, Source, folded
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _NO_SEPARATOR = "\x1f"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-# With more to choose from, a table's few words are too little to tell Western text from the rest.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1251", "cp1252")
-_SAMPLE_BYTES = 1 << 22
 
 
 def open_delimited(path: Path, options: Options, expected: Collection[str]) -> Source:
@@ -37,17 +35,17 @@ def open_delimited(path: Path, options: Options, expected: Collection[str]) -> S
     elif len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
         raise ValueError(f"--separator must be one character of ASCII, 'tab' or 'space', not {separator!r}")
 
-    def lines_from(first: int, text: IO[str]) -> Iterator[Line]:
-        return dropwhile(lambda line: line.number < first, logical_lines(text, separator, options.unquoted))
-
     with opened(path, encoding) as (text, _):
-        head = [*first_few(lines_from(options.header or 0, text), lambda line: line.width)]
-    layout = find_layout(_as_records(head, separator), options.header, expected)
+        head = [*first_few(records(text, separator, options.unquoted), options.header)]
+    tail = _last_few(path, encoding, separator, options.unquoted, max(20, len(head)))
+    layout = find_layout(head, tail, options.header, expected)
     width, size = len(layout.header), path.stat().st_size
 
     def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
         with opened(path, encoding) as (text, file):
-            rest = lines_from(layout.first_line, text)
+            rest = logical_lines(
+                islice(text, layout.start - 1, layout.end), separator, options.unquoted, layout.start
+            )
             while True:
                 numbers, rows = [], []
                 for line in islice(rest, n_rows):
@@ -73,13 +71,12 @@ def opened(path: Path, encoding: str) -> Iterator[tuple[io.TextIOWrapper, IO[byt
 
 
 def _encoding(path: Path) -> str:
-    """What chardet makes of the words that are not ASCII. The digits of a table would drown them."""
+    """What chardet makes of the first words that are not ASCII. The digits of a table would drown them."""
     with opened(path, "latin-1") as (text, _):
-        head = bytes(text.buffer.read(_SAMPLE_BYTES)).partition(b"\0")[0]  # UTF-16 cannot be cut into words
-    sample = b"\n".join(word for word in dict.fromkeys(re.findall(rb"[@-\xff ]+", head)) if not word.isascii())
-    if name := chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]:
-        return name
-    raise ValueError("it is not a table, or its text is in an encoding that --encoding must name")
+        chunks = filterfalse(str.isascii, iter(lambda: text.read(1 << 20) + text.readline(), ""))
+        start = "".join(islice(chunks, 2)).partition("\0")[0]  # UTF-16 cannot be cut into words
+    words = "\n".join(filterfalse(str.isascii, dict.fromkeys(re.findall("[@-\xff]+", start)))).encode("latin-1")
+    return chardet.detect(words, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
 
 
 def _first_line(path: Path, encoding: str) -> str:
@@ -87,20 +84,21 @@ def _first_line(path: Path, encoding: str) -> str:
         return folded(text.readline().strip('\ufeff"\n '))
 
 
-def _as_records(lines: Sequence[Line], separator: str) -> list[Record]:
-    if not lines:
-        return []
-    width = max(line.width for line in lines)
-    columns = parse([line.text + separator * (width - line.width) for line in lines], separator, width)
-    rows = zip(*(cells.to_pylist() for cells in columns), strict=True)
-    return [Record(line.number, [*row[: line.width]]) for line, row in zip(lines, rows, strict=True)]
+def _last_few(path: Path, encoding: str, separator: str, unquoted: bool, n_lines: int) -> list[Record]:
+    """The rows among the last lines, of which the first may be the end of a quoted cell."""
+    with suppress(QuoteError), opened(path, encoding) as (text, _):
+        last = dict(deque(enumerate(text, 1), n_lines))
+        odd = [number for number, line in last.items() if line.count('"') % 2 and not unquoted]
+        first = odd[0] + 1 if len(odd) % 2 else min(last, default=1)
+        return [*records((last[number] for number in last if number >= first), separator, unquoted, first)]
+    return []
 
 
 def _cut_to(width: int, line: Line, separator: str) -> str:
     """The line without its cells past `width`, which must be empty."""
     extra = line.width - width
     if extra < 0 or not (end := re.match(f'(?:(?:""| *){re.escape(separator)}){{{extra}}}', line.text[::-1])):
-        raise wrong_width(_as_records([line], separator)[0], width)
+        raise wrong_width(split(line, separator), width)
     return line.text[: -end.end()]
 
 
@@ -119,11 +117,11 @@ def _find_separator(path: Path, encoding: str, unquoted: bool) -> str:
     """Of the separators that give rows of one width, the one that sets free the most numbers."""
     splits = {}
     for separator in _SEPARATORS:
-        lines: list[Line] = []
+        rows: list[Record] = []
         # A quote that ends in the wrong place may only mean that the separator is another.
         with suppress(QuoteError), opened(path, encoding) as (text, _):
-            lines += first_few(logical_lines(text, separator, unquoted), lambda line: line.width)
-        if (rows := _as_records(lines, separator)) and (width := usual_width(rows)) > 1:
+            rows += first_few(records(text, separator, unquoted))
+        if rows and (width := usual_width(rows)) > 1:
             regular = [index for index, row in enumerate(rows) if len(row.cells) == width]
             words = [cell for index in regular for cell in rows[index].cells if not is_number_like(cell)]
             splits[separator] = _Split(

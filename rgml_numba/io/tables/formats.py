@@ -13,23 +13,12 @@ from numpy.typing import NDArray
 
 from rgml_numba.io.tables.cells import is_number_like, plain
 from rgml_numba.io.tables.delimited import open_delimited
-from rgml_numba.io.tables.layout import Record, find_layout, first_few, wrong_width
+from rgml_numba.io.tables.layout import find_layout, first_few, wrong_width
+from rgml_numba.io.tables.lines import Record
 from rgml_numba.io.tables.options import Options
 from rgml_numba.io.tables.source import Block, Source, listing, reading_as
 
-_OTHER_FORMATS = (
-    ".arrow",
-    ".bz2",
-    ".feather",
-    ".h5",
-    ".json",
-    ".jsonl",
-    ".npy",
-    ".pkl",
-    ".sqlite",
-    ".xz",
-    ".zst",
-)
+_OTHER_FORMATS = ("arrow", "bz2", "feather", "h5", "json", "jsonl", "npy", "pkl", "sqlite", "xz", "zst")
 
 
 def open_source(path: Path, options: Options, expected: Collection[str] = ()) -> Source:
@@ -52,7 +41,7 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
         if not is_npz and "[Content_Types].xml" not in members:
             raise ValueError(f"it is a zip archive of {listing(members, 4)}, not xlsx or npz: unpack it first")
         return _open_npz(path, options.sheet) if is_npz else _open_xlsx(path, options, expected)
-    if suffix in _OTHER_FORMATS:
+    if suffix[1:] in _OTHER_FORMATS:
         raise ValueError(f"{suffix} files are not read: save the table as CSV, csv.gz, xlsx, Parquet or npz")
     return open_delimited(path, options, expected)
 
@@ -112,11 +101,20 @@ def sheets_of(path: Path) -> Iterator[dict[str, Any]]:
         yield {sheet.title: sheet for sheet in book.worksheets}
 
 
-def rows_of(sheet: Any) -> Iterator[Sequence[object]]:
-    """The values of every row from the first, in their own types."""
-    with reading_as("xlsx"):
+def rows_of(sheet: Any) -> list[Sequence[object]]:
+    """The values of every row from the first, in their own types. A merged cell's fills its range."""
+    from rgml_numba.io.tables.workbooks import merged_ranges
+
+    with reading_as("xlsx"), sheet._get_source() as xml:  # a sheet that streams does not tell its merged cells
         sheet.reset_dimensions()  # some programs record them wrongly
-        yield from sheet.iter_rows(values_only=True)
+        rows = [*sheet.iter_rows(values_only=True)]
+        for left, top, right, bottom in merged_ranges(xml.read().decode("latin-1")):
+            first = rows[top - 1] if top <= len(rows) else ()
+            is_title = left < right and sum(cell is not None for cell in first) == 1
+            for row in range(top - 1, min(bottom, len(rows))) if left <= len(first) and not is_title else ():
+                rows[row] = cells = [*rows[row], *[None] * (right - len(rows[row]))]
+                cells[left - 1 : right] = [first[left - 1]] * (right - left + 1)
+    return rows
 
 
 def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Source:
@@ -131,9 +129,10 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
                 break
         else:  # no sheet has numbers
             name, records = max(found.items(), key=lambda sheet: sum(len(row.cells) for row in sheet[1]))
-    below = (record for record in records if record.line >= (options.header or 0))
-    layout = find_layout([*first_few(below, lambda record: len(record.cells))], options.header, expected)
-    body, width = [record for record in records if record.line >= layout.first_line], len(layout.header)
+    head = [*first_few(records, options.header)]
+    layout = find_layout(head, records[-len(head) :], options.header, expected)
+    width, end = len(layout.header), layout.end or records[-1].line
+    body = [record for record in records if layout.start <= record.line <= end]
     if wide := next((record for record in body if any(record.cells[width:])), None):
         raise wrong_width(wide, width)
 

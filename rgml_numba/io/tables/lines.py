@@ -24,6 +24,13 @@ class Line(NamedTuple):
     width: int
 
 
+class Record(NamedTuple):
+    """A row that is not blank, and the line on which it starts."""
+
+    line: int
+    cells: list[str]
+
+
 class QuoteError(ValueError):
     """A quoted cell does not end where it should."""
 
@@ -37,7 +44,9 @@ def cell_pattern(separator: str, unquoted: bool = False) -> str:
     return rf'(?: *+{_QUOTED} *+|(?! *+")[^{re.escape(separator)}\r\n]*+)'
 
 
-def logical_lines(lines: Iterable[str], separator: str, unquoted: bool = False) -> Iterator[Line]:
+def logical_lines(
+    lines: Iterable[str], separator: str, unquoted: bool = False, first: int = 1
+) -> Iterator[Line]:
     """The rows among the lines. One goes on to the next line where a quoted cell does."""
     mark, cell = re.escape(separator), cell_pattern(separator)
     gap = r"[ \t]++" if separator == " " else mark
@@ -45,7 +54,7 @@ def logical_lines(lines: Iterable[str], separator: str, unquoted: bool = False) 
     quoted = re.compile(f"(?<![^{mark}]) *+({_QUOTED}) *(?={mark}|$)")
     tidy = re.compile(f'(?:[^"]*+(?<![^{mark}]){_QUOTED}(?![^{mark}]))*+[^"]*+')
     blank, margin = f'{separator} \t\xa0"', " \t\n" if separator == " " else "\n"
-    numbered = enumerate(lines, 1)
+    numbered = enumerate(lines, first)
     for number, line in numbered:
         line = bare = line.removeprefix("\ufeff").strip(margin)
         if '"' in line and unquoted:
@@ -77,6 +86,18 @@ def _up_to_a_quote(numbered: Iterator[tuple[int, str]], start: int, room: int) -
         f'line {start} has a quote (") that is not closed at the end of its cell: correct it, or pass '
         "--unquoted if the file's quotes are ordinary characters"
     )
+
+
+def records(lines: Iterable[str], separator: str, unquoted: bool, first: int = 1) -> Iterator[Record]:
+    """The rows among the lines, of whatever width, as cells."""
+    return (split(line, separator) for line in logical_lines(lines, separator, unquoted, first))
+
+
+def split(line: Line, separator: str) -> Record:
+    """One row's trimmed cells. The `csv` module would refuse a long one."""
+    mark = re.escape(separator)
+    cells = re.findall(f"(?:({_QUOTED})|([^{mark}]*)){mark}", line.text + separator)
+    return Record(line.number, [(bare or quoted[1:-1].replace('""', '"')).strip() for quoted, bare in cells])
 
 
 def parse(rows: Sequence[str], separator: str, width: int) -> list[pa.Array]:

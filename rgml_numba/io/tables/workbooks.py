@@ -38,6 +38,12 @@ def copy_cells(path: Path, sheet: str, column: int, copies: Mapping[int, int], o
                 archive.writestr(member, parts[member.filename])
 
 
+def merged_ranges(xml: str) -> list[tuple[int, int, int, int]]:
+    """The left, top, right and bottom of each merged cell in a sheet."""
+    after = xml.rpartition("sheetData>")[2]
+    return [range_boundaries(_attributes(element)["ref"]) for element in _MERGE.finditer(after)]
+
+
 def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int, int]) -> None:
     book = _related(parts, "").get("officeDocument", "xl/workbook.xml")
     related, entries = _related(parts, book), ElementTree.fromstring(parts[book]).iterfind("*/{*}sheet")
@@ -48,7 +54,10 @@ def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int,
     xml = parts[name].decode(errors="surrogateescape")
     _refuse_ranges(xml, column, copies)
 
-    rows: dict[int, dict[int, _Element]] = {row: {} for row in (*copies, *copies.values())}
+    donors = {row: (row, column) for row in copies.values()}  # a merged cell's value is in its first
+    for left, top, right, bottom in merged_ranges(xml):
+        donors |= {row: (top, left) for row in donors if top <= row <= bottom and left <= column <= right}
+    rows: dict[int, dict[int, _Element]] = {row: {} for row in (*copies, *(top for top, _ in donors.values()))}
     for row, place, cell in _cells(xml, rows):
         rows[row][place] = cell
     if not all(rows.values()):
@@ -58,7 +67,8 @@ def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int,
         own, address = rows[row].get(column), f"{get_column_letter(column)}{row}"
         later = [cell.start() for place, cell in rows[row].items() if place > column]
         start, end = own.span() if own else [min(later, default=[*rows[row].values()][-1].end())] * 2
-        pieces += [xml[done:start], _with_value(own, rows[copies[row]][column], address, formats)]
+        top, left = donors[copies[row]]
+        pieces += [xml[done:start], _with_value(own, rows[top][left], address, formats)]
         done = end
         if own and (formula := _FORMULA.search(own[0])):
             replaced[address] = formula
