@@ -4,11 +4,12 @@
 """
 
 import math
+from itertools import product
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from rgml_numba.core.validation import as_generator, as_real
+from rgml_numba.core.validation import as_generator
 from rgml_numba.core.values import Floats, Seed, assemble, freeze
 from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.definite import Definite, congruence, is_regular, require_symmetric, symmetric_part
@@ -16,6 +17,7 @@ from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range
 from rgml_numba.linalg.stacks import retract_stack
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.products import (
+    PRODUCTS,
     matrices_of,
     new_point,
     new_tangent,
@@ -24,45 +26,42 @@ from rgml_numba.manifolds.products import (
 )
 from rgml_numba.manifolds.values import Point, Tangent, precision_in
 
-# Overflow is reported by a ValueError once the result is known, not by a warning on the way.
-_quietly = np.errstate(all="ignore")
+
+def register(*operations: Any) -> None:
+    """Give both manifolds the formula here that has each operation's name."""
+    for operation, kind in product(operations, PRODUCTS):
+        # Overflow is reported by a ValueError once the result is known, not by a warning on the way.
+        operation.register(kind, np.errstate(all="ignore")(globals()[operation.__name__]))
 
 
-@_quietly
 def inner(M: Manifold, x: Point, u: Tangent, v: Tangent) -> float:
     at = require_point(M, x)
     return float(require_in_range(np.vdot(_whiten(M, at, u, "u"), _whiten(M, at, v, "v"))))
 
 
-@_quietly
 def norm(M: Manifold, x: Point, u: Tangent) -> float:
     white = _whiten(M, require_point(M, x), u, "u")
     largest = float(require_in_range(np.abs(white).max()))
     return largest and largest * float(np.linalg.norm(white / largest))
 
 
-@_quietly
 def distance(M: Manifold, x: Point, y: Point) -> float:
     return math.hypot(*geodesics.distances(require_point(M, x), require_point(M, y, "y")))
 
 
-@_quietly
 def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
-    return new_point(M, geodesics.interpolate(require_point(M, x), require_point(M, y, "y"), as_real(t, "t")))
+    return new_point(M, geodesics.interpolate(require_point(M, x), require_point(M, y, "y"), t))
 
 
-@_quietly
 def exp(M: Manifold, x: Point, u: Tangent) -> Point:
     at = require_point(M, x)
     return new_point(M, geodesics.exponentials(at, require_tangent(M, at, u)))
 
 
-@_quietly
 def log(M: Manifold, x: Point, y: Point) -> Tangent:
     return new_tangent(geodesics.logarithms(require_point(M, x), require_point(M, y, "y"), M.unit_determinant))
 
 
-@_quietly
 def retract(M: Manifold, x: Point, u: Tangent) -> Point:
     at, reached = require_point(M, x), np.empty(M.shape)
     growth = retract_stack(at.matrices, at.inverse_factor, require_tangent(M, at, u), reached)
@@ -72,7 +71,6 @@ def retract(M: Manifold, x: Point, u: Tangent) -> Point:
     return new_point(M, reached)
 
 
-@_quietly
 def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
     start, end = require_point(M, x), require_point(M, y, "y")
     at, values, vectors = relative_spectrum(start, end)
@@ -82,15 +80,12 @@ def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
     return _project(M, end, moved) if M.unit_determinant else new_tangent(moved)
 
 
-@_quietly
-def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
-    return _project(M, require_point(M, x), symmetric_part(matrices_of(M, array, Tangent, "array")))
+def project(M: Manifold, x: Point, array: Floats) -> Tangent:
+    return _project(M, require_point(M, x), symmetric_part(array))
 
 
-@_quietly
-def riemannian_gradient(M: Manifold, x: Point, euclidean_gradient: ArrayLike | Tangent) -> Tangent:
+def riemannian_gradient(M: Manifold, x: Point, gradient: Floats) -> Tangent:
     at = require_point(M, x)
-    gradient = matrices_of(M, euclidean_gradient, Tangent, "euclidean_gradient")
     return _project(M, at, congruence(at.matrices, gradient))
 
 
@@ -99,7 +94,7 @@ def dimension(M: Manifold) -> int:
     return count * (p * (p + 1) // 2 - M.unit_determinant)
 
 
-def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
+def is_point(M: Manifold, x: Point) -> bool:
     try:
         require_point(M, x)
     except ValueError:
@@ -107,7 +102,7 @@ def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
     return True
 
 
-def is_tangent(M: Manifold, x: Point, u: Tangent | ArrayLike) -> bool:
+def is_tangent(M: Manifold, x: Point, u: Tangent) -> bool:
     at = require_point(M, x)
     try:
         require_tangent(M, at, u)

@@ -16,9 +16,12 @@ class Manifold:
     """A space whose points and tangent vectors are stacks of K + 1 matrices of size p×p.
 
     Subclass it, and register each operation that you need, as in `@rg.distance.register`. An implementation
-    gets the operation's arguments by position. A formula belongs to one class and is never inherited, so an
-    operation that a manifold has not registered raises an error that names both. The solvers need only `inner`,
-    one of `exp` and `retract`, and one of `transport` and `project`.
+    gets the operation's arguments by position, each in one type whoever calls it: a `Point`, a `Tangent`, a
+    float `t`, an integer `seed`, and a float64 array in `project` and `riemannian_gradient`.
+
+    A formula belongs to one class and is never inherited, so an operation that a manifold has not registered
+    raises an error that names both. The solvers need only `inner`, one of `exp` and `retract`, and one of
+    `transport` and `project`.
 
     Parameters
     ----------

@@ -1,13 +1,17 @@
 """What belongs to a manifold. Each operation is open to a user's manifold through its `register`."""
 
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Floats, Seed
 from rgml_numba.linalg.definite import require_definite
 from rgml_numba.manifolds import affine_invariant
 from rgml_numba.manifolds.manifold import Manifold, formula, has, operation, require_manifold
-from rgml_numba.manifolds.products import PRODUCTS, require_point
+from rgml_numba.manifolds.products import PRODUCTS, matrices_of, require_point
 from rgml_numba.manifolds.values import Point, Tangent, precision_in
 
 
@@ -47,7 +51,8 @@ def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
     >>> rg.is_point(rg.SPDProduct(3), x), rg.is_point(rg.UnitDetProduct(3), x)
     (True, False)
     """
-    return formula(is_point, M)(M, x)
+    holds, point = formula(is_point, M), _as_kind(Point, x)
+    return point is not None and holds(M, point)
 
 
 @operation
@@ -70,7 +75,8 @@ def is_tangent(M: Manifold, x: Point, u: Tangent | ArrayLike) -> bool:
     >>> rg.is_tangent(rg.UnitDetProduct(2), rg.Point([np.eye(2)]), [np.diag([1.0, -1.0])])
     True
     """
-    return formula(is_tangent, M)(M, x, u)
+    holds, tangent = formula(is_tangent, M), _as_kind(Tangent, u)
+    return tangent is not None and holds(M, x, tangent)
 
 
 @operation
@@ -91,7 +97,7 @@ def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
     >>> rg.project(rg.UnitDetProduct(2), rg.Point([np.eye(2)]), [[[3.0, 2.0], [0.0, 1.0]]]).center.tolist()
     [[1.0, 1.0], [1.0, -1.0]]
     """
-    return formula(project, M)(M, x, array)
+    return formula(project, M)(M, x, matrices_of(M, array, Tangent, "array"))
 
 
 @operation
@@ -114,7 +120,7 @@ def random_point(M: Manifold, seed: Seed = 0) -> Point:
     >>> rg.is_point(M, rg.random_point(M, seed=1))
     True
     """
-    return formula(random_point, M)(M, seed)
+    return formula(random_point, M)(M, _seed_for(M, seed))
 
 
 @operation
@@ -137,7 +143,7 @@ def random_tangent(M: Manifold, x: Point, seed: Seed = 0) -> Tangent:
     >>> round(rg.norm(M, x, rg.random_tangent(M, x)), 9)
     1.0
     """
-    return formula(random_tangent, M)(M, x, seed)
+    return formula(random_tangent, M)(M, x, _seed_for(M, seed))
 
 
 def require_member(M: Manifold, x: Point, name: str = "x") -> None:
@@ -161,10 +167,15 @@ def rounding_at(M: Manifold, x: Point) -> Floats:
         return np.zeros(len(x.matrices))
 
 
-for _kind in PRODUCTS:
-    dimension.register(_kind, affine_invariant.dimension)
-    is_point.register(_kind, affine_invariant.is_point)
-    is_tangent.register(_kind, affine_invariant.is_tangent)
-    project.register(_kind, affine_invariant.project)
-    random_point.register(_kind, affine_invariant.random_point)
-    random_tangent.register(_kind, affine_invariant.random_tangent)
+def _as_kind(kind: type[Point | Tangent], value: Any) -> Any:
+    """The value as this kind, or None if it cannot be one."""
+    with suppress(ValueError):
+        return value if isinstance(value, kind) else kind(value)
+
+
+def _seed_for(M: Manifold, seed: Seed) -> Seed:
+    """A user's formula gets an integer that even `RandomState` takes. Ours draw from a generator itself."""
+    return seed if type(M) in PRODUCTS else as_seed(seed) % 2**32
+
+
+affine_invariant.register(dimension, is_point, is_tangent, project, random_point, random_tangent)

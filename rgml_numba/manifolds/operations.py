@@ -5,9 +5,10 @@ Formulas are for one matrix, A of x and B of y, and apply to each of the K + 1.
 
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.validation import as_real
 from rgml_numba.manifolds import affine_invariant
 from rgml_numba.manifolds.manifold import Manifold, formula, operation
-from rgml_numba.manifolds.products import PRODUCTS
+from rgml_numba.manifolds.products import matrices_of
 from rgml_numba.manifolds.values import Point, Tangent
 
 
@@ -94,7 +95,7 @@ def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
     >>> rg.geodesic(M, x, y, 0.5).center.round(9).tolist()
     [[2.0]]
     """
-    return formula(geodesic, M)(M, x, y, t)
+    return formula(geodesic, M)(M, x, y, as_real(t, "t"))
 
 
 @operation
@@ -204,16 +205,9 @@ def riemannian_gradient(M: Manifold, x: Point, euclidean_gradient: ArrayLike | T
     >>> rg.riemannian_gradient(M, x, [[[3.0]]]).center.round(9).tolist()
     [[12.0]]
     """
-    return formula(riemannian_gradient, M)(M, x, euclidean_gradient)
+    return formula(riemannian_gradient, M)(
+        M, x, matrices_of(M, euclidean_gradient, Tangent, "euclidean_gradient")
+    )
 
 
-for _kind in PRODUCTS:
-    inner.register(_kind, affine_invariant.inner)
-    norm.register(_kind, affine_invariant.norm)
-    distance.register(_kind, affine_invariant.distance)
-    geodesic.register(_kind, affine_invariant.geodesic)
-    exp.register(_kind, affine_invariant.exp)
-    log.register(_kind, affine_invariant.log)
-    retract.register(_kind, affine_invariant.retract)
-    transport.register(_kind, affine_invariant.transport)
-    riemannian_gradient.register(_kind, affine_invariant.riemannian_gradient)
+affine_invariant.register(inner, norm, distance, geodesic, exp, log, retract, transport, riemannian_gradient)

@@ -74,6 +74,46 @@ def test_a_constraint_that_is_never_stated_raises_no_alarm(solver):
     assert solution.cost == pytest.approx(3)
 
 
+class Strict(rg.Manifold):
+    """`SPDProduct`'s formulas, for arguments of the documented types only."""
+
+
+TYPES = {"x": rg.Point, "y": rg.Point, "u": rg.Tangent, "v": rg.Tangent, "t": float, "seed": int}
+
+
+def strictly(operation):
+    def formula(M, *rest):
+        _, *names = inspect.signature(operation).parameters
+        assert list(map(type, rest)) == [TYPES.get(name, np.ndarray) for name in names]
+        return operation(rg.SPDProduct(M.p, M.K), *rest)
+
+    return formula
+
+
+for each in OPERATIONS:
+    each.register(Strict, strictly(each))
+
+
+def test_every_caller_passes_an_implementation_the_documented_types():
+    from rgml_numba import testing
+
+    M, rng = Strict(2, 1), np.random.default_rng(0)
+    x, goal = rg.random_point(M, rng), rg.random_point(M, np.int64(1))
+    objective = rg.Objective(M, lambda x: rg.distance(M, x, goal) ** 2, lambda x: -2 * rg.log(M, x, goal))
+    assert len(testing.check_manifold(M, examples=2)) == len(testing.check_manifold(rg.SPDProduct(2), 1))
+    assert rg.check_gradient(M, objective.cost, objective.gradient, x)
+    assert rg.check_retraction(M, x)
+    assert rg.check_geodesic_convexity(M, objective.cost, chords=2)
+    assert all(rg.solve(solver, objective).converged for solver in SOLVERS)
+    u = rg.random_tangent(M, x, rng)
+    assert rg.project(M, x, u) == rg.project(M, x, u.matrices.tolist()) == u
+    assert rg.riemannian_gradient(M, x, u) == rg.riemannian_gradient(M, x, u.matrices)
+    assert rg.is_point(M, rg.geodesic(M, x, goal, 1).matrices)
+    assert rg.is_tangent(M, x, u.matrices)
+    assert not rg.is_point(M, u)
+    assert not rg.is_tangent(M, x, np.nan * u.matrices)
+
+
 def test_a_solver_names_the_operation_that_it_lacks():
     class Still(rg.Manifold):
         pass
