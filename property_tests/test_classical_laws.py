@@ -21,7 +21,6 @@ from rgml_numba.methods.shared.priors import near_prior
 from rgml_numba.methods.shared.quadratic_forms import DiagonalForms, QuadraticForms
 from rgml_numba.methods.shared.side_information import all_chunks, distinct_pairs
 from rgml_numba.methods.shared.soft_neighbours import picking_objective
-from rgml_numba.solvers.quasi_newton import apply_inverse_hessian
 
 seeds = st.integers(0, 2**32)
 
@@ -173,23 +172,6 @@ def test_chunks_are_disjoint_sets_of_classmates(seed, labels, size):
 def test_a_wrong_gradient_is_caught():
     with pytest.raises(AssertionError):
         assert_gradient(lambda L: (np.sum(L**2), 1.01 * np.eye(3)), np.eye(3), np.random.default_rng(0))
-
-
-@given(seeds, st.integers(1, 12))
-def test_two_loops_equal_the_dense_bfgs_update(seed, count):
-    generator = np.random.default_rng(seed)
-    steps = generator.normal(size=(count, 8))
-    changes, vector = steps * generator.uniform(0.5, 2, 8), generator.normal(size=8)
-    H = np.eye(8) * (steps[-1] @ changes[-1]) / (changes[-1] @ changes[-1])
-    for s, y in zip(steps[-5:], changes[-5:], strict=True):
-        V = np.eye(8) - np.outer(y, s) / (s @ y)
-        H = V.T @ H @ V + np.outer(s, s) / (s @ y)
-    ring = np.zeros((2, 5, 8))
-    for i in range(count):
-        ring[:, i % 5] = steps[i], changes[i]
-    expected = H @ vector
-    apply_inverse_hessian(ring[0], ring[1], count, vector)
-    assert_allclose(vector, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,23 @@
-"""The loop that `GradientDescent`, `ConjugateGradient` and `LBFGS` share, and how it decides on a status."""
+"""Minimising an `Objective`: when `GradientDescent`, `ConjugateGradient` and `LBFGS` stop, and why."""
 
 import math
-from contextlib import suppress
-from numbers import Real
 
 import numpy as np
 
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import NOISE
 from rgml_numba.manifolds.membership import rounding_at
-from rgml_numba.manifolds.values import NotFiniteError, Point
+from rgml_numba.manifolds.values import Point
 from rgml_numba.solvers.differencing import Curve, local_fit, measured_slope
-from rgml_numba.solvers.directions import Step, memory_of, propose
-from rgml_numba.solvers.frames import frame_at
-from rgml_numba.solvers.line_search import Iterate, Search, cost_after, measure, noise, search
+from rgml_numba.solvers.directions import rule_of
+from rgml_numba.solvers.iterates import OnManifold, first_iterate
+from rgml_numba.solvers.iteration import Descent, solution_of
 from rgml_numba.solvers.objective import Objective
-from rgml_numba.solvers.solution import Solution, Status, Trace
-from rgml_numba.solvers.solver import GradientDescent, Solver
+from rgml_numba.solvers.solution import Solution, Status
+from rgml_numba.solvers.solver import Solver
 
+_COST_ROUNDING = 1e-13
+"""Relative changes of the cost below this may be rounding error."""
 _PATIENCE = 100
 """Iterations to wait for a new lowest gradient norm while the cost shows no progress."""
 _SUSPICIOUS_TRIALS = 8
@@ -30,110 +30,76 @@ _MESSAGES = {
 }
 
 
+# A step may overflow on the way to being refused.
+@np.errstate(all="ignore")
 def descend(solver: Solver, objective: Objective, start: Point, tol: float, max_iter: int) -> Solution:
     """Minimise from `start` until the gradient norm is at most `tol`. The cost never rises beyond rounding."""
-    frame = frame_at(objective.M, start, "start", retracting=isinstance(solver, GradientDescent))
-    # A step may overflow on the way to being refused.
-    with np.errstate(all="ignore"):
-        if not isinstance(cost := np.asarray(objective.cost(frame.point))[()], Real):
-            raise ValueError(f"cost(x) must be one real number, not {cost!r:.100}")
-        here = Iterate(frame, float(cost), np.empty(0), math.nan)
-        with suppress(NotFiniteError):
-            here = measure(objective, frame, here.cost) if math.isfinite(here.cost) else here
-        costs, norms, status = [here.cost], [here.gradient_norm], Status.NOT_FINITE
-        if math.isfinite(here.gradient_norm):
-            here, status = _iterate(solver, objective, here, tol, max_iter, costs, norms)
-    trace = Trace(np.array(costs), np.array(norms))
-    return Solution(
-        here.frame.point,
-        here.cost,
-        here.gradient_norm,
-        len(costs) - 1,
-        status,
-        trace,
-        _MESSAGES.get(status, ""),
-    )
+    rule = rule_of(solver)
+    here = first_iterate(objective, start, rule.retracts)
+    record, status = [(here.cost, here.gradient_norm)], Status.NOT_FINITE
+    if math.isfinite(here.gradient_norm):
+        status = _run(descent := Descent(rule, here, max_iter), tol, max_iter)
+        here, record = descent.here, descent.record
+    return solution_of(record, status, here.point, _MESSAGES.get(status, ""))
 
 
-def _iterate(
-    solver: Solver,
-    objective: Objective,
-    here: Iterate,
-    tol: float,
-    max_iter: int,
-    costs: list[float],
-    norms: list[float],
-) -> tuple[Iterate, Status]:
+def _run(descent: Descent[OnManifold], tol: float, max_iter: int) -> Status:
     """The gradient is held against the cost at the start, after a hard line search, and at the end."""
-    steps: list[Step] = []
-    in_doubt, measured_noise = True, 0.0
-    while here.gradient_norm > tol:
-        if len(costs) > max_iter:
-            return here, Status.MAX_ITER
-        if in_doubt and _misstates_slope(objective, here, here.gradient, 0.0):
-            return here, Status.WRONG_GRADIENT
-        if _is_stuck(costs, norms, unseen := max(noise(here.cost), measured_noise)):
-            return here, Status.STALLED
-        proposal = propose(solver, here, steps)
-        descends = here.frame.inner(proposal.direction, here.gradient) < 0
-        outcome = search(objective, here, *proposal, unseen) if descends else None
-        in_doubt = outcome is not None and outcome.trials > _SUSPICIOUS_TRIALS
-        if outcome is not None and outcome.found is not None:
-            steps = _remember(steps, memory_of(solver), here, outcome.found, outcome)
-            here = outcome.found
-            costs.append(here.cost)
-            norms.append(here.gradient_norm)
-        elif steps:
-            steps = []
-        elif _misstates_slope(objective, here, here.gradient, 0.0):
-            return here, Status.WRONG_GRADIENT
-        elif outcome is not None and outcome.blocked:
-            return here, Status.NOT_FINITE
-        elif not 2 * unseen < (measured_noise := _noise_at(objective, here)) < math.inf:
-            return here, Status.STALLED
+    history, in_doubt, measured_noise = descent.history, True, 0.0
+    while (here := descent.here).gradient_norm > tol:
+        if len(descent.record) > max_iter:
+            return Status.MAX_ITER
+        if in_doubt and _misstates_slope(here, here.gradient, 0.0):
+            return Status.WRONG_GRADIENT
+        if _is_stuck(descent.record, unseen := max(_noise(here.cost), measured_noise)):
+            return Status.STALLED
+        outcome = descent.step(unseen)
+        in_doubt = outcome.trials > _SUSPICIOUS_TRIALS
+        if outcome.found is not None:
+            continue
+        if history.count:
+            history.forget()
+        elif _misstates_slope(here, here.gradient, 0.0):
+            return Status.WRONG_GRADIENT
+        elif outcome.blocked:
+            return Status.NOT_FINITE
+        elif not 2 * unseen < (measured_noise := _measured_noise(here)) < math.inf:
+            return Status.STALLED
     # A gradient that leaves out part of the cost vanishes too, but in the wrong place.
-    if (probe := here.frame.random_vector(np.random.default_rng(0))) is None:
-        probe = steps[-1].move if steps else here.gradient
-    return here, Status.WRONG_GRADIENT if _misstates_slope(objective, here, probe, tol) else Status.CONVERGED
+    if (probe := here.random_vector(np.random.default_rng(0))) is None:
+        probe = history.move if history.count else here.gradient
+    return Status.WRONG_GRADIENT if _misstates_slope(here, probe, tol) else Status.CONVERGED
 
 
-def _remember(steps: list[Step], memory: int, old: Iterate, new: Iterate, outcome: Search) -> list[Step]:
-    """The latest steps, as vectors at the new point. None is kept past one along which the cost is concave."""
-    move = outcome.length * outcome.direction
-    change = new.gradient - new.frame.carried(old.frame, old.gradient)
-    if not (curvature := new.frame.inner(move, change)) > 0:
-        return []
-    kept = steps[max(0, len(steps) + 1 - memory) :]
-    return [*(step.carried(old.frame, new.frame) for step in kept), Step(move, change, curvature)]
-
-
-def _misstates_slope(objective: Objective, here: Iterate, direction: Floats, tol: float) -> bool:
+def _misstates_slope(here: OnManifold, direction: Floats, tol: float) -> bool:
     """Two costs settle it if they agree with the gradient. If not, the slope is measured with its noise."""
-    if not (size := math.sqrt(here.frame.inner(direction, direction))) > 0:
+    if not (size := math.sqrt(here.inner(direction, direction))) > 0:
         return False
-    curve = _curve(objective, here, direction / size)
-    claimed = here.frame.inner(here.gradient, direction) / size
-    allowed = _SLOPE_ERROR * here.gradient_norm + tol + 10 * noise(here.cost) / _PROBE
+    curve, claimed = _curve(here, direction / size), here.inner(here.gradient, direction) / size
+    allowed = _SLOPE_ERROR * here.gradient_norm + tol + 10 * _noise(here.cost) / _PROBE
     if not abs((curve(_PROBE) - curve(-_PROBE)) / (2 * _PROBE) - claimed) > allowed:
         return False
-    rounding = float(rounding_at(objective.M, here.frame.point).max()) + NOISE
-    slope, uncertainty = measured_slope(curve, allowed, rounding)
+    slope, uncertainty = measured_slope(curve, allowed, float(rounding_at(here.M, here.point).max()) + NOISE)
     return abs(slope - claimed) > allowed + uncertainty
 
 
-def _noise_at(objective: Objective, here: Iterate) -> float:
+def _noise(cost: float) -> float:
+    """The least change of this cost that can be believed."""
+    return _COST_ROUNDING * max(1.0, abs(cost))
+
+
+def _measured_noise(here: OnManifold) -> float:
     """At an ill-conditioned point, the cost has fewer digits than the line search first assumes."""
-    return (
-        10 * local_fit(_curve(objective, here, here.gradient / here.gradient_norm), 0.0, _NOISE_WIDTH).scatter
-    )
+    return 10 * local_fit(_curve(here, here.gradient / here.gradient_norm), 0.0, _NOISE_WIDTH).scatter
 
 
-def _curve(objective: Objective, here: Iterate, direction: Floats) -> Curve:
-    ray = here.frame.ray(direction)
-    return lambda length: cost_after(objective, ray, length)[1]
+def _curve(here: OnManifold, direction: Floats) -> Curve:
+    ray = here.ray(direction)
+    return lambda length: there.cost if (there := ray(length)) else math.nan
 
 
-def _is_stuck(costs: list[float], norms: list[float], unseen: float) -> bool:
-    if len(costs) <= _PATIENCE or costs[-_PATIENCE] - costs[-1] > unseen:
+def _is_stuck(record: list[tuple[float, float]], unseen: float) -> bool:
+    if len(record) <= _PATIENCE or record[-_PATIENCE][0] - record[-1][0] > unseen:
         return False
+    norms = [norm for _, norm in record]
     return min(norms[-_PATIENCE:]) >= min(norms[:-_PATIENCE])

@@ -1,20 +1,13 @@
-"""The one line search of the solvers on manifolds, for Wolfe's conditions."""
+"""The one line search, for Wolfe's conditions, and all that it sees of a cost and its space."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from rgml_numba.core.values import Floats
-from rgml_numba.manifolds.manifold import UnregisteredError
-from rgml_numba.manifolds.products import matrices_of
-from rgml_numba.manifolds.values import Tangent
-from rgml_numba.solvers.frames import Frame
-from rgml_numba.solvers.objective import Objective
 
 _SUFFICIENT_DECREASE = 1e-4
-_COST_ROUNDING = 1e-13
-"""Relative changes of the cost below this may be rounding error."""
 _MAX_TRIALS = 40
 _SHORTEST_STEP = 1e-16
 _MOST_GROWTH = 30.0
@@ -22,22 +15,55 @@ _CLEAR = 3
 """Times its rounding error, a change of the cost says something of its curvature."""
 
 
-class Iterate(NamedTuple):
-    """A point, with the gradient as a vector of its frame."""
+class Iterate(ABC):
+    """A point and its cost. Tangent vectors there are flat arrays, in a basis that moves with the point.
 
-    frame: Frame
+    Unless a subclass `transports`, the basis is orthonormal and moves in parallel, so vectors stay as they are.
+    """
+
     cost: float
     gradient: Floats
-    gradient_norm: float
+    gradient_norm = math.nan
+    scale = 1.0
+    """A length that is neither short nor long here."""
+    longest_step = math.inf
+    first_flatness = 0.1
+    """The share of its slope that the first step of BFGS may leave."""
+    transports = False
+
+    @abstractmethod
+    def ray(self, direction: Floats) -> "Callable[[float], Iterate | None]":
+        """From t to where a step of t·direction leads, or to None if that is outside the cost's domain."""
+
+    def measure(self) -> bool:
+        """Fill in the gradient and its norm, if they cost extra. Returns whether they are finite."""
+        return math.isfinite(self.gradient_norm)
+
+    def first_length(self) -> float:
+        """The multiple of the gradient to try when nothing is known of the curvature."""
+        return min(1.0, 1 / self.gradient_norm)
+
+    def inner(self, u: Floats, v: Floats) -> float:
+        """⟨u, v⟩."""
+        return float(u.dot(v))
+
+    def inners(self, us: Floats, v: Floats) -> Floats:
+        """⟨u, v⟩ for each row u."""
+        return us.dot(v)  # type: ignore[no-any-return]
+
+    def carried(self, origin: Any, vector: Floats) -> Floats:
+        """A vector of the iterate that the step began at, moved here."""
+        return vector
 
 
 class Search(NamedTuple):
     """How a line search ended. `found` is None if no step lowers the cost."""
 
-    found: Iterate | None
-    length: float
-    direction: Floats
-    """The direction searched, carried to `found`."""
+    found: Any
+    move: Floats
+    """The step, carried to `found`."""
+    gain: float
+    """What the slope promised of the first step to be tried."""
     trials: int
     blocked: bool
     """Whether the nearest step that was too long had no finite cost or gradient."""
@@ -49,90 +75,51 @@ class _Trial(NamedTuple):
     slope: float = math.nan
 
 
-def measure(objective: Objective, frame: Frame, cost: float) -> Iterate:
-    """Add the gradient to a point whose cost is known."""
-    gradient = frame.vector(matrices_of(objective.M, objective.gradient(frame.point), Tangent, "gradient(x)"))
-    return Iterate(frame, cost, gradient, math.sqrt(frame.inner(gradient, gradient)))
-
-
-def cost_after(
-    objective: Objective, ray: Callable[[float], Frame], length: float
-) -> tuple[Frame | None, float]:
-    """Where a step leads and the cost there, or None and NaN if either is not finite."""
-    with _refused():
-        frame = ray(length)
-        if math.isfinite(cost := float(objective.cost(frame.point))):
-            return frame, cost
-    return None, math.nan
-
-
-def noise(cost: float) -> float:
-    """The least change of this cost that can be believed."""
-    return _COST_ROUNDING * max(1.0, abs(cost))
-
-
 def search(
-    objective: Objective, here: Iterate, direction: Floats, length: float, flatness: float, unseen: float
+    here: Iterate, direction: Floats, length: float, flatness: float, unseen: float, least_gain: float
 ) -> Search:
     """From `length`, look for a step that lowers the cost enough, and leaves at most `flatness` of the slope.
 
     A decrease under `unseen` is too small for the cost to show, so it is inferred from the slopes, as Hager and
     Zhang do: on a parabola the two agree. The gradient is not asked for where the cost has risen.
     """
-    ray, size = here.frame.ray(direction), math.sqrt(here.frame.inner(direction, direction))
-    slope = here.frame.inner(here.gradient, direction)
+    slope, size = here.inner(here.gradient, direction), math.sqrt(here.inner(direction, direction))
+    length = min(length, longest := here.longest_step / (size or 1.0))
+    if not (gain := -slope * length) > least_gain:
+        return Search(None, direction, gain, 0, False)
+    ray, found, move, trials = here.ray(direction), None, direction, 0
     short = before = _Trial(0.0, here.cost, slope)
-    long, best, trials = _Trial(math.inf, math.inf), Search(None, 0.0, direction, 0, False), 0
-    while trials < _MAX_TRIALS and (length - short.length) * size > _SHORTEST_STEP:
+    long = _Trial(math.inf, math.inf)
+    while trials < _MAX_TRIALS and (length - short.length) * size > _SHORTEST_STEP * here.scale:
         trials += 1
-        frame, cost = cost_after(objective, ray, length)
+        there = ray(length)
+        cost = there.cost if there and math.isfinite(there.cost) else math.nan
         # A parabola through the first cost shows a poor length without the gradient.
-        if trials == 1 and -slope * length > _CLEAR * unseen and cost <= here.cost:
-            left = 2 * (cost - here.cost) / (slope * length) - 1
+        if trials == 1 and gain > _CLEAR * unseen and cost <= here.cost and length < longest:
+            left = 2 * (here.cost - cost) / gain - 1
             if flatness < abs(left) and left < 1:
-                length *= min(1 / (1 - left), _MOST_GROWTH)
+                length = min(length * min(1 / (1 - left), _MOST_GROWTH), longest)
                 continue
-        there = None
-        if frame is not None and cost <= short.cost + unseen:
-            there = _gradient_at(objective, frame, cost)
-            cost = math.nan if there is None else cost
-        if there is None:
+        if not there or not cost <= short.cost + unseen:
             long = _Trial(length, cost)
+        elif not there.measure():
+            long = _Trial(length, math.nan)
         else:
-            carried = there.frame.carried(here.frame, direction)
-            trial = _Trial(length, cost, there.frame.inner(there.gradient, carried))
+            carried = there.carried(here, direction)
+            trial = _Trial(length, cost, there.inner(there.gradient, carried))
             decrease = here.cost - cost
             if decrease <= unseen:
                 decrease = min(unseen, -0.5 * length * (slope + trial.slope))
             if enough := decrease >= -_SUFFICIENT_DECREASE * length * slope:
-                best = Search(there, length, carried, trials, False)
+                found, move = there, length * carried
                 if abs(trial.slope) <= -flatness * slope:
-                    return best
+                    break
             if enough and trial.slope < 0:
                 before, short = short, trial
             else:
                 long = trial
-        length = _beyond(before, short) if long.length == math.inf else _between(short, long)
-    return best._replace(trials=trials, blocked=math.isnan(long.cost))
-
-
-def _gradient_at(objective: Objective, frame: Frame, cost: float) -> Iterate | None:
-    """`measure`, or None if the gradient is not finite."""
-    with _refused():
-        if math.isfinite((there := measure(objective, frame, cost)).gradient_norm):
-            return there
-    return None
-
-
-@contextmanager
-def _refused() -> Iterator[None]:
-    """A step may leave the manifold or the cost's domain. A missing operation is another matter."""
-    try:
-        yield
-    except UnregisteredError:
-        raise
-    except (ValueError, ArithmeticError):
-        pass
+        length = min(_beyond(before, short), longest) if long.length == math.inf else _between(short, long)
+    return Search(found, move, gain, trials, math.isnan(long.cost))
 
 
 def _beyond(before: _Trial, short: _Trial) -> float:

@@ -1,30 +1,59 @@
-"""The search direction of limited-memory BFGS."""
+"""The latest steps of a descent, and the inverse Hessian of limited-memory BFGS that they imply."""
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Matrix, OutVector, kernel
-from rgml_numba._compiler.simd import at
-from rgml_numba.linalg.dense import add_scaled, dot, scale
+from rgml_numba.core.limits import require_memory
+from rgml_numba.core.values import Floats
+from rgml_numba.solvers.line_search import Iterate
 
 
-@kernel
-def apply_inverse_hessian(steps: Matrix, changes: Matrix, count: int, vector: OutVector) -> None:
-    """Multiply `vector` by the inverse Hessian that `count` ≥ 1 steps and their changes of gradient imply.
+class History:
+    """Moves s and the changes of gradient y over them, as vectors at the latest iterate. Each ⟨s, y⟩ > 0.
 
-    Step i is in row i modulo the number of rows, and rows are padded to a multiple of `LANES`.
+    Step i is in row i modulo `memory`. The latest is also `move`, `change` and `curvature`.
     """
-    memory, size = steps.shape
-    oldest, out = max(0, count - memory), at(vector, 0)
-    curvatures, shares = np.empty(memory), np.empty(memory)
-    for i in range(count - 1, oldest - 1, -1):
-        row = i % memory
-        step, change = at(steps, row * size), at(changes, row * size)
-        curvatures[row] = dot(step, change, size)
-        shares[row] = dot(step, out, size) / curvatures[row]
-        add_scaled(-shares[row], change, out, size)
-    row = (count - 1) % memory
-    scale(curvatures[row] / dot(at(changes, row * size), at(changes, row * size), size), out, out, size)
-    for i in range(oldest, count):
-        row = i % memory
-        step, change = at(steps, row * size), at(changes, row * size)
-        add_scaled(shares[row] - dot(change, out, size) / curvatures[row], step, out, size)
+
+    def __init__(self, memory: int, size: int) -> None:
+        require_memory(8 * memory * (2 * size + memory), f"a memory of {memory:,} steps", "lower `memory`")
+        self.memory, self.count = memory, 0
+        self._moves, self._changes = np.empty((2, memory, size))
+        # R⁻¹ and R's diagonal, where R holds ⟨s_i, y_j⟩ if step i is no later than step j, and 0 elsewhere.
+        self._inverse, self._curvatures = np.zeros((memory, memory)), np.empty(memory)
+
+    def remember(self, old: Iterate, new: Iterate, move: Floats) -> None:
+        """Add a step in place of the oldest. None is kept past one along which the cost is concave."""
+        row, used = self.count % self.memory, self.count + 1
+        moves, changes, inverse = self._moves[:used], self._changes[:used], self._inverse[:used, :used]
+        for i in range(len(moves) if new.transports else 0):
+            if i != row:
+                moves[i], changes[i] = new.carried(old, moves[i]), new.carried(old, changes[i])
+        moves[row] = self.move = move
+        changes[row] = self.change = new.gradient - new.carried(old, old.gradient)
+        products = new.inners(moves, self.change)
+        self._curvatures[row] = self.curvature = products.item(row)
+        if not self.curvature > 0:
+            self.forget()
+            return
+        if self.count >= self.memory:
+            inverse[row] = 0.0
+        inverse[:, row] = inverse.dot(products) / -self.curvature
+        inverse[row, row] = 1 / self.curvature
+        self.count, self._used = used, (moves, changes, inverse, self._curvatures[:used])
+
+    def forget(self) -> None:
+        """Start again from no steps."""
+        self.count, self._inverse[:] = 0, 0.0
+
+    def inverse_curvature(self, here: Iterate) -> float:
+        """Barzilai and Borwein's γ = ⟨s, y⟩ / ⟨y, y⟩."""
+        return self.curvature / here.inner(self.change, self.change)
+
+    def direction(self, here: Iterate) -> Floats:
+        """−H·gradient by the two-loop recursion from H = γ·I, with each loop written as a product with R⁻¹."""
+        moves, changes, inverse, curvatures = self._used
+        shares = inverse.dot(here.inners(moves, here.gradient))
+        direction: Floats = shares.dot(changes)
+        direction -= here.gradient
+        direction *= self.inverse_curvature(here)
+        direction -= (curvatures * shares + here.inners(changes, direction)).dot(inverse).dot(moves)
+        return direction

@@ -1,12 +1,15 @@
 """The gate: a softmax over regions, several to a class, trained to put each row in some region of its class."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.solvers.solution import Solution, Status, Trace
+from rgml_numba.solvers.flat import minimise_flat
+from rgml_numba.solvers.iteration import solution_of
+from rgml_numba.solvers.solution import Solution
 
 _RIDGE, _LASSO, _ROUNDED_TIP = 0.05, 0.15, 0.01
 _DOUBT = 0.01
@@ -46,38 +49,13 @@ def fit_gate(
     tol: float,
     max_iter: int,
     rng: np.random.Generator,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress = None,
 ) -> tuple[Floats, Solution]:
     """A local minimum of `gate_loss`. `owners` holds each region's class, and the weights have mean 1."""
-    from scipy.optimize import minimize
-
     start = rng.normal(0, _FIRST_SPREAD, (len(owners), rows.shape[1] + 1))
-    trials: list[tuple[float, float]] = []
-    accepted = [0]
-
-    def loss(vector: Floats) -> tuple[float, Floats]:
-        cost, gradient = gate_loss(rows, codes, weights, owners, vector.reshape(start.shape))
-        trials.append((cost, float(np.linalg.norm(gradient))))
-        return cost, gradient.ravel()
-
-    def accept(_: object) -> None:
-        accepted.append(len(trials) - 1)
-        if progress:
-            progress(len(accepted) - 1, max_iter)
-
-    end = minimize(
-        loss,
-        start.ravel(),
-        method="L-BFGS-B",
-        jac=True,
-        callback=accept,
-        options={"ftol": tol, "maxiter": max_iter},
-    )
-    status = (Status.CONVERGED, Status.MAX_ITER, Status.STALLED)[end.status]
-    costs, norms = np.array(trials)[accepted].T
-    return end.x.reshape(start.shape), Solution(
-        None, costs[-1], norms[-1], len(costs) - 1, status, Trace(costs, norms)
-    )
+    loss = partial(gate_loss, rows, codes, weights, owners)
+    gate, record, status = minimise_flat(loss, start, tol, max_iter, floor=1.0, patience=1, progress=progress)
+    return gate, solution_of(record, status)
 
 
 def boundary_scatters(gate: Floats, owners: Ints, shares: Floats, weights: Floats) -> Floats:
