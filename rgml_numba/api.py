@@ -1,12 +1,14 @@
-"""The public doors to `fit`, `transform` and `summarize`: in memory, or through Dask."""
+"""`fit`, `transform` and `summarize` as users call them: on a table in memory, or through Dask."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core import generic
 from rgml_numba.core.generic import Fitted, Method, Model, door_to
-from rgml_numba.core.progress import Progress, reporting
+from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.values import Floats, Seed
 from rgml_numba.data import boundary
 
@@ -61,15 +63,14 @@ def fit(
     >>> metric.components.shape, metric.solution.converged
     ((13, 13), True)
     """
-    model: Fitted
-    options: dict[str, Any] = {"seed": seed, "sample_weight": sample_weight, "start": start, "columns": columns}
-    with reporting(progress) as report:
-        if _is_dask(X):
-            from rgml_numba.dask.summaries import fit_collection
-
-            model = fit_collection(method, X, y, **options)
-        else:
-            model = boundary.fit(method, X, y, progress=report, **options)
+    fit_table: Any = boundary.fit
+    if type(X) is not np.ndarray and _is_dask(X):
+        from rgml_numba.dask.summaries import fit_collection as fit_table
+    if progress is not None:
+        fit_table = partial(reported, progress, fit_table)
+    model: Fitted = fit_table(
+        method, X, y, seed=seed, sample_weight=sample_weight, start=start, columns=columns
+    )
     generic.warn_if_unconverged(model)
     return model
 
@@ -141,21 +142,12 @@ def summarize(
     >>> rg.fit(rg.RGML(), summary).classes
     (0, 1, 2)
     """
-    options: dict[str, Any] = {
-        "sample_weight": sample_weight,
-        "rows_per_class": rows_per_class,
-        "max_rows": max_rows,
-        "columns": columns,
-    }
-    if not _is_dask(X):
-        from rgml_numba.data import summary
-
-        return summary.summarize(X, y, seed=seed, first_row=first_row, **options)
-    from rgml_numba.dask import summarize_collection
-
-    if first_row:
-        raise ValueError("first_row numbers the rows of one chunk; a Dask collection numbers its own")
-    return summarize_collection(X, y, seed=seed, **options)
+    if _is_dask(X):
+        from rgml_numba.dask import summarize_collection as summarize_table
+    else:
+        from rgml_numba.data.summary import summarize as summarize_table  # type: ignore[assignment]
+    options = {"rows_per_class": rows_per_class, "max_rows": max_rows, "columns": columns}
+    return summarize_table(X, y, seed=seed, sample_weight=sample_weight, first_row=first_row, **options)
 
 
 def _is_dask(X: object) -> bool:

@@ -8,11 +8,14 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import singledispatch
-from types import UnionType
+from types import SimpleNamespace, UnionType
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, overload
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.values import ArrayValue, Floats, Rows, Seed
+from rgml_numba.core.values import ArrayValue, Floats, Rows
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
@@ -25,6 +28,10 @@ class Model(ArrayValue):
     Subclass it with `@dataclass(frozen=True, eq=False)`, and register the subclass with `rg.transform`. Models
     compare by content. `fit` fills in the fields below, so an implementation leaves them alone.
 
+    Four fields of your own have a meaning if you add them. `fit` warns if `solution` has not converged, and
+    counts the rows in `set_aside` as the user's table does. `method` is what fitted the model, and
+    `feature_importance` judges a model by its `metric`.
+
     Parameters
     ----------
     feature_names
@@ -34,6 +41,12 @@ class Model(ArrayValue):
     profile
         Statistics of the training table, which fill later gaps, reveal drift and give `feature_importance`.
         Comparison leaves them out.
+
+    Attributes
+    ----------
+    first_stage
+        The name of a field that holds another model, or None. `transform` applies that model first, and gives
+        the implementation its output. It has the same columns as this one, so it also takes tables by itself.
 
     Examples
     --------
@@ -51,6 +64,7 @@ class Model(ArrayValue):
     feature_names: tuple[str, ...] | None = field(default=None, kw_only=True)
     schema: Any = field(default=None, kw_only=True)
     profile: Any = field(default=None, kw_only=True, repr=False)
+    first_stage: ClassVar[str | None] = None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Model):
@@ -61,13 +75,22 @@ class Model(ArrayValue):
 
     @property
     def input_width(self) -> int | None:
-        """How many columns of numbers the implementation of `transform` takes, if the model knows."""
-        return None
+        """How many columns of numbers the model takes, if it knows. `transform` refuses any other number."""
+        return getattr(self, self.first_stage).input_width if self.first_stage else None
+
+    def with_unlabelled(self, labelled: NDArray[np.bool_], unlabelled: Rows) -> Self:
+        """The model for a frame in which only the rows marked `labelled` had a label, and were fitted.
+
+        Override it if the model has a field with an entry for each row. `unlabelled` is the other rows' matrix.
+        """
+        return self
 
     def _with_columns(self, **columns: Any) -> Self:
-        """The model with these values of `Model`'s own fields. One that holds a `metric` passes them on."""
+        """The model and its first stage, with these values of `Model`'s own fields."""
         model = object.__new__(type(self))
         vars(model).update(vars(self), **columns)
+        if name := self.first_stage:
+            vars(model)[name] = getattr(self, name)._with_columns(**columns)
         return model
 
 
@@ -91,6 +114,12 @@ class Method(Generic[_Fitted_co]):
         Whether the implementation uses `sample_weight`. If not, a large table is sampled so as to need none.
     takes_progress
         Whether the implementation has the keyword `progress=None`, and calls it as `progress(done, total)`.
+    regresses
+        Whether a `y` of floats holds quantities. The implementation then gets it as `Continuous`.
+    builds_on_start
+        Whether the model includes `start`, so that X must be read just as `start` reads it.
+    limits_blas
+        Whether the implementation sees to BLAS's threads itself. If not, `fit` holds BLAS at one thread.
     needs_damping
         Whether `fit` keeps the returned `Metric` from magnifying the columns that are mostly one value, as an
         inverse covariance would. The default, None, does so if the map turns out to whiten the rows.
@@ -111,11 +140,19 @@ class Method(Generic[_Fitted_co]):
     needs_labels: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
     takes_progress: ClassVar[bool] = False
-    needs_damping: ClassVar[bool | None] = None
+    regresses: ClassVar[bool] = False
     builds_on_start: ClassVar[bool] = False
-    """The model includes `start`, so X is read as `start` reads it."""
     limits_blas: ClassVar[bool] = False
-    """The implementation holds BLAS at one thread wherever it uses it, which spares a small fit that cost."""
+    needs_damping: ClassVar[bool | None] = None
+
+
+def declared_by(method: object) -> Any:
+    """The attributes of `Method`, also for a registered type that is not a subclass of it."""
+    if isinstance(method, Method):
+        return method
+    return SimpleNamespace(
+        **{name: getattr(method, name, vars(Method)[name]) for name in Method.__annotations__}
+    )
 
 
 class Supervised(Method[_Fitted_co]):
@@ -123,47 +160,6 @@ class Supervised(Method[_Fitted_co]):
 
     needs_labels: ClassVar[bool] = True
     needs_damping: ClassVar[bool | None] = False
-
-
-@singledispatch
-def fit(
-    method: object,
-    X: Rows,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: Floats | None = None,
-    start: Any = None,
-) -> Any:
-    """Fit on checked input, without warning. An implementation refuses an argument that it cannot use."""
-    raise unregistered(method)
-
-
-@singledispatch
-def transform(model: object, X: Rows) -> Floats:
-    """Map checked rows to the space in which Euclidean distance is the learned distance."""
-    raise ValueError(
-        f"the first argument of transform must be a fitted model, not {type(model).__name__}; "
-        "a model of your own needs @rg.transform.register"
-    )
-
-
-_NO_FIT = fit.dispatch(object)
-
-
-def implementation_of(method: object) -> Callable[..., Any]:
-    """What is registered with `fit` for this method."""
-    if (implementation := fit.dispatch(type(method))) is _NO_FIT:
-        raise unregistered(method)
-    return implementation
-
-
-def unregistered(method: object) -> ValueError:
-    """The error for something that `fit` does not know."""
-    return ValueError(
-        f"the first argument of fit must be a method, such as rg.RGML(), not {method!r:.100}; "
-        "a method of your own needs @rg.fit.register"
-    )
 
 
 class Open(Protocol[_Function]):
@@ -182,11 +178,43 @@ class Open(Protocol[_Function]):
 def door_to(generic: Any) -> Callable[[_Function], Open[_Function]]:
     """Give the public function that leads to a `singledispatch` table that table's `register`."""
 
-    def opened(function: _Function) -> Open[_Function]:
+    def with_register(function: _Function) -> Open[_Function]:
         function.register = generic.register  # type: ignore[attr-defined]
         return cast(Open[_Function], function)
 
-    return opened
+    return with_register
+
+
+@singledispatch
+def fit(method: object, X: Rows, y: Any = None, **options: Any) -> Any:
+    """Fit on checked input, without warning. An implementation refuses an argument that it cannot use."""
+    return implementation_of(method)(method, X, y, **options)
+
+
+def implementation_of(method: object) -> Callable[..., Any]:
+    """What is registered with `fit` for this method."""
+    if (implementation := fit.dispatch(type(method))) is fit.registry[object]:
+        raise ValueError(
+            f"the first argument of fit must be a method, such as rg.RGML(), not {method!r:.100}; "
+            "a method of your own needs @rg.fit.register"
+        )
+    return implementation
+
+
+@singledispatch
+def _transform(model: object, X: Rows) -> Floats:
+    raise ValueError(
+        f"the first argument of transform must be a fitted model, not {type(model).__name__}; "
+        "a model of your own needs @rg.transform.register"
+    )
+
+
+@door_to(_transform)
+def transform(model: object, X: Rows) -> Floats:
+    """Map checked rows to the space in which Euclidean distance is the learned distance."""
+    if isinstance(model, Model) and model.first_stage:
+        X = transform(getattr(model, model.first_stage), X)
+    return _transform.dispatch(type(model))(model, X)
 
 
 def warn_if_unconverged(model: Any) -> None:

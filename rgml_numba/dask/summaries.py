@@ -1,24 +1,27 @@
 """Summarise each chunk where it lies, and merge the summaries up a tree."""
 
 from collections.abc import Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import dask
 import numpy as np
+from dask.callbacks import Callback
 
 from rgml_numba.core.generic import implementation_of
+from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.validation import as_seed, require_fixed_order
 from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
-from rgml_numba.data.boundary import fit_summary, require_labels
+from rgml_numba.data.boundary import fit, read_summary, require_labels
 from rgml_numba.data.notices import gathered, notify, notify_all
-from rgml_numba.data.subsets import is_about_tuples, rows_named_by
 from rgml_numba.data.summary import Summary, merge, summarize
-from rgml_numba.data.supervision import PartlyLabelled, Supervision, index_of
+from rgml_numba.data.supervision import PartlyLabelled, Supervision, Tuples, index_of
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 _ROWS_WITH_TARGETS = 1 << 16
+_READING = 0.5  # its share of a fit's progress
 
 
 class _Part(NamedTuple):
@@ -28,26 +31,40 @@ class _Part(NamedTuple):
     notices: dict[Hashable, str]
 
 
-def fit_collection(method: object, X: Any, y: Any, *, seed: Seed, start: Any, **options: Any) -> Any:
+def fit_collection(
+    method: object, X: Any, y: Any, *, seed: Seed, start: Any, progress: Progress = None, **options: Any
+) -> Any:
     """`rg.fit` on a sample: of each class, of all rows, or of just those that pairs or triplets name."""
     implementation_of(method)
     require_labels(method, y)
-    if y is not None and (not isinstance(y, Supervision) or isinstance(y, PartlyLabelled)):
-        return fit_summary(method, summarize_collection(X, y, seed=seed, **options), seed=seed, start=start)
-    X = chunks.as_row_chunked(X)
-    if y is not None:
-        y.require_within(n_rows := sum(chunks.lengths_of(X)))
+    are_labels = isinstance(y, PartlyLabelled) or not isinstance(y, Supervision | None)
+    labels, y = (y, ...) if are_labels else (chunks.one_label(X), y)
+    if isinstance(y, Supervision):
+        y.require_within(n_rows := sum(chunks.lengths_of(X := chunks.as_row_chunked(X))))
         require_fixed_order(X)
         _notify_if_unsorted(X, y=y)
         options["rows_per_class"] = _ROWS_WITH_TARGETS
-    if y is not None and is_about_tuples(y):
+    if isinstance(y, Tuples):
         if options["sample_weight"] is not None:
             raise ValueError(f"{type(y).__name__} of a Dask collection take no sample_weight")
         named = np.zeros(n_rows, bool)
-        named[rows_named_by(y)] = True
+        named[y.named_rows()] = True
         options |= {"sample_weight": named, "rows_per_class": n_rows + 1, "max_rows": n_rows + 1}
-    summary = summarize_collection(X, chunks.one_label(X), seed=seed, **options)
-    return fit_summary(method, summary, seed=seed, start=start, y=y)
+    with nullcontext() if progress is None else _counting_tasks(stage(progress, 0, _READING)):
+        summary = summarize_collection(X, labels, seed=seed, **options)
+    given = read_summary(method, summary, y, start)
+    return fit(method, given, seed=seed, start=start, progress=stage(progress, _READING, 1))
+
+
+def _counting_tasks(progress: Any) -> Any:
+    """Dask calls this after each task, unless a cluster runs them."""
+
+    def report(key: object, result: object, graph: object, state: Any, worker: object) -> None:
+        done, left = len(state["finished"]), sum(len(state[kind]) for kind in ("waiting", "ready", "running"))
+        if isinstance(result, _Part):  # and not the length of a chunk, which an earlier pass may measure
+            progress(done, done + left)
+
+    return Callback(posttask=report)
 
 
 def summarize_collection(
@@ -73,6 +90,8 @@ def summarize_collection(
     >>> summarize_collection(da.from_array(X, chunks=50), y, rows_per_class=10)
     Summary(30 of 178 rows, 13 features, 3 classes)
     """
+    if options.pop("first_row", 0):
+        raise ValueError("first_row numbers the rows of one chunk; a Dask collection numbers its own")
     X = chunks.as_row_chunked(X)
     _notify_if_unsorted(X, y=y, sample_weight=sample_weight)
     if isinstance(y, PartlyLabelled):

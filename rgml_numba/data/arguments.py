@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.validation import as_weights
-from rgml_numba.core.values import Floats, Rows
+from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.labels import read_labels
 from rgml_numba.data.supervision import Supervision
 
@@ -15,7 +15,7 @@ class Input(NamedTuple):
     """The checked arguments of a fit, and the fields of `Model` that say how X was read.
 
     If a frame has rows with no label, `labelled` marks the others, which alone are in X, y and the weights,
-    and `unlabelled` is the matrix of the rest.
+    and `unlabelled` is the matrix of the rest. If X is a sample, `positions` are its rows' places in the data.
     """
 
     X: Rows
@@ -24,6 +24,7 @@ class Input(NamedTuple):
     columns: dict[str, Any]
     labelled: NDArray[np.bool_] | None = None
     unlabelled: Rows | None = None
+    positions: Ints | None = None
 
 
 def read_per_row(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core import generic
-from rgml_numba.core.generic import Model
+from rgml_numba.core.generic import Model, declared_by
 from rgml_numba.core.limits import out_of_memory
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
@@ -21,6 +21,7 @@ from rgml_numba.data.gap_marks import notify_of_marks
 from rgml_numba.data.labels import notify_if_measurements
 from rgml_numba.data.profile import profile_of
 from rgml_numba.data.rows import as_finite_rows, name_columns, require_width
+from rgml_numba.data.targets import Continuous
 
 _WORTH_BLAS_THREADS = 4096
 """No BLAS starts threads for a map of fewer cells of X than this."""
@@ -38,19 +39,43 @@ def fit(
     damp: bool = True,
     progress: Progress = None,
 ) -> Any:
-    """`rg.fit` on a table in memory or a `Summary`, without the warning."""
-    generic.implementation_of(method)
-    if type(X) is not np.ndarray and _is_summary(X):
-        if y is not None or sample_weight is not None:
-            raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
-        return fit_summary(method, X, seed=seed, start=start, columns=columns, progress=progress)
-    require_labels(method, y)
+    """`rg.fit` without the warning. X is a table in memory, a `Summary`, or the `Input` read from one."""
+    implementation, declared, given = generic.implementation_of(method), declared_by(method), None
     try:
-        given = read_input(X, y, sample_weight, _reader(method, start, columns), columns)
-        check_classes(method, given.y)
-        return fit_input(method, given, seed, start, damp, progress)
+        if type(X) is Input:
+            given = X
+        elif type(X) is not np.ndarray and _is_summary(X):
+            if y is not None or sample_weight is not None:
+                raise ValueError("a Summary holds its own labels and weights: pass neither y nor sample_weight")
+            given = read_summary(method, X, ..., start, columns)
+        else:
+            require_labels(method, y)
+            given = read_input(X, y, sample_weight, _reader(method, start, columns), columns)
+            check_classes(method, given.y)
+        X, y, weights = given.X, given.y, given.sample_weight
+        y = Continuous(y) if _are_quantities(declared, y) else y
+        options = {"progress": progress} if progress is not None and declared.takes_progress else {}
+        with blas_guard(not declared.limits_blas):
+            model = implementation(method, X, y, seed=seed, sample_weight=weights, start=start, **options)
+        if damp and declared.needs_damping is not False:
+            from rgml_numba.data.damping import with_damping
+
+            model = with_damping(model, method, X, y, weights)
+        return finish(model, given)
     except MemoryError as error:
         raise out_of_memory(type(method).__name__, error) from None
+    except ValueError as error:
+        fields = given.columns if given else {}
+        name_columns(error, getattr(fields.get("schema"), "encoded_names", fields.get("feature_names")))
+        raise
+
+
+def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -> Any:
+    """`fit` on arguments that are checked already."""
+    return fit(method, given, seed=seed, start=start)
+
+
+fit_summary = fit
 
 
 def _is_summary(X: object) -> bool:
@@ -64,20 +89,24 @@ def _reader(method: object, start: Any, columns: Any) -> Model | None:
     if not isinstance(start, Model):
         return None
     has_same_schema = start.schema is not None and columns in (None, getattr(start.schema, "columns", None))
-    return start if has_same_schema or getattr(method, "builds_on_start", False) else None
+    return start if has_same_schema or declared_by(method).builds_on_start else None
 
 
 def require_labels(method: object, y: Any) -> None:
     """Raise if the method needs a `y` and has none."""
-    if y is None and getattr(method, "needs_labels", False):
+    if y is None and declared_by(method).needs_labels:
         raise ValueError(f"{type(method).__name__} needs labels as y, not None: y must hold one label per row")
 
 
 def check_classes(method: object, y: Any) -> None:
     """Give notice if labels that the method will take for classes look like measurements."""
-    takes_classes = getattr(method, "needs_labels", False) and not getattr(method, "regresses", False)
-    if takes_classes and type(y) is np.ndarray:
+    declared = declared_by(method)
+    if declared.needs_labels and type(y) is np.ndarray and not _are_quantities(declared, y):
         notify_if_measurements(y)
+
+
+def _are_quantities(declared: Any, y: Any) -> bool:
+    return bool(declared.regresses and type(y) is np.ndarray and y.dtype.kind == "f")
 
 
 def read_input(
@@ -94,53 +123,36 @@ def read_input(
     return Input(X, y, weights, {"profile": profile_of(X, y, weights)})
 
 
-def fit_input(
-    method: object,
-    given: Input,
-    seed: Seed = 0,
-    start: Any = None,
-    damp: bool = True,
-    progress: Progress = None,
-) -> Any:
-    """Call the method's implementation, and record in its model how X was read."""
-    options = (
-        {"progress": progress} if progress is not None and getattr(method, "takes_progress", False) else {}
-    )
-    try:
-        with blas_guard(not getattr(method, "limits_blas", False)):
-            model = generic.implementation_of(method)(
-                method, given.X, given.y, seed=seed, sample_weight=given.sample_weight, start=start, **options
-            )
-    except ValueError as error:
-        names = getattr(given.columns.get("schema"), "encoded_names", given.columns.get("feature_names"))
-        name_columns(error, names)
-        raise
-    if damp and getattr(method, "needs_damping", None) is not False:
-        from rgml_numba.data.damping import with_damping
+def read_summary(method: object, summary: Any, y: Any, start: Any, columns: Any = None) -> Input:
+    """A `Summary`'s sample. `y` is `...` for its own labels, or else None or supervision of the whole data."""
+    from rgml_numba.data.sources import of_summary
 
-        model = with_damping(model, method, given.X, given.y, given.sample_weight)
-    return finish(model, given)
+    columns, weighted = summary.columns if columns is None else columns, declared_by(method).takes_weights
+    given, positions = of_summary(summary, y, weighted, _reader(method, start, columns), columns)
+    check_classes(method, given.y)
+    return given._replace(positions=positions)
 
 
 def finish(model: Any, given: Input) -> Any:
     """A model of `given.X`, as a model of the user's table."""
-    if given.labelled is not None:
-        if hasattr(model, "with_unlabelled"):
-            model = model.with_unlabelled(given.labelled, given.unlabelled)
+    if not isinstance(model, Model):
+        return model
+    if given.labelled is not None and given.unlabelled is not None:
+        model = model.with_unlabelled(given.labelled, given.unlabelled)
         model = _renumbered(model, np.flatnonzero(given.labelled), np.flatnonzero(~given.labelled).tolist())
-    return with_columns(model, given.columns)
+    if given.positions is not None:
+        model = _renumbered(model, given.positions, [])
+    return model._with_columns(**given.columns)
 
 
 def with_columns(model: Any, columns: dict[str, Any]) -> Any:
     """The model, as if it had been fitted on a table with these `Input.columns`."""
-    return model._with_columns(**columns) if columns and isinstance(model, Model) else model
+    return model._with_columns(**columns) if isinstance(model, Model) else model
 
 
-def _renumbered(model: Any, positions: Ints, others: list[int]) -> Any:
+def _renumbered(model: Model, positions: Ints, others: list[int]) -> Model:
     """With the rows set aside at their `positions` in the user's table, and joined by `others`."""
-    if not isinstance(model, Model):
-        return model
-    changes = {
+    changes: dict[str, Any] = {
         name: _renumbered(part, positions, others)
         for name, part in vars(model).items()
         if isinstance(part, Model)
@@ -149,25 +161,6 @@ def _renumbered(model: Any, positions: Ints, others: list[int]) -> Any:
         rows = sorted([*positions[list(aside.rows)].tolist(), *others])  # type: ignore[union-attr]
         changes["set_aside"] = replace(aside, rows=tuple(rows))  # type: ignore[type-var]
     return assemble(type(model), **vars(model) | changes)
-
-
-def fit_summary(
-    method: object,
-    summary: Any,
-    *,
-    seed: Seed = 0,
-    start: Any = None,
-    columns: Any = None,
-    y: Any = ...,
-    progress: Progress = None,
-) -> Any:
-    """Fit on a `Summary`'s sample. A `y`, None or supervision of the whole data, replaces its labels."""
-    from rgml_numba.data.sources import of_summary
-
-    columns, weighted = summary.columns if columns is None else columns, getattr(method, "takes_weights", True)
-    given, positions = of_summary(summary, y, weighted, _reader(method, start, columns), columns)
-    check_classes(method, given.y)
-    return _renumbered(fit_input(method, given, seed, start, progress=progress), positions, [])
 
 
 def transform(model: object, X: Any) -> Floats:

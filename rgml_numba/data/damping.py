@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.generic import declared_by
 from rgml_numba.core.values import Floats, Ints, Rows, assemble, freeze
 from rgml_numba.data.profile import groups_among, some_rows
 from rgml_numba.data.rarity import Rarity, rarity_of
@@ -101,17 +102,17 @@ def _is_even(variances: Floats) -> bool:
 
 def with_damping(model: Any, method: object, X: Rows, y: Any, weights: Floats | None) -> Any:
     """A model of X, mended as its method's `needs_damping` says."""
-    method = getattr(model, "method", None) or method
-    wanted, components = getattr(method, "needs_damping", None), getattr(model, "components", None)
+    declared = declared_by(getattr(model, "method", None) or method)
+    wanted, components = declared.needs_damping, getattr(model, "components", None)
     is_linear = isinstance(components, np.ndarray) and components.shape[1:] == X.shape[1:]
     if wanted is False or not is_linear or not hasattr(model, "set_aside"):
         return model
     with blas_guard(X.size > _CELLS_FOR_BLAS):
         if (rarity := rarity_of(X, weights)) is None:
             return model
-        components, labelled = model.components * ~rarity.constant, getattr(method, "needs_labels", False)
+        components = model.components * ~rarity.constant
         # A method that does not say may whiten the classes, or all the rows.
-        for told in [y if labelled else None] if wanted else [y, None]:
+        for told in [y if declared.needs_labels else None] if wanted else [y, None]:
             noise = noise_of(components, rarity, X, groups_among(told, np.arange(len(X)), len(X)), weights)
             if wanted or (np.count_nonzero(components, axis=1).max() > 1 and _is_even(noise.variances)):
                 mended = damped(noise.components, noise) if rarity.lacks.any() else components

@@ -24,11 +24,12 @@ def as_rows(X: ArrayLike, name: str = "X") -> NDArray[Any]:
 
 def as_finite_rows(X: ArrayLike, name: str = "X") -> Rows:
     """A finite floating-point (n, p) array, not copied if it already is one."""
-    array = as_rows(X, name)
-    if array.dtype.kind != "f":
-        return array.astype(np.float64)
-    require_finite(array, name)
-    return array
+    if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind != "f":
+        X = as_rows(X, name)
+    if X.dtype.kind != "f":
+        return X.astype(np.float64)
+    require_finite(X, name)
+    return X
 
 
 def as_table(X: ArrayLike, name: str = "X") -> Floats:

@@ -2,15 +2,18 @@
 
 from collections.abc import Hashable, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_numbers, as_weights, in_memory, place
-from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.data.labels import Labels, as_labels, is_missing
+from rgml_numba.core.values import ArrayValue, Floats, Ints, assemble, freeze
+from rgml_numba.data.labels import Labels, as_labels, encode_labels, is_missing
+
+UNLABELLED = -1
+"""The code of a row that has no class."""
 
 
 class Supervision:
@@ -19,6 +22,51 @@ class Supervision:
     def require_within(self, n_rows: int) -> None:
         """Raise unless the value suits a table of `n_rows`."""
         raise NotImplementedError
+
+    def of_rows(self, rows: Ints, n_rows: int) -> Self:
+        """The supervision of `X[rows]`, for an X of `n_rows`."""
+        raise NotImplementedError
+
+    def class_codes(self, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
+        """Each row's place among the classes, or −1 if it has no label, and the classes."""
+        return np.full(n_rows, UNLABELLED), ()
+
+    def groups(self, n_rows: int) -> Ints:
+        """A number for each row, which rows with the same target, or a near one, share. −1 is for no target."""
+        return np.zeros(n_rows, np.int64)
+
+
+class Tuples(ArrayValue, Supervision):
+    """Supervision that names pairs or larger tuples of rows by position, in its two-dimensional fields."""
+
+    def _positions(self) -> dict[str, Ints]:
+        return {name: part for name, part in vars(self).items() if np.ndim(part) == 2}
+
+    def named_rows(self) -> Ints:
+        """The rows of every tuple, with repeats."""
+        return np.concatenate([positions.ravel() for positions in self._positions().values()])
+
+    def require_within(self, n_rows: int) -> None:
+        for name, positions in self._positions().items():
+            if positions.max(initial=0) >= n_rows:
+                entry, column = np.argwhere(positions >= n_rows)[0]
+                raise ValueError(
+                    f"{type(self).__name__.lower() if name == 'indices' else name}[{entry}] names row "
+                    f"{positions[entry, column]}, which is out of range: X has {n_rows} rows"
+                )
+
+    def of_rows(self, rows: Ints, n_rows: int) -> Self:
+        """The tuples that lie wholly within `rows`."""
+        places, fields = np.full(n_rows, -1), dict(vars(self))
+        places[rows[::-1]] = np.arange(len(rows))[::-1]
+        for name, positions in self._positions().items():
+            within = (places[positions] >= 0).all(axis=1)
+            fields[name] = freeze(places[positions[within]])
+            if fields.get("weights") is not None:
+                fields["weights"] = freeze(fields["weights"][within])
+        if not len((kept := assemble(type(self), **fields)).named_rows()):
+            raise ValueError(f"none of the {type(self).__name__} lies within these rows")
+        return kept
 
 
 def index_of(values: Any) -> Any:
@@ -36,7 +84,7 @@ def keep_index(wrapper: object, values: Any) -> None:
 
 @storable("rgml.Pairs")
 @dataclass(frozen=True, eq=False, init=False)
-class Pairs(ArrayValue, Supervision):
+class Pairs(Tuples):
     """Pairs of rows that belong together, and pairs that do not.
 
     Parameters
@@ -63,15 +111,10 @@ class Pairs(ArrayValue, Supervision):
             raise ValueError("Pairs is empty: give at least one similar or dissimilar pair")
         _require_distinct(self.dissimilar, "dissimilar")
 
-    def require_within(self, n_rows: int) -> None:
-        """Raise unless every position is a row of a table of `n_rows`."""
-        _require_within(self.similar, n_rows, "similar")
-        _require_within(self.dissimilar, n_rows, "dissimilar")
-
 
 @storable("rgml.Triplets")
 @dataclass(frozen=True, eq=False, init=False)
-class Triplets(ArrayValue, Supervision):
+class Triplets(Tuples):
     """Comparisons of the form "the anchor is more like this row than that one".
 
     Parameters
@@ -94,14 +137,14 @@ class Triplets(ArrayValue, Supervision):
             raise ValueError("Triplets is empty: give at least one (anchor, near, far)")
         _require_distinct(self.indices, "triplets")
 
-    def require_within(self, n_rows: int) -> None:
-        """Raise unless every position is a row of a table of `n_rows`."""
-        _require_within(self.indices, n_rows, "triplets")
+    def comparisons(self) -> tuple[Ints, Floats]:
+        """Each triplet as the (a, b, c, d) of `Quadruplets`, and its weight."""
+        return self.indices[:, [0, 1, 0, 2]], np.ones(len(self.indices))
 
 
 @storable("rgml.Quadruplets")
 @dataclass(frozen=True, eq=False, init=False)
-class Quadruplets(ArrayValue, Supervision):
+class Quadruplets(Tuples):
     """Comparisons of the form "these two rows are more alike than those two": d(a, b) < d(c, d).
 
     Parameters
@@ -129,9 +172,10 @@ class Quadruplets(ArrayValue, Supervision):
         checked = None if weights is None else freeze(as_weights(weights, len(self.indices), "weights").copy())
         object.__setattr__(self, "weights", checked)
 
-    def require_within(self, n_rows: int) -> None:
-        """Raise unless every position is a row of a table of `n_rows`."""
-        _require_within(self.indices, n_rows, "quadruplets")
+    def comparisons(self) -> tuple[Ints, Floats]:
+        """Each (a, b, c, d), and its weight as a share of the largest."""
+        weights = np.ones(len(self.indices)) if self.weights is None else self.weights
+        return self.indices, weights / weights.max()
 
 
 @storable("rgml.PartlyLabelled")
@@ -175,13 +219,23 @@ class PartlyLabelled(Supervision):
         object.__setattr__(self, "unlabelled", marker)
 
     def require_within(self, n_rows: int) -> None:
-        """Raise unless there is an entry for each of `n_rows`."""
         as_labels(self.y, n_rows)
 
     def labelled(self, n_rows: int) -> tuple[Ints, list[Any]]:
         """The positions of the labelled rows of a table of `n_rows`, and their labels."""
         rows = [row for row, label in enumerate(as_labels(self.y, n_rows)) if label is not None]
         return np.array(rows, dtype=np.int64), [self.y[row] for row in rows]
+
+    def of_rows(self, rows: Ints, n_rows: int) -> Self:
+        return type(self)([self.y[row] for row in rows.tolist()], self.unlabelled)
+
+    def class_codes(self, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
+        (rows, labels), codes = self.labelled(n_rows), np.full(n_rows, UNLABELLED)
+        codes[rows], classes = encode_labels(labels, len(rows))
+        return codes, classes
+
+    def groups(self, n_rows: int) -> Ints:
+        return self.class_codes(n_rows)[0]
 
 
 def _as_positions(values: ArrayLike, width: int, name: str) -> Ints:
@@ -206,11 +260,3 @@ def _require_distinct(positions: Ints, name: str) -> None:
     clashes = np.flatnonzero((positions[:, :-1] == positions[:, -1:]).any(axis=1))
     if len(clashes):
         raise ValueError(f"{name}[{clashes[0]}] sets row {positions[clashes[0], -1]} apart from itself")
-
-
-def _require_within(positions: Ints, n_rows: int, name: str) -> None:
-    if positions.max(initial=0) >= n_rows:
-        entry, column = np.argwhere(positions >= n_rows)[0]
-        raise ValueError(
-            f"{name}[{entry}] names row {positions[entry, column]}, which is out of range: X has {n_rows} rows"
-        )

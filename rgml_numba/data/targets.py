@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,9 +13,14 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, assemble, freeze
 from rgml_numba.data.labels import encode_labels, is_missing, label_array
 from rgml_numba.data.supervision import Supervision, keep_index
 
+_BINS, _MOST_COORDINATES = 8, 128
+
 
 class Targets(ArrayValue, Supervision):
     """Supervision whose one field is an array with an entry for each row. `targets[rows]` takes a subset."""
+
+    has_classes: ClassVar[bool] = False
+    """Whether the `groups` are classes, and not just rows that are alike."""
 
     @property
     def _array(self) -> NDArray[Any]:
@@ -31,11 +36,24 @@ class Targets(ArrayValue, Supervision):
         return assemble(type(self), **{next(iter(vars(self))): freeze(self._array[positions])})
 
     def require_within(self, n_rows: int) -> None:
-        """Raise unless there is an entry for each of `n_rows`."""
         if len(self) != n_rows:
             raise ValueError(
                 f"X has {n_rows} rows but {type(self).__name__} has {len(self)}: their lengths must match"
             )
+
+    def of_rows(self, rows: Ints, n_rows: int) -> Self:
+        return self[rows]
+
+    def points(self, rng: "np.random.Generator") -> Floats:
+        """Points whose distance says how unlike two targets are, with mean 0 and mean squared length 1."""
+        points = self._coordinates(rng)
+        if not np.ptp(points, axis=0).any():
+            raise ValueError(f"every row has the same {type(self).__name__} target: nothing can be learned")
+        points = points - points.mean(axis=0)
+        return np.asarray(points / np.sqrt(points.var(axis=0).sum()))
+
+    def _coordinates(self, rng: "np.random.Generator") -> Floats:
+        raise NotImplementedError
 
 
 @storable("rgml.Continuous")
@@ -64,6 +82,16 @@ class Continuous(Targets):
             raise ValueError(f"Continuous takes values of shape (n,) or (n, m), not {array.shape}")
         object.__setattr__(self, "values", freeze(array.copy()))
         keep_index(self, values)
+
+    def groups(self, n_rows: int) -> Ints:
+        values = self.values.reshape(n_rows, -1)[:, 0]
+        return np.searchsorted(np.quantile(values, np.arange(1, _BINS) / _BINS), values)
+
+    def _coordinates(self, rng: "np.random.Generator") -> Floats:
+        """The ranks, in which equal values share their mean."""
+        columns = self.values.reshape(len(self), -1).T
+        pairs = zip(np.sort(columns), columns, strict=True)
+        return np.column_stack([(s.searchsorted(v, "left") + s.searchsorted(v, "right")) / 2 for s, v in pairs])
 
 
 @storable("rgml.MultiLabel")
@@ -94,6 +122,12 @@ class MultiLabel(Targets):
         object.__setattr__(self, "indicator", freeze(np.array(array, dtype=np.bool_, order="C")))
         keep_index(self, indicator)
 
+    def groups(self, n_rows: int) -> Ints:
+        return np.unique(self.indicator, axis=0, return_inverse=True)[1].ravel()
+
+    def _coordinates(self, rng: "np.random.Generator") -> Floats:
+        return self.indicator @ _directions(self.indicator.shape[1], rng)
+
 
 @storable("rgml.Hierarchy")
 @dataclass(frozen=True, eq=False, init=False)
@@ -114,6 +148,7 @@ class Hierarchy(Targets):
     """
 
     paths: NDArray[Any]
+    has_classes: ClassVar[bool] = True
 
     def __init__(self, paths: Any) -> None:
         # Here a masked label is allowed, as a missing one.
@@ -143,3 +178,23 @@ class Hierarchy(Targets):
             codes = encode_labels(labels, len(self))[0]
             nodes[:, level + 1] = np.unique(nodes[:, level] * len(self) + codes, return_inverse=True)[1]
         return nodes[:, 1:]
+
+    def groups(self, n_rows: int) -> Ints:
+        return self.nodes()[:, -1]
+
+    def _coordinates(self, rng: "np.random.Generator") -> Floats:
+        """The indicators of a path's nodes, each times its height in the tree."""
+        levels = self.nodes().T
+        return np.hstack([(len(levels) - k) * class_points(nodes, rng) for k, nodes in enumerate(levels)])
+
+
+def class_points(codes: Ints, rng: "np.random.Generator") -> Floats:
+    """A direction for each class, by row."""
+    return _directions(int(codes.max()) + 1, rng)[codes]
+
+
+def _directions(count: int, rng: "np.random.Generator") -> Floats:
+    """Orthonormal rows or, if there are many, random ones, which are nearly so."""
+    if count <= _MOST_COORDINATES:
+        return np.eye(count)
+    return rng.normal(0, _MOST_COORDINATES**-0.5, (count, _MOST_COORDINATES))

@@ -8,26 +8,28 @@ from numpy.typing import NDArray
 
 from rgml_numba.classifier import Classifier, NoiseAware
 from rgml_numba.core.generic import fit, transform
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.validation import as_generator
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
+from rgml_numba.data.supervision import UNLABELLED
 from rgml_numba.deep.model import DeepHead, Head
 from rgml_numba.deep.network import onto_sphere
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.shared.training import UNLABELLED, read_labels
+from rgml_numba.methods.shared.training import read_labels
 from rgml_numba.metric.linear import Metric, SetAside
 
 _START = RGML(shrinkage=0.05, stretch=2.0, tol=1e-2)  # training moves on from it, so it need not be exact
 
 
 @fit.register
-def fit_head(
+def _fit_head(
     method: DeepHead,
     X: Rows,
     y: Any = None,
-    *,
     seed: Seed = 0,
     sample_weight: Floats | None = None,
     start: Any = None,
+    progress: Progress = None,
 ) -> Head:
     from rgml_numba.deep.training import train  # first, so that a missing extra costs no wait
 
@@ -51,7 +53,7 @@ def fit_head(
     center = np.median(mapped, axis=0)
     spread = _typical_coordinate(mapped - center)
     inputs = onto_sphere(mapped, center, spread)
-    network, losses = train(method, inputs, used_codes, weights[used], as_generator(seed))
+    network, losses = train(method, inputs, used_codes, weights[used], as_generator(seed), progress)
     set_aside = SetAside(
         rows=tuple(np.flatnonzero(~used).tolist()),
         columns=metric.set_aside.columns,

@@ -1,7 +1,7 @@
 """The method `DeepHead`, and the `Head` that it fits."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -58,6 +58,7 @@ class DeepHead(Supervised["Head"]):
     learning_rate: float = 3e-3
     min_trust: float = 0.0
     builds_on_start: ClassVar[bool] = True
+    takes_progress: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES:
@@ -115,6 +116,7 @@ class Head(Model):
     method: DeepHead
     classes: tuple[Any, ...]
     set_aside: SetAside
+    first_stage: ClassVar[str | None] = "metric"
 
     def __post_init__(self) -> None:
         if not isinstance(self.metric, Metric) or not isinstance(self.set_aside, SetAside):
@@ -135,17 +137,9 @@ class Head(Model):
             classes=tuple(self.classes),
         )
 
-    @property
-    def input_width(self) -> int:
-        return self.metric.input_width
-
-    def _with_columns(self, **columns: Any) -> Self:
-        return super()._with_columns(**columns, metric=self.metric._with_columns(**columns))
-
 
 @transform.register
-def _transform_head(head: Head, X: Rows) -> Floats:
-    mapped = transform(head.metric, X)
+def _transform_head(head: Head, mapped: Rows) -> Floats:
     Z = np.empty((len(mapped), mapped.shape[1] + 1))
     for block in row_blocks(mapped):
         with np.errstate(over="ignore", invalid="ignore"):

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.subsets import means_by_code
 from rgml_numba.deep.model import DeepHead
 from rgml_numba.deep.network import forward, initial_weights
 
@@ -20,7 +22,7 @@ _TRIPLET_MARGIN = 0.2
 
 
 def train(
-    method: DeepHead, inputs: Floats, codes: Ints, weights: Floats, rng: np.random.Generator
+    method: DeepHead, inputs: Floats, codes: Ints, weights: Floats, rng: np.random.Generator, progress: Progress
 ) -> tuple[list[Floats], Floats]:
     """The network's weights and each epoch's mean loss. `codes` take every value from 0 to their largest."""
     steps = math.ceil(len(inputs) / method.batch_size)
@@ -32,7 +34,7 @@ def train(
         optimizer = torch.optim.Adam([*network, *loss.parameters()], method.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, method.epochs * steps)
         values = np.empty((method.epochs, steps))
-        for step, batch in zip(np.ndindex(values.shape), batches, strict=False):
+        for step, batch in zip(counted(range(values.size), progress), batches, strict=False):
             embeddings = forward(features[batch], *network)
             if miner is None:
                 value = loss(embeddings, labels[batch])
@@ -43,7 +45,7 @@ def train(
             value.backward()
             optimizer.step()
             schedule.step()
-            values[step] = value.item()
+            values.flat[step] = value.item()
     trained = [parameter.detach().double().numpy() for parameter in network]
     if not all(np.isfinite(array).all() for array in (values, *trained)):
         raise ValueError(f"training diverged: learning_rate={method.learning_rate:g} is too large")
@@ -71,8 +73,7 @@ def _objective(name: str, inputs: Floats, codes: Ints, weights: Floats) -> tuple
     if name == "triplet":
         return losses.TripletMarginLoss(_TRIPLET_MARGIN), miners.TripletMarginMiner(_TRIPLET_MARGIN, "semihard")
     # Proxies start at the class means, in place of draws from PyTorch's global generator.
-    means = np.zeros((codes.max() + 1, inputs.shape[1]))
-    np.add.at(means, codes, inputs * (weights / np.bincount(codes, weights)[codes])[:, None])
+    means = means_by_code(inputs, codes, weights)
     if name == "proxy":
         loss = losses.ProxyAnchorLoss(*means.shape, weight_init_func=torch.nn.init.zeros_)
         loss.proxies = _parameter(means)

@@ -9,7 +9,7 @@ import numpy as np
 from rgml_numba.core.generic import Method, fit
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import Floats, Rows, Seed, freeze
+from rgml_numba.core.values import Rows, freeze
 from rgml_numba.data.supervision import Supervision
 from rgml_numba.methods.shared.training import read_labels, refuse
 from rgml_numba.metric.linear import Metric
@@ -30,15 +30,7 @@ class Euclidean(Method[Metric]):
 
 
 @fit.register(Euclidean)
-def _fit_euclidean(
-    method: Euclidean,
-    X: Rows,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: Floats | None = None,
-    start: Any = None,
-) -> Metric:
+def _fit_euclidean(method: Euclidean, X: Rows, y: Any = None, start: Any = None, **unused: Any) -> Metric:
     refuse(method, start=start)
     n, p = X.shape
     require_memory(8.0 * p * p, f"A metric of {p:,} features", "use fewer features")

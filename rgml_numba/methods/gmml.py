@@ -6,31 +6,25 @@ from typing import ClassVar
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.linalg.functions import eigh
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import (
     FALLBACK_RIDGE,
-    class_means,
+    class_moments,
     is_singular,
     pair_differences,
     scatter,
 )
-from rgml_numba.methods.shared.training import (
-    Training,
-    as_metric,
-    labelled_by_class,
-    learner,
-)
+from rgml_numba.methods.shared.training import Training, as_metric, labelled_by_class, learner
 from rgml_numba.metric.linear import Metric
 
 
 @storable("rgml.GMML")
 @dataclass(frozen=True)
-class GMML(Supervised[Metric]):
+class GMML(Learner[Metric]):
     """Geometric Mean Metric Learning (Zadeh, Hosseini and Sra, 2016), a closed form:
 
         M = (S + λV)⁻¹ #ₜ (D + λV)
@@ -59,17 +53,10 @@ class GMML(Supervised[Metric]):
     n_pairs: int | None = None
     needs_damping: ClassVar[bool | None] = True
 
-    def __post_init__(self) -> None:
-        as_real(self.t, "t", at_least=0, at_most=1)
-        if self.regularization is not None:
-            as_real(self.regularization, "regularization", at_least=0)
-        if self.n_pairs is not None:
-            as_count(self.n_pairs, "n_pairs")
-
 
 @learner(GMML, Pairs)
 def _fit_gmml(method: GMML, training: Training) -> Metric:
-    if isinstance(training.y, Pairs) or method.n_pairs is not None:
+    if training.y or method.n_pairs is not None:
         similar, weights, dissimilar = pair_differences(training, method.n_pairs)
         S, D = scatter(similar, weights / len(similar)), scatter(dissimilar, 1 / len(dissimilar))
     else:
@@ -80,17 +67,12 @@ def _fit_gmml(method: GMML, training: Training) -> Metric:
 def _scatters_of_all_pairs(training: Training) -> tuple[Floats, Floats]:
     """S, with each class counting by its weight, and D, both from the classes' moments."""
     order, weights = labelled_by_class(training)
-    rows = training.rows[order]
-    _, starts, sizes = np.unique(training.codes[order], return_index=True, return_counts=True)
-    totals, whole = np.add.reduceat(weights, starts), weights.sum()
-    shares = weights / np.repeat(totals, sizes)
-    means, centred = class_means(rows, weights, sizes)
-    means -= weights @ rows / whole
-    distinct = 1 - np.add.reduceat(shares**2, starts)
+    codes, totals, means, centred = class_moments(training.rows[order], training.codes[order], weights)
+    distinct, whole = 1 - np.bincount(codes, (weights / totals[codes]) ** 2), totals.sum()
     if not (centred.any() and distinct.max() > 0):
         raise ValueError("GMML has no usable similar pair: each one joins identical rows")
-    S = scatter(centred, weights / np.repeat(np.where(distinct > 0, distinct, np.inf), sizes))
-    D = scatter(centred, weights * np.repeat(whole - totals, sizes)) + scatter(means, whole * totals)
+    S = scatter(centred, weights / np.where(distinct > 0, distinct, np.inf)[codes])
+    D = scatter(centred, weights * (whole - totals)[codes]) + scatter(means, whole * totals)
     return 2 * S / totals[distinct > 0].sum(), 2 * D / (totals @ (whole - totals))
 
 

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences
 from rgml_numba.methods.shared.priors import (
     Prior,
@@ -21,7 +21,7 @@ from rgml_numba.methods.shared.priors import (
     solved_in_span,
 )
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
-from rgml_numba.methods.shared.training import Training, as_metric, check_options, learner
+from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
 from rgml_numba.solvers.solution import Solution, Status
@@ -33,7 +33,7 @@ _RISING_PRICES, _HARD = (1.0, 1e2, 1e4, 1e6), 1e-3
 
 @storable("rgml.ITML")
 @dataclass(frozen=True)
-class ITML(Supervised[Metric]):
+class ITML(Learner[Metric]):
     """Information-Theoretic Metric Learning (Davis, Kulis, Jain, Sra and Dhillon, 2007). It minimises
 
         Tr(M M₀⁻¹) − log|M M₀⁻¹| − p + γ Σ (r − log r − 1)
@@ -73,6 +73,7 @@ class ITML(Supervised[Metric]):
     max_iter: int = 5000
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "prior", as_prior(self.prior))
         if not (isinstance(self.gamma, float) and self.gamma == math.inf):
             as_real(self.gamma, "gamma", above=0)
@@ -81,7 +82,6 @@ class ITML(Supervised[Metric]):
             if bounds.shape != (2,) or bounds.min() <= 0:
                 raise ValueError(f"bounds must be two positive squared distances, not {self.bounds!r}")
             object.__setattr__(self, "bounds", tuple(bounds.tolist()))
-        check_options(self, "n_pairs")
 
 
 @learner(ITML, Pairs)
@@ -96,19 +96,20 @@ def _fit_itml(method: ITML, training: Training) -> Metric:
         within, beyond = np.sqrt(method.bounds) / unit
     differences[: len(similar)] /= within
     differences[len(similar) :] /= beyond
-    solve = partial(_solve, method, len(similar), weights)
+    solve = partial(_solve, training, len(similar), weights)
     factor, solution = solved_in_span(solve, differences, training.rows @ prior.T)
     return as_metric(training, unit * factor @ prior, solution)
 
 
-def _solve(method: ITML, n_similar: int, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
+def _solve(training: Training, n_similar: int, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
     """The minimiser's factor, in coordinates where M₀ = I and each bound is 1."""
+    method = training.method
     prices = _RISING_PRICES if method.gamma == math.inf else (method.gamma,)
     basis = balanced_basis(differences, prices[0] * weights)
     mapped = differences @ basis.T
     stages = [(divergence_objective(mapped, n_similar, basis, price * weights), method.tol) for price in prices]
     start = math.sqrt(1 + (prices[0] * weights).sum() / len(basis)) * np.eye(len(basis))
-    factor, solution = minimise(stages, start, method.max_iter)
+    factor, solution = minimise(stages, start, method.max_iter, progress=training.progress)
     if method.gamma == math.inf and solution.converged:
         ratios = _ratios(QuadraticForms(mapped), factor, n_similar)
         solution = solution if abs(ratios - 1).max() < _HARD else replace(solution, status=Status.STALLED)

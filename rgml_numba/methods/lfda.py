@@ -5,20 +5,19 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.progress import counted
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import Floats
 from rgml_numba.methods.shared.all_pairs import AllPairs
 from rgml_numba.methods.shared.all_pairs_kernels import affinities
 from rgml_numba.methods.shared.coordinates import discriminants
-from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_means, scatter
+from rgml_numba.methods.shared.options import Learner
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_moments, scatter
 from rgml_numba.methods.shared.training import (
     Training,
     as_metric,
     check_choice,
-    in_runs,
     labelled_by_class,
     learner,
     output_size,
@@ -33,7 +32,7 @@ _NARROWEST = 1e-200
 
 @storable("rgml.LFDA")
 @dataclass(frozen=True)
-class LFDA(Supervised[Metric]):
+class LFDA(Learner[Metric]):
     """Local Fisher Discriminant Analysis (Sugiyama, 2007): LDA for classes that come in several clumps.
 
     Two rows of a class have the affinity A = exp(−|x_i − x_j|²/σ_iσ_j), with σ_i the distance from row i to its
@@ -63,9 +62,7 @@ class LFDA(Supervised[Metric]):
     needs_damping: ClassVar[bool | None] = True
 
     def __post_init__(self) -> None:
-        if self.n_components is not None:
-            as_count(self.n_components, "n_components")
-        as_count(self.n_neighbors, "n_neighbors")
+        super().__post_init__()
         check_choice(self.embedding, "embedding", "weighted", "plain", "orthonormalized")
 
 
@@ -75,7 +72,7 @@ def _fit_lfda(method: LFDA, training: Training) -> Metric:
     # Where every row has k copies, S_w is nothing but rounding error.
     typical = max(within.diagonal().mean(), _FAINTEST * between.diagonal().mean())
     ratios, mapping = discriminants(between, within, FALLBACK_RIDGE * typical)
-    count = output_size(training, method.n_components, len(mapping))
+    count = output_size(training, len(mapping))
     ratios, mapping = ratios[:count], mapping[:count]
     if method.embedding == "weighted":
         mapping = np.sqrt(ratios)[:, None] * mapping
@@ -87,18 +84,16 @@ def _fit_lfda(method: LFDA, training: Training) -> Metric:
 def _local_scatters(method: LFDA, training: Training) -> tuple[Floats, Floats]:
     """S_b and S_w of the standardised rows."""
     order, weights = labelled_by_class(training)
-    n, sizes = len(order), in_runs(training.codes)[1]
+    codes, totals, means, centred = class_moments(training.rows[order], training.codes[order], weights)
+    n, sizes = len(order), np.bincount(codes)
     require_memory(16.0 * sizes.max() * min(method.n_neighbors, sizes.max()), "LFDA", "use fewer neighbours")
-    means, centred = class_means(training.rows[order], weights, sizes)
-    starts = np.cumsum(sizes) - sizes
-    totals = np.add.reduceat(weights, starts)
-    between = scatter(centred, weights * np.repeat(1 - totals / n, sizes))
-    between += scatter(means - totals @ means / n, totals)
+    between = scatter(centred, weights * (1 - totals / n)[codes]) + scatter(means, totals)
     within = np.zeros_like(between)
     to_own_units = np.diag(training.spread / training.spread.max())
-    for start, size, total in zip(starts, sizes, totals, strict=True):
+    ends = counted(np.cumsum(sizes).tolist(), training.progress)
+    for end, size, total in zip(ends, sizes, totals, strict=True):
         if size > 1:
-            members = slice(start, start + size)
+            members = slice(end - size, end)
             local = local_scatter(centred[members], weights[members], to_own_units, method.n_neighbors)
             within += local / total
             between += local * (1 / n - 1 / total)

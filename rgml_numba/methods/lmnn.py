@@ -8,21 +8,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Triplets
 from rgml_numba.methods.shared import all_pairs
-from rgml_numba.methods.shared.all_pairs_kernels import hinges, margin_violations
+from rgml_numba.methods.shared.all_pairs_kernels import margin_violations, triplet_hinges
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.options import Learner
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms, triplet_forms
 from rgml_numba.methods.shared.training import (
     NothingToLearn,
     Training,
     as_metric,
-    check_options,
     labelled_by_class,
     learner,
     output_size,
@@ -48,7 +46,7 @@ _FLOOR_PER_TRIPLET = 0.01
 
 @storable("rgml.LMNN")
 @dataclass(frozen=True)
-class LMNN(Supervised[Metric]):
+class LMNN(Learner[Metric]):
     """Large Margin Nearest Neighbour (Weinberger and Saul, 2009). With d the squared distance, it minimises
 
         μ Σ_ij d(i, j) + (1 − μ) Σ_ijl max(0, 1 + d(i, j) − d(i, l))
@@ -88,24 +86,21 @@ class LMNN(Supervised[Metric]):
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        as_count(self.n_neighbors, "n_neighbors")
-        if as_real(self.regularization, "regularization", at_least=0) >= 1:
+        super().__post_init__()
+        if self.regularization >= 1:
             raise ValueError(f"regularization must be below 1, not {self.regularization:g}")
-        check_options(self, "n_components")
-        all_pairs.check_batch_size(self.batch_size)
 
 
 @learner(LMNN, Triplets, resumes=True)
 def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     basis = whitening(training, _RIDGE)
-    count = output_size(training, method.n_components, len(basis))
+    count = output_size(training, len(basis))
     rows = training.rows @ basis.T
-    if isinstance(training.y, Triplets):
+    if training.y:
         objective = triplet_objective(rows, training.y.indices, method.regularization)
         floor = max(1.0, _FLOOR_PER_TRIPLET * len(training.y.indices))
     else:
-        objective = _from_labels(method, training, rows)
-        floor = 1.0
+        objective, floor = _from_labels(method, training, rows), 1.0
     exact = partial(objective, _SHARP)
     rates, directions = all_pairs.steepest_directions(exact, len(basis))
     if not rates[0] < -_FLAT:
@@ -118,15 +113,14 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     else:
         factor = all_pairs.resumed(training, basis, count)
     stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
-    factor, solution = minimise(stages, factor, method.max_iter, floor)
+    factor, solution = minimise(stages, factor, method.max_iter, floor, progress=training.progress)
     solution = replace(solution, cost=exact(factor)[0])
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
 
 
 def _from_labels(method: LMNN, training: Training, rows: Floats) -> MarginObjective:
     order, weights = labelled_by_class(training)
-    batches = all_pairs.count_batches(len(order), method.batch_size)
-    places = all_pairs.dealt(training.codes[order], batches, training.generator)
+    places, batches = all_pairs.dealt(training, order)
     order, weights = order[places], weights[places]
     # Scaling by a power of two keeps the distances from overflowing, and their ties exact.
     table = np.ldexp(training.X[order][:, training.columns], -np.frexp(training.spread.max())[1])
@@ -177,16 +171,12 @@ def label_objective(
 
 def triplet_objective(rows: Floats, triplets: Ints, pull: float) -> MarginObjective:
     """LMNN's cost over given (anchor, near, far) triplets."""
-    task = f"LMNN on {len(triplets):,} triplets"
-    require_memory(8.0 * 5 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
-    anchors, near, far = triplets.T
-    to_near, to_far = QuadraticForms(rows[anchors] - rows[near]), QuadraticForms(rows[anchors] - rows[far])
+    forms, near, far = triplet_forms(rows, triplets, "LMNN")
+    pulls = pull / len(rows) * np.bincount(near, minlength=len(forms))
 
     def objective(width: float, factor: Floats) -> tuple[float, Floats]:
-        distances, slopes = to_near(factor), np.empty(len(triplets))
-        violation = hinges(1 + distances - to_far(factor), width, slopes)
-        slopes *= 1 - pull
-        cost = pull / len(rows) * distances.sum() + (1 - pull) * violation
-        return cost, to_near.gradient(pull / len(rows) + slopes) - to_far.gradient(slopes)
+        distances, slopes = forms(factor), np.zeros(len(forms))
+        violation = triplet_hinges(distances, near, far, width, slopes)
+        return float(pulls @ distances) + (1 - pull) * violation, forms.gradient(pulls + (1 - pull) * slopes)
 
     return objective

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from rgml_numba._compiler.kernels import OutVector, Vector, kernel
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Quadruplets, Triplets
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences, row_differences
 from rgml_numba.methods.shared.priors import (
     Prior,
@@ -26,8 +26,6 @@ from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
 from rgml_numba.methods.shared.training import (
     Training,
     as_metric,
-    check_choice,
-    check_options,
     learner,
     posed_units,
 )
@@ -42,7 +40,7 @@ _PATIENCE = 3
 
 @storable("rgml.LSML")
 @dataclass(frozen=True)
-class LSML(Supervised[Metric]):
+class LSML(Learner[Metric]):
     """Least Squared-residual Metric Learning (Liu, Guo, Zhang, Jojic and Wang, 2012). It minimises
 
         Tr(M M₀⁻¹) − log|M M₀⁻¹| − p + γ · mean max(0, d(a, b) − d(c, d))²
@@ -81,45 +79,40 @@ class LSML(Supervised[Metric]):
     max_iter: int = 5000
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "prior", as_prior(self.prior))
         if self.gamma is not None:
             as_real(self.gamma, "gamma", above=0)
-        check_choice(self.standardize, "standardize", None, False, True)
-        check_options(self, "n_pairs")
 
 
 @learner(LSML, Quadruplets, Triplets)
 def _fit_lsml(method: LSML, training: Training) -> Metric:
-    unit, prior = prior_map(training, method.prior, posed_units(training, method.standardize))
+    unit, prior = prior_map(training, method.prior, posed_units(training))
     differences, weights = _comparisons(method, training)
     gamma = method.gamma or (_GAMMA_FOR_LABELS if training.classes else 1.0)
-    solve = partial(_solve, method, gamma * weights / weights.sum())
+    solve = partial(_solve, training, gamma * weights / weights.sum())
     factor, solution = solved_in_span(solve, differences @ (unit * prior.T), training.rows @ prior.T)
     return as_metric(training, unit * factor @ prior, solution)
 
 
 def _comparisons(method: LSML, training: Training) -> tuple[Floats, Floats]:
     """The m differences that should be shorter, above the m that should be longer, and m weights."""
-    y = training.y
-    if not isinstance(y, Quadruplets | Triplets):
+    if not training.y:
         similar, weights, dissimilar = pair_differences(training, method.n_pairs)
         return np.vstack([similar, np.resize(dissimilar, similar.shape)]), weights
-    count = len(y.indices)
-    require_memory(
-        8.0 * 12 * count * (len(training.columns) + 4), f"LSML on {count:,} comparisons", "use fewer"
-    )
-    ends = y.indices if isinstance(y, Quadruplets) else y.indices[:, [0, 1, 0, 2]]
-    differences = row_differences(training.rows, np.vstack([ends[:, :2], ends[:, 2:]]))
-    given = y.weights if isinstance(y, Quadruplets) else None
-    return differences, np.ones(count) if given is None else given / given.max()
+    ends, weights = training.y.comparisons()
+    task = f"LSML on {len(ends):,} comparisons"
+    require_memory(8.0 * 12 * len(ends) * (len(training.columns) + 4), task, "use fewer")
+    return row_differences(training.rows, np.vstack([ends[:, :2], ends[:, 2:]])), weights
 
 
-def _solve(method: LSML, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
+def _solve(training: Training, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
     """The minimiser's factor, in coordinates where M₀ = I."""
     basis = balanced_basis(differences[: len(weights)], weights)
     objective = near_prior(residual_objective(differences @ basis.T, weights), basis)
+    stages, start = [(objective, training.method.tol)], np.eye(len(basis))
     factor, solution = minimise(
-        [(objective, method.tol)], np.eye(len(basis)), method.max_iter, patience=_PATIENCE
+        stages, start, training.method.max_iter, 1.0, _PATIENCE, progress=training.progress
     )
     return factor @ basis, solution
 

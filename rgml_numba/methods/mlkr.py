@@ -1,25 +1,28 @@
 """Metric Learning for Kernel Regression."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised, fit
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import Floats, Rows, Seed
-from rgml_numba.data.labels import notify_if_measurements
+from rgml_numba.core.values import Floats
 from rgml_numba.data.targets import Continuous
-from rgml_numba.methods.shared.all_pairs import check_batch_size
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.soft_neighbours import learn_from_neighbours
-from rgml_numba.methods.shared.training import NothingToLearn, check_options, labelled_by_class, prepare
+from rgml_numba.methods.shared.training import (
+    NothingToLearn,
+    Training,
+    labelled_by_class,
+    learner,
+)
 from rgml_numba.metric.linear import Metric
 
 
 @storable("rgml.MLKR")
 @dataclass(frozen=True)
-class MLKR(Supervised[Metric]):
+class MLKR(Learner[Metric]):
     """Metric Learning for Kernel Regression (Weinberger and Tesauro, 2007). It minimises
 
         Σ_i (y_i − ŷ_i)²,  ŷ_i = Σ_j p_ij y_j,  p_ij ∝ exp(−|Lx_i − Lx_j|²) for j ≠ i
@@ -51,30 +54,12 @@ class MLKR(Supervised[Metric]):
     tol: float = 1e-3
     max_iter: int = 5000
     batch_size: int | None = None
-
     regresses: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        check_options(self, "n_components")
-        check_batch_size(self.batch_size)
 
-
-@fit.register
-def _fit_mlkr(
-    method: MLKR,
-    X: Rows,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: Floats | None = None,
-    start: Any = None,
-) -> Metric:
-    if isinstance(y, np.ndarray) and y.dtype.kind == "f":
-        y = Continuous(y)
-    elif isinstance(y, np.ndarray):
-        notify_if_measurements(y)
-    training = prepare(method, X, y, sample_weight, (Continuous,), seed, start)
-    if isinstance(training.y, Continuous):
+@learner(MLKR, Continuous, resumes=True)
+def _fit_mlkr(method: MLKR, training: Training) -> Metric:
+    if training.y is not None:
         n = len(training.rows)
         targets = _standardised(training.y.values.reshape(n, -1), training.weights)
         return learn_from_neighbours(training, np.arange(n), n * training.weights, targets)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.coordinates import leading_first, whitening, whitening_of
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, is_singular, pair_differences, scatter
 from rgml_numba.methods.shared.quadratic_forms import DiagonalForms, QuadraticForms
-from rgml_numba.methods.shared.training import Training, as_metric, check_choice, check_options, learner
+from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
 from rgml_numba.solvers.solution import Solution
@@ -20,7 +20,7 @@ from rgml_numba.solvers.solution import Solution
 
 @storable("rgml.MMC")
 @dataclass(frozen=True)
-class MMC(Supervised[Metric]):
+class MMC(Learner[Metric]):
     """Mahalanobis Metric for Clustering (Xing, Ng, Jordan and Russell, 2002).
 
     It minimises the mean squared distance of similar pairs, with the mean distance of dissimilar pairs held
@@ -51,10 +51,6 @@ class MMC(Supervised[Metric]):
     max_iter: int = 5000
     diagonal: bool = False
 
-    def __post_init__(self) -> None:
-        check_options(self, "n_pairs")
-        check_choice(self.diagonal, "diagonal", False, True)
-
 
 @learner(MMC, Pairs)
 def _fit_mmc(method: MMC, training: Training) -> Metric:
@@ -62,19 +58,21 @@ def _fit_mmc(method: MMC, training: Training) -> Metric:
     if method.diagonal:
         variances = weights @ similar**2 / len(similar)
         scales = 1 / np.sqrt(variances + FALLBACK_RIDGE * is_singular(np.diag(variances)))
-        factor, solution = _solve(method, DiagonalForms(dissimilar * scales), np.ones(len(scales)))
+        factor, solution = _solve(training, DiagonalForms(dissimilar * scales), np.ones(len(scales)))
         mapping = np.zeros((len(training.offset), len(scales)))
         mapping[training.columns] = np.diag(np.abs(factor) * scales)
         return as_metric(training, mapping, solution)
     span = whitening(training)
     basis = whitening_of(scatter(similar @ span.T, weights / len(similar)), span)
-    factor, solution = _solve(method, QuadraticForms(dissimilar @ basis.T), np.eye(len(basis)))
+    factor, solution = _solve(training, QuadraticForms(dissimilar @ basis.T), np.eye(len(basis)))
     return as_metric(training, leading_first(factor, basis), solution)
 
 
-def _solve(method: MMC, forms: QuadraticForms | DiagonalForms, identity: Floats) -> tuple[Floats, Solution]:
-    start = identity / math.sqrt(len(identity))
-    factor, solution = minimise([(separation_objective(forms), method.tol)], start, method.max_iter)
+def _solve(
+    training: Training, forms: QuadraticForms | DiagonalForms, identity: Floats
+) -> tuple[Floats, Solution]:
+    stages, start = [(separation_objective(forms), training.method.tol)], identity / math.sqrt(len(identity))
+    factor, solution = minimise(stages, start, training.method.max_iter, progress=training.progress)
     return factor / np.sqrt(forms(factor)).mean(), solution
 
 

@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
-from rgml_numba.methods.shared.all_pairs import check_batch_size
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.soft_neighbours import learn_from_neighbours
-from rgml_numba.methods.shared.training import Training, check_options, labelled_by_class, learner
+from rgml_numba.methods.shared.training import Training, labelled_by_class, learner
 from rgml_numba.metric.linear import Metric
 
 
 @storable("rgml.NCA")
 @dataclass(frozen=True)
-class NCA(Supervised[Metric]):
+class NCA(Learner[Metric]):
     """Neighbourhood Components Analysis (Goldberger, Roweis, Hinton and Salakhutdinov, 2004).
 
     Row i picks another row j with probability ∝ exp(−|Lx_i − Lx_j|²), and the cost is the expected number of
@@ -41,10 +40,6 @@ class NCA(Supervised[Metric]):
     tol: float = 1e-3
     max_iter: int = 5000
     batch_size: int | None = None
-
-    def __post_init__(self) -> None:
-        check_options(self, "n_components")
-        check_batch_size(self.batch_size)
 
 
 @learner(NCA, resumes=True)

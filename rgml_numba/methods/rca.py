@@ -5,19 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import Ints
-from rgml_numba.data.supervision import Pairs
+from rgml_numba.data.supervision import UNLABELLED, Pairs
 from rgml_numba.methods.shared.coordinates import discriminants
-from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_means, scatter
+from rgml_numba.methods.shared.options import Learner
+from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_moments, scatter
 from rgml_numba.methods.shared.training import (
-    UNLABELLED,
     NothingToLearn,
     Training,
     as_metric,
-    in_runs,
     learner,
     output_size,
 )
@@ -26,7 +23,7 @@ from rgml_numba.metric.linear import Metric
 
 @storable("rgml.RCA")
 @dataclass(frozen=True)
-class RCA(Supervised[Metric]):
+class RCA(Learner[Metric]):
     """Relevant Components Analysis (Bar-Hillel, Hertz, Shental and Weinshall, 2005), a closed form:
 
         M = C⁻¹,  C = (1/N) Σ (x − m)(x − m)ᵀ
@@ -51,28 +48,18 @@ class RCA(Supervised[Metric]):
     n_components: int | None = None
     needs_damping: ClassVar[bool | None] = True
 
-    def __post_init__(self) -> None:
-        if self.n_components is not None:
-            as_count(self.n_components, "n_components")
-
 
 @learner(RCA, Pairs)
 def _fit_rca(method: RCA, training: Training) -> Metric:
-    chunks = (
-        _joined(training.y.similar, len(training.rows)) if isinstance(training.y, Pairs) else training.codes
-    )
-    order, sizes = in_runs(chunks)
-    if sizes.max(initial=0) < 2:
+    chunks = _joined(training.y.similar, len(training.rows)) if training.y else training.codes
+    if np.bincount(chunks[used := chunks != UNLABELLED]).max(initial=0) < 2:
         raise NothingToLearn("RCA has no usable pair: no chunk has two rows")
-    weights = training.weights[order] / training.weights[order].sum()
-    means, centred = class_means(training.rows[order], weights, sizes)
+    weights = training.weights[used] / training.weights[used].sum()
+    _, shares, means, centred = class_moments(training.rows.compress(used, axis=0), chunks[used], weights)
     if not centred.any():
         raise NothingToLearn("RCA has no usable pair: each chunk's rows are identical")
-    shares = np.add.reduceat(weights, np.cumsum(sizes) - sizes)
-    _, mapping = discriminants(
-        scatter(means - shares @ means, shares), scatter(centred, weights), FALLBACK_RIDGE
-    )
-    count = output_size(training, method.n_components, len(mapping))
+    _, mapping = discriminants(scatter(means, shares), scatter(centred, weights), FALLBACK_RIDGE)
+    count = output_size(training, len(mapping))
     return as_metric(training, mapping[:count], n_components=method.n_components)
 
 

@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_frozen, as_real
+from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Triplets
 from rgml_numba.methods.shared.all_pairs_kernels import triplet_hinges
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.options import Learner
+from rgml_numba.methods.shared.quadratic_forms import triplet_forms
 from rgml_numba.methods.shared.separating_directions import local_discriminants, triplet_directions
 from rgml_numba.methods.shared.side_information import neighbour_triplets
 from rgml_numba.methods.shared.training import (
@@ -24,7 +24,6 @@ from rgml_numba.methods.shared.training import (
     Training,
     as_metric,
     check_choice,
-    check_options,
     labelled_by_class,
     learner,
     posed_units,
@@ -49,7 +48,7 @@ _BASES_PER_DIMENSION, _USUAL_MOST_BASES = 20, 1000
 
 @storable("rgml.SCML")
 @dataclass(frozen=True)
-class SCML(Supervised[Metric]):
+class SCML(Learner[Metric]):
     """Sparse Compositional Metric Learning (Shi, Bellet and Sha, 2014). For fixed unit b_k, it minimises
 
         mean max(0, 1 + d(anchor, near) − d(anchor, far)) + β Σ w_k,  M = Σ w_k b_k b_kᵀ,  w ≥ 0
@@ -93,23 +92,19 @@ class SCML(Supervised[Metric]):
     max_iter: int = 5000
 
     def __post_init__(self) -> None:
-        as_real(self.beta, "beta", at_least=0)
+        super().__post_init__()
         if isinstance(self.basis, str | None):
             check_choice(self.basis, "basis", None, "lda", "triplets")
         elif not isinstance(self.basis, Metric):
             vectors = as_frozen(self.basis, "basis", None, None)
             object.__setattr__(self, "basis", Metric(vectors, np.zeros(vectors.shape[1])))
-        as_count(self.n_neighbors, "n_neighbors")
-        as_count(self.n_impostors, "n_impostors")
-        check_choice(self.standardize, "standardize", None, False, True)
-        check_options(self, "n_basis")
 
 
 @learner(SCML, Triplets)
 def _fit_scml(method: SCML, training: Training) -> Metric:
-    units, span = posed_units(training, method.standardize), whitening(training, _RIDGE)
+    units, span = posed_units(training), whitening(training, _RIDGE)
     rows = training.rows @ span.T
-    triplets = training.y.indices if isinstance(training.y, Triplets) else _triplets(method, training, units)
+    triplets = training.y.indices if training.y else _triplets(method, training, units)
     if isinstance(method.basis, Metric):
         directions = standardised_map(training, method.basis, "basis") @ np.linalg.pinv(span)
         lengths = np.hypot.reduce(directions, axis=1)
@@ -128,7 +123,7 @@ def _fit_scml(method: SCML, training: Training) -> Metric:
         )
     start = _START_NORM / np.sqrt(len(prices) * (1 + prices))
     stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
-    roots, solution = minimise(stages, start, method.max_iter, _FLOOR)
+    roots, solution = minimise(stages, start, method.max_iter, _FLOOR, progress=training.progress)
     roots = np.where(abs(roots) < _UNUSED * abs(roots).max(), 0.0, roots)
     solution = replace(solution, cost=objective(_SHARP, roots)[0])
     return as_metric(training, leading_first((roots[:, None] * directions)[roots != 0], span), solution)
@@ -150,14 +145,14 @@ def _directions(method: SCML, training: Training, rows: Floats, triplets: Ints, 
     size = rows.shape[1]
     count = method.n_basis or min(_BASES_PER_DIMENSION * size, max(_USUAL_MOST_BASES, 2 * size))
     require_memory(8.0 * count * (6 * size + 30 * len(training.classes) + 100), f"{count:,} bases", "use fewer")
-    if method.basis == "triplets" or (method.basis is None and not training.classes):
+    if method.basis == "triplets" or (method.basis is None and training.y):
         # Whitening finds faint features but amplifies noise, so half are sought along the unwhitened axes.
         axes, shrinkages, _ = np.linalg.svd(whitener, full_matrices=False)
         shrinkages = np.maximum(shrinkages, _RESOLVED * shrinkages[0])
         unwhiten = axes * (shrinkages[-1] / shrinkages)
         plain = triplet_directions(rows @ unwhiten, triplets, count // 2, training.generator) @ unwhiten.T
         return np.vstack([plain, triplet_directions(rows, triplets, count - len(plain), training.generator)])
-    if not training.classes:
+    if training.y:
         raise ValueError('basis="lda" needs labels as y, not Triplets')
     order, _ = labelled_by_class(training)
     return local_discriminants(rows[order], training.codes[order], count, training.generator)
@@ -167,18 +162,10 @@ def composition_objective(
     rows: Floats, triplets: Ints, directions: Floats, prices: Floats
 ) -> Callable[[float, Floats], tuple[float, Floats]]:
     """From the width of the hinge's corner and √w, to the mean hinge plus prices·w, and its gradient in w."""
-    require_memory(
-        8.0 * 8 * len(triplets) * (rows.shape[1] + 4), f"SCML on {len(triplets):,} triplets", "use fewer"
-    )
-    # Triplets share most of their pairs, and each pair is measured once.
-    pairs, places = np.unique((triplets[:, :1] * len(rows) + triplets[:, 1:]).T.ravel(), return_inverse=True)
-    forms, (near, far) = (
-        QuadraticForms(rows[pairs // len(rows)] - rows[pairs % len(rows)]),
-        places.reshape(2, -1),
-    )
+    forms, near, far = triplet_forms(rows, triplets, "SCML")
 
     def objective(width: float, roots: Floats) -> tuple[float, Floats]:
-        scaled, slopes = roots[:, None] * directions, np.zeros(len(pairs))
+        scaled, slopes = roots[:, None] * directions, np.zeros(len(forms))
         hinge = triplet_hinges(forms.of_matrix(scaled.T @ scaled), near, far, width, slopes)
         gradient = np.einsum("kp,kp->k", directions @ forms.gradient(slopes), directions)
         return hinge / len(near) + float(prices @ roots**2), gradient / len(near) + prices

@@ -5,19 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.graphical_lasso import NoMinimiser, graphical_lasso
+from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences, scatter
 from rgml_numba.methods.shared.priors import Prior, as_prior, prior_map
 from rgml_numba.methods.shared.training import (
     Training,
     as_metric,
-    check_choice,
-    check_options,
     learner,
     posed_units,
 )
@@ -30,7 +27,7 @@ _CERTAIN_ZERO = 4.0
 
 @storable("rgml.SDML")
 @dataclass(frozen=True)
-class SDML(Supervised[Metric]):
+class SDML(Learner[Metric]):
     """Sparse Distance Metric Learning (Qi, Tang, Zha, Chua and Zhang, 2009). It minimises
 
         Tr((M₀⁻¹ + ηB) M) − log|M| + λ Σ_{i≠j} |M_ij|
@@ -73,17 +70,13 @@ class SDML(Supervised[Metric]):
     max_iter: int = 1000
 
     def __post_init__(self) -> None:
-        as_real(self.sparsity, "sparsity", at_least=0)
-        if self.balance is not None:
-            as_real(self.balance, "balance", at_least=0)
+        super().__post_init__()
         object.__setattr__(self, "prior", as_prior(self.prior))
-        check_choice(self.standardize, "standardize", None, False, True)
-        check_options(self, "n_pairs")
 
 
 @learner(SDML, Pairs)
 def _fit_sdml(method: SDML, training: Training) -> Metric:
-    units = posed_units(training, method.standardize)
+    units = posed_units(training)
     unit, prior = prior_map(training, method.prior, units)
     prior = unit * prior
     similar, weights, dissimilar = pair_differences(training, method.n_pairs, needs_both=False)
@@ -106,7 +99,7 @@ def _fit_sdml(method: SDML, training: Training) -> Metric:
         penalties = np.minimum(method.sparsity * np.outer(scales / units, scales / units), _CERTAIN_ZERO)
         np.fill_diagonal(penalties, 0.0)
         np.fill_diagonal(S, 1.0)
-        M, solution = graphical_lasso((S + S.T) / 2, penalties, method.tol, method.max_iter)
+        M, solution = graphical_lasso((S + S.T) / 2, penalties, method.tol, method.max_iter, training.progress)
     except NoMinimiser:
         limit = _largest_balance(relative)
         advice = f"lower balance to under {limit:.3g}" if balance >= limit else "raise sparsity"

@@ -1,6 +1,5 @@
 """Distances and neighbours under any model, for tables of the kind that it was fitted on."""
 
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -78,15 +77,14 @@ def pair_distance(model: Model, A: Any, B: Any) -> Floats:
         raise ValueError(
             f"A has {len(A)} rows but B has {0 if B is None else len(B)}: their lengths must match"
         )
-    with blas_guard(True):
-        distances = paired_distances(model, A, B)
+    with blas_guard(True), np.errstate(over="ignore"):
+        distances: Floats = np.linalg.norm(transform(model, A) - transform(model, B), axis=1)
     require_finite(distances, "the rows are too far apart: their distance")
     return distances
 
 
-@singledispatch
 def nearest_rows(model: Model, queries: Rows, reference: Rows | None, k: int) -> tuple[Ints, Floats]:
-    """`neighbors` on checked rows. A model whose distance is not that of its `transform` registers its own."""
+    """`neighbors` on checked rows."""
     from rgml_numba.metric.neighbours import nearest
 
     Z = transform(model, known := queries if reference is None else reference)
@@ -102,13 +100,6 @@ def nearest_rows(model: Model, queries: Rows, reference: Rows | None, k: int) ->
         Z = Z[firsts]
     rows, squares = nearest(Z if reference is None else images, Z, k, reference is None)
     return rows if kept is None else kept[rows], np.sqrt(squares, out=squares)
-
-
-@singledispatch
-def paired_distances(model: Model, A: Rows, B: Rows) -> Floats:
-    """`pair_distance` on checked rows."""
-    with np.errstate(over="ignore"):
-        return np.asarray(np.linalg.norm(transform(model, A) - transform(model, B), axis=1))
 
 
 def _read(model: object, first: Any, second: Any) -> tuple[Rows, Rows | None]:

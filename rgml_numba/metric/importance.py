@@ -28,7 +28,7 @@ def feature_importance(model: Model, X: Any = None, y: Any = None) -> dict[Any, 
     Parameters
     ----------
     model
-        What `fit` or `load` returned. A classifier or a head is judged by its `metric`.
+        What `fit` or `load` returned. One that has a `metric`, as a classifier does, is judged by that.
     X, y
         A table and its labels to take D and C from, in place of the training rows. A `Metric` that was built by
         hand, or by the first release, does not know its training rows.

@@ -115,3 +115,11 @@ def test_triplets_that_can_all_be_met_stop_early_and_near_the_minimum():
     default, strict = (rg.fit(method, X, triplets).solution for method in (rg.LMNN(), rg.LMNN(tol=5e-7)))
     assert default.iterations < 0.8 * strict.iterations
     assert default.cost == pytest.approx(strict.cost, rel=0.02)
+
+
+def test_partial_labels_take_weights_as_labels_do():
+    rows, labels = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 4 - 1
+    weights, known = 1.0 + np.arange(60) % 5, labels >= 0
+    partial = rg.fit(rg.GMML(), rows, rg.PartlyLabelled(labels), sample_weight=weights)
+    alone = rg.fit(rg.GMML(), rows[known], labels[known], sample_weight=weights[known])
+    np.testing.assert_allclose(rg.mahalanobis_matrix(partial), rg.mahalanobis_matrix(alone))

@@ -8,6 +8,7 @@ import rgml_numba as rg
 from benchmarks import methods_costs as costs
 from rgml_numba.evaluation import knn_error
 from rgml_numba.methods.shared import all_pairs
+from rgml_numba.methods.shared.training import prepare
 
 
 @pytest.fixture(scope="module")
@@ -64,5 +65,7 @@ def test_no_row_of_a_large_table_meets_more_than_a_batch(kind, monkeypatch):
 
 def test_small_classes_stay_together_in_batches():
     codes = np.random.default_rng(0).permutation(np.arange(4000) // 4)
-    batches = codes[all_pairs.dealt(codes, 10, np.random.default_rng(0))].reshape(10, -1)
+    training = prepare(rg.NCA(batch_size=400), np.arange(4000.0)[:, None], codes)
+    order, count = all_pairs.dealt(training, np.arange(4000))
+    batches = codes[order].reshape(count, 400)
     assert all(np.unique(batch, return_counts=True)[1].min() > 1 for batch in batches)

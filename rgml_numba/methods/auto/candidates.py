@@ -9,13 +9,12 @@ import numpy as np
 from rgml_numba.core.generic import fit
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.subsets import dense, means_by_code
-from rgml_numba.data.targets import Targets
+from rgml_numba.data.targets import Targets, class_points
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.proxies import refine
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.relevance import relevant_map
 from rgml_numba.methods.rgml.reshaping import shrunk_whitening
-from rgml_numba.methods.rgml.targets import class_points
 from rgml_numba.solvers.solution import Solution
 
 SEED = 0
@@ -44,13 +43,13 @@ class Lesson:
     weights: Floats
     targets: Targets | None
     points: Floats | None
-    """The `target_points` of the targets."""
+    """The targets' `points`."""
     ranges: Floats
     """Of the columns. Unlike variances, they do not magnify a column that is rarely non-zero."""
     _relevant_maps: list[Floats] = field(default_factory=list)
 
     def of(self, rows: Ints) -> "Lesson":
-        """The lesson of these rows alone."""
+        """These rows alone."""
         targets, points = (None if part is None else part[rows] for part in (self.targets, self.points))
         arrays = self.rows[rows], dense(self.codes[rows]), self.weights[rows]
         return Lesson(*arrays, targets, points, self.ranges)  # type: ignore[arg-type]

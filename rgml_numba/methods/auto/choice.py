@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
+from rgml_numba.methods.shared.options import check_options
 from rgml_numba.methods.shared.training import check_choice
 
 _MOST_ROUNDS = 100
@@ -61,19 +62,12 @@ class Choice:
 
     def __post_init__(self) -> None:
         check_choice(self.base, "base", *_IN_WORDS)
-        for name in ("normalize", "refined"):
-            check_choice(getattr(self, name), name, True, False)
-        if as_real(self.shrinkage, "shrinkage", at_least=0, at_most=1) and self.base != "pooled":
+        check_options(self)
+        if self.shrinkage and self.base != "pooled":
             raise ValueError(f"shrinkage is for base='pooled', not {self.base!r}")
         if bool(as_count(self.rounds, "rounds", at_least=0)) != (self.base == "relevance"):
             raise ValueError("rounds must be at least 1 for base='relevance', and 0 for any other")
         as_real(self.rounds, "rounds", at_most=_MOST_ROUNDS)
-        as_real(self.stretch, "stretch", at_least=0)
-        for name in ("score", "standardised_score"):
-            if getattr(self, name) is not None:
-                as_real(getattr(self, name), name)
-        if self.n_components is not None:
-            as_count(self.n_components, "n_components")
 
     @property
     def loss(self) -> Loss | None:

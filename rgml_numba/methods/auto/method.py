@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.generic import fit
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_seed
-from rgml_numba.core.values import Floats, Rows, Seed
-from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
+from rgml_numba.core.values import Floats, Rows
+from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
 from rgml_numba.methods.auto.candidates import SEED, Lesson, as_base, first_map, reshaped
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.search import choose
 from rgml_numba.methods.rgml.method import RGML
-from rgml_numba.methods.rgml.targets import target_points
 from rgml_numba.methods.shared.class_rows import sampled_training
-from rgml_numba.methods.shared.training import Training, as_metric, check_choice, refuse
+from rgml_numba.methods.shared.options import Learner
+from rgml_numba.methods.shared.training import Training, as_metric
 from rgml_numba.metric.linear import Metric
 
 _FEWEST_TO_HOLD_OUT = 4
@@ -26,7 +26,7 @@ _WIDE = 512
 
 @storable("rgml.Auto")
 @dataclass(frozen=True)
-class Auto(Supervised[Metric]):
+class Auto(Learner[Metric]):
     """A metric that tunes itself. Use it when you just want a good metric.
 
     The candidates start from standardising, from RGML with Tyler's loss, from the shrunk covariance within the
@@ -62,31 +62,21 @@ class Auto(Supervised[Metric]):
     chosen: Choice | None = None
 
     def __post_init__(self) -> None:
-        check_choice(self.unseen_classes, "unseen_classes", True, False)
+        super().__post_init__()
         if not isinstance(self.chosen, Choice | None):
             raise ValueError(f"chosen must be an rg.Choice or None, not {self.chosen!r:.60}")
 
 
 @fit.register
-def _fit_auto(
-    method: Auto,
-    X: Rows,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: Floats | None = None,
-    start: Any = None,
-) -> Metric:
-    refuse(method, start=start)
-    seed = as_seed(seed)
-    training = sampled_training(method, X, y, sample_weight, (Continuous, MultiLabel, Hierarchy), seed)
-    lesson, span = _lesson(training)
+def _fit_auto(method: Auto, X: Rows, y: Any = None, progress: Progress = None, **options: Any) -> Metric:
+    training = sampled_training(method, X, y, (Continuous, MultiLabel, Hierarchy), **options)
+    lesson, span = _training_set(training)
     if method.unseen_classes and method.chosen is None:
         _require_classes_to_hold_out(lesson)
-    choice = method.chosen or choose(lesson, method.unseen_classes)
+    choice = method.chosen or choose(lesson, method.unseen_classes, progress)
     solved = None
     if choice.base == "rgml":
-        solved = fit(RGML(), X, y, seed=seed, sample_weight=sample_weight)
+        solved = fit(RGML(), X, y, **options | {"seed": training.seed})
         first = solved.components[:, training.columns] * training.spread
         first = first if span is None else first @ span.T
     else:
@@ -105,10 +95,10 @@ def _fit_auto(
     return replace(metric, method=replace(method, chosen=choice), normalize=choice.normalize)
 
 
-def _lesson(training: Training) -> tuple[Lesson, Floats | None]:
-    """The lesson, and the orthonormal axes that its rows are given in, if those are not the columns."""
-    rows, targets = training.rows, training.y if isinstance(training.y, Targets) else None
-    points = None if targets is None else target_points(targets, np.random.default_rng(SEED))
+def _training_set(training: Training) -> tuple[Lesson, Floats | None]:
+    """The rows to learn from, and the orthonormal axes that they are given in, if those are not the columns."""
+    rows, targets = training.rows, training.y
+    points = None if targets is None else targets.points(np.random.default_rng(SEED))
     span, ranges = None, np.ptp(rows, axis=0)
     if rows.shape[1] > max(len(rows), _WIDE):
         span = np.linalg.qr(rows.T)[0].T
@@ -117,7 +107,7 @@ def _lesson(training: Training) -> tuple[Lesson, Floats | None]:
 
 
 def _require_classes_to_hold_out(lesson: Lesson) -> None:
-    if isinstance(lesson.targets, Continuous | MultiLabel):
+    if lesson.targets and not lesson.targets.has_classes:
         raise ValueError(
             f"unseen_classes needs labels or a Hierarchy as y, not {type(lesson.targets).__name__}"
         )

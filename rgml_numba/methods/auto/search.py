@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rgml_numba.core.progress import Progress, counted, stage
 from rgml_numba.core.values import Floats
 from rgml_numba.methods.auto.candidates import Base, Lesson, as_base, first_map, reshaped
 from rgml_numba.methods.auto.choice import Choice
@@ -29,6 +30,8 @@ _FINALISTS = 2
 _MOST_RGML_WORK = 2e8
 """Classes times features cubed. Past this, the pooled covariance stands in for RGML."""
 _FEWEST_PROXIES, _MOST_PROXY_CELLS = 8, 1 << 24
+_PROBING, _SEARCHING = 0.6, 0.8
+"""The shares of a fit's progress by the end of the first maps, and of their shapes."""
 _CAUTION = 0.5
 """How many standard errors are taken off a candidate's gain."""
 
@@ -71,19 +74,19 @@ class _Trials:
         return max(self.scores, key=sure_gain)
 
 
-def choose(lesson: Lesson, unseen_classes: bool) -> Choice:
+def choose(lesson: Lesson, unseen_classes: bool, progress: Progress = None) -> Choice:
     """The candidate under which held-out rows best find their own kind, with its score."""
     if not (folds := deal(lesson, unseen_classes)):
         return STANDARDISE
     grid, trials = _FOR_UNSEEN if unseen_classes else _FOR_SEEN, _Trials(folds)
     finalists: list[tuple[float, Choice, list[Base]]] = []
-    for first in _first_maps(lesson, grid):
+    for first in counted(_first_maps(lesson, grid), stage(progress, 0, _PROBING)):
         with suppress(ValueError):  # a fold may have no pair for RGML
             bases = [as_base(fold.lesson, first_map(fold.lesson, first)) for fold in folds]
             probe = replace(first, stretch=grid.stretches[0], normalize=lesson.rows.shape[1] > 1)
             finalists.append((trials.run([first, probe], bases), first, bases))
             finalists = sorted(finalists, key=lambda finalist: -finalist[0])[:_FINALISTS]
-    for _, first, bases in finalists:
+    for _, first, bases in counted(finalists, stage(progress, _PROBING, _SEARCHING)):
         trials.run(_shapes(first, bases, grid), bases)
     if not unseen_classes and _suits_proxies(lesson):
         _, first, bases = finalists[0]

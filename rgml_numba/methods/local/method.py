@@ -1,15 +1,16 @@
 """`LocalRGML` as a method for `fit`."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_real, as_seed
-from rgml_numba.core.values import Floats, Ints, Rows, Seed
+from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.covariance.losses import Loss, Tyler
 from rgml_numba.data.damping import noise_of
 from rgml_numba.data.rarity import rarity_of
@@ -20,9 +21,9 @@ from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.reshaping import shrunk_whitening, symmetric_twin
 from rgml_numba.methods.shared.class_rows import sampled_training
-from rgml_numba.methods.shared.training import as_metric, check_options, refuse
+from rgml_numba.methods.shared.options import Learner
+from rgml_numba.methods.shared.training import as_metric
 from rgml_numba.metric.linear import Metric
-from rgml_numba.solvers.solution import Solution
 
 _ROWS_PER_REGION = 10
 _GLOBAL_SHRINKAGE, _LOCAL_SHRINKAGE = 1e-3, 0.02
@@ -33,7 +34,7 @@ _SOFTENING = 3.0
 
 @storable("rgml.LocalRGML")
 @dataclass(frozen=True)
-class LocalRGML(Supervised[LocalMetric]):
+class LocalRGML(Learner[LocalMetric]):
     """A metric that changes from region to region, for tables where no one metric suits all the rows.
 
     After RGML's global map, a softmax gate g divides each class into regions. It is trained to put each row in
@@ -83,10 +84,7 @@ class LocalRGML(Supervised[LocalMetric]):
     max_iter: int = 2000
 
     def __post_init__(self) -> None:
-        check_options(self)
-        for name in ("regions", "mixtures", "n_components"):
-            as_count(getattr(self, name), name)
-        as_real(self.stretch, "stretch", at_least=0)
+        super().__post_init__()
         self._rgml()  # checks the loss and λ
 
     def _rgml(self) -> RGML:
@@ -95,17 +93,9 @@ class LocalRGML(Supervised[LocalMetric]):
 
 @fit.register
 def _fit_local(
-    method: LocalRGML,
-    X: Rows,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: Floats | None = None,
-    start: Any = None,
+    method: LocalRGML, X: Rows, y: Any = None, progress: Progress = None, **options: Any
 ) -> LocalMetric:
-    refuse(method, start=start)
-    seed = as_seed(seed)
-    training = sampled_training(method, X, y, sample_weight, (), seed)
+    training = sampled_training(method, X, y, (), **options)
     codes, weights = training.codes, training.weights / training.weights.mean()
     counts = (np.bincount(codes) // _ROWS_PER_REGION).clip(1, min(method.regions, len(codes)))
     owners, width = np.repeat(np.arange(len(counts)), counts), min(method.n_components, len(training.columns))
@@ -115,56 +105,38 @@ def _fit_local(
         "use fewer regions or classes",
     )
     fewer = width if width < len(training.columns) else None
-    whole = fit(
-        replace(method._rgml(), shrinkage=_GLOBAL_SHRINKAGE, n_components=fewer),
-        training.rows,
-        codes,
-        seed=seed,
-        sample_weight=weights,
-    )
+    first = replace(method._rgml(), shrinkage=_GLOBAL_SHRINKAGE, n_components=fewer)
+    whole = fit(first, training.rows, codes, seed=training.seed, sample_weight=weights)
     mapping = _gate_coordinates(whole.components, training.rows, codes, weights)
     rows, rarity = training.rows @ mapping.T, rarity_of(training.rows, weights)
     # Each region is whitened anew, which would undo the global map's damping.
     noise = noise_of(mapping, rarity, training.rows, codes, weights).factor if rarity else mapping[:, :0]
 
-    gates, maps, solutions = zip(
-        *(
-            _mixture(method, rows, codes, weights, owners, noise, training.generator)
-            for _ in range(method.mixtures)
-        ),
-        strict=True,
-    )
+    gates, maps, solutions, rng = [], [], [], training.generator
+    for share in pairwise(np.linspace(0, 1, method.mixtures + 1)):
+        report = stage(progress, *share)
+        gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, rng, report)
+        shares = memberships(gate, rows)
+        parts = fit(
+            method._rgml(), rows, _regions(shares, rows, codes, owners), seed=rng, sample_weight=weights
+        )
+        boundaries = boundary_scatters(gate, owners, shares, weights)
+        gates.append(gate / _SOFTENING)
+        maps.append(sqrtm(_precisions(parts, len(owners), noise) + method.stretch * boundaries))
+        solutions += [gating, parts.solution]
+    # The first that stopped short, or else the first. Its point is in coordinates that the model lacks.
+    solution = replace(min(*solutions, whole.solution, key=lambda solution: solution.converged), point=None)
+    metric = replace(as_metric(training, mapping, None, len(mapping)), method=None)
     return LocalMetric(
-        replace(as_metric(training, mapping, None, len(mapping)), method=None),
-        np.array(gates),
-        np.array(maps),
-        method,
-        _least_finished(*solutions, whole.solution),
-        training.classes,
-        training.set_aside,
+        metric, np.array(gates), np.array(maps), method, solution, training.classes, training.set_aside
     )
 
 
-def _mixture(
-    method: LocalRGML,
-    rows: Floats,
-    codes: Ints,
-    weights: Floats,
-    owners: Ints,
-    noise: Floats,
-    rng: np.random.Generator,
-) -> tuple[Floats, Floats, Solution]:
-    """One gate, the maps of its regions, and how their solvers ended."""
-    gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, rng)
-    shares = memberships(gate, rows)
-    regions = np.where(codes[:, None] == owners, shares, -1.0).argmax(axis=1)
-    if not _has_pair(rows, regions):  # as in a table of a few rows that repeat
-        regions = np.searchsorted(owners, codes)
-    parts = fit(method._rgml(), rows, regions, seed=rng, sample_weight=weights)
-    matrices = _precisions(parts, len(owners), noise) + method.stretch * boundary_scatters(
-        gate, owners, shares, weights
-    )
-    return gate / _SOFTENING, sqrtm(matrices), _least_finished(gating, parts.solution)
+def _regions(shares: Floats, rows: Floats, codes: Ints, owners: Ints) -> Ints:
+    """Each row's likeliest region of its class, or its class's first if that leaves no distinct pair."""
+    regions: Ints = np.where(codes[:, None] == owners, shares, -1.0).argmax(axis=1)
+    _, firsts, places = np.unique(regions, return_index=True, return_inverse=True)
+    return regions if (rows != rows[firsts[places]]).any() else np.searchsorted(owners, codes)
 
 
 def _precisions(parts: Metric, count: int, noise: Floats) -> Floats:
@@ -182,11 +154,6 @@ def _precisions(parts: Metric, count: int, noise: Floats) -> Floats:
     return np.asarray(factors.mT @ factors + (np.eye(basis.shape[1]) - np.linalg.pinv(basis) @ basis))
 
 
-def _least_finished(*solutions: Solution) -> Solution:
-    """The first that stopped short, or else the first. Its point is in coordinates that the model lacks."""
-    return replace(min(solutions, key=lambda solution: solution.converged), point=None)
-
-
 def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Floats) -> Floats:
     """The same metric, with axes near the columns' own and a mean variance of 1 within the classes."""
     mapping = components[components.any(axis=1)]
@@ -195,8 +162,3 @@ def _gate_coordinates(components: Floats, rows: Floats, codes: Ints, weights: Fl
     residuals = (rows - means_by_code(rows, codes, weights)[codes]) @ mapping.T
     scaled: Floats = mapping / np.sqrt(np.average(np.square(residuals).mean(axis=1), weights=weights))
     return scaled
-
-
-def _has_pair(rows: Floats, regions: Ints) -> bool:
-    _, firsts, places = np.unique(regions, return_index=True, return_inverse=True)
-    return bool((rows != rows[firsts[places]]).any())

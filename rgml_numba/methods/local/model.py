@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -64,6 +64,7 @@ class LocalMetric(Model):
     solution: Solution | None = None
     classes: tuple[Any, ...] = ()
     set_aside: SetAside = field(default_factory=SetAside)
+    first_stage: ClassVar[str | None] = "global_metric"
 
     def __post_init__(self) -> None:
         if not isinstance(self.global_metric, Metric):
@@ -77,17 +78,10 @@ class LocalMetric(Model):
         maps = as_frozen(self.maps, "maps", *gates.shape[:2], width, width)
         vars(self).update(gates=gates, maps=maps, classes=tuple(self.classes))
 
-    @property
-    def input_width(self) -> int:
-        return self.global_metric.input_width
-
-    def _with_columns(self, **columns: Any) -> Self:
-        return super()._with_columns(**columns, global_metric=self.global_metric._with_columns(**columns))
-
 
 @transform.register
-def _transform_local(local: LocalMetric, X: Rows) -> Floats:
-    rows, (mixtures, count, width, _) = transform(local.global_metric, X), local.maps.shape
+def _transform_local(local: LocalMetric, rows: Rows) -> Floats:
+    mixtures, count, width, _ = local.maps.shape
     Z, step = np.zeros_like(rows), max(1, _BLOCK_CELLS // (count * width))
     with np.errstate(over="ignore", invalid="ignore"):
         for first, (gate, maps) in product(range(0, len(Z), step), zip(local.gates, local.maps, strict=True)):

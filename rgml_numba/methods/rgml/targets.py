@@ -10,59 +10,19 @@ from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.subsets import means_by_code
-from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
+from rgml_numba.data.targets import Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
 from rgml_numba.methods.rgml.pairs.sampling import Sample, Unseen, draw
 from rgml_numba.methods.rgml.relevance import relevant_map
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
 from rgml_numba.metric.neighbours import nearest
 
-_MOST_COORDINATES = 128
 _RIDGE, _ROUNDS = 0.05, 4
 _TARGET_WEIGHT = 0.15
 """The spread of the targets beside that of the features, in the space where partners are sought."""
 _TOTAL_SHARE = 0.01
 _PARTNERS = 3
 _ROWS_PER_CELL, _MOST_CELLS = 12, 128
-
-
-def target_points(targets: Targets, rng: np.random.Generator) -> Floats:
-    """Points whose distance says how unlike two rows' targets are, with mean 0 and a mean squared length of 1.
-
-    They are the ranks of continuous values, an indicator as it is, and the indicators of a path's nodes,
-    each times its height in the tree.
-    """
-    if isinstance(targets, Hierarchy):
-        levels = targets.nodes().T
-        points = np.hstack([(len(levels) - k) * class_points(nodes, rng) for k, nodes in enumerate(levels)])
-    elif isinstance(targets, MultiLabel):
-        points = targets.indicator @ _directions(targets.indicator.shape[1], rng)
-    else:
-        assert isinstance(targets, Continuous)
-        points = np.column_stack([_ranks(column) for column in targets.values.reshape(len(targets), -1).T])
-    if not np.ptp(points, axis=0).any():
-        raise ValueError(f"every row has the same {type(targets).__name__} target: nothing can be learned")
-    points = points - points.mean(axis=0)
-    scaled: Floats = points / np.sqrt(points.var(axis=0).sum())
-    return scaled
-
-
-def class_points(codes: Ints, rng: np.random.Generator) -> Floats:
-    """A direction for each class, by row."""
-    return _directions(int(codes.max()) + 1, rng)[codes]
-
-
-def _directions(count: int, rng: np.random.Generator) -> Floats:
-    """Orthonormal rows or, if there are many, random ones, which are nearly so."""
-    if count <= _MOST_COORDINATES:
-        return np.eye(count)
-    return rng.normal(0, _MOST_COORDINATES**-0.5, (count, _MOST_COORDINATES))
-
-
-def _ranks(values: Floats) -> Floats:
-    """Equal values share their mean rank."""
-    ordered = np.sort(values)
-    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")) / 2
 
 
 def draw_for_targets(
@@ -99,9 +59,9 @@ def _relevance(
 ) -> tuple[Floats, Floats]:
     """The map from standardised rows to their relevant features, and the targets' points."""
     first = np.eye(rows.shape[1])
-    if isinstance(targets, Hierarchy):
-        first = _class_whitening(rows, targets.nodes()[:, -1], weights)
-    points = target_points(targets, rng)
+    if targets.has_classes:
+        first = _class_whitening(rows, targets.groups(len(rows)), weights)
+    points = targets.points(rng)
     return relevant_map(rows @ first, points, weights, _RIDGE, _ROUNDS) @ first, points
 
 
@@ -136,8 +96,7 @@ def _class_whitening(rows: Floats, codes: Ints, weights: Floats) -> Floats:
 def _pairs(rows: Floats, places: Floats, weights: Floats, count: int | None, rng: np.random.Generator) -> Ints:
     """Each distinct row with its nearest others: all such pairs, or `count` drawn in proportion to wᵢ·wⱼ."""
     _, firsts, copies = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    masses, means = np.bincount(copies, weights), np.zeros((len(firsts), places.shape[1]))
-    np.add.at(means, copies, places * (weights / masses[copies])[:, None])
+    masses, means = np.bincount(copies, weights), means_by_code(places, copies, weights)
     partners = nearest(means, means, min(_PARTNERS, len(means) - 1), exclude_self=True)[0]
     pairs = np.column_stack([np.arange(partners.size) // partners.shape[1], partners.ravel()])
     # Evenly spaced draws take every pair once when the weights are equal.

@@ -8,10 +8,9 @@ import numpy as np
 
 from rgml_numba._compiler.simd import WIDE
 from rgml_numba._compiler.threads import map_in_threads
-from rgml_numba.core.validation import as_count
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.methods.shared.all_pairs_kernels import Rows
-from rgml_numba.methods.shared.quadratic_forms import with_padded_columns
+from rgml_numba.methods.shared.quadratic_forms import padded
 from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.solvers.semidefinite import Objective, revived
 
@@ -28,7 +27,7 @@ class AllPairs:
 
     def __init__(self, rows: Floats, codes: Ints | Floats, weights: Floats, batches: int = 1) -> None:
         self.rows = rows
-        self._features = with_padded_columns(rows)
+        self._features = padded(rows, len(rows))
         self._codes, self._weights = self.in_panels(codes), self.in_panels(weights)
         edges = [len(rows) * batch // batches // _ALIGNMENT * _ALIGNMENT for batch in range(batches)]
         self._calls: list[tuple[slice, int, int]] = []
@@ -40,9 +39,9 @@ class AllPairs:
     def in_panels(self, values: Any) -> Floats:
         """(n, k) values laid out as the kernels hold anchors: (panels, k, `WIDE`), filled up with zeros."""
         n = len(self.rows)
-        padded = np.zeros((n + -n % WIDE, values.size // n))
-        padded[:n] = values.reshape(n, -1)
-        return np.ascontiguousarray(padded.reshape(-1, WIDE, padded.shape[1]).transpose(0, 2, 1))
+        filled = np.zeros((n + -n % WIDE, values.size // n))
+        filled[:n] = values.reshape(n, -1)
+        return np.ascontiguousarray(filled.reshape(-1, WIDE, filled.shape[1]).transpose(0, 2, 1))
 
     def from_panels(self, panels: Floats) -> Floats:
         """The inverse of `in_panels`."""
@@ -75,26 +74,17 @@ class AllPairs:
         return cost, half + half.T
 
 
-def count_batches(n_rows: int, batch_size: int | None) -> int:
-    """Into how many batches the rows are cut."""
-    if batch_size is None:
-        return 1 if n_rows <= _MOST_IN_ONE_BATCH else -(-n_rows // _BATCH_SIZE)
-    return -(-n_rows // batch_size)
+def dealt(training: Training, used: Ints) -> tuple[Ints, int]:
+    """A random order of the `used` rows, and into how many batches of the method's `batch_size` to cut it.
 
-
-def dealt(codes: Ints, batches: int, generator: "np.random.Generator") -> Ints:
-    """A random order in which to cut rows into batches. Classmates go in runs, so that small classes meet."""
-    if batches == 1:
-        return np.arange(len(codes))
-    by_class = np.lexsort((generator.random(len(codes)), codes))
-    places = generator.permutation(-(-len(codes) // _RUN))[np.arange(len(codes)) // _RUN]
-    return by_class[np.argsort(places, kind="stable")]
-
-
-def check_batch_size(batch_size: int | None) -> None:
-    """Raise unless it is None, or large enough for every batch to get rows."""
-    if batch_size is not None:
-        as_count(batch_size, "batch_size", at_least=4 * _ALIGNMENT)
+    Classmates go in runs, so that small classes meet.
+    """
+    n = len(used)
+    if n <= (size := training.method.batch_size or (n if n <= _MOST_IN_ONE_BATCH else _BATCH_SIZE)):
+        return np.arange(n), 1
+    by_class = np.lexsort((training.generator.random(n), training.codes[used]))
+    places = training.generator.permutation(-(-n // _RUN))[np.arange(n) // _RUN]
+    return by_class[np.argsort(places, kind="stable")], -(-n // size)
 
 
 def steepest_directions(objective: Objective, size: int) -> tuple[Floats, Floats]:

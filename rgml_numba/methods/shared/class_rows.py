@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.validation import row_blocks
+from rgml_numba.core.validation import as_seed, row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
-from rgml_numba.data.subsets import dense, groups_of
-from rgml_numba.data.targets import Targets
-from rgml_numba.methods.shared.training import UNLABELLED, Training, labelled_by_class, prepare, read_labels
+from rgml_numba.data.subsets import dense
+from rgml_numba.data.supervision import UNLABELLED
+from rgml_numba.methods.shared.training import Training, labelled_by_class, prepare, read_labels, refuse
 from rgml_numba.metric.linear import SetAside
 
 _MOST_ROWS, _ROWS_PER_FEATURE = 20_000, 16
@@ -19,14 +19,21 @@ _FEWEST_PER_CLASS = 12
 
 
 def sampled_training(
-    method: object, X: Rows, y: Any, sample_weight: Floats | None, accepts: tuple[type, ...], seed: Seed
+    method: object,
+    X: Rows,
+    y: Any,
+    accepts: tuple[type, ...],
+    seed: Seed = 0,
+    sample_weight: Floats | None = None,
+    start: Any = None,
 ) -> Training:
-    """Like `prepare`, on a sample of the labelled rows without the wild ones. Its `y` is `Targets` or codes.
+    """Like `prepare`, on a sample of the labelled rows without the wild ones. Targets' groups are its codes.
 
     Neither the sample nor its order depends on the seed, or on the order of the table's rows.
     """
+    refuse(method, start=start)
     codes, classes = read_labels(method, y, len(X), accepts)
-    groups = groups_of(y, len(X)) if isinstance(y, Targets) else codes
+    y, groups = (codes, codes) if classes else (y, y.groups(len(X)))
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
     used = np.flatnonzero((groups != UNLABELLED) & (weights > 0))
     if not len(used):
@@ -37,9 +44,7 @@ def sampled_training(
     used = used[class_sample(groups[used], most, np.random.default_rng(0))]
     wild = find_wild_rows(np.asarray(X[used], np.float64), groups[used])
     wild_rows, used = np.sort(used[wild]), used[~wild]
-    training = prepare(
-        method, X[used], (y if isinstance(y, Targets) else codes)[used], weights[used], accepts, seed
-    )
+    training = prepare(method, X[used], y[used], weights[used], accepts, as_seed(seed))
     if classes:
         labelled_by_class(training)  # refuses one class, and classes that all have one row
     set_aside = SetAside(
@@ -56,9 +61,8 @@ def _remoteness(X: Rows, used: Ints) -> Floats:
     low, high = ends[:, 0].min(axis=0).astype(np.float64), ends[:, 1].max(axis=0).astype(np.float64)
     scales = np.where(high / 2 - low / 2 > rounding_errors(ends.reshape(-1, X.shape[1])), 1 / (high - low), 0.0)
     mean = sum(((X[block] - low) * scales).sum(axis=0) for block in blocks) / len(used)
-    return np.concatenate([np.square((X[block] - low) * scales - mean).sum(axis=1) for block in blocks]).round(
-        9
-    )
+    squares = [np.square((X[block] - low) * scales - mean).sum(axis=1) for block in blocks]
+    return np.concatenate(squares).round(9)
 
 
 def class_sample(codes: Ints, size: int, rng: np.random.Generator) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, inner, kernel
 from rgml_numba._compiler.simd import at
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.dense import cholesky, dot, fill, invert_upper, padded
 from rgml_numba.solvers.semidefinite import solution_of
@@ -24,7 +25,9 @@ class NoMinimiser(ValueError):
     """The cost has no lower bound."""
 
 
-def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> tuple[Floats, Solution]:
+def graphical_lasso(
+    S: Floats, penalties: Floats, tol: float, max_iter: int, progress: Progress = None
+) -> tuple[Floats, Solution]:
     """M, with exact zeros. It has converged when the cost is provably within `tol` of the least."""
     W, M = S.copy(), np.empty_like(S)
     if not _invert(W, M):
@@ -43,6 +46,8 @@ def graphical_lasso(S: Floats, penalties: Floats, tol: float, max_iter: int) -> 
         if status is not Status.MAX_ITER or len(record) > max_iter:
             return M, solution_of(record, status)
         moved = _sweep(S, penalties, W, slopes, max(1e-4 * min(moved, largest), 1e-3 * _SETTLED))
+        if progress:
+            progress(len(record), max_iter)
 
 
 def _feasible(S: Floats, penalties: Floats) -> Floats:

@@ -1,12 +1,12 @@
 """Differences of similar and of dissimilar rows, from labels or from `Pairs`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.supervision import Pairs
+from rgml_numba.data.subsets import dense, means_by_code
 from rgml_numba.methods.rgml.pairs.differences import sample_differences
 from rgml_numba.methods.shared.training import NothingToLearn, Training, labelled_by_class
 
@@ -30,11 +30,11 @@ class PairDifferences(NamedTuple):
 
 def pair_differences(training: Training, n_pairs: int | None, needs_both: bool = True) -> PairDifferences:
     """All of the given `Pairs`, or `n_pairs` of each kind drawn by the labels and weights."""
-    y, given = training.y, isinstance(training.y, Pairs)
-    count = max(len(y.similar), len(y.dissimilar)) if given else n_pairs or _default_count(training)
+    y = training.y
+    count = max(len(y.similar), len(y.dissimilar)) if y else n_pairs or _default_count(training)
     task = f"{type(training.method).__name__} on {count:,} pairs"
     require_memory(_BYTES_PER_CELL * count * (len(training.columns) + 1), task, "use fewer pairs")
-    if given:
+    if y:
         similar = _differences(training, y.similar, "similar", needs_both)
         weights, dissimilar = np.ones(len(similar)), y.dissimilar
     else:
@@ -65,15 +65,11 @@ def is_singular(S: Floats) -> bool:
     return not spectrum[0] > SINGULAR * spectrum[-1]
 
 
-def class_means(rows: Floats, weights: Floats, sizes: Ints) -> tuple[Floats, Floats]:
-    """The mean of each run of rows of these sizes, and each row less the mean of its run."""
-    starts = np.cumsum(sizes) - sizes
-    shares = weights / np.repeat(np.add.reduceat(weights, starts), sizes)
-    # Measured from a class's first row, identical rows stay exactly identical.
-    centred = rows - np.repeat(rows[starts], sizes, axis=0)
-    shifts = np.add.reduceat(shares[:, None] * centred, starts)
-    centred -= np.repeat(shifts, sizes, axis=0)
-    return rows[starts] + shifts, centred
+def class_moments(rows: Floats, codes: Ints, weights: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """The codes with no gap, each class's weight, its mean less that of all, and each row less its class's."""
+    totals: Any = np.bincount(codes := dense(codes), weights)
+    means = means_by_code(rows, codes, weights)
+    return codes, totals, means - totals @ means / totals.sum(), rows - means.take(codes, axis=0)
 
 
 def _default_count(training: Training) -> int:

@@ -4,8 +4,9 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutVector, Vector, kernel
 from rgml_numba._compiler.simd import LANES, at
+from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import row_blocks
-from rgml_numba.core.values import Floats
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.dense import add_scaled, dot, product, scale
 
 _BATCH = 64
@@ -41,11 +42,11 @@ def add_scatter(differences: Matrix, weights: Vector, out: OutMatrix) -> None:
             held = 0
 
 
-def with_padded_columns(rows: Floats) -> Floats:
-    """A copy with columns of zeros added, up to a multiple of `LANES`."""
-    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % LANES))
-    padded[:, : rows.shape[1]] = rows
-    return padded
+def padded(rows: Floats, height: int) -> Floats:
+    """A copy of this many rows, with zeros added to them and up to a multiple of `LANES` columns."""
+    copy = np.zeros((height, rows.shape[1] + -rows.shape[1] % LANES))
+    copy[: len(rows), : rows.shape[1]] = rows
+    return copy
 
 
 class QuadraticForms:
@@ -53,11 +54,13 @@ class QuadraticForms:
 
     def __init__(self, differences: Floats) -> None:
         self._count, self._p = differences.shape
-        self._rows = np.zeros((self._count + -self._count % LANES, self._p + -self._p % LANES))
-        self._rows[: self._count, : self._p] = differences
+        self._rows = padded(differences, self._count + -self._count % LANES)
         self._blocks = [
             slice(part.start * LANES, part.stop * LANES) for part in row_blocks(self._rows[::LANES])
         ]
+
+    def __len__(self) -> int:
+        return int(self._count)
 
     def __call__(self, factor: Floats) -> Floats:
         """|Lv|² for each v."""
@@ -81,6 +84,15 @@ class QuadraticForms:
         for block in row_blocks(rows):
             add_scatter(rows[block], slopes[block], total)
         return total[: self._p, : self._p]
+
+
+def triplet_forms(rows: Floats, triplets: Ints, name: str) -> tuple[QuadraticForms, Ints, Ints]:
+    """The forms of the triplets' distinct pairs, and the place among them of each near and each far pair."""
+    task = f"{name} on {len(triplets):,} triplets"
+    require_memory(8.0 * 8 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
+    pairs, places = np.unique((triplets[:, :1] * len(rows) + triplets[:, 1:]).T.ravel(), return_inverse=True)
+    near, far = places.reshape(2, -1)
+    return QuadraticForms(rows[pairs // len(rows)] - rows[pairs % len(rows)]), near, far
 
 
 class DiagonalForms:

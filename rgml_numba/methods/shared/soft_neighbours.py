@@ -24,9 +24,8 @@ def learn_from_neighbours(
 ) -> Metric:
     """The map under which the `used` rows' picks best predict their classes, or their (n, m) `targets`."""
     method, basis = training.method, whitening(training, _RIDGE)
-    count = output_size(training, method.n_components, len(basis))
-    batches = all_pairs.count_batches(len(used), method.batch_size)
-    places = all_pairs.dealt(training.codes[used], batches, training.generator)
+    count = output_size(training, len(basis))
+    places, batches = all_pairs.dealt(training, used)
     used = used[places]
     everyone = all_pairs.AllPairs(training.rows[used] @ basis.T, training.codes[used], weights[places], batches)
     objective = picking_objective(everyone, None if targets is None else targets[places])
@@ -39,7 +38,7 @@ def learn_from_neighbours(
         stages.insert(0, (partial(_penalised, objective, penalty), _WARM_UP_TOL))
     else:
         factor = all_pairs.resumed(training, basis, count)
-    factor, solution = minimise(stages, factor, method.max_iter)
+    factor, solution = minimise(stages, factor, method.max_iter, progress=training.progress)
     return as_metric(training, leading_first(factor, basis), solution, method.n_components)
 
 

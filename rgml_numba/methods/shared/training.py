@@ -9,17 +9,16 @@ import numpy as np
 
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features
-from rgml_numba.core.validation import as_count, as_generator, as_real, as_seed
+from rgml_numba.core.progress import Progress
+from rgml_numba.core.validation import as_generator, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
 from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.rounding import OF_ZERO, may_be_coarse, most_rounding, rounding_errors, without_rounding
-from rgml_numba.data.supervision import PartlyLabelled, Supervision
-from rgml_numba.data.targets import Targets
+from rgml_numba.data.subsets import of_rows
+from rgml_numba.data.supervision import UNLABELLED, PartlyLabelled, Supervision, Tuples
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
-
-UNLABELLED = -1
 
 _Learn: TypeAlias = Callable[[Any, "Training"], Metric]
 
@@ -34,6 +33,7 @@ class Training:
 
     method: Any
     y: Any
+    """The supervision of these rows, or None if it is labels, which `codes` hold."""
     seed: Seed
     start: Any
     X: Floats
@@ -49,6 +49,7 @@ class Training:
     columns: Ints
     spread: Floats
     set_aside: SetAside
+    progress: Progress = None
 
     @cached_property
     def generator(self) -> "np.random.Generator":
@@ -61,18 +62,9 @@ def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Lea
 
     def register(learn: _Learn) -> _Learn:
         @fit.register(kind)
-        def standardised_fit(
-            method: Any,
-            X: Rows,
-            y: Any = None,
-            *,
-            seed: Seed = 0,
-            sample_weight: Floats | None = None,
-            start: Any = None,
-        ) -> Metric:
-            if not resumes:
-                refuse(method, start=start)
-            training = prepare(method, X, y, sample_weight, accepts, seed, start)
+        def standardised_fit(method: Any, X: Rows, y: Any = None, start: Any = None, **options: Any) -> Metric:
+            refuse(method, start=None if resumes else start)
+            training = prepare(method, X, y, accepts=accepts, start=start, **options)
             return learn(method, training if method.needs_damping else _with_damped_units(training))
 
         return learn
@@ -92,23 +84,23 @@ def prepare(
     method: object,
     X: Rows,
     y: Any,
-    sample_weight: Floats | None,
-    accepts: tuple[type, ...],
+    sample_weight: Floats | None = None,
+    accepts: tuple[type, ...] = (),
     seed: Seed = 0,
     start: Any = None,
+    progress: Progress = None,
 ) -> Training:
     """Standardise a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
     n, p = X.shape
     require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
     codes, classes = read_labels(method, y, n, accepts)
-    weights, unused = np.ones(n), np.empty(0, dtype=np.int64)
+    y, weights, unused = None if classes else y, np.ones(n), np.empty(0, dtype=np.int64)
     if sample_weight is not None:
-        if isinstance(y, Supervision) and not isinstance(y, Targets):
+        if isinstance(y, Tuples):
             raise ValueError(f"sample_weight cannot be combined with {type(y).__name__}; repeat them instead")
-        weights = sample_weight
-        used, unused = weights > 0, np.flatnonzero(weights == 0)
-        X, codes, weights = X[used], codes[used], weights[used] / weights.max()
-        y = y[used] if isinstance(y, Targets) else y
+        used, unused = np.flatnonzero(sample_weight), np.flatnonzero(sample_weight == 0)
+        X, y, codes = X[used], of_rows(y, used, n), codes[used]
+        weights = sample_weight[used] / sample_weight.max()
     weights = weights / weights.sum()
 
     given, X = X, np.ascontiguousarray(X, np.float64)
@@ -148,23 +140,19 @@ def prepare(
         columns=np.flatnonzero(varies),
         spread=deviation * size[varies],
         set_aside=set_aside,
+        progress=progress,
     )
 
 
 def read_labels(method: object, y: Any, n_rows: int, accepts: tuple[type, ...]) -> tuple[Ints, tuple[Any, ...]]:
     """Each row's class code, or `UNLABELLED`, and the classes."""
-    codes = np.full(n_rows, UNLABELLED)
-    if isinstance(y, PartlyLabelled):
-        rows, labels = y.labelled(n_rows)
-        codes[rows], classes = encode_labels(labels, len(rows))
-        return codes, classes
     if y is not None and not isinstance(y, Supervision):
         return encode_labels(y, n_rows)
-    if not isinstance(y, accepts):
+    if not isinstance(y, (PartlyLabelled, *accepts)):
         needed = " or ".join(["labels", *(kind.__name__ for kind in accepts)])
         given = "None" if y is None else type(y).__name__
         raise ValueError(f"{type(method).__name__} needs {needed} as y, not {given}")
-    return codes, ()
+    return (Supervision() if y is None else y).class_codes(n_rows)
 
 
 def refuse(method: object, **arguments: object) -> None:
@@ -174,26 +162,17 @@ def refuse(method: object, **arguments: object) -> None:
             raise ValueError(f"{type(method).__name__} cannot use {name}")
 
 
-def check_options(method: Any, *optional_counts: str) -> None:
-    """Check an iterative method's `tol` and `max_iter`, and the named fields that are None or a count."""
-    as_real(method.tol, "tol", above=0)
-    as_count(method.max_iter, "max_iter")
-    for name in optional_counts:
-        if getattr(method, name) is not None:
-            as_count(getattr(method, name), name)
-
-
 def check_choice(value: object, name: str, *choices: object) -> None:
     """Raise unless an option is one of a few words or flags."""
     if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r:.60}")
 
 
-def output_size(training: Training, n_components: int | None, rank: int) -> int:
-    """How many directions to learn, among the `rank` in which the rows vary."""
-    if n_components is not None and n_components > len(training.offset):
-        raise ValueError(f"n_components={n_components} exceeds the {len(training.offset)} features of X")
-    return min(n_components or rank, rank)
+def output_size(training: Training, rank: int) -> int:
+    """How many directions to learn for the method's `n_components`, among the `rank` in which the rows vary."""
+    if (wanted := training.method.n_components or 0) > len(training.offset):
+        raise ValueError(f"n_components={wanted} exceeds the {len(training.offset)} features of X")
+    return min(wanted or rank, rank)
 
 
 def standardised_map(training: Training, metric: object, name: str) -> Floats:
@@ -203,22 +182,17 @@ def standardised_map(training: Training, metric: object, name: str) -> Floats:
     return metric.components[:, training.columns] * training.spread
 
 
-def posed_units(training: Training, standardize: bool | None) -> Floats:
-    """The columns' spreads in the cost's units. Unless told, these are X's for tuples, and 1 for labels."""
-    in_standard_units = bool(training.classes) if standardize is None else standardize
-    return np.ones_like(training.spread) if in_standard_units else training.spread
-
-
-def in_runs(codes: Ints) -> tuple[Ints, Ints]:
-    """The labelled rows in order of class, and the size of each class that has rows."""
-    sizes = np.bincount(codes - UNLABELLED)
-    return np.argsort(codes, kind="stable")[sizes[0] :], sizes[1:][sizes[1:] > 0]
+def posed_units(training: Training) -> Floats:
+    """The columns' spreads in the cost's units. Unless `standardize` says, tuples keep X's own."""
+    is_standard = training.y is None if training.method.standardize is None else training.method.standardize
+    return np.ones_like(training.spread) if is_standard else training.spread
 
 
 def labelled_by_class(training: Training) -> tuple[Ints, Floats]:
     """The labelled rows in order of class, and their weights with a mean of 1. They must form usable pairs."""
-    (order, sizes), name = in_runs(training.codes), type(training.method).__name__
-    if len(sizes) < 2:
+    sizes, name = np.bincount(training.codes - UNLABELLED), type(training.method).__name__
+    order, sizes = np.argsort(training.codes, kind="stable")[sizes[0] :], sizes[1:]
+    if np.count_nonzero(sizes) < 2:
         raise NothingToLearn(f"{name} needs at least two classes, but y has only one class")
     if sizes.max() < 2:
         raise NothingToLearn(f"{name} has no usable pair: every class has a single row")

@@ -52,7 +52,7 @@ def _(model: Scaled, X):
 
 @pytest.mark.parametrize("method", [Scaling(), rg.RGML()], ids=["mine", "ours"])
 @pytest.mark.parametrize("table", [X, FRAME], ids=["array", "frame"])
-def test_one_registration_serves_every_door(method, table):
+def test_one_registration_serves_every_entry_point(method, table):
     options = {} if table is X else {"columns": rg.Columns(categories="grade", ignore="weight")}
     model = rg.fit(method, table, Y, **options)
     Z = rg.transform(model, table)
@@ -121,7 +121,7 @@ TARGETS = {
 
 @pytest.mark.filterwarnings("ignore:set aside 80 of 240")
 @pytest.mark.parametrize("kind", TARGETS)
-def test_a_target_for_each_row_passes_every_door(kind):
+def test_a_target_for_each_row_passes_every_entry_point(kind):
     y, rows = TARGETS[kind](slice(None)), np.arange(239, 50, -1)
     metric = rg.fit(rg.RGML(), X, y)
     assert rg.fit_many(rg.RGML(), X, y, [rows]) == [rg.fit(rg.RGML(), X[rows], TARGETS[kind](rows))]
