@@ -91,6 +91,11 @@ def test_the_row_of_questions_gives_the_names_if_one_is_asked_for(saved):
     assert read(path, ["group"])[:2] == read(path, header=2)[:2] == (questions, body("ids"))
 
 
+def test_a_gap_in_the_first_column_does_not_hide_a_row_of_items(saved):
+    rows = [*body("ids"), ["", "1.5", "2", "a"]]
+    assert read(saved(cells("p|Rank||kind\n|Tea|Coffee|Response") + rows))[1] == rows
+
+
 def test_an_item_can_be_asked_for_without_its_question(saved):
     path = saved(cells("p|Rank||kind\n|Tea|Coffee|") + body("ids"))
     assert read(path, ["tea"])[0] == ["p", "Tea", "Rank: Coffee", "kind"]
@@ -109,6 +114,7 @@ def test_a_title_is_not_the_first_row_of_a_header(saved, top):
         *((kind, "\nThe data were gathered in spring\nby us") for kind in ("numbers", "ids", "words")),
         *((kind, "* provisional\n\nExported|2020-01-01") for kind in ("numbers", "ids", "words")),
         ("numbers", "Confidential"),
+        ("ids", "```"),
         ("numbers", "Source: Smith|2020|p. 4"),
         ("numbers", "Total|9000|9000|"),
         ("numbers", "9000|9000|9000|TOTAL"),

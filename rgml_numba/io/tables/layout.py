@@ -22,7 +22,7 @@ _UNIT = re.compile(
     r"|deg ?[cf]?|mph|pp[mb]|[rb]pm|usd|eur|gbp|(year|month|day|hour|minute|second|unit|count)s?"
 )
 _NOTE = re.compile(
-    r"(?i)[*†‡#©]|[-=_]{3}|\(\d+ rows?\b|(data )?(sources?|(foot)?notes?|quelle|fuente|fonte)\b ?[:.]"
+    r"(?i)[*†‡#©]|[-=_`]{3}|\(\d+ rows?\b|(data )?(sources?|(foot)?notes?|quelle|fuente|fonte)\b ?[:.]"
     r"|(generated|exported|downloaded|printed|updated|last updated|copyright|end of)[ :]|[注来資]\w{0,3}[:：]"
 )
 _TOTAL = re.compile(
@@ -308,7 +308,8 @@ def _is_more_header(rows: Sequence[Record], depth: int, shape: _Shape, expected:
     if not (below and shape.fits(top.cells) and shape.fits(row.cells) and len({*top.cells} - {""}) > 1):
         return False
     pairs = [*zip(top.cells[: shape.width], row.cells, strict=False)]
-    is_new = [all(cell != other.cells[c] for other in below) for c, (_, cell) in enumerate(pairs)]
+    recurs = [sum(cell == other.cells[c] for other in below) for c, (_, cell) in enumerate(pairs)]
+    is_new = [n <= (0 if cell else len(below) / 10) for n, (_, cell) in zip(recurs, pairs, strict=True)]
     new = {*compress(row.cells, is_new)}
     is_named = all(name for name, cell in pairs[1:] if cell)
     if is_named and any(cells[0].startswith(_QUALTRICS) for _, cells in (row, below[0])):
