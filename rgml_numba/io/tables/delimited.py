@@ -37,7 +37,7 @@ def open_delimited(path: Path, options: Options, expected: Collection[str]) -> S
 
     with opened(path, encoding) as (text, _):
         head = [*first_few(records(text, separator, options.unquoted), options.header)]
-    tail = _last_few(path, encoding, separator, options.unquoted, max(20, len(head)))
+    tail = _last_few(path, encoding, separator, options.unquoted, len(head) + 20)
     layout = find_layout(head, tail, options.header, expected)
     width, size = len(layout.header), path.stat().st_size
 
@@ -70,11 +70,16 @@ def opened(path: Path, encoding: str) -> Iterator[tuple[io.TextIOWrapper, IO[byt
             yield text, file
 
 
+def _chunks(text: IO[str]) -> Iterator[str]:
+    """Many whole lines at a time, which is far quicker than one by one."""
+    return iter(lambda: text.read(1 << 18) + text.readline(), "")
+
+
 def _encoding(path: Path) -> str:
     """What chardet makes of the first words that are not ASCII. The digits of a table would drown them."""
     with opened(path, "latin-1") as (text, _):
-        chunks = filterfalse(str.isascii, iter(lambda: text.read(1 << 20) + text.readline(), ""))
-        start = "".join(islice(chunks, 2)).partition("\0")[0]  # UTF-16 cannot be cut into words
+        chunks = filterfalse(str.isascii, _chunks(text))
+        start = "".join(islice(chunks, 4)).partition("\0")[0]  # UTF-16 cannot be cut into words
     words = "\n".join(filterfalse(str.isascii, dict.fromkeys(re.findall("[@-\xff]+", start)))).encode("latin-1")
     return chardet.detect(words, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
 
@@ -87,10 +92,14 @@ def _first_line(path: Path, encoding: str) -> str:
 def _last_few(path: Path, encoding: str, separator: str, unquoted: bool, n_lines: int) -> list[Record]:
     """The rows among the last lines, of which the first may be the end of a quoted cell."""
     with suppress(QuoteError), opened(path, encoding) as (text, _):
-        last = dict(deque(enumerate(text, 1), n_lines))
-        odd = [number for number, line in last.items() if line.count('"') % 2 and not unquoted]
-        first = odd[0] + 1 if len(odd) % 2 else min(last, default=1)
-        return [*records((last[number] for number in last if number >= first), separator, unquoted, first)]
+        n_ends, end = 0, deque[str](maxlen=2)
+        for chunk in _chunks(text):
+            n_ends += chunk.count("\n")
+            end.append(chunk)
+        lines = "".join(end).rsplit("\n", n_lines)[1:]
+        odd = [index for index, line in enumerate(lines) if line.count('"') % 2 and not unquoted]
+        lines = lines[odd[0] + 1 :] if len(odd) % 2 else lines
+        return [*records((f"{line}\n" for line in lines), separator, unquoted, n_ends + 2 - len(lines))]
     return []
 
 
