@@ -1,12 +1,17 @@
-"""The types that a model file may hold, by tags that outlive any move or renaming of their classes."""
+"""The types in model files and pickles, by tags that outlive any move or renaming of their classes."""
 
+import copyreg
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
+from functools import partial, update_wrapper
 from operator import attrgetter
 from typing import Any, TypeVar
+
+from rgml_numba.core.reprs import html_repr, short_repr
+from rgml_numba.core.values import ArrayValue
 
 _Type = TypeVar("_Type", bound=type)
 _Value = TypeVar("_Value")
@@ -15,6 +20,7 @@ OUR_PREFIX = "rgml."
 TYPES: dict[str, type] = {}
 TAGS: dict[type, str] = {}
 _PICKLED: dict[str, Any] = {}
+_PACKAGE = sys.modules["rgml_numba"]
 
 
 def storable(tag: str) -> Callable[[_Type], _Type]:
@@ -53,39 +59,82 @@ def storable(tag: str) -> Callable[[_Type], _Type]:
         if _full_name(holder := TYPES.get(tag, kind)) != _full_name(kind):
             raise ValueError(f"the tag {tag!r} already stands for {_full_name(holder)}")
         TYPES[tag], TAGS[kind] = kind, tag
-        return kind
+        # A user's own type is pickled by its module, which loading must import.
+        return tagged(tag)(kind) if tag.startswith(OUR_PREFIX) else kind
 
     return register
 
 
 def tagged(tag: str) -> Callable[[_Value], _Value]:
-    """Let pickles find a class or function of ours that has no public name, and that no model file holds."""
+    """Pickle a class or function of ours by this tag, and give a dataclass or a named tuple short reprs.
 
-    def register(value: _Value) -> _Value:
-        _PICKLED[tag] = value
+    The tag is "rgml." and the public name, if there is one. Subclasses are still pickled by their own modules.
+    """
+
+    def register(value: Any) -> Any:
+        _PICKLED[tag] = value if isinstance(value, type) else _Function(tag, value)
+        if _PICKLED[tag] is not value:
+            return _PICKLED[tag]
+        copyreg.pickle(value, partial(_reduce, tag))
+        # This is how `pprint` tells a repr that `dataclass` wrote.
+        written = "__create_fn__" in getattr(getattr(value.__repr__, "__wrapped__", None), "__qualname__", "")
+        if written or issubclass(value, tuple):
+            value.__repr__, value._repr_html_ = short_repr, html_repr
+        for hook in ("__getstate__", "__setstate__") if is_dataclass(value) else ():
+            if getattr(value, hook, None) is getattr(object, hook, None):
+                setattr(value, hook, getattr(ArrayValue, hook))
         return value
 
     return register
 
 
+def tag_exports(package: str) -> None:
+    """Pickle each class in a public subpackage's `__all__` by its public name."""
+    for name in sys.modules[package].__all__:
+        if isinstance(value := getattr(sys.modules[package], name), type):
+            tagged(f"{OUR_PREFIX}{package.partition('.')[2]}.{name}")(value)
+
+
+def _reduce(tag: str, value: Any) -> tuple[Any, ...]:
+    if isinstance(value, Enum | tuple):
+        return _PACKAGE.from_tag, (tag, value.value) if isinstance(value, Enum) else (tag, *value)
+    arguments = value.args if isinstance(value, BaseException) else ()
+    return _PACKAGE.from_tag, (tag, *arguments), value.__getstate__() or {}
+
+
+class _Function:
+    """Pickle names a plain function by its module, with no way to intervene."""
+
+    def __init__(self, tag: str, function: Callable[..., Any]) -> None:
+        self.tag, self.function = tag, function
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.function(*arguments, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _PACKAGE.from_tag, (self.tag,)
+
+
 def stored_type(tag: str) -> type | None:
-    """Our own types register as their public names are imported: the tag's own name first, and then all."""
-    package = sys.modules["rgml_numba"]
-    for name in sorted(package.__all__, key=lambda name: OUR_PREFIX + name != tag) if tag not in TYPES else ():
-        getattr(package, name)
-        if tag in TYPES:
-            break
+    """Our own types register as public names are imported: the tag's own, `encode` for a table's, then all."""
+    names = [] if tag in TYPES else [tag.removeprefix(OUR_PREFIX), "encode", *_PACKAGE.__all__]
+    for name in names:
+        if tag not in TYPES and name in _PACKAGE.__all__:
+            getattr(_PACKAGE, name)
     return TYPES.get(tag)
 
 
 def find(tag: str) -> Any:
     """What a pickle means by one of our tags, or by "rgml." and a public name such as "evaluation.Score"."""
-    if tag not in TYPES and tag not in _PICKLED:
+    if tag not in _PICKLED:
         with suppress(AttributeError):
-            return attrgetter(tag.removeprefix(OUR_PREFIX))(sys.modules["rgml_numba"])
-    if found := _PICKLED.get(tag) or stored_type(tag) or _PICKLED.get(tag):
-        return found
-    raise AttributeError(f"this release of rgml-numba has nothing with the tag {tag!r}: upgrade it")
+            return attrgetter(tag.removeprefix(OUR_PREFIX))(_PACKAGE)
+    if tag not in _PICKLED:
+        stored_type(tag)
+    if tag not in _PICKLED:
+        raise AttributeError(f"this release of rgml-numba has nothing with the tag {tag!r}: upgrade it")
+    return _PICKLED[tag]
 
 
 def _full_name(kind: type) -> str:

@@ -1,11 +1,14 @@
 """Array types, and what makes a frozen dataclass of arrays a true value."""
 
-from dataclasses import fields
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import cache, cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rgml_numba.core.reprs import html_repr, short_repr
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -42,9 +45,17 @@ def assemble(kind: type[_Value], /, **values: object) -> _Value:
 class ArrayValue:
     """Base of `@dataclass(frozen=True, eq=False)` classes that hold arrays.
 
-    They compare by content, with one gap (NaN) equal to another, and their arrays stay read-only
-    through pickling and copying.
+    They compare by content, with one gap (NaN) equal to another, their arrays stay read-only through pickling
+    and copying, and their reprs are short.
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # `dataclass` writes no repr for a class that has one in its own dict.
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    __repr__ = short_repr
+    _repr_html_ = html_repr
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
@@ -54,9 +65,26 @@ class ArrayValue:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        cached = [name for name in state if isinstance(getattr(type(self), name, None), cached_property)]
-        self.__dict__.update(freeze_fields({name: state[name] for name in state if name not in cached}))
+    def __getstate__(self) -> dict[str, Any]:
+        """Cached properties stay behind, so that they are free to change."""
+        cached = _cached_and_factories(type(self))[0]  # type: ignore[arg-type]
+        return {name: part for name, part in vars(self).items() if name not in cached}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A field that the pickle lacks takes its default: a class attribute, unless it has a factory."""
+        cached, factories = _cached_and_factories(type(self))  # type: ignore[arg-type]
+        vars(self).update(freeze_fields(state))
+        for name in cached:
+            vars(self).pop(name, None)
+        for name in factories.keys() - state.keys():
+            vars(self)[name] = factories[name]()
+
+
+@cache
+def _cached_and_factories(kind: type) -> tuple[set[str], dict[str, Callable[[], Any]]]:
+    cached = {name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)}
+    declared = fields(kind) if is_dataclass(kind) else ()
+    return cached, {each.name: each.default_factory for each in declared if callable(each.default_factory)}
 
 
 def _same(left: Any, right: Any) -> bool:

@@ -6,6 +6,7 @@ The samples stand for users' pickles, so those of a release never change.
 import json
 import pickle
 import sys
+import warnings
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.exceptions import InconsistentVersionWarning
 
 import rgml_numba as rg
 from rgml_numba import datasets, estimators, evaluation, metric_learn
@@ -127,6 +129,12 @@ def every_value():
         "dataset": datasets.Dataset(X[:3], y[:3], ("u", "v")),
         "warnings": [rg.ConvergenceWarning("short"), rg.DataWarning("odd")],
     }
+
+
+def sample(folder):
+    """The values as a release pickled them, which needs no fit."""
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads((Path(__file__).with_name(folder) / "every_value.pickle").read_bytes())
 
 
 def outputs(values):

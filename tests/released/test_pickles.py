@@ -12,7 +12,7 @@ import pytest
 from sklearn.base import clone
 
 import rgml_numba as rg
-from tests.released.every_value import outputs
+from tests.released.every_value import outputs, sample
 
 FOLDER = Path(__file__).with_name("pickles")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -92,7 +92,7 @@ def test_a_transformer_of_the_second_release_goes_on_and_sheds_its_ignored_colum
 
 @pytest.mark.parametrize("folder", ["pickles-0.2"])
 def test_every_public_value_gives_what_it_gave(folder):
-    values = pickle.loads((FOLDER.with_name(folder) / "every_value.pickle").read_bytes())
+    values = sample(folder)
     expected = json.loads((FOLDER.with_name(folder) / "every_value.json").read_text())
     for copy in values, pickle.loads(pickle.dumps(values)):
         found = outputs(copy)
