@@ -1,10 +1,14 @@
 import os
 import shutil
+import sys
+from functools import partialmethod
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_info
 
 import rgml_numba as rg
 from benchmarks import data
@@ -13,6 +17,31 @@ _PATIENT = {"deadline": None, "database": None, "suppress_health_check": [Health
 settings.register_profile("quick", max_examples=25, derandomize=True, **_PATIENT)
 settings.register_profile("deep", max_examples=1000, derandomize=False, **_PATIENT)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+if os.name == "nt":
+    # A test's file has the line ends that the test spells out.
+    Path.write_text = partialmethod(Path.write_text, newline="\n")
+
+NEEDS = {
+    "posix": ("signals, named pipes, file modes or resource limits", os.name == "posix"),
+    "linux": ("/proc, or a fork that is safe after threads have run", sys.platform == "linux"),
+    "blas_threads": (
+        "a BLAS whose threads can be set, which Apple's Accelerate is not",
+        any(library["user_api"] == "blas" for library in threadpool_info()),
+    ),
+}
+"""For each marker, what its tests need, and whether this system has that."""
+
+
+def pytest_configure(config):
+    for marker, (need, _) in NEEDS.items():
+        config.addinivalue_line("markers", f"{marker}: needs {need}")
+
+
+def pytest_runtest_setup(item):
+    for marker, (need, is_met) in NEEDS.items():
+        if item.get_closest_marker(marker) and not is_met:
+            cannot_run(f"it needs {need}")
 
 
 def cannot_run(reason):

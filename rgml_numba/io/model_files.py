@@ -53,7 +53,8 @@ def save(model: Model, path: str | os.PathLike[str], class_matrices: bool = Fals
     path
         Where to write it. Any name will do, and ".rgml" is the usual suffix.
     class_matrices
-        Whether to keep RGML's class matrices, which are large and which only `class_metrics` needs.
+        Whether to keep RGML's class matrices, which are large. `class_metrics` needs them, and without them
+        `certify` certifies only the centre.
 
     Examples
     --------

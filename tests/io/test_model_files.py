@@ -171,6 +171,7 @@ def test_an_interrupted_write_leaves_the_old_file_and_no_other(tmp_path):
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(target, "old")]
 
 
+@pytest.mark.posix
 def test_writing_keeps_links_permissions_and_the_suffix(tmp_path):
     target, link = tmp_path / "real", tmp_path / "link.csv"
     target.touch(0o600)
@@ -181,6 +182,7 @@ def test_writing_keeps_links_permissions_and_the_suffix(tmp_path):
     assert (link.is_symlink(), target.read_text(), stat.S_IMODE(target.stat().st_mode)) == (True, "new", 0o600)
 
 
+@pytest.mark.posix
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with atomic_path(tmp_path / "pipe") as given:
@@ -189,7 +191,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 
 
 def test_an_unusable_path_is_named(metric, tmp_path):
-    with pytest.raises(FileNotFoundError, match="absent/model"):
+    with pytest.raises(FileNotFoundError, match=r"absent.+model"):
         rg.save(metric, tmp_path / "absent" / "model")
     with pytest.raises(IsADirectoryError):
         rg.save(metric, tmp_path)
