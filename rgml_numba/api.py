@@ -55,7 +55,8 @@ def fit(
         does.
     progress
         A function `progress(done, total)`, which a long fit calls as it goes, and any fit at its end. `done`
-        never falls, and only the last call has `done == total`. An exception in it stops the fit.
+        never falls, and only the last call has `done == total`. An exception in it stops the fit. The
+        reading of a Dask collection is reported too, unless a cluster does it.
 
     Examples
     --------

@@ -88,9 +88,9 @@ class Model(ArrayValue):
     def _with_columns(self, **columns: Any) -> Self:
         """The model and its first stage, with these values of `Model`'s own fields."""
         model = object.__new__(type(self))
-        vars(model).update(vars(self), **columns)
         if name := self.first_stage:
-            vars(model)[name] = getattr(self, name)._with_columns(**columns)
+            columns[name] = getattr(self, name)._with_columns(**columns)
+        object.__setattr__(model, "__dict__", self.__dict__ | columns)
         return model
 
 
@@ -114,6 +114,7 @@ class Method(Generic[_Fitted_co]):
         Whether the implementation uses `sample_weight`. If not, a large table is sampled so as to need none.
     takes_progress
         Whether the implementation has the keyword `progress=None`, and calls it as `progress(done, total)`.
+        It is passed only if the user gives one. Either way, `fit` reports the end.
     regresses
         Whether a `y` of floats holds quantities. The implementation then gets it as `Continuous`.
     builds_on_start

@@ -50,10 +50,12 @@ def fit(
             given = read_summary(method, X, ..., start, columns)
         else:
             require_labels(method, y)
-            given = read_input(X, y, sample_weight, _reader(method, start, columns), columns)
+            reader = None if start is None else _reader(method, start, columns)
+            given = read_input(X, y, sample_weight, reader, columns)
             check_classes(method, given.y)
         X, y, weights = given.X, given.y, given.sample_weight
-        y = Continuous(y) if _are_quantities(declared, y) else y
+        if declared.regresses and type(y) is np.ndarray and y.dtype.kind == "f":
+            y = Continuous(y)
         options = {"progress": progress} if progress is not None and declared.takes_progress else {}
         with blas_guard(not declared.limits_blas):
             model = implementation(method, X, y, seed=seed, sample_weight=weights, start=start, **options)
@@ -101,12 +103,8 @@ def require_labels(method: object, y: Any) -> None:
 def check_classes(method: object, y: Any) -> None:
     """Give notice if labels that the method will take for classes look like measurements."""
     declared = declared_by(method)
-    if declared.needs_labels and type(y) is np.ndarray and not _are_quantities(declared, y):
+    if declared.needs_labels and type(y) is np.ndarray and not (declared.regresses and y.dtype.kind == "f"):
         notify_if_measurements(y)
-
-
-def _are_quantities(declared: Any, y: Any) -> bool:
-    return bool(declared.regresses and type(y) is np.ndarray and y.dtype.kind == "f")
 
 
 def read_input(

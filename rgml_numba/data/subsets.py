@@ -26,16 +26,16 @@ def groups_of(y: Any, n_rows: int) -> Ints:
 
 def dense(codes: Ints) -> Ints:
     """The same classes in the same order, numbered from 0 with no gap."""
-    numbers: Ints = np.cumsum(np.bincount(codes) > 0) - 1
+    numbers: Ints = (np.bincount(codes) > 0).cumsum() - 1
     return numbers[codes]
 
 
 def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
     """The weighted mean of each class, which is exact where its rows are identical. The codes have no gap."""
-    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
-    starts, ordered = np.cumsum(counts) - counts, np.asarray(rows.take(order, axis=0), np.float64)
-    ordered -= np.repeat(firsts := ordered[starts], counts, axis=0)
-    ordered *= (weights / np.bincount(codes, weights)[codes])[order, None]
+    order, counts = codes.argsort(kind="stable"), np.bincount(codes)
+    starts, ordered = counts.cumsum() - counts, np.asarray(rows.take(order, axis=0), np.float64)
+    ordered -= (firsts := ordered.take(starts, axis=0)).repeat(counts, axis=0)
+    ordered *= (weights / np.bincount(codes, weights)[codes]).take(order)[:, None]
     return np.asarray(firsts + np.add.reduceat(ordered, starts))
 
 

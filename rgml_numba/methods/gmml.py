@@ -67,7 +67,8 @@ def _fit_gmml(method: GMML, training: Training) -> Metric:
 def _scatters_of_all_pairs(training: Training) -> tuple[Floats, Floats]:
     """S, with each class counting by its weight, and D, both from the classes' moments."""
     order, weights = labelled_by_class(training)
-    codes, totals, means, centred = class_moments(training.rows[order], training.codes[order], weights)
+    rows = training.rows.take(order, axis=0)
+    codes, totals, means, centred = class_moments(rows, training.codes[order], weights)
     distinct, whole = 1 - np.bincount(codes, (weights / totals[codes]) ** 2), totals.sum()
     if not (centred.any() and distinct.max() > 0):
         raise ValueError("GMML has no usable similar pair: each one joins identical rows")

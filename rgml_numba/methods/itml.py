@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -18,13 +17,13 @@ from rgml_numba.methods.shared.priors import (
     balanced_basis,
     near_prior,
     prior_map,
-    solved_in_span,
+    split_by_span,
 )
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
 from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
-from rgml_numba.solvers.solution import Solution, Status
+from rgml_numba.solvers.solution import Status
 
 _PERCENTILES = (5, 95)
 _RISING_PRICES, _HARD = (1.0, 1e2, 1e4, 1e6), 1e-3
@@ -88,7 +87,8 @@ class ITML(Learner[Metric]):
 def _fit_itml(method: ITML, training: Training) -> Metric:
     unit, prior = prior_map(training, method.prior, training.spread)
     similar, weights, dissimilar = pair_differences(training, method.n_pairs, needs_both=False)
-    differences = np.vstack([similar, dissimilar]) @ prior.T
+    inside, outside = split_by_span(training, prior)
+    differences = np.vstack([similar, dissimilar]) @ inside.T
     weights = np.concatenate([weights, np.ones(len(dissimilar))])
     if method.bounds is None:
         within, beyond = np.sqrt(np.percentile(np.linalg.norm(differences, axis=1), _PERCENTILES))
@@ -96,24 +96,20 @@ def _fit_itml(method: ITML, training: Training) -> Metric:
         within, beyond = np.sqrt(method.bounds) / unit
     differences[: len(similar)] /= within
     differences[len(similar) :] /= beyond
-    solve = partial(_solve, training, len(similar), weights)
-    factor, solution = solved_in_span(solve, differences, training.rows @ prior.T)
-    return as_metric(training, unit * factor @ prior, solution)
 
-
-def _solve(training: Training, n_similar: int, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
-    """The minimiser's factor, in coordinates where M₀ = I and each bound is 1."""
-    method = training.method
+    # From here on M₀ = I, and each bound is 1.
     prices = _RISING_PRICES if method.gamma == math.inf else (method.gamma,)
     basis = balanced_basis(differences, prices[0] * weights)
     mapped = differences @ basis.T
-    stages = [(divergence_objective(mapped, n_similar, basis, price * weights), method.tol) for price in prices]
+    stages = [
+        (divergence_objective(mapped, len(similar), basis, price * weights), method.tol) for price in prices
+    ]
     start = math.sqrt(1 + (prices[0] * weights).sum() / len(basis)) * np.eye(len(basis))
     factor, solution = minimise(stages, start, method.max_iter, progress=training.progress)
     if method.gamma == math.inf and solution.converged:
-        ratios = _ratios(QuadraticForms(mapped), factor, n_similar)
+        ratios = _ratios(QuadraticForms(mapped), factor, len(similar))
         solution = solution if abs(ratios - 1).max() < _HARD else replace(solution, status=Status.STALLED)
-    return factor @ basis, solution
+    return as_metric(training, unit * np.vstack([factor @ basis @ inside, outside]), solution)
 
 
 def _ratios(forms: QuadraticForms, factor: Floats, n_similar: int) -> Floats:

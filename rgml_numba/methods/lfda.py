@@ -84,7 +84,8 @@ def _fit_lfda(method: LFDA, training: Training) -> Metric:
 def _local_scatters(method: LFDA, training: Training) -> tuple[Floats, Floats]:
     """S_b and S_w of the standardised rows."""
     order, weights = labelled_by_class(training)
-    codes, totals, means, centred = class_moments(training.rows[order], training.codes[order], weights)
+    rows = training.rows.take(order, axis=0)
+    codes, totals, means, centred = class_moments(rows, training.codes[order], weights)
     n, sizes = len(order), np.bincount(codes)
     require_memory(16.0 * sizes.max() * min(method.n_neighbors, sizes.max()), "LFDA", "use fewer neighbours")
     between = scatter(centred, weights * (1 - totals / n)[codes]) + scatter(means, totals)

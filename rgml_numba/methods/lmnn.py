@@ -13,10 +13,10 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Triplets
 from rgml_numba.methods.shared import all_pairs
-from rgml_numba.methods.shared.all_pairs_kernels import margin_violations, triplet_hinges
+from rgml_numba.methods.shared.all_pairs_kernels import hinges, margin_violations
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.options import Learner
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms, triplet_forms
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
 from rgml_numba.methods.shared.training import (
     NothingToLearn,
     Training,
@@ -171,12 +171,16 @@ def label_objective(
 
 def triplet_objective(rows: Floats, triplets: Ints, pull: float) -> MarginObjective:
     """LMNN's cost over given (anchor, near, far) triplets."""
-    forms, near, far = triplet_forms(rows, triplets, "LMNN")
-    pulls = pull / len(rows) * np.bincount(near, minlength=len(forms))
+    task = f"LMNN on {len(triplets):,} triplets"
+    require_memory(8.0 * 5 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
+    anchors, near, far = triplets.T
+    to_near, to_far = QuadraticForms(rows[anchors] - rows[near]), QuadraticForms(rows[anchors] - rows[far])
 
     def objective(width: float, factor: Floats) -> tuple[float, Floats]:
-        distances, slopes = forms(factor), np.zeros(len(forms))
-        violation = triplet_hinges(distances, near, far, width, slopes)
-        return float(pulls @ distances) + (1 - pull) * violation, forms.gradient(pulls + (1 - pull) * slopes)
+        distances, slopes = to_near(factor), np.empty(len(triplets))
+        violation = hinges(1 + distances - to_far(factor), width, slopes)
+        slopes *= 1 - pull
+        cost = pull / len(rows) * distances.sum() + (1 - pull) * violation
+        return cost, to_near.gradient(pull / len(rows) + slopes) - to_far.gradient(slopes)
 
     return objective

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from rgml_numba.methods.shared.priors import (
     balanced_basis,
     near_prior,
     prior_map,
-    solved_in_span,
+    split_by_span,
 )
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
 from rgml_numba.methods.shared.training import (
@@ -31,7 +30,6 @@ from rgml_numba.methods.shared.training import (
 )
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
-from rgml_numba.solvers.solution import Solution
 
 _GAMMA_FOR_LABELS = 100.0
 _PATIENCE = 3
@@ -90,9 +88,13 @@ def _fit_lsml(method: LSML, training: Training) -> Metric:
     unit, prior = prior_map(training, method.prior, posed_units(training))
     differences, weights = _comparisons(method, training)
     gamma = method.gamma or (_GAMMA_FOR_LABELS if training.classes else 1.0)
-    solve = partial(_solve, training, gamma * weights / weights.sum())
-    factor, solution = solved_in_span(solve, differences @ (unit * prior.T), training.rows @ prior.T)
-    return as_metric(training, unit * factor @ prior, solution)
+    inside, outside = split_by_span(training, prior)
+    differences, weights = differences @ (unit * inside.T), gamma * weights / weights.sum()
+    basis = balanced_basis(differences[: len(weights)], weights)
+    stages = [(near_prior(residual_objective(differences @ basis.T, weights), basis), method.tol)]
+    start, progress = np.eye(len(basis)), training.progress
+    factor, solution = minimise(stages, start, method.max_iter, patience=_PATIENCE, progress=progress)
+    return as_metric(training, unit * np.vstack([factor @ basis @ inside, outside]), solution)
 
 
 def _comparisons(method: LSML, training: Training) -> tuple[Floats, Floats]:
@@ -104,17 +106,6 @@ def _comparisons(method: LSML, training: Training) -> tuple[Floats, Floats]:
     task = f"LSML on {len(ends):,} comparisons"
     require_memory(8.0 * 12 * len(ends) * (len(training.columns) + 4), task, "use fewer")
     return row_differences(training.rows, np.vstack([ends[:, :2], ends[:, 2:]])), weights
-
-
-def _solve(training: Training, weights: Floats, differences: Floats) -> tuple[Floats, Solution]:
-    """The minimiser's factor, in coordinates where M₀ = I."""
-    basis = balanced_basis(differences[: len(weights)], weights)
-    objective = near_prior(residual_objective(differences @ basis.T, weights), basis)
-    stages, start = [(objective, training.method.tol)], np.eye(len(basis))
-    factor, solution = minimise(
-        stages, start, training.method.max_iter, 1.0, _PATIENCE, progress=training.progress
-    )
-    return factor @ basis, solution
 
 
 def residual_objective(differences: Floats, weights: Floats) -> Objective:

@@ -15,7 +15,6 @@ from rgml_numba.methods.shared.quadratic_forms import DiagonalForms, QuadraticFo
 from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
-from rgml_numba.solvers.solution import Solution
 
 
 @storable("rgml.MMC")
@@ -55,25 +54,24 @@ class MMC(Learner[Metric]):
 @learner(MMC, Pairs)
 def _fit_mmc(method: MMC, training: Training) -> Metric:
     similar, weights, dissimilar = pair_differences(training, method.n_pairs)
+    forms: QuadraticForms | DiagonalForms
+    identity: Floats
     if method.diagonal:
         variances = weights @ similar**2 / len(similar)
-        scales = 1 / np.sqrt(variances + FALLBACK_RIDGE * is_singular(np.diag(variances)))
-        factor, solution = _solve(training, DiagonalForms(dissimilar * scales), np.ones(len(scales)))
-        mapping = np.zeros((len(training.offset), len(scales)))
-        mapping[training.columns] = np.diag(np.abs(factor) * scales)
-        return as_metric(training, mapping, solution)
-    span = whitening(training)
-    basis = whitening_of(scatter(similar @ span.T, weights / len(similar)), span)
-    factor, solution = _solve(training, QuadraticForms(dissimilar @ basis.T), np.eye(len(basis)))
-    return as_metric(training, leading_first(factor, basis), solution)
-
-
-def _solve(
-    training: Training, forms: QuadraticForms | DiagonalForms, identity: Floats
-) -> tuple[Floats, Solution]:
-    stages, start = [(separation_objective(forms), training.method.tol)], identity / math.sqrt(len(identity))
-    factor, solution = minimise(stages, start, training.method.max_iter, progress=training.progress)
-    return factor / np.sqrt(forms(factor)).mean(), solution
+        basis = 1 / np.sqrt(variances + FALLBACK_RIDGE * is_singular(np.diag(variances)))
+        forms, identity = DiagonalForms(dissimilar * basis), np.ones(len(basis))
+    else:
+        span = whitening(training)
+        basis = whitening_of(scatter(similar @ span.T, weights / len(similar)), span)
+        forms, identity = QuadraticForms(dissimilar @ basis.T), np.eye(len(basis))
+    stages, start = [(separation_objective(forms), method.tol)], identity / math.sqrt(len(basis))
+    factor, solution = minimise(stages, start, method.max_iter, progress=training.progress)
+    factor = factor / np.sqrt(forms(factor)).mean()
+    if not method.diagonal:
+        return as_metric(training, leading_first(factor, basis), solution)
+    mapping = np.zeros((len(training.offset), len(basis)))
+    mapping[training.columns] = np.diag(np.abs(factor) * basis)
+    return as_metric(training, mapping, solution)
 
 
 def separation_objective(dissimilar: QuadraticForms | DiagonalForms) -> Objective:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Ints
+from rgml_numba.data.folds import connected
 from rgml_numba.data.supervision import UNLABELLED, Pairs
 from rgml_numba.methods.shared.coordinates import discriminants
 from rgml_numba.methods.shared.options import Learner
@@ -65,8 +66,5 @@ def _fit_rca(method: RCA, training: Training) -> Metric:
 
 def _joined(pairs: Ints, n_rows: int) -> Ints:
     """Each row's connected component under the pairs, or `UNLABELLED` if it is in none."""
-    from scipy.sparse import coo_array, csgraph
-
-    graph = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), shape=(n_rows, n_rows))
-    _, chunks = csgraph.connected_components(graph, directed=False)
-    return np.where(np.bincount(chunks)[chunks] > 1, chunks, UNLABELLED).astype(np.int64)
+    chunks = connected(pairs[:, 0], pairs[:, 1], n_rows)
+    return np.where(np.bincount(chunks)[chunks] > 1, chunks, UNLABELLED)

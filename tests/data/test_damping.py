@@ -203,6 +203,12 @@ def test_units_do_not_matter_however_far_apart():
     np.testing.assert_allclose(scaled / abs(scaled).max(), plain / abs(plain).max(), atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::rgml_numba.ConvergenceWarning")
+def test_mlkr_starts_from_the_damped_units_that_nca_does():
+    nca, mlkr = (rg.fit(kind(max_iter=1), *with_rare_column()).components[:, -1] for kind in (rg.NCA, rg.MLKR))
+    assert np.linalg.norm(mlkr) == pytest.approx(np.linalg.norm(nca), rel=0.1)
+
+
 def test_a_users_own_kinds_of_model_are_kept():
     class Named(rg.Metric):
         def __init__(self, metric):

@@ -44,7 +44,7 @@ class Spy(rg.Method):
 @rg.fit.register
 def _(method: Spy, X, y=None, *, seed=0, sample_weight=None, start=None):
     threads = {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
-    method.seen.update(X=X, y=y, threads=threads)
+    method.seen.update(X=X, y=y, weights=sample_weight, threads=threads)
     return rg.Metric(np.diag(1 / X.std(axis=0)), X.mean(axis=0))
 
 
@@ -67,6 +67,15 @@ def test_regresses(fit):
     with pytest.warns(rg.DataWarning, match="looks like a measurement"):
         fit(method := spy(needs_labels=True), X, X[:, 0])
     assert type(method.seen["y"]) is np.ndarray
+
+
+@pytest.mark.parametrize("takes_weights", [False, True])
+def test_takes_weights(takes_weights):
+    labels = np.repeat([0, 1], [8192, 1000])
+    rg.fit(method := spy(takes_weights=takes_weights), da.from_array(RNG.normal(size=(9192, 2))), labels)
+    assert (method.seen["weights"] is not None) == takes_weights
+    masses = np.bincount(method.seen["y"], method.seen["weights"])
+    assert masses[0] / masses[1] == pytest.approx(8.192)
 
 
 @every_entry_point

@@ -69,7 +69,8 @@ def class_moments(rows: Floats, codes: Ints, weights: Floats) -> tuple[Ints, Flo
     """The codes with no gap, each class's weight, its mean less that of all, and each row less its class's."""
     totals: Any = np.bincount(codes := dense(codes), weights)
     means = means_by_code(rows, codes, weights)
-    return codes, totals, means - totals @ means / totals.sum(), rows - means.take(codes, axis=0)
+    centred = means.take(codes, axis=0)
+    return codes, totals, means - totals @ means / totals.sum(), np.subtract(rows, centred, out=centred)
 
 
 def _default_count(training: Training) -> int:

@@ -1,7 +1,6 @@
 """What ITML, LSML and SDML share: a prior metric M₀, and the divergence from it."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -16,7 +15,6 @@ from rgml_numba.methods.shared.coordinates import whitening, whitening_of
 from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective
-from rgml_numba.solvers.solution import Solution
 
 Prior: TypeAlias = Literal["identity", "scm"] | Metric | Floats
 
@@ -58,15 +56,11 @@ def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, F
     return unit, mapping / unit
 
 
-def solved_in_span(
-    solve: Callable[[Floats], tuple[Floats, Solution]], differences: Floats, rows: Floats
-) -> tuple[Floats, Solution]:
-    """`solve(differences)` for M₀ = I. Outside the span of the rows, the minimiser is the prior."""
-    if len(rows) >= rows.shape[1]:
-        return solve(differences)
-    span = np.linalg.qr(rows.T).Q
-    inside, solution = solve(differences @ span)
-    return np.eye(len(span)) + span @ (inside - np.eye(len(inside))) @ span.T, solution
+def split_by_span(training: Training, prior: Floats) -> tuple[Floats, Floats]:
+    """The prior's map in two parts: onto the span of the rows, and onto the rest, where M stays the prior."""
+    if (n := len(training.rows)) < len(prior):
+        prior = np.linalg.qr(prior @ training.rows.T, "complete").Q.T @ prior
+    return prior[:n], prior[n:]
 
 
 def balanced_basis(differences: Floats, weights: Floats) -> Floats:

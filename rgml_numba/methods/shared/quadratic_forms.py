@@ -4,9 +4,8 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutVector, Vector, kernel
 from rgml_numba._compiler.simd import LANES, at
-from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import row_blocks
-from rgml_numba.core.values import Floats, Ints
+from rgml_numba.core.values import Floats
 from rgml_numba.linalg.dense import add_scaled, dot, product, scale
 
 _BATCH = 64
@@ -43,7 +42,7 @@ def add_scatter(differences: Matrix, weights: Vector, out: OutMatrix) -> None:
 
 
 def padded(rows: Floats, height: int) -> Floats:
-    """A copy of this many rows, with zeros added to them and up to a multiple of `LANES` columns."""
+    """A copy, filled with zeros up to this height and to a multiple of `LANES` columns."""
     copy = np.zeros((height, rows.shape[1] + -rows.shape[1] % LANES))
     copy[: len(rows), : rows.shape[1]] = rows
     return copy
@@ -58,9 +57,6 @@ class QuadraticForms:
         self._blocks = [
             slice(part.start * LANES, part.stop * LANES) for part in row_blocks(self._rows[::LANES])
         ]
-
-    def __len__(self) -> int:
-        return int(self._count)
 
     def __call__(self, factor: Floats) -> Floats:
         """|Lv|² for each v."""
@@ -84,15 +80,6 @@ class QuadraticForms:
         for block in row_blocks(rows):
             add_scatter(rows[block], slopes[block], total)
         return total[: self._p, : self._p]
-
-
-def triplet_forms(rows: Floats, triplets: Ints, name: str) -> tuple[QuadraticForms, Ints, Ints]:
-    """The forms of the triplets' distinct pairs, and the place among them of each near and each far pair."""
-    task = f"{name} on {len(triplets):,} triplets"
-    require_memory(8.0 * 8 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
-    pairs, places = np.unique((triplets[:, :1] * len(rows) + triplets[:, 1:]).T.ravel(), return_inverse=True)
-    near, far = places.reshape(2, -1)
-    return QuadraticForms(rows[pairs // len(rows)] - rows[pairs % len(rows)]), near, far
 
 
 class DiagonalForms:
