@@ -1,14 +1,7 @@
 """The audit beside cleanlab. `python -m benchmarks.classifier` runs these `SECTIONS`."""
 
-import shutil
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-from sklearn.datasets import make_blobs
 
 import rgml_numba as rg
 from benchmarks import data
@@ -137,34 +130,4 @@ def reviews():
     print(f"The interval held the truth after {sum(held)} of {len(held)} rounds.")
 
 
-def page():
-    """The page for a batch of 100,000 rows, in Chromium."""
-    from playwright.sync_api import sync_playwright
-
-    X, y = make_blobs(102_000, 16, centers=26, cluster_std=5, random_state=0)
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        source, model, report = (Path(folder, name) for name in ("rows.npz", "model.rgml", "audit.html"))
-        rg.save(rg.fit(rg.NoiseAware(), X[:2000], y[:2000]), model)
-        np.savez(source, X=X[2000:], y=y[2000:])
-        command = [sys.executable, "-m", "rgml_numba", "audit", source, "--noise", "0.1", "--report", report]
-        subprocess.run([*command, "--model", model], check=True, stdout=subprocess.DEVNULL)
-        tab = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        session = tab.context.new_cdp_session(tab)
-        session.send("Performance.enable", {"timeDomain": "threadTicks"})
-
-        def busy():
-            return {m["name"]: m["value"] for m in session.send("Performance.getMetrics")["metrics"]}[
-                "TaskDuration"
-            ]
-
-        tab.goto(report.as_uri())
-        loaded = busy()
-        for _ in range(50):
-            tab.keyboard.press("a")
-        print(
-            f"\nThe page for 100,000 rows: {report.stat().st_size / 1e6:.1f} MB, and {loaded:.2f} s of the "
-            f"processor to open and {(busy() - loaded) / 50 * 1000:.0f} ms for a decision."
-        )
-
-
-SECTIONS = {section.__name__: section for section in (honesty, annotators, reviews, page)}
+SECTIONS = {section.__name__: section for section in (honesty, annotators, reviews)}

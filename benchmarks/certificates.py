@@ -1,12 +1,8 @@
-"""How close and how costly the certificates of default fits are: `python -m benchmarks.certificates`."""
-
-from functools import partial
-
-from threadpoolctl import threadpool_limits
+"""How close the certificates of default fits are: python -m benchmarks.certificates"""
 
 import rgml_numba as rg
 from benchmarks import data
-from benchmarks.timing import interleaved, print_table
+from benchmarks.timing import print_table
 
 
 def rows():
@@ -16,16 +12,8 @@ def rows():
             metric, close = (rg.fit(rg.RGML(loss, tol=tol), X, y) for tol in (1e-6, 1e-12))
             M = rg.SPDProduct(X.shape[1], len(metric.classes))
             distance = rg.distance(M, metric.solution.point, close.solution.point)
-            certify = partial(rg.certify, metric, X, y)
-            seconds = interleaved({"fit": partial(rg.fit, metric.method, X, y), "certify": certify}, 5)
-            ratio = seconds["certify"] / seconds["fit"]
-            yield name.title(), type(loss).__name__, f"{certify().bound:.2e}", f"{distance:.2e}", f"{ratio:.0f}"
-
-
-def main() -> None:
-    with threadpool_limits(1):
-        print_table(["data", "loss", "bound", "distance", "time"], rows())
+            yield name.title(), type(loss).__name__, f"{rg.certify(metric, X, y).bound:.2e}", f"{distance:.2e}"
 
 
 if __name__ == "__main__":
-    main()
+    print_table(["data", "loss", "bound", "distance"], rows())

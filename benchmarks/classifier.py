@@ -4,17 +4,11 @@ Needs the `bench` extra. Set RGML_CACHE_DIR to keep the peers' results between r
 """
 
 import argparse
-import resource
-import sys
-import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from sklearn import datasets
 from sklearn.metrics import average_precision_score
 
 import rgml_numba as rg
@@ -58,20 +52,18 @@ def tables(seeds):
     """Test errors, and the ranking of wrong labels, on the tables in the peers' encoding."""
     records = []
     for key, seed, frame, train, test, y, given in _splits(seeds):
-        X, start = peers.one_hot(frame, train), time.process_time()
+        X = peers.one_hot(frame, train)
         model = rg.fit(rg.NoiseAware(), X[train], given, seed=seed)
-        seconds = time.process_time() - start
         guesses = {OURS: rg.predict(model, X[test]), "SVM": peers.svm_predictions(X[train], given, X[test])}
         guesses |= peers.three_model_predictions(X[train], given, X[test])
         records.append(key | {name: _error(each, y[test]) for name, each in guesses.items()})
         if (wrong := given != y[train]).any():
             trusts = {"AP": model.label_trust, "AP, cleanlab": peers.cleanlab_verdict(X[train], given)[0]}
             records[-1] |= {name: 100 * average_precision_score(wrong, -each) for name, each in trusts.items()}
-            records[-1]["time, %"] = 100 * seconds / peers.three_models_out_of_fold(X[train], given)[1]
     means = pd.DataFrame(records).groupby(["wrong", "table"]).mean()
     show(means.groupby("wrong").mean(), f"Means over the tables and {seeds} seeds, in percent")
     clean, noisy = (means.loc[f"{rate:.0%}"] for rate in RATES)
-    columns = [OURS, THREE, "AP", "AP, cleanlab", "time, %"]
+    columns = [OURS, THREE, "AP", "AP, cleanlab"]
     show(clean[columns[:2]].add_suffix(", clean").join(noisy[columns]), "By table")
     print(f"\nAt most {(means[OURS] - means[THREE]).max():.1f} points behind the {THREE}")
 
@@ -144,25 +136,8 @@ def experts(seeds):
     show(rises, "The rise in test error without an expert, in points")
 
 
-def _measured_fit(rows, classes, spread):
-    X, y = datasets.make_blobs(rows, 16, centers=classes, cluster_std=spread, random_state=0)
-    rg.fit(rg.NoiseAware(), *data.load("wine"))
-    start = time.process_time()
-    rg.fit(rg.NoiseAware(), X, mislabel(y, 0.1))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.process_time() - start, peak / 1e9
-
-
-def scale(seeds):
-    """Many classes and many rows, each in a process of its own."""
-    for rows, classes, spread in ((2000, 500, 2), (100_000, 26, 5)):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            seconds, peak = pool.submit(_measured_fit, rows, classes, spread).result()
-        print(f"\n{rows:,} × 16 in {classes} classes: {seconds:.1f} processor seconds, {peak:.2f} GB")
-
-
 def main():
-    sections = {section.__name__: section for section in (tables, frames, paper, large, experts, scale)}
+    sections = {section.__name__: section for section in (tables, frames, paper, large, experts)}
     sections |= {name: lambda _, run=run: run() for name, run in auditing.SECTIONS.items()}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)}")

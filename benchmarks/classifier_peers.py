@@ -1,7 +1,6 @@
 """The classifier's peers, and the tables as they see them. Set RGML_CACHE_DIR to keep their results."""
 
 import os
-import time
 import warnings
 from functools import cache
 
@@ -91,16 +90,16 @@ def svm_predictions(X, y, X_test):
 
 
 @_memory.cache
-def three_models_out_of_fold(X, y):
-    """The mean of the three models' probabilities from five folds, and the processor seconds that it took."""
-    mean, start = np.zeros((len(X), y.max() + 1)), time.process_time()
+def out_of_fold(X, y):
+    """The mean of the three models' probabilities from five folds."""
+    mean = np.zeros((len(X), y.max() + 1))
     with warnings.catch_warnings(action="ignore"):
         folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
     for train, test in folds:
         mean[test] = sum(
             _probabilities(peer, X[train], y[train], X[test], y.max() + 1) for peer in THREE_MODELS
         )
-    return mean / len(THREE_MODELS), time.process_time() - start
+    return mean / len(THREE_MODELS)
 
 
 def cleanlab_verdict(X, y):
@@ -109,7 +108,7 @@ def cleanlab_verdict(X, y):
     from cleanlab.rank import get_label_quality_scores
 
     present, codes = np.unique(y, return_inverse=True)
-    probabilities = three_models_out_of_fold(X, y)[0][:, present]
+    probabilities = out_of_fold(X, y)[:, present]
     with warnings.catch_warnings(action="ignore"):
         listed = find_label_issues(codes, probabilities, n_jobs=1)
     return get_label_quality_scores(codes, probabilities), np.flatnonzero(listed)

@@ -31,8 +31,7 @@ def microseconds_per_matrix(p):
         partial(diagonalise_stack, cold, *results),
         partial(diagonalise_stack, warm, *results),
     )
-    times = interleaved(dict(zip(ENGINES, calls, strict=True)), rounds=7)
-    return [f"{1e6 * seconds / WIDTH:,.1f}" for seconds in times.values()]
+    return [f"{1e6 * seconds / WIDTH:,.1f}" for seconds in interleaved(*calls, rounds=7)]
 
 
 def main():

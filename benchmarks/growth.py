@@ -1,31 +1,30 @@
-"""RGML as rows, classes and features grow. Run `python -m benchmarks.growth [SECTION ...]`."""
+"""Large fits beside their peers, each in a process of its own, for `benchmarks.report`."""
 
-import sys
 import time
 import tracemalloc
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
+import numba
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+import pandas as pd
+from lightgbm import LGBMClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 import rgml_numba as rg
 from benchmarks import data
-from benchmarks.timing import interleaved, print_table
+from benchmarks.tables import by_hand
+from benchmarks.timing import figure
 
-CURVES = {
-    "rows": [(n, 32, 10) for n in (20_000, 200_000, 2_000_000)],
-    "classes": [(50 * count, 32, count) for count in (20, 200, 2000)],
-    "features": [(20_000, p, 10) for p in (16, 64, 256)],
+PEERS = {
+    "LDA": LinearDiscriminantAnalysis(),
+    "NCA": NeighborhoodComponentsAnalysis(random_state=0),
+    "LightGBM": LGBMClassifier(verbose=-1, n_jobs=1, random_state=0),
+    "encoding": by_hand(),
 }
-
-
-def peak_megabytes(run) -> float:
-    """Memory that the call allocates, NumPy's and Numba's alike, beyond its input."""
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def synthetic(n, p, count):
@@ -35,59 +34,63 @@ def synthetic(n, p, count):
     return (rng.standard_normal((n, p), np.float32) * scales[y] + centers[y]).astype(np.float32), y
 
 
-def curve(shapes):
-    fits = {shape: partial(rg.fit, rg.RGML(), *synthetic(*shape)) for shape in shapes}
-    before = None
-    for shape, seconds in interleaved(fits, 5).items():
-        now = np.array([seconds, peak_megabytes(fits[shape])])
-        steps = ["", ""] if before is None else [f"{step:.1f}×" for step in now / before]
-        yield [*(f"{size:,}" for size in shape), f"{now[0]:.3f}", steps[0], f"{now[1]:,.0f}", steps[1]]
-        before = now
-
-
-def wide():
-    """One fit of each, as these are slow. The peer is one of NumPy's eigendecompositions at that width."""
-    rg.fit(rg.RGML(), *synthetic(1000, 256, 2))
-    for p in 512, 1024, 2048:
-        X, y = synthetic(10_000, p, 4)
-        began = time.perf_counter()
-        megabytes = peak_megabytes(partial(rg.fit, rg.RGML(), X, y))
-        seconds = time.perf_counter() - began
-        peer = interleaved({"eigh": partial(np.linalg.eigh, np.cov(X.T))}, 3)["eigh"]
-        yield [f"{p:,}", f"{seconds:.1f}", f"{seconds / peer:.0f}×", f"{megabytes:,.0f}"]
-
-
 def banking77():
-    (X, y), _ = data.banking77()
-    for dtype in np.float32, np.float64:
-        rows = X.astype(dtype)
-        ours, peer = (
-            partial(rg.fit, rg.RGML(), rows, y),
-            partial(LogisticRegression(C=30, max_iter=300).fit, rows, y),
-        )
-        mine, theirs = interleaved({"ours": ours, "peer": peer}, 3).values()
-        yield [
-            dtype.__name__,
-            f"{mine:.1f}",
-            f"{theirs:.1f}",
-            f"{mine / theirs:.1f}×",
-            f"{peak_megabytes(ours):,.0f}",
-        ]
+    return data.banking77()[0]
 
 
-SECTIONS = {
-    "banking77": (
-        ["Banking77", "RGML (s)", "logistic regression (s)", "ratio", "RGML's memory (MB)"],
-        banking77,
+def vehicle():
+    X, y = data.load("vehicle")
+    return (X - X.mean(axis=0)) / X.std(axis=0), y
+
+
+def adult():
+    frame = pd.read_csv(data.DATA_DIR / "large" / "adult.csv")
+    y = pd.factorize(frame.pop("income"))[0]
+    return by_hand().fit_transform(frame), y
+
+
+def mixed(n):
+    frame, y = data.mixed_table(n)
+    return frame.drop(columns="day"), y
+
+
+CASES = [
+    *(
+        ("RGML", "", partial(synthetic, *shape), "LDA")
+        for shape in [(2_000_000, 32, 10), (100_000, 32, 2000), (5000, 128, 10), (10_000, 1024, 4)]
     ),
-    "curves": (
-        ["rows", "features", "classes", "seconds", "step", "MB", "step"],
-        lambda: (row for shapes in CURVES.values() for row in curve(shapes)),
-    ),
-    "wide": (["features", "seconds", "to one `eigh`", "MB"], wide),
-}
+    ("RGML", "a mixed frame: ", partial(mixed, 1_000_000), "encoding"),
+    ("Auto", "Vehicle: ", vehicle, "NCA"),
+    ("Auto", "Banking77: ", banking77, "LDA"),
+    ("NCA", "", partial(synthetic, 30_000, 16, 10), "LDA"),
+    ("NoiseAware", "Vehicle: ", vehicle, "LightGBM"),
+    ("NoiseAware", "Adult: ", adult, "LightGBM"),
+]
 
-if __name__ == "__main__":
-    for name in sys.argv[1:] or SECTIONS:
-        header, rows = SECTIONS[name]
-        print_table(header, rows())
+
+def seconds(run):
+    began = time.perf_counter()
+    run()
+    return time.perf_counter() - began
+
+
+def measure(method, name, table, peer, tiny):
+    """Each side gets the faster of two turns. A third fit traces NumPy's and Numba's allocations."""
+    warnings.simplefilter("ignore")
+    numba.set_num_threads(1)
+    X, y = table()
+    X, y = (X[:: len(X) // 200], y[:: len(X) // 200]) if tiny else (X, y)
+    ours, theirs = partial(rg.fit, getattr(rg, method)(), X, y), partial(PEERS[peer].fit, X, y)
+    mine, other = np.min([(seconds(ours), seconds(theirs)) for _ in range(2)], axis=0)
+    tracemalloc.start()
+    ours()
+    megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+    size = f"{name}{len(X):,} × {X.shape[1]:,}, {len(set(y)):,}"
+    return f"`{method}`", size, figure(mine), figure(megabytes), peer, figure(mine / other)
+
+
+def large(tiny):
+    yield "method", "rows × features, classes", "seconds", "MB", "peer", "ratio"
+    for case in CASES[2::2] if tiny else CASES:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            yield pool.submit(measure, *case, tiny).result()

@@ -56,10 +56,3 @@ def minimise(cost, gradient, start, tol=1e-6):
     )
     optimiser = pymanopt.optimizers.ConjugateGradient(min_gradient_norm=tol, max_iterations=5000, verbosity=0)
     return optimiser.run(problem, initial_point=start.reshape(shape))
-
-
-def solve(data: rg.Differences, tyler: bool, lam: float) -> tuple[float, float]:
-    """The cost and the gradient norm that it reaches."""
-    cost, gradient, start, shift = functions(data, tyler, lam)
-    result = minimise(cost, gradient, start)
-    return result.cost + shift, result.gradient_norm

@@ -1,143 +1,110 @@
-"""Every figure of RGML's speed in tight loops. Run `python -m benchmarks.speed [SECTION ...]`."""
+"""Small fits, solvers, threads and start-up, for `benchmarks.report`."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from functools import partial
 
 import numba
 import numpy as np
-import psutil
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from threadpoolctl import threadpool_limits
 
 import rgml_numba as rg
-from benchmarks import data, eigen, geometry, peak, pymanopt_peer
-from benchmarks.timing import interleaved, print_table
-
-NAMES = ("iris", "wine", "vehicle", "letters")
-HEADER = ("", *map(str.title, NAMES))
-LOSSES = {"Gaussian": rg.Gaussian(), "Tyler": rg.Tyler()}
+from benchmarks import data, pymanopt_peer, tight_loops
+from benchmarks.timing import figure, interleaved
 
 
-def case(name, loss):
-    """The method with the paper's number of pairs, and a training half."""
-    (X, y), _ = data.halves(name)
+def paper_method(y, loss):
+    """RGML with the paper's number of pairs."""
     count = int(y.max()) + 1
-    return rg.RGML(loss, n_pairs=75 * count * (count - 1)), X, y
+    return rg.RGML(loss, n_pairs=75 * count * (count - 1))
 
 
-def by_loss_and_data(cell):
-    rows = ([label, *(cell(*case(name, loss)) for name in NAMES)] for label, loss in LOSSES.items())
-    print_table(HEADER, rows)
+def small(tiny):
+    yield "table", "rows × features, classes", "LDA, ms", "Gaussian", "Tyler", "Tyler, default pairs"
+    for name in ("iris", "wine", "vehicle", "letters")[: 1 if tiny else None]:
+        (X, y), _ = data.halves(name)
+        methods = paper_method(y, rg.Gaussian()), paper_method(y, rg.Tyler()), rg.RGML()
+        fits = (partial(rg.fit, method, X, y) for method in methods)
+        lda, *ours = interleaved(
+            partial(LinearDiscriminantAnalysis().fit, X, y), *fits, rounds=2 if tiny else 21
+        )
+        size = f"{len(X):,} × {X.shape[1]}, {y.max() + 1}"
+        yield name.title(), size, figure(1e3 * lda), *(figure(seconds / lda) for seconds in ours)
 
 
-def ratio(first, second, rounds=21, **options):
-    """The first's median time over the second's, and the first's in seconds."""
-    mine, other = interleaved({"first": first, "second": second}, rounds, **options).values()
-    return mine / other, mine
+def solvers(tiny):
+    yield "work", "peer", "Wine", "Vehicle"
+    ratios = []
+    for name in ("iris", "iris") if tiny else ("wine", "vehicle"):
+        (X, y), _ = data.halves(name)
+        problem = rg.Problem(rg.sample_differences(X, y), rg.Tyler())
+        cost, gradient, start, shift = pymanopt_peer.functions(problem.data, True, problem.lam)
+        objective = rg.Objective(
+            rg.SPDProduct(X.shape[1], len(start) - 1),
+            lambda x, cost=cost: cost(x.matrices),
+            lambda x, gradient=gradient: rg.Tangent(gradient(x.matrices)),
+        )
+        solves = [
+            partial(pymanopt_peer.minimise, cost, gradient, start),
+            partial(rg.solve, rg.BlockDescent(), problem),
+            partial(rg.solve, rg.LBFGS(), objective, start=rg.Point(start)),
+        ]
+        if np.ptp(costs := np.add([solve().cost for solve in solves], [shift, 0, shift])) > 1e-6:
+            raise SystemExit(f"the solvers disagree: {costs}")
+        fit = partial(rg.fit, rg.RGML(), X, y)
+        calls = *solves, fit, partial(rg.certify, fit(), X, y)
+        peer, block, lbfgs, fitting, proof = interleaved(*calls, rounds=1 if tiny else 7)
+        ratios.append([figure(block / peer), figure(lbfgs / peer), figure(proof / fitting)])
+    block, lbfgs, proof = zip(*ratios, strict=True)
+    yield "`BlockDescent`", "pymanopt", *block
+    yield "`LBFGS`, on pymanopt's cost and gradient", "pymanopt", *lbfgs
+    yield "`certify`", "the fit", *proof
 
 
-def on_threads(count, run):
-    numba.set_num_threads(count)
-    run()
-    numba.set_num_threads(1)
+def threads(tiny):
+    def on_threads(count, run):
+        numba.set_num_threads(count)
+        run()
+        numba.set_num_threads(1)
+
+    (X, y), _ = data.halves("iris" if tiny else "letters")
+    (rows, labels), _ = data.halves("iris" if tiny else "vehicle")
+    scale = 100 if tiny else 1
+    bootstraps = np.random.default_rng(0).integers(len(rows), size=(400 // scale, len(rows)))
+    A, B = (tight_loops.stack(20_000 // scale, 22, seed) for seed in range(2))
+    work = {
+        "one fit of Letters": partial(rg.fit, paper_method(y, rg.Tyler()), X, y),
+        "`fit_many`, 400 bootstraps of Vehicle": partial(rg.fit_many, rg.RGML(), rows, labels, bootstraps),
+        "`covariances`, 10,000 windows of 48 × 8": partial(
+            tight_loops.our_tyler, tight_loops.windows(10_000 // scale, 48, 8)
+        ),
+        "`spd.distance`, 20,000 pairs, p = 22": partial(rg.spd.distance, A, B),
+    }
+    yield "work", "speed-up on two threads"
+    for name, run in work.items():
+        one, two = interleaved(*(partial(on_threads, count, run) for count in (1, 2)), rounds=1 if tiny else 11)
+        yield name, figure(one / two)
 
 
-def lda():
-    """A whole fit as a multiple of LinearDiscriminantAnalysis().fit, on one thread."""
-
-    def cell(method, X, y):
-        share, seconds = ratio(partial(rg.fit, method, X, y), lambda: LinearDiscriminantAnalysis().fit(X, y))
-        return f"{share:.2f} ({1e3 * seconds:.2g} ms)"
-
-    by_loss_and_data(cell)
-
-
-def pymanopt():
-    """How many times as fast `solve` is as pymanopt's conjugate gradient, and the peer's gradient norm."""
-
-    def cell(method, X, y):
-        problem = rg.Problem(rg.sample_differences(X, y, method.n_pairs), method.loss)
-        peer = partial(pymanopt_peer.solve, problem.data, method.loss == rg.Tyler(), problem.lam)
-        ours = partial(rg.solve, rg.BlockDescent(), problem)
-        cost, gradient_norm = peer()
-        if abs(cost - ours().cost) > 1e-6:
-            raise SystemExit(f"the solvers disagree: {cost} and {ours().cost}")
-        return f"{ratio(peer, ours, 3)[0]:.0f}× ({gradient_norm:.0e})"
-
-    by_loss_and_data(cell)
-
-
-def threads():
-    """Speed-up on two threads: of one fit, then of fit_many on bootstraps."""
-
-    def speed_up(run):
-        one, two = (partial(on_threads, count, run) for count in (1, 2))
-        return f"{ratio(one, two, 15, seconds_per_turn=0.1)[0]:.2f}×"
-
-    def many(method, X, y):
-        subsets = np.random.default_rng(0).integers(len(X), size=(max(32, 200_000 // len(X)), len(X)))
-        return speed_up(partial(rg.fit_many, method, X, y, subsets))
-
-    by_loss_and_data(lambda *arguments: speed_up(partial(rg.fit, *arguments)))
-    by_loss_and_data(many)
-
-
-def warm():
-    """A refit with start= after a 2% change of λ, as a share of a cold fit."""
-
-    def cell(method, X, y):
-        cold = partial(rg.fit, replace(method, lam=1.02 * method.lam), X, y)
-        return f"{ratio(partial(cold, start=rg.fit(method, X, y)), cold)[0]:.2f}"
-
-    by_loss_and_data(cell)
-
-
-def startup():
-    """A new process that imports and fits, beside one that imports sklearn.discriminant_analysis."""
+def startup(tiny):
+    yield "a process that imports the library and fits Wine", "seconds", "ratio"
     with tempfile.TemporaryDirectory() as folder:
         (X, y), _ = data.halves("wine")
         np.savez(table := os.path.join(folder, "wine.npz"), X=X, y=y)
-        fit = f"import numpy, rgml_numba as rg; rg.fit(rg.RGML(), *numpy.load({table!r}).values())"
-
-        def python(code):
-            subprocess.run(
-                [sys.executable, "-c", code], env={**os.environ, "NUMBA_CACHE_DIR": folder}, check=True
+        environment = os.environ | ({} if tiny else {"NUMBA_CACHE_DIR": folder})
+        ours, peer = (
+            partial(subprocess.run, [sys.executable, "-c", code], env=environment, check=True)
+            for code in (
+                f"import numpy, rgml_numba as rg; rg.fit(rg.RGML(), *numpy.load({table!r}).values())",
+                "import sklearn.discriminant_analysis",
             )
-
+        )
         began = time.perf_counter()
-        python(fit)
+        ours()
         first = time.perf_counter() - began
-        share, later = ratio(partial(python, fit), partial(python, "import sklearn.discriminant_analysis"), 7)
-    runs = {"first run ever, which compiles": first, "later runs": later}
-    print_table(
-        ["", "seconds", "ratio"], ([k, f"{s:.2f}", f"{s / later * share:.2f}"] for k, s in runs.items())
-    )
-
-
-def memory():
-    """Resident memory over 100,000 fits of Iris."""
-    method, X, y = case("iris", rg.Tyler())
-    resident = {}
-    for seed in range(1, 100_001):
-        rg.fit(method, X, y, seed=seed)
-        if seed in (1000, 10_000, 100_000):
-            resident[f"{seed:,}"] = f"{psutil.Process().memory_info().rss / 2**20:.1f}"
-    print_table(["after fits", *resident], [["MiB", *resident.values()]])
-
-
-SECTIONS = {section.__name__: section for section in (lda, pymanopt, threads, warm, startup, memory)}
-SECTIONS |= {"geometry": geometry.main, "eigen": eigen.main, "peak": peak.main}
-
-if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(SECTIONS):
-        raise SystemExit(f"no section {', '.join(unknown)}; there are {', '.join(SECTIONS)}")
-    numba.set_num_threads(1)
-    with threadpool_limits(1, "blas"):
-        for name in sys.argv[1:] or SECTIONS:
-            print(f"## {name}\n{SECTIONS[name].__doc__ or ''}\n", flush=True)
-            SECTIONS[name]()
+        later, importing = interleaved(ours, peer, rounds=1 if tiny else 5)
+    yield "the first, which compiles", figure(first), figure(first / importing)
+    yield "each later one", figure(later), figure(later / importing)

@@ -3,8 +3,6 @@
 metric-learn 0.7 is installed in an environment of its own. Set RGML_CACHE_DIR to keep MLKR's fits between runs.
 """
 
-import argparse
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +16,7 @@ from threadpoolctl import threadpool_limits
 import rgml_numba as rg
 from benchmarks import data
 from benchmarks.auto import cached, timed
-from benchmarks.methods import metric_learn
+from benchmarks.beside_metric_learn import peer_process
 from benchmarks.timing import print_table
 
 METHODS = {"RGML": rg.RGML(), "Auto": rg.Auto()}
@@ -121,11 +119,7 @@ def hierarchy(task, splits):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    home = Path(__file__).parents[1] / "build" / "metric-learn"
-    parser.add_argument("--environment", type=Path, default=home, help="where metric-learn is installed")
-    folder = parser.parse_args().environment
-    with threadpool_limits(1), metric_learn(folder) as peer:
+    with threadpool_limits(1), peer_process() as peer:
         X, _, y, _ = diabetes(0)
         list(spaces(X, X, rg.Continuous(y), 0))  # compiles before anything is timed
         scores = "RMSE of 5-NN", "mean absolute error", "seconds"

@@ -1,12 +1,10 @@
-"""Real tables: `python -m benchmarks.tables [levels] [classifier] [text] [growth]`."""
+"""Real tables: `python -m benchmarks.tables [levels] [classifier] [text]`."""
 
 import sys
-import time
 import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -16,7 +14,6 @@ from sklearn.preprocessing import OneHotEncoder
 
 import rgml_numba as rg
 from benchmarks import data
-from benchmarks.growth import peak_megabytes
 from benchmarks.timing import print_table
 from rgml_numba.evaluation import knn_error, split_rows
 
@@ -98,31 +95,8 @@ def text():
     print_table(["Banking77's test texts", "error, %"], ([name, f"{100 * error:.1f}"] for name, error in rows))
 
 
-def growth():
-    def seconds(run):
-        start = time.process_time()
-        run()
-        return time.process_time() - start
-
-    def rows():
-        for n in 100_000, 300_000, 1_000_000:
-            frame, y = data.mixed_table(n)
-            frame["shop"] = np.char.add("shop ", np.random.default_rng(1).integers(5000, size=n).astype(str))
-            in_polars, few = pl.from_pandas(frame), frame.drop(columns=["shop", "day"])
-            runs = (
-                lambda frame=frame, y=y: rg.fit(rg.RGML(), frame, y),
-                lambda frame=in_polars, y=y: rg.fit(rg.RGML(), frame, y),
-                lambda frame=few: by_hand().fit_transform(frame),
-            )
-            runs[0](frame[:9000], y[:9000])
-            times = np.median([[seconds(run) for run in runs] for _ in range(3)], axis=0)
-            yield f"{n:,}", *(f"{t:.2f}" for t in times), f"{peak_megabytes(runs[0]):.0f}"
-
-    print_table(["rows", "pandas, s", "polars, s", "scikit-learn's encoding, s", "peak, MB"], rows())
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    sections = {section.__name__: section for section in (levels, classifier, text, growth)}
+    sections = {section.__name__: section for section in (levels, classifier, text)}
     for name in sys.argv[1:] or sections:
         sections[name]()

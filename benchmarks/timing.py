@@ -1,31 +1,39 @@
-"""Timing on a noisy machine: contenders take turns, and each gets the median of its rounds."""
+"""Timing on a noisy machine, and the Markdown tables that the benchmarks print."""
 
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from itertools import chain
 
+SECONDS_PER_TURN = 0.05
 
-def interleaved(
-    contenders: Mapping[str, Callable[[], object]], rounds: int = 11, seconds_per_turn: float = 0.02
-) -> dict[str, float]:
-    """Median seconds per call. A first, untimed call of each loads or compiles it."""
-    for run in contenders.values():
+
+def interleaved(*contenders: Callable[[], object], rounds: int) -> list[float]:
+    """The median seconds per call of contenders that take turns, after a call that loads or compiles each."""
+    for run in contenders:
         run()
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    samples: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
-        for name, run in contenders.items():
+        for run, times in zip(contenders, samples, strict=True):
             calls, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < seconds_per_turn or calls == 0:
+            while (elapsed := time.perf_counter() - start) < SECONDS_PER_TURN or calls == 0:
                 run()
                 calls += 1
-            samples[name].append(elapsed / calls)
-    return {name: statistics.median(times) for name, times in samples.items()}
+            times.append(elapsed / calls)
+    return [statistics.median(times) for times in samples]
+
+
+def figure(value: float) -> str:
+    """Two significant digits, with no exponent."""
+    return f"{float(f'{value:.2g}'):,f}".rstrip("0").rstrip(".")
+
+
+def table_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterable[str]:
+    names = list(header)
+    return ("| " + " | ".join(map(str, cells)) + " |" for cells in chain([names, ["---"] * len(names)], rows))
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     """A Markdown table, printed as its rows arrive."""
-    names = list(header)
-    for cells in chain([names, ["---"] * len(names)], rows):
-        print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-    print()
+    for line in chain(table_lines(header, rows), [""]):
+        print(line, flush=True)
