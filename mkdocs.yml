@@ -2,13 +2,16 @@ site_name: rgml-numba
 site_description: Metric learning that is fast, checked, and still works when labels are wrong.
 strict: true
 use_directory_urls: false
-exclude_docs: "*.py"
+exclude_docs: |
+  *.py
+  __pycache__/
+extra_css: [site.css]
 hooks: [docs/hooks.py]
 
 theme:
   name: material
   font: false
-  features: [navigation.sections, content.code.copy]
+  features: [navigation.sections, navigation.footer, content.code.copy]
 
 validation:
   omitted_files: warn
@@ -23,7 +26,8 @@ markdown_extensions:
   - toc: {permalink: true}
 
 plugins:
-  - search
+  # `rg.RGML` is one word, and `rg.spd.mean` is the word `spd.mean`.
+  - search: {separator: '[\s\-,()\[\]=]+|\brg\.(?=\w+\.)'}
   - mkdocstrings:
       handlers:
         python:
@@ -31,9 +35,13 @@ plugins:
             docstring_style: numpy
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
-            heading_level: 3
+            heading_level: 2
             show_root_heading: true
             show_root_full_path: false
+            extensions: [docs/docstrings.py]
+            separate_signature: true
+            show_attribute_values: false
+            show_labels: false
             show_source: false
             show_bases: false
             merge_init_into_class: true
@@ -71,6 +79,6 @@ nav:
       - large-data.md
       - model-files.md
       - performance.md
-  - API:
+  # docs/hooks.py adds a page for each section of api.md, and for each module.
+  - Reference:
       - api.md
-      - reference.md

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pytest
 
+from benchmarks import report
 from rgml_numba.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -58,6 +59,17 @@ def resolves(page, name, anchor):
     return anchor in {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def malformed_tables(text):
+    """The first line of each table that lacks its rule, has a second one, or has rows of unequal length."""
+    faulty = []
+    for table in re.findall(r"(?:^ *\|.*\n?)+", BLOCK.sub("", text), re.M):
+        rows = [re.split(r"(?<!\\)\|", line.strip()) for line in table.splitlines()]
+        rules = [i for i, row in enumerate(rows) if any(re.fullmatch(r" *:?-{3,}:? *", cell) for cell in row)]
+        if rules != [1] or {(len(row), row[-1]) for row in rows} != {(len(rows[0]), "")}:
+            faulty.append(table.splitlines()[0])
+    return faulty
+
+
 def pages(wanted):
     chosen = [page for page in PAGES if wanted(page.read_text("utf-8"))]
     return pytest.mark.parametrize("page", chosen, ids=[page.name for page in chosen])
@@ -87,6 +99,26 @@ def test_the_commands_use_options_that_exist(page, capsys, monkeypatch):
 @pages(bool)
 def test_relative_links_resolve(page):
     assert broken_links(page) == []
+
+
+@pages(bool)
+def test_tables_are_well_formed(page):
+    assert malformed_tables(page.read_text("utf-8")) == []
+
+
+@pytest.mark.parametrize("row", ["| 1 |", "| 1 | 2 | 3 |", "| 1 | 2 | text", "| --- | --- |", "| $|x|$ | 2 |"])
+def test_a_malformed_table_is_noticed(row):
+    table = "| a | b |\n| --- | ---: |\n| 1 \\| 2 | |\n"
+    assert malformed_tables(table) == []
+    assert malformed_tables(table + row) == ["| a | b |"]
+
+
+def test_each_benchmark_replaces_a_table_of_its_own():
+    page = report.PAGE.read_text("utf-8")
+    for name, (_, heading) in report.SECTIONS.items():
+        assert f"(`{name}`)" in page
+        page = report.with_table(page, heading, f"| {name} |\n")
+    assert re.findall(r"^\| (.*) \|$", page, re.M) == list(report.SECTIONS)
 
 
 def test_the_checks_can_fail(tmp_path):

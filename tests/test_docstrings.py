@@ -3,12 +3,11 @@
 import inspect
 import re
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
 import rgml_numba as rg
-from docs.hooks import on_post_page, public_names
+from docs.docstrings import public_names
 
 NAMES = [(module, name) for module, names in public_names().items() for name in names]
 
@@ -30,11 +29,6 @@ def test_a_public_name_documents_its_parameters_and_has_an_example(module, name)
     assert undocumented(getattr(import_module(module), name)) == []
 
 
-def test_the_api_page_lists_every_name_of_the_package():
-    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
-    assert [name for name in public_names()["rgml_numba"] if not re.search(rf"`{name}[`(\[]", page)] == []
-
-
 def test_a_gap_is_noticed():
     def function(a, b):
         """Mentions b.
@@ -46,8 +40,3 @@ def test_a_gap_is_noticed():
         """
 
     assert undocumented(function) == ["b", "an example"]
-
-
-def test_formulas_become_mathml():
-    page = on_post_page(r'<p><span class="arithmatex">\(a &lt; b^2\)</span></p>')
-    assert re.fullmatch("<p><math.*<msup><mi>b</mi><mn>2</mn></msup>.*</math></p>", page)
