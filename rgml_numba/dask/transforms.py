@@ -45,7 +45,7 @@ def transform_collection(model: object, X: Any) -> Any:
     width = output_width(model, X.shape[1])
     # The model travels with every task, so leave behind the large parts that transform does not read.
     model = model.metric if isinstance(model, Classifier) else model
-    model = replace(model, solution=None) if isinstance(model, Metric) else model
+    model = replace(model, solution=None) if type(model) is Metric else model
     empty = np.empty((0, width))
     if chunks.is_array(X):
         return X.map_blocks(partial(_transform_block, model, width), chunks=(X.chunks[0], (width,)), meta=empty)

@@ -166,6 +166,14 @@ def test_a_first_stage_says_how_wide_the_rows_are(fit):
         rg.transform(fit(Squashing(), X, y), X[:, :2])
 
 
+def test_a_subclass_of_metric_goes_to_dask_as_it_is():
+    class Sum(rg.Metric):
+        def __init__(self):
+            super().__init__(np.ones((1, 3)), np.zeros(3))
+
+    np.testing.assert_allclose(rg.transform(Sum(), da.from_array(X, chunks=30)).compute()[:, 0], X.sum(axis=1))
+
+
 def test_any_other_inner_model_is_left_as_it_was_made():
     model = rg.fit(Squashing(is_staged=False), FRAME, y)
     assert model.linear.schema is model.linear.feature_names is None
