@@ -14,9 +14,9 @@ from sklearn.metrics import average_precision_score
 import rgml_numba as rg
 from benchmarks import auditing, data
 from benchmarks import classifier_peers as peers
-from rgml_numba.classifier import crossfit, fitting
+from rgml_numba.classifier import crossfit
 from rgml_numba.classifier.blend import class_probabilities
-from rgml_numba.classifier.panel import EXPERTS, evidence_of
+from rgml_numba.classifier.ensemble import EXPERTS, evidence_of
 from rgml_numba.classifier.scaling import scaled
 from rgml_numba.evaluation import mislabel
 
@@ -109,13 +109,13 @@ def large(seeds):
 
 def _without_each_expert(X, given, X_test, y_test, seed):
     """The test error when the blend is fitted again without one expert."""
-    with patch.object(fitting, "weigh", wraps=crossfit.weigh) as last_blend:
+    with patch.object(crossfit, "blend_evidence", wraps=crossfit.blend_evidence) as last_blend:
         model = rg.fit(rg.NoiseAware(), X, given, seed=seed)
-    trial, rows, evidence, *rest = last_blend.call_args.args
+    cv, rows, evidence, *rest = last_blend.call_args.args
     tested = evidence_of(model.panel, scaled(model.scaling, X_test))
     for left_out in (None, *EXPERTS):
         kept = [name != left_out for name in EXPERTS]
-        blend = crossfit.weigh(trial, rows, evidence[kept], *rest)[0]
+        blend = crossfit.blend_evidence(cv, rows, evidence[kept], *rest)[0]
         probabilities = class_probabilities(blend.weights, blend.offsets, tested[kept])
         yield left_out, _error(np.take(model.classes, probabilities.argmax(axis=1)), y_test)
 

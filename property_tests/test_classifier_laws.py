@@ -8,9 +8,9 @@ from scipy.special import softmax
 
 import rgml_numba as rg
 from rgml_numba.classifier.blend import BlendCost
-from rgml_numba.classifier.cases import UNCHECKED, Labelling
 from rgml_numba.classifier.experts.centroids import clusters_of, originals_of
-from rgml_numba.classifier.noise import Mistakes, given_labels
+from rgml_numba.classifier.labels import UNCHECKED, Labelling
+from rgml_numba.classifier.noise import NoiseModel, given_labels
 from rgml_numba.data.shares import with_loans
 
 seeds = st.integers(0, 2**32 - 1)
@@ -38,7 +38,9 @@ def test_the_verdict_is_bayes_rule(seed, classes):
 @given(seeds, st.integers(2, 5))
 def test_the_blends_gradient_matches_finite_differences(seed, classes):
     rng = np.random.default_rng(seed)
-    mistakes = Mistakes.among(rng.uniform(0, 9, (classes, classes)), softmax(rng.normal(size=classes) / 2), 0.7)
+    mistakes = NoiseModel.among(
+        rng.uniform(0, 9, (classes, classes)), softmax(rng.normal(size=classes) / 2), 0.7
+    )
     cost = BlendCost(rng.normal(size=(3, 20, classes)), some_labels(rng, 20, classes), mistakes)
     x = rng.uniform(0.1, 0.4, 3 + classes + len(mistakes.units))
     assert cost(x)[1] == pytest.approx(approx_fprime(x, lambda x: cost(x)[0]), abs=1e-4, rel=1e-5)

@@ -16,7 +16,7 @@ from rgml_numba.data.supervision import index_of, keep_index
 _ROUNDS = 20
 _SKILL_PULL, _MATRIX_PULL = 5.0, 3.0
 """The crowd's accuracy counts as this many of an annotator's answers, and its mistakes as this many a class."""
-_KINSHIP = 0.2
+_CORRELATION = 0.2
 """People err on the same rows: with this correlation, m answers are worth m / (1 + 0.2 (m − 1))."""
 
 
@@ -156,7 +156,7 @@ def consensus(answers: Ints, prior: Floats, verified: Ints) -> tuple[Floats, Flo
     require_memory(32 * annotator_count * class_count**2, task, "merge the annotators who gave few answers")
     rows, annotators = np.nonzero(answers >= 0)
     said, checked = answers[rows, annotators], np.flatnonzero(verified >= 0)
-    log_prior, worth = np.log(prior.clip(1e-12)), 1 / (1 + _KINSHIP * (np.bincount(rows)[rows, None] - 1))
+    log_prior, worth = np.log(prior.clip(1e-12)), 1 / (1 + _CORRELATION * (np.bincount(rows)[rows, None] - 1))
     scores = log_prior + votes(answers, class_count)
     for _ in range(_ROUNDS):
         posterior = softmax(scores, axis=1)
@@ -176,11 +176,8 @@ def describe(
     names: Sequence[Hashable], answers: Ints, posterior: Floats, confusions: Floats
 ) -> tuple[Annotator, ...]:
     """The table of the annotators."""
-    answered = answers >= 0
-    right, counts = (
-        (np.take_along_axis(posterior, answers, axis=1) * answered).sum(axis=0),
-        answered.sum(axis=0),
-    )
+    right = np.take_along_axis(posterior, answers, axis=1).sum(axis=0, where=answers >= 0)
+    counts = np.count_nonzero(answers >= 0, axis=0)
     lines = zip(names, counts.tolist(), _skills(right, counts).tolist(), freeze(confusions), strict=True)
     return tuple(Annotator(*line) for line in lines)
 

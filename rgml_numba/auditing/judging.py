@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.auditing.annotations import Annotations
+from rgml_numba.auditing.crowd import judge_with_answers
+from rgml_numba.auditing.duplicates import duplicates_and_outliers, sets_of
 from rgml_numba.auditing.findings import Audit
-from rgml_numba.auditing.intake import NONE, Coded, coded_groups, coded_labels
 from rgml_numba.auditing.interval import Share, after_checks
-from rgml_numba.auditing.lookalikes import lookalikes, sets_of
-from rgml_numba.auditing.verdicts import Verdict, on_answers, on_labels
-from rgml_numba.classifier import Cases, Classifier, NoiseAware
+from rgml_numba.auditing.labels import NONE, CodedLabels, coded_groups, coded_labels
+from rgml_numba.classifier import Classifier, NoiseAware, fit_and_judge
+from rgml_numba.classifier.labels import LabelledRows
 from rgml_numba.classifier.model import probabilities_of
+from rgml_numba.classifier.quality import LabelQuality
+from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Ints, Seed
 from rgml_numba.data import boundary
@@ -23,7 +27,6 @@ from rgml_numba.data.folds import fold_groups
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.labels import label_array
 from rgml_numba.data.tables import as_source, learn
-from rgml_numba.metric.neighbours import Progress
 
 
 def audit(
@@ -58,7 +61,7 @@ def audit(
     columns
         How to read a frame's columns, as in `fit`.
     progress
-        A function that is called with (steps done, steps in all).
+        A function `progress(done, total)`, as in `fit`.
 
     Examples
     --------
@@ -79,76 +82,70 @@ def audit(
     source = as_source(X, columns if fitted is None else fitted.schema)
     n = source.shape[0]
     coded = coded_labels(y, n, None if fitted is None else fitted.classes, verified)
-    codes, kin, judged = coded.codes, coded_groups(groups, n), coded.codes != NONE
+    codes, group_codes, judged = coded.codes, coded_groups(groups, n), coded.codes != NONE
     if fitted is None:
         boundary.check_classes(method, label_array(coded.classes)[codes[judged]])
         X, fields = learn(source, columns, codes)
     else:
         X = boundary.read_for(fitted, source)
 
+    run = partial(reported, progress or (lambda *_: None))
     with single_threaded_blas():
-        copies, outliers = lookalikes(X)
-        folds = fold_groups(copies[judged], kin[judged])
+        copies, outliers = duplicates_and_outliers(X)
+        folds = fold_groups(copies[judged], group_codes[judged])
         rows = slice(None) if judged.all() else judged
-        cases = Cases(X[rows], codes[rows], coded.classes, folds, coded.checks[rows])
+        data, seed = LabelledRows(X[rows], codes[rows], coded.classes, folds, coded.checks[rows]), as_seed(seed)
         if isinstance(y, Annotations):
-            verdict = on_answers(
-                method, cases, coded.renumbered[y.codes[rows]], y.names, as_seed(seed), progress
-            )
+            answers = coded.renumbered[y.codes[rows]]
+            model, quality, annotators = run(judge_with_answers, method, data, answers, y.names, seed)
         else:
-            verdict = on_labels(method, cases, as_seed(seed), progress)
-        guesses = probabilities_of(verdict.model, X[~judged]).argmax(axis=1)
+            (model, quality), annotators = run(fit_and_judge, method, data, seed), ()
+        guesses = probabilities_of(model, X[~judged]).argmax(axis=1)
     if fitted is None:
-        table = boundary.Input(cases.X, None, None, fields, None if judged.all() else judged, X[~judged])
-        verdict = verdict._replace(model=boundary.finish(verdict.model, table))
-    return _over_all_rows(verdict, coded, guesses, sets_of(copies), outliers)
+        table = boundary.Input(data.X, None, None, fields, None if judged.all() else judged, X[~judged])
+        model = boundary.finish(model, table)
+    found = {"model": model, "annotators": annotators, "outliers": outliers}
+    return _over_all_rows(quality, coded, guesses, sets_of(copies), **found)
 
 
-def _over_all_rows(verdict: Verdict, coded: Coded, guesses: Ints, copies: list[Ints], outliers: Ints) -> Audit:
-    """The verdict on the rows that have a class, with `guesses` at the classes of the others."""
-    judgement, judged = verdict.judgement, coded.codes != NONE
+def _over_all_rows(
+    quality: LabelQuality, coded: CodedLabels, guesses: Ints, copies: list[Ints], **found: Any
+) -> Audit:
+    """From the quality of the rows that have a class, and `guesses` at the classes of the others."""
+    judged = coded.codes != NONE
     rows, foreign, unlabelled = np.flatnonzero(judged), coded.foreign, coded.given == NONE
     trust, suggested = np.zeros(len(judged)), np.zeros(len(judged), np.int64)
-    trust[judged], suggested[judged], suggested[~judged] = judgement.trust, judgement.suggested_codes, guesses
+    trust[judged], suggested[judged], suggested[~judged] = quality.trust, quality.suggested_codes, guesses
     trust[foreign], trust[unlabelled] = 0, np.nan
-    order = rows[judgement.order]
-    share = _share_wrong(verdict, coded)
-    conflicts, agreeing = _by_agreement(copies, np.where(coded.checks == NONE, coded.given, coded.checks))
+    order = rows[quality.order]
+    share = _share_wrong(quality, coded)
+    best = np.where(coded.checks == NONE, coded.given, coded.checks)
+    agreeing = [len({*best[each].tolist()} - {NONE}) <= 1 for each in copies]
+    duplicates = tuple(copies[place] for place in np.argsort(agreeing, kind="stable"))
     return Audit(
         given=label_array((*coded.labels, None) if unlabelled.any() else coded.labels)[coded.given],
         trust=trust,
         suggested=label_array(coded.classes)[suggested],
         order=np.r_[np.flatnonzero(foreign), order[~(foreign | unlabelled)[order]], np.flatnonzero(unlabelled)],
-        doubtful=np.r_[np.flatnonzero(foreign & ~judged), rows[judgement.doubtful]],
+        doubtful=np.r_[np.flatnonzero(foreign & ~judged), rows[quality.doubtful]],
         verified=np.flatnonzero(coded.checks != NONE),
         noise_rate=share.estimate,
         noise_interval=(share.low, share.high),
         classes=coded.classes,
-        confusion=judgement.confusion,
-        duplicates=(*conflicts, *agreeing),
-        conflicts=(*conflicts,),
-        outliers=outliers,
-        annotators=verdict.annotators,
-        model=verdict.model,
+        confusion=quality.confusion,
+        duplicates=duplicates,
+        conflicts=duplicates[: agreeing.count(False)],
+        **found,
     )
 
 
-def _share_wrong(verdict: Verdict, coded: Coded) -> Share:
+def _share_wrong(quality: LabelQuality, coded: CodedLabels) -> Share:
     """Of all the given labels, counting as wrong those that a fitted model does not know."""
-    judged, judgement = coded.codes != NONE, verdict.judgement
+    judged = coded.codes != NONE
     own = judged & (coded.codes == coded.given)
-    n, foreign, (low, high) = int(own.sum()), int(coded.foreign.sum()), judgement.noise_bounds
-    share = Share(math.floor(low * n) / n, judgement.noise_rate, math.ceil(high * n) / n)  # in whole rows
+    n, foreign, (low, high) = int(own.sum()), int(coded.foreign.sum()), quality.noise_bounds
+    share = Share(math.floor(low * n) / n, quality.noise_rate, math.ceil(high * n) / n)  # in whole rows
     if (checked := coded.checks[own] != NONE).any():
         wrong = checked & (coded.checks != coded.given)[own]
-        share = after_checks(share, verdict.doubt[own[judged]], checked, wrong)
+        share = after_checks(share, quality.doubt[own[judged]], checked, wrong)
     return Share(*(point + (1 - point) * foreign / (n + foreign) for point in share))
-
-
-def _by_agreement(sets: list[Ints], codes: Ints) -> tuple[list[Ints], list[Ints]]:
-    """The sets of rows that have more than one label, and the others."""
-    conflicts: list[Ints] = []
-    agreeing: list[Ints] = []
-    for rows in sets:
-        (conflicts if len({*codes[rows].tolist()} - {NONE}) > 1 else agreeing).append(rows)
-    return conflicts, agreeing

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.classifier.cases import Labelling
+from rgml_numba.classifier.labels import Labelling
 from rgml_numba.classifier.noise import (
-    Mistakes,
+    NoiseModel,
     class_by_label,
     class_shares,
     given_labels,
@@ -64,12 +64,12 @@ def class_probabilities(weights: Floats, offsets: Floats, evidence: Floats) -> F
 class BlendCost:
     """Minus the log posterior of a blend, as a function of one vector.
 
-    That holds the weights, how far the offsets lie from the log shares of the labels, and the mistakes' odds.
+    That holds the weights, how far the offsets lie from the log shares of the labels, and the noise's odds.
     """
 
     evidence: Floats
     labels: Labelling
-    mistakes: Mistakes
+    noise: NoiseModel
 
     def parts(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The weights, the shifts and the odds."""
@@ -79,8 +79,8 @@ class BlendCost:
     def blend(self, x: Floats) -> Blend:
         """The blend that a vector stands for."""
         weights, shifts, odds = self.parts(x)
-        offsets = np.log(self.mistakes.shares) + shifts
-        return assemble(Blend, weights=weights, offsets=offsets, confusion=self.mistakes.confusion(odds))
+        offsets = np.log(self.noise.shares) + shifts
+        return assemble(Blend, weights=weights, offsets=offsets, confusion=self.noise.confusion(odds))
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
         """The value and its gradient."""
@@ -90,7 +90,7 @@ class BlendCost:
         excess = np.subtract(probabilities, posterior, out=probabilities)
         excess *= labels.weights[:, None]
         weight_cost, weight_slopes = _weight_prior(weights)
-        noise_cost, noise_slopes = self.mistakes.cost(odds, blend.confusion, class_by_label(posterior, labels))
+        noise_cost, noise_slopes = self.noise.cost(odds, blend.confusion, class_by_label(posterior, labels))
         priors = weight_cost + noise_cost + _OFFSET_PULL * shifts @ shifts / 2
         slopes = (
             self.evidence.reshape(len(weights), -1) @ excess.ravel() + weight_slopes,
@@ -101,7 +101,7 @@ class BlendCost:
 
 
 def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: bool = False) -> Blend:
-    """The most probable blend. `doubt` is that of `Mistakes`, and held experts keep a weight of 1."""
+    """The most probable blend. `doubt` is that of `NoiseModel`, and held experts keep a weight of 1."""
     from scipy.optimize import minimize
 
     experts, _, classes = evidence.shape
@@ -109,9 +109,9 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
     spreads = np.sqrt(evidence.var(axis=2).sum(axis=1) / n + 1)
     weights = np.ones(experts) if hold_experts else _SHARP_START / experts / spreads
     counts = class_by_label(class_probabilities(weights, np.log(shares), evidence), labels)
-    cost = BlendCost(evidence, labels, Mistakes.among(counts, shares, doubt))
+    cost = BlendCost(evidence, labels, NoiseModel.among(counts, shares, doubt))
     # In these units the cost curves about as much in every direction, which saves most of the iterations.
-    units = np.concatenate([1 / spreads, 0.3 / np.sqrt(shares + _OFFSET_PULL / n), cost.mistakes.units])
+    units = np.concatenate([1 / spreads, 0.3 / np.sqrt(shares + _OFFSET_PULL / n), cost.noise.units])
 
     def scaled_cost(scaled: Floats) -> tuple[float, Floats]:
         value, slopes = cost(scaled * units)
@@ -119,10 +119,10 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
 
     first = np.r_[weights, np.zeros(classes)]
     free = np.array([(1e-6, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
-    bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.mistakes.bounds] / units[:, None]
+    bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.noise.bounds] / units[:, None]
     options: Any = {"maxcor": 50, "ftol": 1e-15 if evidence[0].size <= _FEW_CELLS else 1e-7, "gtol": 1e-8}
     search = partial(minimize, scaled_cost, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    tries = (search(np.r_[first, odds] / units) for odds in cost.mistakes.starts(counts))
+    tries = (search(np.r_[first, odds] / units) for odds in cost.noise.starts(counts))
     best = cost.blend(min(tries, key=lambda found: found.fun).x * units)
     noise = 1 - float(shares @ best.confusion.diagonal())
     return replace(best, confusion=with_guesses(best.confusion, shares, _UNFORESEEN * noise))

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba.classifier.cases import Cases, Labelling
+from rgml_numba.classifier.labels import LabelledRows, Labelling
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.folds import fold_groups, is_common
 
 
-class Distinct(NamedTuple):
+class DistinctRows(NamedTuple):
     """A table in which copies with one label are one row of their total weight, and the mean weight is 1.
 
     The rows are in order of value, with those of weight zero last. The user's row i is `places[i]`.
@@ -22,10 +22,10 @@ class Distinct(NamedTuple):
     places: Ints
 
 
-def merge_copies(cases: Cases) -> Distinct:
+def merge_copies(data: LabelledRows) -> DistinctRows:
     """So a fit does not depend on the order of the rows, and a whole weight is the same as so many copies."""
-    labels, n = cases.labels, len(cases.X)
-    values = _value_ranks(cases.X)
+    labels, n = data.labels, len(data.X)
+    values = _value_ranks(data.X)
     own = np.where(is_common(values), np.arange(n), -1)
     keys = np.column_stack([labels.weights == 0, values, labels.given, labels.verified, own])
     places = _value_ranks(keys)
@@ -33,9 +33,9 @@ def merge_copies(cases: Cases) -> Distinct:
     weights = np.bincount(places, labels.weights / labels.weights.max())
     # Rounded, so that weights in other units give the very same numbers.
     weights = (weights / weights[weights > 0].mean()).astype(np.float32).astype(np.float64)
-    groups = fold_groups(values, cases.groups)
+    groups = fold_groups(values, data.groups)
     merged = Labelling(labels.given[firsts], labels.verified[firsts], weights)
-    return Distinct(np.ascontiguousarray(cases.X[firsts], np.float64), merged, groups[firsts], places)
+    return DistinctRows(np.ascontiguousarray(data.X[firsts], np.float64), merged, groups[firsts], places)
 
 
 def _value_ranks(table: NDArray[np.number]) -> Ints:

@@ -1,10 +1,10 @@
 """Cross-fitting: a label is judged by experts that it has not influenced, even through other rows' trust.
 
-Two tiers do this. *Scouts* find the trust of the rows outside a fold, and *judges* learn from those rows with
-that trust and give their evidence on the fold.
+The folds are nested. Inner folds find the trust of the rows outside a fold, and experts that learn from those
+rows with that trust give their evidence on the fold.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
-from rgml_numba.classifier.cases import Labelling
-from rgml_numba.classifier.experts.interface import Lesson, Points
+from rgml_numba.classifier.ensemble import EXPERTS, INNER_EXPERTS, Ensemble, evidence_of, train
+from rgml_numba.classifier.experts.interface import Points, TrainingSet
+from rgml_numba.classifier.labels import Labelling
 from rgml_numba.classifier.noise import class_shares, given_labels
-from rgml_numba.classifier.panel import EXPERTS, SCOUTS, Panel, evidence_of, train_panel
+from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.folds import is_common
 
@@ -23,22 +24,22 @@ LEAST_TRUST = 1e-4
 """So that a class whose labels are all doubted keeps its place."""
 
 INNER_FOLDS = 4
-_MOST_JUDGES, _FEWEST_PER_CLASS = 25_000, 64
+_MOST_TRAINING_ROWS, _FEWEST_PER_CLASS = 25_000, 64
 """Past this many rows the folds' experts train on a sample, so that the time grows only linearly."""
 
 _MOST_CELLS = 1 << 18
 """A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
 
-_SCOUT_EFFORT, _JUDGE_EFFORT = 0.15, 0.4
+_INNER_EFFORT, _OUTER_EFFORT = 0.15, 0.4
 _LEAST_SKILL = 0.2
-"""Scouts whose agreement with the labels (Cohen's κ) is below this have no say, and at twice this all."""
+"""Inner experts that agree with the labels less than this (Cohen's κ) have no say, and at twice this all."""
 
-_FEWEST_TO_SCOUT = 5
+_FEWEST_TO_NEST = 5
 """With fewer rows to a class than this, inner folds are too small to judge one another."""
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class CrossValidation:
     """Rows dealt into `parts`. Part i is in fold i mod `fold_count`, and `ranks` shuffles each class."""
 
     points: Points
@@ -62,73 +63,71 @@ class Trial:
         drawn: NDArray[np.bool_] = self.ranks < np.maximum(quotas, fewest_per_class)[codes]
         return used & drawn
 
-    def train(
-        self, rows: NDArray[np.bool_], trust: Floats, effort: float, kinds: Iterable[str] = EXPERTS
-    ) -> Panel:
-        """Experts that learn from these rows, with this trust in each row's best label."""
+    def training_set(self, rows: NDArray[np.bool_], trust: Floats, effort: float, is_kept: bool) -> TrainingSet:
+        """These rows, with this trust in each row's best label."""
         labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_TRUST)
-        points, originals = self.points.take(rows), self.originals[rows]
-        lesson = Lesson(
-            points, originals, labels.best, self.class_count, labels.weights, trust, self.seed, effort
-        )
-        return train_panel(lesson, kinds)
+        chosen = self.points.take(rows), self.originals[rows], labels.best
+        return TrainingSet(*chosen, self.class_count, labels.weights, trust, self.seed, effort, is_kept)
 
 
-def judge_folds(trial: Trial, report: Callable[[int], None]) -> Floats:
+def cross_validate(cv: CrossValidation, doubt: float, progress: Progress = None) -> tuple[Blend, Floats]:
+    """The blend, and P(class | row) out of fold."""
+    return blend_evidence(cv, np.ones(len(cv.parts), bool), out_of_fold_evidence(cv, progress), cv.folds, doubt)
+
+
+def out_of_fold_evidence(cv: CrossValidation, progress: Progress = None) -> Floats:
     """Evidence (E, n, K) on each row from the other folds, whose rows first judge one another."""
-    judges, parts = trial.sample(_MOST_JUDGES, _FEWEST_PER_CLASS), trial.parts
-    evidence = np.zeros((len(EXPERTS), len(parts), trial.class_count))
-    # Scouts are not stored. Unless they can tell common values apart, all labels of one may be doubted.
-    own = np.where(is_common(trial.originals), np.arange(len(parts)), trial.originals)
-    scouting = replace(trial, originals=own)
+    sampled, parts = cv.sample(_MOST_TRAINING_ROWS, _FEWEST_PER_CLASS), cv.parts
+    evidence = np.zeros((len(EXPERTS), len(parts), cv.class_count))
+    # Inner experts are not stored. Unless they can tell common values apart, all labels of one may be doubted.
+    inner = replace(cv, originals=np.where(is_common(cv.originals), np.arange(len(parts)), cv.originals))
 
-    # With five folds, the scouts that leave out folds a and b serve both a and b.
+    # With five folds, the inner experts that leave out folds a and b serve both a and b.
     @lru_cache(maxsize=INNER_FOLDS**2)
-    def scouts_without(left_out: frozenset[int]) -> Panel:
-        rows = judges & ~np.isin(parts, list(left_out))
-        return scouting.train(rows, np.ones(len(parts)), _SCOUT_EFFORT, SCOUTS)
+    def trained_without(left_out: frozenset[int]) -> Ensemble:
+        rows = sampled & ~np.isin(parts, list(left_out))
+        return train(inner.training_set(rows, np.ones(len(parts)), _INNER_EFFORT, False), INNER_EXPERTS)
 
-    for fold in range(trial.folds.max() + 1):
-        held_out = trial.folds == fold
-        rows, trust = judges & ~held_out, np.ones(len(parts))
-        if len(np.unique(parts[rows])) > 1 and rows.sum() >= _FEWEST_TO_SCOUT * trial.class_count:
-            trust[rows] = _scouted_trust(trial, rows, np.unique(parts[held_out]), scouts_without)
-        panel = trial.train(rows, trust, _JUDGE_EFFORT)
-        evidence[:, held_out] = evidence_of(panel, trial.points.take(held_out))
-        report(fold + 1)
+    for fold in counted(range(cv.folds.max() + 1), progress):
+        held_out = cv.folds == fold
+        rows, trust = sampled & ~held_out, np.ones(len(parts))
+        if len(np.unique(parts[rows])) > 1 and rows.sum() >= _FEWEST_TO_NEST * cv.class_count:
+            trust[rows] = _inner_trust(cv, rows, np.unique(parts[held_out]), trained_without)
+        experts = train(cv.training_set(rows, trust, _OUTER_EFFORT, False))
+        evidence[:, held_out] = evidence_of(experts, cv.points.take(held_out))
     return evidence
 
 
-def _scouted_trust(
-    trial: Trial, rows: NDArray[np.bool_], held_out: Ints, scouts_without: Callable[[frozenset[int]], Panel]
+def _inner_trust(
+    cv: CrossValidation, rows: NDArray[np.bool_], held_out: Ints, trained_without: Callable[..., Ensemble]
 ) -> Floats:
-    """The trust in some rows' labels, from their own inner folds. No scout has seen the parts `held_out`."""
-    parts, places = np.unique(trial.parts[rows], return_inverse=True)
-    folds, points, labels = places % INNER_FOLDS, trial.points.take(rows), trial.labels.take(rows)
-    evidence = np.empty((len(SCOUTS), len(folds), trial.class_count))
+    """The trust in some rows' labels, from their own inner folds. No expert has seen the parts `held_out`."""
+    parts, places = np.unique(cv.parts[rows], return_inverse=True)
+    folds, points, labels = places % INNER_FOLDS, cv.points.take(rows), cv.labels.take(rows)
+    evidence = np.empty((len(INNER_EXPERTS), len(folds), cv.class_count))
     for fold in range(folds.max() + 1):
-        scouts = scouts_without(frozenset([*held_out, *parts[fold::INNER_FOLDS]]))
-        evidence[:, folds == fold] = evidence_of(scouts, points.take(folds == fold))
-    # No pull of the noise toward zero yet: scouts are vague, and it would stay there.
-    blend, probabilities = weigh(trial, rows, evidence, folds, doubt=0.0)
+        experts = trained_without(frozenset([*held_out, *parts[fold::INNER_FOLDS]]))
+        evidence[:, folds == fold] = evidence_of(experts, points.take(folds == fold))
+    # No pull of the noise toward zero yet: these experts are vague, and it would stay there.
+    blend, probabilities = blend_evidence(cv, rows, evidence, folds, doubt=0.0)
     trust = given_labels(probabilities, labels, blend.confusion)[0][np.arange(len(folds)), labels.best]
-    # Scouts that barely beat chance would only teach the judges their own mistakes.
-    shares = class_shares(labels, trial.class_count)
+    # Inner experts that barely beat chance would only teach the outer ones their own mistakes.
+    shares = class_shares(labels, cv.class_count)
     skill = 1 - np.mean(probabilities.argmax(axis=1) != labels.best) / (1 - shares @ shares)
     tempered: Floats = trust ** np.clip(skill / _LEAST_SKILL - 1, 0, 1)
     return tempered
 
 
-def weigh(
-    trial: Trial, rows: NDArray[np.bool_], evidence: Floats, folds: Ints, doubt: float
+def blend_evidence(
+    cv: CrossValidation, rows: NDArray[np.bool_], evidence: Floats, folds: Ints, doubt: float
 ) -> tuple[Blend, Floats]:
     """The blend of the evidence on some rows, and P(class | row). A class that lies in one fold is believed."""
-    labels = trial.labels.take(rows)
-    counts = np.zeros((trial.class_count, folds.max() + 1))
+    labels = cv.labels.take(rows)
+    counts = np.zeros((cv.class_count, folds.max() + 1))
     np.add.at(counts, (labels.best, folds), labels.weights > 0)
     judged = counts.sum(axis=1)[labels.best] > counts[labels.best, folds]
-    fitted = judged & trial.sample(_MOST_CELLS / trial.class_count, 1)[rows]
+    fitted = judged & cv.sample(_MOST_CELLS / cv.class_count, 1)[rows]
     blend = fit_blend(evidence.compress(fitted, axis=1), labels.take(fitted), doubt)
     probabilities = class_probabilities(blend.weights, blend.offsets, evidence)
-    probabilities[~judged] = np.eye(trial.class_count)[labels.best[~judged]]
+    probabilities[~judged] = np.eye(cv.class_count)[labels.best[~judged]]
     return blend, probabilities

@@ -1,15 +1,15 @@
 """The noise-aware classifier as a value, and what it computes for new rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import Blend, class_probabilities
+from rgml_numba.classifier.ensemble import evidence_of
 from rgml_numba.classifier.experts.interface import Expert, as_indices, blocks_of
-from rgml_numba.classifier.panel import evidence_of
 from rgml_numba.classifier.scaling import Scaling, scaled
 from rgml_numba.core.generic import Model, Supervised, transform
 from rgml_numba.core.storable import storable
@@ -49,6 +49,7 @@ class NoiseAware(Supervised["Classifier"]):
     """
 
     folds: int = 5
+    takes_progress: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folds", as_count(self.folds, "folds", at_least=2))
@@ -81,6 +82,8 @@ class Classifier(Model):
         The fitted experts.
     blend
         The experts' `weights`, the classes' `offsets`, and the `confusion` matrix P(label j | class i).
+    class_weights
+        A factor on each class's probability in `predict` and `predict_proba`, or None. An audit ignores it.
 
     Examples
     --------
@@ -100,18 +103,24 @@ class Classifier(Model):
     scaling: Scaling
     panel: tuple[Expert, ...]
     blend: Blend
+    class_weights: Floats | None = None
+    first_stage: ClassVar[str | None] = "metric"
 
     def __post_init__(self) -> None:
         count, trust = len(self.classes), freeze(np.array(self.label_trust, np.float64))
         if trust.ndim != 1 or np.any((trust < 0) | (trust > 1)):
             raise ValueError("label_trust must be a vector of probabilities")
         codes = as_indices(self.suggested_codes, "suggested_codes", len(trust), count)
-        as_indices(self.scaling.columns, "the scaling's columns", None, self.input_width)
+        as_indices(self.scaling.columns, "the scaling's columns", None, self.metric.input_width)
         as_frozen(self.blend.weights, "the blend's weights", len(self.panel))
         if not self.panel or not all(isinstance(expert, Expert) for expert in self.panel):
             raise ValueError("a classifier's panel must be a tuple of experts")
         if {len(self.blend.offsets), *(expert.outputs for expert in self.panel)} != {count}:
             raise ValueError(f"the blend and every expert must have the classifier's {count} classes")
+        if self.class_weights is not None:
+            vars(self)["class_weights"] = weights = as_frozen(self.class_weights, "class_weight", count)
+            if weights.min() < 0 or not weights.any():
+                raise ValueError(f"class_weight must be neither negative nor all zero, but is {weights}")
         vars(self).update(label_trust=trust, suggested_codes=codes)
 
     @property
@@ -128,13 +137,6 @@ class Classifier(Model):
     def solution(self) -> Solution | None:
         """How RGML's solver ended on the trusted labels."""
         return self.metric.solution
-
-    @property
-    def input_width(self) -> int:
-        return self.metric.input_width
-
-    def _with_columns(self, **columns: Any) -> Self:
-        return super()._with_columns(**columns, metric=self.metric._with_columns(**columns))
 
     def with_unlabelled(self, labelled: NDArray[np.bool_], unlabelled: Rows) -> Self:
         trust, codes = np.full(len(labelled), np.nan), np.empty(len(labelled), np.int64)
@@ -163,11 +165,15 @@ def predict_proba(model: Classifier, X: Any) -> Floats:
         raise ValueError(
             f"predicting needs a model from rg.fit(rg.NoiseAware(), ...), not a {type(model).__name__}"
         )
-    return probabilities_of(model, read_for(model, X))
+    probabilities = probabilities_of(model, read_for(model, X))
+    if model.class_weights is not None:
+        probabilities *= model.class_weights / model.class_weights.max()
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return probabilities
 
 
 def probabilities_of(model: Classifier, X: Rows) -> Floats:
-    """`predict_proba` for checked rows."""
+    """`predict_proba` for checked rows, without the class weights."""
     probabilities = np.empty((len(X), len(model.classes)))
     with single_threaded_blas():
         for block in blocks_of(len(X), max(X.shape[1], len(model.classes))):
@@ -199,4 +205,5 @@ def predict(model: Classifier, X: Any) -> NDArray[Any]:
 
 @transform.register
 def _transform(model: Classifier, X: Rows) -> Floats:
-    return transform(model.metric, X)
+    """The metric is the first stage, and the only one."""
+    return X

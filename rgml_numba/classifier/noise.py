@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba.classifier.cases import UNCHECKED, Labelling
+from rgml_numba.classifier.labels import UNCHECKED, Labelling
 from rgml_numba.core.values import Floats, Ints
 
 FIRST_NOISE = 0.2
@@ -23,7 +23,7 @@ _MOST_PAIRS, _FEWEST_IN_PAIR = 100, 3
 
 
 @dataclass(frozen=True, eq=False)
-class Mistakes:
+class NoiseModel:
     """A family of confusion matrices, and what is believed of them before the labels are seen.
 
     The odds of label j against the right label i are a sum: one term for any label alike, one that spares
@@ -109,14 +109,7 @@ class Mistakes:
         return float(cost), slopes + prices / (odds + scales)
 
 
-def uniform_confusion(noise: float, class_count: int) -> Floats:
-    """The matrix of labels that are wrong at this rate, and then equally likely to be any other class."""
-    confusion = np.full((class_count, class_count), noise / (class_count - 1))
-    np.fill_diagonal(confusion, 1 - noise)
-    return confusion
-
-
-def with_guesses(confusion: Floats, shares: Floats, guessing: float) -> Floats:
+def with_guesses(confusion: Floats, shares: Floats | float, guessing: float) -> Floats:
     """The matrix when this share of the labels is drawn from the labels' `shares`, whatever the row."""
     return (1 - guessing) * confusion + guessing * shares
 

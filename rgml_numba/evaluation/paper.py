@@ -9,6 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Gaussian, Tyler
 from rgml_numba.data.boundary import fit
@@ -21,7 +22,6 @@ from rgml_numba.methods.lmnn import LMNN
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.solving import BlockDescent, GradientDescent
 from rgml_numba.methods.scm import SCM
-from rgml_numba.metric.neighbours import Progress
 from rgml_numba.solvers.solution import Solution
 
 DATASETS = ("wine", "vehicle", "iris")

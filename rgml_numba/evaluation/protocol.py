@@ -17,6 +17,7 @@ from rgml_numba.classifier import Classifier, predict
 from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.generic import Method, Model, transform
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data import boundary
@@ -29,7 +30,6 @@ from rgml_numba.evaluation.answers import Answers, read_answers
 from rgml_numba.evaluation.scores import knn_error, retrieval, unexplained, verification
 from rgml_numba.evaluation.splits import Split, as_test_size, split_classes, split_rows
 from rgml_numba.methods.many import Failure, fit_many
-from rgml_numba.metric.neighbours import Progress
 
 _RETRIEVAL = {
     "precision": "precision_at_k",
@@ -196,7 +196,7 @@ def compare(
     map_splits
         A function like `map`, which may run its batches of splits in other processes.
     progress
-        A function that is called with the fits done so far and their total.
+        A function `progress(done, total)`, as in `fit`, which counts the fits.
     columns
         As for `rg.fit`.
 
@@ -234,15 +234,18 @@ def compare(
         _Batch([(methods[name], noise) for name, noise in group], first + at, splits[at : at + size])
         for group, at in work
     ]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # each Score counts them
+    outcomes = defaultdict[tuple[str, float], list[_Outcome]](list)
+
+    def run_all(progress: Callable[[int, int], None]) -> None:
+        progress(0, total := len(cells) * len(splits))
         results = map_splits(partial(_run, table, columns, answers, protocol), batches)
-        outcomes, done = defaultdict[tuple[str, float], list[_Outcome]](list), 0
         for (group, _), result in zip(work, results, strict=True):
             for cell, part in zip(group, result, strict=True):
                 outcomes[cell] += part
-                done += len(part)
-            if progress is not None:
-                progress(done, len(cells) * len(splits))
+            progress(sum(map(len, outcomes.values())), total)
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # each Score counts them
+        reported(progress or (lambda *_: None), run_all)
     return tuple(_summarise(*cell, measure, outcomes[cell]) for cell in cells for measure in protocol.measures)
 
 

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_count, as_floats, as_generator
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.data.labels import Labels, read_classes
 from rgml_numba.data.rows import as_rows, as_table
-from rgml_numba.metric.neighbours import Progress, nearest, scan_distances
+from rgml_numba.metric.neighbours import nearest, scan_distances
 
 _PAIR_BLOCK = 4096
 
@@ -144,7 +145,7 @@ def retrieval(
             distances.sort()
             scores[query] = _ranking_scores(distances.searchsorted(relevant, "right"), k)
 
-    scan_distances(score, Z, as_rows(others)[order], progress)
+    reported(progress or (lambda *_: None), scan_distances, score, Z, as_rows(others)[order])
     return Retrieval(*scores[answerable].mean(axis=0).tolist())
 
 

@@ -26,7 +26,7 @@ def squared_distances(rows: Floats, others: Floats, plus: float = 0.0) -> Floats
     squares: Floats = rows @ (-2 * others.T)
     squares += np.einsum("ij,ij->i", others, others) + plus
     squares += np.einsum("ij,ij->i", rows, rows)[:, None]
-    return squares if plus else np.maximum(squares, 0, out=squares)
+    return np.maximum(squares, plus, out=squares)
 
 
 def laplace_kernel(rows: Floats, landmarks: Floats) -> Floats:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.subsets import dense, means_by_code
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.kinds import gaps_in
 from rgml_numba.io.tables.table import Table
@@ -40,7 +41,7 @@ def comparisons(
     gaps = gaps_in(table.X, schema)
     carried = [c for c in range(len(features), len(texts)) if pc.any(pc.not_equal(texts[c], "")).as_py()]
     members = [np.flatnonzero(best == code) for code in range(max(given.max(), best.max()) + 1)]
-    pulls = _pulls(X, members, rows, given[rows], np.array([*rivals.values()]))
+    pulls = _pulls(X, best, len(members), rows, given[rows], np.array([*rivals.values()]))
     neighbours = nearest(Z[rows], Z, min(_NEIGHBOURS + 1, len(Z)))[0]
 
     def cell(row: int, column: int) -> str | None:
@@ -87,7 +88,7 @@ def comparisons(
     return {row: compare(row, *rest) for row, *rest in zip(rivals, neighbours.tolist(), pulls, strict=True)}
 
 
-def _pulls(X: Floats, members: list[Ints], rows: Ints, given: Ints, rivals: Ints) -> Floats:
+def _pulls(X: Floats, best: Ints, class_count: int, rows: Ints, given: Ints, rivals: Ints) -> Floats:
     """How much nearer each cell is to its rival class's mean than to its given class's, in squared spreads.
 
     A row with no rival gets its distance from its own class. Columns count one by one, since a share of a
@@ -95,9 +96,9 @@ def _pulls(X: Floats, members: list[Ints], rows: Ints, given: Ints, rivals: Ints
     """
     low, high = np.quantile(X[:: len(X) // 5000 + 1], [0.005, 0.995], axis=0, method="nearest")
     tame = np.where(low < high, X.clip(low, high), X)
-    means = np.array([tame[own].mean(axis=0) if len(own) else tame.mean(axis=0) for own in members])
-    within = sum(((tame[own] - mean) ** 2).sum(axis=0) for own, mean in zip(members, means, strict=True))
-    spreads = np.sqrt(within / len(X) + 0.1 * tame.var(axis=0))
+    means = np.tile(tame.mean(axis=0), (class_count, 1))
+    means[np.unique(best)] = means_by_code(tame, dense(best), np.ones(len(X)))
+    spreads = np.sqrt(np.square(tame - means[best]).mean(axis=0) + 0.1 * tame.var(axis=0))
     from_given, from_rival = (
         ((X[rows] - means[codes]) / np.where(spreads > 0, spreads, np.inf)).clip(-1e6, 1e6) ** 2
         for codes in (given, rivals)

@@ -9,8 +9,9 @@ from sklearn.metrics import average_precision_score
 
 import rgml_numba as rg
 from benchmarks.data import load
-from rgml_numba.classifier import Cases, crossfit, fit_classifier, fitting
-from rgml_numba.evaluation import knn_error, mislabel
+from rgml_numba.classifier import crossfit, fitting
+from rgml_numba.classifier.labels import LabelledRows
+from rgml_numba.evaluation import Protocol, compare, knn_error, mislabel, retrieval
 
 
 def fit(X, y, **options):
@@ -133,10 +134,10 @@ def test_transform_is_learned_from_the_trusted_labels(wine):
 
 def test_a_label_has_no_effect_on_the_evidence_about_its_own_row(wine):
     X, _, noisy, _ = wine
-    trial = fitting._prepare(rg.NoiseAware(), Cases(X, noisy, (0, 1, 2)), 0).trial
-    folds, given = trial.folds, trial.labels.given
-    changed = replace(trial, labels=replace(trial.labels, given=np.where(folds == 0, (given + 1) % 3, given)))
-    before, after = (crossfit.judge_folds(each, lambda _: None) for each in (trial, changed))
+    cv = fitting._prepare(rg.NoiseAware(), LabelledRows(X, noisy, (0, 1, 2)), 0)[1]
+    folds, given = cv.folds, cv.labels.given
+    changed = replace(cv, labels=replace(cv.labels, given=np.where(folds == 0, (given + 1) % 3, given)))
+    before, after = (crossfit.out_of_fold_evidence(each) for each in (cv, changed))
     assert np.array_equal(before[:, folds == 0], after[:, folds == 0])
     assert not np.allclose(before[:, folds == 1], after[:, folds == 1])
 
@@ -275,16 +276,32 @@ def test_wild_rows_are_set_aside(halves, value):
     assert np.isfinite(rg.predict_proba(model, wild)).all()
 
 
-def test_a_sample_of_judges_keeps_a_small_class(monkeypatch):
-    monkeypatch.setattr(crossfit, "_MOST_JUDGES", 200)
+def test_a_sample_of_the_folds_keeps_a_small_class(monkeypatch):
+    monkeypatch.setattr(crossfit, "_MOST_TRAINING_ROWS", 200)
     X, y = datasets.make_blobs([1000, 1000, 8], centers=[[0, 0], [8, 0], [4, 8]], random_state=0)
     assert np.mean(fit(X, y).suggested_labels[y == 2] == 2) == 1
 
 
-def test_progress_counts_up_to_its_total():
+@pytest.mark.parametrize(
+    ("work", "fewest"),
+    [
+        (lambda X, y, **more: rg.fit(rg.NoiseAware(), X, y, **more), 7),
+        (lambda X, y, **more: rg.audit(rg.NoiseAware(), X, y, **more), 7),
+        (lambda X, y, **more: rg.audit(rg.NoiseAware(), X, rg.Annotations(np.c_[y, y]), **more), 12),
+        (lambda X, y, **more: rg.audit(fit(X[::2], y[::2]), X[1::2], y[1::2], **more), 1),
+        (lambda X, y, **more: compare({"plain": rg.Euclidean()}, X, y, Protocol(splits=2), **more), 5),
+        (retrieval, 1),
+    ],
+    ids=["fit", "audit", "annotators", "later batch", "compare", "retrieval"],
+)
+def test_progress_rises_to_one_total(work, fewest):
     calls = []
-    fit_classifier(rg.NoiseAware(folds=3), *load("iris"), progress=lambda *call: calls.append(call))
-    assert calls == [(done, 5) for done in range(6)]
+    work(*load("iris"), progress=lambda *call: calls.append(call))
+    done, totals = zip(*calls, strict=True)
+    assert len(done) >= fewest
+    assert (list(done), set(totals)) == (sorted(set(done)), {done[-1]})
+    with pytest.raises(ValueError, match="progress must be a function"):
+        work(*load("iris"), progress=True)
 
 
 @pytest.mark.parametrize(

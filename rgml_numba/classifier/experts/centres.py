@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.cases import UNCHECKED, Labelling
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.experts.interface import Expert, Points, TrainingSet
 from rgml_numba.classifier.experts.scatters import DEGREES, TINY, log_student, pooled, whitened_gain
-from rgml_numba.classifier.noise import FIRST_NOISE, given_labels, softmax, uniform_confusion
+from rgml_numba.classifier.labels import UNCHECKED, Labelling
+from rgml_numba.classifier.noise import FIRST_NOISE, given_labels, softmax, with_guesses
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
@@ -40,28 +40,29 @@ class Centres(Expert):
         return self.gain * log_student(squares, self.whitening.shape[1], self.degrees)
 
 
-def fit_centres(lesson: Lesson) -> Centres:
+def fit_centres(training: TrainingSet) -> Centres:
     """By EM for a mixture of Student-t densities in which a label may be wrong.
 
     Where classes form clusters, this finds them even when a third of the labels are wrong.
     """
-    rows, weights, noise = lesson.points.spanned, lesson.weights[:, None], FIRST_NOISE
-    (n, p), classes = rows.shape, lesson.class_count
-    labels = Labelling(lesson.codes, np.full(n, UNCHECKED), lesson.weights)
-    kept = lesson.masses
-    masses = members = lesson.members(kept)
+    rows, weights, noise = training.points.spanned, training.weights[:, None], FIRST_NOISE
+    (n, p), classes = rows.shape, training.class_count
+    labels = Labelling(training.codes, np.full(n, UNCHECKED), training.weights)
+    kept = training.masses
+    masses = members = training.members(kept)
     for _ in range(_MOST_STEPS):
         squares = _squares(rows, *pooled(rows, members, cautious=True))
         # A row is so many times further from a mean in which it does not count.
-        recoil = 1 / np.maximum(1 - members / (members.sum(axis=0) + TINY), 1e-3)
-        scores = log_student(squares * recoil**2, p, DEGREES) + np.log1p(masses.sum(axis=0))
-        masses = weights * given_labels(softmax(scores), labels, uniform_confusion(noise, classes))[0]
+        inflation = 1 / np.maximum(1 - members / (members.sum(axis=0) + TINY), 1e-3)
+        scores = log_student(squares * inflation**2, p, DEGREES) + np.log1p(masses.sum(axis=0))
+        confusion = with_guesses(np.eye(classes), 1 / classes, noise / (1 - 1 / classes))
+        masses = weights * given_labels(softmax(scores), labels, confusion)[0]
         members = masses * (DEGREES + p) / (DEGREES + squares)
-        before, kept = kept, masses[np.arange(n), lesson.codes]
+        before, kept = kept, masses[np.arange(n), training.codes]
         if np.abs(kept - before).sum() < _SETTLED * weights.sum():
             break
         noise = np.clip(1 - kept.sum() / weights.sum(), 1e-6, 0.9 * (1 - 1 / classes))
-    return Centres(lesson.means(rows, members), pooled(rows, members)[1], DEGREES, whitened_gain(p))
+    return Centres(training.means(rows, members), pooled(rows, members)[1], DEGREES, whitened_gain(p))
 
 
 def _squares(rows: Floats, means: Floats, whitening: Floats) -> Floats:

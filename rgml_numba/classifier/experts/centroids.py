@@ -26,11 +26,9 @@ def coarsened(columns: Floats, codes: Ints, masses: Floats) -> Floats:
     Otherwise the cuts of many trees would close in on that row from every side.
     """
     exposed = masses > MOST_SHARE * np.bincount(codes, masses)[codes]
-    return (
-        np.where(exposed[:, None] & ~two_valued(columns), columns.round(), columns)
-        if exposed.any()
-        else columns
-    )
+    if not exposed.any():
+        return columns
+    return np.where(exposed[:, None] & ~two_valued(columns), columns.round(), columns)
 
 
 def clusters_of(rows: Floats, groups: Ints) -> Ints:

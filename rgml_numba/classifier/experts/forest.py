@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import map_in_threads
 from rgml_numba.classifier.experts.centroids import coarsened
-from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
+from rgml_numba.classifier.experts.interface import FLOOR, Expert, Points, TrainingSet, as_indices
 from rgml_numba.classifier.experts.trees import add_votes, grow
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
@@ -64,20 +64,17 @@ class Forest(Expert):
         return np.log(votes / len(self.roots) + self.floor)
 
 
-def fit_forest(lesson: Lesson) -> Forest:
+def fit_forest(training: TrainingSet) -> Forest:
     """Each branch is the best of 2√p random cuts. A doubted row is left out of most trees."""
-    order = np.argsort(lesson.codes, kind="stable")
-    seen = (
-        coarsened(lesson.points.columns, lesson.codes, lesson.masses)
-        if lesson.is_kept
-        else lesson.points.columns
-    )
-    columns, codes = np.ascontiguousarray(seen[order].T), lesson.codes[order]
-    masses, tries = lesson.masses[order], math.ceil(2 * math.sqrt(len(columns)))
+    order = np.argsort(training.codes, kind="stable")
+    seen = training.points.columns
+    seen = coarsened(seen, training.codes, training.masses) if training.is_kept else seen
+    columns, codes = np.ascontiguousarray(seen[order].T), training.codes[order]
+    masses, tries = training.masses[order], math.ceil(2 * math.sqrt(len(columns)))
     # Large classes give up rows first, and the rows that are drawn weigh more to make up for the others.
     quotas = np.minimum(_MOST_ROWS / (np.bincount(codes)[codes] * len(np.unique(codes))), 1)
     chances = _BAG * np.minimum(masses, 1) * np.maximum(quotas, min(_MOST_ROWS / len(codes), 1))
-    weights, generator = masses / chances, np.random.default_rng(lesson.seed)
+    weights, generator = masses / chances, np.random.default_rng(training.seed)
 
     def sample() -> tuple[Ints, int]:
         odds = generator.random(len(codes)) / chances
@@ -90,7 +87,7 @@ def fit_forest(lesson: Lesson) -> Forest:
         return [part[:count] for part in nodes]
 
     count = min(_TREES, _MOST_IN_ALL / min(len(codes), _MOST_ROWS))
-    trees = map_in_threads(tree, [sample() for _ in range(math.ceil(count * lesson.effort))])
+    trees = map_in_threads(tree, [sample() for _ in range(math.ceil(count * training.effort))])
     tests, values, links = map(np.concatenate, zip(*trees, strict=True))
     roots = np.cumsum([0] + [len(nodes[0]) for nodes in trees[:-1]])
-    return Forest(roots, tests, freeze(values), links, len(columns), lesson.class_count, FLOOR)
+    return Forest(roots, tests, freeze(values), links, len(columns), training.class_count, FLOOR)

@@ -1,7 +1,7 @@
 """What an expert is given, and what it must give back.
 
-A new expert is one file with a storable subclass of `Expert` and a function from a `Lesson` to it, and one line
-in `panel.py`. It must store no row, so it takes its points from `Lesson.means` or `Lesson.clusters`.
+A new expert is one file with a storable subclass of `Expert` and a function from a `TrainingSet` to it, and one
+line in `ensemble.py`. It must store no row, so it takes its points from the set's `means` or `clusters`.
 """
 
 from abc import ABC, abstractmethod
@@ -35,7 +35,7 @@ class Points(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """Training rows with their labels' codes, their positive weights, and the trust in each label."""
 
     points: Points
@@ -47,12 +47,9 @@ class Lesson:
     trust: Floats
     seed: int
     effort: float
-    """1 for a model that is kept. An expert that averages random parts needs fewer to judge a fold."""
-
-    @property
-    def is_kept(self) -> bool:
-        """Whether the expert goes into the model. One that only judges a fold need not hide a small class."""
-        return self.effort == 1
+    """From 0 to 1. An expert that averages random parts needs fewer of them to score a fold."""
+    is_kept: bool
+    """Whether the expert goes into the model. One that only scores a fold need not hide a small class."""
 
     @property
     def masses(self) -> Floats:
@@ -78,12 +75,17 @@ class Lesson:
         return members
 
     def means(self, rows: Floats, members: Floats) -> Floats:
-        """The class means (K, p), as they may be stored. A class with no `members` sits at the origin."""
+        """The class means (K, p), as they may be stored."""
         # Where common values fill a class, loans move its mean so far that the blend must see that too.
         if self.is_kept or is_common(self.originals).any():
             members = with_loans(rows, members, self.originals)
-        means: Floats = members.T @ rows / np.maximum(members.sum(axis=0), 1e-300)[:, None]
-        return means
+        return weighted_means(rows, members)
+
+
+def weighted_means(rows: Floats, members: Floats) -> Floats:
+    """The class means (K, p) where a row may count in several classes. An empty class sits at the origin."""
+    means: Floats = members.T @ rows / np.maximum(members.sum(axis=0), 1e-300)[:, None]
+    return means
 
 
 class Expert(ArrayValue, ABC):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points, blocks_of
+from rgml_numba.classifier.experts.interface import Expert, Points, TrainingSet, blocks_of
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.metric.feature_machine import gradient_squares, laplace_kernel, nystroem_ridge
@@ -40,11 +40,11 @@ class Ridge(Expert):
         return np.concatenate([laplace_kernel(block, self.landmarks) @ self.coefficients for block in blocks])
 
 
-def fit_ridge(lesson: Lesson, scales: Floats | None = None) -> Ridge:
+def fit_ridge(training: TrainingSet, scales: Floats | None = None) -> Ridge:
     """The f that minimises Σ mass · ‖f(row) − target‖² + ridge · ‖f‖², among those built on clusters' means."""
-    count = math.ceil(_LANDMARKS * lesson.effort)
-    rows, targets, masses = _sample(lesson, _ROWS_PER_LANDMARK * count)
-    landmarks = np.random.default_rng(lesson.seed).permutation(lesson.clusters[0].columns)[:count]
+    count = math.ceil(_LANDMARKS * training.effort)
+    rows, targets, masses = _sample(training, _ROWS_PER_LANDMARK * count)
+    landmarks = np.random.default_rng(training.seed).permutation(training.clusters[0].columns)[:count]
     scales = _to_width(rows, np.ones(rows.shape[1]) if scales is None else scales)
     rows, landmarks = rows * scales, landmarks * scales
     gram = laplace_kernel(landmarks, landmarks)
@@ -54,20 +54,25 @@ def fit_ridge(lesson: Lesson, scales: Floats | None = None) -> Ridge:
     return Ridge(scales, landmarks, nystroem_ridge(parts, _RIDGE * gram))
 
 
-def fit_scaled_ridge(lesson: Lesson) -> Ridge:
+def fit_scaled_ridge(training: TrainingSet) -> Ridge:
     """With each column scaled by how steeply a first fit on a few rows changes along it."""
-    rows, targets, masses = _sample(lesson, _PILOT_ROWS)
-    if lesson.class_count > _MOST_OUTPUTS:
-        targets = targets @ np.random.default_rng(lesson.seed).normal(size=(lesson.class_count, _MOST_OUTPUTS))
-    rows = rows * _to_width(rows, np.ones(rows.shape[1]))
-    return fit_ridge(lesson, np.sqrt(gradient_squares(rows, targets, masses, _RIDGE, _PROBES)))
+    rows, targets, masses = _sample(training, _PILOT_ROWS)
+    if training.class_count > _MOST_OUTPUTS:
+        targets = targets @ np.random.default_rng(training.seed).normal(
+            size=(training.class_count, _MOST_OUTPUTS)
+        )
+    rows = (rows - rows.mean(axis=0)) * _to_width(rows, np.ones(rows.shape[1]))
+    return fit_ridge(training, np.sqrt(gradient_squares(rows, targets, masses, _RIDGE, _PROBES)))
 
 
-def _sample(lesson: Lesson, count: int) -> tuple[Floats, Floats, Floats]:
+def _sample(training: TrainingSet, count: int) -> tuple[Floats, Floats, Floats]:
     """Rows in a random order, their centred indicators, and their masses."""
-    drawn = np.random.default_rng(lesson.seed).permutation(len(lesson.codes))[:count]
-    targets, masses = _GAIN * (lesson.codes[drawn, None] == np.arange(lesson.class_count)), lesson.masses[drawn]
-    return lesson.points.columns[drawn], targets - masses @ targets / masses.sum(), masses
+    drawn = np.random.default_rng(training.seed).permutation(len(training.codes))[:count]
+    targets, masses = (
+        _GAIN * (training.codes[drawn, None] == np.arange(training.class_count)),
+        training.masses[drawn],
+    )
+    return training.points.columns[drawn], targets - masses @ targets / masses.sum(), masses
 
 
 def _to_width(rows: Floats, scales: Floats) -> Floats:

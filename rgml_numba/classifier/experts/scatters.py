@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rgml_numba.classifier.experts.interface import Lesson
+from rgml_numba.classifier.experts.interface import TrainingSet, weighted_means
 from rgml_numba.core.values import Floats
 from rgml_numba.methods.rgml.reshaping import least_shrinkage
 
@@ -18,12 +18,11 @@ def pooled(rows: Floats, members: Floats, cautious: bool = False) -> tuple[Float
     """The class means, and the W that whitens their pooled scatter, once that is shrunk toward a round one.
 
     Scarce rows raise the shrinkage, and if `cautious` so does a scatter that is round within sampling error.
-    `members` (n, K) says how much each row counts in each class. A class with none sits at the origin.
+    `members` (n, K) says how much each row counts in each class.
     """
     from scipy.linalg.lapack import dtrtri
 
-    masses = members.sum(axis=0) + TINY
-    means = members.T @ rows / masses[:, None]
+    masses, means = members.sum(axis=0) + TINY, weighted_means(rows, members)
     scaled = rows * np.sqrt(members.sum(axis=1))[:, None]
     scatter = (scaled.T @ scaled - (means.T * masses) @ means) / masses.sum()
     shrinkage = min(max(RIDGE, least_shrinkage(len(rows), len(means), len(scatter))), 1)
@@ -41,12 +40,12 @@ def _oracle_shrinkage(scatter: Floats, n: int) -> float:
     return error / signal if error < signal else 1.0
 
 
-def focus_of(lesson: Lesson, count: int) -> Floats:
+def focus_of(training: TrainingSet, count: int) -> Floats:
     """An orthonormal basis of the `count` directions in which the rows spread most, once they are whitened."""
-    rows = lesson.points.spanned
+    rows = training.points.spanned
     if rows.shape[1] <= count:
         return np.eye(rows.shape[1])
-    whitening = pooled(rows, lesson.members(lesson.masses), cautious=True)[1]
+    whitening = pooled(rows, training.members(training.masses), cautious=True)[1]
     directions = np.linalg.eigh(np.cov(rows @ whitening, rowvar=False, ddof=0))[1][:, -count:]
     return np.linalg.qr(whitening @ directions)[0]
 

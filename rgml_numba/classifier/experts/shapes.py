@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.experts.interface import Expert, Points, TrainingSet
 from rgml_numba.classifier.experts.scatters import (
     DEGREES,
     RIDGE,
@@ -55,19 +55,19 @@ class Shapes(Expert):
         return self.gain * (log_student(squares, rows.shape[1], self.degrees) - self.log_dets / 2)
 
 
-def fit_shapes(lesson: Lesson) -> Shapes:
+def fit_shapes(training: TrainingSet) -> Shapes:
     """Each class borrows a few rows' worth of the pooled scatter, so that even an empty one has a shape."""
-    focus, codes = focus_of(lesson, _MOST_DIRECTIONS), lesson.codes
-    rows, p = lesson.points.spanned @ focus, focus.shape[1]
-    means, shared = pooled(rows, lesson.members(lesson.masses))
+    focus, codes = focus_of(training, _MOST_DIRECTIONS), training.codes
+    rows, p = training.points.spanned @ focus, focus.shape[1]
+    means, shared = pooled(rows, training.members(training.masses))
     residuals = (rows - means[codes]) @ shared
     # Student's weights. With plain means, the table's mean less the large classes' would be a small class's.
-    robust = lesson.masses / (DEGREES + squared_norms(residuals))
-    centres = lesson.means(rows, lesson.members(robust))
-    residuals *= np.sqrt(lesson.masses)[:, None]
+    robust = training.masses / (DEGREES + squared_norms(residuals))
+    centres = training.means(rows, training.members(robust))
+    residuals *= np.sqrt(training.masses)[:, None]
     borrowed = 1 + p / 10
-    masses = np.bincount(codes, lesson.masses, lesson.class_count) + borrowed
-    groups = (residuals[codes == code] for code in range(lesson.class_count))
+    masses = np.bincount(codes, training.masses, training.class_count) + borrowed
+    groups = (residuals[codes == code] for code in range(training.class_count))
     scatters = (np.array([group.T @ group for group in groups]) + borrowed * np.eye(p)) / masses[:, None, None]
     # A class whose centre had to borrow rows widens, alike in every direction, to reach its own.
     scatters += squared_norms((centres - means) @ shared)[:, None, None] * np.eye(p) / p

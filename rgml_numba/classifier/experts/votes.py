@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgml_numba.classifier.experts.interface import FLOOR, Expert, Lesson, Points, as_indices
+from rgml_numba.classifier.experts.interface import FLOOR, Expert, Points, TrainingSet, as_indices
 from rgml_numba.classifier.experts.scatters import focus_of, pooled, whitened_gain
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
@@ -69,16 +69,16 @@ def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
     return ballots
 
 
-def fit_votes(lesson: Lesson) -> Votes:
+def fit_votes(training: TrainingSet) -> Votes:
     """In the space in which the classes are round on average, stretched along the lines between them."""
-    focus, members = focus_of(lesson, _MOST_DIRECTIONS), lesson.members(lesson.masses)
-    means, whitening = pooled(lesson.points.spanned @ focus, members)
+    focus, members = focus_of(training, _MOST_DIRECTIONS), training.members(training.masses)
+    means, whitening = pooled(training.points.spanned @ focus, members)
     between = np.cov(means @ whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0)
     mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + _STRETCH * between)
-    (centres, clusters), classes = lesson.clusters, lesson.class_count
+    (centres, clusters), classes = training.clusters, training.class_count
     # A cluster votes once for each label that it holds. Its voters tie exactly, lest rounding pick among them.
-    pairs, places = np.unique(clusters * classes + lesson.codes, return_inverse=True)
+    pairs, places = np.unique(clusters * classes + training.codes, return_inverse=True)
     voters, codes = (centres.spanned @ mapping)[pairs // classes], pairs % classes
-    ballots = ballots_of(codes, np.bincount(places, lesson.masses) / FEWEST_ROWS, classes)
+    ballots = ballots_of(codes, np.bincount(places, training.masses) / FEWEST_ROWS, classes)
     gain = whitened_gain(len(whitening))
-    return Votes(mapping, voters, codes, ballots, lesson.class_count, _VOTERS, _REACH, FLOOR, gain)
+    return Votes(mapping, voters, codes, ballots, training.class_count, _VOTERS, _REACH, FLOOR, gain)

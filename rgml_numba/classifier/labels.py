@@ -11,7 +11,7 @@ UNCHECKED = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
+class LabelledRows:
     """Checked rows `X`, with their given labels as `codes` into `classes`. A class may have no row.
 
     Rows with equal `groups` stay in one fold. `verified` holds the code that a person found for a row, or

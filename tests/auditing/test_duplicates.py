@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from rgml_numba.auditing.lookalikes import lookalikes, sets_of
+from rgml_numba.auditing.duplicates import duplicates_and_outliers, sets_of
 
 
 def found_in(X):
-    copies, outliers = lookalikes(X)
+    copies, outliers = duplicates_and_outliers(X)
     return [rows.tolist() for rows in sets_of(copies)], outliers.tolist()
 
 

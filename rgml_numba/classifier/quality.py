@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba.classifier.cases import UNCHECKED, Labelling
-from rgml_numba.classifier.noise import class_shares, given_labels, with_guesses
+from rgml_numba.classifier.labels import UNCHECKED, Labelling
+from rgml_numba.classifier.noise import class_shares, given_labels, row_sums, with_guesses
 from rgml_numba.core.values import ArrayValue, Floats, Ints
 
 DOUBTFUL = 0.5
@@ -18,8 +18,8 @@ _LISTED_DISPUTES, _USUAL_DISPUTES = 0.9, 0.015
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement(ArrayValue):
-    """The verdict on a table's labels."""
+class LabelQuality(ArrayValue):
+    """How far a table's labels can be trusted."""
 
     probabilities: Floats
     """P(true class | row) (n, K), from experts that have not seen the row."""
@@ -27,6 +27,8 @@ class Judgement(ArrayValue):
     """The same given the row's label, and certain for a verified row."""
     trust: Floats
     """The probability that each given label is right."""
+    doubt: Floats
+    """The probability that it is wrong, if its own check is left out."""
     suggested_codes: Ints
     """The verified class, or the likeliest other class of a doubtful row, or the given label."""
     confusion: Floats
@@ -41,7 +43,7 @@ class Judgement(ArrayValue):
     """The least share of wrong labels that the data allows, and the most that overlap could hide."""
 
 
-def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgement:
+def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> LabelQuality:
     """From P(class | row), by experts that have not seen the rows, and the confusion that was fitted to it.
 
     People err on the hard rows, where a wrong label looks like overlap, so the fitted noise is near the least
@@ -50,7 +52,7 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgem
     """
     (n, classes), unchecked = probabilities.shape, labels.verified == UNCHECKED
     shares = class_shares(labels, classes)
-    least_doubts = _doubts(given_labels(probabilities, labels, confusion)[0], labels)
+    least_doubts = chance_of_others(given_labels(probabilities, labels, confusion)[0], labels.given)
     disputes = np.count_nonzero(_disputed(probabilities, labels, shares) & unchecked)
     count = max(
         int(np.count_nonzero(unchecked & (least_doubts >= 1 - DOUBTFUL))),
@@ -59,11 +61,11 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgem
 
     def shortfall(guessing: float) -> float:
         posterior = given_labels(probabilities, labels, with_guesses(confusion, shares, guessing))[0]
-        return count / 2 - float(_doubts(posterior, labels)[unchecked].sum())
+        return count / 2 - float(chance_of_others(posterior, labels.given)[unchecked].sum())
 
     confusion = with_guesses(confusion, shares, _least_root(shortfall))
     posterior = given_labels(probabilities, labels, confusion)[0]
-    trust, doubts = posterior[np.arange(n), labels.given], _doubts(posterior, labels)
+    trust, doubts = posterior[np.arange(n), labels.given], chance_of_others(posterior, labels.given)
     order = np.lexsort((-doubts, trust))
     doubtful = order[unchecked[order]][: max(count, np.count_nonzero(unchecked & (trust <= DOUBTFUL)))]
     suggested = labels.best
@@ -71,7 +73,10 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> Judgem
     rate = 1 - float(trust.mean())
     low, high = _least_noise(probabilities, labels, least_doubts.mean()), _most_noise(probabilities, labels)
     bounds = min(low, rate), max(high, rate)
-    return Judgement(probabilities, posterior, trust, suggested, confusion, order, doubtful, rate, bounds)
+    doubt = chance_of_others(probabilities * confusion.T[labels.given], labels.given)
+    return LabelQuality(
+        probabilities, posterior, trust, doubt, suggested, confusion, order, doubtful, rate, bounds
+    )
 
 
 def likeliest_other(chances: Floats, codes: Ints) -> Ints:
@@ -80,10 +85,9 @@ def likeliest_other(chances: Floats, codes: Ints) -> Ints:
     return others
 
 
-def _doubts(posterior: Floats, labels: Labelling) -> Floats:
-    """Summed over the other classes, because trust rounds to 1 long before their chances round to 0."""
-    doubts: Floats = posterior.sum(axis=1, where=labels.given[:, None] != np.arange(posterior.shape[1]))
-    return doubts
+def chance_of_others(odds: Floats, codes: Ints) -> Floats:
+    """Summed over the other classes, because a label's chance rounds to 1 long before theirs round to 0."""
+    return np.asarray(odds.sum(axis=1, where=codes[:, None] != np.arange(odds.shape[1])) / row_sums(odds))
 
 
 def _disputed(probabilities: Floats, labels: Labelling, shares: Floats) -> NDArray[np.bool_]:

@@ -16,7 +16,7 @@ _SAMPLE, _SKETCH_WIDTH = 2048, 12
 _FEWEST_ROWS = 20
 
 
-def lookalikes(X: Rows) -> tuple[Ints, Ints]:
+def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
     """A number for each row, which copies and near copies share, and the outliers, farthest first."""
     points = _in_spreads(X)
     as_bytes = points.view(np.dtype((np.void, points.strides[0]))).ravel()

@@ -1,4 +1,4 @@
-"""Which experts sit on the panel."""
+"""The experts that make up the classifier."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
@@ -7,13 +7,13 @@ import numpy as np
 
 from rgml_numba.classifier.experts.centres import fit_centres
 from rgml_numba.classifier.experts.forest import fit_forest
-from rgml_numba.classifier.experts.interface import Expert, Lesson, Points
+from rgml_numba.classifier.experts.interface import Expert, Points, TrainingSet
 from rgml_numba.classifier.experts.ridge import fit_ridge, fit_scaled_ridge
 from rgml_numba.classifier.experts.shapes import fit_shapes
 from rgml_numba.classifier.experts.votes import fit_votes
 from rgml_numba.core.values import Floats
 
-EXPERTS: dict[str, Callable[[Lesson], Expert]] = {
+EXPERTS: dict[str, Callable[[TrainingSet], Expert]] = {
     "centres": fit_centres,
     "shapes": fit_shapes,
     "votes": fit_votes,
@@ -21,17 +21,17 @@ EXPERTS: dict[str, Callable[[Lesson], Expert]] = {
     "ridge": fit_ridge,
     "scaled ridge": fit_scaled_ridge,
 }
-SCOUTS = ("centres", "shapes", "ridge")
-"""The experts that find the trust with which the folds' panels are trained."""
+INNER_EXPERTS = ("centres", "shapes", "ridge")
+"""Those that find the trust with which each fold's experts are trained."""
 
-Panel: TypeAlias = tuple[Expert, ...]
+Ensemble: TypeAlias = tuple[Expert, ...]
 
 
-def train_panel(lesson: Lesson, kinds: Iterable[str]) -> Panel:
+def train(training: TrainingSet, kinds: Iterable[str] = EXPERTS) -> Ensemble:
     """One expert of each kind."""
-    return tuple(EXPERTS[kind](lesson) for kind in kinds)
+    return tuple(EXPERTS[kind](training) for kind in kinds)
 
 
-def evidence_of(panel: Panel, points: Points) -> Floats:
+def evidence_of(experts: Iterable[Expert], points: Points) -> Floats:
     """Every expert's log odds (E, n, K)."""
-    return np.array([expert.evidence(points) for expert in panel])
+    return np.array([expert.evidence(points) for expert in experts])

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.auditing.annotations import Annotations
-from rgml_numba.classifier import UNCHECKED
+from rgml_numba.classifier.labels import UNCHECKED
 from rgml_numba.core.values import Ints
-from rgml_numba.data.labels import as_label_array, encode_labels, missing_labels
+from rgml_numba.data.labels import encode_labels, read_labels
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.supervision import PartlyLabelled
 
 NONE = UNCHECKED
 
 
-class Coded(NamedTuple):
+class CodedLabels(NamedTuple):
     """Codes into `labels`, which are the classes and then any labels that a fitted model does not know."""
 
     labels: tuple[Any, ...]
@@ -43,7 +43,7 @@ class Coded(NamedTuple):
         return np.where((self.given == NONE) | self.foreign, self.checks, self.given)
 
 
-def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: Any) -> Coded:
+def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: Any) -> CodedLabels:
     """The codes of `y` and of `verified`, with `NONE` for no label. `classes` are those of a fitted model."""
     if isinstance(y, Annotations):
         if len(y.codes) != n_rows:
@@ -62,7 +62,9 @@ def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: A
         notify(f"some rows count as wrong, since they have {problem}")
         code_of |= {label: code for code, label in enumerate(unknown, len(classes))}
     renumbered = np.array([*(code_of[label] for label in found), NONE])
-    return Coded((*code_of,), len(classes), renumbered[codes], _checks(verified, n_rows, classes), renumbered)
+    return CodedLabels(
+        (*code_of,), len(classes), renumbered[codes], _checks(verified, n_rows, classes), renumbered
+    )
 
 
 def _checks(verified: Any, n_rows: int, classes: Sequence[Any]) -> Ints:
@@ -95,8 +97,8 @@ def coded_groups(groups: Any, n_rows: int) -> Ints:
 
 
 def _with_gaps(y: Any, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
-    labels = as_label_array(y, n_rows)
-    known = np.ones(n_rows, bool) if (missing := missing_labels(labels)) is None else ~missing
+    labels, known = read_labels(y, n_rows, may_lack=True)
+    known = np.ones(n_rows, bool) if known is None else known
     codes, classes = np.full(n_rows, NONE), ()
     if known.any():
         codes[known], classes = encode_labels(labels[known], int(known.sum()))
