@@ -1,20 +1,24 @@
 """The noise-aware classifier as a scikit-learn estimator."""
 
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from rgml_numba.api import fit
 from rgml_numba.classifier import NoiseAware, predict_proba
+from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats
 from rgml_numba.data.labels import label_array, read_labels
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 
 
+@dataclass(eq=False, repr=False)
 class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     """A classifier that tunes itself and estimates how far to trust each training label.
 
@@ -28,6 +32,10 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
         Into how many folds the rows are dealt. Each label is judged by experts trained on the other folds.
     columns
         An `rg.Columns` that says how to read a frame's columns, or None to go by their types.
+    class_weight
+        How much an error on each class costs: a dict from labels to weights, "balanced" for the inverse of each
+        label's total weight, or None for all alike. The weights multiply the predicted probabilities, and
+        leave the trust in the labels as it is.
 
     Attributes
     ----------
@@ -50,10 +58,10 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     (True, 0.2)
     """
 
-    def __init__(self, random_state: Any = None, folds: int = 5, columns: Any = None) -> None:
-        self.random_state = random_state
-        self.folds = folds
-        self.columns = columns
+    random_state: Any = None
+    folds: int = 5
+    columns: Any = None
+    class_weight: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows `X` and labels `y`, of which some may be wrong."""
@@ -62,15 +70,17 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
         check_classification_targets(
             known := labels_given if labelled is None else label_array(labels_given[labelled].tolist())
         )
-        model = fit(
-            NoiseAware(self.folds),
-            rows,
-            labels,
-            seed=seed_from(self.random_state),
-            sample_weight=sample_weight,
-            columns=self.columns,
-        )
-        self.metric_, self.model_, self.classes_ = model.metric, model, np.unique(known)
+        method, seed = NoiseAware(self.folds), seed_from(self.random_state)
+        classes, codes = np.unique(known, return_inverse=True)
+        weights = compute_class_weight(self.class_weight, classes=classes, y=known)
+        if self.class_weight == "balanced" and sample_weight is not None:
+            given = as_weights(sample_weight, len(labels))[slice(None) if labelled is None else labelled]
+            totals = np.bincount(codes, given / given.max())
+            weights = np.divide(1, totals, out=np.zeros(len(classes)), where=totals > 0)
+        model = fit(method, rows, labels, seed=seed, sample_weight=sample_weight, columns=self.columns)
+        if self.class_weight:
+            model = replace(model, class_weights=weights)
+        self.metric_, self.model_, self.classes_ = model.metric, model, classes
         self.label_trust_ = model.label_trust
         self.suggested_labels_ = self.classes_[model.suggested_codes]
         self.noise_rate_ = model.noise_rate

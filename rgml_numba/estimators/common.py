@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -16,6 +16,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.boundary import output_width, transform
 from rgml_numba.data.frames import is_frame, names_of
 from rgml_numba.data.schema import Schema
+from rgml_numba.estimators.parameters import NestedParameters
 from rgml_numba.metric.distances import pair_distance
 from rgml_numba.metric.linear import Metric, mahalanobis_matrix
 
@@ -58,11 +59,11 @@ def _has_objects(y: Any) -> bool:
     return y is not None and np.asarray(y).dtype.hasobject
 
 
-class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class LearnedDistance(TransformerMixin, NestedParameters):  # type: ignore[misc]
     """`transform`, and the methods that metric-learn's users know, for an estimator with a fitted `metric_`."""
 
     metric_: Any
-    columns: Any = None  # also for pickles from before it was a parameter
+    get_feature_names_out = ClassNamePrefixFeaturesOutMixin.get_feature_names_out
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -77,16 +78,9 @@ class LearnedDistance(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return transform(self.metric_, validated(self, X, reset=False))
 
-    def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The names of the output columns: the class's name in lower case, and a number."""
-        check_is_fitted(self)
-        if input_features is not None:
-            if not np.array_equal(getattr(self, "feature_names_in_", input_features), input_features):
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(input_features) != self.n_features_in_:
-                raise ValueError(f"input_features should have length equal to {self.n_features_in_}")
-        width = output_width(self.metric_, self.n_features_in_)
-        return np.array([f"{type(self).__name__.lower()}{column}" for column in range(width)], dtype=object)
+    @property
+    def _n_features_out(self) -> int:
+        return output_width(self.metric_, self.n_features_in_)
 
     @property
     def components_(self) -> Floats:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.reduction import Reduction
 from rgml_numba.data.schema import Schema
-from rgml_numba.data.summary import Summary, ignoring, merge, summarize
+from rgml_numba.data.summary import ignoring, merge, summarize
 from rgml_numba.data.supervision import Supervision, index_of
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
@@ -31,14 +32,12 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
 
 
 class _Transformer(LearnedDistance):
-    supervision: Any = None  # also for pickles from before it was a parameter
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = getattr(getattr(self, "method", RGML), "needs_labels", False)
         return tags
 
-    def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> tuple[Any, Any]:
+    def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> Any:
         validate = partial(validated, self, X, reset=reset, fewest_rows=fewest_rows)
         if self.supervision is not None and y is not None:
             if not callable(self.supervision):
@@ -48,8 +47,7 @@ class _Transformer(LearnedDistance):
                 notify_if_reordered(X, y=given)
         if isinstance(y, Supervision) or (y is None and not self.__sklearn_tags__().target_tags.required):
             return validate(), y
-        rows, labels = validate(y)
-        return rows, labels
+        return validate(y)
 
     def _keep(self, model: Any) -> Self:
         self.metric_ = model
@@ -59,13 +57,14 @@ class _Transformer(LearnedDistance):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class MetricTransformer(_Transformer):
     """Any method of `rg.fit`, ours or your own, as a scikit-learn transformer.
 
     Parameters
     ----------
     method
-        How to learn, such as `rg.LMNN(n_neighbors=5)`.
+        How to learn, such as `rg.LMNN(n_neighbors=5)`. A search reaches its fields as `method__n_neighbors`.
     random_state
         An integer is the `seed` of `rg.fit`. None draws one from NumPy's global state.
     columns
@@ -88,13 +87,10 @@ class MetricTransformer(_Transformer):
     (178, 13)
     """
 
-    def __init__(
-        self, method: Method[Any], random_state: Any = None, columns: Any = None, supervision: Any = None
-    ) -> None:
-        self.method = method
-        self.random_state = random_state
-        self.columns = columns
-        self.supervision = supervision
+    method: Method[Any]
+    random_state: Any = None
+    columns: Any = None
+    supervision: Any = None
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the metric. The arguments are those of `rg.fit`."""
@@ -102,6 +98,7 @@ class MetricTransformer(_Transformer):
         return self._keep(fit(self.method, X, y, seed=seed, sample_weight=sample_weight, columns=self.columns))
 
 
+@dataclass(eq=False, repr=False)
 class RGMLTransformer(_Transformer):
     """Robust Geometric Metric Learning as a scikit-learn transformer, with the options of `rg.RGML` laid flat.
 
@@ -117,8 +114,10 @@ class RGMLTransformer(_Transformer):
         The number of pairs over all the classes, or None to choose it from the table's size.
     solver
         "block" or "gradient", or a `Solver`.
-    tol, max_iter
-        The norm of the gradient to reach, and the iterations allowed.
+    tol
+        The norm of the gradient to reach.
+    max_iter
+        The most iterations of the solver.
     shrinkage
         From 0 to 1: how far the metric is moved toward plain standardising.
     stretch
@@ -157,42 +156,23 @@ class RGMLTransformer(_Transformer):
     True
     """
 
-    summary_: Summary | None
-    _is_fed = False
+    loss: Any = "tyler"
+    lam: float = RGML.lam
+    ridge: float = RGML.ridge
+    n_pairs: int | None = None
+    solver: Any = "block"
+    tol: float = RGML.tol
+    max_iter: int = RGML.max_iter
+    shrinkage: float = RGML.shrinkage
+    stretch: float = RGML.stretch
+    normalize: bool = RGML.normalize
+    n_components: int | None = None
+    divergence: Any = "riemannian"
+    random_state: Any = None
+    columns: Any = None
+    supervision: Any = None
 
-    def __init__(
-        self,
-        loss: Any = "tyler",
-        lam: float = RGML.lam,
-        ridge: float = RGML.ridge,
-        n_pairs: int | None = None,
-        solver: Any = "block",
-        tol: float = RGML.tol,
-        max_iter: int = RGML.max_iter,
-        shrinkage: float = RGML.shrinkage,
-        stretch: float = RGML.stretch,
-        normalize: bool = RGML.normalize,
-        n_components: int | None = None,
-        divergence: Any = "riemannian",
-        random_state: Any = None,
-        columns: Any = None,
-        supervision: Any = None,
-    ) -> None:
-        self.loss = loss
-        self.lam = lam
-        self.ridge = ridge
-        self.n_pairs = n_pairs
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.shrinkage = shrinkage
-        self.stretch = stretch
-        self.normalize = normalize
-        self.n_components = n_components
-        self.divergence = divergence
-        self.random_state = random_state
-        self.columns = columns
-        self.supervision = supervision
+    _is_fed = False
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the metric, forgetting any earlier rows. The arguments are those of `rg.fit`."""

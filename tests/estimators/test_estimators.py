@@ -1,5 +1,5 @@
 import pickle
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, estimator_html_repr
 
 import rgml_numba as rg
 from rgml_numba.datasets import load_dataset
-from rgml_numba.estimators import MetricTransformer, RGMLTransformer
+from rgml_numba.estimators import MetricTransformer, RGMLClassifier, RGMLTransformer
 
 WINE = load_dataset("wine")
 X, y = WINE.X, WINE.y
@@ -32,8 +32,9 @@ SAMPLES_PAIRS = {
         (RGMLTransformer(), SAMPLES_PAIRS),
         (RGMLTransformer(loss="gaussian"), SAMPLES_PAIRS),
         (MetricTransformer(rg.SCM()), {}),
+        (MetricTransformer(rg.RGML(loss=rg.StudentT())), SAMPLES_PAIRS),
     ],
-    ids=["tyler", "gaussian", "scm"],
+    ids=["tyler", "gaussian", "scm", "nested"],
 )
 def test_scikit_learns_checks(estimator, expected_failures):
     estimator_checks.check_estimator(estimator, expected_failed_checks=expected_failures, on_skip=None)
@@ -136,3 +137,63 @@ def test_bad_options_are_named_at_fit():
         RGMLTransformer(lam=0).partial_fit(X, y)
     with pytest.raises(ValueError, match="must be a method"):
         MetricTransformer("lmnn").fit(X, y)
+
+
+def test_a_search_reaches_the_fields_of_a_method():
+    pipeline = make_pipeline(MetricTransformer(rg.LFDA()), KNeighborsClassifier())
+    search = GridSearchCV(pipeline, {"metrictransformer__method__n_components": [1, 2]}, cv=3).fit(X, y)
+    assert search.best_estimator_[0].method == rg.LFDA(n_components=2)
+    assert pipeline.get_params()["metrictransformer__method__n_components"] is None
+
+
+def test_fields_are_set_at_any_depth_and_after_their_owner():
+    estimator = MetricTransformer(rg.GMML(), columns=rg.Columns(ignore=[0]))
+    estimator.set_params(method__loss__dof=3, method__loss=rg.StudentT(), method=rg.RGML(), columns__text=["a"])
+    assert clone(estimator).method == rg.RGML(loss=rg.StudentT(3))
+    assert estimator.columns == rg.Columns(ignore=[0], text=["a"])
+    assert clone(estimator).set_params(**estimator.get_params()).get_params() == estimator.get_params()
+    assert RGMLTransformer(rg.StudentT()).set_params(loss__dof=3).loss == rg.StudentT(3)
+
+
+@dataclass(frozen=True)
+class Between(rg.Method):
+    low: float = 0
+    high: float = 1
+    helper: object = None
+    derived: float = field(default=0, init=False)
+
+    def __post_init__(self):
+        assert self.low < self.high
+
+
+def test_the_fields_of_a_users_method_change_together_in_a_copy():
+    method = Between(helper=KNeighborsClassifier())
+    params = {"method__low": 5, "method__high": 6, "method__helper__n_neighbors": 2}
+    found = MetricTransformer(method).set_params(**params).get_params()
+    assert params.items() <= found.items()
+    assert "method__derived" not in found
+    assert method.helper.n_neighbors == 5
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"methods": 1}, "'methods' for MetricTransformer"),
+        ({"method__neighbours": 3}, "'neighbours' for LMNN.*n_neighbors"),
+        ({"method__n_neighbors": 0}, "n_neighbors must be"),
+        ({"columns__ignore": [0]}, "'ignore' for None"),
+    ],
+)
+def test_a_bad_field_is_named_and_nothing_is_set(params, cause):
+    estimator = MetricTransformer(rg.LMNN())
+    with pytest.raises(ValueError, match=cause):
+        estimator.set_params(random_state=1, **params)
+    assert estimator.get_params() == MetricTransformer(rg.LMNN()).get_params()
+
+
+@pytest.mark.parametrize("estimator", [MetricTransformer(rg.LocalRGML()), RGMLTransformer(), RGMLClassifier()])
+def test_a_notebook_shows_an_estimator_and_no_training_row(estimator):
+    for each in estimator, clone(estimator).fit(X, y):
+        assert len(repr(each)) < 400
+        assert type(each).__name__ in (page := estimator_html_repr(each))
+        assert str(X[0, 0]) not in page
