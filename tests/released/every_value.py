@@ -61,6 +61,11 @@ def slope(q):
     return 0.75 * q**-0.25
 
 
+def call(name, *arguments):
+    """Pickle would name the function itself by its private module."""
+    return getattr(rg, name)(*arguments)
+
+
 def models():
     return {name: rg.fit(getattr(rg, name)(), X, y) for name in (*METHODS, "Auto")} | {
         "MLKR": rg.fit(rg.MLKR(), X, rg.Continuous(X[:, 0] + y)),
@@ -94,7 +99,7 @@ def learners():
 def every_value():
     problem = rg.Problem(rg.sample_differences(X, y, n_pairs=30), rg.Huber(), ridge=0.01)
     solution, M = rg.solve(rg.BlockDescent(), problem), rg.manifold(problem)
-    cost, gradient, fitted = partial(rg.cost, problem), partial(rg.gradient, problem), learners()
+    cost, gradient, fitted = partial(call, "cost", problem), partial(call, "gradient", problem), learners()
     annotations = rg.Annotations(np.stack([y, y, np.where(np.arange(33) % 8, y, 0)], axis=1))
     return {
         "models": models(),
