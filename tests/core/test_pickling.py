@@ -20,9 +20,10 @@ from tests.released.every_value import outputs, sample
 PUBLIC_MODULES = {"rgml_numba", "rgml_numba.datasets"}
 VALUES = sample("pickles-0.2")
 # Python pickles a function by its module, and the objective holds `rg.cost` and `rg.gradient` themselves.
-BY_TAG = {name: value for name, value in VALUES.items() if name != "objective"}
+# Dask, once imported, pickles every warning and exception in its own way.
+BY_TAG = {name: value for name, value in VALUES.items() if name not in ("objective", "warnings")}
 UNTAGGED = ("learners", "distances", "constraints", "audit", "supervision", "losses", "covariances", "eigen")
-UNTAGGED += ("protocol", "scores", "retrieval", "verification", "split", "warnings")
+UNTAGGED += ("protocol", "scores", "retrieval", "verification", "split")
 BY_TAG = {name: value for name, value in BY_TAG.items() if name not in UNTAGGED}
 
 
