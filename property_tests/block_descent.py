@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import rgml_numba as rg
 from property_tests.problems import rho, twin_spectrum
 
 HISTORY, OVERSHOOT, LEAST_WEIGHT, ROUNDING = 8, 4 / 3, 0.1, 1e-12
@@ -63,7 +64,10 @@ def curvature(c, t, lam):
 def retract(step):
     """Eq. 23 at the identity, for a part of the step no longer than 1, and raised to cover all of it."""
     parts = 2 ** int(np.ceil(np.log2(max(1, np.linalg.norm(step)))))
-    return np.linalg.matrix_power(np.eye(len(step)) + step / parts + step @ step / (2 * parts**2), parts)
+    M, identity = rg.SPDProduct(len(step), 0), rg.Point(np.eye(len(step))[None])
+    return np.linalg.matrix_power(
+        rg.retract(M, identity, rg.project(M, identity, [step / parts])).center, parts
+    )
 
 
 def relative_change(old, new, p):

@@ -47,7 +47,7 @@ def by_lapack():
 
 def follow(problem, start, steps=14, share=1e-4):
     """Compare each iterate and trace, to this share of the last step. Returns the rejections before each."""
-    T, K = problem._frame.matrices[0], len(problem.data.groups)
+    T, K = problem._target.matrices[0], len(problem.data.groups)
     R, p = np.linalg.cholesky(T), len(T)
     W, log_det = np.linalg.inv(R), np.linalg.slogdet(T).logabsdet
     size = np.exp(log_det / p * problem.loss.scale_invariant)

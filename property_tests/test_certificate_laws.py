@@ -138,7 +138,7 @@ def test_a_fitted_metric_is_within_its_bound_in_any_units(loss, seed):
     X = rng.standard_normal((16, 2)) @ definite(rng, 2, 1e3) * [1e-9, 1e5]
     method = rg.RGML(loss, n_pairs=24, tol=1e-12)
     blocks = draw_sample(method, X, y, 0, None)[0].blocks
-    whitened, metric = whitened_problem(blocks, 2, method), rg.fit(method, X, y)
+    whitened, metric = whitened_problem(blocks, method), rg.fit(method, X, y)
     exact = Exact(whitened)
     with precise:
         (frame,) = exactly([frame_of(blocks, 2)[1]])

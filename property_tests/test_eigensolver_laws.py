@@ -11,7 +11,7 @@ import rgml_numba as rg
 from property_tests.scenes import EPSILON, definite, seeds, sym
 from rgml_numba._compiler.kernels import OutMatrix, OutVector, kernel
 from rgml_numba._compiler.simd import at
-from rgml_numba.linalg import dense, routines, single
+from rgml_numba.linalg import dense, routines
 from rgml_numba.linalg.eigen import spectrum
 from rgml_numba.testing.scenes import STRUCTURES
 from rgml_numba.testing.strategies import structures, symmetric_stacks
@@ -65,19 +65,17 @@ def test_ql_parts_equal_eigenvalues(stack):
 
 
 @kernel
-def lapack_rows(syevd: int, rough: bool, a: OutMatrix, values: OutVector, scratch: OutVector) -> bool:
-    if rough:
-        return single.eigh(syevd, at(a, 0), at(values, 0), at(scratch, 0), len(values))
+def lapack_rows(syevd: int, a: OutMatrix, values: OutVector, scratch: OutVector) -> bool:
     return routines.lapack_eigh(syevd, at(a, 0), at(values, 0), at(scratch, 0), len(values))
 
 
-@given(symmetric_stacks(SIZES, 4), st.booleans())
-def test_lapack_inside_a_kernel_decomposes_in_either_precision(stack, rough):
-    p, chosen = stack.shape[1], single.single_routines() if rough else routines.routines_for(1000)
+@given(symmetric_stacks(SIZES, 4))
+def test_lapack_inside_a_kernel_decomposes(stack):
+    p, chosen = stack.shape[1], routines.routines_for(1000)
     size, values = dense.padded.function(p), np.empty(stack.shape[:2])
     rows, scratch = np.pad(stack, [(0, 0), (0, 0), (0, size - p)]), np.empty(2 * size * size + 16 * size)
-    assert all(lapack_rows(chosen.syevd, rough, a, w, scratch) for a, w in zip(rows, values, strict=True))
-    assert_decomposes(stack, values, rows[:, :, :p].mT, single.SINGLE_EPSILON if rough else EPSILON)
+    assert all(lapack_rows(chosen.syevd, a, w, scratch) for a, w in zip(rows, values, strict=True))
+    assert_decomposes(stack, values, rows[:, :, :p].mT, EPSILON)
 
 
 @given(st.sampled_from(SIZES), structures, st.sampled_from((1.0, 1e-310, 1e-300, 1e300)), seeds)

@@ -20,6 +20,16 @@ from rgml_numba._compiler.simd import (
     splat8,
     where_above,
 )
+from rgml_numba.core.outcomes import (
+    CONSTANT,
+    CONVERGED,
+    MAX_ITER,
+    NO_MINIMISER,
+    NOT_FINITE,
+    OUT_OF_RANGE,
+    RUNNING,
+    TOO_FEW_ROWS,
+)
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.interleaved import (
@@ -37,20 +47,7 @@ from rgml_numba.covariance.interleaved import (
     window_sum,
 )
 from rgml_numba.covariance.pilot import is_crowded, weigh_for_loss, weigh_for_pilot
-from rgml_numba.covariance.reweighting import (
-    CONSTANT,
-    CONVERGED,
-    MAX_ITER,
-    MOST_STEPS,
-    NO_MINIMISER,
-    NOT_FINITE,
-    OUT_OF_RANGE,
-    RUNNING,
-    TOO_FEW_ROWS,
-    Cost,
-    iterate,
-    unless_singular,
-)
+from rgml_numba.covariance.reweighting import MOST_STEPS, Cost, iterate, unless_singular
 from rgml_numba.covariance.rho import LOGARITHMIC, Rho
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.dense import CACHE_LINE, aligned

@@ -21,13 +21,13 @@ from rgml_numba._compiler.simd import (
     splat8,
     where_above,
 )
+from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, RUNNING
 from rgml_numba.covariance.interleaved import BLOCK, RUN, Space, window_sum
 from rgml_numba.covariance.pilot import pilot_dof
 from rgml_numba.covariance.rho import Rho, apply_slope
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 
-CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, TOO_FEW_ROWS, NOT_FINITE, CONSTANT, RUNNING = range(8)
 MOST_STEPS = 10_000
 
 Four = tuple[Lanes, Lanes, Lanes, Lanes]

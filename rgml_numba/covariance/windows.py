@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri
 
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.outcomes import CONVERGED, OUTCOMES, Outcome
 from rgml_numba.core.precision import DOUBLE, negligible, precision_of
 from rgml_numba.core.validation import as_count, as_numbers, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.covariance import reweighting
 from rgml_numba.covariance.estimation import Plan, estimate
 from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.losses import Loss, Tyler, reach_of
 from rgml_numba.covariance.repeats import repeats_in
-from rgml_numba.covariance.reweighting import Cost
+from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
 from rgml_numba.linalg.runs import in_runs
@@ -30,20 +30,9 @@ _NEAR = 0.9
 """The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
 _TYLER = Tyler()
 
-_REASONS = {
-    reweighting.MAX_ITER: "it did not reach tol within max_iter steps",
-    reweighting.NO_MINIMISER: (
-        "it has no minimiser, or a nearly singular one, as too many of its rows lie in a subspace or near one; "
-        "use a ridge"
-    ),
-    reweighting.OUT_OF_RANGE: "its values are too large or too small to be squared in float64",
-    reweighting.TOO_FEW_ROWS: "it has too few rows for its columns; use a ridge",
-    reweighting.NOT_FINITE: "it holds NaN or infinity",
-    reweighting.CONSTANT: "it has no minimiser, as all of its rows are the same",
-}
-_REASONS_WITH_RIDGE = _REASONS | {
-    reweighting.NO_MINIMISER: "its matrix is singular up to rounding, as this ridge is too small",
-    reweighting.TOO_FEW_ROWS: "it has too few rows",
+_REASONS_WITH_RIDGE = {
+    Outcome.NO_MINIMISER: "its matrix is singular up to rounding, as this ridge is too small",
+    Outcome.TOO_FEW_ROWS: "it has too few rows",
 }
 
 
@@ -87,14 +76,15 @@ class Covariances(ArrayValue):
     @cached_property
     def converged(self) -> NDArray[np.bool_]:
         """Whether each window has a minimiser, and its estimate reached the tolerance."""
-        converged: NDArray[np.bool_] = self.outcomes == reweighting.CONVERGED
+        converged: NDArray[np.bool_] = self.outcomes == CONVERGED
         return freeze(converged)
 
     @property
     def failures(self) -> dict[int, str]:
         """The index of each window that did not converge, and why it did not."""
-        reasons = _REASONS_WITH_RIDGE if self.ridge else _REASONS
-        return {int(index): reasons[self.outcomes[index]] for index in np.flatnonzero(~self.converged)}
+        reasons = _REASONS_WITH_RIDGE if self.ridge else {}
+        failed = {int(index): OUTCOMES[self.outcomes[index]] for index in np.flatnonzero(~self.converged)}
+        return {index: reasons.get(outcome, outcome.value) for index, outcome in failed.items()}
 
 
 def covariances(
@@ -152,10 +142,8 @@ def covariances(
         raise ValueError(f"windows must have shape (N, n, p), but has shape {given.shape}{hint}")
     count, n, p = given.shape
     cost = _cost_of(loss, centered, ridge, p)
-    tol, max_iter = (
-        as_real(tol, "tol", at_least=0),
-        min(as_count(max_iter, "max_iter", at_least=0), reweighting.MOST_STEPS),
-    )
+    tol = as_real(tol, "tol", at_least=0)
+    max_iter = min(as_count(max_iter, "max_iter", at_least=0), MOST_STEPS)
     if p > _MOST_COLUMNS:
         raise ValueError(
             f"windows of {p:,} columns are past the limit of {_MOST_COLUMNS}: check that the shape is "

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from rgml_numba._compiler.threads import map_in_threads
 from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.generic import Fitted, Method, implementation_of, warn_if_unconverged
+from rgml_numba.core.progress import Progress, reported, stage
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_numbers, as_seed, in_memory
 from rgml_numba.core.values import Seed
@@ -63,6 +65,7 @@ def fit_many(
     sample_weight: ArrayLike | None = None,
     *,
     columns: Columns | Schema | None = None,
+    progress: Progress = None,
 ) -> list[Fitted | Failure]:
     """A model or a `Failure` for each subset of the rows, fitted in parallel.
 
@@ -87,6 +90,8 @@ def fit_many(
         A non-negative weight for each row of X.
     columns
         As for `fit`.
+    progress
+        A function `progress(done, total)`, which counts members. Any thread may call it, but one at a time.
 
     Examples
     --------
@@ -127,6 +132,8 @@ def fit_many(
             return Failure(index, str(error))
 
     def fit_chunk(chunk: range) -> list[Any]:
+        if size == 1:
+            return [fit_alone(chunk.start)]
         # Whatever is wrong here, the lone fits will say of which member.
         with suppress(ValueError, IndexError, TypeError), gathered() as notices[chunk.start]:
             subsets = [np.asarray(in_memory(members[index], "a subset")) for index in chunk]
@@ -140,13 +147,25 @@ def fit_many(
             ]
         return list(map(fit_alone, chunk))
 
+    def fit_all(progress: Progress = None) -> list[Any]:
+        done, counting = 0, Lock()
+
+        def fit_and_report(first: int) -> list[Any]:
+            nonlocal done
+            models = fit_chunk(range(first, min(first + size, len(members))))
+            if progress:
+                with counting:
+                    progress(done := done + len(models), len(members))
+            return models
+
+        if progress:
+            progress(0, len(members))
+        return list(chain.from_iterable(map_in_threads(fit_and_report, range(0, len(members), size))))
+
     are_labels = bool(labels) and isinstance(labels[0], np.ndarray)
     numbers: Any = _as_plain_numbers(table) if weights is None and columns is None and are_labels else None
-    if numbers is None or (size := chunk_size(method, numbers, members)) == 1:
-        models = map_in_threads(fit_alone, range(len(members)))
-    else:
-        chunks = [range(start, min(start + size, len(members))) for start in range(0, len(members), size)]
-        models = list(chain.from_iterable(map_in_threads(fit_chunk, chunks)))
+    size = 1 if numbers is None else chunk_size(method, numbers, members)
+    models = fit_all() if progress is None else reported(progress, fit_all)
     with once_each():
         for index in sorted(notices):
             notify_all(notices[index])
@@ -166,6 +185,7 @@ def fit_path(
     sample_weight: ArrayLike | None = None,
     *,
     columns: Columns | Schema | None = None,
+    progress: Progress = None,
 ) -> list[Metric]:
     """A metric for each λ, on the same pairs, each started from the one before.
 
@@ -173,10 +193,20 @@ def fit_path(
     ----------
     method
         An `RGML`, whose own `lam` is not used.
-    X, y, seed, sample_weight, columns
-        As for `fit`, with the table in memory.
+    X
+        A table in memory, of any kind that `fit` takes.
+    y
+        As for `fit`.
     lams
         The values of λ, in the order of the result. Near values one after the other save the most.
+    seed
+        As for `fit`.
+    sample_weight
+        As for `fit`.
+    columns
+        As for `fit`.
+    progress
+        A function `progress(done, total)`, which is told how far the whole path has come.
 
     Examples
     --------
@@ -188,17 +218,22 @@ def fit_path(
     if not isinstance(lams, Iterable):
         raise ValueError(f"lams must be a sequence of positive numbers, not {lams!r}")
     boundary.require_labels(method, y)
-    steps, given = (
-        [replace(method, lam=lam) for lam in lams],
-        boundary.read_input(X, y, sample_weight, None, columns),
-    )
+    steps = [replace(method, lam=lam) for lam in lams]
+    given = boundary.read_input(X, y, sample_weight, None, columns)
     boundary.check_classes(method, given.y)
     sample, classes = draw_sample(method, given.X, given.y, as_seed(seed), given.sample_weight)
-    metrics: list[Metric] = []
-    for step in steps:
-        metric = fit_sample(step, given.X, sample, classes, metrics[-1] if metrics else None)
-        metrics.append(boundary.finish(metric, given))
-        warn_if_unconverged(metrics[-1])
+
+    def fit_all(progress: Progress = None) -> list[Metric]:
+        metrics: list[Metric] = []
+        for i, step in enumerate(steps):
+            own = stage(progress, i / len(steps), (i + 1) / len(steps))
+            metric = fit_sample(step, given.X, sample, classes, metrics[-1] if metrics else None, own)
+            metrics.append(boundary.finish(metric, given))
+        return metrics
+
+    metrics = fit_all() if progress is None else reported(progress, fit_all)
+    for metric in metrics:
+        warn_if_unconverged(metric)
     return metrics
 
 

@@ -168,11 +168,12 @@ def test_the_hot_loops_use_vector_instructions():
     assembly = compiled.library.codegen._tm.emit_assembly(module)
     functions = re.split(r"^(?=_*ZN\w+:)", assembly, flags=re.MULTILINE)
     # LLVM decides which of these stay functions of their own.
-    hot = r"\w+\d(product_rows|sweep_lanes|apply_rho|apply_penalty|pull_rows|squared_lengths|_reweigh)B"
+    hot = r"\w+\d(product_rows|sweep_lanes|apply_rho|apply_penalty|weighted_scatter|squared_lengths|_reweigh)B"
     bodies = [function for function in functions if re.match(hot, function)]
     assert len(bodies) >= 4
     assert all(re.search(r"v?(fn?madd\d+|mul)pd\s|fm(la|ul).*\.2d", body) for body in bodies)
-    assert "NRT_MemInfo_alloc" not in assembly
+    assert assembly.count("$NRT_MemInfo_alloc") <= 2  # the record to measure with, and then the memory
+    assert not any("NRT_MemInfo_alloc" in body for body in bodies)
 
 
 def test_blas_is_held_at_one_thread_and_then_restored():

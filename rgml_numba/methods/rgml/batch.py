@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import blas_guard, thread_count
+from rgml_numba.core.outcomes import CONVERGED
 from rgml_numba.core.values import assemble, freeze
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.linalg.routines import LAPACK_FROM
+from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.batch_kernel import fit_members
+from rgml_numba.methods.rgml.cost_options import kernel_cost
 from rgml_numba.methods.rgml.descent.driver import as_solution
 from rgml_numba.methods.rgml.divergences import has_kernel
 from rgml_numba.methods.rgml.method import RGML
@@ -21,7 +23,6 @@ from rgml_numba.methods.rgml.pairs.sampling import FEWEST_ROWS_KEPT
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import BlockDescent
 from rgml_numba.metric.linear import Metric
-from rgml_numba.solvers.solution import Status
 
 _CHUNK_CELLS, _CHUNKS_PER_THREAD, _LARGEST_CHUNK = 1 << 15, 8, 64
 _MOST_PAIRS, _MOST_CLASSES, _MOST_ITERATIONS = 1 << 16, 64, 40
@@ -29,7 +30,7 @@ _MOST_PAIRS, _MOST_CLASSES, _MOST_ITERATIONS = 1 << 16, 64, 40
 
 def chunk_size(method: object, table: NDArray[Any], subsets: Sequence[Any]) -> int:
     """How many members to fit in one compiled call; 1 if the shortcut does not apply."""
-    if type(method) is not RGML or method.solver != BlockDescent() or table.shape[1] >= LAPACK_FROM:
+    if type(method) is not RGML or method.solver != BlockDescent() or any(routines_for(table.shape[1])):
         return 1
     if not has_kernel(method.divergence) or table.dtype == np.float16:
         return 1
@@ -61,22 +62,16 @@ def fit_together(
     matrices, components = np.empty((count, len(classes) + 1, p, p)), np.empty((count, p, p))
     traces = np.empty((count, min(method.max_iter, _MOST_ITERATIONS) + 1, 2))
     means, (iterations, has_mode) = np.empty((count, p)), np.empty((2, count), np.int64)
-    X, bounds = (
-        np.ascontiguousarray(table.take(np.concatenate(subsets), axis=0), np.float64),
-        np.cumsum([0, *sizes]),
-    )
-    fit_members(
-        X, codes, bounds, seed, method.n_pairs or 0, method.loss._rho(p),
-        method.divergence._penalty(method.lam), method.loss.scale_invariant, method.ridge, method.tol,
-        matrices, components, means, traces, iterations, has_mode,
-    )  # fmt: skip
+    X = np.ascontiguousarray(table.take(np.concatenate(subsets), axis=0), np.float64)
+    bounds, results = np.cumsum([0, *sizes]), (matrices, components, means, traces, iterations, has_mode)
+    fit_members(X, codes, bounds, seed, method.n_pairs or 0, kernel_cost(method, p), method.tol, *results)
     costs, norms = freeze(traces.transpose(2, 0, 1).copy())
     for result in matrices, components, means:
         freeze(result)
     shared = vars(Metric(components[0], means[0], method.normalize, method, None, classes))
 
     def metric(i: int, end: int) -> Metric:
-        solution = as_solution(matrices[i], costs[i, :end], norms[i, :end], Status.CONVERGED)
+        solution = as_solution(matrices[i], costs[i, :end], norms[i, :end], CONVERGED)
         own = {"components": components[i], "offset": means[i], "solution": solution}
         if not (has_mode[i] or least_shrinkage(sizes[i], len(classes), p)):
             return assemble(Metric, **shared | own)

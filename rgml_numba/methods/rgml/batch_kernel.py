@@ -6,19 +6,16 @@ import numpy as np
 from numba import types
 
 from rgml_numba._compiler.kernels import Indices, Matrix, OutIndices, OutMatrix, OutStack, kernel
-from rgml_numba._compiler.simd import keep_alive
+from rgml_numba.core.outcomes import CONVERGED
 from rgml_numba.covariance.existence import may_lack_minimiser
-from rgml_numba.covariance.rho import LINEAR, Rho
-from rgml_numba.linalg.dense import address, dot
-from rgml_numba.methods.rgml.descent.iteration import begin, descend
-from rgml_numba.methods.rgml.descent.workspace import CONVERGED, work_at
+from rgml_numba.covariance.rho import LINEAR
+from rgml_numba.methods.rgml.cost_options import Cost
+from rgml_numba.methods.rgml.descent.iteration import AT_ONCE, descend
+from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
-from rgml_numba.methods.rgml.pairs.whitening import MEAN, READY, whiten_and_draw
-from rgml_numba.methods.rgml.penalty import Penalty
+from rgml_numba.methods.rgml.pairs.whitening import MEAN, whiten_and_draw
 
 OutStacks: TypeAlias = Annotated[Any, types.Array(types.float64, 4, "C")]
-
-_UNTIL_FINISHED = 1 << 62
 
 
 @kernel
@@ -28,10 +25,7 @@ def fit_members(
     bounds: Indices,
     seed: int,
     pair_total: int,
-    rho: Rho,
-    penalty: Penalty,
-    unit_det: bool,
-    ridge: float,
+    cost: Cost,
     tol: float,
     matrices: OutStacks,
     components: OutStack,
@@ -44,28 +38,22 @@ def fit_members(
 
     Its `iterations` are −1 if the member is awkward in any way, or does not converge within its trace.
     """
-    count, ones, no_start = matrices.shape[1] - 1, np.empty(0, np.float64), np.empty((0, 0, 0), np.float64)
-    p = X.shape[1]
+    p, count = X.shape[1], matrices.shape[1] - 1
+    empty, no_start = np.empty(0, np.float64), np.empty((0, 0, 0), np.float64)
     for i in range(len(iterations)):
         iterations[i], first, last = -1, bounds[i], bounds[i + 1]
-        status, used, layout, priors, rows, pairs, frame, facts, _, has_mode[i] = whiten_and_draw(
-            X[first:last], codes[first:last], count, ones, ones, ones, pair_total, seed + i, 0, 0, 1
+        outcome, fields, facts, _, has_mode[i] = whiten_and_draw(
+            X[first:last], codes[first:last], count, empty, empty, empty, pair_total, seed + i, 0, 0, 1
         )
-        if status != READY or used < count:
+        blocks = Blocks(*fields)
+        if outcome != CONVERGED or blocks.class_count < count:
             continue
-        if ridge > 0.0 and rho.kind != LINEAR:
-            discount_far_pairs(count, layout, priors, rows, pairs, frame, p, 0)
-        header, memory = begin(
-            rho.kind, rho.factor, rho.shift, rho.knee, rho.value_address, rho.slope_address,
-            penalty.lam, penalty.direction, penalty.scale_free, unit_det, ridge, tol, 0, 0, 1,
-            count, layout, priors, rows, pairs, frame, no_start, matrices[i], components[i], traces[i],
-        )  # fmt: skip
-        _, status, taken = descend(header, _UNTIL_FINISHED, count, 0, 1)
-        work = work_at(address(header))
-        square = work.size * work.size
-        product = dot(work.factor, work.factor, square) * dot(work.whitener, work.whitener, square)
-        suspect = ridge == 0.0 and may_lack_minimiser(product, p, tol)
-        keep_alive((header, memory, layout, priors, rows, pairs, frame))
-        iterations[i] = taken if status == CONVERGED and not suspect else -1
+        if cost.ridge > 0.0 and cost.rho.kind != LINEAR:
+            discount_far_pairs(blocks, 0)
+        outcome, taken, spread, _ = descend(
+            blocks, cost, tol, no_start, AT_ONCE, empty, matrices[i], components[i], traces[i]
+        )
+        suspect = cost.ridge == 0.0 and may_lack_minimiser(spread, p, tol)
+        iterations[i] = taken if outcome == CONVERGED and not suspect else -1
         for j in range(p):
             means[i, j] = facts[MEAN, j]

@@ -1,10 +1,12 @@
 """The options that define the cost, which `Problem` and `RGML` share."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from rgml_numba.core.validation import as_real
 from rgml_numba.covariance.losses import Loss
+from rgml_numba.covariance.rho import Rho
 from rgml_numba.methods.rgml.divergences import Divergence, KullbackLeibler
+from rgml_numba.methods.rgml.penalty import Penalty
 
 
 class CostOptions(Protocol):
@@ -33,3 +35,17 @@ def check_cost_options(value: CostOptions) -> None:
         raise ValueError(
             "a scale-invariant divergence leaves the centre's scale open, so it needs loss=Tyler()"
         )
+
+
+class Cost(NamedTuple):
+    """The same options, as the kernels read them."""
+
+    rho: Rho
+    penalty: Penalty
+    ridge: float
+
+
+def kernel_cost(options: CostOptions, p: int) -> Cost:
+    """For a divergence that `has_kernel`."""
+    loss = options.loss
+    return Cost(loss._rho(p), options.divergence._penalty(options.lam, loss.scale_invariant), options.ridge)

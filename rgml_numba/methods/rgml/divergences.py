@@ -43,7 +43,7 @@ class Divergence:
         rows = [self.slope(t + step) - self.slope(t - step) for step in _STEP * np.eye(len(t))]
         return np.array(rows) / (2 * _STEP)
 
-    def _penalty(self, lam: float) -> Penalty:
+    def _penalty(self, lam: float, unit_det: bool) -> Penalty:
         """What the kernels read, of a divergence that `has_kernel`."""
         raise NotImplementedError
 
@@ -73,8 +73,8 @@ class Riemannian(Divergence):
     def curvature(self, t: Floats) -> Floats:
         return 2 * np.eye(len(t))
 
-    def _penalty(self, lam: float) -> Penalty:
-        return Penalty(lam, 0.0, False)
+    def _penalty(self, lam: float, unit_det: bool) -> Penalty:
+        return Penalty(lam, 0.0, False, unit_det)
 
 
 @storable("rgml.KullbackLeibler")
@@ -115,8 +115,8 @@ class KullbackLeibler(Divergence):
         logs = -t if self.reverse else t
         return logs - np.log(np.exp(logs).mean()) if self.scale_invariant else logs
 
-    def _penalty(self, lam: float) -> Penalty:
-        return Penalty(lam, -1.0 if self.reverse else 1.0, bool(self.scale_invariant))
+    def _penalty(self, lam: float, unit_det: bool) -> Penalty:
+        return Penalty(lam, -1.0 if self.reverse else 1.0, bool(self.scale_invariant), unit_det)
 
 
 def has_kernel(divergence: Divergence) -> bool:

@@ -5,21 +5,29 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.kernels import OutIndexTable, OutMatrix, compact, kernel
-from rgml_numba._compiler.simd import LANES, Pointer, at, binary_exponent, keep_alive, load, store, where_above
+from rgml_numba._compiler.simd import LANES, Pointer, at, binary_exponent, load, store, where_above
+from rgml_numba.core.outcomes import CONVERGED, NOT_FINITE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.existence import may_lack_minimiser
-from rgml_numba.covariance.rho import LOGARITHMIC
+from rgml_numba.covariance.rho import LOGARITHMIC, Rho
 from rgml_numba.linalg import dense
-from rgml_numba.linalg.dense import CACHE_LINE, address, aligned, dot, padded
+from rgml_numba.linalg.dense import CACHE_LINE, aligned, dot, padded
 from rgml_numba.linalg.lanes import AnyStack, AnyVector
-from rgml_numba.methods.rgml.descent.iteration import begin, descend
-from rgml_numba.methods.rgml.descent.workspace import CONVERGED, FAILED, work_at
-from rgml_numba.methods.rgml.pairs.indexed import FIRST_PAIR, FIRST_ROW, LAYOUT_WIDTH, PAIR_COUNT, ROW_COUNT
+from rgml_numba.methods.rgml.cost_options import Cost
+from rgml_numba.methods.rgml.descent.iteration import AT_ONCE, MOST_ITERATIONS, descend
+from rgml_numba.methods.rgml.pairs.indexed import (
+    FIRST_PAIR,
+    FIRST_ROW,
+    LAYOUT_WIDTH,
+    PAIR_COUNT,
+    ROW_COUNT,
+    Blocks,
+)
+from rgml_numba.methods.rgml.penalty import Penalty
 
 _SINGULAR = 1e13
 """A scatter with this `condition` may owe its rank to the rounding of its sum."""
 
-_MOST_ITERATIONS = 1_000_000
 _LOOSEST_PROOF, _TIGHTER = 1e-8, 1e-3
 
 
@@ -40,11 +48,8 @@ def _lay_out(differences: AnyStack, layout: OutIndexTable, pairs: OutIndexTable,
             pairs[first_pair + i, 0] = 1 + i % kept
         layout[k, FIRST_ROW], layout[k, ROW_COUNT] = first_row, kept + 1
         layout[k, FIRST_PAIR], layout[k, PAIR_COUNT] = first_pair, kept
-        usable, first_row, first_pair = (
-            usable & (kept > 0),
-            first_row + padded(kept + 1),
-            first_pair + padded(kept),
-        )
+        usable &= kept > 0
+        first_row, first_pair = first_row + padded(kept + 1), first_pair + padded(kept)
     return usable
 
 
@@ -75,13 +80,13 @@ def _even_out(rows: OutMatrix, p: int, scratch: Pointer) -> None:
 
 
 @compact
-def _whiten(rows: OutMatrix, p: int, scatter: Pointer, frame: Pointer, out: Pointer) -> bool:
-    """frame = [R, R⁻¹] with RᵀR = scatter, and out = rows·R⁻¹. False if the scatter is singular."""
+def _whiten(rows: OutMatrix, p: int, scatter: Pointer, factors: Pointer, out: Pointer) -> bool:
+    """factors = [R, R⁻¹] with RᵀR = scatter, and out = rows·R⁻¹. False if the scatter is singular."""
     size, condition = rows.shape[1], 0.0
-    inverse = at(frame, size * size)
-    dense.scale(1.0, scatter, frame, size * size)
-    log_determinant = dense.cholesky(frame, p)
-    dense.invert_upper(frame, inverse, p)
+    inverse = at(factors, size * size)
+    dense.scale(1.0, scatter, factors, size * size)
+    log_determinant = dense.cholesky(factors, p)
+    dense.invert_upper(factors, inverse, p)
     for i in range(p):
         condition += scatter[i * (size + 1)] * dot(at(inverse, i * size), at(inverse, i * size), size)
     dense.product(at(rows, 0), False, inverse, out, len(rows), size, size)
@@ -113,37 +118,31 @@ def centre_of(
 ) -> tuple[Floats, bool]:
     """The centre, and whether it is the minimiser's. It is NaN if the solver could not start or broke down."""
     total, (count, n, p) = _check(differences, weights, lam, tol, max_iter), differences.shape
-    size, priors, turns = padded(p), np.empty(count), 1 << 62
+    size, priors = padded(p), np.empty(count)
     for k in range(count):
         priors[k] = weights[k] / total
     layout, pairs = np.zeros((count, LAYOUT_WIDTH), np.int64), np.zeros((count * padded(n), 2), np.int64)
-    rows, scatter, frame = (
-        np.zeros((count * padded(n + 1), size)),
-        np.zeros((size, size)),
-        np.zeros((2 * size, size)),
-    )
-    whitened, history = np.empty(rows.size + CACHE_LINE), np.empty((min(max_iter, _MOST_ITERATIONS) + 1, 2))
+    rows = np.zeros((count * padded(n + 1), size))
+    scatter, factors = np.zeros((size, size)), np.zeros((2 * size, size))
+    whitened, history = np.empty(rows.size + CACHE_LINE), np.empty((min(max_iter, MOST_ITERATIONS) + 1, 2))
     matrices, components, centre = np.empty((count + 1, p, p)), np.empty((p, p)), np.empty((p, p))
     usable, converged = _lay_out(differences, layout, pairs, rows), False
-    _even_out(rows, p, at(frame, 0))
+    _even_out(rows, p, at(factors, 0))
     dense.product(at(rows, 0), True, at(rows, 0), at(scatter, 0), size, len(rows), size)
+    blocks = Blocks(p, count, layout, priors, whitened, pairs, factors)
+    cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), Penalty(lam, 0.0, False, True), 0.0)
     for attempt in range(2):
-        usable &= _whiten(rows, p, at(scatter, 0), at(frame, 0), aligned(whitened))
+        usable &= _whiten(rows, p, at(scatter, 0), at(factors, 0), aligned(whitened))
         if not usable:
             break
-        header, memory = begin(
-            LOGARITHMIC, float(p), 0.0, 1.0, 0, 0, lam, 0.0, False, True, 0.0, tol, 0, 0, 1, count, layout,
-            priors, whitened, pairs, frame, matrices[:0], matrices, components, history,
-        )  # fmt: skip
-        _, status, iterations = descend(header, turns, count, 0, 1)
-        work, gradient = work_at(address(header)), history[max(iterations, 0), 1]
-        traces = dot(work.factor, work.factor, size * size) * dot(work.whitener, work.whitener, size * size)
-        keep_alive((header, memory, layout, priors, whitened, pairs, frame, components))
-        usable = status != FAILED
+        outcome, iterations, traces, _ = descend(
+            blocks, cost, tol, matrices[:0], AT_ONCE, priors[:0], matrices, components, history
+        )
+        usable, gradient = outcome != NOT_FINITE, history[max(iterations, 0), 1]
         if attempt:
             converged = usable and traces < 2 * p * p
             break
-        converged = status == CONVERGED
+        converged = outcome == CONVERGED
         if not (converged and may_lack_minimiser(traces, p, gradient)):
             break
         # From this centre, a tighter solve stays put if there is a minimiser, and runs on if there is none.

@@ -8,6 +8,7 @@ import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
@@ -16,13 +17,13 @@ from rgml_numba.data.supervision import Pairs, PartlyLabelled, Supervision
 from rgml_numba.data.targets import Targets
 from rgml_numba.methods.rgml.cost_options import check_cost_options
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
-from rgml_numba.methods.rgml.pairs.blocks import Blocks, retarget
+from rgml_numba.methods.rgml.pairs.blocks import retarget
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
-from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimise
+from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimiser
 from rgml_numba.metric.linear import Metric, SetAside
-from rgml_numba.solvers.solution import Solution, Status
+from rgml_numba.solvers.solution import Status
 from rgml_numba.solvers.solver import Solver
 
 _NOTHING = SetAside()
@@ -102,6 +103,7 @@ class RGML(Supervised[Metric]):
     n_components: int | None = None
     divergence: Divergence = field(default_factory=Riemannian)
     limits_blas: ClassVar[bool] = True
+    takes_progress: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_cost_options(self)
@@ -128,104 +130,78 @@ def _fit(
     seed: Seed = 0,
     sample_weight: Floats | None = None,
     start: Any = None,
+    progress: Progress = None,
 ) -> Metric:
     sample, classes = draw_sample(method, X, y, as_seed(seed), sample_weight)
-    return fit_sample(method, X, sample, classes, start)
+    return fit_sample(method, X, sample, classes, start, progress)
 
 
 def draw_sample(
     method: RGML, X: Rows, y: Any, seed: int, weights: Floats | None
 ) -> tuple[Sample, tuple[Any, ...]]:
     """The pairs of a fit, whitened by its target, and the labels that their codes stand for."""
-    sample, classes = _draw_pairs(method, X, y, seed, weights)
-    retarget(sample.blocks, sample.rows.shape[1], method)
+    (n, p), drop_wild = X.shape, method.ridge > 0
+    if method.n_components and method.n_components > p:
+        raise ValueError(f"n_components is {method.n_components}, but X has only {p} columns")
+    classes: tuple[Any, ...] = ()
+    if not isinstance(y, Supervision):
+        codes, classes = encode(y, n)
+        sample = draw(X, codes, len(classes), weights, method.n_pairs, seed, drop_wild)
+    elif isinstance(y, PartlyLabelled):
+        positions, labels = y.labelled(n)
+        weights = None if weights is None else weights[positions]
+        sample, classes = draw_sample(method, X[positions], labels, seed, weights)
+        return _within(sample, positions), classes
+    elif isinstance(y, Targets):
+        from rgml_numba.methods.rgml.targets import draw_for_targets  # a fit on labels starts sooner without it
+
+        sample = draw_for_targets(X, y, weights, method.n_pairs, seed, drop_wild)
+    elif not isinstance(y, Pairs):
+        raise ValueError(f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets")
+    elif weights is not None or not len(y.similar):
+        raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
+    else:
+        sample = _within(draw_given_pairs(X, y.similar, drop_wild), y.similar.ravel())
+    retarget(sample.blocks, method)
     return sample, classes
 
 
-def _draw_pairs(
-    method: RGML, X: Rows, y: Any, seed: int, weights: Floats | None
-) -> tuple[Sample, tuple[Any, ...]]:
-    n, p = X.shape
-    if method.n_components and method.n_components > p:
-        raise ValueError(f"n_components is {method.n_components}, but X has only {p} columns")
-    if not isinstance(y, Supervision):
-        codes, classes = encode(y, n)
-        return draw(X, codes, len(classes), weights, method.n_pairs, seed, method.ridge > 0), classes
-    if isinstance(y, PartlyLabelled):
-        positions, labels = y.labelled(n)
-        sample, classes = _draw_pairs(
-            method, X[positions], labels, seed, None if weights is None else weights[positions]
-        )
-        return _within(sample, positions), classes
-    if isinstance(y, Targets):
-        from rgml_numba.methods.rgml.targets import draw_for_targets  # a fit on labels starts sooner without it
-
-        return draw_for_targets(X, y, weights, method.n_pairs, seed, method.ridge > 0), ()
-    if not isinstance(y, Pairs):
-        raise ValueError(f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets")
-    if weights is not None or not len(y.similar):
-        raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
-    return _within(draw_given_pairs(X, y.similar, method.ridge > 0), y.similar.ravel()), ()
-
-
 def fit_sample(
-    method: RGML,
-    X: Rows,
-    sample: Sample,
-    classes: tuple[Any, ...],
-    start: Any,
+    method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...], start: Any, progress: Progress
 ) -> Metric:
     """Solve for the centre, and turn it into a metric."""
-    with blas_guard(_may_use_blas(method, sample, X.shape[1])):
-        return _fit_sample(method, X, sample, classes, start)
-
-
-def _may_use_blas(method: RGML, sample: Sample, p: int) -> bool:
-    """A narrow table that needs no reshaping is solved by our own kernels alone."""
-    is_wide = p >= _WIDE_FOR_BLAS or sample.basis is not None
-    return is_wide or _may_reshape(method, sample) or type(method.solver) is not BlockDescent
-
-
-def _may_reshape(method: RGML, sample: Sample) -> bool:
-    return bool(method.shrinkage or method.stretch or method.n_components or sample.has_mode or sample.unseen)
-
-
-def _fit_sample(method: RGML, X: Rows, sample: Sample, classes: tuple[Any, ...], start: Any) -> Metric:
-    blocks, basis, (n, rank) = sample.blocks, sample.basis, sample.rows.shape
+    blocks, basis, n, p = sample.blocks, sample.basis, len(sample.rows), X.shape[1]
+    may_reshape = method.shrinkage or method.stretch or method.n_components or sample.has_mode or sample.unseen
     set_aside = _NOTHING
     if blocks.class_count < len(classes) or basis is not None or len(sample.wild_rows):
         set_aside = _set_aside(sample, classes)
-    first = None if start is None else _starting_point(start, X.shape[1], sample, classes, set_aside)
-    solution, components = _solve(method, blocks, rank, first)
-    metric = assemble(
-        Metric,
-        components=freeze(components if basis is None else components @ basis),
-        offset=freeze(sample.mean),
-        normalize=method.normalize,
-        method=method,
-        solution=solution,
-        classes=classes,
-        feature_names=None,
-        schema=None,
-        set_aside=set_aside,
-        basis=basis if basis is None else freeze(basis),
-    )
-    may_be_scarce = least_shrinkage(n, len(blocks.priors) if classes else n // 2, X.shape[1]) > 0
-    if may_be_scarce or _may_reshape(method, sample):
-        rows = sample.rows if basis is None else X[sample.positions]
-        return reshaped(metric, rows, sample.codes, sample.weights, sample.has_mode, sample.unseen)
-    return metric
-
-
-def _solve(method: RGML, blocks: Blocks, rank: int, first: Floats | None) -> tuple[Solution, Floats]:
-    """A start in very different units can overflow or stall. Then the fit goes on without it."""
-    arguments = method.solver, blocks, rank, method, method.tol, method.max_iter
-    if first is not None:
-        with suppress(ValueError):
-            solution, components = minimise(*arguments, first)
-            if solution.status in (Status.CONVERGED, Status.MAX_ITER):
-                return solution, components
-    return minimise(*arguments, None)
+    minimise, solution = minimiser(method.solver, method), None
+    # A narrow table that needs no reshaping is solved by our own kernels alone.
+    is_wide = p >= _WIDE_FOR_BLAS or basis is not None
+    with blas_guard(is_wide or may_reshape or type(method.solver) is not BlockDescent):
+        if start is not None and (first := _starting_point(start, p, sample, classes, set_aside)) is not None:
+            # A start in very different units can overflow or stall. Then the fit goes on without it.
+            with suppress(ValueError):
+                solution, components = minimise(blocks, method, method.tol, method.max_iter, first, progress)
+        if solution is None or solution.status not in (Status.CONVERGED, Status.MAX_ITER):
+            solution, components = minimise(blocks, method, method.tol, method.max_iter, None, progress)
+        metric = assemble(
+            Metric,
+            components=freeze(components if basis is None else components @ basis),
+            offset=freeze(sample.mean),
+            normalize=method.normalize,
+            method=method,
+            solution=solution,
+            classes=classes,
+            feature_names=None,
+            schema=None,
+            set_aside=set_aside,
+            basis=basis if basis is None else freeze(basis),
+        )
+        if not (may_reshape or least_shrinkage(n, len(blocks.priors) if classes else n // 2, p)):
+            return metric
+        X = sample.rows if basis is None else X[sample.positions]
+        return reshaped(metric, X, sample.codes, sample.weights, sample.has_mode, sample.unseen)
 
 
 def _within(sample: Sample, positions: Ints) -> Sample:
@@ -252,10 +228,8 @@ def _starting_point(
         raise ValueError(f"start must be a Metric from an earlier fit, not a {type(start).__name__}")
     if start.components.shape[1] != n_features:
         raise ValueError(f"start was fitted on {start.components.shape[1]} columns, but X has {n_features}")
-    point, rank = (
-        start.solution and start.solution.point,
-        n_features if start.basis is None else len(start.basis),
-    )
+    point = start.solution and start.solution.point
+    rank = n_features if start.basis is None else len(start.basis)
     if point and point.matrices.shape[1] != rank:
         raise ValueError(
             f"the parts of start do not fit each other: its solution has {point.matrices.shape[1]} features, "

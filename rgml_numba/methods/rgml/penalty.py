@@ -1,13 +1,13 @@
 """Everything that depends only on t, the logarithms of the eigenvalues of A⁻¹A_k.
 
-Vectors are padded with zeros, and `live` is 1 on their first p entries and 0 after.
+Vectors are padded with zeros.
 """
 
 import math
 from typing import NamedTuple
 
 from rgml_numba._compiler.elementary import exp
-from rgml_numba._compiler.kernels import OutVector, Vector, inner, kernel
+from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import (
     LANES,
     Pointer,
@@ -27,27 +27,37 @@ _MAX_NEWTON_STEPS = 200
 
 
 class Penalty(NamedTuple):
-    """λψ(t). Direction 0 is Σt²; s = ±1 is Σ(eˢᵗ − 1 − st), or p·log mean eˢᵗ − Σst if scale-free."""
+    """λψ(t). Direction 0 is Σt²; s = ±1 is Σ(eˢᵗ − 1 − st), or p·log mean eˢᵗ − Σst if scale-free.
+
+    With `unit_det`, t is also held to Σt = 0 (eq. 17).
+    """
 
     lam: float
     direction: float
     scale_free: bool
+    unit_det: bool
 
 
 class Spectrum(NamedTuple):
-    """One class's eigenvalues c of A⁻¹S_k, its t, and e⁻ᵗ, λψ′ and the diagonal of λψ″ there."""
+    """One class's t, and e⁻ᵗ, λψ′ and the diagonal of λψ″ there. `scratch` is two vectors long.
 
-    c: Pointer
+    `live` is 1 on the first p entries, and 0 after.
+    """
+
+    p: int
+    live: Pointer
     t: Pointer
     decay: Pointer
     slope: Pointer
     curvature: Pointer
+    scratch: Pointer
 
 
 @inner
-def apply_penalty(penalty: Penalty, spectrum: Spectrum, live: Pointer, p: int) -> float:
-    """Return λψ(t), and fill in `decay`, `slope` and `curvature`."""
-    lam, direction, size = penalty.lam, penalty.direction, padded(p)
+def apply_penalty(penalty: Penalty, spectrum: Spectrum) -> float:
+    """Return λψ(t), which is λ·d²(A, A_k) for eq. 12, and fill in `decay`, `slope` and `curvature`."""
+    lam, direction, p, live = penalty.lam, penalty.direction, spectrum.p, spectrum.live
+    size = padded(p)
     for i in range(0, size, LANES):
         t = load(spectrum.t, i)
         decay = exp(-t)
@@ -70,30 +80,27 @@ def apply_penalty(penalty: Penalty, spectrum: Spectrum, live: Pointer, p: int) -
 
 
 @inner
-def minimise_spectrum(
-    penalty: Penalty, unit_det: bool, spectrum: Spectrum, live: Pointer, scratch: Pointer, p: int
-) -> float:
-    """Move t to the minimiser of Σ(c·e⁻ᵗ + t) + λψ(t), with Σt = 0 if `unit_det`. Returns λψ there.
+def best_class_spectrum(c: Pointer, penalty: Penalty, out: Spectrum) -> float:
+    """Eq. 10, for the eigenvalues c of A⁻¹S_k: move t to the minimiser of Σ(c·e⁻ᵗ + t) + λψ(t). Returns λψ.
 
     Third derivatives are bounded by second ones, so a Newton step of at most 1 always descends.
     """
-    size = padded(p)
-    steps, softness = scratch, at(scratch, size)
-    longest = 1.0
+    size, longest = padded(out.p), 1.0
+    steps, softness = out.scratch, at(out.scratch, size)
     for _ in range(_MAX_NEWTON_STEPS):
-        value = apply_penalty(penalty, spectrum, live, p)
+        value = apply_penalty(penalty, out)
         # The error after a step is its square, except where ψ″ is not diagonal.
         if not longest > (1e-13 if penalty.scale_free else 1e-7):
             return value
         total_step, total_softness = splat(0.0), splat(0.0)
         for i in range(0, size, LANES):
-            pull = load(spectrum.c, i) * load(spectrum.decay, i)
-            soft = load(live, i) / (pull + load(spectrum.curvature, i))
-            step = (pull - 1.0 - load(spectrum.slope, i)) * soft
+            pull = load(c, i) * load(out.decay, i)
+            soft = load(out.live, i) / (pull + load(out.curvature, i))
+            step = (pull - 1.0 - load(out.slope, i)) * soft
             store(steps, i, step)
             store(softness, i, soft)
-            total_step, total_softness = total_step + step + load(spectrum.t, i), total_softness + soft
-        multiplier = -lane_sum(total_step) / lane_sum(total_softness) if unit_det else 0.0
+            total_step, total_softness = total_step + step + load(out.t, i), total_softness + soft
+        multiplier = -lane_sum(total_step) / lane_sum(total_softness) if penalty.unit_det else 0.0
         reach = splat(0.0)
         for i in range(0, size, LANES):
             step = fma(multiplier, load(softness, i), load(steps, i))
@@ -102,32 +109,25 @@ def minimise_spectrum(
         longest = lane_max(reach)
         fraction = 1.0 / larger(1.0, longest)
         for i in range(0, size, LANES):
-            store(spectrum.t, i, fma(fraction, load(steps, i), load(spectrum.t, i)))
-    return apply_penalty(penalty, spectrum, live, p)
+            store(out.t, i, fma(fraction, load(steps, i), load(out.t, i)))
+    return apply_penalty(penalty, out)
 
 
 @inner
-def mean_curvature(spectrum: Spectrum, live: Pointer, p: int) -> float:
+def mean_curvature(c: Pointer, spectrum: Spectrum) -> float:
     """The mean eigenvalue of the Hessian in A of a class's cost, once A_k is minimised out.
 
     That Hessian is diagonal in the class's eigenbasis, with entries ½(g_i − g_j)(c_i + c_j)/(c_i − c_j)
     for g = λψ′, and their limit where c_i = c_j.
     """
-    total = splat(0.0)
+    total, p = splat(0.0), spectrum.p
     for j in range(0, padded(p), LANES):
-        c, slope, curvature = load(spectrum.c, j), load(spectrum.slope, j), load(spectrum.curvature, j)
-        pull = c * load(spectrum.decay, j)
+        c_j, slope, curvature = load(c, j), load(spectrum.slope, j), load(spectrum.curvature, j)
+        pull = c_j * load(spectrum.decay, j)
         limit = pull * curvature / (pull + curvature)
         for i in range(p):
-            gap, both = spectrum.c[i] - c, spectrum.c[i] + c
+            gap, both = c[i] - c_j, c[i] + c_j
             entry = where_above(abs(gap), 1e-4 * both, 0.5 * (spectrum.slope[i] - slope) * both / gap, limit)
-            total = fma(abs(entry), load(live, j), total)
+            total = fma(abs(entry), load(spectrum.live, j), total)
     mean: float = lane_sum(total) / (p * p)
     return mean
-
-
-@kernel
-def evaluate_penalty(penalty: Penalty, t: Vector, live: Vector, slope: OutVector, scratch: OutVector) -> float:
-    """λψ(t), and λψ′(t) in `slope`, for Python. `scratch` is twice as long as the rest."""
-    spectrum = Spectrum(at(t, 0), at(t, 0), at(scratch, 0), at(slope, 0), at(scratch, len(t)))
-    return apply_penalty(penalty, spectrum, at(live, 0), int(dot(at(live, 0), at(live, 0), len(t))))

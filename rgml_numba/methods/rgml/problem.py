@@ -76,7 +76,7 @@ class Problem(ArrayValue):
             object.__setattr__(self, "target", freeze(checked.matrices[0].copy()))
 
     @cached_property
-    def _frame(self) -> Definite:
+    def _target(self) -> Definite:
         """The factors of T. Without a ridge they only whiten, so the user's T is beside the point."""
         if self.target is not None and self.ridge:
             return require_definite(np.asarray(self.target)[None], "target")
@@ -87,8 +87,8 @@ class Problem(ArrayValue):
             if not self.ridge:
                 return plain
             blocks = blocks_of(self.data.groups, self.data.weights, plain.factor[0], plain.inverse_factor[0])
-            retarget(blocks, p := len(plain.factor[0]), self)
-            factor = frame_of(blocks, p)[0]
+            retarget(blocks, self)
+            factor = frame_of(blocks, blocks.p)[0]
             return require_definite((factor.T @ factor)[None], "the pooled scatter of the differences")
 
     @cached_property
@@ -104,7 +104,7 @@ class Problem(ArrayValue):
     @cached_property
     def _ridge_sizes(self) -> list[Floats]:
         """(ρ/p)·sᵀT⁻¹s for each difference."""
-        whitener = self._frame.inverse_factor[0]
+        whitener = self._target.inverse_factor[0]
         return [self.ridge / len(whitener) * np.square(s @ whitener).sum(axis=1) for s in self.data.groups]
 
 
@@ -145,7 +145,7 @@ def cost(problem: Problem | Objective, x: Point) -> float:
     >>> rg.cost(problem, rg.Point([[[1.0]], [[1.0]]]))
     4.0
     """
-    return float(problem.cost(x)) if isinstance(problem, Objective) else Terms(problem, x).cost()
+    return float(problem.cost(x)) if isinstance(problem, Objective) else total_cost(Terms(problem, x))
 
 
 @np.errstate(all="ignore")
@@ -170,26 +170,27 @@ def gradient(problem: Problem | Objective, x: Point) -> Tangent:
     """
     if isinstance(problem, Objective):
         return problem.gradient(x)
-    terms = Terms(problem, x)
-    return project(terms.M, x, terms.gradient())
+    return project(manifold(problem), x, total_gradient(Terms(problem, x)))
 
 
-def objective_of(problem: Problem) -> Objective:
+def as_objective(problem: Problem | Objective) -> Objective:
     """For our solvers, which project the gradient, and ask for it only at the point of the latest cost."""
+    if isinstance(problem, Objective):
+        return problem
     latest: Terms
     if type(problem.loss) is Gaussian:
         # This loss sees only each class's scatter, which p rows can carry.
         roots = [np.linalg.qr(s, mode="r") / np.sqrt(len(s)) for s in problem.data.groups]
         groups = [root * np.sqrt(root.any(axis=1).sum()) for root in roots]
         data = Differences(groups, problem.data.weights)
-        problem = replace(problem, data=data, target=problem._frame.matrices[0])
+        problem = replace(problem, data=data, target=problem._target.matrices[0])
 
     def cost_at(x: Point) -> float:
         nonlocal latest
         latest = Terms(problem, x)
-        return latest.cost()
+        return total_cost(latest)
 
-    return Objective(manifold(problem), cost_at, lambda x: new_tangent(latest.gradient()))
+    return Objective(manifold(problem), cost_at, lambda x: new_tangent(total_gradient(latest)))
 
 
 class ClassTerms(NamedTuple):
@@ -220,7 +221,7 @@ def class_terms(problem: Problem, k: int, whitener: Floats) -> ClassTerms:
     z = problem.data.groups[k] @ whitener
     if not problem.ridge:
         return ClassTerms(z, None, None)
-    root = problem._frame.factor[0] @ whitener
+    root = problem._target.factor[0] @ whitener
     return ClassTerms(z, problem._ridge_sizes[k], root.T @ root)
 
 
@@ -237,15 +238,6 @@ class Terms:
         self.q = np.concatenate([own.traces() for own in self.classes])
         self.values, self.slopes = losses.evaluate(problem.loss, self.q, self.M.p)
 
-    def cost(self) -> float:
-        """With L_k(A_k) = mean ρ(sᵀA_k⁻¹s) + log|A_k| (eqs. 14 and 16)."""
-        spans = self.problem._spans
-        fits = [self.values[span].sum() / (span.stop - span.start) for span in spans] + self.at.log_determinant[
-            1:
-        ]
-        pulls = np.array([float(self.problem.divergence.value(t)) for t in self.logs])
-        return float(require_in_range(self.problem.data.weights @ (fits + self.problem.lam * pulls)))
-
     def class_axes(self) -> Floats:
         """The common eigenvectors of A and each A_k where A_k is the identity, as `axes` are where A is."""
         links = self.at.factor[0] @ self.at.inverse_factor[1:]
@@ -258,14 +250,32 @@ class Terms:
             [own.mean(self.slopes[span]) for own, span in zip(self.classes, self.problem._spans, strict=True)]
         )
 
-    def gradient(self) -> Floats:
-        """Its matrices, not yet projected."""
-        problem, factors, priors = self.problem, self.at.factor, self.problem.data.weights[:, None, None]
-        bases, slopes = self.axes @ factors[0], problem.lam * slopes_at(problem.divergence, self.logs)
-        center = -(priors * compose(bases, slopes)).sum(axis=0, keepdims=True)
-        misfits = congruence(factors[1:], np.eye(self.M.p) - self.scatters())
-        classes = priors * (misfits + compose(bases, slopes * self.ratios))
-        return require_in_range(np.concatenate([center, classes]))
+
+def class_losses(terms: Terms) -> Floats:
+    """Each L_k(A_k) = mean ρ(sᵀA_k⁻¹s) + log|A_k| (eqs. 14 and 16)."""
+    means = [terms.values[span].sum() / (span.stop - span.start) for span in terms.problem._spans]
+    return np.add(means, terms.at.log_determinant[1:])
+
+
+def divergences(terms: Terms) -> Floats:
+    """Each d²(A, A_k) (eq. 12), or what takes its place."""
+    return np.array([float(terms.problem.divergence.value(t)) for t in terms.logs])
+
+
+def total_cost(terms: Terms) -> float:
+    """h = Σ π_k [L_k(A_k) + λ d²(A, A_k)] (eq. 13)."""
+    priors, lam = terms.problem.data.weights, terms.problem.lam
+    return float(require_in_range(priors @ (class_losses(terms) + lam * divergences(terms))))
+
+
+def total_gradient(terms: Terms) -> Floats:
+    """The matrices of the Riemannian gradient of h (eq. 22), not yet projected."""
+    problem, factors, priors = terms.problem, terms.at.factor, terms.problem.data.weights[:, None, None]
+    bases, slopes = terms.axes @ factors[0], problem.lam * slopes_at(problem.divergence, terms.logs)
+    center = -(priors * compose(bases, slopes)).sum(axis=0, keepdims=True)
+    misfits = congruence(factors[1:], np.eye(terms.M.p) - terms.scatters())
+    classes = priors * (misfits + compose(bases, slopes * terms.ratios))
+    return require_in_range(np.concatenate([center, classes]))
 
 
 @np.errstate(all="ignore")

@@ -7,6 +7,7 @@ import numpy as np
 from rgml_numba.core.values import Floats, Ints, Rows, assemble, freeze
 from rgml_numba.data.damping import damped, noise_of
 from rgml_numba.data.rarity import rarity_of
+from rgml_numba.data.subsets import dense, means_by_code
 from rgml_numba.methods.rgml.pairs.sampling import Unseen
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 
@@ -31,9 +32,9 @@ def chi_squared_scale(whitened: Floats, weights: Floats) -> float:
     lengths = np.einsum("ij,ij->i", whitened, whitened)
     if not (weights := weights * (lengths > 0)).any():
         return 1.0
-    return float(
-        np.quantile(lengths, 0.5, weights=weights, method="inverted_cdf") / chdtri(whitened.shape[1], 0.5)
-    )
+    order = np.argsort(lengths)
+    shares = np.cumsum(weights[order])
+    return float(lengths[order[(shares / shares[-1]).searchsorted(0.5)]] / chdtri(whitened.shape[1], 0.5))
 
 
 def reshaped(
@@ -93,21 +94,20 @@ def _class_centers(center: Floats, rows: Floats, codes: Ints, weights: Floats) -
     Their Gram matrix is B. They are weighted means whose weights fall as a Student-t's with distance.
     """
     order = np.argsort(codes, kind="stable")
-    _, starts, counts = np.unique(codes[order], return_index=True, return_counts=True)
-    factor, weights = np.linalg.cholesky(center), weights[order]
+    factor, codes, weights = np.linalg.cholesky(center), dense(codes)[order], weights[order]
     rows = (rows[order] - rows[0]) @ np.linalg.inv(factor).T
 
     # Tyler's A has no scale: give it the one at which the median of sᵀA⁻¹s/2 is that of χ²_p.
-    first, count = np.repeat(starts, counts), np.repeat(counts, counts)
+    first, count = codes.searchsorted(codes), np.bincount(codes)[codes]
     partners = (first + (np.arange(len(rows)) - first + count // 2) % count).astype(np.int64)
     rows /= np.sqrt(chi_squared_scale(rows - rows[partners], weights * weights[partners]) / 2)
 
     trust = weights
     for _ in range(_CENTER_STEPS):
-        centers = np.add.reduceat(trust[:, None] * rows, starts) / np.add.reduceat(trust, starts)[:, None]
-        residuals = rows - np.repeat(centers, counts, axis=0)
+        centers = means_by_code(rows, codes, trust)
+        residuals = rows - centers[codes]
         trust = weights / (_CENTER_DOF + np.einsum("ij,ij->i", residuals, residuals))
-    priors = np.add.reduceat(weights, starts) / weights.sum()
+    priors = np.bincount(codes, weights) / weights.sum()
     scaled: Floats = np.sqrt(priors)[:, None] * (centers - priors @ centers) @ factor.T
     return scaled
 

@@ -1,6 +1,7 @@
 """`solve`, and how each solver meets RGML's cost: where the differences are whitened."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
 from typing import TYPE_CHECKING, Any
@@ -9,15 +10,18 @@ import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import door_to
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats
+from rgml_numba.linalg.routines import routines_for
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.degeneracy import diagnosed
 from rgml_numba.methods.rgml.descent import driver
 from rgml_numba.methods.rgml.divergences import has_kernel
-from rgml_numba.methods.rgml.pairs.blocks import Blocks, blocks_of, frame_of, whitened_differences
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of, whitened_differences
+from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
 from rgml_numba.solvers.solver import LBFGS, ConjugateGradient, Solver
 from rgml_numba.solvers.solver import GradientDescent as GradientDescent
@@ -94,38 +98,46 @@ def solve(
         matrices_of(M, start, Point, "start")
         start = start if isinstance(start, Point) else Point(start)
         require_member(M, start, "start")
-    elif not isinstance(problem, Problem):
-        start = random_point(M)
-    elif not _is_ours(solver):
-        start = _point_of(problem, problem._frame.matrices)
-    solution = _solve(solver, problem, tol=tol, max_iter=max_iter, start=start)
-    if _is_ours(solver) and solution.status is Status.NO_MINIMISER:
+    if not isinstance(problem, Problem):
+        return _solve(solver, problem, tol=tol, max_iter=max_iter, start=start or random_point(M))
+    if not _is_ours(solver):
+        start = start or _point_of(problem, problem._target.matrices)
+        return _solve(solver, problem, tol=tol, max_iter=max_iter, start=start)
+    solution = solve_problem(solver, problem, tol, max_iter, start.matrices if start else None)
+    if solution.status is Status.NO_MINIMISER:
         warnings.warn(solution.message, stacklevel=2)
     return solution
 
 
-@solve.register(BlockDescent | GradientDescent | ConjugateGradient | LBFGS)
-def _solve_by_ours(solver: Solver, problem: Any, tol: float, max_iter: int, start: Point | None) -> Solution:
-    from rgml_numba.solvers.objective import Objective
+@solve.register(GradientDescent | ConjugateGradient | LBFGS)
+def _by_gradients(solver: Solver, problem: Any, tol: float, max_iter: int, start: Point) -> Solution:
+    from rgml_numba.methods.rgml.problem import as_objective
+    from rgml_numba.solvers.descent import descend
 
-    if isinstance(problem, Objective):
-        from rgml_numba.solvers.descent import descend
+    return descend(solver, as_objective(problem), start, tol, max_iter)
 
-        if isinstance(solver, BlockDescent):
-            raise ValueError("BlockDescent solves only an rg.Problem: for an Objective, use rg.LBFGS()")
-        assert start is not None
-        return descend(solver, problem, start, tol, max_iter)
-    return solve_problem(solver, problem, tol, max_iter, start.matrices if start else None)
+
+@solve.register
+def _by_block_descent(solver: BlockDescent, problem: Any, tol: float, max_iter: int, start: Point) -> Solution:
+    """For what the compiled solver lacks: a divergence of the user's own, or an `Objective`."""
+    if not hasattr(problem, "divergence"):
+        raise ValueError("BlockDescent solves only an rg.Problem: for an Objective, use rg.LBFGS()")
+    return _by_gradients(LBFGS(), problem, tol, max_iter, start)
+
+
+def _is_ours(solver: Solver) -> bool:
+    """Ours get a `Problem` in whitened coordinates, whereas a user's own gets the one that was passed."""
+    return _solve.dispatch(type(solver)) in (_by_gradients, _by_block_descent)
 
 
 def solve_problem(
     solver: Solver, problem: "Problem", tol: float, max_iter: int, start: Floats | None
 ) -> Solution:
-    """`minimise` on a problem's own differences."""
-    data, frame, p = problem.data, problem._frame, problem.data.groups[0].shape[1]
-    with blas_guard(p * p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
-        blocks = blocks_of(data.groups, data.weights, frame.factor[0], frame.inverse_factor[0])
-        return minimise(solver, blocks, p, problem, tol, max_iter, start)[0]
+    """Minimise over a problem's own differences."""
+    data, target, p = problem.data, problem._target, problem.data.groups[0].shape[1]
+    with blas_guard(any(routines_for(p)) or p * p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
+        blocks = blocks_of(data.groups, data.weights, target.factor[0], target.inverse_factor[0])
+        return minimiser(solver, problem)(blocks, problem, tol, max_iter, start, None)[0]
 
 
 def check_stopping(solver: Solver, tol: float, max_iter: int) -> tuple[float, int]:
@@ -138,52 +150,39 @@ def check_stopping(solver: Solver, tol: float, max_iter: int) -> tuple[float, in
     return as_real(tol, "tol", at_least=0), as_count(max_iter, "max_iter", at_least=0)
 
 
-def minimise(
-    solver: Solver,
-    blocks: Blocks,
-    p: int,
-    options: CostOptions,
-    tol: float,
-    max_iter: int,
-    start: Floats | None,
-) -> tuple[Solution, Floats]:
-    """The solution, and L with LᵀL = A⁻¹. `start` is a centre, or a centre and every class matrix."""
-    arguments = blocks, p, options, tol, max_iter, start
-    by_blocks = isinstance(solver, BlockDescent) and _is_ours(solver)
-    if by_blocks and has_kernel(options.divergence):
-        run = partial(driver.minimise, *arguments)
-    else:
-        run = partial(_minimise_whitened, LBFGS() if by_blocks else solver, *arguments)
-    return run() if options.ridge else diagnosed(run, blocks, p, options.loss)
+def minimiser(solver: Solver, options: CostOptions) -> Callable[..., tuple[Solution, Floats]]:
+    """The function that runs this solver on whitened pairs. It is called as `driver.minimise` is."""
+    is_compiled = _solve.dispatch(type(solver)) is _by_block_descent and has_kernel(options.divergence)
+    minimise = driver.minimise if is_compiled else partial(_minimise_whitened, solver)
+    return minimise if options.ridge else partial(diagnosed, minimise)
 
 
-def whitened_problem(blocks: Blocks, p: int, options: CostOptions) -> "Problem":
+def whitened_problem(blocks: Blocks, options: CostOptions) -> "Problem":
     """The problem that the blocks hold, in their own coordinates."""
     from rgml_numba.methods.rgml.pairs.differences import Differences
     from rgml_numba.methods.rgml.problem import Problem
 
-    data = Differences(whitened_differences(blocks, p), blocks.priors[: blocks.class_count])
-    return Problem(data, options.loss, options.lam, options.ridge, np.eye(p), options.divergence)
+    data = Differences(whitened_differences(blocks), blocks.priors[: blocks.class_count])
+    return Problem(data, options.loss, options.lam, options.ridge, np.eye(blocks.p), options.divergence)
 
 
 def _minimise_whitened(
     solver: Solver,
     blocks: Blocks,
-    p: int,
     options: CostOptions,
     tol: float,
     max_iter: int,
     start: Floats | None,
+    progress: Progress,
 ) -> tuple[Solution, Floats]:
     from rgml_numba.linalg.definite import congruence
     from rgml_numba.manifolds.products import require_point
-    from rgml_numba.methods.rgml.problem import manifold, objective_of
+    from rgml_numba.methods.rgml.problem import manifold
 
-    problem, (factor, inverse) = whitened_problem(blocks, p, options), frame_of(blocks, p)
+    p, problem, (factor, inverse) = blocks.p, whitened_problem(blocks, options), frame_of(blocks, blocks.p)
     first = _point_of(problem, np.eye(p) if start is None else congruence(inverse[None], start))
-    task = objective_of(problem) if _is_ours(solver) else problem
     with blas_guard(True):
-        solution = _solve(solver, task, tol=tol, max_iter=max_iter, start=first)
+        solution = _solve(solver, problem, tol=tol, max_iter=max_iter, start=first)
     if not isinstance(solution, Solution) or solution.point is None:
         raise ValueError(f"the solver {type(solver).__name__} must return an rg.Solution that has a point")
 
@@ -206,7 +205,3 @@ def _point_of(problem: "Problem", matrices: Floats) -> Point:
 
     M = manifold(problem)
     return new_point(M, np.broadcast_to(matrices, M.shape).copy())
-
-
-def _is_ours(solver: Solver) -> bool:
-    return _solve.dispatch(type(solver)) is _solve_by_ours

@@ -92,7 +92,7 @@ def test_rows_are_whitened_by_the_target_however_the_table_is_cut(n, p, count, w
     factor, inverse = frame_of(sample.blocks, p)
     np.testing.assert_allclose(factor.T @ factor, 2 * (within + 1e-3 * total), atol=1e-10)
     np.testing.assert_allclose(sample.mean, np.average(X, 0, w), atol=1e-12)
-    for pairs, whitened in zip(pair_positions(sample), whitened_differences(sample.blocks, p), strict=True):
+    for pairs, whitened in zip(pair_positions(sample), whitened_differences(sample.blocks), strict=True):
         np.testing.assert_allclose(whitened, np.subtract(*X[pairs.T]) @ inverse, atol=1e-12)
 
 

@@ -54,16 +54,16 @@ class Anchor:
         of_divergence = 8 * problem.lam * (1 + np.abs(slopes).max(axis=1)) * axes_errors
         return float(np.linalg.norm(white) + priors @ (of_losses + of_divergence))
 
-    def distance_bound(self, matrices: Floats, frame: Floats) -> float:
+    def distance_bound(self, matrices: Floats, transform: Floats) -> float:
         """At least the exact distance to the anchor from a point's matrices, or from its centre alone.
 
-        The triangular `frame` G takes them to the problem's coordinates, as Gᵀ·A·G up to scale if that is free.
+        The triangular `transform` G takes A to the problem's Gᵀ·A·G, up to scale if that is free.
         """
         own, p = self.whiteners[: len(matrices)], self.terms.M.p
         if self.unit_determinant:
-            frame = frame * np.exp(-np.log(frame.diagonal()).mean())
-        whiteners = frame @ own
-        white, errors = _whitened(matrices, whiteners, np.abs(frame) @ np.abs(own))
+            transform = transform * np.exp(-np.log(transform.diagonal()).mean())
+        whiteners = transform @ own
+        white, errors = _whitened(matrices, whiteners, np.abs(transform) @ np.abs(own))
         if not np.isfinite(errors).all():
             return math.inf
         values = np.linalg.eigvalsh(white)
@@ -96,12 +96,12 @@ def data_error(problem: Problem, k: int, whitener: Floats, own: ClassTerms) -> f
         raise NoProofError(f"the squared lengths of the whitened differences leave 1e±{math.log10(_RANGE):.0f}")
     error = 3 * _row_error(s, whitener) + _gamma(len(s) + 3 * len(whitener) + 16)
     if own.sizes is not None and own.target is not None:
-        frame = problem._frame
-        white, rounding = _whitened(frame.matrices, frame.inverse_factor, np.abs(frame.inverse_factor))
-        of_factors = _sizes(white - np.eye(len(whitener)))[0] + rounding[0] + _inverse_error(frame)
-        of_target = _product_error(frame.factor[0], whitener) / math.sqrt(own.target.trace())
+        target = problem._target
+        white, rounding = _whitened(target.matrices, target.inverse_factor, np.abs(target.inverse_factor))
+        of_factors = _sizes(white - np.eye(len(whitener)))[0] + rounding[0] + _inverse_error(target)
+        of_target = _product_error(target.factor[0], whitener) / math.sqrt(own.target.trace())
         share = (own.sizes * own.target.trace() / q).max()
-        error += 3 * share * _require_small(of_factors + of_target + _row_error(s, frame.inverse_factor[0]))
+        error += 3 * share * _require_small(of_factors + of_target + _row_error(s, target.inverse_factor[0]))
     return float(_require_small(np.array(error)))
 
 

@@ -151,21 +151,21 @@ def _certify_metric(
         raise ValueError("the metric was not fitted on this X and y: their classes or usable columns differ")
     _require_room(sum(len(class_pairs(blocks, k)) for k in range(blocks.class_count)), p)
     # The fit solved the whitened problem, where rounding is far smaller than in the table's own coordinates.
-    return _certify(whitened_problem(blocks, p, options), matrices, frame_of(blocks, p)[1])
+    return _certify(whitened_problem(blocks, options), matrices, frame_of(blocks, p)[1])
 
 
 @np.errstate(all="ignore")
-def _certify(problem: Problem, matrices: Floats, frame: Floats) -> Certificate:
-    """`matrices` are a point's, or its centre alone, in coordinates that `frame` takes to the problem's."""
+def _certify(problem: Problem, matrices: Floats, transform: Floats) -> Certificate:
+    """`matrices` are a point's, or its centre alone, in coordinates that `transform` takes to the problem's."""
     M = replace(manifold(problem), K=len(matrices) - 1)
     with blas_guard(True):
         try:
-            start = congruence(frame[None], matrices) if is_point(M, matrices) else None
+            start = congruence(transform[None], matrices) if is_point(M, matrices) else None
             anchor, curvature, radius = _locate(problem, start)
         except ValueError as error:
             return _no_bound(str(error))
         # Only now is a singular x the caller's fault: with no minimiser, it is where a solver ends.
-        distance = anchor.distance_bound(require_point(M, matrices).matrices, frame)
+        distance = anchor.distance_bound(require_point(M, matrices).matrices, transform)
     if not (bound := _MARGIN * (distance + radius)) < math.inf:
         return _no_bound("x is too far from the minimiser, or too near singular, for float64")
     # Two digits are shown, so they are rounded up.

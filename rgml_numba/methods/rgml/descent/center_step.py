@@ -4,40 +4,35 @@ import math
 
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at
+from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, RUNNING, STALLED
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import (
     add_scaled,
-    add_to_diagonal,
-    cholesky,
     dot,
     fill,
-    invert_upper,
     padded,
     remove_trace,
     scale,
-    total,
+    set_identity,
 )
+from rgml_numba.linalg.retraction import retract
 from rgml_numba.linalg.routines import congruence, cross
+from rgml_numba.methods.rgml.descent.anderson import anderson_weights
 from rgml_numba.methods.rgml.descent.coordinates import export_center, factorise
 from rgml_numba.methods.rgml.descent.workspace import (
-    CONVERGED,
     COST,
     CURVATURE,
     EXPORTING,
-    FAILED,
     FINISHED,
     HISTORY,
     ITERATING,
-    MAX_ITER,
     NOISE,
     OVERLAPS,
     OVERSHOOT,
     REPORT_SIZE,
     RESTORING,
-    RUNNING,
     SLOTS,
     SQUARED_GRADIENT,
-    STALLED,
     STARTING,
     Work,
     scratch_of,
@@ -47,8 +42,6 @@ from rgml_numba.methods.rgml.descent.workspace import (
 _MAX_REJECTIONS = 20
 _MAX_IDLE = 25
 """Iterations in a row that lower neither the cost, beyond rounding, nor the gradient norm."""
-_ROUGH_FLOOR = 1e-6
-"""Times p, the gradient norm from which single precision would slow the descent."""
 
 
 @inner
@@ -60,16 +53,29 @@ def _weighted_report(work: Work, entry: int) -> float:
 
 
 @inner
-def _gradient_norm(work: Work, pull: Pointer) -> float:
-    """Eq. 19's norm of the whole gradient. Leaves minus the centre's, where A is the identity, in `pull`."""
-    square, squared_norm = work.size * work.size, 0.0
-    fill(pull, square, 0.0)
+def total_cost(work: Work) -> float:
+    """Eq. 13: Σ π_k times each `class_cost`, which lacks only log|A|."""
+    return _weighted_report(work, COST) + work.log_det + work.target_log_det
+
+
+@inner
+def center_descent(priors: Pointer, pulls: Pointer, count: int, unit_det: bool, out: Pointer, p: int) -> None:
+    """out = Σ π_k·2λ·Log_A(A_k), minus the gradient of eq. 11 times λ, where A is the identity."""
+    square = padded(p) * padded(p)
+    fill(out, square, 0.0)
+    for k in range(count):
+        add_scaled(priors[k], at(pulls, k * square), out, square)
+    if unit_det:
+        remove_trace(out, p)
+
+
+@inner
+def gradient_norm(work: Work, of_center: Pointer) -> float:
+    """Eq. 19's norm of the whole gradient, from the centre's part and the classes' reports."""
+    squared_norm = 0.0
     for k in range(work.class_count):
-        add_scaled(work.priors[k], square_of(work, work.pulls, k), pull, square)
         squared_norm += work.priors[k] * work.priors[k] * work.reports[k * REPORT_SIZE + SQUARED_GRADIENT]
-    if work.unit_det:
-        remove_trace(pull, work.p)
-    return math.sqrt(squared_norm + dot(pull, pull, square))
+    return math.sqrt(squared_norm + dot(of_center, of_center, work.size * work.size))
 
 
 @inner
@@ -87,15 +93,14 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
             overlap += _weighted_report(work, OVERLAPS + other)
         work.overlaps[slot * HISTORY + other] = work.overlaps[other * HISTORY + slot] = overlap
 
-    # Eq. 23's retraction of a short part of the step, squared until it covers all of it.
+    # The retraction of a short part of the step, squared until it covers all of it.
     squarings, part = 0, 1.0
     while part * rate * length > 1.0:
         squarings, part = squarings + 1, 0.5 * part
-    moved, spare = scratch.square, scratch.other
-    cross(work.gemm, step, step, moved, size, size)
-    scale(0.5 * part * part, moved, moved, square)
-    add_scaled(part, step, moved, square)
-    add_to_diagonal(1.0, moved, p)
+    moved, spare, identity = scratch.square, scratch.other, scratch.spare
+    scale(part, step, spare, square)
+    set_identity(identity, p)
+    retract(work.gemm, identity, spare, spare, moved, size)
     for _ in range(squarings):
         cross(work.gemm, moved, moved, spare, size, size)
         moved, spare = spare, moved
@@ -110,29 +115,18 @@ def _mix_between(mix: Pointer, work: Work, fraction: float) -> None:
 
 
 @inner
-def _mix_by_anderson(work: Work) -> None:
-    """The combination of plain updates, with coefficients that sum to 1, whose residual is shortest."""
-    count, width = work.kept, padded(work.kept)
-    gram = scratch_of(work, 0).spare
-    inverse, units = at(gram, HISTORY * HISTORY), at(gram, 2 * HISTORY * HISTORY)
+def _mix_kept_updates(work: Work) -> None:
+    """The combination of the kept plain updates that `anderson_weights` gives."""
+    count, width, gram = work.kept, padded(work.kept), scratch_of(work, 0).spare
     oldest = work.newest + HISTORY + 1 - count
     fill(gram, width * width, 0.0)
     for i in range(count):
-        row = at(work.overlaps, (oldest + i) % HISTORY * HISTORY)
-        units[i] = 1.0 / math.sqrt(row[(oldest + i) % HISTORY])
-        for j in range(i + 1):
-            gram[j * width + i] = units[i] * units[j] * row[(oldest + j) % HISTORY]
-    add_to_diagonal(1e-10, gram, count)
-    cholesky(gram, count)
-    invert_upper(gram, inverse, count)
+        for j in range(count):
+            gram[i * width + j] = work.overlaps[(oldest + i) % HISTORY * HISTORY + (oldest + j) % HISTORY]
+    anderson_weights(gram, count, work.state_mix)
     fill(work.center_mix, padded(SLOTS), 0.0)
-    for j in range(count):
-        along = 0.0
-        for i in range(j + 1):
-            along += inverse[i * width + j] * units[i]
-        for i in range(j + 1):
-            work.center_mix[(oldest + i) % HISTORY] += units[i] * inverse[i * width + j] * along
-    scale(1.0 / total(work.center_mix, padded(SLOTS)), work.center_mix, work.center_mix, padded(SLOTS))
+    for i in range(count):
+        work.center_mix[(oldest + i) % HISTORY] = work.state_mix[i]
     scale(1.0, work.center_mix, work.state_mix, padded(SLOTS))
 
 
@@ -147,7 +141,7 @@ def _propose(work: Work) -> bool:
         _mix_between(work.center_mix, work, 0.0)
         _mix_between(work.state_mix, work, 0.0)
     elif work.kept > 1:
-        _mix_by_anderson(work)
+        _mix_kept_updates(work)
     else:
         _mix_between(work.center_mix, work, 1.0 / (1 << 2 * work.rejections))
         reach = 1.0 if work.iterations == 0 and not work.cold else 1.0 / OVERSHOOT
@@ -164,46 +158,32 @@ def _propose(work: Work) -> bool:
 
 
 @inner
-def _sharpen(work: Work) -> None:
-    """Go on in double precision, whose costs cannot be compared with those before."""
-    work.rough, work.cost = False, math.inf
-
-
-@inner
-def _accept(work: Work, cost: float, gradient_norm: float, noise: float) -> None:
-    improved = cost < work.cost - noise or gradient_norm < work.best_gradient
+def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
+    improved = cost < work.cost - noise or norm < work.best_gradient
     work.idle = 0 if improved else work.idle + 1
-    work.cost, work.noise, work.best_gradient = cost, noise, min(gradient_norm, work.best_gradient)
+    work.cost, work.noise, work.best_gradient = cost, noise, min(norm, work.best_gradient)
     work.iterations += 1
-    work.trace[2 * work.iterations], work.trace[2 * work.iterations + 1] = cost, gradient_norm
+    work.trace[2 * work.iterations], work.trace[2 * work.iterations + 1] = cost, norm
     work.accepted, work.trial = work.trial, work.accepted
     work.newest, work.kept = (work.newest + 1) % HISTORY, min(work.kept + 1, HISTORY)
     work.rejections, work.cold = 0, False
-    if work.rough:
-        # Only a state that was judged in double precision may be the last.
-        floor = max(10.0 * work.tol, _ROUGH_FLOOR * work.p)
-        if work.idle or gradient_norm < floor or work.iterations + 1 >= work.max_iter:
-            _sharpen(work)
-    elif gradient_norm <= work.tol:
-        work.status = CONVERGED
+    if norm <= work.tol:
+        work.outcome = CONVERGED
     elif work.iterations >= work.max_iter:
-        work.status = MAX_ITER
+        work.outcome = MAX_ITER
     elif work.idle >= _MAX_IDLE:
-        work.status = STALLED
+        work.outcome = STALLED
 
 
 @inner
 def _reject(work: Work) -> None:
     work.rejections += work.kept <= 1
     work.kept, work.cold = min(work.kept, 1), True
-    if work.rough and work.rejections:
-        _sharpen(work)
-        work.rejections = 0
-    elif work.iterations < 0 or work.phase == RESTORING:
-        work.status, work.phase = FAILED, FINISHED
+    if work.iterations < 0 or work.phase == RESTORING:
+        work.outcome, work.phase = NOT_FINITE, FINISHED
     elif work.rejections > _MAX_REJECTIONS:
         # The classes hold the rejected trial, so they go through the accepted state once more.
-        work.status, work.phase = STALLED, RESTORING
+        work.outcome, work.phase = STALLED, RESTORING
 
 
 @inner
@@ -215,16 +195,16 @@ def advance(work: Work) -> None:
         work.phase = ITERATING
     else:
         pull = square_of(work, work.center_residuals, (work.newest + 1) % HISTORY)
-        cost = _weighted_report(work, COST) + work.log_det + work.frame_log_det
+        center_descent(work.priors, work.pulls, work.class_count, work.penalty.unit_det, pull, work.p)
+        cost, norm = total_cost(work), gradient_norm(work, pull)
         noise = _weighted_report(work, NOISE) + 2.0**-51 * abs(cost)
-        gradient_norm = _gradient_norm(work, pull)
-        finite = abs(cost) + gradient_norm < math.inf
+        finite = abs(cost) + norm < math.inf
         if finite and work.phase == RESTORING:
             work.phase = EXPORTING
         # A wild trial has a large rounding error of its own, which must not excuse its cost.
         elif finite and cost <= work.cost + min(noise, 2.0 * work.noise):
-            _accept(work, cost, gradient_norm, noise)
-            if work.status == RUNNING:
+            _accept(work, cost, norm, noise)
+            if work.outcome == RUNNING:
                 _record_plain_update(work, pull)
             else:
                 work.phase = EXPORTING

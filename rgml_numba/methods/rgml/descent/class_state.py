@@ -4,21 +4,19 @@ from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, smaller, splat, store
 from rgml_numba.covariance.rho import LINEAR, apply_rho
 from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, total, trace
-from rgml_numba.linalg.routines import GENERAL
+from rgml_numba.linalg.routines import multiply
 from rgml_numba.methods.rgml.descent.coordinates import factorise, import_start
-from rgml_numba.methods.rgml.descent.products import product, scatter
 from rgml_numba.methods.rgml.descent.workspace import (
     HISTORY,
     OVERLAPS,
     OVERSHOOT,
     REPORT_SIZE,
     SLOTS,
-    Block,
     Work,
     block_of,
     scratch_of,
 )
-from rgml_numba.methods.rgml.pairs.indexed import squared_lengths
+from rgml_numba.methods.rgml.pairs.indexed import Block, squared_lengths, weighted_scatter
 
 
 @inner
@@ -48,7 +46,7 @@ def weigh(work: Work, block: Block, q: Pointer, weights: Pointer) -> float:
 def measure_pairs(work: Work, block: Block, root: Pointer, thread: int) -> None:
     """Leave each pair's sᵀA_k⁻¹s in the thread's `q`, ridge included, where A_k⁻¹ = root·rootᵀ."""
     scratch, size = scratch_of(work, thread), work.size
-    product(work, GENERAL, block.rows, root, scratch.rotated, block.row_span, thread)
+    multiply(work.gemm, block.rows, root, scratch.rotated, block.row_span, size)
     squared_lengths(scratch.rotated, block.pairs, scratch.q, block.pair_span, size)
     share = work.ridge / work.p * dot(root, root, size * size)
     add_scaled(share, at(work.lengths, block.first_pair), scratch.q, block.pair_span)
@@ -57,7 +55,7 @@ def measure_pairs(work: Work, block: Block, root: Pointer, thread: int) -> None:
 @inner
 def ridged_scatter(work: Work, block: Block, weights: Pointer, out: Pointer, thread: int) -> None:
     """out = S_k for these weights."""
-    scatter(work, block, block.rows, weights, out, thread)
+    weighted_scatter(work.gemm, block, block.rows, weights, out, scratch_of(work, thread).pulled, work.size)
     add_to_diagonal(work.ridge / work.p * trace(out, work.p), out, work.p)
 
 

@@ -9,6 +9,7 @@ from rgml_numba.linalg.dense import (
     add_scaled,
     dot,
     fill,
+    padded,
     remove_trace,
     scale_rows,
     set_identity,
@@ -16,8 +17,7 @@ from rgml_numba.linalg.dense import (
     transpose,
 )
 from rgml_numba.linalg.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
-from rgml_numba.linalg.routines import GENERAL, SYMMETRIC, TRIANGULAR
-from rgml_numba.linalg.single import SINGLE_EPSILON
+from rgml_numba.linalg.routines import TRIANGULAR, congruence, cross, lapack_eigh, multiply, product_of
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
     mix_state,
@@ -28,7 +28,6 @@ from rgml_numba.methods.rgml.descent.class_state import (
     weigh,
 )
 from rgml_numba.methods.rgml.descent.coordinates import export_class
-from rgml_numba.methods.rgml.descent.products import congruence, eigh, product, scatter
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
@@ -40,25 +39,26 @@ from rgml_numba.methods.rgml.descent.workspace import (
     STARTING,
     Work,
     block_of,
+    eigenvalues_of,
     scratch_of,
     spectrum_of,
     square_of,
 )
-from rgml_numba.methods.rgml.pairs.indexed import squared_lengths
-from rgml_numba.methods.rgml.penalty import mean_curvature, minimise_spectrum
+from rgml_numba.methods.rgml.pairs.indexed import squared_lengths, weighted_scatter
+from rgml_numba.methods.rgml.penalty import Spectrum, best_class_spectrum, mean_curvature
 
 
 @inner
 def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, thread: int) -> None:
     """U⁻ᵀ S_k U⁻¹. From weights, it leaves the class's rows times U⁻¹ in `whitened`."""
-    block, state = block_of(work, k), mix_state(work, k)
+    block, state, scratch, size = block_of(work, k), mix_state(work, k), scratch_of(work, thread), work.size
     if not work.by_weights:
-        congruence(work, work.whitener, state, out, thread)
+        congruence(work.gemm, work.whitener, state, out, scratch.rotated, size)
         return
-    product(work, TRIANGULAR, block.rows, work.whitener, whitened, block.row_span, thread)
-    scatter(work, block, whitened, state, out, thread)
+    product_of(work.gemm, TRIANGULAR, block.rows, work.whitener, whitened, block.row_span, size)
+    weighted_scatter(work.gemm, block, whitened, state, out, scratch.pulled, size)
     spread = dot(state, at(work.lengths, block.first_pair), block.pair_span)
-    add_scaled(work.ridge / work.p * spread, work.target, out, work.size * work.size)
+    add_scaled(work.ridge / work.p * spread, work.target, out, size * size)
 
 
 @inner
@@ -78,7 +78,7 @@ def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
     if work.syevd:
         vectors = square_of(work, work.eigenvectors, first)
         _whitened_scatter(work, first, scratch.whitened, vectors, thread)
-        return eigh(work, vectors, spectrum_of(work, first).c, thread)
+        return lapack_eigh(work.syevd, vectors, eigenvalues_of(work, first), scratch.spare, p)
     matrices, rotations = scratch.spare, square_of(work, scratch.spare, LANES)
     if count < LANES:
         fill(matrices, 2 * LANES * size * size, 0.0)
@@ -88,14 +88,14 @@ def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
         _whitened_scatter(work, first + lane, whitened, scratch.square, thread)
         # The last eigenvectors nearly diagonalise the new matrix, which saves most of the sweeps.
         transpose(vectors, scratch.other, size)
-        congruence(work, scratch.other, scratch.square, scratch.square, thread)
+        congruence(work.gemm, scratch.other, scratch.square, scratch.square, scratch.rotated, size)
         put_lane(scratch.square, size, p, matrices, lane)
         put_lane(vectors, size, p, rotations, lane)
     succeeded = diagonalise_lanes(matrices, rotations, p, _jacobi_tolerance(work))
     for lane in range(count):
         take_lane(rotations, lane, p, square_of(work, work.eigenvectors, first + lane), size)
         for i in range(p):
-            spectrum_of(work, first + lane).c[i] = matrices[i * (p + 1) * LANES + lane]
+            eigenvalues_of(work, first + lane)[i] = matrices[i * (p + 1) * LANES + lane]
     return succeeded
 
 
@@ -115,66 +115,77 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
     transpose(moment, scratch.other, size)
     ratio = 0.0
     if work.by_weights:
-        product(work, GENERAL, whitened, scratch.other, scratch.rotated, block.row_span, thread)
+        multiply(work.gemm, whitened, scratch.other, scratch.rotated, block.row_span, size)
         squared_lengths(scratch.rotated, block.pairs, scratch.q, count, size)
         lengths = at(work.lengths, block.first_pair)
         spread = dot(old, lengths, count)
         if work.ridge > 0.0:
-            ridge_trace = dot(spectrum.c, spectrum.decay, size) - dot(old, scratch.q, count)
+            ridge_trace = dot(eigenvalues_of(work, k), spectrum.decay, size) - dot(old, scratch.q, count)
             add_scaled(larger(0.0, ridge_trace) / spread, lengths, scratch.q, count)
         mean_rho = weigh(work, block, scratch.q, new)
         ratio = dot(new, lengths, count) / spread if work.ridge > 0.0 else 0.0
         for i in range(0, count, LANES):
             store(scratch.slopes, i, fma(-ratio, load(old, i), load(new, i)))
-        scatter(work, block, scratch.rotated, scratch.slopes, moment, thread)
+        weighted_scatter(work.gemm, block, scratch.rotated, scratch.slopes, moment, scratch.pulled, size)
     else:
         root = scratch.spare
-        product(work, GENERAL, work.whitener, scratch.other, root, size, thread)
+        multiply(work.gemm, work.whitener, scratch.other, root, size, size)
         measure_pairs(work, block, root, thread)
         mean_rho = weigh(work, block, scratch.q, scratch.slopes)
         ridged_scatter(work, block, scratch.slopes, new, thread)
-        congruence(work, root, new, moment, thread)
+        congruence(work.gemm, root, new, moment, scratch.rotated, size)
     record_update(work, k, old, new)
     return mean_rho, ratio
 
 
 @inner
-def _settle_class(work: Work, k: int, whitened: Pointer, thread: int) -> None:
+def class_cost(mean_rho: float, spectrum: Spectrum, penalty: float) -> float:
+    """Eq. 10's L_k(A_k) + λ·d²(A, A_k), where A is the identity and so log|A_k| = Σt."""
+    return mean_rho + total(spectrum.t, padded(spectrum.p)) + penalty
+
+
+@inner
+def class_descent(ratio: float, c: Pointer, spectrum: Spectrum, unit_det: bool, out: Pointer) -> None:
+    """out = S_k − I − λψ′(t), minus eq. 10's gradient where A_k is I. `out` holds S_k − ratio·diag(c·e⁻ᵗ)."""
+    for i in range(spectrum.p):
+        out[i * (padded(spectrum.p) + 1)] += ratio * c[i] * spectrum.decay[i] - 1.0 - spectrum.slope[i]
+    if unit_det:
+        remove_trace(out, spectrum.p)
+
+
+@inner
+def _report_on_class(work: Work, k: int, decomposed: bool, whitened: Pointer, thread: int) -> None:
     """Find the best A_k from the decomposition. Report the class's cost, gradient and pull on the centre."""
-    p, size, scratch, spectrum = work.p, work.size, scratch_of(work, thread), spectrum_of(work, k)
+    p, size, scratch = work.p, work.size, scratch_of(work, thread)
+    c, spectrum, report = eigenvalues_of(work, k), spectrum_of(work, k), at(work.reports, k * REPORT_SIZE)
     # Extrapolation can carry S_k past zero, and no short step from there leads back.
-    largest, overshot = 0.0, total(spectrum.c, size) < 0.0
+    largest, usable = 0.0, decomposed and not total(c, size) < 0.0
     for i in range(p):
-        spectrum.c[i] = larger(0.0, spectrum.c[i])
-        largest = larger(largest, spectrum.c[i])
-    penalty = minimise_spectrum(work.penalty, work.unit_det, spectrum, work.live, scratch.spare, p)
-
-    # Minus the gradient, where A_k is the identity: S_k − I − λψ′(t).
-    gradient, mean_rho, ratio = scratch.square, dot(spectrum.c, spectrum.decay, size), 1.0
+        c[i] = larger(0.0, c[i])
+        largest = larger(largest, c[i])
+    penalty = best_class_spectrum(c, work.penalty, spectrum)
+    descent, mean_rho, ratio = scratch.square, dot(c, spectrum.decay, size), 1.0
     if work.rho.kind == LINEAR:
-        fill(gradient, size * size, 0.0)
+        fill(descent, size * size, 0.0)
     else:
-        mean_rho, ratio = _reweigh(work, k, whitened, gradient, thread)
-    for i in range(p):
-        gradient[i * (size + 1)] += ratio * spectrum.c[i] * spectrum.decay[i] - 1.0 - spectrum.slope[i]
-    if work.unit_det:
-        remove_trace(gradient, p)
+        mean_rho, ratio = _reweigh(work, k, whitened, descent, thread)
+    class_descent(ratio, c, spectrum, work.penalty.unit_det, descent)
+    report[COST] = class_cost(mean_rho, spectrum, penalty) if usable else math.nan
+    report[SQUARED_GRADIENT], report[CURVATURE] = (
+        dot(descent, descent, size * size),
+        mean_curvature(c, spectrum),
+    )
 
-    report = at(work.reports, k * REPORT_SIZE)
-    report[COST] = math.nan if overshot else mean_rho + total(spectrum.t, size) + penalty
     # A cost that is read off the eigenvalues inherits their rounding error. One from the rows has its root.
     condition = largest * dot(spectrum.decay, work.live, size)
     if work.rho.kind != LINEAR and work.ridge == 0.0:
         condition = math.sqrt(p * condition)
-    rounding = SINGLE_EPSILON if work.rough else EPSILON
     # A Kullback-Leibler penalty is a small difference of terms of size λp.
     cancelled = work.penalty.lam * p * abs(work.penalty.direction)
-    report[NOISE] = rounding * (8.0 * (abs(mean_rho) + penalty + cancelled + p) + condition)
-    report[SQUARED_GRADIENT] = dot(gradient, gradient, size * size)
-    report[CURVATURE] = mean_curvature(spectrum, work.live, p)
+    report[NOISE] = EPSILON * (8.0 * (abs(mean_rho) + penalty + cancelled + p) + condition)
     vectors = square_of(work, work.eigenvectors, k)
     scale_rows(spectrum.slope, vectors, scratch.other, size, size)
-    product(work, SYMMETRIC, vectors, scratch.other, square_of(work, work.pulls, k), size, thread)
+    cross(work.gemm, vectors, scratch.other, square_of(work, work.pulls, k), size, size)
 
 
 @inner
@@ -187,14 +198,14 @@ def update_classes(work: Work, first: int, last: int, thread: int) -> None:
             start_class(work, k, thread)
         elif work.cold:
             set_identity(square_of(work, work.eigenvectors, k), work.p)
-            fill(spectrum_of(work, k).c, 2 * work.size, 0.0)
+            fill(eigenvalues_of(work, k), 2 * work.size, 0.0)
     if work.phase == EXPORTING or work.phase == STARTING:
         return
     whitened = scratch_of(work, thread).whitened
     for group in range(first, last, work.together):
         count = min(work.together, last - group)
-        succeeded = _decompose(work, group, count, thread)
+        decomposed = _decompose(work, group, count, thread)
         for lane in range(count):
-            _settle_class(work, group + lane, at(whitened, lane * work.row_span * work.size), thread)
-            if not succeeded:
-                work.reports[(group + lane) * REPORT_SIZE + COST] = math.nan
+            _report_on_class(
+                work, group + lane, decomposed, at(whitened, lane * work.row_span * work.size), thread
+            )

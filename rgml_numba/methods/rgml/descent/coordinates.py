@@ -1,4 +1,4 @@
-"""Moving matrices between the caller's coordinates and the block solver's frame."""
+"""Moving matrices between the caller's coordinates and the solver's, in which the target is the identity."""
 
 import math
 
@@ -19,7 +19,7 @@ def import_start(work: Work, index: int, out: Pointer, spare: Pointer) -> None:
         for i in range(p):
             for j in range(p):
                 out[i * size + j] = source[i * p + j]
-        congruence(work.gemm, square_of(work, work.frame, 1), out, out, spare, size)
+        congruence(work.gemm, square_of(work, work.factors, 1), out, out, spare, size)
 
 
 @inner
@@ -28,7 +28,7 @@ def factorise(work: Work, a: Pointer, factor: Pointer, whitener: Pointer) -> flo
     square = work.size * work.size
     scale(1.0, a, factor, square)
     log_det = cholesky(factor, work.p)
-    if work.unit_det:
+    if work.penalty.unit_det:
         root = math.exp(-0.5 * log_det / work.p)
         scale(root, factor, factor, square)
         scale(root * root, a, a, square)
@@ -51,11 +51,11 @@ def _export_gram(work: Work, root: Pointer, index: int, spare: Pointer) -> None:
 def export_center(work: Work) -> None:
     """Write A and L with LᵀL = A⁻¹, and leave A's factor in the caller's coordinates in `target`."""
     p, size, scratch = work.p, work.size, scratch_of(work, 0)
-    root = math.exp(-0.5 * work.frame_log_det / p) if work.unit_det else 1.0
-    multiply(work.gemm, work.factor, work.frame, work.target, size, size)
+    root = math.exp(-0.5 * work.target_log_det / p) if work.penalty.unit_det else 1.0
+    multiply(work.gemm, work.factor, work.factors, work.target, size, size)
     scale(root, work.target, work.target, size * size)
     _export_gram(work, work.target, 0, scratch.square)
-    multiply(work.gemm, square_of(work, work.frame, 1), work.whitener, scratch.square, size, size)
+    multiply(work.gemm, square_of(work, work.factors, 1), work.whitener, scratch.square, size, size)
     for i in range(p):
         for j in range(p):
             work.components[i * p + j] = scratch.square[j * size + i] / root

@@ -1,103 +1,70 @@
-"""Block descent's entry points: `begin`, then `descend` until the phase is FINISHED.
-
-`begin` keeps pointers into its arguments, so the caller holds on to them, and to both results, until the end.
-"""
+"""Block descent's one entry point, which `fit`, `fit_many` and `jit.rgml` all call."""
 
 import math
-from typing import Any
+from typing import Annotated, TypeAlias
 
 import numpy as np
+from numba import types
 
-from rgml_numba._compiler.kernels import (
-    IndexTable,
-    Matrix,
-    OutMatrix,
-    OutStack,
-    OutVector,
-    Stack,
-    Vector,
-    brief_kernel,
-    inner,
-    kernel,
-)
+from rgml_numba._compiler.kernels import OutMatrix, OutStack, OutVector, Stack, inner, kernel
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import share_of, share_out
-from rgml_numba._compiler.simd import at
-from rgml_numba.covariance.rho import Rho
-from rgml_numba.linalg.dense import CACHE_LINE, address, aligned, padded
+from rgml_numba._compiler.simd import Pointer, at
+from rgml_numba.core.outcomes import RUNNING
+from rgml_numba.core.values import Floats
+from rgml_numba.linalg.dense import CACHE_LINE, address, aligned, dot, padded
+from rgml_numba.methods.rgml.cost_options import Cost
 from rgml_numba.methods.rgml.descent.center_step import advance
 from rgml_numba.methods.rgml.descent.class_step import update_classes
 from rgml_numba.methods.rgml.descent.coordinates import import_start
 from rgml_numba.methods.rgml.descent.workspace import (
     FINISHED,
     HISTORY,
-    RUNNING,
     STARTING,
     WORK_SIZE,
+    Work,
     carve,
     square_of,
     work_at,
 )
-from rgml_numba.methods.rgml.penalty import Penalty
+from rgml_numba.methods.rgml.pairs.indexed import Blocks
+
+MOST_ITERATIONS = 1_000_000
+"""The longest trace that a caller allocates."""
+
+Plan: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.int64, 6)]
+"""How one call works: (gemm, syevd, pool, threads, batch, turns), for `turns` turns of `batch` classes each.
+
+It is a plain tuple because Numba takes a microsecond to recognise a named one, which a small fit would notice.
+"""
+
+AT_ONCE = 0, 0, 0, 1, 1 << 32, 1 << 62
+"""To the end in one call, on one thread and by our own loops, as compiled callers need."""
 
 
-@brief_kernel
-def begin(
-    kind: int,
-    factor: float,
-    shift: float,
-    knee: float,
-    value_address: int,
-    slope_address: int,
-    lam: float,
-    direction: float,
-    scale_free: bool,
-    unit_det: bool,
-    ridge: float,
-    tol: float,
-    gemm: int,
-    syevd: int,
-    threads: int,
-    class_count: int,
-    layout: IndexTable,
-    priors: Vector,
-    rows: Vector,
-    pairs: IndexTable,
-    frame: Matrix,
-    start: Stack,
-    matrices: OutStack,
-    components: OutMatrix,
-    trace: OutMatrix,
-) -> tuple[Any, Any]:
-    """Allocate and fill in the record and its memory. `trace` has a row for the start and each iteration."""
-    header = np.empty(WORK_SIZE, np.float64)
-    work = work_at(address(header))
-    work.rho = Rho(kind, factor, shift, knee, value_address, slope_address)
-    work.penalty, work.unit_det, work.ridge = Penalty(lam, direction, scale_free), unit_det, ridge
-    work.p, work.size, work.class_count = len(components), padded(len(components)), class_count
-    work.layout, work.priors, work.rows, work.pairs = at(layout, 0), at(priors, 0), aligned(rows), at(pairs, 0)
-    work.tol, work.max_iter, work.gemm, work.syevd = tol, len(trace) - 1, gemm, syevd
-    work.rough, work.noise = False, math.inf
-    work.frame, work.start, work.start_count = at(frame, 0), at(start, 0), len(start)
-    work.matrices, work.components, work.trace = at(matrices, 0), at(components, 0), at(trace, 0)
-    work.phase, work.status, work.next_class, work.iterations = STARTING, RUNNING, 0, -1
-    work.cost, work.best_gradient, work.idle, work.rejections, work.cold = math.inf, math.inf, 0, 0, True
+@inner
+def _carve_for(work: Work, blocks: Blocks, cost: Cost, plan: Plan, memory: Pointer) -> int:
+    """Put the problem in the record, and return what `carve` does."""
+    work.p, work.size, work.class_count = blocks.p, padded(blocks.p), blocks.class_count
+    work.layout, work.priors, work.factors = at(blocks.layout, 0), at(blocks.priors, 0), at(blocks.factors, 0)
+    work.rows, work.pairs = aligned(blocks.rows), at(blocks.pairs, 0)
+    work.rho, work.penalty, work.ridge = cost
+    work.gemm, work.syevd, _, threads, _, _ = plan
+    return carve(work, memory, threads)
+
+
+@inner
+def _begin(work: Work) -> None:
+    """Go to the starting centre."""
+    work.phase, work.outcome, work.next_class, work.iterations = STARTING, RUNNING, 0, -1
+    work.cost = work.noise = work.best_gradient = math.inf
+    work.idle, work.rejections, work.cold = 0, 0, True
     work.accepted, work.trial, work.newest, work.kept = HISTORY, HISTORY + 1, 0, 0
-    memory = np.empty(carve(work, at(header, 0), threads) + CACHE_LINE, np.float64)
-    carve(work, aligned(memory), threads)
-    work.frame_log_det = 0.0
+    work.target_log_det = 0.0
     for i in range(work.size):
         work.live[i] = i < work.p
-        work.frame_log_det += 2.0 * math.log(frame[i, i]) if i < work.p else 0.0
+        work.target_log_det += 2.0 * math.log(work.factors[i * (work.size + 1)]) if i < work.p else 0.0
     import_start(work, 0, square_of(work, work.centers, work.accepted), work.scratch)
-    return header, memory
-
-
-@brief_kernel
-def begin_roughly(header: OutVector, sgemm: int, ssyevd: int) -> None:
-    """After `begin` with BLAS, take the early iterations in single precision, by these routines."""
-    work = work_at(address(header))
-    work.rough, work.sgemm, work.ssyevd = True, sgemm, ssyevd
 
 
 @inner
@@ -111,15 +78,44 @@ _updating = address_of(_update_share)
 
 
 @kernel
-def descend(header: OutVector, turns: int, batch: int, pool: int, threads: int) -> tuple[bool, int, int]:
-    """Take up to `turns` turns of `batch` classes. Returns whether it is done, status and iterations."""
-    work = work_at(address(header))
-    work.batch = batch
+def descend(
+    blocks: Blocks,
+    cost: Cost,
+    tol: float,
+    start: Stack,
+    plan: Plan,
+    memory: OutVector,
+    matrices: OutStack,
+    components: OutMatrix,
+    trace: OutMatrix,
+) -> tuple[int, int, float, Floats]:
+    """Minimise the cost from a `start` that is empty, a centre, or a centre and every class matrix.
+
+    It fills in A and the A_k, an L with LᵀL = A⁻¹, and the cost and gradient norm in a row of `trace` for the
+    start and for each iteration that there is room for. Returns the outcome, the iterations, Tr(A)·Tr(A⁻¹)
+    where the target is the identity, and its memory.
+
+    `memory` is empty at first. While the outcome is RUNNING, call again with the memory that came back and with
+    the same arrays, into which it holds pointers. Later plans may have fewer threads.
+    """
+    if not len(memory):
+        memory = np.empty(WORK_SIZE, np.float64)
+        size = _carve_for(work_at(address(memory)), blocks, cost, plan, at(memory, 0))
+        memory = np.empty(WORK_SIZE + size + CACHE_LINE, np.float64)
+        work = work_at(address(memory))
+        _carve_for(work, blocks, cost, plan, at(aligned(memory), WORK_SIZE))
+        work.tol, work.max_iter, work.start, work.start_count = tol, len(trace) - 1, at(start, 0), len(start)
+        work.matrices, work.components, work.trace = at(matrices, 0), at(components, 0), at(trace, 0)
+        _begin(work)
+    work = work_at(address(memory))
+    _, _, pool, threads, work.batch, turns = plan
     while turns > 0 and work.phase != FINISHED:
-        share_out(_updating(), address(header), pool, threads)
-        work.next_class += batch
+        share_out(_updating(), address(memory), pool, threads)
+        work.next_class += work.batch
         if work.next_class >= work.class_count:
             work.next_class = 0
             advance(work)
         turns -= 1
-    return work.phase == FINISHED, work.status, work.iterations
+    square = work.size * work.size
+    traces = dot(work.factor, work.factor, square) * dot(work.whitener, work.whitener, square)
+    return work.outcome if work.phase == FINISHED else RUNNING, work.iterations, traces, memory

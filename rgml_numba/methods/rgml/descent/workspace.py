@@ -12,15 +12,8 @@ from rgml_numba._compiler.kernels import inlined, inner
 from rgml_numba._compiler.signatures import reader_of, size_of, struct
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.covariance.rho import LINEAR, Rho
-from rgml_numba.linalg.dense import CACHE_LINE, padded
-from rgml_numba.methods.rgml.pairs.indexed import (
-    FIRST_PAIR,
-    FIRST_ROW,
-    LAYOUT_WIDTH,
-    PAIR_COUNT,
-    ROW_COUNT,
-    IndexPointer,
-)
+from rgml_numba.linalg.dense import CACHE_LINE
+from rgml_numba.methods.rgml.pairs.indexed import Block, IndexPointer, block_at
 from rgml_numba.methods.rgml.penalty import Penalty, Spectrum
 
 HISTORY = 8
@@ -29,9 +22,8 @@ SLOTS = HISTORY + 2
 OVERSHOOT = 4.0 / 3.0
 """An update of S_k goes this far along the reweighting step, whose rates of contraction lie in about [0, ½]."""
 
-# What the classes do next, and how the solver ended.
+# What the classes do next.
 STARTING, ITERATING, RESTORING, EXPORTING, FINISHED = range(5)
-RUNNING, CONVERGED, MAX_ITER, STALLED, FAILED = range(5)
 
 # What each class reports. The products of its residual with those in each slot come last.
 COST, NOISE, SQUARED_GRADIENT, CURVATURE, OVERLAPS = range(5)
@@ -40,12 +32,11 @@ REPORT_SIZE = 16
 
 @struct
 class Work:
-    """Squares are `size` × `size`, in the frame where the ridge's target is the identity."""
+    """Squares are `size` × `size`, in the coordinates where the ridge's target is the identity."""
 
     # The problem.
     rho: Rho
     penalty: Penalty
-    unit_det: bool
     ridge: float
     p: int
     size: int
@@ -54,8 +45,8 @@ class Work:
     priors: Pointer
     rows: Pointer
     pairs: IndexPointer
-    frame: Pointer
-    frame_log_det: float
+    factors: Pointer
+    target_log_det: float
     # How to solve it.
     tol: float
     max_iter: int
@@ -63,10 +54,6 @@ class Work:
     syevd: int
     batch: int
     by_weights: bool
-    # Whether the classes still work in single precision, and with what.
-    rough: bool
-    sgemm: int
-    ssyevd: int
     # The caller's arrays, in its own coordinates and without padding.
     start: Pointer
     start_count: int
@@ -75,7 +62,7 @@ class Work:
     trace: Pointer
     # Progress.
     phase: int
-    status: int
+    outcome: int
     next_class: int
     iterations: int
     cost: float
@@ -132,18 +119,6 @@ class Scratch(NamedTuple):
     pulled: Pointer
     q: Pointer
     slopes: Pointer
-    singles: Pointer
-
-
-class Block(NamedTuple):
-    """One class's share of the data. The spans include padding."""
-
-    rows: Pointer
-    row_span: int
-    pairs: IndexPointer
-    first_pair: int
-    pair_count: int
-    pair_span: int
 
 
 @inlined
@@ -173,7 +148,6 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
     work.by_weights = not linear and (work.ridge == 0.0 or count * square > 4 * pair_capacity)
     work.state_capacity = pair_capacity if work.by_weights else count * square
     span = 2 * square + _spare_size(work) + (work.together + 2) * work.row_span * size + 2 * work.pair_span
-    span += (2 * work.row_span + size) * size // 2 if work.gemm else 0
     work.scratch_span = (span + CACHE_LINE - 1) & -CACHE_LINE
 
     work.factor, work.whitener = _take(work, memory, square), _take(work, memory, square)
@@ -182,7 +156,7 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
     work.center_residuals = _take(work, memory, HISTORY * square)
     work.overlaps = _take(work, memory, HISTORY * HISTORY)
     work.center_mix, work.state_mix = _take(work, memory, SLOTS), _take(work, memory, SLOTS)
-    work.reports, work.spectra = _take(work, memory, count * REPORT_SIZE), _take(work, memory, count * 5 * size)
+    work.reports, work.spectra = _take(work, memory, count * REPORT_SIZE), _take(work, memory, count * 7 * size)
     work.eigenvectors, work.pulls = _take(work, memory, count * square), _take(work, memory, count * square)
     work.lengths = _take(work, memory, pair_capacity * (not linear))
     # A linear loss has fixed weights, so its S_k never leave the first slot.
@@ -200,26 +174,27 @@ def scratch_of(work: Work, thread: int) -> Scratch:
     whitened = at(first, 2 * square + _spare_size(work))
     rotated = at(whitened, work.together * rows)
     q = at(rotated, 2 * rows)
-    return Scratch(
-        first, at(first, square), at(first, 2 * square), whitened, rotated, at(rotated, rows), q,
-        at(q, work.pair_span), at(q, 2 * work.pair_span),
-    )  # fmt: skip
+    other, spare, pulled = at(first, square), at(first, 2 * square), at(rotated, rows)
+    return Scratch(first, other, spare, whitened, rotated, pulled, q, at(q, work.pair_span))
 
 
 @inlined
 def block_of(work: Work, k: int) -> Block:
     """Class k's rows and pairs."""
-    entry = at(work.layout, k * LAYOUT_WIDTH)
-    rows, pairs = at(work.rows, entry[FIRST_ROW] * work.size), at(work.pairs, 2 * entry[FIRST_PAIR])
-    count = entry[PAIR_COUNT]
-    return Block(rows, padded(entry[ROW_COUNT]), pairs, entry[FIRST_PAIR], count, padded(count))
+    return block_at(work.layout, k, work.rows, work.pairs, work.size)
+
+
+@inlined
+def eigenvalues_of(work: Work, k: int) -> Pointer:
+    """c, the eigenvalues of A⁻¹S_k. Class k's spectrum comes right after them."""
+    return at(work.spectra, k * 7 * work.size)
 
 
 @inlined
 def spectrum_of(work: Work, k: int) -> Spectrum:
     """Class k's spectrum."""
-    c, size = at(work.spectra, k * 5 * work.size), work.size
-    return Spectrum(c, at(c, size), at(c, 2 * size), at(c, 3 * size), at(c, 4 * size))
+    t, size = at(eigenvalues_of(work, k), work.size), work.size
+    return Spectrum(work.p, work.live, t, at(t, size), at(t, 2 * size), at(t, 3 * size), at(t, 4 * size))
 
 
 @inlined

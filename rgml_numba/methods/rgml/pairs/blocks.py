@@ -1,7 +1,6 @@
 """Whitened differences in the layout that the solvers read."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,19 +11,15 @@ from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import CACHE_LINE
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.cost_options import CostOptions
-from rgml_numba.methods.rgml.pairs.indexed import FIRST_PAIR, FIRST_ROW, LAYOUT_WIDTH, PAIR_COUNT, ROW_COUNT
+from rgml_numba.methods.rgml.pairs.indexed import (
+    FIRST_PAIR,
+    FIRST_ROW,
+    LAYOUT_WIDTH,
+    PAIR_COUNT,
+    ROW_COUNT,
+    Blocks,
+)
 from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
-
-
-class Blocks(NamedTuple):
-    """Rows times R⁻¹ and pairs of them, class by class, as in `indexed`. `frame` stacks R and R⁻¹."""
-
-    class_count: int
-    layout: Ints
-    priors: Floats
-    rows: Floats
-    pairs: Ints
-    frame: Floats
 
 
 def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inverse: Floats) -> Blocks:
@@ -35,21 +30,21 @@ def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inv
     layout = np.zeros((len(counts), LAYOUT_WIDTH), np.int64)
     layout[:, FIRST_ROW], layout[:, ROW_COUNT] = spans.cumsum() - spans, counts + 1
     layout[:, FIRST_PAIR], layout[:, PAIR_COUNT] = pair_spans.cumsum() - pair_spans, counts
-    frame = np.zeros((2 * size, size))
-    frame[:p, :p], frame[size : size + p, :p] = factor, inverse
+    factors = np.zeros((2 * size, size))
+    factors[:p, :p], factors[size : size + p, :p] = factor, inverse
     memory, pairs = np.zeros(spans.sum() * size + CACHE_LINE), np.zeros((pair_spans.sum(), 2), np.int64)
-    blocks = Blocks(len(counts), layout, priors, memory, pairs, frame)
+    blocks = Blocks(p, len(counts), layout, priors.copy(), memory, pairs, factors)
     for k, group in enumerate(differences):
         _rows(blocks, k)[1:, :p] = group @ inverse
         pairs[layout[k, FIRST_PAIR] :][: pair_spans[k], 0] = 1 + np.arange(pair_spans[k]) % len(group)
     return blocks
 
 
-def retarget(blocks: Blocks, p: int, options: CostOptions) -> None:
+def retarget(blocks: Blocks, options: CostOptions) -> None:
     """Give fresh blocks the robust target, in place, if the cost has a ridge and a loss that it would undo."""
-    if options.ridge and options.loss._rho(p).kind != LINEAR:
-        with blas_guard(gemm := routines_for(p).gemm):
-            discount_far_pairs(*blocks, p, gemm)
+    if options.ridge and options.loss._rho(blocks.p).kind != LINEAR:
+        with blas_guard(gemm := routines_for(blocks.p).gemm):
+            discount_far_pairs(blocks, gemm)
 
 
 def class_pairs(blocks: Blocks, k: int) -> Ints:
@@ -58,20 +53,20 @@ def class_pairs(blocks: Blocks, k: int) -> Ints:
     return blocks.pairs[first : first + count]
 
 
-def whitened_differences(blocks: Blocks, p: int) -> list[Floats]:
+def whitened_differences(blocks: Blocks) -> list[Floats]:
     """One (n_k, p) array per class."""
-    ends = (_rows(blocks, k)[class_pairs(blocks, k).T, :p] for k in range(blocks.class_count))
+    ends = (_rows(blocks, k)[class_pairs(blocks, k).T, : blocks.p] for k in range(blocks.class_count))
     return [first - second for first, second in ends]
 
 
 def frame_of(blocks: Blocks, p: int) -> tuple[Floats, Floats]:
     """R and R⁻¹."""
-    factor, inverse = np.split(blocks.frame, 2)
+    factor, inverse = np.split(blocks.factors, 2)
     return factor[:p, :p], inverse[:p, :p]
 
 
 def _rows(blocks: Blocks, k: int) -> Floats:
-    size = blocks.frame.shape[1]
+    size = blocks.factors.shape[1]
     first, count = blocks.layout[k, [FIRST_ROW, ROW_COUNT]]
     start = -(blocks.rows.ctypes.data // 8) % CACHE_LINE + first * size
     return blocks.rows[start : start + count * size].reshape(count, size)

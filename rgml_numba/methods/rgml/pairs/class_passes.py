@@ -5,6 +5,8 @@ Classes are taken in strips that depend on the table alone, so no sum depends on
 
 import math
 
+import numpy as np
+
 from rgml_numba._compiler.kernels import inlined, inner
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import share_of
@@ -19,9 +21,11 @@ from rgml_numba.methods.rgml.pairs.indexed import (
     PAIR_COUNT,
     ROW_COUNT,
     IndexPointer,
-    draw_pairs,
     find_distinct,
+    squared_distance,
 )
+
+_MAX_DRAWS = 32
 
 
 @struct
@@ -158,20 +162,59 @@ def _whiten_share(header: int, thread: int, threads: int) -> None:
             table.masses[k] = running
 
 
+@inlined
+def _scramble(counter: int) -> int:
+    """SplitMix64: 64 random bits from a counter."""
+    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64(bits ^ (bits >> np.uint64(31))))
+
+
+@inlined
+def _pick(bits: int, count: int, cumulative: Pointer, weighted: bool) -> int:
+    """A row, from 32 random bits."""
+    if not weighted:
+        return (bits * count) >> 32
+    level, low = bits * 2.0**-32 * cumulative[count - 1], 0
+    while count > 1:
+        half = count >> 1
+        low += half * (cumulative[low + half - 1] <= level)
+        count -= half
+    return low
+
+
+@inner
+def _draw_pairs(table: Table, k: int) -> None:
+    """Draw untied pairs of class k, in proportion to w_i·w_j."""
+    size, entry = padded(table.p), at(table.layout, k * LAYOUT_WIDTH)
+    start, count, weighted = entry[FIRST_ROW], entry[ROW_COUNT], table.has_weights
+    rows, pairs = at(table.rows, start * size), at(table.pairs, 2 * entry[FIRST_PAIR])
+    cumulative, margins = at(table.shares, start), at(table.margins, start)
+    # A class's stream is named after its first row, so renaming the labels changes nothing.
+    counter = _scramble(_scramble(table.seed + 1) + table.order[start])
+    for i in range(padded(entry[PAIR_COUNT])):
+        first = second = high = 0
+        for _ in range(_MAX_DRAWS):
+            counter += 1
+            bits = _scramble(counter)
+            high = (bits >> 32) & 0xFFFFFFFF
+            first = _pick(high, count, cumulative, weighted)
+            second = _pick(bits & 0xFFFFFFFF, count, cumulative, weighted)
+            if squared_distance(at(rows, first * size), at(rows, second * size), size) > margins[first]:
+                break
+        else:
+            # Nearly every pair is tied, so take one that is known not to be.
+            first, second = table.others[start + ((high * table.distinct[k]) >> 32)], 0
+        pairs[2 * i], pairs[2 * i + 1] = first, second
+
+
 @inner
 def _draw_share(header: int, thread: int, threads: int) -> None:
-    """Draw each class's pairs."""
     table = table_at(header)
-    size, (first, last) = padded(table.p), share_of(table.class_count, thread, threads)
+    first, last = share_of(table.class_count, thread, threads)
     for k in range(first, last):
-        entry = at(table.layout, k * LAYOUT_WIDTH)
-        start = entry[FIRST_ROW]
-        # A class's stream is named after its first row, so renaming the labels changes nothing.
-        draw_pairs(
-            at(table.rows, start * size), entry[ROW_COUNT], size, at(table.margins, start),
-            at(table.others, start), table.distinct[k], at(table.shares, start), table.has_weights, table.seed,
-            table.order[start], at(table.pairs, 2 * entry[FIRST_PAIR]), padded(entry[PAIR_COUNT]),
-        )  # fmt: skip
+        _draw_pairs(table, k)
 
 
 centring, whitening, drawing = map(address_of, (_centre_share, _whiten_share, _draw_share))

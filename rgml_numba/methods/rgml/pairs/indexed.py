@@ -3,12 +3,11 @@
 A class of m rows and n pairs then costs m·p² + n·p per pass instead of n·p², and needs no n×p array.
 """
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numba import types
 
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import OutIndexTable, OutMatrix, OutVector, inlined, inner
 from rgml_numba._compiler.shuffles import folded, transposed
 from rgml_numba._compiler.simd import (
     LANES,
@@ -25,7 +24,7 @@ from rgml_numba._compiler.simd import (
     splat_wide,
     store,
 )
-from rgml_numba.linalg.dense import dot, fill
+from rgml_numba.linalg.dense import dot, fill, padded
 from rgml_numba.linalg.routines import cross
 
 IndexPointer: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
@@ -38,13 +37,47 @@ _TIE = 1e-10
 """Rows are tied when their squared distance is below this share of their squared distance from the class
 mean. The direction between them would be mostly rounding error."""
 
-_MAX_DRAWS = 32
 _STRIP = 64
 """Columns that one pass over the pairs takes, so that a wide class's part of them stays in the cache."""
 
 
+class Blocks(NamedTuple):
+    """The data as the solvers read it: rows times R⁻¹ and pairs of them, class by class, and the priors π.
+
+    RᵀR is the ridge's target T, and `factors` stacks R and R⁻¹. The rows begin at `aligned(rows)`.
+    """
+
+    p: int
+    class_count: int
+    layout: OutIndexTable
+    priors: OutVector
+    rows: OutVector
+    pairs: OutIndexTable
+    factors: OutMatrix
+
+
+class Block(NamedTuple):
+    """One class's share of the data. The spans include padding."""
+
+    rows: Pointer
+    row_span: int
+    pairs: IndexPointer
+    first_pair: int
+    pair_count: int
+    pair_span: int
+
+
 @inlined
-def _squared_distance(x: Pointer, y: Pointer, size: int) -> float:
+def block_at(layout: IndexPointer, k: int, rows: Pointer, pairs: IndexPointer, size: int) -> Block:
+    """Class k's rows and pairs."""
+    entry = at(layout, k * LAYOUT_WIDTH)
+    first, count, own = entry[FIRST_PAIR], entry[PAIR_COUNT], at(rows, entry[FIRST_ROW] * size)
+    return Block(own, padded(entry[ROW_COUNT]), at(pairs, 2 * first), first, count, padded(count))
+
+
+@inlined
+def squared_distance(x: Pointer, y: Pointer, size: int) -> float:
+    """|x − y|²."""
     total = splat(0.0)
     for j in range(0, size, LANES):
         gap = load(x, j) - load(y, j)
@@ -97,61 +130,23 @@ def _pull(rows: Pointer, first: int, second: int, weight: Lanes, out: Pointer) -
 
 
 @inner
-def pull_rows(
-    rows: Pointer, row_count: int, pairs: IndexPointer, weights: Pointer, count: int, out: Pointer, size: int
+def weighted_scatter(
+    gemm: int, block: Block, rows: Pointer, weights: Pointer, out: Pointer, pulled: Pointer, size: int
 ) -> None:
-    """out = Laplacian·rows, of the graph whose edges are the first `count` pairs."""
-    fill(out, row_count * size, 0.0)
+    """out = Σ w·s·sᵀ over the block's pairs of these rows, as rowsᵀ·`pulled` with `pulled` = Laplacian·rows."""
+    fill(pulled, block.row_span * size, 0.0)
     for start in range(0, size, _STRIP):
         end = min(start + _STRIP, size)
-        for i in range(count):
-            first, second = pairs[2 * i] * size, pairs[2 * i + 1] * size
+        for i in range(block.pair_count):
+            first, second = block.pairs[2 * i] * size, block.pairs[2 * i + 1] * size
             j, weight = start, weights[i]
             while j + WIDE <= end:
-                _pull(rows, first + j, second + j, splat_wide(weight), out)
+                _pull(rows, first + j, second + j, splat_wide(weight), pulled)
                 j += WIDE
             while j < end:
-                _pull(rows, first + j, second + j, splat(weight), out)
+                _pull(rows, first + j, second + j, splat(weight), pulled)
                 j += LANES
-
-
-@inner
-def weighted_scatter(
-    gemm: int,
-    rows: Pointer,
-    row_count: int,
-    pairs: IndexPointer,
-    weights: Pointer,
-    pair_count: int,
-    out: Pointer,
-    scratch: Pointer,
-    size: int,
-) -> None:
-    """out = Σ w·s·sᵀ, as rowsᵀ·Laplacian·rows. `scratch` is as large as `rows`."""
-    pull_rows(rows, row_count, pairs, weights, pair_count, scratch, size)
-    cross(gemm, rows, scratch, out, row_count, size)
-
-
-@inlined
-def _scramble(counter: int) -> int:
-    """SplitMix64: 64 random bits from a counter."""
-    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64(bits ^ (bits >> np.uint64(31))))
-
-
-@inlined
-def _pick(bits: int, count: int, cumulative: Pointer, weighted: bool) -> int:
-    """A row, from 32 random bits."""
-    if not weighted:
-        return (bits * count) >> 32
-    level, low = bits * 2.0**-32 * cumulative[count - 1], 0
-    while count > 1:
-        half = count >> 1
-        low += half * (cumulative[low + half - 1] <= level)
-        count -= half
-    return low
+    cross(gemm, rows, pulled, out, block.row_span, size)
 
 
 @inner
@@ -161,38 +156,5 @@ def find_distinct(rows: Pointer, count: int, size: int, margins: Pointer, others
     for i in range(count):
         margins[i] = _TIE * dot(at(rows, i * size), at(rows, i * size), size)
         others[found] = i
-        found += _squared_distance(at(rows, i * size), rows, size) > margins[i]
+        found += squared_distance(at(rows, i * size), rows, size) > margins[i]
     return found
-
-
-@inner
-def draw_pairs(
-    rows: Pointer,
-    row_count: int,
-    size: int,
-    margins: Pointer,
-    others: IndexPointer,
-    other_count: int,
-    cumulative: Pointer,
-    weighted: bool,
-    seed: int,
-    stream: int,
-    pairs: IndexPointer,
-    pair_count: int,
-) -> None:
-    """Draw untied pairs of one class, in proportion to w_i·w_j if `weighted`, after `find_distinct`."""
-    counter = _scramble(_scramble(seed + 1) + stream)
-    for i in range(pair_count):
-        first = second = high = 0
-        for _ in range(_MAX_DRAWS):
-            counter += 1
-            bits = _scramble(counter)
-            high = (bits >> 32) & 0xFFFFFFFF
-            first = _pick(high, row_count, cumulative, weighted)
-            second = _pick(bits & 0xFFFFFFFF, row_count, cumulative, weighted)
-            if _squared_distance(at(rows, first * size), at(rows, second * size), size) > margins[first]:
-                break
-        else:
-            # Nearly every pair is tied, so take one that is known not to be.
-            first, second = others[(high * other_count) >> 32], 0
-        pairs[2 * i], pairs[2 * i + 1] = first, second

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import IndexTable, OutMatrix, OutVector, Vector, inner, kernel
+from rgml_numba._compiler.kernels import inner, kernel
 from rgml_numba._compiler.simd import LANES, Pointer, at, keep_alive, lane_sum, load, splat, where_above
 from rgml_numba.linalg.dense import (
     CACHE_LINE,
@@ -29,14 +29,7 @@ from rgml_numba.linalg.dense import (
     transpose,
 )
 from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
-from rgml_numba.methods.rgml.pairs.indexed import (
-    FIRST_PAIR,
-    FIRST_ROW,
-    PAIR_COUNT,
-    ROW_COUNT,
-    squared_lengths,
-    weighted_scatter,
-)
+from rgml_numba.methods.rgml.pairs.indexed import Block, Blocks, block_at, squared_lengths, weighted_scatter
 
 _BULK = 0.75
 _THIN = 0.1
@@ -113,35 +106,51 @@ def _concentrate(squares: _Squares, sample: Pointer, count: int, mapped: Pointer
     return radius
 
 
+@inner
+def _block(blocks: Blocks, k: int) -> Block:
+    return block_at(at(blocks.layout, 0), k, aligned(blocks.rows), at(blocks.pairs, 0), padded(blocks.p))
+
+
+@inner
+def _subsample(blocks: Blocks, count: int, out: Pointer) -> None:
+    """`count` differences. The classes share them by π, and each spreads its part evenly over its pairs."""
+    size, priors, k, before = padded(blocks.p), blocks.priors, 0, 0.0
+    block = _block(blocks, k)
+    for i in range(count):
+        while k < blocks.class_count - 1 and before + priors[k] < (i + 0.5) / count:
+            k, before, block = k + 1, before + priors[k], _block(blocks, k + 1)
+        place = int(((i + 0.5) / count - before) / priors[k] * block.pair_count)
+        pair = at(block.pairs, 2 * max(0, min(place, block.pair_count - 1)))
+        scale(1.0, at(block.rows, pair[0] * size), at(out, i * size), size)
+        add_scaled(-1.0, at(block.rows, pair[1] * size), at(out, i * size), size)
+
+
+@inner
+def _multiply(
+    gemm: int, a: Pointer, upper: Pointer, out: Pointer, scratch: Pointer, rows: int, size: int
+) -> None:
+    """out = a·upper, where `out` may be either."""
+    product_of(gemm, TRIANGULAR, a, upper, scratch, rows, size)
+    scale(1.0, scratch, out, rows * size)
+
+
 @kernel
-def discount_far_pairs(
-    class_count: int, layout: IndexTable, priors: Vector, rows: OutVector, pairs: IndexTable, frame: OutMatrix,
-    p: int, gemm: int,
-) -> bool:  # fmt: skip
-    """Whiten these `Blocks` again in place, by the robust target. False if that is the one that they have."""
+def discount_far_pairs(blocks: Blocks, gemm: int) -> None:
+    """Whiten the blocks again in place by the robust target, unless that is the one that they have."""
     # In a subsample of 128, a sixth of far pairs can pass the quarter that the bulk leaves out.
-    fewest = max(128, min(512, len(pairs) // 5))
+    p, fewest = blocks.p, max(128, min(512, len(blocks.pairs) // 5))
     size, count = padded(p), padded(min(max(fewest, 12 * p), max(1024, 4 * p)))
     row_span, pair_span = max(count, size), count
-    for k in range(class_count):
-        row_span, pair_span = max(row_span, padded(layout[k, ROW_COUNT])), max(pair_span, layout[k, PAIR_COUNT])
-    memory = np.empty((4 * size + count + row_span) * size + padded(pair_span) + CACHE_LINE, np.float64)
+    for k in range(blocks.class_count):
+        block = _block(blocks, k)
+        row_span, pair_span = max(row_span, block.row_span), max(pair_span, block.pair_span)
+    memory = np.empty((4 * size + count + row_span) * size + pair_span + CACHE_LINE, np.float64)
     first, square = aligned(memory), size * size
     squares = _Squares(first, at(first, square), at(first, 2 * square), at(first, 3 * square), p, gemm)
     sample = at(first, 4 * square)
     mapped, lengths = at(sample, count * size), at(sample, (count + row_span) * size)
 
-    # The classes share the subsample by π, and each spreads its part evenly over its pairs.
-    k, before = 0, 0.0
-    for i in range(count):
-        while k < class_count - 1 and before + priors[k] < (i + 0.5) / count:
-            k, before = k + 1, before + priors[k]
-        place = int(((i + 0.5) / count - before) / priors[k] * layout[k, PAIR_COUNT])
-        pair = layout[k, FIRST_PAIR] + max(0, min(place, layout[k, PAIR_COUNT] - 1))
-        own = at(aligned(rows), layout[k, FIRST_ROW] * size)
-        scale(1.0, at(own, pairs[pair, 0] * size), at(sample, i * size), size)
-        add_scaled(-1.0, at(own, pairs[pair, 1] * size), at(sample, i * size), size)
-
+    _subsample(blocks, count, sample)
     scale(1.0, sample, mapped, count * size)
     _concentrate(squares, sample, count, mapped, lengths)
     suspect = _factorise(squares, _NULL * _mean_variance(squares))
@@ -156,25 +165,20 @@ def discount_far_pairs(
         product_of(gemm, TRIANGULAR, sample, squares.inverse, mapped, count, size)
         limit = _FAR * _concentrate(squares, sample, count, mapped, lengths)
         fill(squares.scatter, square, 0.0)
-        for k in range(class_count):
-            own, span = at(aligned(rows), layout[k, FIRST_ROW] * size), padded(layout[k, ROW_COUNT])
-            drawn, used = at(pairs, 2 * layout[k, FIRST_PAIR]), layout[k, PAIR_COUNT]
-            product_of(gemm, TRIANGULAR, own, squares.inverse, mapped, span, size)
-            squared_lengths(mapped, drawn, lengths, padded(used), size)
-            for i in range(used):
+        for k in range(blocks.class_count):
+            block = _block(blocks, k)
+            product_of(gemm, TRIANGULAR, block.rows, squares.inverse, mapped, block.row_span, size)
+            squared_lengths(mapped, block.pairs, lengths, block.pair_span, size)
+            for i in range(block.pair_count):
                 far += lengths[i] > limit
                 lengths[i] = lengths[i] <= limit
-            weighted_scatter(gemm, own, span, drawn, lengths, used, squares.spare, mapped, size)
-            add_scaled(priors[k] / used, squares.spare, squares.scatter, square)
-    changed = far > 0 and _fill_null_directions(squares) > 0.0 and _factorise(squares, 0.0)
-    if changed:
-        for k in range(class_count):
-            own, span = at(aligned(rows), layout[k, FIRST_ROW] * size), padded(layout[k, ROW_COUNT])
-            product_of(gemm, TRIANGULAR, own, squares.inverse, mapped, span, size)
-            scale(1.0, mapped, own, span * size)
-        product_of(gemm, TRIANGULAR, squares.factor, at(frame, 0), mapped, size, size)
-        scale(1.0, mapped, at(frame, 0), square)
-        product_of(gemm, TRIANGULAR, at(frame, square), squares.inverse, mapped, size, size)
-        scale(1.0, mapped, at(frame, square), square)
+            weighted_scatter(gemm, block, block.rows, lengths, squares.spare, mapped, size)
+            add_scaled(blocks.priors[k] / block.pair_count, squares.spare, squares.scatter, square)
+    if far > 0 and _fill_null_directions(squares) > 0.0 and _factorise(squares, 0.0):
+        for k in range(blocks.class_count):
+            block = _block(blocks, k)
+            _multiply(gemm, block.rows, squares.inverse, block.rows, mapped, block.row_span, size)
+        factor, inverse = at(blocks.factors, 0), at(blocks.factors, square)
+        _multiply(gemm, squares.factor, factor, factor, mapped, size, size)
+        _multiply(gemm, inverse, squares.inverse, inverse, mapped, size, size)
     keep_alive(memory)
-    return changed

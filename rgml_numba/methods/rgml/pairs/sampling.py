@@ -1,7 +1,7 @@
 """From a table as users have it to whitened pairs.
 
 An ordinary table takes one compiled call. When that call meets anything awkward it says so, and the table
-goes through `_draw_with_care` instead.
+goes through `_screened_sample` instead.
 """
 
 from typing import Any, NamedTuple
@@ -11,14 +11,15 @@ import numpy as np
 from rgml_numba._compiler.sharing import pool_for
 from rgml_numba._compiler.threads import blas_guard, claim_threads
 from rgml_numba.core.limits import require_features
+from rgml_numba.core.outcomes import CONVERGED, NO_PAIRS, OUT_OF_RANGE, TOO_FEW_PAIRS, Outcome
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.pairs import whitening as kernels
-from rgml_numba.methods.rgml.pairs.blocks import Blocks, blocks_of, class_pairs, frame_of
-from rgml_numba.methods.rgml.pairs.indexed import FIRST_ROW
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, class_pairs, frame_of
+from rgml_numba.methods.rgml.pairs.indexed import FIRST_ROW, Blocks
 
 _ALL_ONES = _UNKNOWN = np.empty(0)
 _NO_ROWS = np.empty(0, np.int64)
@@ -27,7 +28,6 @@ FEWEST_ROWS_KEPT = 2048
 _CELLS_KEPT = 1 << 22
 _CELLS_FOR_BLAS = 2048
 _SEEDS = (1 << 63) - 1
-_NO_PAIR = "no usable pair: no class has two distinct rows of positive weight"
 
 
 class Unseen(NamedTuple):
@@ -74,55 +74,45 @@ def draw(
     n_pairs: int | None,
     seed: int,
     drop_wild: bool,
+    joined: bool = False,
 ) -> Sample:
-    """Draw the same number of pairs in each class. Wild rows never enter the whitening."""
-    positions = None
-    if weights is not None or len(X) > FEWEST_ROWS_KEPT:
-        enough = _rows_per_class(len(X), X.shape[1], class_count, n_pairs)
-        positions, weights = _thin(codes, class_count, weights, enough, seed)
-    n, p = len(X if positions is None else positions), X.shape[1]
+    """Draw the same number of pairs in each class. Wild rows never enter the whitening.
+
+    The classes are `joined` if each is a pair, and they will be solved as one.
+    """
+    positions, (n, p) = None, X.shape
+    if weights is not None or n > FEWEST_ROWS_KEPT:
+        positions, weights = _thin(
+            codes, class_count, weights, _rows_per_class(n, p, class_count, n_pairs), seed
+        )
+        n = n if positions is None else len(positions)
     if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
-        task = f"RGML on {n:,} rows, {p:,} features and {class_count:,} classes"
-        _require_room(n, p, class_count, int(np.count_nonzero(np.bincount(codes) > 1)), n_pairs, task)
+        _require_room(n, p, codes, class_count, n_pairs, joined)
     if positions is not None:
         X, codes = X[positions], codes[positions]
-    return _draw_from(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
+    if p < n and X.itemsize > 2:
+        rows = np.ascontiguousarray(X, _FLOAT)
+        outcome, blocks, facts, order, has_mode = _whiten_and_draw(
+            rows, codes, class_count, weights, weights, _UNKNOWN, n_pairs, seed
+        )
+        if outcome == CONVERGED:
+            mean = facts[kernels.MEAN, :p].copy()
+            return Sample(blocks, order, mean, rows, codes, weights, positions, None, _NO_ROWS, has_mode)
+    positions = np.arange(n) if positions is None else positions
+    with np.errstate(all="ignore"), blas_guard(n * p > _CELLS_FOR_BLAS):
+        return _screened_sample(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
 
 
 def draw_given_pairs(X: Rows, pairs: Ints, drop_wild: bool) -> Sample:
     """One class of these pairs' differences, as a sample of `X[pairs.ravel()]`."""
-    count, p = len(pairs), X.shape[1]
-    _require_room(2 * count, p, count, 1, count, f"RGML on {count:,} pairs of {p:,} features")
+    count = len(pairs)
     # Each pair is screened and whitened as a class of two rows.
-    sample = _draw_from(X[pairs.ravel()], np.arange(2 * count) // 2, count, None, None, count, 0, drop_wild)
+    sample = draw(X[pairs.ravel()], np.arange(2 * count) // 2, count, None, count, 0, drop_wild, joined=True)
     blocks, rows = sample.blocks, sample.rows
     first = sample.order[blocks.layout[: blocks.class_count, FIRST_ROW]]
     with blas_guard(rows.size > _CELLS_FOR_BLAS):
-        merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *frame_of(blocks, rows.shape[1]))
+        merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *frame_of(blocks, blocks.p))
     return sample._replace(blocks=merged)
-
-
-def _draw_from(
-    X: Rows,
-    codes: Ints,
-    class_count: int,
-    weights: Floats | None,
-    positions: Ints | None,
-    n_pairs: int | None,
-    seed: int,
-    drop_wild: bool,
-) -> Sample:
-    rows, (n, p) = np.ascontiguousarray(X, _FLOAT), X.shape
-    if p < n and X.itemsize > 2:
-        status, blocks, facts, order, has_mode = _whiten_and_draw(
-            rows, codes, class_count, weights, weights, _UNKNOWN, n_pairs, seed
-        )
-        if status == kernels.READY:
-            mean = facts[kernels.MEAN, :p].copy()
-            return Sample(blocks, order, mean, rows, codes, weights, positions, None, _NO_ROWS, has_mode)
-    positions = np.arange(n) if positions is None else positions
-    with np.errstate(all="ignore"), blas_guard(rows.size > _CELLS_FOR_BLAS):
-        return _draw_with_care(X, codes, class_count, weights, positions, n_pairs, seed, drop_wild)
 
 
 def pair_positions(sample: Sample) -> list[Ints]:
@@ -135,7 +125,7 @@ def pair_positions(sample: Sample) -> list[Ints]:
 
 
 def _whiten_and_draw(
-    rows: Floats,
+    X: Floats,
     codes: Ints,
     class_count: int,
     weights: Floats | None,
@@ -145,16 +135,16 @@ def _whiten_and_draw(
     seed: int,
 ) -> tuple[int, Blocks, Floats, Ints, bool]:
     weights, trusted = _ALL_ONES if weights is None else weights, _ALL_ONES if trusted is None else trusted
-    gemm = routines_for(rows.shape[1]).gemm
-    arguments = rows, codes, class_count, weights, trusted, errors, n_pairs or 0, seed & _SEEDS, gemm
+    gemm = routines_for(X.shape[1]).gemm
+    arguments = X, codes, class_count, weights, trusted, errors, n_pairs or 0, seed & _SEEDS, gemm
     with blas_guard(gemm):
-        if rows.size < kernels.WORTH_SHARING or class_count == 1:
+        if X.size < kernels.WORTH_SHARING or class_count == 1:
             result = kernels.whiten_and_draw(*arguments, 0, 1)
         else:
             with claim_threads() as threads:
                 result = kernels.whiten_and_draw(*arguments, pool_for(threads), threads)
-    status, *blocks, facts, order, has_mode = result
-    return status, Blocks._make(blocks), facts, order, has_mode
+    outcome, fields, facts, order, has_mode = result
+    return outcome, Blocks._make(fields), facts, order, has_mode
 
 
 def _rows_per_class(n: int, p: int, class_count: int, n_pairs: int | None) -> int:
@@ -188,17 +178,23 @@ def _thin(
     return kept if positions is None else positions[kept], weights
 
 
-def _require_room(n: int, p: int, class_count: int, solved: int, n_pairs: int | None, task: str) -> None:
+def _require_room(n: int, p: int, codes: Ints, class_count: int, n_pairs: int | None, joined: bool) -> None:
     """Every class pads its rows, but only `solved` of them get pairs and a matrix."""
+    solved = 1 if joined else int(np.count_nonzero(np.bincount(codes) > 1))
+    table = (
+        f"{n // 2:,} pairs of {p:,} features"
+        if joined
+        else f"{n:,} rows, {p:,} features and {class_count:,} classes"
+    )
     rank = min(n, p)
     pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * solved), 32 * solved)
     states = squares if pairs < (squares := solved * rank * rank) <= 4 * pairs else pairs
     cells = (4 * n + 7 * class_count) * p + (4 * solved + 40) * rank * rank + 4 * pairs + 18 * states
-    require_features(rank, 8.0 * cells, task)
+    require_features(rank, 8.0 * cells, f"RGML on {table}")
 
 
-def _draw_with_care(
-    given: Rows,
+def _screened_sample(
+    X: Rows,
     codes: Ints,
     class_count: int,
     weights: Floats | None,
@@ -207,9 +203,9 @@ def _draw_with_care(
     seed: int,
     drop_wild: bool,
 ) -> Sample:
-    X = np.ascontiguousarray(given, _FLOAT)
+    X, unconverted = np.ascontiguousarray(X, _FLOAT), X
     wild, wild_rows, trusted = find_wild_rows(X, codes), _NO_ROWS, weights
-    errors = rounding_errors(given[~wild] if wild.any() else given)
+    errors = rounding_errors(unconverted[~wild] if wild.any() else unconverted)
     if wild.any() and drop_wild:
         wild_rows, X, codes, positions = positions[wild], X[~wild], codes[~wild], positions[~wild]
         trusted = weights = None if weights is None else weights[~wild]
@@ -222,21 +218,21 @@ def _draw_with_care(
         basis = _span(X, errors)
         rows, errors = (X - X[0]) @ basis.T, np.zeros(len(basis))
     while rows.shape[1]:
-        status, blocks, facts, order, _ = _whiten_and_draw(
+        outcome, blocks, facts, order, _ = _whiten_and_draw(
             rows, codes, class_count, weights, trusted, errors, n_pairs, seed
         )
-        if status == kernels.READY:
+        if outcome == CONVERGED:
             return Sample(blocks, order, mean, rows, codes, weights, positions, basis, wild_rows)
-        if status == kernels.OUT_OF_RANGE:
+        if outcome == OUT_OF_RANGE:
             raise ValueError(f"X holds values up to {np.abs(X).max():.3g}, whose squares overflow: rescale it")
-        if status == kernels.TOO_FEW_PAIRS:
+        if outcome == TOO_FEW_PAIRS:
             raise ValueError(f"n_pairs is {n_pairs}, but each of the {blocks.class_count} classes needs a pair")
-        if status == kernels.NO_PAIRS:
+        if outcome == NO_PAIRS:
             break
         needed = facts[kernels.REDUNDANT, : rows.shape[1]] == 0
         basis = (np.eye(len(needed)) if basis is None else basis)[needed]
         rows, errors = np.ascontiguousarray(rows[:, needed]), errors[needed]
-    raise ValueError(_NO_PAIR)
+    raise ValueError(Outcome.NO_PAIRS.value)
 
 
 def _require_in_range(X: Floats) -> None:

@@ -21,6 +21,15 @@ from rgml_numba._compiler.simd import (
     store,
     where_above,
 )
+from rgml_numba.core.outcomes import (
+    CONVERGED,
+    NEEDS_SCREENING,
+    NO_PAIRS,
+    OUT_OF_RANGE,
+    REDUNDANT_COLUMNS,
+    TOO_FEW_PAIRS,
+)
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.rounding import OF_DOUBLE, OF_SINGLE
 from rgml_numba.data.screening import WILD
 from rgml_numba.linalg.dense import (
@@ -56,7 +65,6 @@ from rgml_numba.methods.rgml.pairs.indexed import (
     IndexPointer,
 )
 
-READY, OUT_OF_RANGE, MAYBE_WILD, REDUNDANT_COLUMNS, NO_PAIRS, TOO_FEW_PAIRS = range(6)
 MEAN, VARIANCE, REDUNDANT, LOWEST, HIGHEST, ERROR, COLUMN_FACTS = range(7)
 
 _TOTAL_SHARE = 1e-3
@@ -102,8 +110,11 @@ def _group(codes: Indices, layout: IndexPointer, class_count: int, order: IndexP
 
 
 @inner
-def _sum_strips(table: Table, facts: Pointer) -> None:
-    """Put the columns' ranges in `facts`, and the within-class scatter in the first strip's place."""
+def _sum_strips(table: Table, errors: Vector, facts: Pointer) -> None:
+    """Put the columns' ranges in `facts`, and the within-class scatter in the first strip's place.
+
+    `facts` also gets what rounding explains of each column: `errors`, or else as much as float32's would.
+    """
     size = padded(table.p)
     fill(facts, COLUMN_FACTS * size, 0.0)
     within = at(table.strips, 2 * size)
@@ -114,20 +125,16 @@ def _sum_strips(table: Table, facts: Pointer) -> None:
             store(facts, LOWEST * size + j, smaller(load(facts, LOWEST * size + j), load(ranges, j)))
             store(facts, HIGHEST * size + j, larger(load(facts, HIGHEST * size + j), load(ranges, size + j)))
         add_scaled(1.0, at(ranges, 2 * size), within, size * size)
+    for j in range(table.p):
+        largest = larger(-facts[LOWEST * size + j], facts[HIGHEST * size + j])
+        facts[ERROR * size + j] = errors[j] if len(errors) else OF_SINGLE * largest
 
 
 @inner
-def _add_between(
-    gemm: int,
-    means: Pointer,
-    shares: Pointer,
-    count: int,
-    scratch: Pointer,
-    out: Pointer,
-    mean: Pointer,
-    size: int,
-) -> None:
-    """out = the scatter of the class means, and `mean` their weighted mean. Overwrites `means`."""
+def _scatter_of_means(table: Table, out: Pointer, mean: Pointer) -> None:
+    """out = the scatter of the class means, and `mean` their weighted mean. Overwrites the class means."""
+    size, count, means, shares = padded(table.p), table.class_count, table.means, table.masses
+    scratch = at(means, count * size)
     heaviest = 0
     for k in range(count):
         heaviest = k if shares[k] > shares[heaviest] else heaviest
@@ -140,7 +147,7 @@ def _add_between(
     for k in range(count):
         add_scaled(-1.0, scratch, at(means, k * size), size)
         scale(math.sqrt(shares[k]), at(means, k * size), at(means, k * size), size)
-    cross(gemm, means, means, out, count, size)
+    cross(table.gemm, means, means, out, count, size)
 
 
 @inner
@@ -227,49 +234,40 @@ def _moderate_share(within: Pointer, between: Pointer, facts: Pointer, p: int) -
 
 
 @inner
-def _note_errors(errors: Vector, facts: Pointer, p: int) -> None:
-    """Put in `facts` what rounding explains of each column: `errors`, or else as much as float32's would."""
-    size = padded(p)
-    for j in range(p):
-        largest = larger(-facts[LOWEST * size + j], facts[HIGHEST * size + j])
-        facts[ERROR * size + j] = errors[j] if len(errors) else OF_SINGLE * largest
-
-
-@inner
-def _choose_frame(table: Table, screen: bool, between: Pointer, frame: Pointer, facts: Pointer) -> int:
-    """Fill in `facts`, and R and R⁻¹ unless the status that it returns says why not. `between` is scratch."""
+def _factorise_target(table: Table, screen: bool, between: Pointer, factors: Pointer, facts: Pointer) -> int:
+    """Fill in `facts`, and R and R⁻¹ unless the outcome that it returns says why not. `between` is scratch."""
     p, size, count, mass = table.p, padded(table.p), table.class_count, 0.0
-    within, total, spare = at(table.strips, 2 * size), table.whitener, at(table.means, count * size)
+    within, total = at(table.strips, 2 * size), table.whitener
     for k in range(count):
         mass += table.masses[k]
     for k in range(count):
         table.masses[k] /= mass
     scale(1.0 / mass, within, within, size * size)
-    _add_between(table.gemm, table.means, table.masses, count, spare, between, facts, size)
+    _scatter_of_means(table, between, facts)
     share = 1.0
     _add_up(within, share, between, total, facts, size)
     for j in range(p):
         if not total[j * size + j] < 1e290 or is_too_fine(facts[LOWEST * size + j], facts[HIGHEST * size + j]):
             return OUT_OF_RANGE
     if screen and _may_hold_wild_rows(table.centred, run_of(table, 0, count)[1], facts, size):
-        return MAYBE_WILD
+        return NEEDS_SCREENING
     if _mark_redundant(total, facts, p):
         # Beside a class that lies very far out, every column seems to follow from the first.
         share = _moderate_share(within, between, facts, p)
         _add_up(within, share, between, total, facts, size)
         if screen or share == 1.0 or _mark_redundant(total, facts, p):
             return REDUNDANT_COLUMNS
-    scale(2.0 + 2.0 * _TOTAL_SHARE, within, frame, size * size)
-    add_scaled(2.0 * _TOTAL_SHARE * share, between, frame, size * size)
-    if math.isnan(cholesky(frame, p)):
+    scale(2.0 + 2.0 * _TOTAL_SHARE, within, factors, size * size)
+    add_scaled(2.0 * _TOTAL_SHARE * share, between, factors, size * size)
+    if math.isnan(cholesky(factors, p)):
         # After nearly dependent columns, rounding can leave a later one no variance of its own.
         j = 0
-        while j < p - 1 and frame[j * size + j] > 0.0:
+        while j < p - 1 and factors[j * size + j] > 0.0:
             j += 1
         facts[REDUNDANT * size + j] = 1.0
         return REDUNDANT_COLUMNS
-    invert_upper(frame, table.whitener, p)
-    return READY
+    invert_upper(factors, table.whitener, p)
+    return CONVERGED
 
 
 @inner
@@ -316,14 +314,14 @@ def whiten_and_draw(
     gemm: int,
     pool: int,
     threads: int,
-) -> tuple[Any, ...]:
+) -> tuple[int, Any, Floats, Ints, bool]:
     """Whiten by T = 2(within + 10⁻³·total scatter), and draw `pair_total` pairs, or the default for 0.
 
     `weights` are for π and the pairs and `trusted` for the moments; an empty one stands for all ones.
     Without the columns' rounding `errors`, it stops at anything that may be awkward.
-    Returns a status; the number of classes that have pairs; their layout, π, rows (from `aligned`) and pairs;
-    R and R⁻¹ with RᵀR = T; facts about the columns; the row of X behind each row; and whether a column may be
-    mostly one value.
+    Returns the outcome, which is CONVERGED once there are pairs; the fields of `Blocks` for the classes that
+    have any; facts about the columns; the row of X behind each row; and whether a column may be mostly one
+    value.
     """
     n, p = X.shape
     size, capacity = padded(p), n + (LANES - 1) * class_count
@@ -331,7 +329,7 @@ def whiten_and_draw(
     layout = np.empty((class_count, LAYOUT_WIDTH), np.int64)
     priors = np.empty(class_count, np.float64)
     whitened = np.empty(capacity * size + CACHE_LINE, np.float64)
-    frame = np.empty((2 * size, size), np.float64)
+    factors = np.empty((2 * size, size), np.float64)
     facts = np.empty((COLUMN_FACTS, size), np.float64)
     order = np.empty(2 * capacity + class_count, np.int64)
     vectors = capacity + strip_count * (size + 2) + size + class_count + 1
@@ -343,7 +341,7 @@ def whiten_and_draw(
     table.trusted, table.has_trusted = at(trusted, 0), len(trusted) > 0
     table.class_count, table.layout, table.masses = class_count, at(layout, 0), at(priors, 0)
     table.order, table.others, table.distinct = at(order, 0), at(order, capacity), at(order, 2 * capacity)
-    table.rows, table.whitener, table.strip_count = aligned(whitened), at(frame, size * size), strip_count
+    table.rows, table.whitener, table.strip_count = aligned(whitened), at(factors, size * size), strip_count
     table.centred = at(aligned(memory), TABLE_SIZE)
     table.strips = at(table.centred, capacity * size)
     scratch = strip_at(table, strip_count)
@@ -353,22 +351,22 @@ def whiten_and_draw(
 
     _group(codes, table.layout, class_count, table.order)
     share_out(centring(), header, pool, threads)
-    _sum_strips(table, at(facts, 0))
-    _note_errors(errors, at(facts, 0), p)
+    _sum_strips(table, errors, at(facts, 0))
     has_mode = len(errors) > 0 or _may_hold_mode(table, at(facts, 0))
-    status, used, end = _choose_frame(table, len(errors) == 0, scratch, at(frame, 0), at(facts, 0)), 0, 0
-    if status == READY:
+    outcome, used, end = _factorise_target(table, len(errors) == 0, scratch, at(factors, 0), at(facts, 0)), 0, 0
+    if outcome == CONVERGED:
         share_out(whitening(), header, pool, threads)
         largest = _keep_pairable(table)
         used = table.class_count
         pair_total = pair_total or used * _pairs_per_class(p, largest, max(used, 1))
-        status = NO_PAIRS if used == 0 else TOO_FEW_PAIRS if pair_total < used else READY
-    pairs = np.empty((pair_total + LANES * used if status == READY else 0, 2), np.int64)
-    if status == READY:
+        outcome = NO_PAIRS if used == 0 else TOO_FEW_PAIRS if pair_total < used else CONVERGED
+    pairs = np.empty((pair_total + LANES * used if outcome == CONVERGED else 0, 2), np.int64)
+    if outcome == CONVERGED:
         for k in range(used):
             layout[k, FIRST_PAIR], layout[k, PAIR_COUNT] = end, pair_total // used + (k < pair_total % used)
             end += padded(layout[k, PAIR_COUNT])
         table.pairs = at(pairs, 0)
         share_out(drawing(), header, pool, threads)
     keep_alive((memory, X, weights, trusted))
-    return status, used, layout, priors, whitened, pairs, frame, facts, order, has_mode
+    # Numba crashes if Ctrl-C comes while it hands back a named tuple.
+    return outcome, (p, used, layout, priors, whitened, pairs, factors), facts, order, has_mode
