@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rgml_numba.classifier import Classifier, NoiseAware
 from rgml_numba.core.generic import fit, transform
-from rgml_numba.core.progress import Progress
+from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.validation import as_generator
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data.supervision import UNLABELLED
@@ -19,6 +19,7 @@ from rgml_numba.methods.shared.training import read_labels
 from rgml_numba.metric.linear import Metric, SetAside
 
 _START = RGML(shrinkage=0.05, stretch=2.0, tol=1e-2)  # training moves on from it, so it need not be exact
+_STARTING = 0.3  # the share of the progress that comes before training
 
 
 @fit.register
@@ -40,12 +41,15 @@ def _fit_head(
     weights = given / given.max() * (codes != UNLABELLED)
     used = weights > 0
     _require_pairs(codes[used], "")
+    report = stage(progress, 0, _STARTING)
     if method.min_trust:
-        audit = start if isinstance(start, Classifier) else fit(NoiseAware(), X[used], codes[used], seed=seed)
+        audit = start
+        if not isinstance(audit, Classifier):
+            audit = fit(NoiseAware(), X[used], codes[used], seed=seed, progress=report)
         used[used] = _trusted(audit, codes[used], method.min_trust)
         _require_pairs(codes[used], f", among the rows of trust {method.min_trust:g} or more")
         start = start or audit
-    start = start or fit(_START, X, y, seed=seed, sample_weight=sample_weight)
+    start = start or fit(_START, X, y, seed=seed, sample_weight=sample_weight, progress=report)
     metric = start.metric if isinstance(start, Classifier) else start
     present, used_codes = np.unique(codes[used], return_inverse=True)
 
@@ -53,7 +57,8 @@ def _fit_head(
     center = np.median(mapped, axis=0)
     spread = _typical_coordinate(mapped - center)
     inputs = onto_sphere(mapped, center, spread)
-    network, losses = train(method, inputs, used_codes, weights[used], as_generator(seed), progress)
+    report = stage(progress, _STARTING, 1)
+    network, losses = train(method, inputs, used_codes, weights[used], as_generator(seed), report)
     set_aside = SetAside(
         rows=tuple(np.flatnonzero(~used).tolist()),
         columns=metric.set_aside.columns,

@@ -52,6 +52,7 @@ def test_done_only_rises_and_ends_at_the_total(data):
 LONG = [
     *(rg.Auto(), rg.LMNN(), rg.NCA(), rg.MLKR(), rg.ITML(), rg.MMC(), rg.MMC(diagonal=True), rg.LSML()),
     *(rg.SDML(), rg.SCML(), rg.LFDA(), rg.LocalRGML(mixtures=2), rg.DeepHead(n_hidden=4, epochs=3)),
+    rg.DeepHead(n_hidden=4, epochs=1, min_trust=0.1),
 ]
 
 

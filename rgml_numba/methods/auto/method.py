@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.generic import fit
-from rgml_numba.core.progress import Progress
+from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
@@ -20,6 +20,7 @@ from rgml_numba.methods.shared.training import Training, as_metric
 from rgml_numba.metric.linear import Metric
 
 _FEWEST_TO_HOLD_OUT = 4
+_SEARCHING = 0.8  # its share of the progress
 _WIDE = 512
 """A table with more columns than this, and than rows, is searched in the span of its rows."""
 
@@ -73,10 +74,10 @@ def _fit_auto(method: Auto, X: Rows, y: Any = None, progress: Progress = None, *
     lesson, span = _training_set(training)
     if method.unseen_classes and method.chosen is None:
         _require_classes_to_hold_out(lesson)
-    choice = method.chosen or choose(lesson, method.unseen_classes, progress)
+    choice = method.chosen or choose(lesson, method.unseen_classes, stage(progress, 0, _SEARCHING))
     solved = None
     if choice.base == "rgml":
-        solved = fit(RGML(), X, y, **options | {"seed": training.seed})
+        solved = fit(RGML(), X, y, progress=stage(progress, _SEARCHING, 1), **options | {"seed": training.seed})
         first = solved.components[:, training.columns] * training.spread
         first = first if span is None else first @ span.T
     else:

@@ -30,8 +30,8 @@ _FINALISTS = 2
 _MOST_RGML_WORK = 2e8
 """Classes times features cubed. Past this, the pooled covariance stands in for RGML."""
 _FEWEST_PROXIES, _MOST_PROXY_CELLS = 8, 1 << 24
-_PROBING, _SEARCHING = 0.6, 0.8
-"""The shares of a fit's progress by the end of the first maps, and of their shapes."""
+_PROBING = 0.7
+"""The first maps' share of the search's progress."""
 _CAUTION = 0.5
 """How many standard errors are taken off a candidate's gain."""
 
@@ -86,7 +86,7 @@ def choose(lesson: Lesson, unseen_classes: bool, progress: Progress = None) -> C
             probe = replace(first, stretch=grid.stretches[0], normalize=lesson.rows.shape[1] > 1)
             finalists.append((trials.run([first, probe], bases), first, bases))
             finalists = sorted(finalists, key=lambda finalist: -finalist[0])[:_FINALISTS]
-    for _, first, bases in counted(finalists, stage(progress, _PROBING, _SEARCHING)):
+    for _, first, bases in counted(finalists, stage(progress, _PROBING, 1)):
         trials.run(_shapes(first, bases, grid), bases)
     if not unseen_classes and _suits_proxies(lesson):
         _, first, bases = finalists[0]
