@@ -128,6 +128,17 @@ def test_no_private_name_or_alias_is_shown(site):
     assert re.findall(r"\b(?:_\w+|Floats|Ints|Rows|Seed)\b", shown) == []
 
 
+def test_notation_is_typeset(site):
+    symbol, index = r"(?<![A-Za-z])(?:[A-Za-zα-ωΣ]²?|SM|Log|Exp)", r"_(?:\{|[^\W_]{1,3}(?![A-Za-z]))"
+    raw = re.compile(rf".{{0,20}}(?:{symbol}{index}|\^|\\[a-z]|\| *---).{{0,20}}")
+    faults = [
+        f"{name}: {fault}"
+        for name, page in site.items()
+        for fault in raw.findall(page["prose"]) + page["commands"] + page["emphasis"]
+    ]
+    assert not faults, "\n".join(faults)
+
+
 def test_no_asterisk_of_a_docstring_is_lost(site):
     prose = next(page["prose"] for page in site.values() if "rgml_numba.certify" in page["ids"])
     assert prose.count("x*") == rg.certify.__doc__.count("x*") > 0
