@@ -57,7 +57,7 @@ def test_every_spelling_gives_the_same_table(path, table, data):
         pick(writer, plain).writerow([*(repr(value).replace(".", decimal) for value in row), label])
     path.write_bytes(text.getvalue().encode(pick("utf-8", "utf-8-sig", "utf-16")))
     found = read(path, pick(None, 1, 3), label="kind")
-    rows = [[*row.values()] for row in found.X.to_pylist()]
+    rows = found.X.values.tolist()
     assert (rows, found.y.tolist(), found.row_numbers.tolist()) == (X, y, lines)
 
 

@@ -13,8 +13,11 @@ _OPTIONS = {
     "numbers= or categories= of rg.Columns": "--use or --category",
     "rg.Columns(text=...)": "--text",
     "pass rg.Continuous(y)": "pass rgml fit --target continuous",
-    "ignore= of rg.Columns leaves one out, and numbers=": "--ignore leaves one out, and --use",
-    "convert them to a date type": "write them as 2024-01-31",
+    "name it in gaps= of rg.Columns": "name it by --gap",
+    "in gaps= of rg.Columns": "by --gap WORD",
+    "make the column a category": "pass --category or --ignore for the column",
+    "dates= of rg.Columns": "--date COL=dmy or --date COL=mdy",
+    "decimal= of rg.Columns": "--decimal '.' or --decimal ','",
     "rg.Columns": "--use, --category and --text",
 }
 
@@ -28,7 +31,7 @@ def in_our_terms(message: str) -> str:
 
 def notice(text: str) -> None:
     """A line on standard error."""
-    print(text, file=sys.stderr, flush=True)
+    print(in_our_terms(text), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -44,12 +44,13 @@ def kinds_of(model: Any) -> dict[str, str]:
 
 
 def _columns_of(model: Any) -> "ModelColumns":
+    from rgml_numba.data.tables import plain_notations
     from rgml_numba.io.tables.columns import ModelColumns
 
-    words = {name for name, kind in kinds_of(model).items() if kind != "number"}
-    fills_gaps = hasattr(model.schema, "kinds") or bool(model.profile and model.profile.names)
-    means = model.profile and model.profile.center
-    return ModelColumns(model.feature_names, words, fills_gaps, model.input_width or 0, means, model.schema)
+    schema, profile, has_schema = model.schema, model.profile, hasattr(model.schema, "kinds")
+    notations = schema._notations if has_schema else plain_notations(model.feature_names or (), profile)
+    fills_gaps, means = has_schema or bool(profile and profile.names), profile and profile.center
+    return ModelColumns(model.feature_names, notations, fills_gaps, model.input_width or 0, means, schema)
 
 
 def load(data: Data, model: Any = None, *, labelled: bool = True) -> "Table":

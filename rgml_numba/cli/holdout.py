@@ -10,7 +10,6 @@ import rgml_numba as rg
 from rgml_numba.core.values import Floats
 from rgml_numba.data import boundary, notices
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.tables import as_source
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
 
@@ -26,7 +25,7 @@ def held_out(
     folds = np.array_split(rows, min(_FOLDS, len(rows)))
     folds = folds[: -(-_ENOUGH_TESTED // len(folds[0]))]
     measure, truth, loss = _measure(y)
-    X, learned, plain = as_source(table.X), [], []
+    X, learned, plain = table.X, [], []
     with notices.gathered():  # the fit itself has given those that matter
         for done, test in enumerate(folds):
             progress(done, len(folds))

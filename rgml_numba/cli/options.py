@@ -67,6 +67,10 @@ def data_from_options(
         _reading("COL,...", "Columns that are categories, though they look like numbers or ids."),
     ] = None,
     text: Annotated[list[str] | None, _reading("COL,...", "Columns of free text to use as features.")] = None,
+    date: Annotated[
+        list[str] | None,
+        _reading("COL[=ORDER]", "A column of dates, in the order dmy, mdy or ymd if its cells do not show it."),
+    ] = None,
     encoder: Annotated[
         str | None, _reading("NAME", "A sentence-transformers model or folder for text. Default: TF-IDF.")
     ] = None,
@@ -102,6 +106,7 @@ def data_from_options(
         use=tuple(use or ()),
         category=tuple(category or ()),
         text=tuple(text or ()),
+        date=tuple(date or ()),
         encoder=encoder,
         missing=missing,
         gap=tuple(gap or ()),

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from rgml_numba.cli.console import notice
 from rgml_numba.cli.files import with_carried
 from rgml_numba.cli.review_files import OWN_COLUMNS, column_of, read_list
-from rgml_numba.io.tables.cells import as_text, is_missing, is_numeric
+from rgml_numba.data.spelling import MISSING_MARKS
+from rgml_numba.io.tables.cells import as_text, is_numeric
 from rgml_numba.io.tables.source import folded, listing
 from rgml_numba.io.tables.table import Table
 
@@ -206,6 +207,6 @@ def _differ(in_review: str, in_table: str | None) -> bool:
         with suppress(ArithmeticError):
             last_digit = Decimal(10) ** max(int(number.as_tuple().exponent) for number in (left, right))
             return abs(left - right) > last_digit / 2 + abs(right) / 10**6
-    if is_missing(ours) or (left is None) != (right is None) or _DATE_OR_TIME.search(theirs):
+    if ours in MISSING_MARKS or (left is None) != (right is None) or _DATE_OR_TIME.search(theirs):
         return False
     return re.sub("[^a-z0-9]", "", ours) != re.sub("[^a-z0-9]", "", theirs)

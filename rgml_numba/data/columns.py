@@ -1,9 +1,9 @@
 """What the user says about a table's columns."""
 
 import os
-from collections.abc import Hashable, Iterable
+import re
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 from rgml_numba.core.storable import storable
@@ -36,6 +36,14 @@ class Columns:
         it is a `Path`, starts as a path does, or exists.
     mark_gaps
         Whether a numeric column with gaps gets a second column that says where they were.
+    dates
+        Columns of dates, even if they look like numbers. A dict gives each its order, "dmy", "mdy" or "ymd", or
+        a `strptime` pattern whose order it has.
+    gaps
+        Values that stand for no value, such as −999 or "unknown", in every column. A dict gives each column
+        its own.
+    decimal
+        The decimal mark, "." or ",", of text such as 1.250 whose column does not show it.
 
     Examples
     --------
@@ -50,6 +58,9 @@ class Columns:
     ignore: tuple[str, ...]
     encoder: str | None
     mark_gaps: bool
+    dates: tuple[str | tuple[str, str], ...] = ()
+    gaps: tuple[str | tuple[str, str], ...] = ()
+    decimal: str | None = None
 
     def __init__(
         self,
@@ -59,33 +70,70 @@ class Columns:
         ignore: Iterable[Hashable] = (),
         encoder: str | os.PathLike[str] | None = None,
         mark_gaps: bool = True,
+        dates: Iterable[Hashable] | Mapping[Any, str] = (),
+        gaps: Any = (),
+        decimal: str | None = None,
     ) -> None:
         if not isinstance(encoder, str | os.PathLike | None):
             raise ValueError(f"encoder must be the name or folder of a model, not {encoder!r:.100}")
-        roles: dict[str, str] = {}
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {decimal!r:.100}")
         for role, given in zip(_ROLES, (categories, numbers, text, ignore), strict=True):
-            vars(self)[role] = names = _as_names(given, role)
-            for name in names:
-                if roles.setdefault(name, role) != role:
-                    raise ValueError(f"column {name!r} is named by both {roles[name]} and {role}")
-        vars(self).update(encoder=encoder and as_encoder(encoder), mark_gaps=bool(mark_gaps))
+            vars(self)[role] = tuple(dict.fromkeys(map(str, _as_list(given))))
+        vars(self).update(encoder=encoder and as_encoder(encoder), mark_gaps=bool(mark_gaps), decimal=decimal)
+        vars(self).update(dates=_as_entries(dates), gaps=_as_entries(gaps))
+        roles: dict[str, str] = {}
+        for name, role in self._named():
+            if roles.setdefault(name, role) != role:
+                raise ValueError(f"column {name!r} is named by both {roles[name]} and {role}")
+        for name, order in self._layouts.items():
+            if order not in ("", "dmy", "mdy", "ymd"):
+                raise ValueError(
+                    f"the dates of {name!r} must be in the order 'dmy', 'mdy' or 'ymd', not {order!r}"
+                )
+
+    @property
+    def _layouts(self) -> dict[str, str]:
+        """For each column of `dates`, its order if that was given."""
+        given = dict((entry, "") if isinstance(entry, str) else entry for entry in self.dates)
+        orders = {name: "".join(re.findall("%([dmyYbB])", layout)) or layout for name, layout in given.items()}
+        return {name: order.lower().replace("b", "m") for name, order in orders.items()}
+
+    def _gaps_of(self, name: str) -> list[str]:
+        return [e if isinstance(e, str) else e[1] for e in self.gaps if isinstance(e, str) or e[0] == name]
+
+    def _named(self) -> list[tuple[str, str]]:
+        named = [(name, role) for role in _ROLES for name in getattr(self, role)]
+        return named + [(name, "dates") for name in self._layouts]
 
     def _ignoring(self, names: list[str]) -> Self:
         """With these columns ignored too, whatever role they had."""
         kept: Any = {role: [name for name in getattr(self, role) if name not in names] for role in _ROLES}
-        return replace(self, **kept | {"ignore": [*kept["ignore"], *names]})
+        dates = [entry for entry in self.dates if (entry if isinstance(entry, str) else entry[0]) not in names]
+        return replace(self, **kept | {"ignore": [*kept["ignore"], *names], "dates": dates})
 
     def _roles(self, present: tuple[str, ...]) -> dict[str, str]:
         """The role of each named column, all of which the table must have."""
-        roles = {name: role for role in _ROLES for name in getattr(self, role)}
-        if roles and (absent := sorted(roles.keys() - set(present))):
+        roles = dict(self._named())
+        named = [*roles, *(entry[0] for entry in self.gaps if not isinstance(entry, str))]
+        if named and (absent := sorted({*named} - {*present})):
             raise ValueError(f"columns names {listed(absent)}, which X lacks: it has {listed(present, 30)}")
         return roles
 
 
-def _as_names(given: object, role: str) -> tuple[str, ...]:
-    if isinstance(given, str | Integral):
-        return (str(given),)
-    if not isinstance(given, Iterable | None):
-        raise ValueError(f"{role} must be a list of column names, not {given!r:.100}")
-    return () if given is None else tuple(dict.fromkeys(map(str, given)))
+def _as_list(given: Any) -> list[Any]:
+    return (
+        []
+        if given is None
+        else [*given]
+        if isinstance(given, Iterable) and not isinstance(given, str)
+        else [given]
+    )
+
+
+def _as_entries(given: Any) -> tuple[str | tuple[str, str], ...]:
+    """Texts, and for each item of a dict a pair of the column's name and a text."""
+    is_dict = isinstance(given, Mapping)
+    items = [(name, own) for name in given for own in _as_list(given[name])] if is_dict else _as_list(given)
+    pairs = [(str(item[0]), str(item[1])) if isinstance(item, tuple) else str(item) for item in items]
+    return tuple(dict.fromkeys(pairs))

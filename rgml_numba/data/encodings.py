@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import ClassVar
 from zlib import crc32
 
@@ -11,12 +12,11 @@ from numpy.typing import NDArray
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints
-from rgml_numba.data.cells import NUMBER, Column, spell_number
+from rgml_numba.data.amounts import amounts_in, as_numbers
+from rgml_numba.data.cells import DATE, NUMBER, OTHER, Column, Notation, bad_cell, spell_number
+from rgml_numba.data.dates import ISO, AmbiguousDates, days_in
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.spelling import ISO, MISSING_MARKS, as_measurements, level_of, number_in
-
-GAP, RARE = "(Missing)", "(Rare)"
-"""Levels of our own. Those of a table are in lower case, so they cannot clash."""
+from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, places_among, spelling_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,14 @@ class Encoding(ArrayValue):
     @property
     def reads_numbers(self) -> bool:
         """Whether the training column could have been one of an array of numbers."""
-        levels = set(getattr(self, "levels", ())) - {GAP, RARE}
-        return self.kind not in ("date", "text") and None not in map(number_in, levels)
+        levels = [level for level in getattr(self, "levels", ()) if level not in (GAP, RARE)]
+        return self.kind not in ("date", "text") and not np.isinf(amounts_in(levels).values).any()
+
+    def gaps_in(self, column: Column) -> NDArray[np.bool_]:
+        """Which cells have no value."""
+        levels = (GAP, *(level for level in getattr(self, "levels", ()) if level != GAP))
+        column = column.spelled()
+        return np.array([*(place == 0 for place in places_among(levels, column.levels)), True])[column.codes]
 
     def write(self, column: Column, out: Floats) -> None:
         """Fill in `out`, each row from its own cell alone."""
@@ -47,7 +53,7 @@ class Encoding(ArrayValue):
 class Number(Encoding):
     """The number, with `fill` for a gap. If `marked`, a second column says where the gaps are.
 
-    The numbers in `gaps`, such as −999, are gaps too.
+    The numbers in `gaps`, such as −999, are gaps too. Text is read by the `Notation` of the last three fields.
     """
 
     fill: float
@@ -55,6 +61,9 @@ class Number(Encoding):
     binary: bool = field(default=False, compare=False)
     """Stored files have this field, but nothing reads it."""
     gaps: tuple[float, ...] = field(default=(), kw_only=True)
+    decimal: str = field(default=".", kw_only=True)
+    unit: str = field(default="", kw_only=True)
+    largest: float = field(default=np.inf, kw_only=True)
     kind: ClassVar[str] = "number"
 
     def __post_init__(self) -> None:
@@ -66,6 +75,13 @@ class Number(Encoding):
     def names(self) -> tuple[str, ...]:
         return (self.name, f"{self.name}={GAP}")[: 1 + self.marked]
 
+    @property
+    def notation(self) -> Notation:
+        return Notation(self.decimal, self.unit or None, self.largest)
+
+    def gaps_in(self, column: Column) -> NDArray[np.bool_]:
+        return np.asarray(np.isnan(self.unmarked(self.measure(column))))
+
     def write(self, column: Column, out: Floats) -> None:
         gaps = np.isnan(values := self.unmarked(self.measure(column)))
         out[:, 0] = np.where(gaps, self.fill, values)
@@ -73,7 +89,7 @@ class Number(Encoding):
 
     def measure(self, column: Column) -> Floats:
         """The cells as numbers, with NaN for gaps."""
-        return as_measurements(column)
+        return as_numbers(column, self.notation)
 
     def unmarked(self, values: Floats) -> Floats:
         """With NaN for the `gaps`, whether they come in single or double precision."""
@@ -86,13 +102,28 @@ class Number(Encoding):
 @storable("rgml.DateColumn")
 @dataclass(frozen=True, eq=False)
 class Date(Number):
-    """Days since 1970. Dates that come as text are read in `layout`."""
+    """Days since 1970. Dates that come as text are read in `layout`, or in any that is not ambiguous."""
 
     layout: str = ISO
     kind: ClassVar[str] = "date"
 
     def measure(self, column: Column) -> Floats:
-        return as_measurements(column, self.layout)
+        if column.kind == DATE or (column.kind != OTHER and np.isnan(column.values).all()):
+            return column.values
+        spelled = column.spelled()
+        texts = [text.strip() for text in spelled.levels]
+        known = np.array([text.lower() not in MISSING_MARKS for text in texts] + [False])
+        days = np.full(len(known), np.nan)
+        try:
+            days[known] = days_in([*compress(texts, known)], self.layout)
+        except AmbiguousDates as error:
+            raise ValueError(f"column {self.name!r}: {error}; write its dates as 2024-01-31") from None
+        if column.kind == OTHER or (column.kind == NUMBER and np.isnan(days).all()):
+            raise ValueError(f"column {self.name!r} must hold dates, not {column.kind}s")
+        if (bad := known & np.isnan(days)).any():
+            advice = "correct it, or name it in gaps= of rg.Columns if it is no value"
+            raise bad_cell(spelled, bad[spelled.codes], "is not a date", advice)
+        return days[spelled.codes]
 
 
 @storable("rgml.OrderedColumn")
@@ -104,10 +135,10 @@ class Ordered(Number):
     kind: ClassVar[str] = "ordered"
 
     def measure(self, column: Column) -> Floats:
-        column, rank_of = column.spelled(), {level: rank for rank, level in enumerate(self.levels)}
-        ranks = [rank_of.get(level_of(text), -1) for text in column.levels]
-        _notify_unseen(column, np.array(ranks, np.int64) < 0)
-        values: Floats = np.array([*(self.fill if rank < 0 else rank for rank in ranks), np.nan])[column.codes]
+        column = column.spelled()
+        ranks = np.array([*places_among((*self.levels, GAP), column.levels), len(self.levels)])
+        _notify_unseen(column, ranks[:-1] < 0)
+        values: Floats = np.array([*range(len(self.levels)), np.nan, self.fill])[ranks][column.codes]
         return values
 
 
@@ -144,21 +175,24 @@ class Category(Encoding):
         return tuple(f"{self.name}={level}" for level in self.levels[self._first :])
 
     def write(self, column: Column, out: Floats) -> None:
-        place, neutral = {level: code for code, level in enumerate(self.levels)}, len(self.levels)
-        # Libraries differ in what they read as a gap, and a batch of digits alone is read as numbers.
-        gap = next((place[level] for level in (GAP, *sorted(MISSING_MARKS)) if level in place), neutral)
-        aliases = dict.fromkeys((GAP, *MISSING_MARKS), gap)
-        if column.kind == NUMBER:
-            aliases |= {
-                spell_number(n): code for level, code in place.items() if (n := number_in(level)) is not None
-            }
-        column, place = column.spelled(), aliases | place
-        found = [level_of(text) for text in column.levels]
-        places = np.array([place.get(level, -1) for level in (*found, GAP)])
+        neutral, is_number, column = len(self.levels), column.kind == NUMBER, column.spelled()
+        texts = column.levels
+        if is_number:  # a batch of digits alone is read as numbers, so 1.5 may be the level 1.50
+            written = dict(
+                zip(map(spell_number, amounts_in(self.levels).values.tolist()), self.levels, strict=True)
+            )
+            texts = tuple(text if text in self.levels else written.get(text, text) for text in texts)
+        places = np.array(
+            places_among((*self.levels, GAP)[: neutral + (GAP not in self.levels)], (*texts, GAP))
+        )
         others = np.flatnonzero(places < 0)
-        known = np.isin(checksums([found[code] for code in others.tolist()], self.bits), self.rare)
-        places[others] = np.where(known, place.get(RARE, neutral), neutral)
-        _notify_unseen(column, np.isin(np.arange(len(found)), others[~known]))
+        unknown = [texts[code].strip() for code in others.tolist()]
+        keys = [folded(spelling_of(text)) for text in unknown]
+        padded = [text if text.isdigit() else key for text, key in zip(unknown, keys, strict=True)]
+        # Models of 0.2 hold the checksum of 007 with its zeros.
+        known = np.isin([checksums(own, self.bits) for own in (keys, padded)], self.rare).any(axis=0)
+        places[others] = np.where(known, self.levels.index(RARE) if RARE in self.levels else neutral, neutral)
+        _notify_unseen(column, np.isin(np.arange(len(texts)), others[~known]))
         rows, codes = np.vstack([np.eye(neutral), self.shares])[:, self._first :], places[column.codes]
         for block in row_blocks(out):
             out[block] = rows[codes[block]]

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from numbers import Real
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from rgml_numba.data.cells import (
     Cells,
     Column,
     Header,
+    common_order,
     require_distinct,
     spell_number,
 )
@@ -28,6 +28,7 @@ from rgml_numba.data.labels import is_gap
 from rgml_numba.data.rows import as_rows
 
 _DAY = 86400.0
+_LONG = 2.0**53
 
 
 def is_frame(X: object) -> bool:
@@ -59,7 +60,9 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
         require_fixed_order(X)
     names, named = names_of(X)
     if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, set(getattr(X, "dtypes", [None])))):
-        return Cells(Header.of_numbers(names, named), as_rows(X.to_numpy()))
+        values = as_rows(X.to_numpy())
+        if _are_exact(values) or not any(getattr(kind, "kind", "f") in "iu" for kind in X.dtypes):
+            return Cells(Header.of_numbers(names, named), values)
 
     import narwhals.stable.v2 as nw
 
@@ -90,13 +93,18 @@ def _is_plain_number(kind: Any) -> bool:
     return kind.kind in "fiu" if isinstance(kind, np.dtype) else hasattr(kind, "is_float") and kind.is_float()
 
 
+def _are_exact(numbers: Any) -> bool:
+    """Whether floats hold these integers. Longer ones are kept as text, since they may be codes."""
+    return not (numbers.max() >= _LONG or numbers.min() <= -_LONG)
+
+
 def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) -> Cells:
     """An array's cells, which need not be numbers. Without `names`, its columns are named by position."""
     array = np.asarray(X := in_memory(X), object if isinstance(X, list | tuple) else None)
     if array.ndim != 2 or array.dtype.kind not in "OU" or not array.size:
         array = as_rows(X)
     names = tuple(map(str, range(array.shape[1])) if names is None else names)
-    if array.dtype.kind not in "OU":
+    if array.dtype.kind in "fb" or (array.dtype.kind in "iu" and _are_exact(array)):
         return Cells(Header.of_numbers(names, named), array)
     return Cells.of([_read_objects(*column) for column in zip(names, array.T.tolist(), strict=True)], named)
 
@@ -106,7 +114,9 @@ def _read_series(name: str, series: Any) -> Column:
 
     kind = series.dtype
     if kind.is_float() or kind.is_integer() or kind == nw.Boolean:
-        return Column(name, NUMBER, _as_floats(series))
+        values = _as_floats(series)
+        if not kind.is_integer() or not (np.abs(values) >= _LONG).any():
+            return Column(name, NUMBER, values)
     if kind in (nw.Date, nw.Datetime, nw.Duration):
         if getattr(kind, "time_zone", None):
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -120,7 +130,8 @@ def _read_series(name: str, series: Any) -> Column:
     if kind == nw.Enum:
         return _read_levels(name, ORDERED, series.to_list(), kind.categories)
     if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
-        return _read_levels(name, ORDERED, series.to_list(), series.cat.get_categories().to_list())
+        order = common_order([chunk.dictionary.to_pylist() for chunk in series.to_native().chunks])
+        return _read_levels(name, ORDERED if order else CATEGORY, series.to_list(), order or ())
     if kind == nw.Categorical:
         return _read_levels(name, CATEGORY, series.to_list())
     return _read_objects(name, series.to_list())
@@ -140,12 +151,16 @@ def _read_objects(name: str, cells: list[Any]) -> Column:
     except TypeError:  # lists, arrays or dictionaries
         return Column(name, OTHER, np.full(len(cells), np.nan))
     present = [cell for cell in distinct if not is_gap(cell)]
-    if all(isinstance(cell, Real | Decimal | np.bool_) for cell in present):
-        with suppress(OverflowError):  # an integer of hundreds of digits
-            return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
+    if all(map(_is_float_enough, present)):
+        return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
     if all(isinstance(cell, date) or hasattr(cell, "start_time") for cell in present):
         return Column(name, DATE, np.array([np.nan if is_gap(c) else days_of(c) for c in distinct])[codes])
     return _with_levels(name, STRING, distinct, codes)
+
+
+def _is_float_enough(cell: Any) -> bool:
+    is_long = isinstance(cell, Integral | Decimal) and not -_LONG < cast(int, cell) < _LONG
+    return isinstance(cell, Real | Decimal | np.bool_) and not is_long
 
 
 def _read_levels(name: str, kind: str, cells: list[Any], order: Iterable[Any] = ()) -> Column:

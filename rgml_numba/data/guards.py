@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from rgml_numba.core.validation import require_fixed_order
 from rgml_numba.core.values import Floats
 from rgml_numba.data.cells import NUMBER, Cells
-from rgml_numba.data.choosing import is_id, named_as_id
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.notices import notify
 from rgml_numba.data.profile import FEW_ROWS, some_rows
 from rgml_numba.data.supervision import index_of
 
@@ -34,22 +33,6 @@ def notify_if_reordered(X: Any, **per_row: Any) -> None:
                 f"the index of {name} is that of X in another order, but rows are paired by position: pass "
                 f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() if the order is right"
             )
-
-
-def notify_of_ids(cells: Cells, vouched: tuple[str, ...]) -> None:
-    """A table of plain numbers is used whole, so its ids can only be pointed out."""
-    first = cells.values[:_FEWEST_ROWS].astype(np.float64)
-    steps = first[1:] - first[:-1]
-    counting = (steps == 1).all(axis=0).tolist()
-    if ids := [
-        name
-        for j, name in enumerate(cells.header.names)
-        if (counting[j] or named_as_id(name)) and name not in vouched and is_id(name, cells.values[:, j])
-    ]:
-        notify(
-            f"used as features, although they look like ids: {listed(ids)} (ignore= of rg.Columns leaves one "
-            "out, and numbers= keeps it)"
-        )
 
 
 def notify_of_leaks(cells: Cells, y: Any) -> None:

@@ -1,8 +1,12 @@
 """Class labels of any hashable kind, as integer codes."""
 
+import re
+import unicodedata
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,11 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Ints
-from rgml_numba.data.notices import notify
+from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.spelling import folded
 
 Labels: TypeAlias = "ArrayLike | Iterable[Hashable]"
 
 _MANY_CLASSES = 20
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+)?([eE][-+][0-9]{1,2})?")
 
 
 def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
@@ -38,10 +44,38 @@ def encode_labels(y: Labels, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
         if is_missing(label):
             row = next(row for row, other in enumerate(labels) if other is label)
             raise ValueError(f"y has a missing label (NaN, infinity or NA) at row {row}")
+    same = same_labels(classes)
+    classes = [*dict.fromkeys(same.get(label, label) for label in classes)] if same else classes
     with suppress(TypeError):
         classes = sorted(classes)
     code_of = {label: code for code, label in enumerate(classes)}
+    code_of |= {label: code_of[usual] for label, usual in same.items()}
     return np.fromiter(map(code_of.__getitem__, labels), np.int64, n_rows), tuple(classes)
+
+
+def label_in(text: str, integers: bool = False) -> str | int:
+    """A label less its outer spaces. Among `integers`, a whole number is one, so that 1 and 1.0 are alike."""
+    text = unicodedata.normalize("NFC", text.strip())
+    if integers and _WHOLE.fullmatch(text) and not text.endswith(",000"):
+        number = Decimal(text.replace(",", "."))
+        return int(number) if abs(number) < 2**63 and number == int(number) else text
+    return text
+
+
+def are_integers(texts: Iterable[str]) -> bool:
+    """Whether every text that is not blank is plainly a whole number, as 007 is not."""
+    return all(isinstance(label := label_in(text, True), int) or not label for text in texts)
+
+
+def same_labels(labels: Iterable[Any]) -> dict[str, str]:
+    """The tidy spelling of each text that is the same label as another. Any other stays as it was given."""
+    texts = [label for label in labels if isinstance(label, str)]
+    integers = are_integers(texts)
+    tidy = {text: str(label_in(text, integers)) for text in texts}
+    if len({*tidy.values()}) == len(tidy):
+        return {}
+    counts = Counter(tidy.values())
+    return {text: usual for text, usual in tidy.items() if counts[usual] > 1}
 
 
 def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
@@ -53,6 +87,9 @@ def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[An
     labels = as_label_array(y, n_rows)
     if labels.dtype.kind in "iub":
         return labels, None
+    with suppress(TypeError):  # `encode_labels` says why a label is not hashable
+        if labels.dtype.kind in "OUT" and (same := same_labels({*labels.tolist()})):
+            labels = label_array([same.get(label, label) for label in labels.tolist()])
     if may_lack:
         missing = missing_labels(labels)
         return labels, None if missing is None else ~missing
@@ -71,10 +108,12 @@ def read_classes(y: Any, n_rows: int) -> tuple[Ints, tuple[Any, ...]]:
 
 
 def notify_if_measurements(y: NDArray[Any]) -> None:
-    """Numbers that are fractions of many values, or whole and mostly alone in their class."""
+    """Numbers that are fractions of many values, or whole and mostly alone. Or words that may be slips."""
     if y.dtype.kind in "iub" and y.item(y.argmax()) - y.item(y.argmin()) < max(_MANY_CLASSES, len(y) / 8):
         return
     may_be_codes = isinstance(y[0], str)  # such as the "250.01" of a diagnosis
+    if may_be_codes:
+        _notify_of_slips({label for label in y.tolist() if isinstance(label, str)})
     try:
         y = np.asarray(y, np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -89,6 +128,15 @@ def notify_if_measurements(y: NDArray[Any]) -> None:
                 "pass rg.Continuous(y) to learn from a quantity",
                 "measurement",
             )
+
+
+def _notify_of_slips(texts: set[str]) -> None:
+    """Single letters that differ in case are usually the alphabet itself."""
+    counts = Counter(map(folded, texts))
+    if alike := sorted(text for text in texts if len(key := folded(text)) > 1 and counts[key] > 1):
+        notify(
+            f"these labels differ only in spelling, and count as different classes: {listed(alike)}", "slips"
+        )
 
 
 def notify_of_unlabelled(count: int, n_rows: int) -> None:

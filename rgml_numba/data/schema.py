@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Rows
-from rgml_numba.data.cells import Cells
+from rgml_numba.data.amounts import amounts_in, with_numbers
+from rgml_numba.data.cells import NUMBER, Cells, Column, Notation
 from rgml_numba.data.columns import Columns
-from rgml_numba.data.encodings import Category, Encoding
+from rgml_numba.data.encodings import Category, Encoding, Number
+from rgml_numba.data.spelling import folded, spelling_of
 
 
 @storable("rgml.Schema")
@@ -80,6 +83,10 @@ class Schema(ArrayValue):
         return len(self.sources)
 
     @property
+    def _notations(self) -> dict[str, Notation]:
+        return {encoding.name: encoding.notation for encoding in self.encodings if type(encoding) is Number}
+
+    @property
     def slices(self) -> tuple[slice, ...]:
         """Which of them each encoding makes."""
         starts = [0, *accumulate(len(encoding.names) for encoding in self.encodings)]
@@ -90,10 +97,49 @@ def encode(schema: Schema, cells: Cells) -> Floats:
     """The matrix of a table that has just the schema's columns, in order."""
     task = f"Encoding {len(cells):,} rows as {schema.width:,} columns"
     require_memory(8.0 * len(cells) * schema.width, task, "ignore some columns, or fit from rg.summarize")
-    X = np.empty((len(cells), schema.width))
+    X, cells = (
+        np.empty((len(cells), schema.width)),
+        with_numbers(without_gaps(cells, schema.columns), schema._notations),
+    )
     for encoding, column, part in zip(schema.encodings, cells.columns(), schema.slices, strict=True):
         encoding.write(column, X[:, part])
     return X
+
+
+def without_gaps(cells: Cells, columns: Columns) -> Cells:
+    """The cells, less those that the user names as gaps."""
+    if not columns.gaps:
+        return cells
+    return cells.with_columns(
+        without_marks(column, columns._gaps_of(column.name)) for column in cells.columns()
+    )
+
+
+def without_marks(column: Column, marks: list[str]) -> Column:
+    """The column with gaps for these marks, in any case. −999 and −999.0 are alike."""
+    numbers = [value for value in amounts_in(marks).values.tolist() if np.isfinite(value)]
+    if not marks or (column.kind == NUMBER and not numbers):
+        return column
+    if column.kind == NUMBER:
+        return column._replace(
+            values=Number(column.name, 0.0, False, gaps=tuple(numbers)).unmarked(column.values)
+        )
+    spelled, keys = column.spelled(), {folded(spelling_of(mark)) for mark in marks}
+    is_gap = np.array([folded(spelling_of(text)) in keys for text in spelled.levels] + [False])
+    return column._replace(values=np.where(is_gap[spelled.codes], np.nan, column.values))
+
+
+def gaps_in(cells: Cells, schema: object) -> NDArray[np.bool_]:
+    """Which cells, among the columns that a schema uses, are gaps to it. With no schema, the empty ones are."""
+    if not isinstance(schema, Schema):
+        return np.asarray(np.isnan(cells.values))
+    used, columns = (
+        dict(zip(schema.names, schema.encodings, strict=True)),
+        without_gaps(cells, schema.columns).columns(),
+    )
+    return np.array(
+        [used[c.name].gaps_in(c) if c.name in used else np.zeros(len(cells), bool) for c in columns]
+    ).T
 
 
 def with_drawn_levels(schema: object, X: Rows) -> Rows:

@@ -14,7 +14,7 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.data.cells import Cells, Header, stack
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.labels import Labels, encode_labels, read_labels
+from rgml_numba.data.labels import Labels, encode_labels, read_labels, same_labels
 from rgml_numba.data.priorities import class_quota, smallest_by_class, uniform_keys
 from rgml_numba.data.reduction import Reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, rows_among, rows_counted_from
@@ -158,13 +158,14 @@ def merge(*summaries: Summary) -> Summary:
     if not summaries or not all(isinstance(summary, Summary) for summary in summaries):
         raise ValueError("merge takes one or more results of summarize, as separate arguments")
     table = _stacked(summaries)
-    classes = _in_order({label for summary in summaries for label in summary.classes})
+    same = same_labels(labels := {label for summary in summaries for label in summary.classes})
+    classes = _in_order({same.get(label, label) for label in labels})
     code_of = {label: code for code, label in enumerate(classes)}
     counts, totals, recoded = np.zeros(len(classes), np.int64), np.full(len(classes), Fraction()), []
     for summary in summaries:
-        places = np.array([code_of[label] for label in summary.classes], np.int64)
-        counts[places] += summary.counts
-        totals[places] += np.array(summary.totals, object)
+        places = np.array([code_of[same.get(label, label)] for label in summary.classes], np.int64)
+        np.add.at(counts, places, summary.counts)
+        np.add.at(totals, places, np.array(summary.totals, object))
         recoded.append(places[summary.codes])
     rows_per_class = min(summary.rows_per_class for summary in summaries)
     max_rows = min(summary.max_rows for summary in summaries)

@@ -11,19 +11,20 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.data import guards
-from rgml_numba.data.cells import Cells
+from rgml_numba.data.amounts import with_numbers
+from rgml_numba.data.cells import Cells, Notation
 from rgml_numba.data.choosing import fit_schema
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.drift import notify_of_drift
 from rgml_numba.data.encodings import Number
 from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
 from rgml_numba.data.gap_marks import marks_by_column, notify_of_marks
+from rgml_numba.data.kinds import are_quantities
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, profile_of
 from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, as_rows, require_width
 from rgml_numba.data.schema import Schema, encode, with_drawn_levels
-from rgml_numba.data.spelling import as_measurements
 
 WIDEST_DENSE = 1024
 """A sparse matrix with more columns than this is reduced."""
@@ -73,9 +74,11 @@ def learn(
     elif not isinstance(source, Cells):
         notify_of_marks(X := as_finite_rows(source))
     elif schema is None and (numbers := plain_numbers(source, columns or _NO_CHOICES)) is not None:
-        return _learn_plain(numbers, columns or _NO_CHOICES, y, weights)
+        return _learn_plain(numbers, y, weights)
     else:
-        return _learn_mixed(source, schema or fit_schema(source, columns or _NO_CHOICES), y, weights)
+        return _learn_mixed(
+            *((schema, source) if schema else fit_schema(source, columns or _NO_CHOICES)), y, weights
+        )
     return X, {"schema": schema, "profile": profile_of(X, y, weights)}
 
 
@@ -99,11 +102,21 @@ def require_values(cells: Cells, columns: Any, gaps: bool) -> None:
 
 
 def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
-    """The columns in use, if they are numbers with no gap and later tables can be matched without a schema."""
+    """The columns in use, if they are quantities with no gap, and later tables need no schema."""
     names = cells.header.names
+    if cells.header.notations:
+        return None
     if columns is _NO_CHOICES and cells.header.is_numeric and "__index_level_" not in "".join(names):
-        return cells if _has_no_gaps(cells, ()) else None
-    if columns.categories or columns.text or columns.encoder or (columns.ignore and not cells.header.named):
+        return cells if _are_plain(cells, ()) else None
+    needs_schema = (
+        columns.categories,
+        columns.text,
+        columns.encoder,
+        columns.dates,
+        columns.gaps,
+        columns.decimal,
+    )
+    if any(needs_schema) or (columns.ignore and not cells.header.named):
         return None
     roles = columns._roles(names)
     used = [
@@ -114,12 +127,15 @@ def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
     ]
     if not used or not (cells := cells.select(used)).header.is_numeric:
         return None
-    return cells if _has_no_gaps(cells, columns.numbers) else None
+    return cells if _are_plain(cells, columns.numbers) else None
 
 
-def _has_no_gaps(cells: Cells, vouched: tuple[str, ...]) -> bool:
+def _are_plain(cells: Cells, vouched: tuple[str, ...]) -> bool:
     names = cells.header.names
-    return _is_finite(cells.values) and all(names[j] in vouched for j in marks_by_column(cells.values))
+    has_gaps = not _is_finite(cells.values) or any(
+        names[j] not in vouched for j in marks_by_column(cells.values)
+    )
+    return not has_gaps and are_quantities(cells, vouched)
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
@@ -130,15 +146,14 @@ def _as_floats(cells: Cells) -> Rows:
     return cells.values if cells.values.dtype.kind == "f" else cells.values.astype(np.float64)
 
 
-def _learn_plain(cells: Cells, columns: Columns, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
+def _learn_plain(cells: Cells, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
     X, names = _as_floats(cells), cells.header.names
-    guards.notify_of_ids(cells, columns.numbers)
     guards.notify_of_leaks(cells, y)
     profile = profile_of(X, y, weights, names, range(len(names)))
     return X, {"feature_names": names if cells.header.named else None, "profile": profile}
 
 
-def _learn_mixed(cells: Cells, schema: Schema, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
+def _learn_mixed(schema: Schema, cells: Cells, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
     X = with_drawn_levels(schema, encode(schema, cells := _matched(cells, schema.names)))
     guards.notify_of_leaks(cells, y)
     profile = profile_of(X, y, weights, *_measurements(schema), MANY_ROWS).settled()
@@ -230,7 +245,7 @@ def _numbers(cells: Cells, profile: Profile | None) -> Rows:
     """A frame for a model of plain numbers. Gaps get the training medians, if the model has them."""
     if cells.header.is_numeric and _is_finite(cells.values):
         return _as_floats(cells)
-    X: NDArray[Any] = np.array([as_measurements(column) for column in cells.columns()]).T
+    X = with_numbers(cells, plain_notations(cells.header.names, profile)).values
     if profile is None:
         require_values(Cells(cells.header, X), None, gaps=False)
         return X
@@ -238,6 +253,14 @@ def _numbers(cells: Cells, profile: Profile | None) -> Rows:
     for name in np.compress(gaps.any(axis=0), profile.names).tolist():
         notify(f"column {name!r} had no gaps in training; its gaps get the training median", ("gaps", name))
     return np.where(gaps, profile.medians, X)
+
+
+def plain_notations(names: tuple[str, ...], profile: Profile | None) -> dict[str, Notation]:
+    """How a model with no schema reads text. Its profile may know how large the numbers were."""
+    if profile is None or len(profile.names) != len(names):
+        return dict.fromkeys(names, Notation(unit=None))
+    sizes = np.abs(profile.landmarks[:3]).max(axis=0).tolist()
+    return {name: Notation(unit=None, largest=size) for name, size in zip(names, sizes, strict=True)}
 
 
 def _reduced(reduction: Reduction, X: Any) -> Rows:

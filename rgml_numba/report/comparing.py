@@ -5,13 +5,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.cells import NUMBER
+from rgml_numba.data.schema import gaps_in
 from rgml_numba.data.subsets import dense, means_by_code
 from rgml_numba.io.tables.cells import as_text
-from rgml_numba.io.tables.kinds import gaps_in
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
 
@@ -38,7 +38,7 @@ def comparisons(
         return {}
     features, rows = table.feature_names, np.array([*rivals])
     texts = [as_text(table.cells[name]).fill_null("") for name in (*features, *table.carried)]
-    gaps = gaps_in(table.X, schema)
+    gaps = gaps_in(table.X, schema).T
     carried = [c for c in range(len(features), len(texts)) if pc.any(pc.not_equal(texts[c], "")).as_py()]
     members = [np.flatnonzero(best == code) for code in range(max(given.max(), best.max()) + 1)]
     pulls = _pulls(X, best, len(members), rows, given[rows], np.array([*rivals.values()]))
@@ -55,12 +55,12 @@ def comparisons(
         """The median of a class's numbers, or else its commonest value if that is common."""
         if column >= len(gaps):
             return ""
-        own, cells = members[code], table.X.column(column)
+        own = members[code]
         known = own[~gaps[column][own]]
         if 2 * len(known) < len(own):
             return f"empty ({1 - len(known) / len(own):.0%})"
-        if pa.types.is_floating(cells.type):
-            return cell(known[np.argsort(np.asarray(cells)[known])[len(known) // 2]], column) or ""
+        if table.X.header.kinds[column] == NUMBER:
+            return cell(known[np.argsort(table.X.values[known, column])[len(known) // 2]], column) or ""
         value, times = Counter(texts[column].take(known).to_pylist()).most_common(1)[0]
         return f"{value:.60} ({times / len(own):.0%})" if times > max(len(own) / 10, 1) else ""
 

@@ -49,7 +49,7 @@ def write_report(
     with notices.gathered():  # the audit has given them
         X = np.asarray(boundary.read_for(audit.model, table.X), np.float64)
     sources = audit.model.schema.sources if audit.model.schema else audit.model.feature_names
-    place_of = {name: place for place, name in enumerate(table.feature_names)}
+    place_of = {name: place for place, name in enumerate(table.X.header.names)}
     origins = np.array([place_of[name] for name in sources]) if sources else np.arange(X.shape[1])
 
     kinds, queues = _queues(audit, listed)

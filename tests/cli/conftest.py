@@ -11,7 +11,7 @@ def rgml(tmp_path, monkeypatch, capsys):
     def run(arguments, status=0):
         found = main(arguments.split())
         out, err = capsys.readouterr()
-        assert found == status, err
+        assert status in (found, None), err
         return out, err
 
     return run

@@ -36,7 +36,7 @@ def test_a_model_remembers_the_mark(rgml):
 
 def test_it_is_refused_as_a_gap_unless_the_column_is_vouched_for(rgml):
     command = "fit marked.csv -o model --no-score --missing refuse"
-    assert "line 3, column 'x2': -999.0 is a gap" in rgml(command, status=2)[1]
+    assert "line 3, column 'x2': '-999.0' is a gap" in rgml(command, status=2)[1]
     assert "gap" not in rgml(f"{command} --use x2")[1]
 
 

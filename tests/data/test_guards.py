@@ -185,12 +185,14 @@ def test_a_good_feature_is_no_leak():
     rg.fit(rg.SCM(), FRAME.assign(far=FRAME.x0 + 100 * Y, hint=np.where(np.arange(178) % 5, WORDS, "red")), Y)
 
 
-def test_an_id_in_a_plain_table_is_pointed_out():
-    with one_notice("look like ids: 'row'"):
-        assert rg.fit(rg.SCM(), FRAME.assign(row=FRAME.index)).schema is None
+@pytest.mark.parametrize("door", DOORS)
+def test_an_id_stays_out_of_a_table_of_numbers(door):
+    with one_notice("left out as ids: 'row'"):
+        model = DOORS[door](FRAME.assign(row=FRAME.index), Y)
+    np.testing.assert_array_equal(model.components, rg.fit(rg.RGML(), X, Y).components)
 
 
-@pytest.mark.parametrize("extra", [{}, {"tint": ["dark", "pale"] * 89}])
+@pytest.mark.parametrize("extra", [{}, {"tint": ["dark"] * 89 + ["pale"] * 89}])
 @pytest.mark.parametrize(
     ("name", "factor"), [("x12", 1000), ("x0", 2.2), ("x4", 0.01), ("income", 0.001), ("fees", 100)]
 )

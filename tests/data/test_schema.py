@@ -93,7 +93,8 @@ def test_a_plain_fit_imports_no_library_of_frames():
 
 
 def test_case_outer_spaces_and_the_spelling_of_gaps_do_not_make_levels():
-    model, X = read(["Red", "red ", "BLUE", " blue", None, "", "é", "é"], ["RED", "é", " ", "NA", None])
+    with pytest.warns(rg.DataWarning, match="slips of one level: 'BLUE', 'blue', 'Red', 'red'"):
+        model, X = read(["Red", "red ", "BLUE", " blue", None, "", "é", "é"], ["RED", "é", " ", "NA", None])
     assert model.schema.encoded_names[1:] == ("c=blue", "c=red", "c=é", "c=(Missing)")
     assert X.argmax(axis=1).tolist() == [1, 2, 3, 3, 3]
 
@@ -168,7 +169,9 @@ def test_dates_durations_and_numbers_in_text_become_numbers(cells):
         (["01/02/2020", "03/04/2020"] * 15, "dates in no one clear layout"),
         ([f"A-{row}" for row in range(30)], "ids"),
         ([f"note number {row} here" for row in range(30)], "free text"),
-        ([f"${row},000" for row in range(30)], "numbers written with commas or signs"),
+        ([f"{row} {'kg' if row % 2 else 'lb'}" for row in range(30)], "numbers in several units"),
+        (["never"] * 40 + [*map(str, range(30))], "numbers among words"),
+        (["same"] * 30, "constant"),
         ([None] * 30, "empty"),
         ([[1, 2]] * 30, "neither numbers nor text"),
     ],

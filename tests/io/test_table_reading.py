@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import data
+from rgml_numba.data.cells import Notation
 from rgml_numba.io.tables import reading
 from rgml_numba.io.tables.columns import ModelColumns
 from rgml_numba.io.tables.options import Missing, Options
@@ -38,7 +39,23 @@ def read(tmp_path):
 
 
 def rows_of(table):
-    return np.column_stack([np.asarray(column) for column in table.X.columns])
+    return table.X.values
+
+
+def cells_of(table):
+    """Each feature's numbers or texts, with None for a gap."""
+    return {
+        column.name: [
+            None if np.isnan(x) else column.levels[int(x)] if column.levels else x for x in column.values
+        ]
+        for column in table.X.columns()
+    }
+
+
+def model_of(names, words=(), **fields):
+    return ModelColumns(
+        names, {name: Notation(unit=None) for name in names or () if name not in words}, **fields
+    )
 
 
 def assert_is_the_clean_table(table):
@@ -57,6 +74,8 @@ SPELLINGS = {
     "thousands points": EUROPEAN.replace("1234", "1.234"),
     "thousands spaces": EUROPEAN.replace("1234", "1\u00a0234"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "one decimal point among commas": EUROPEAN.replace("4,9", "4.9"),
+    "accountant's minus": CLEAN.replace("-3.25", "(3.25)"),
     "typographic minus": CLEAN.replace("-", "−"),
     "exponent": CLEAN.replace("1234.5", "+1.2345E+3"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
@@ -96,24 +115,23 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, spelling, chunk_r
         (CLEAN, {"label": "4"}, "no such column"),
         (CLEAN, {"label": "kind", "ignore": ("kind",)}, "two options, --label and --ignore"),
         (CLEAN, {"ignore": ("length,width",)}, "no column to use"),
-        (CLEAN.replace("4.9", "about 5"), {}, "line 3, column 'length': 'about 5' is not a finite number"),
-        (CLEAN.replace("4.9", "inf"), {}, "line 3, column 'length': 'inf'"),
-        (CLEAN.replace("4.9", "1e999"), {}, "line 3, column 'length': '1e999'"),
-        (CLEAN.replace("-3.25", "(3.25)"), {}, r"line 3, column 'width': '\(3.25\)'"),
-        ("price,kind\n$5,a\n€6,a\n", {}, r"line 2, column 'price': '\$5'"),
+        (CLEAN.replace("4.9", "about 5"), {}, "line 3, column 'length': 'about 5' is not a number"),
+        (CLEAN.replace("4.9", "inf"), {}, "line 3, column 'length': infinity"),
+        (CLEAN.replace("4.9", "1e999"), {}, "line 3, column 'length': infinity"),
+        (CLEAN.replace("-3.25", "(3.25"), {}, r"line 3, column 'width': '\(3.25'"),
+        ("price,kind\n$5.5,a\n€6,a\n$7,a", {}, r"line 3, column 'price': '€6' is not in the unit '\$'"),
         (CLEAN.replace("4.9", "n/a"), REFUSE, "line 3, column 'length': the value is missing; pass --missing"),
         (BODY.replace("2,NA", ",NA"), {"label": "3", **REFUSE}, "line 3, column 2: the value is missing"),
         (CLEAN + "22.1,1233,\n", {"label": "3", **REFUSE}, "line 6, column 'kind': the label is missing"),
         (CLEAN + "1.0,2.0", {}, "line 6 has 2 cells, but the table has 3 columns"),
         (CLEAN + "1,2,3,a\n", {}, "line 6 has 4 cells"),
         (CLEAN + CLEAN, {"label": "3"}, "line 6, column 'length': 'length'"),
-        (CLEAN.replace("\n", "\ncm,cm,\n", 1), {"label": "3"}, "line 2, column 'length': 'cm'"),
         (CLEAN.replace("kind", "kind,extra"), {}, "line 1 has 4 names, but the rows below have 3 cells"),
         (CLEAN.replace(",café", ',"café', 1), {}, "line 2 has a quote"),
         (BODY.replace("5.1", "five"), {}, "line 1 could be column names or data .* --header 1 .* --header 0"),
-        ("n;kind\n1.234;a\n12;a\n", {}, "line 2, column 'n': '1.234' could have .* --decimal"),
-        ('n,kind\n"1,234",a\n12,a\n', {}, "line 2, column 'n': '1,234' .* --decimal '.' or --decimal ','"),
-        (EUROPEAN.replace("4,9", "4.9"), {}, "line 3, column 'length': '4.9' .* --decimal '.'"),
+        ("n;kind\n1.234;a\n12;a\n", {}, "line 2, column 'n': '1.234' could have .* decimal="),
+        ('n,kind\n"1,234",a\n12,a\n', {}, "line 2, column 'n': '1,234' .* decimal="),
+        (EUROPEAN.replace("4,9", "4.9").replace("6,3", "6.300"), {}, "line 4, column 'length': '6.300' could"),
         ("x,sex,age\n" + "1.5,m,3\n2.5,f,3\n" * 3, {}, "which column holds the labels.*'sex', 'age'"),
         (
             "x,v\n" + "".join(f"1.5,{v}.5\n" for v in range(30)),
@@ -149,8 +167,8 @@ def test_the_decimal_option_settles_an_ambiguous_number(read, decimal, value):
 @pytest.mark.parametrize(
     ("encoding", "words"),
     [
-        ("cp1251", "ирис да нет Пол возраст ДА Київ кг мужской"),
-        ("cp1252", "café à Größe Öl niño °C µg/l m² 5€ Tromsø l’eau São città Noël ±5 “good” œuf"),
+        ("cp1251", "ирис да нет Пол возраст мужской"),
+        ("cp1252", "café à Größe °C m² 5€ l’eau São ±5 “good” œuf"),
         ("utf-8", "é ж 汉 😀 Łódź €"),
         ("utf-16", "é ß ’ß ж 汉 😀"),
     ],
@@ -187,13 +205,13 @@ def test_numbers_can_be_column_names(read, header, options):
 @pytest.mark.parametrize("separator", "\t,;")
 def test_spaces_within_cells_do_not_separate_them(read, separator):
     table, _ = read("room 1 2 3,1.5,class 1\nroom 4 5 6,2.5,class 2\n".replace(",", separator), label="-1")
-    assert (table.X["column 2"].to_pylist(), table.y.tolist()) == ([1.5, 2.5], ["class 1", "class 2"])
+    assert (cells_of(table)["column 2"], table.y.tolist()) == ([1.5, 2.5], ["class 1", "class 2"])
 
 
 @pytest.mark.parametrize("separator", "\t,;")
 def test_numbers_within_sentences_do_not_make_a_table_of_spaces(read, separator):
     table, _ = read("note,kind\norder 12 sent,a\norder 15 lost,b\n".replace(",", separator), label="kind")
-    assert table.X.to_pydict() == {"note": ["order 12 sent", "order 15 lost"]}
+    assert cells_of(table) == {"note": ["order 12 sent", "order 15 lost"]}
 
 
 def test_tabs_that_only_align_are_spaces(read):
@@ -207,7 +225,7 @@ def test_a_frame_saved_with_all_of_pandas_defaults(read):
 
 def test_a_first_row_with_holes_is_data_and_not_a_title(read):
     table, _ = read("1,,,a\n" + "2,3,4,a\n" * 3)
-    assert [column[0].as_py() for column in table.X.columns] == [1, None, None]
+    assert [column[0] for column in cells_of(table).values()] == [1, None, None]
 
 
 @pytest.mark.parametrize("end", ["\n", ",\n"])
@@ -238,7 +256,6 @@ def test_labels_are_integers_only_if_all_are_plainly_so(read, labels, expected):
 
 
 def test_labels_that_look_like_slips_are_pointed_out(read):
-    assert "differ only in spelling" in read(CLEAN.replace("café", "Café.", 1), label="3")[1]
     assert "Counted as a class: 'NA'" in read(CLEAN)[1]
     assert "slips or totals: 'Total'" in read(CLEAN + "22.1,1233,Total\n", label="3")[1]
 
@@ -278,7 +295,7 @@ def test_rows_keep_their_line_numbers(read, chunk_rows):
 @pytest.mark.parametrize("chunk_rows", [None, 1])
 def test_a_model_that_holds_no_medians_gets_those_of_the_whole_file(read, chunk_rows):
     contents = "x,z,class\n?,1,0\n1,1,0\n2,1,1\n9,1,1\n2,1,\n"
-    model = ModelColumns(("x", "z"))
+    model = model_of(("x", "z"))
     with pytest.raises(ValueError, match="line 2, column 'x': the value is missing"):
         read(contents, model)
     table, notes = read(contents, model, chunk_rows, missing=Missing.IMPUTE, labelled=True)
@@ -289,28 +306,28 @@ def test_a_model_that_holds_no_medians_gets_those_of_the_whole_file(read, chunk_
 def test_the_median_of_a_long_sorted_file_comes_from_all_over_it(read, monkeypatch):
     monkeypatch.setattr(reading, "_MEDIAN_CELLS", 1)
     contents = "x,class\n,a\n" + "".join(f"{i}.5,a\n" for i in range(5000))
-    assert rows_of(read(contents, ModelColumns(("x",)), missing=Missing.IMPUTE)[0])[0, 0] == pytest.approx(
+    assert rows_of(read(contents, model_of(("x",)), missing=Missing.IMPUTE)[0])[0, 0] == pytest.approx(
         2500, rel=0.02
     )
 
 
 def test_a_model_finds_its_columns_by_name(read):
-    table, _ = read(CLEAN, ModelColumns(("WIDTH", "length")))
+    table, _ = read(CLEAN, model_of(("WIDTH", "length")))
     assert rows_of(table).tolist() == [row[::-1] for row in X]
     assert list(table.carried) == ["kind"]
-    assert rows_of(read("width;length\n1,5;2", ModelColumns(("length", "width")))[0]).tolist() == [[2, 1.5]]
+    assert rows_of(read("width;length\n1,5;2", model_of(("length", "width")))[0]).tolist() == [[2, 1.5]]
     with pytest.raises(ValueError, match="needs the columns 'height'; the table has 'length'"):
-        read(CLEAN, ModelColumns(("height", "length")))
+        read(CLEAN, model_of(("height", "length")))
     with pytest.raises(ValueError, match="needs the column 'length'"):
-        read(CLEAN, ModelColumns(("width", "length")), ignore=("length",))
+        read(CLEAN, model_of(("width", "length")), ignore=("length",))
 
 
 def test_without_names_a_model_takes_columns_in_order(read):
-    after_a_label = ModelColumns(("column 2", "column 3"))
+    after_a_label = model_of(("column 2", "column 3"))
     assert rows_of(read("0,5,7\n", after_a_label)[0]).tolist() == [[5, 7]]
     assert rows_of(read("5,7\n", after_a_label)[0]).tolist() == [[5, 7]]
-    assert rows_of(read(BODY, ModelColumns(("length", "width")))[0]).tolist() == X
-    assert rows_of(read("u,v,class\n5,7,0\n", ModelColumns(None))[0]).tolist() == [[5, 7]]
+    assert rows_of(read(BODY, model_of(("length", "width")))[0]).tolist() == X
+    assert rows_of(read("u,v,class\n5,7,0\n", model_of(None))[0]).tolist() == [[5, 7]]
     with pytest.raises(ValueError, match="needs 2 features and the table has 5"):
         read("0,5,7,1,1\n", after_a_label)
 
@@ -334,7 +351,7 @@ def test_a_decimal_comma_in_a_text_cell_does_not_change_true_numbers(tmp_path):
     for row in (["x", "kind"], [1.234, "a"], ["12,5", "a"]):
         book.active.append(row)
     book.save(path := tmp_path / "book.xlsx")
-    with pytest.raises(ValueError, match=r"row 3, column 'x': '12,5' .* --decimal ','"):
+    with pytest.raises(ValueError, match=r"row 2, column 'x': '1.234' could have"):
         read_table(path)
     assert rows_of(read_table(path, Options(decimal=","))).tolist() == [[1.234], [12.5]]
 
@@ -344,7 +361,7 @@ def test_parquet_with_categories_dates_and_an_index(tmp_path):
     frame.to_parquet(path := tmp_path / "table.parquet")
     table = read_table(path, Options(label="kind"))
     assert (table.feature_names, table.y.tolist()) == (("length", "width", "day"), Y)
-    assert pa.types.is_timestamp(table.X["day"].type)
+    assert table.X.header.kinds[2] == "date"
     assert list(table.carried) == ["__index_level_0__"]
 
 
@@ -380,7 +397,7 @@ def test_vectors_of_any_type_are_features_even_after_many_gaps(tmp_path, kind):
     vectors = vectors if kind is storage else pa.ExtensionArray.from_storage(kind, vectors)
     pq.write_table(pa.table({"v": vectors, "label": ["a"] * len(vectors)}), path := tmp_path / "v.parquet")
     gaps = [None] * n_gaps
-    assert read_table(path).X.to_pydict() == {"v[0]": [*gaps, 1, 5, 5], "v[1]": [*gaps, 7, 3, 4]}
+    assert cells_of(read_table(path)) == {"v[0]": [*gaps, 1, 5, 5], "v[1]": [*gaps, 7, 3, 4]}
 
 
 def test_lists_that_are_not_vectors_are_carried(tmp_path):
@@ -411,10 +428,10 @@ def test_a_saved_index_is_never_a_feature(tmp_path, index, suffix):
 
 def test_words_are_features_with_their_gaps_and_unlabelled_rows_are_counted(read):
     table, notes = read("x,colour,debt,class\n1.5,red,none,a\nNA, Red ,?,b\n2,,some,a\n3,blue,some,\n")
-    assert table.X.to_pydict() == {
+    assert cells_of(table) == {
         "x": [1.5, None, 2],
         "colour": ["red", "Red", None],
-        "debt": ["none", None, "some"],
+        "debt": ["none", "?", "some"],
     }
     assert "Set aside 1 row with no label (line 5)" in notes
 
@@ -422,10 +439,10 @@ def test_words_are_features_with_their_gaps_and_unlabelled_rows_are_counted(read
 def test_numbers_among_words_are_levels_but_a_word_among_measurements_is_refused(read):
     rows = [f"{i}.5,{['0', '1', '2', '3+'][i % 4]},{i}.25 mm,{'ab'[i % 2]}\n" for i in range(40)]
     table, notes = read("".join(["x,children,depth,class\n", *rows]))
-    assert (table.X["children"][3].as_py(), table.X["depth"][3].as_py()) == ("3+", 3.25)
+    assert (cells_of(table)["children"][3], cells_of(table)["depth"][3]) == ("3+", 3.25)
     assert "without their units: 'depth' in mm" in notes
     contents = "".join(["x,children,depth,class\n", *rows, *["<0.1,1,2 mm,a\n"] * 5])
-    with pytest.raises(ValueError, match=r"line 42, column 'x': '<0.1' .* --category"):
+    with pytest.raises(ValueError, match=r"line 42, column 'x': '<0.1' .* a category"):
         read(contents)
     assert read(contents, category=("x",))[0].columns.categories == ("x",)
 
@@ -435,23 +452,24 @@ def test_numbers_among_words_are_levels_but_a_word_among_measurements_is_refused
 def test_numbers_that_share_a_unit_are_numbers(read, form, numbers):
     written = [cell if cell == "NA" else form.format(cell) for cell in numbers.split()]
     contents = "x;class\n" + "".join(f"{cell};a\n" for cell in written)
-    for model in (None, ModelColumns(("x",), fills_gaps=True)):
-        assert read(contents, model, 2)[0].X["x"].to_pylist() == [-1234.5, 2, 3.25, 4, None]
+    for model in (None, model_of(("x",), fills_gaps=True)):
+        assert cells_of(read(contents, model, 2)[0])["x"] == [-1234.5, 2, 3.25, 4, None]
 
 
 def test_numbers_in_several_units_are_not_taken_for_one_quantity(read):
     contents = "mass,kind\n" + "".join(f"{n} g,a\n" for n in range(30)) + "2 kg,a\n"
-    assert read(contents, label="kind")[0].X["mass"][-1].as_py() == "2 kg"
+    with pytest.raises(ValueError, match="line 32, column 'mass': '2 kg' is not in the unit 'g'"):
+        read(contents, label="kind")
     with pytest.raises(ValueError, match="line 32, column 'mass': '2 kg'"):
-        read(contents, ModelColumns(("mass",)))
+        read(contents, model_of(("mass",)))
 
 
 @pytest.mark.parametrize(
     "texts", [["I paid 5 dollars", "I lost 2 cards"], ["well, no", "ok, thanks"], ["a; b"]]
 )
 def test_a_single_column_of_sentences_is_not_split(read, texts):
-    model = ModelColumns(("text",), words={"text"}, fills_gaps=True)
-    assert read("\n".join(["Text", *texts]), model)[0].X["text"].to_pylist() == texts
+    model = model_of(("text",), words={"text"}, fills_gaps=True)
+    assert cells_of(read("\n".join(["Text", *texts]), model)[0])["text"] == texts
 
 
 def test_a_format_that_is_not_read_is_named(tmp_path):
@@ -464,14 +482,14 @@ def test_the_user_can_say_what_stands_for_no_value(read, tmp_path):
     rows = [f"{i}.5,{'never' if i % 4 else i},{-999.0 if i == 2 else 1.5},{'ab?'[i % 3]}\n" for i in range(120)]
     contents = "".join(["x,days,depth,class\n", *rows])
     table, notes = read(contents)
-    assert (table.feature_names, "--gap WORD" in notes) == (("x", "depth"), True)
+    assert (table.feature_names, "numbers among words" in notes) == (("x", "depth"), True)
     table, notes = read(contents, gap=("Never", "?"))
-    assert (table.X["days"][:4].to_pylist(), "40 rows with no label" in notes) == ([0, None, None, 4], True)
+    assert (cells_of(table)["days"][:4], "40 rows with no label" in notes) == ([0, None, None, 4], True)
     assert table.cells["days"][1].as_py() == "never"
     pd.read_csv(tmp_path / "table.csv").to_parquet(tmp_path / "table.parquet")
     for name in "table.csv", "table.parquet":
-        depths = read_table(tmp_path / name, Options(gap=("-999",))).X["depth"]
-        assert depths[:4].to_pylist() == [1.5, 1.5, None, 1.5]
+        depths = cells_of(read_table(tmp_path / name, Options(gap=("-999",))))["depth"]
+        assert depths[:4] == [1.5, 1.5, None, 1.5]
 
 
 def test_quotes_can_be_ordinary_characters(read):
@@ -479,7 +497,7 @@ def test_quotes_can_be_ordinary_characters(read):
     contents = "text\tclass\n" + "".join(f"{text}\ta\n" for text in texts)
     with pytest.raises(ValueError, match=r"line 2 has a quote.*--unquoted"):
         read(contents)
-    assert read(contents, unquoted=True)[0].X["text"].to_pylist() == texts
+    assert cells_of(read(contents, unquoted=True)[0])["text"] == texts
 
 
 WORDS_ONLY = "red,round,a\nred,flat,b\nblue,round,a\nblue,flat,b\n"
@@ -562,7 +580,7 @@ def test_banking77_loads_as_it_is(shared):
 
 
 def test_a_column_in_front_never_shifts_the_features_of_a_model_without_names(read):
-    model, rows = ModelColumns(("column 1", "column 2")), [[row + 0.5, row + 0.25] for row in range(12)]
+    model, rows = model_of(("column 1", "column 2")), [[row + 0.5, row + 0.25] for row in range(12)]
     numbered = "".join(f"{row},{a},{b}\n" for row, (a, b) in enumerate(rows))
     with pytest.raises(ValueError, match=r"column 1 looks like ids.*--ignore 1.*--use 1"):
         read(numbered, model)

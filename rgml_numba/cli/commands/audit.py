@@ -179,8 +179,10 @@ def _with_labels(
 
     from rgml_numba.auditing.annotations import Annotations
     from rgml_numba.cli.reviews import meanings
-    from rgml_numba.data.labels import label_array
-    from rgml_numba.io.tables import cells
+    from rgml_numba.data.labels import are_integers, label_array, label_in
+    from rgml_numba.data.schema import without_marks
+    from rgml_numba.data.spelling import MISSING_MARKS
+    from rgml_numba.io.tables.cells import as_column
     from rgml_numba.io.tables.source import listing
 
     def as_the_model_has_them(labels: Any) -> Any:
@@ -198,14 +200,13 @@ def _with_labels(
     # Read as one column, so that every annotator's 1 is the same label.
     columns = [table.apart[name] for name in names[bool(group) :]] + [table.y] * labelled
     texts = pa.array(
-        [None if cell is None else str(cell) for column in columns for cell in column.tolist()], pa.string()
+        [None if cell is None else str(cell) for own in columns for cell in own.tolist()], pa.string()
     )
-    texts = cells.without_gaps(texts, no_answer)
-    if marks := [
-        text for text in texts.unique().drop_null().to_pylist() if text == "-1" or cells.is_missing(text)
-    ]:
+    cells = without_marks(as_column("", texts), no_answer).spelled()
+    if marks := [text for text in cells.levels if text == "-1" or text.lower() in MISSING_MARKS]:
         notice(f"Counted as answers: {listing(marks)}. Name any that means no answer with --no-answer.")
-    labels = cells.to_labels(texts, cells.Notation())
+    integers = are_integers(cells.levels)
+    labels = np.array([*(label_in(text, integers) for text in cells.levels), None], object)[cells.codes]
     grid = as_the_model_has_them(labels).reshape(len(columns), -1).T
 
     def annotations(rows: Any) -> Annotations:

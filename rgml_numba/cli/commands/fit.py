@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rgml_numba.cli.console import notice, progress_bar, warnings_as_notices
+from rgml_numba.cli.console import in_our_terms, notice, progress_bar, warnings_as_notices
 from rgml_numba.cli.files import check_outputs, open_data, print_json
 from rgml_numba.cli.methods import METHOD_NAMES, canonical_name, method_named
 from rgml_numba.cli.options import ChunkRows, Data, Json, Seed
@@ -127,7 +127,7 @@ def fit(
         model = _learn(learner, training, y, seed)
     seconds = time.perf_counter() - start
     report = {"model": str(output), "method": name, "target": target, **fit_report.describe(model, training)}
-    report |= {"seed": seed, "seconds": seconds, "notes": reader.notes + warned}
+    report |= {"seed": seed, "seconds": seconds, "notes": [*map(in_our_terms, reader.notes), *warned]}
     report["held_out"] = None if no_score else _score(learner, training, y, seed)
     if certify:
         given = [training.summary] if training.summary else [training.table.X, y]
@@ -144,9 +144,10 @@ def fit(
 
 def _usual_target(method: str, data: Data) -> Target:
     """MLKR is a method for regression, so it takes a label of numbers for a quantity."""
-    if method == "mlkr" and open_data(data.having(target=Target.CONTINUOUS)).has_numeric_labels:
-        return Target.CONTINUOUS
-    return Target.CLASSES
+    if method != "mlkr":
+        return Target.CLASSES
+    roles = open_data(data.having(target=Target.CONTINUOUS)).roles
+    return Target.CONTINUOUS if {*roles.labels} <= {*roles.notations} else Target.CLASSES
 
 
 def _learn(learner: Any, training: "Training", y: Any, seed: int) -> Any:

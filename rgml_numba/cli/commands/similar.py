@@ -46,10 +46,10 @@ def similar(
     if not (k := min(k, len(reference.X) - (queries is None))):
         raise ValueError(f"{data.source} has a single row: pass --queries, or a longer table")
     known = read_for(fitted, reference.X)
-    text = [name for name, kind in kinds_of(fitted).items() if kind == "text"]
+    text = [place for place, kind in enumerate(kinds_of(fitted).values()) if kind == "text"]
 
     def shown(table: "Table", rows: "Ints") -> "Columns":
-        columns = table.carried | {name: table.X[name] for name in text}
+        columns = table.carried | {table.X.header.names[j]: table.cells[table.feature_names[j]] for j in text}
         return {name: cells.take(rows) for name, cells in columns.items()}
 
     def lines(table: "Table", asked: "Ints", found: "Ints", distances: "Floats") -> "Columns":

@@ -2,21 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, dropwhile
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
 from rgml_numba.core.values import Floats
-from rgml_numba.io.tables.cells import as_text
-from rgml_numba.io.tables.kinds import FEATURES, Kind, content_of, kind_of, whole_numbers
-from rgml_numba.io.tables.names import are_positional, by_name, find_columns, unique_names
+from rgml_numba.data import kinds
+from rgml_numba.data.amounts import amounts_in
+from rgml_numba.data.cells import Cells, Notation
+from rgml_numba.data.columns import Columns
+from rgml_numba.io.tables.names import are_positional, by_name, find_columns
 from rgml_numba.io.tables.options import Options, Target
 from rgml_numba.io.tables.source import Source, counted, folded, listing
 
 _LABEL_NAME = re.compile(r"(?i)(labels?|class(es)?|targets?|category|species|outcome|y)(_(train|test))?")
+_INDEX, _EXTRA = "a saved index", "outside the matrix"
+_USE = "--use overrides this"
+_CARRIED = {kinds.ID: _USE, _INDEX: _USE, _EXTRA: _USE} | {
+    reason: kinds.ADVICE[reason] for reason in (kinds.MIXED, kinds.NESTED, kinds.EMPTY)
+}
+"""Why the first rows may show a column to be no feature, and what to do about it."""
+
+_Found = Mapping[int, Notation | str | None]
 
 
 @dataclass(frozen=True)
@@ -24,8 +33,8 @@ class ModelColumns:
     """The features that a saved model needs. Without names, they are the table's numeric columns in order."""
 
     names: tuple[str, ...] | None
-    words: Collection[str] = ()
-    """Those that are not numbers."""
+    notations: Mapping[str, Notation]
+    """Of those that are numbers."""
     fills_gaps: bool = False
     width: int = 0
     """How many numbers a row is encoded as, which may be far more than it has cells."""
@@ -36,23 +45,23 @@ class ModelColumns:
 
 @dataclass(frozen=True)
 class Roles:
-    """Positions of columns, from 0, and what the user should be told about the choice."""
+    """Positions of columns, from 0, what the options say of the features, and notes for the user."""
 
     present: list[int]
     labels: list[int]
     apart: list[int]
-    features: dict[int, Kind]
-    categories: list[int]
-    text: list[int]
-    used: list[int]
+    features: list[int]
+    notations: dict[int, Notation]
+    """Of the columns that hold numbers, features or not."""
+    columns: Columns
     notes: list[str]
 
 
 def assign_roles(
-    source: Source, sample: Sequence[pa.Array], options: Options, model: ModelColumns | None
+    source: Source, sample: Cells, is_whole: bool, options: Options, model: ModelColumns | None
 ) -> Roles:
-    """Roles from the options and a sample of each column."""
-    names = unique_names(source.header)
+    """Roles from the options and the table's first rows, which are all of it if it `is_whole`."""
+    names, orders = sample.header.names, dict(text.partition("=")[::2] for text in options.date)
     given = {
         "--label": [] if options.label is None else [options.label],
         "--group or --annotators": options.apart,
@@ -60,66 +69,90 @@ def assign_roles(
         "--use": options.use,
         "--category": options.category,
         "--text": options.text,
+        "--date": orders,
     }
-    found = {option: find_columns(names, wanted, option) for option, wanted in given.items()}
-    for column, count in Counter(chain(*found.values())).items():
+    named = {option: find_columns(names, wanted, option) for option, wanted in given.items()}
+    for column, count in Counter(chain(*named.values())).items():
         if count > 1:
-            both = " and ".join(option for option, columns in found.items() if column in columns)
+            both = " and ".join(option for option, columns in named.items() if column in columns)
             raise ValueError(f"column {names[column]!r} is named by two options, {both}")
-    labels, apart, ignored, used, categories, text = found.values()
+    labels, apart, ignored, used, categories, text, dates = named.values()
     if len(labels) > 1 and options.labelled and options.target is Target.CLASSES:
         raise ValueError("--label names several columns, which only rgml fit takes, with --target")
 
-    kinds = {c: kind_of(source, c, cells) for c, cells in enumerate(sample) if c not in ignored + apart}
-    kinds |= {c: Kind.WORDS if content_of(sample[c]) is Kind.WORDS else Kind.NUMBER for c in used}
-    kinds |= dict.fromkeys(categories + text, Kind.WORDS)
+    numbers = [names[c] for c in used if kinds.has_numbers(sample.column(c))]
+    columns = Columns(
+        categories=[names[c] for c in categories + used if names[c] not in numbers],
+        numbers=numbers,
+        text=[names[c] for c in text],
+        dates=[
+            (names[c], order) for wanted, order in orders.items() for c in find_columns(names, [wanted], "")
+        ],
+        decimal=options.decimal,
+    )
+    surveyed = dict(enumerate(kinds.survey(sample, columns).values()))
+    found = {
+        c: kind if c in used or kind == kinds.EMPTY else _outside(source, c) or kind
+        for c, kind in surveyed.items()
+        if c not in ignored + apart
+    }
     # A table need not start in a sheet's first column.
-    present = list(dropwhile(lambda c: not source.header[c] and kinds.get(c) is Kind.EMPTY, range(len(names))))
+    present = list(dropwhile(lambda c: not source.header[c] and found.get(c) == kinds.EMPTY, range(len(names))))
     if not labels:
-        free = {c: kind for c, kind in kinds.items() if c not in categories + text + used}
-        labels = [_guess_label(names, sample, free)] if options.labelled else _named_label(names, free)
-    others = {column: kinds[column] for column in present if column in kinds and column not in labels}
-    usable = (Kind.NUMBER,) if model and not model.words else FEATURES
-    features = {column: kind for column, kind in others.items() if kind in usable}
-    notes = [
-        f"Not used as features, {kind.value}: {listing(names[c] for c in others if others[c] is kind)}."
-        for kind in Kind
-        if kind not in FEATURES and kind in others.values()
+        free = {c: kind for c, kind in found.items() if c not in categories + text + used + dates}
+        labels = [_guess_label(sample, free)] if options.labelled else _named_label(names, free)
+    others = {c: found[c] for c in present if c in found and c not in labels}
+    if not is_whole:  # its values may come later
+        others |= {c: None for c, kind in others.items() if kind == kinds.EMPTY and source.header[c]}
+    takes_words = not model or len(model.notations) < len(model.names or ())
+    features = [
+        c for c, kind in others.items() if isinstance(kind, Notation) or (takes_words and kind not in _CARRIED)
     ]
+    notes = [
+        f"Not used as features, being {why} ({advice}): {listing(left)}."
+        for why, advice in _CARRIED.items()
+        if (left := [names[c] for c in others if others[c] == why])
+    ]
+    notations = {c: kind for c, kind in surveyed.items() if isinstance(kind, Notation)}
     if model and model.names:
-        columns, notes = _match(names, [*features], others, model.names)
-        if needed := [c for c in columns if c in ignored + apart + found["--label"]]:
+        features, notes = _match(names, features, others, model.names)
+        if needed := [c for c in features if c in ignored + apart + named["--label"]]:
             raise ValueError(f"the model needs the column {names[needed[0]]!r}, so it cannot be left out")
-        features = {
-            column: Kind.WORDS if name in model.words else Kind.NUMBER
-            for column, name in zip(columns, model.names, strict=True)
-        }
     if not features:
         raise ValueError(" ".join([f"there is no column to use among {listing(names)}.", *notes]))
     if not options.labelled:
         labels = []
     elif len(labels) == 1 and folded(options.label or "") != folded(names[labels[0]]):
         notes.insert(0, f"The label is {names[labels[0]]!r}; --label chooses another.")
-    return Roles(present, labels, apart, features, categories, text, used, notes)
+    return Roles(present, labels, apart, features, notations, columns, notes)
 
 
-def _named_label(names: Sequence[str], kinds: dict[int, Kind]) -> list[int]:
+def _outside(source: Source, column: int) -> str | None:
+    """How the file sets a column apart: beside a matrix, marked as an index, or nameless before the names."""
+    if source.most_features is not None:
+        return _EXTRA if column >= source.most_features else None
+    is_nameless = not any(source.header[: column + 1]) and source.header[-1]
+    return _INDEX if is_nameless or source.header[column] in source.index else None
+
+
+def _named_label(names: Sequence[str], columns: _Found) -> list[int]:
     """The only column with a name like "class", if there is one. Beside "x", "y" is a coordinate."""
     coordinate = "y" if "x" in map(folded, names) else None
-    found = [c for c in kinds if _LABEL_NAME.fullmatch(names[c]) and folded(names[c]) != coordinate]
+    found = [c for c in columns if _LABEL_NAME.fullmatch(names[c]) and folded(names[c]) != coordinate]
     return found if len(found) == 1 else []
 
 
-def _guess_label(names: Sequence[str], sample: Sequence[pa.Array], kinds: dict[int, Kind]) -> int:
+def _guess_label(sample: Cells, found: _Found) -> int:
     def could_be_classes(column: int) -> bool:
-        cells, content = sample[column], content_of(sample[column])
-        fits = content is Kind.WORDS or (
-            content is Kind.NUMBER and column == last and whole_numbers(cells) is not None
-        )
-        return fits and 2 * len(pc.unique(as_text(cells))) <= len(cells)
+        levels = sample.column(column).spelled().levels
+        values = amounts_in(levels).values
+        is_whole = not (values[np.isfinite(values)] % 1).any()
+        fits = is_whole and column == last if kinds.has_numbers(sample.column(column)) else bool(levels)
+        return fits and 2 * len(levels) <= len(sample)
 
-    last = max((column for column, kind in kinds.items() if kind not in (Kind.EMPTY, Kind.INDEX)), default=None)
-    candidates = _named_label(names, kinds) or [*filter(could_be_classes, kinds)]
+    names = sample.header.names
+    last = max((column for column, kind in found.items() if kind not in (kinds.EMPTY, _INDEX)), default=None)
+    candidates = _named_label(names, found) or [*filter(could_be_classes, found)]
     if len(candidates) != 1:
         choices = listing([names[column] for column in candidates] or names, 60)
         raise ValueError(f"which column holds the labels? Pass --label with a position or one of {choices}")
@@ -127,15 +160,15 @@ def _guess_label(names: Sequence[str], sample: Sequence[pa.Array], kinds: dict[i
 
 
 def _match(
-    names: Sequence[str], usable: list[int], kinds: dict[int, Kind], wanted: Sequence[str]
+    names: Sequence[str], usable: list[int], others: _Found, wanted: Sequence[str]
 ) -> tuple[list[int], list[str]]:
     """A model's features by name or, if the model or the table has no names, in order."""
     found = by_name(names, wanted)
     columns = [column for column in found if column is not None]
     # Without names, a label or an id in front shifts every feature.
     shifted = are_positional(wanted) and len(usable) == len(wanted) and usable != columns
-    if shifted and (unsure := [c for c in columns if kinds.get(c) in (Kind.ID, Kind.EMPTY)]):
-        position, look = unsure[0] + 1, "like ids" if kinds[unsure[0]] is Kind.ID else "empty"
+    if shifted and (unsure := [c for c in columns if others.get(c) in (kinds.ID, kinds.EMPTY)]):
+        position, look = unsure[0] + 1, "like ids" if others[unsure[0]] == kinds.ID else "empty"
         raise ValueError(
             f"column {position} looks {look}, and there are no names to match the model's features by: pass "
             f"--ignore {position} if they follow it, or --use {position} if it is one of them"

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rgml_numba.io.tables.cells import is_number_like, plain
+from rgml_numba.data.amounts import is_number_like
+from rgml_numba.io.tables.cells import plain
 from rgml_numba.io.tables.delimited import open_delimited
 from rgml_numba.io.tables.layout import find_layout, first_few, wrong_width
 from rgml_numba.io.tables.lines import Record

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, compress, filterfalse, pairwise
-from math import isclose, isnan, nan
+from itertools import accumulate, compress, pairwise
+from math import isclose, isfinite
 from typing import NamedTuple
 
+from rgml_numba.data.amounts import amounts_in, is_number_like
 from rgml_numba.data.spelling import MISSING_MARKS
-from rgml_numba.io.tables.cells import is_number_like
 from rgml_numba.io.tables.lines import Record
 from rgml_numba.io.tables.source import counted, folded
 
@@ -131,12 +131,6 @@ def _is_word(cell: str) -> bool:
     return not is_number_like(cell) and cell.lower() not in MISSING_MARKS
 
 
-def _roughly(cell: str) -> float:
-    """A number by its digits alone, which is enough to tell sums and rising names by."""
-    digits = re.sub(r"[^-\d.,]|,(?=\d{3}\b)|\.(?=.*[.,])", "", cell).replace(",", ".")
-    return float(digits) if is_number_like(cell) and re.fullmatch(r"-?\d*\.?\d+", digits) else nan
-
-
 def _repeats(row: Record, counts: dict[int, Counter[str]]) -> int:
     """How many of the row's words come back in their columns."""
     return sum(row.cells[column] in words for column, words in counts.items() if column < len(row.cells))
@@ -225,7 +219,7 @@ def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: set
         return True
     if not (words or (numbered and len(names) > 4) or _starts_no_class(row, body, shape)):
         return False
-    values = [*map(_roughly, numbers)]
+    values = amounts_in(numbers).values.tolist()
     rising, whole = all(a < b for a, b in pairwise(values)), all(map(str.isdecimal, numbers))
     if rising and whole and len(numbers) > 3:
         return True  # years, wavelengths, or numbered features
@@ -374,10 +368,11 @@ def _is_total(row: Record, above: Sequence[Record], shape: _Shape) -> bool:
         return False
     adds_up = []
     for cell, column in zip(row.cells, zip(*(cells for _, cells in above), strict=False), strict=False):
-        values, value = [*filterfalse(isnan, map(_roughly, column))], _roughly(cell)
+        value, *values = amounts_in([cell, *column]).values.tolist()
+        values = [*filter(isfinite, values)]
         if not cell and all(column[: len(column) // 2 + 1]) and not name["more"]:
             return True
-        if values and not isnan(value):
+        if values and isfinite(value):
             is_exact = any(isclose(value, sum(values) / n, abs_tol=0.01) for n in (1, len(values)))
             adds_up.append(is_exact or abs(value) > max(map(abs, values)))
     return bool(shape.words(row)) or 2 * sum(adds_up) > len(adds_up)

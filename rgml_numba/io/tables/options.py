@@ -31,6 +31,7 @@ class Options:
     use: tuple[str, ...] = ()
     category: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    date: tuple[str, ...] = ()
     encoder: str | None = None
     missing: Missing | None = None
     gap: tuple[str, ...] = ()

@@ -1,9 +1,7 @@
 """Parquet files, in which a column of vectors, such as embeddings, stands for one column for each entry."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise, takewhile
+from collections.abc import Collection, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rgml_numba.core.values import Ints
+from rgml_numba.data.cells import common_order
 from rgml_numba.io.tables.cells import is_numeric, plain
 from rgml_numba.io.tables.source import Block, Source, reading_as
 
@@ -49,9 +48,8 @@ def open_parquet(path: Path, ignored: Collection[str]) -> Source:
 
     def levels_of(name: str) -> pa.Array:
         """An ordered category's levels, of which each row group may list only some."""
-        return _in_order(
-            {tuple(batch[0].dictionary.to_pylist()): None for batch, _ in batches(1 << 16, [name])}
-        )
+        lists = [*{tuple(batch[0].dictionary.to_pylist()): None for batch, _ in batches(1 << 16, [name])}]
+        return pa.array(common_order(lists) or [*dict.fromkeys(level for own in lists for level in own)])
 
     first, _ = next(batches(1), (None, 0))
     if first is None:
@@ -81,16 +79,6 @@ def open_parquet(path: Path, ignored: Collection[str]) -> Source:
 
     index = (first.schema.pandas_metadata or {}).get("index_columns", ())
     return Source(tuple(header), blocks, "parquet", index=tuple(name for name in names if name in index))
-
-
-def _in_order(lists: Collection[Sequence[object]]) -> pa.Array:
-    """The levels in an order that every list keeps or, if there is none, as they first come."""
-    graph: dict[object, list[object]] = {level: [] for levels in lists for level in levels}
-    for lower, higher in (pair for levels in lists for pair in pairwise(levels)):
-        graph[higher].append(lower)
-    with suppress(CycleError):
-        return pa.array([*TopologicalSorter(graph).static_order()])
-    return pa.array([*graph])
 
 
 def _as_vectors(cells: pa.Array) -> pa.Array | None:

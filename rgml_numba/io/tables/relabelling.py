@@ -14,12 +14,11 @@ import pyarrow.compute as pc
 
 from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.values import Ints
+from rgml_numba.data.cells import Notation
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables import retyping, writing
-from rgml_numba.io.tables.cells import Notation
 from rgml_numba.io.tables.delimited import opened
 from rgml_numba.io.tables.formats import rows_of, sheets_of
-from rgml_numba.io.tables.kinds import Kind
 from rgml_numba.io.tables.lines import cell_pattern
 from rgml_numba.io.tables.reading import Reader
 from rgml_numba.io.tables.source import Source
@@ -117,12 +116,14 @@ def retyped(
         values = [row[column] if column < len(row) else None for row in body]
         if body and (own := retyping.from_sheet(values, wanted == "xlsx")) is not None:
             return own
-        is_label, is_measured = column in reader.roles.labels, reader.roles.features.get(column) is Kind.NUMBER
-        marks = {""} if is_label else MISSING_MARKS | {mark.strip().lower() for mark in reader.options.gap}
-        # Outside a measurement, 1,234 may be a list and 1.10 another version than 1.1.
-        notation = reader.notation if is_measured else Notation(reader.notation.decimal)
-        numbers = retyping.from_text(cells, None if reader.notation_in_doubt else notation, marks)
-        if numbers is None or not (is_measured or retyping.keeps_apart(numbers, cells)):
+        roles, notation = reader.roles, reader.roles.notations.get(column)
+        marks = (
+            {""} if column in roles.labels else MISSING_MARKS | {m.strip().lower() for m in reader.options.gap}
+        )
+        is_measured = notation is not None and column in roles.features
+        if (
+            numbers := retyping.from_text(cells, notation or Notation(""), reader.shown, marks, is_measured)
+        ) is None:
             return pc.if_else(pc.equal(cells, ""), None, cells)
         if wanted == "xlsx" and numbers.null_count:  # a sheet can keep each gap as it was written
             pairs = zip(numbers.to_pylist(), cells.to_pylist(), strict=True)

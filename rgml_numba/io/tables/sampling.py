@@ -6,9 +6,9 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from rgml_numba.core.values import Ints
+from rgml_numba.data.cells import STRING
 from rgml_numba.data.summary import Summary, in_proportion, merge, summarize
 from rgml_numba.io.tables.table import Table, concatenate
 
@@ -40,8 +40,8 @@ class Training:
 def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> Training:
     """Hold the chunks if they fit in `max_rows` (by default 32 MB), and summarise them if not."""
     first = next(chunks := iter(chunks))
-    n_words = first.X.schema.types.count(pa.string())
-    most_held = max_rows or _HELD_CELLS // (first.X.num_columns + (_CELLS_PER_WORD - 1) * n_words)
+    n_words = first.X.header.kinds.count(STRING)
+    most_held = max_rows or _HELD_CELLS // (first.X.shape[1] + (_CELLS_PER_WORD - 1) * n_words)
     # The summary's own bound is for plain numbers: rare levels and words need all the rows that can be held.
     max_rows = most_held if n_words else max_rows
     summary, kept = None, list[Table]()
@@ -66,7 +66,7 @@ def _batches(chunks: Iterable[Table], most_held: int) -> Iterator[tuple[Table, b
     held: list[Table] = []
     n_rows = 0
     for chunk in chunks:
-        held.append(replace(chunk, cells={}, carried_names=()))
+        held.append(replace(chunk, cells={}))
         n_rows += len(chunk.X)
         if n_rows > most_held:
             table, held, n_rows = concatenate(held), [], 0

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Ints
+from rgml_numba.data.cells import Cells, stack
 from rgml_numba.data.columns import Columns
 
 
@@ -16,8 +17,8 @@ from rgml_numba.data.columns import Columns
 class Table:
     """The rows that were kept, in the order of the file."""
 
-    X: pa.Table
-    """The features, typed for the schema, with their gaps."""
+    X: Cells
+    """The features, under a model's names for them."""
     columns: Columns | None
     """What the options say about the features, for `fit`. A model knows this already."""
     y: NDArray[Any]
@@ -27,14 +28,10 @@ class Table:
     """The columns of `Options.apart`, read like labels, with None for an empty cell."""
     cells: dict[str, pa.Array]
     """Every column as it is written."""
-    carried_names: tuple[str, ...]
+    feature_names: tuple[str, ...]
+    """The names in `cells` of the columns of `X`."""
     row_numbers: Ints
     """From 1, counting titles, the header and blank rows, as an editor or a spreadsheet does."""
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        """The names of `X`."""
-        return tuple(self.X.column_names)
 
     @property
     def label_name(self) -> str | None:
@@ -44,24 +41,21 @@ class Table:
     @property
     def carried(self) -> dict[str, pa.Array]:
         """The cells that are neither features nor labels."""
-        return {name: self.cells[name] for name in self.carried_names}
+        used = {*self.feature_names, *self.label_names}
+        return {name: cells for name, cells in self.cells.items() if name not in used}
 
     def take(self, rows: NDArray[Any]) -> "Table":
         """The rows at these positions."""
-        return _joined(
-            [self], lambda parts: parts[0][rows], lambda parts: parts[0].take(rows), self.X.take(rows)
-        )
+        return _joined([self], lambda parts: parts[0][rows], lambda parts: parts[0].take(rows), self.X[rows])
 
 
 def concatenate(chunks: Sequence[Table]) -> Table:
     """The chunks of one table, joined."""
-    X = pa.concat_tables([chunk.X for chunk in chunks])
+    X = stack([chunk.X for chunk in chunks])
     return _joined(chunks, np.concatenate, lambda parts: pa.chunked_array(parts).combine_chunks(), X)
 
 
-def _joined(
-    tables: Sequence[Table], arrays: Callable[..., Any], cells: Callable[..., Any], X: pa.Table
-) -> Table:
+def _joined(tables: Sequence[Table], arrays: Callable[..., Any], cells: Callable[..., Any], X: Cells) -> Table:
     first = tables[0]
     return replace(
         first,

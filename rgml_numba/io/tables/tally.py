@@ -1,7 +1,7 @@
 """What the user is told once a table has been read: the rows left out, and labels that look like slips."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Ints
-from rgml_numba.io.tables.cells import is_missing
-from rgml_numba.io.tables.source import counted, folded, listing
+from rgml_numba.data.spelling import MISSING_MARKS
+from rgml_numba.io.tables.source import counted, listing
 
 _SHOWN = 5
 
@@ -44,10 +44,10 @@ class Tally:
     gaps: Counter[str] = field(default_factory=Counter)
     classes: Counter[Any] = field(default_factory=Counter)
 
-    def drop(self, numbers: Ints, gaps: Mapping[str, NDArray[np.bool_]], rows: NDArray[np.bool_]) -> None:
-        """Count the `rows` as dropped, and each column's gaps in them."""
-        self.dropped.add(numbers[rows])
-        self.gaps += Counter({name: int(holes[rows].sum()) for name, holes in gaps.items()})
+    def drop(self, numbers: Ints, names: Sequence[str], gaps: NDArray[np.bool_]) -> None:
+        """Count the rows that have `gaps` as dropped, and each column's gaps."""
+        self.dropped.add(numbers[gaps.any(axis=1)])
+        self.gaps += Counter(dict(zip(names, gaps.sum(axis=0).tolist(), strict=True)))
 
     def notes(self) -> list[str]:
         """A sentence or two for each thing to tell."""
@@ -71,14 +71,8 @@ class Tally:
 def _doubts_about(classes: Counter[Any]) -> list[str]:
     """Notes on labels that are probably not what the user meant."""
     texts = [label for label in classes if isinstance(label, str)]
-    spellings: dict[str, list[str]] = {}
-    for text in texts:
-        spellings.setdefault(folded(text).rstrip("."), []).append(text)
     notes = []
-    # Single letters that differ in case are usually the alphabet itself.
-    if alike := [text for key, group in spellings.items() if len(group) > 1 and len(key) > 1 for text in group]:
-        notes.append(f"These labels differ only in spelling, and count as different classes: {listing(alike)}.")
-    if marks := [text for text in texts if is_missing(text)]:
+    if marks := [text for text in texts if text.lower() in MISSING_MARKS]:
         notes.append(f"Counted as a class: {listing(marks)}. A missing label is empty, or is named by --gap.")
     if not texts and len(classes) > max(20, classes.total() / 4):
         notes.append(

@@ -1,0 +1,204 @@
+"""Numbers that come as text, such as 1.250,50 or $(3,390.78) or 39.1 mm."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rgml_numba.core.values import Floats
+from rgml_numba.data.cells import DATE, NUMBER, OTHER, Cells, Column, Notation, bad_cell
+from rgml_numba.data.notices import notify
+from rgml_numba.data.spelling import MISSING_MARKS, NARROW
+
+# A text's shape has 9 for each digit, so a column has few shapes, and each is parsed once.
+_NINES = bytes.maketrans(b"012345678", b"9" * 9)
+_SPACES = " \u00a0\u202f\u2009'’"
+_CURRENCY = "[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_AMOUNT = re.compile(
+    rf"\s*(?P<before>[-+−(]?\s*(?P<currency>{_CURRENCY})?\s*[-−(]?)"
+    rf"(?P<number>(?P<digits>9+(?:[.,{_SPACES}]9+)*[.,]?|[.,]9+)(?:[eE][-+]?9+)?|[-–—])"
+    rf"(?P<after>[-)]?\s*(?P<unit>[^-9:.,/+()\s][^9()]{{0,9}}(?:(?<=m)9)?)?\)?)\s*"
+)
+_LAKHS = "99?(,99)+,999"
+_OTHER = {".": ",", ",": "."}
+_NUMBERS = {
+    mark: re.compile(rf"(9+|9{{1,3}}([{other}{_SPACES}]999)+|{_LAKHS if mark == '.' else ''}|)([{mark}]9*)?")
+    for mark, other in _OTHER.items()
+}
+_CONSTANTS = {"false": 0.0, "true": 1.0} | {mark.replace("0", "9"): np.nan for mark in MISSING_MARKS}
+_SYMBOL = re.compile(f"{_CURRENCY}|%|")
+_MULTIPLIERS = ("k", "K", "M", "B", "bn")
+_GLANCE, _FAR = 256, 30
+
+
+class Amounts(NamedTuple):
+    """What each of some texts says by itself.
+
+    `values` are NaN for a gap, and infinite for a word. `marks` are the decimal marks. The mark of an
+    `ambiguous` text, such as 1.250, may instead group thousands.
+    """
+
+    values: Floats
+    units: NDArray[np.str_]
+    marks: NDArray[np.str_]
+    ambiguous: NDArray[np.bool_]
+
+    @property
+    def shown(self) -> list[str]:
+        """The decimal mark of each text that leaves no doubt of it."""
+        return self.marks[~self.ambiguous & (self.marks != "")].tolist()  # type: ignore[no-any-return]
+
+
+class _Shape(NamedTuple):
+    number: slice
+    unit: slice
+    factor: float
+    mark: str
+    ambiguous: bool
+
+
+def amounts_in(texts: Sequence[str]) -> Amounts:
+    """The number, unit and decimal mark of each text."""
+    joined = "\0".join([text.replace("\0", "#") for text in texts])
+    if not joined.isascii():
+        texts = (joined := joined.translate(NARROW)).split("\0")
+    shapes = joined.encode(errors="replace").translate(_NINES).decode().split("\0")
+    groups = defaultdict[str, list[int]](list)
+    for position, shape in enumerate(shapes[: len(texts)]):
+        groups[shape].append(position)
+    found = Amounts(*(np.zeros(len(texts), kind) for kind in (float, "U12", "U1", bool)))
+    for shape, rows in groups.items():
+        if not isinstance(parts := _parts_of(shape), _Shape):
+            found.values[rows] = parts
+            continue
+        numbers = "\0".join([texts[row][parts.number] for row in rows]).replace("–", "-").replace("—", "-")
+        for mark in {".", ",", *_SPACES} - {parts.mark}:
+            numbers = numbers.replace(mark, "")
+        values = np.array(numbers.replace(",", ".").split("\0"), float) if parts.factor else np.zeros(len(rows))
+        found.values[rows], found.marks[rows] = values * parts.factor, parts.mark
+        found.ambiguous[rows] = parts.ambiguous and values >= 1
+        if unit := shape[parts.unit].strip():
+            found.units[rows] = [texts[row][parts.unit].strip() for row in rows] if "9" in unit else unit
+    return found
+
+
+@lru_cache(1 << 12)
+def _parts_of(shape: str) -> _Shape | float:
+    if (constant := _CONSTANTS.get(shape.strip().lower())) is not None:
+        return constant
+    if len(shape) > 400 or not (found := _AMOUNT.fullmatch(shape)):
+        return np.inf
+    signs = re.sub(r"[^-−()]", "", found["before"] + found["after"][:1] + found["after"][1:][-1:].strip("-−"))
+    unit = slice(*found.span("currency" if found["currency"] else "unit"))
+    if signs not in ("", "-", "−", "()") or (found["currency"] and found["unit"]):
+        return np.inf
+    if not (digits := found["digits"]):  # an accountant's zero
+        return (
+            _Shape(slice(0), unit, 0.0, "", False) if re.fullmatch(_CURRENCY, shape[unit].strip()) else np.inf
+        )
+    if not (marks := [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(digits)]):
+        return np.inf
+    is_clear = len(marks) == 1
+    mark = marks[0] if is_clear else digits.strip("9" + _SPACES)
+    return _Shape(slice(*found.span("number")), unit, -1.0 if signs else 1.0, mark, bool(mark) and not is_clear)
+
+
+def is_number_like(text: str) -> bool:
+    """Whether a cell is a number in some notation, with no unit but a currency or a percent sign."""
+    parts = _parts_of(text.encode(errors="replace").translate(_NINES).decode())
+    if isinstance(parts, _Shape):
+        return is_symbol(text[parts.unit].strip())
+    return parts in (0.0, 1.0) or text.lower().lstrip("+-") in ("inf", "infinity")
+
+
+def is_symbol(unit: str) -> bool:
+    """Whether a unit is none, a currency or a percent sign, which no word or code has."""
+    return _SYMBOL.fullmatch(unit) is not None
+
+
+def decimal_mark(cells: Cells) -> str:
+    """That of most of a table's first cells that show one, or else "". A typed fraction shows a point."""
+    texts = [text for levels in cells.header.levels for text in levels[:_GLANCE] if "." in text or "," in text]
+    if shown := Counter(amounts_in(texts).shown):
+        return "," if shown[","] > shown["."] else "."
+    numbers = cells.values[:_GLANCE, [kind == NUMBER for kind in cells.header.kinds]]
+    return "." if (np.ceil(numbers) > numbers).any() else ""
+
+
+def usual_unit(found: Amounts, sizes: NDArray[np.int64]) -> tuple[str, NDArray[np.bool_]]:
+    """The unit of most rows, and which texts are numbers in it. Among 5k and 20k, a bare 800 is not."""
+    numbers, units = np.isfinite(found.values), Counter[str]()
+    for unit in np.unique(found.units[numbers]).tolist():
+        units[unit] = int(sizes[numbers & (found.units == unit)].sum())
+    unit = max(units, key=lambda unit: (bool(unit) and is_symbol(unit), units[unit]), default="")
+    is_implied = is_symbol(unit) or (units[""] <= 0.1 * units[unit] and unit not in _MULTIPLIERS)
+    return unit, numbers & (_in_unit(found, unit) | (found.units == "") & (is_implied | (found.values == 0)))
+
+
+def _in_unit(found: Amounts, unit: str) -> NDArray[np.bool_]:
+    others = np.unique(found.units[found.units != unit]).tolist()
+    key = unit.casefold().rstrip(".")
+    return np.isin(found.units, [unit, *(other for other in others if other.casefold().rstrip(".") == key)])
+
+
+def as_numbers(column: Column, notation: Notation, shown: str = "") -> Floats:
+    """A column's numbers, with NaN for gaps. Anything else is refused, and so is another unit.
+
+    The column's other cells, or else the decimal mark `shown` by the rest of the table, never change what a
+    cell means: where they contradict the `notation`, a cell that could be either is refused.
+    """
+    if column.kind == OTHER or (column.kind == DATE and not np.isnan(column.values).all()):
+        found = "lists or other values" if column.kind == OTHER else "dates"
+        raise ValueError(f"column {column.name!r} must hold numbers, not {found}")
+    if column.kind in (NUMBER, DATE):
+        if np.isinf(column.values).any():
+            raise bad_cell(column, np.isinf(column.values), "is not a finite number", "correct it")
+        return column.values
+    column = column.spelled()
+    amounts, codes, unit = amounts_in(column.levels), column.codes, notation.unit
+
+    def refuse(bad: NDArray[np.bool_], problem: str, advice: str) -> None:
+        if bad.any():
+            raise bad_cell(column, np.append(bad, False)[codes], problem, advice)
+
+    advice = "correct it, name it in gaps= of rg.Columns if it is no value, or make the column a category"
+    refuse(np.isinf(amounts.values), "is not a number", advice)
+    if unit is None and (unit := usual_unit(amounts, column.sizes)[0]):
+        notify(f"column {column.name!r} is in {unit!r}, where training had no unit", ("unit", column.name))
+    wanted = f"is not in the unit {unit!r}" if unit else "has a unit that the rest lack"
+    refuse((amounts.units != "") & ~_in_unit(amounts, unit or ""), wanted, "convert it, since units never are")
+    values = amounts.values
+    if amounts.ambiguous.any():
+        thousands, evidence = np.round(1000 * values), {*amounts.shown} or {*shown}
+        is_decimal = amounts.marks == (notation.decimal or ".")
+        could_group = np.abs(thousands) <= _FAR * notation.largest
+        as_decimal, as_grouping = (np.isin(amounts.marks, [*m]) for m in (evidence, map(_OTHER.get, evidence)))
+        doubtful = np.where(is_decimal, could_group & as_grouping, could_group == as_decimal)
+        doubtful |= ~is_decimal & (not notation.decimal and not evidence)
+        refuse(
+            amounts.ambiguous & doubtful & (not notation.is_given),
+            "could have a decimal mark or a thousands mark",
+            "say which by decimal= of rg.Columns",
+        )
+        values = np.where(amounts.ambiguous & could_group & ~is_decimal, thousands, values)
+    return np.append(values, np.nan)[codes]
+
+
+def with_numbers(cells: Cells, notations: Mapping[str, Notation], shown: str = "") -> Cells:
+    """The table with these columns as numbers. Its header says which have a unit or a decimal comma."""
+    kinds = dict(zip(cells.header.names, cells.header.kinds, strict=True))
+    if any(kinds[name] != NUMBER for name in notations) or np.isinf(cells.values).any():
+        shown = shown or decimal_mark(cells)
+        cells = cells.with_columns(
+            Column(c.name, NUMBER, as_numbers(c, notations[c.name], shown)) if c.name in notations else c
+            for c in cells.columns()
+        )
+    written = tuple(
+        (name, n.decimal, n.unit or "") for name, n in notations.items() if n.unit or n.decimal == ","
+    )
+    return replace(cells, header=replace(cells.header, notations=written))
