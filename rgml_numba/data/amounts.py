@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ _NUMBERS = {
 _CONSTANTS = {"false": 0.0, "true": 1.0} | {mark.replace("0", "9"): np.nan for mark in MISSING_MARKS}
 _SYMBOL = re.compile(f"{_CURRENCY}|%|")
 _MULTIPLIERS = ("k", "K", "M", "B", "bn")
-_GLANCE, _FAR = 256, 30
+_GLANCE, _FAR = 64, 30
 
 
 class Amounts(NamedTuple):
@@ -112,7 +113,7 @@ def is_number_like(text: str) -> bool:
     """Whether a cell is a number in some notation, with no unit but a currency or a percent sign."""
     parts = _parts_of(text.encode(errors="replace").translate(_NINES).decode())
     if isinstance(parts, _Shape):
-        return is_symbol(text[parts.unit].strip())
+        return parts.unit.start < 0 or is_symbol(text[parts.unit].strip())
     return parts in (0.0, 1.0) or text.lower().lstrip("+-") in ("inf", "infinity")
 
 
@@ -121,13 +122,25 @@ def is_symbol(unit: str) -> bool:
     return _SYMBOL.fullmatch(unit) is not None
 
 
+def shown_marks(texts: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The decimal mark of each column whose first texts show one."""
+    tops = {name: [t for t in own[:_GLANCE] if "." in t or "," in t] for name, own in texts.items() if own}
+    if not any(tops.values()):
+        return {}
+    found = amounts_in([text for top in tops.values() for text in top])
+    owners = np.repeat([*tops], [*map(len, tops.values())])[~found.ambiguous & (found.marks != "")]
+    votes = Counter(zip(owners.tolist(), found.shown, strict=True))
+    return dict(reversed([pair for pair, _ in votes.most_common()]))
+
+
 def decimal_mark(cells: Cells) -> str:
-    """That of most of a table's first cells that show one, or else "". A typed fraction shows a point."""
-    texts = [text for levels in cells.header.levels for text in levels[:_GLANCE] if "." in text or "," in text]
-    if shown := Counter(amounts_in(texts).shown):
-        return "," if shown[","] > shown["."] else "."
-    numbers = cells.values[:_GLANCE, [kind == NUMBER for kind in cells.header.kinds]]
-    return "." if (np.ceil(numbers) > numbers).any() else ""
+    """That of most of the columns that show one, or else "". Numbers with fractions were read with a point."""
+    header, top = cells.header, cells.values[:_GLANCE]
+    has_fractions = (np.ceil(top) > top).any(axis=0) & [kind == NUMBER for kind in header.kinds]
+    marks = dict.fromkeys(compress(header.names, has_fractions), ".")
+    marks |= {name: mark for name, mark, _ in header.notations if name in marks}
+    marks |= shown_marks(dict(zip(header.names, header.levels, strict=True)))
+    return max(".,", key=[*marks.values()].count) if marks else ""
 
 
 def usual_unit(found: Amounts, sizes: NDArray[np.int64]) -> tuple[str, NDArray[np.bool_]]:

@@ -140,12 +140,15 @@ def has_numbers(column: Column) -> bool:
 
 def are_quantities(cells: Cells, vouched: tuple[str, ...]) -> bool:
     """Whether a table of numbers has no ids or codes. Most columns show at a glance that they are neither."""
-    first = np.sort(cells.values[:_GLANCE], axis=0)
-    unrepeated = ((first[1:] != first[:-1]) & (first[1:] == np.round(first[1:]))).all(axis=0).tolist()
+    top, names = cells.values[:_GLANCE], cells.header.names
+    suspects = {j for j, name in enumerate(names) if _is_telling(name)}
+    if (whole := (top[0] % 1 == 0).nonzero()[0]).size:
+        ordered = np.sort(top.T[whole])
+        suspects |= {*whole[(ordered[:, 1:] != ordered[:, :-1]).all(axis=1)].tolist()}
     return all(
         _of_whole_numbers(cells.column(j), Notation()) == Notation()
-        for j, name in enumerate(cells.header.names)
-        if (unrepeated[j] or _is_telling(name)) and name not in vouched
+        for j in suspects
+        if names[j] not in vouched
     )
 
 

@@ -65,5 +65,5 @@ def rarity_of(X: Rows, weights: Floats | None = None) -> Rarity | None:
     found, shares, spreads = found[mostly], shares[mostly], spreads[mostly]
     steps, lacks, constant = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.zeros(X.shape[1], bool)
     steps[found], constant[found] = spreads / np.sqrt(shares + _TINY), shares == 0
-    lacks[found] = steps[found] * np.sqrt(LEAST_SHARE * (1 - LEAST_SHARE) - shares * (1 - shares))
+    lacks[found] = steps[found] * np.sqrt((LEAST_SHARE - shares) * (1 - LEAST_SHARE - shares))
     return Rarity(steps, lacks, constant)

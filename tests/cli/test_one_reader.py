@@ -152,6 +152,7 @@ def test_the_user_settles_a_decimal_mark(fit):
         ["CO", "Co", "Ni"],
         ["1.1", "1.10", "beta", "rc"],
         [10**18 + 1, 10**18 + 2, 10**18 + 3],
+        ["1,2", "2,3", "1", "3"],
         ["+", "-", None],
         ["NA", "EU", "AS", None],
     ],

@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats
+from rgml_numba.data.amounts import shown_marks
 from rgml_numba.data.cells import NUMBER, STRING, Cells, Column
 from rgml_numba.data.frames import read_frame
+from rgml_numba.data.kinds import FEW
 
 _NULLS = pa.array(["", "NA", "NaN", "?"])
 
@@ -63,6 +65,18 @@ def as_cells(names: Sequence[str], columns: Sequence[pa.Array], marks: Mapping[s
         return found
 
     return Cells.of(map(column, names, columns), named=True)
+
+
+def first_cells(names: Sequence[str], columns: Sequence[pa.Array]) -> Cells:
+    """`as_cells` before any mark is known: the first cells of a varied column may show its own."""
+    tops = (
+        cells[:32].drop_null().unique().to_pylist() if cells.type == pa.string() else [] for cells in columns
+    )
+    marks = shown_marks({name: top for name, top in zip(names, tops, strict=True) if len(top) > FEW})
+    cells = as_cells(names, columns, marks)
+    kinds = zip(names, cells.header.kinds, strict=True)
+    commas = tuple((name, ",", "") for name, kind in kinds if kind == NUMBER and marks.get(name) == ",")
+    return Cells.of(cells.columns(), True, commas) if commas else cells
 
 
 def _numbers(cells: pa.Array, decimal: str) -> pa.Array | None:

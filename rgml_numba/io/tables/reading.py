@@ -24,7 +24,7 @@ from rgml_numba.data.labels import are_integers, label_in
 from rgml_numba.data.notices import gathered, notify
 from rgml_numba.data.schema import gaps_in, without_marks
 from rgml_numba.data.spelling import MISSING_MARKS, is_na_a_code
-from rgml_numba.io.tables.cells import as_cells, as_column, as_text
+from rgml_numba.io.tables.cells import as_cells, as_column, as_text, first_cells
 from rgml_numba.io.tables.columns import ModelColumns, assign_roles
 from rgml_numba.io.tables.formats import open_source
 from rgml_numba.io.tables.names import unique_names
@@ -36,7 +36,7 @@ from rgml_numba.io.tables.tally import Tally
 _SAMPLE_CELLS = 1 << 18
 _CHUNK_CELLS = 1 << 20
 _MEDIAN_CELLS = 1 << 22
-_MIN_ROWS = 1024
+_MIN_ROWS = 256
 
 
 def read_table(path: str | os.PathLike[str], options: Options | None = None) -> Table:
@@ -94,7 +94,7 @@ class Reader:
             block, _ = next(self.source.blocks(n_rows := self._rows_in(_SAMPLE_CELLS)), (None, 0))
             if block is None:
                 raise ValueError("the table has no rows")
-            sample = self._without(as_cells(self.names, block.columns, {}), lambda _: [*options.gap])
+            sample = self._without(first_cells(self.names, block.columns), lambda _: [*options.gap])
             self.roles = roles = assign_roles(self.source, sample, len(sample) < n_rows, options, model)
             self.notes = [*self.source.notes, *roles.notes]
             self._features = (model and model.names) or tuple(self.names[c] for c in roles.features)
