@@ -1,4 +1,4 @@
-"""Our eigensolvers against LAPACK by p, which sets `eigen.LANES_UP_TO`. Run `python -m benchmarks.eigen`."""
+"""Our eigensolvers against LAPACK by p, which `eigensolver` goes by. Run `python -m benchmarks.eigen`."""
 
 from functools import partial
 

@@ -1,15 +1,31 @@
 """The library's own draws, and NumPy's account of what lies on its manifolds."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 import rgml_numba as rg
-from rgml_numba.testing.scenes import Scene, act, definite, rotation, sym
+from rgml_numba.testing.scenes import EXACT, STRUCTURES, Scene, act, definite, exact, rotation, sym
 from rgml_numba.testing.strategies import scenes, seeds
 
 __all__ = ["Scene", "act", "definite", "rotation", "scenes", "seeds", "sym"]
 
 EPSILON = np.finfo(float).eps
 MANIFOLDS = (rg.SPDProduct, rg.UnitDetProduct)
+
+
+def symmetric_stacks(sizes, count):
+    """Stacks of `count` symmetric matrices, definite or not, in which the structures take turns."""
+
+    def symmetric(rng, p, structure):
+        if structure == EXACT:
+            return exact(rng, p)
+        return definite(rng, p, 4.0, structure) - rng.integers(3) * np.eye(p)
+
+    def stack(p, seed):
+        rng = np.random.default_rng(seed)
+        return np.array([symmetric(rng, p, STRUCTURES[k % len(STRUCTURES)]) for k in rng.permutation(count)])
+
+    return st.builds(stack, st.sampled_from(sizes), seeds)
 
 
 def assert_on_manifold(M, x, rounding):

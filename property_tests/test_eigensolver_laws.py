@@ -8,13 +8,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.scenes import EPSILON, definite, seeds, sym
+from property_tests.scenes import EPSILON, definite, seeds, sym, symmetric_stacks
 from rgml_numba._compiler.kernels import OutMatrix, OutVector, kernel
 from rgml_numba._compiler.simd import at
 from rgml_numba.linalg import dense, routines
-from rgml_numba.linalg.eigen import spectrum
+from rgml_numba.linalg.eigen import gram_spectrum, spectrum
 from rgml_numba.testing.scenes import STRUCTURES
-from rgml_numba.testing.strategies import structures, symmetric_stacks
+from rgml_numba.testing.strategies import structures
 
 SIZES = (1, 2, 3, 6, 12, 24, 30, 32, 33, 55, 56, 64, 65)
 """On both sides of each change of engine, and with many divisors, for Kronecker products."""
@@ -125,3 +125,20 @@ def test_a_result_depends_neither_on_the_batch_nor_on_the_place_in_it(p, count, 
         alone = np.array(list(map(function, *stacks)))
         np.testing.assert_array_equal(function(*stacks), alone)
         np.testing.assert_array_equal(function(*(stack[order] for stack in stacks)), alone[order])
+
+
+@pytest.mark.parametrize("p", [8, 33, 129])
+@pytest.mark.parametrize("digits", [1, 4, 40])
+def test_each_solver_keeps_the_small_eigenvalues_of_a_factor_with_graded_columns(p, digits):
+    rng = np.random.default_rng(p)
+    G = np.linalg.cholesky(definite(rng, p, 10.0)).T * rng.permutation(np.logspace(0, digits, p))
+    (values,), (vectors,) = gram_spectrum(G[None])
+    assert np.log(values).sum() == pytest.approx(2 * np.log(G.diagonal()).sum(), abs=1e-9)
+    assert np.sum(1 / values) == pytest.approx(np.square(np.linalg.inv(G)).sum(), rel=1e-10)
+    assert np.square(G @ vectors[values.argmax()]).sum() == pytest.approx(values.max(), rel=1e-10)
+
+
+def test_large_matrices_in_wildly_different_units_are_as_far_apart_both_ways():
+    rng = np.random.default_rng(0)
+    A, B = (definite(rng, 130, 10.0) * np.outer(*[10 ** rng.uniform(-30, 30, 130)] * 2) for _ in range(2))
+    assert rg.spd.distance(A, B) == pytest.approx(rg.spd.distance(B, A), rel=1e-10)

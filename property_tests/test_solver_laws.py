@@ -102,7 +102,7 @@ def test_the_fitted_metric_is_affine_equivariant(loss, divergence, setting, seed
         rng.standard_normal((len(y), p)) * rng.uniform(0.5, 2, (count, p))[y]
         + rng.standard_normal((count, p))[y]
     )
-    C = setting.frame @ np.linalg.qr(rng.standard_normal((p, p))).Q
+    C = setting.factor @ np.linalg.qr(rng.standard_normal((p, p))).Q
     method = rg.RGML(loss, setting.lam, setting.ridge, tol=1e-9, divergence=divergence)
     plain, moved = (rg.fit(method, rows, y, seed=seed) for rows in (X, (X + 5) @ C.T))
     # Under unit determinants, the metric cannot follow a change of volume.

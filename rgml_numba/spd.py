@@ -23,7 +23,7 @@ from rgml_numba.linalg.broadcasting import (
     require_alike,
     run_distances,
 )
-from rgml_numba.linalg.definite import require_definite, require_symmetric
+from rgml_numba.linalg.definite import require_symmetric
 from rgml_numba.manifolds.mean import find_centre
 from rgml_numba.manifolds.newton import MAX_ITER, TOL
 
@@ -35,8 +35,10 @@ def distance(A: ArrayLike, B: ArrayLike, *, strict: bool = True) -> Any:
 
     Parameters
     ----------
-    A, B
-        Positive definite matrices, of shapes (..., p, p) that broadcast.
+    A
+        Positive definite matrices, of shape (..., p, p).
+    B
+        Positive definite matrices, of a shape that broadcasts with A's.
     strict
         Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
@@ -113,8 +115,10 @@ def log(A: ArrayLike, B: ArrayLike, *, strict: bool = True) -> Floats:
 
     Parameters
     ----------
-    A, B
-        Positive definite matrices, of shapes (..., p, p) that broadcast.
+    A
+        Positive definite matrices, of shape (..., p, p).
+    B
+        Positive definite matrices, of a shape that broadcasts with A's.
     strict
         Whether a bad matrix raises a ValueError that gives its index. Otherwise its own results are NaN.
 
@@ -159,7 +163,8 @@ def exp(A: ArrayLike, U: ArrayLike, *, strict: bool = True) -> Floats:
 
     def step(i: Ints, j: Ints) -> Floats:
         at = a.definite(i)
-        return _reached(geodesics.exponentials(at, require_symmetric(*u.finite(j), u.precision, at)))
+        tangents = require_symmetric(*u.finite(j), u.precision, at)
+        return geodesics.require_reached(geodesics.exponentials(at, tangents)).matrices
 
     return map_matrices(step, a, u)
 
@@ -169,8 +174,10 @@ def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike, *, strict: bool = True) -
 
     Parameters
     ----------
-    A, B
-        Positive definite matrices, of shapes (..., p, p) that broadcast.
+    A
+        Positive definite matrices, of shape (..., p, p).
+    B
+        Positive definite matrices, of a shape that broadcasts with A's.
     t
         A number, or an array that broadcasts with the leading axes of A and B.
     strict
@@ -186,14 +193,12 @@ def geodesic(A: ArrayLike, B: ArrayLike, t: ArrayLike, *, strict: bool = True) -
     >>> rg.spd.geodesic([[1.0]], [[16.0]], [0.25, 0.5, 2.0]).round(9).ravel().tolist()
     [2.0, 4.0, 256.0]
     """
-    a, b, times = (
-        Batch.of(A, "A", strict=strict),
-        Batch.of(B, "B"),
-        Batch(as_floats(t, "t")[..., None, None], "t"),
-    )
+    a, b = Batch.of(A, "A", strict=strict), Batch.of(B, "B")
+    times = Batch(as_floats(t, "t")[..., None, None], "t")
 
     def between(i: Ints, j: Ints, k: Ints) -> Floats:
-        return _reached(geodesics.interpolate(a.definite(i), b.definite(j), times.take(k)[:, 0]))
+        found = geodesics.interpolate(a.definite(i), b.definite(j), times.take(k)[:, 0])
+        return geodesics.require_reached(found).matrices
 
     return map_matrices(between, a, b, times)
 
@@ -254,10 +259,3 @@ def median(
     [[2.0]]
     """
     return find_centre("median", As, "As", weights, tol, max_iter)
-
-
-def _reached(matrices: Floats) -> Floats:
-    try:
-        return require_definite(matrices, "the result").matrices
-    except ValueError:
-        raise ValueError("the step is too long: the result is singular in float64") from None

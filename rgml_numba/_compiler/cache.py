@@ -38,7 +38,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
             self._sources = sources_digest(function.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own cache would first import the whole compiler, which a hit does not need.
+        # Numba's own cache would first import the whole compiler, which doubles the time of a first fit.
         rtsys.initialize(context)
         with suppress(Exception):
             content = self._path(signature, context.codegen()).read_bytes()

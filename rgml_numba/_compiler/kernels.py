@@ -96,8 +96,10 @@ class _Entry:
     def _compile(self) -> Any:
         if numba.config.DISABLE_JIT:
             raise RuntimeError("rgml_numba uses vector instructions directly: unset NUMBA_DISABLE_JIT")
+        # Unless they are given, `fastmath` and `_nrt` are inherited from a caller that is being compiled.
         options = {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False, "_nrt": True}
         dispatcher = numba.njit(**options, **self._options)(self._function)
+        # Numba's own cache would run stale code after an edit to a callee in another file.
         dispatcher._cache = self._cache
         signature = signature_of(self._function)
         if signature is not None:

@@ -1,7 +1,7 @@
 """Inner functions, which reach LLVM's optimiser once, inside the kernel that calls them.
 
 Numba would optimise and assemble each one again at every level of the calls above it, which triples the time
-of the first run.
+of the first run. That is what the private names of its code libraries and its compiler are used for.
 """
 
 import inspect
@@ -16,8 +16,6 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from rgml_numba._compiler.signatures import signature_of
-
-_NEEDLESS = "inline_closure_likes", "nopython_rewrites", "inline_overloads"
 
 
 class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -42,15 +40,6 @@ class _Unoptimised(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._shared_module, self._finalized = self._final_module, True
 
 
-class _ShortPipeline(compiler.CompilerBase):  # type: ignore[misc]
-    """Numba's passes, but for those that serve only closures and array expressions."""
-
-    def define_pipelines(self) -> list[Any]:
-        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.passes[:] = [entry for entry in passes.passes if entry[0].name() not in _NEEDLESS]
-        return [passes]
-
-
 class Inner:
     """A Python function that compiled code can call."""
 
@@ -63,6 +52,7 @@ class Inner:
     def __call__(self, *args: Any) -> Any:
         raise TypeError(f"{self.function.__name__} can be called from compiled code only")
 
+    # Numba asks any object for this name when compiled code refers to it.
     @cached_property
     def _numba_type_(self) -> Any:
         parameters, declared = inspect.signature(self.function), signature_of(self.function)
@@ -99,9 +89,7 @@ def _compile(inner: Inner, arguments: tuple[Any, ...]) -> Any:
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _Unoptimised(target.codegen(), inner.function.__qualname__)
     library.attributes = inner.attributes
-    return compiler.compile_extra(
-        typing, target, inner.function, arguments, None, flags, {}, library, _ShortPipeline
-    )
+    return compiler.compile_extra(typing, target, inner.function, arguments, None, flags, {}, library)
 
 
 def address_of(inner: Any) -> Any:

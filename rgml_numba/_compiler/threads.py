@@ -103,7 +103,7 @@ def _start_pool() -> None:
 
 
 def report_crowding(seconds_lost: float) -> None:
-    """Stay serial for a while. When other work has the cores, each barrier costs a time slice."""
+    """Stay serial for a while. When other work has the cores, barriers make a fit up to four times as slow."""
     _process.crowded_until = time.monotonic() + min(1.0, 20 * seconds_lost)
 
 

@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.limits import require_features, require_memory
-from rgml_numba.core.precision import DOUBLE
-from rgml_numba.core.validation import as_numbers, require_finite
+from rgml_numba.core.precision import DOUBLE, precision_of
+from rgml_numba.core.validation import require_finite
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import geodesics
-from rgml_numba.linalg.definite import Definite, require_definite
-from rgml_numba.linalg.eigen import LANES_UP_TO
+from rgml_numba.linalg.definite import Definite, as_squares, require_definite
+from rgml_numba.linalg.eigensolvers import QL, eigensolver
 from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
-from rgml_numba.linalg.rounding import precision_given
 from rgml_numba.linalg.runs import in_runs
 
 
@@ -36,18 +35,9 @@ class Batch:
 
     @staticmethod
     def of(matrices: ArrayLike, name: str, leading: int | None = None, strict: bool = True) -> "Batch":
-        array = as_numbers(matrices, name)
-        if (
-            array.ndim < 2
-            or not 0 < array.shape[-1] == array.shape[-2]
-            or leading not in (None, array.ndim - 2)
-        ):
-            wanted = "(count, p, p)" if leading else "(..., p, p)"
-            raise ValueError(
-                f"{name} must be a stack of square matrices, {wanted}, but has shape {array.shape}"
-            )
+        array = as_squares(matrices, name, leading, may_be_empty=True)
         require_features(array.shape[-1], 80 * array.shape[-1] ** 2, name)
-        return Batch(array, name, strict, precision_given(matrices))
+        return Batch(array, name, strict, precision_of(matrices))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -181,8 +171,8 @@ def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
 
 
 def _run_matrices(function: Callable[[slice], None], count: int, p: int) -> None:
-    with blas_guard(p > LANES_UP_TO):
-        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p, in_lanes=p <= LANES_UP_TO)
+    with blas_guard(not (in_lanes := eigensolver(p) == QL)):
+        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p, in_lanes)
 
 
 def _fill(out: Floats, function: Callable[..., Floats], batches: tuple[Batch, ...], *positions: Ints) -> None:

@@ -5,14 +5,15 @@ No test here changes its answer when rows and columns are rescaled, as they are 
 
 import math
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.precision import DOUBLE, negligible
+from rgml_numba.core.validation import as_numbers
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
-from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 
 NOISE = 1e-12
@@ -44,9 +45,21 @@ class Definite(NamedTuple):
         return bound
 
 
+def as_squares(
+    matrices: ArrayLike, name: str, leading: int | None = None, may_be_empty: bool = False
+) -> NDArray[Any]:
+    """A user's square matrices, under this many leading axes or any. They are not converted or read."""
+    shape = (array := as_numbers(matrices, name)).shape
+    are_square = len(shape) >= 2 and 0 < shape[-1] == shape[-2]
+    if not are_square or leading not in (None, len(shape) - 2) or not (array.size or may_be_empty):
+        wanted = "(count, p, p)" if leading else "(..., p, p)"
+        raise ValueError(f"{name} must be a stack of square matrices, {wanted}, but has shape {shape}")
+    return array
+
+
 def rounding_per_condition(p: int) -> float:
     """`Definite.rounding` over `Definite.condition`."""
-    return 4 * p * EPSILON
+    return 4 * p * DOUBLE
 
 
 def symmetric_part(stack: Floats) -> Floats:
@@ -114,7 +127,7 @@ def is_regular(condition: float, p: int) -> bool:
 
 def regular_below(p: int) -> float:
     """The `condition` from which a matrix is singular up to rounding."""
-    return 1 / (4 * math.sqrt(p) * EPSILON)
+    return 1 / (4 * math.sqrt(p) * DOUBLE)
 
 
 def which(name: str, index: int | np.intp, stack: Floats) -> str:

@@ -1,27 +1,32 @@
 """Eigendecompositions of stacked matrices, S = Vᵀ diag(values) V: eigenvectors are rows, in no order."""
 
+import math
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rgml_numba._compiler.simd import LANES
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.definite import LARGEST_COMPILED, Definite, require_definite, symmetric_part
+from rgml_numba.linalg.eigensolvers import (
+    EXTREME_SPREAD,
+    JACOBI_SVD,
+    LAPACK,
+    LAPACK_SVD,
+    QL,
+    eigensolver,
+)
 from rgml_numba.linalg.jacobi import MAX_SWEEPS, sweep
-from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD, refine_stack, sweep_rows
+from rgml_numba.linalg.jacobi_svd import refine_stack
 from rgml_numba.linalg.tridiagonal import decompose_stack
-
-LANES_UP_TO = 32
-"""Past this p, a vector of matrices costs much more than LAPACK takes for one: see benchmarks/eigen.py."""
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
 
 
 def spectrum(stack: Floats) -> tuple[Floats, Floats]:
-    """(values, V) by the faster engine for this p. Errors are relative to the largest eigenvalue."""
-    if stack.shape[1] > LANES_UP_TO:
+    """(values, V) by the fastest solver for this p. Errors are relative to the largest eigenvalue."""
+    if eigensolver(stack.shape[1]) == LAPACK:
         values, columns = np.linalg.eigh(stack)
         # One layout on every route, since BLAS rounds a transposed product differently.
         return values, np.ascontiguousarray(columns.mT)
@@ -33,7 +38,7 @@ def spectrum(stack: Floats) -> tuple[Floats, Floats]:
 def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) by Jacobi's method, which keeps the small eigenvalues of badly scaled definite matrices."""
     values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
-    if stack.shape[1] <= LANES_UP_TO:
+    if eigensolver(stack.shape[1]) == QL:
         converged = stacks.diagonalise_stack(stack, values, vectors)
     else:
         converged = all(map(_sweep_until_diagonal, stack, values, vectors))
@@ -45,26 +50,24 @@ def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
 def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
     values, vectors = spectrum(compose(factors, np.ones(factors.shape[:2])))
-    if values.min() * WIDE_SPREAD > values.max():
+    if (solver := _next_solver(values)) in (QL, LAPACK):
         return values, vectors
-    if factors.shape[1] <= LARGEST_COMPILED:
+    if solver == JACOBI_SVD:
         refine_stack(np.ascontiguousarray(factors), values, vectors)
-    else:
-        for k in np.flatnonzero(extreme := _spread_past(EXTREME_SPREAD, values)):
-            values[k], vectors[k] = _sweep_until_orthogonal(factors[k])
-        wide = _spread_past(WIDE_SPREAD, values) & ~extreme
-        _, singular_values, vectors[wide] = np.linalg.svd(factors[wide])
-        values[wide] = singular_values**2
+        return require_in_range(values), vectors
+    for k, solver in enumerate(map(_next_solver, values)):
+        if solver != LAPACK:
+            *_, singular_values, vectors[k] = (np.linalg.svd if solver == LAPACK_SVD else _dgejsv)(factors[k])
+            values[k] = singular_values**2
     return require_in_range(values), vectors
 
 
 def relative_spectrum(a: Definite, b: Definite) -> tuple[Definite, Floats, Floats]:
     """Factors A = RᵀR, and (values, V) of R⁻ᵀ B R⁻¹. With F = V R, A = FᵀF and B = Fᵀ diag(values) F."""
     values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
-    if (
-        values.min() * EXTREME_SPREAD <= values.max()
-        and (extreme := _spread_past(EXTREME_SPREAD, values)).any()
-    ):
+    if values.min() * EXTREME_SPREAD > values.max():
+        return a, values, vectors
+    if (extreme := values.min(axis=1) * EXTREME_SPREAD <= values.max(axis=1)).any():
         # A and B may be in wildly different units. The product of their factors is then accurate only if
         # elimination takes the rows in falling order of b_ii / a_ii.
         order = np.argsort(a.matrices.diagonal(0, 1, 2) / b.matrices.diagonal(0, 1, 2))
@@ -89,9 +92,10 @@ def require_in_range(array: _Numbers) -> _Numbers:
     return array
 
 
-def _spread_past(limit: float, values: Floats) -> NDArray[np.bool_]:
-    past: NDArray[np.bool_] = values.min(axis=1) * limit <= values.max(axis=1)
-    return past
+def _next_solver(values: Floats) -> int:
+    """That which these eigenvalues call for: those of one matrix, or of the worst that a stack may hold."""
+    least = float(values.min())
+    return eigensolver(values.shape[-1], spread=float(values.max()) / least if least > 0 else math.inf)
 
 
 def _refactor(parts: Definite, chosen: NDArray[np.bool_], order: Ints) -> Definite:
@@ -112,11 +116,11 @@ def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bo
     return converged
 
 
-def _sweep_until_orthogonal(factor: Floats) -> tuple[Floats, Floats]:
-    """`one_sided.refine` for a large G, likewise."""
-    p = len(factor)
-    rows = np.zeros((p, 2, p + -p % LANES))
-    rows[:, 0, :p], rows[:, 1, :p] = factor.T, np.eye(p)
-    if all(sweep_rows(rows.reshape(p, -1)) for _ in range(MAX_SWEEPS)):
+def _dgejsv(factor: Floats) -> tuple[Floats, Floats]:
+    """The singular values and V, by the variant that allows for graded rows as well as graded columns."""
+    from scipy.linalg.lapack import dgejsv
+
+    scaled, _, columns, work, _, info = dgejsv(factor, joba=2, jobu=3, jobv=0, jobr=0, jobt=0, jobp=0)
+    if info:
         raise np.linalg.LinAlgError("the eigenvalues span too many orders of magnitude to be found")
-    return np.square(rows[:, 0]).sum(axis=1), rows[:, 1, :p]
+    return scaled * (work[0] / work[1]), columns.T

@@ -6,15 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.core.precision import DOUBLE
+from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.definite import Definite, congruence, require_definite, require_symmetric
+from rgml_numba.linalg.definite import Definite, as_squares, congruence, require_definite, require_symmetric
 from rgml_numba.linalg.eigen import compose, gram_spectrum, jacobi_spectrum, require_in_range, spectrum
 from rgml_numba.linalg.jacobi import WORKING_EXPONENT
-from rgml_numba.linalg.rounding import precision_given, tolerance
-
-__all__ = ["Eigen", "cholesky", "eigh", "expm", "invsqrtm", "logdet", "logm", "powm", "sqrtm"]
+from rgml_numba.linalg.rounding import tolerance
 
 
 class Eigen(NamedTuple):
@@ -40,8 +38,8 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
 
     Returns
     -------
-    eigenvalues, eigenvectors
-        w in rising order, and V, whose columns are the eigenvectors.
+    Eigen
+        `eigenvalues`, w in rising order, and `eigenvectors`, the columns of V.
 
     Examples
     --------
@@ -49,8 +47,8 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     >>> f"{w[0]:.6g}"
     '7.5e-41'
     """
-    stack, shape = _as_squares(S, "S")
-    stack = require_symmetric(stack, "S", precision_given(S))
+    stack, shape = _as_stack(S, "S")
+    stack = require_symmetric(stack, "S", precision_of(S))
     shift = WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
     stack = np.ldexp(stack, shift[:, :, None])
     if start is None:
@@ -145,8 +143,8 @@ def expm(S: ArrayLike) -> Floats:
     >>> np.allclose(rg.linalg.expm(rg.linalg.logm(np.cov(X.T))), np.cov(X.T))
     True
     """
-    stack, shape = _as_squares(S, "S")
-    values, vectors = spectrum(require_symmetric(stack, "S", precision_given(S)))
+    stack, shape = _as_stack(S, "S")
+    values, vectors = spectrum(require_symmetric(stack, "S", precision_of(S)))
     return compose(vectors, np.exp(values)).reshape(shape)
 
 
@@ -198,23 +196,21 @@ def _of_definite(S: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
 
 
 def _as_definite(S: ArrayLike) -> tuple[Definite, tuple[int, ...]]:
-    stack, shape = _as_squares(S, "S")
-    return require_definite(stack, "S", precision_given(S)), shape
+    stack, shape = _as_stack(S, "S")
+    return require_definite(stack, "S", precision_of(S)), shape
 
 
-def _as_squares(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:
+def _as_stack(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:
     """The matrices as a (count, p, p) stack, and the shape that they came in."""
-    array = as_floats(matrices, name)
-    if array.ndim < 2 or array.shape[-1] != array.shape[-2] or array.size == 0:
-        raise ValueError(f"{name} must be a square matrix or a stack of them, but has shape {array.shape}")
+    array = as_floats(as_squares(matrices, name), name)
     return array.reshape(-1, *array.shape[-2:]), array.shape
 
 
 def _as_orthogonal(start: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    basis, given = _as_squares(start, "start")
+    basis, given = _as_stack(start, "start")
     if given != shape:
         raise ValueError(f"start must have the shape of S, {shape}, but has shape {given}")
-    error, allowed = basis.mT @ basis - np.eye(shape[-1]), tolerance(precision_given(start), shape[-1])
+    error, allowed = basis.mT @ basis - np.eye(shape[-1]), tolerance(precision_of(start), shape[-1])
     if not np.abs(error).max() <= allowed or np.linalg.norm(error, axis=(1, 2)).max() >= 1:
         raise ValueError("start must have orthonormal columns")
     # Newton's steps restore orthogonality, so that error does not build up over a chain of starts.

@@ -27,8 +27,8 @@ from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
+from rgml_numba.linalg.eigensolvers import EXTREME_SPREAD, WIDE_SPREAD
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
-from rgml_numba.linalg.one_sided import EXTREME_SPREAD, WIDE_SPREAD
 from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 from rgml_numba.linalg.tridiagonal import decompose
 

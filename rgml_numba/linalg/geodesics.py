@@ -6,7 +6,7 @@ The formulas are written with A^½, and computed with the Cholesky factor, which
 import numpy as np
 
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.definite import Definite
+from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range, spectrum
 from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
 
@@ -38,3 +38,12 @@ def interpolate(a: Definite, b: Definite, t: float | Floats) -> Floats:
     """A #_t B = A^½ (A^−½ B A^−½)ᵗ A^½ (eqs. 6 and 24), for one t or a column of them."""
     at, values, vectors = relative_spectrum(a, b)
     return compose(vectors @ at.factor, np.exp(t * np.log(values)))
+
+
+def require_reached(matrices: Floats) -> Definite:
+    """The factors of the matrices that a step has led to."""
+    try:
+        return require_definite(matrices, "the result")
+    except ValueError:
+        require_in_range(matrices)
+        raise ValueError("the step is too long: the result is singular in float64") from None

@@ -23,8 +23,9 @@ from rgml_numba._compiler.simd import (
     store,
     where_above,
 )
+from rgml_numba.core.precision import DOUBLE
 
-EPSILON = 2.0**-52
+EPSILON = DOUBLE
 MAX_SWEEPS = 60
 
 WORKING_EXPONENT = 500
@@ -98,17 +99,23 @@ def sweep_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: La
     return rotated
 
 
-@inner
-def diagonalise_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float) -> bool:
-    """Diagonalise `LANES` matrices, stored (p, p, LANES), from their upper triangles. False if it failed.
+@inlined
+def diagonalise(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) -> bool:
+    """Diagonalise a matrix in each lane of `like`, from its upper triangle. False if it failed.
 
     The rows of `vectors` receive the same rotations: start them at the identity, or at earlier
     eigenvectors V with `a` = V S Vᵀ.
     """
     sweeps = 0
-    while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, tolerance, splat(0.0)):
+    while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, tolerance, like):
         sweeps += 1
     return sweeps < MAX_SWEEPS
+
+
+@inner
+def diagonalise_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float) -> bool:
+    """`diagonalise` `LANES` matrices, stored (p, p, LANES)."""
+    return diagonalise(a, vectors, p, tolerance, splat(0.0))
 
 
 @inner
@@ -129,5 +136,5 @@ def take_lane(lanes: Pointer, lane: int, p: int, matrix: Pointer, stride: int) -
 
 @kernel
 def sweep(a: OutMatrix, vectors: OutMatrix) -> bool:
-    """One sweep over one matrix, as in `diagonalise_lanes`. Repeat it until it returns False."""
-    return sweep_lanes(at(a, 0), at(vectors, 0), len(a), EPSILON, 0.0)
+    """One sweep over one matrix, as in `diagonalise`. Repeat it until it returns False."""
+    return sweep_lanes(at(a, 0), at(vectors, 0), len(a), DOUBLE, 0.0)

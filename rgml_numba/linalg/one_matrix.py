@@ -9,17 +9,15 @@ from rgml_numba._compiler.simd import Pointer, at, fma, keep_alive, lane_max
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import lanes
+from rgml_numba.linalg.eigensolvers import JACOBI, JACOBI_SVD, compiled_eigensolver
 from rgml_numba.linalg.fused_distance import distance_space, log_norm, quick_distance
-from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS, WORKING_EXPONENT, sweep_lanes
+from rgml_numba.linalg.jacobi import WORKING_EXPONENT, diagonalise
+from rgml_numba.linalg.jacobi_svd import refine, refining_space, spread_of
 from rgml_numba.linalg.lanes import AnyMatrix
-from rgml_numba.linalg.one_sided import WIDE_SPREAD, refine, refining_space, spread_of
 from rgml_numba.linalg.rounding import tolerance
 from rgml_numba.linalg.tridiagonal import decompose, rescale
 
 SQRT, INVERSE_SQRT, LOG, EXP = range(4)
-
-_BADLY_SCALED = 100.0
-"""Jacobi's method can beat the tridiagonal one by at most the spread of the diagonal."""
 
 _TOLERANCE = tolerance(DOUBLE, 2)
 """`jit` takes only float64, and holds every size to the strictest of its tolerances."""
@@ -86,11 +84,9 @@ def _diagonalise(a: Pointer, p: int, values: Pointer, vectors: Pointer) -> None:
     factor = rescale(a, p, float(WORKING_EXPONENT), 0.0)[0]
     _flip(a, p)
     lanes.set_identity(vectors, p, 0.0)
-    sweeps = 0
-    while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, EPSILON, 0.0):
-        sweeps += 1
+    converged = diagonalise(a, vectors, p, DOUBLE, 0.0)
     for i in range(p):
-        values[i] = a[i * (p + 1)] / factor if sweeps < MAX_SWEEPS else math.nan
+        values[i] = a[i * (p + 1)] / factor if converged else math.nan
 
 
 @kernel
@@ -103,7 +99,7 @@ def eigh(S: AnyMatrix) -> tuple[Floats, Floats]:
     decompose(a, p, values, vectors, True, diagonal, 0.0)
     for i in range(p):
         diagonal[i] = S[i, i]
-    if usable and _BADLY_SCALED < spread_of(diagonal, p) < math.inf and spread_of(values, p) > WIDE_SPREAD:
+    if usable and compiled_eigensolver(p, True, spread_of(values, p), False, spread_of(diagonal, p)) == JACOBI:
         _load_symmetric(S, a)
         _diagonalise(a, p, values, vectors)
     for i in range(p):
@@ -134,7 +130,8 @@ def matrix_function(S: AnyMatrix, function: int) -> Floats:
     vectors, values, a = at(memory, 0), at(memory, p * p), at(memory, p * p + 3 * p)
     usable = _load_symmetric(S, a)
     decompose(a, p, values, vectors, True, at(values, p), 0.0)
-    if usable and function != EXP and spread_of(values, p) > WIDE_SPREAD:
+    solver = compiled_eigensolver(p, True, spread_of(values, p), True, 1.0)
+    if usable and function != EXP and solver == JACOBI_SVD:
         usable = condition_of(S, a) < math.inf
         if usable:
             _flip(a, p)

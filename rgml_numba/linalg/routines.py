@@ -8,10 +8,11 @@ from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.linalg.dense import mirror_lower, padded, product, product_rows
+from rgml_numba.linalg.eigensolvers import LAPACK_FROM as LAPACK_FROM
+from rgml_numba.linalg.eigensolvers import QL, eigensolver
 
-LAPACK_FROM = 56
 BLAS_FROM = 128
-"""The p from which the solver leaves eigenvectors to LAPACK, and products to BLAS."""
+"""The p from which kernels leave products to BLAS."""
 
 _PLAIN, _TRANSPOSED, _WITH_VECTORS, _LOWER = b"NTVL"
 _PANEL = 96
@@ -31,7 +32,7 @@ class Routines(NamedTuple):
 @cache
 def routines_for(p: int) -> Routines:
     """Small problems never import SciPy."""
-    if p < LAPACK_FROM:
+    if eigensolver(p, in_kernel=True) == QL:
         return Routines(0, 0)
     return Routines(
         routine_address("blas", "dgemm") if p >= BLAS_FROM else 0, routine_address("lapack", "dsyevd")
@@ -90,10 +91,10 @@ def cross(gemm: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int)
 
 
 @inner
-def congruence(gemm: int, frame: Pointer, a: Pointer, out: Pointer, scratch: Pointer, size: int) -> None:
-    """out = frameᵀ·a·frame. `out` may be `a`."""
-    multiply(gemm, a, frame, scratch, size, size)
-    cross(gemm, frame, scratch, out, size, size)
+def congruence(gemm: int, basis: Pointer, a: Pointer, out: Pointer, scratch: Pointer, size: int) -> None:
+    """out = basisᵀ·a·basis. `out` may be `a`."""
+    multiply(gemm, a, basis, scratch, size, size)
+    cross(gemm, basis, scratch, out, size, size)
 
 
 @inner

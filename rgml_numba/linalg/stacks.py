@@ -17,6 +17,7 @@ from rgml_numba._compiler.simd import (
     splat8,
     store,
 )
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import (
     CACHE_LINE,
     aligned,
@@ -28,7 +29,7 @@ from rgml_numba.linalg.dense import (
     product,
     scale,
 )
-from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS, sweep_lanes
+from rgml_numba.linalg.jacobi import diagonalise
 
 
 @inner
@@ -148,15 +149,13 @@ def _diagonalise_group(
             work[entry * width + lane] = stack[lane * p * p + entry]
         for i in range(p):
             rotations[i * (p + 1) * width + lane] = 1.0
-    sweeps = 0
-    while sweeps < MAX_SWEEPS and sweep_lanes(work, rotations, p, EPSILON, like):
-        sweeps += 1
+    converged = diagonalise(work, rotations, p, DOUBLE, like)
     for lane in range(count):
         for entry in range(p * p):
             vectors[lane * p * p + entry] = rotations[entry * width + lane]
         for i in range(p):
             values[lane * p + i] = work[i * (p + 1) * width + lane]
-    return sweeps < MAX_SWEEPS
+    return converged
 
 
 @kernel

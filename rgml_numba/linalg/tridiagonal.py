@@ -24,8 +24,8 @@ from rgml_numba._compiler.simd import (
     splat8,
     where_above,
 )
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
-from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.linalg.lanes import WIDTH, dot, entry, get, put, set_identity
 
 _NEGLIGIBLE_SQUARE = 1e-200
@@ -140,7 +140,7 @@ def decompose(
     for first in range(p - 1):
         for _ in range(_MAX_STEPS):
             # A NaN would hide the other lanes from `lane_max`.
-            excess = where_above(abs(get(e, first, zero)), EPSILON * largest, 1.0, 0.0)
+            excess = where_above(abs(get(e, first, zero)), DOUBLE * largest, 1.0, 0.0)
             if lane_max(excess) == 0.0:
                 break
             _step(values, e, first, p, vectors, p * with_vectors, excess, zero)
@@ -150,7 +150,7 @@ def decompose(
         put(
             values,
             i,
-            where_above(off, EPSILON * largest, math.nan, fma(0.0, off, unit * get(values, i, zero))),
+            where_above(off, DOUBLE * largest, math.nan, fma(0.0, off, unit * get(values, i, zero))),
         )
 
 

@@ -63,8 +63,8 @@ def find_centre(
     shares, routines = shares[chosen] / shares.sum(), routines_for(p)
     with blas_guard(routines.syevd):
         roundings = require_all_definite(batch, np.arange(count))[chosen]
-        touching = _touching(roundings, shares, p) if kind == "median" else 0.0
-        problem = *routines, np.require(batch.array, np.float64, "A"), chosen, shares, kept, touching, tol
+        floor = _distance_floor(roundings, shares, p) if kind == "median" else 0.0
+        problem = *routines, np.require(batch.array, np.float64, "A"), chosen, shares, kept, floor, tol
         state, memory, centre = (
             newton.FRESH,
             newton.new_memory(p, len(chosen), kept, routines.syevd),
@@ -81,7 +81,7 @@ def find_centre(
     return centre
 
 
-def _touching(roundings: Floats, shares: Floats, p: int) -> float:
+def _distance_floor(roundings: Floats, shares: Floats, p: int) -> float:
     """The distance that is lost in rounding near the median. A few ill-conditioned outliers must not set it."""
     usual = np.quantile(roundings, 0.5, weights=shares, method="inverted_cdf")
     return float(max(usual, np.sqrt(rounding_per_condition(p) * roundings.max())))

@@ -22,8 +22,10 @@ def inner(M: Manifold, x: Point, u: Tangent, v: Tangent) -> float:
         The manifold.
     x
         A point of M.
-    u, v
-        Tangent vectors at x, with matrices ξ and η.
+    u
+        A tangent vector at x, with matrices ξ.
+    v
+        Another, with matrices η.
 
     Examples
     --------
@@ -64,8 +66,10 @@ def distance(M: Manifold, x: Point, y: Point) -> float:
     ----------
     M
         The manifold.
-    x, y
-        Points of M.
+    x
+        A point of M, with matrices A.
+    y
+        Another, with matrices B.
 
     Examples
     --------
@@ -84,8 +88,10 @@ def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
     ----------
     M
         The manifold.
-    x, y
-        Points of M.
+    x
+        A point of M, with matrices A.
+    y
+        Another, with matrices B.
     t
         Any real number. The geodesic is at x for t = 0, and at y for t = 1.
 
@@ -128,8 +134,10 @@ def log(M: Manifold, x: Point, y: Point) -> Tangent:
     ----------
     M
         The manifold.
-    x, y
-        Points of M.
+    x
+        A point of M, with matrices A.
+    y
+        Another, with matrices B.
 
     Examples
     --------
@@ -172,8 +180,10 @@ def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
     ----------
     M
         The manifold.
-    x, y
-        Points of M.
+    x
+        A point of M, with matrices A.
+    y
+        Another, with matrices B.
     u
         A tangent vector at x.
 

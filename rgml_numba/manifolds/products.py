@@ -17,6 +17,7 @@ from rgml_numba.linalg.definite import (
     which,
 )
 from rgml_numba.linalg.eigen import require_in_range
+from rgml_numba.linalg.geodesics import require_reached
 from rgml_numba.linalg.rounding import tolerance
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.values import Point, Tangent, as_stack, precision_in
@@ -116,11 +117,7 @@ def matrices_of(M: Manifold, value: object, kind: type[Point] | type[Tangent], n
 
 def new_point(M: Manifold, matrices: Floats) -> Point:
     """The point of M with these freshly computed matrices, as A / |A|^(1/p) under unit determinants."""
-    try:
-        at = require_definite(matrices, "the result")
-    except ValueError:
-        require_in_range(matrices)
-        raise ValueError("the result is singular in float64: the step is too long") from None
+    at = require_reached(matrices)
     if M.unit_determinant:
         at.matrices[:] *= np.exp(at.log_determinant / -M.p)[:, None, None]
     return assemble(Point, matrices=freeze(at.matrices))

@@ -8,11 +8,11 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.core.precision import DOUBLE
+from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_numbers, as_real, require_finite
+from rgml_numba.core.validation import as_real, require_finite
 from rgml_numba.core.values import ArrayValue, Floats, freeze
-from rgml_numba.linalg.rounding import precision_given
+from rgml_numba.linalg.definite import as_squares
 
 
 class NotFiniteError(ValueError):
@@ -21,11 +21,7 @@ class NotFiniteError(ValueError):
 
 def as_stack(matrices: ArrayLike, name: str) -> Floats:
     """A finite, C-ordered float64 array of one or more square matrices."""
-    stack = np.asarray(as_numbers(matrices, name), np.float64, order="C")
-    if stack.ndim != 3 or stack.shape[1] != stack.shape[2] or stack.size == 0:
-        raise ValueError(
-            f"{name} must be a stack of square matrices, (count, p, p), but has shape {stack.shape}"
-        )
+    stack = np.asarray(as_squares(matrices, name, leading=1), np.float64, order="C")
     try:
         require_finite(stack, name)
     except ValueError as error:
@@ -40,7 +36,7 @@ class _Matrices(ArrayValue):
     _precision = DOUBLE
 
     def __init__(self, matrices: ArrayLike) -> None:
-        self._hold(as_stack(matrices, type(self).__name__).copy(), precision_given(matrices))
+        self._hold(as_stack(matrices, type(self).__name__).copy(), precision_of(matrices))
 
     def _hold(self, matrices: Floats, precision: float) -> None:
         self.__dict__["matrices"] = freeze(matrices)
@@ -143,4 +139,4 @@ def _computed(matrices: Floats, precision: float) -> Tangent:
 
 def precision_in(value: object) -> float:
     """That which a point, a tangent or a plain array came in."""
-    return value._precision if isinstance(value, _Matrices) else precision_given(value)
+    return value._precision if isinstance(value, _Matrices) else precision_of(value)

@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.linalg.definite import NOISE, congruence, symmetric_part
-from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project, random_point, random_tangent, require_member, rounding_at
 from rgml_numba.manifolds.operations import distance, exp, inner, norm, retract
@@ -39,8 +39,10 @@ class Check(ArrayValue):
         The verdict, which is also the check's truth value.
     message
         One sentence, which describes the worst trial if any failed.
-    errors, allowances
-        For each trial, the error that was measured, and how much of it rounding can account for.
+    errors
+        The error that each trial measured.
+    allowances
+        How much of each rounding can account for.
 
     Examples
     --------
@@ -75,8 +77,10 @@ def check_gradient(
     ----------
     M
         The manifold.
-    f, grad
-        The cost and its Riemannian gradient, as functions of a point.
+    f
+        The cost, as a function of a point.
+    grad
+        Its Riemannian gradient, as a function of a point.
     x
         Where to check.
     seed
@@ -195,7 +199,7 @@ def check_geodesic_convexity(
         start, middle, end = values = [curve(place) for place in places]
         chord = (1 - t) * start + t * end
         size = max(map(abs, values))
-        allowance = 8 * EPSILON * size
+        allowance = 8 * DOUBLE * size
         if middle - chord > allowance:
             scatter = max(local_fit(curve, place, WIDTHS[2]).scatter for place in places)
             allowance += min(MARGIN * scatter, MOST_NOISE * max(size, 1.0))

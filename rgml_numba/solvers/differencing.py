@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from rgml_numba.linalg.jacobi import EPSILON
+from rgml_numba.core.precision import DOUBLE
 
 Curve: TypeAlias = Callable[[float], float]
 
@@ -42,7 +42,7 @@ def local_fit(curve: Curve, place: float, width: float) -> _Fit:
     scatter = math.hypot(*(changes - chebyshev.chebval(nodes, series))) / math.sqrt(_NODES - _DEGREE - 1)
     # Values that never change show nothing of their rounding, so take them to come from terms of size 1.
     spread = float(np.ptp(values))
-    return _Fit(slope, curvature, scatter + EPSILON * (size if spread else max(size, 1.0)), spread, size)
+    return _Fit(slope, curvature, scatter + DOUBLE * (size if spread else max(size, 1.0)), spread, size)
 
 
 def measured_slope(curve: Curve, accuracy: float, rounding: float) -> tuple[float, float]:

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Loss
-from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.manifolds.manifold import Manifold, has
 from rgml_numba.manifolds.membership import project, random_point, random_tangent
 from rgml_numba.manifolds.products import PRODUCTS
@@ -61,13 +61,6 @@ def definite(rng: np.random.Generator, p: int, condition: float, structure: int 
     return sym(Q * np.exp(logs - logs.mean()) @ Q.T)
 
 
-def symmetric(rng: np.random.Generator, p: int, structure: int = GENERIC) -> Floats:
-    """A symmetric matrix of moderate size, whose eigenvalues may have any sign, or be zero."""
-    return (
-        exact(rng, p) if structure == EXACT else definite(rng, p, 4.0, structure) - rng.integers(3) * np.eye(p)
-    )
-
-
 def act(C: Floats, value: _Value) -> _Value:
     """The point or tangent with matrices C A Cᵀ."""
     return type(value)(sym(C @ value.matrices @ C.T))
@@ -87,7 +80,7 @@ class Scene:
     @property
     def rounding(self) -> float:
         """What storing these points in float64 may cost, in Riemannian distance, with room to spare."""
-        return self.tol + 100 * self.M.p * (self.M.K + 1) * EPSILON * self.condition
+        return self.tol + 100 * self.M.p * (self.M.K + 1) * DOUBLE * self.condition
 
     def rng(self, draw: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, draw])
@@ -138,7 +131,7 @@ class Setting:
     ridge: float
 
     @property
-    def frame(self) -> Floats:
+    def factor(self) -> Floats:
         return np.asarray(np.linalg.cholesky(self.scene.point().center))
 
     @property
@@ -146,17 +139,17 @@ class Setting:
         return 100 * self.scene.rounding
 
     def groups(self) -> list[Floats]:
-        rng, (count, p, _), frame = self.scene.rng(200), self.scene.M.shape, self.frame
+        rng, (count, p, _), factor = self.scene.rng(200), self.scene.M.shape, self.factor
         sizes = rng.integers(3 * p + 5, 6 * p + 20, count)
-        return [rng.standard_t(5, (n, p)) @ definite(rng, p, 3.0) @ frame.T for n in sizes]
+        return [rng.standard_t(5, (n, p)) @ definite(rng, p, 3.0) @ factor.T for n in sizes]
 
     def problem(self, loss: Loss, divergence: Divergence) -> Problem:
         data = differences(self.groups(), self.scene.rng(201).uniform(0.2, 1, self.scene.M.K + 1))
-        return Problem(data, loss, self.lam, self.ridge, self.frame @ self.frame.T, divergence)
+        return Problem(data, loss, self.lam, self.ridge, self.factor @ self.factor.T, divergence)
 
     def point(self, M: Manifold, draw: int = 0) -> Point:
         """Within a few units of the minimiser."""
-        frame = self.frame
+        factor = self.factor
         if M.unit_determinant:
-            frame /= np.exp(np.log(frame.diagonal()).mean())
-        return act(frame, random_point(M, self.scene.rng(300 + draw)))
+            factor /= np.exp(np.log(factor.diagonal()).mean())
+        return act(factor, random_point(M, self.scene.rng(300 + draw)))

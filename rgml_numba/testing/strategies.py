@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 from numpy.typing import DTypeLike, NDArray
 
 from rgml_numba.core.validation import as_real
-from rgml_numba.core.values import Floats
 from rgml_numba.manifolds.manifold import Manifold, require_manifold
 from rgml_numba.manifolds.membership import require_member
 from rgml_numba.manifolds.products import PRODUCTS, SPDProduct
 from rgml_numba.manifolds.values import Point, Tangent
-from rgml_numba.testing.scenes import GENERIC, STRUCTURES, Scene, Setting, symmetric
+from rgml_numba.testing.scenes import GENERIC, STRUCTURES, Scene, Setting
 
 seeds = st.integers(0, 2**32)
 structures = st.sampled_from(STRUCTURES)
@@ -102,16 +101,6 @@ def tangents(M: Manifold, x: Point) -> st.SearchStrategy[Tangent]:
     """
     require_member(M, x)
     return seeds.map(lambda seed: Scene(M, 1.0, GENERIC, 0.0, seed).tangent(x))
-
-
-def symmetric_stacks(sizes: Sequence[int], count: int) -> st.SearchStrategy[Floats]:
-    """Stacks of `count` symmetric matrices, in which the structures take turns."""
-
-    def stack(p: int, seed: int) -> Floats:
-        rng = np.random.default_rng(seed)
-        return np.array([symmetric(rng, p, STRUCTURES[k % len(STRUCTURES)]) for k in rng.permutation(count)])
-
-    return st.builds(stack, st.sampled_from(sizes), seeds)
 
 
 def scenes_on(

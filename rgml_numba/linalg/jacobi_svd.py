@@ -10,12 +10,10 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, compact, inlined, kernel
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, load, store
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import dot, fill, padded
-from rgml_numba.linalg.jacobi import EPSILON, MAX_SWEEPS
-
-WIDE_SPREAD = 1e5
-EXTREME_SPREAD = 1e12
-"""How far apart GᵀG's eigenvalues may be for 10 digits of each to come from GᵀG itself, or from G's SVD."""
+from rgml_numba.linalg.eigensolvers import EXTREME_SPREAD, JACOBI_SVD, compiled_eigensolver
+from rgml_numba.linalg.jacobi import MAX_SWEEPS
 
 
 @compact
@@ -27,7 +25,7 @@ def _sweep(rows: Pointer, p: int) -> bool:
         for j in range(i + 1, p):
             y = at(rows, 2 * j * size)
             top, bottom, off = dot(x, x, size), dot(y, y, size), dot(x, y, size)
-            if not abs(off) > size * EPSILON * math.sqrt(top) * math.sqrt(bottom) + 1e-320:
+            if not abs(off) > size * DOUBLE * math.sqrt(top) * math.sqrt(bottom) + 1e-320:
                 continue
             half_gap, rotated = 0.5 * (bottom - top), True
             tangent = off / (half_gap + math.copysign(math.hypot(half_gap, off), half_gap))
@@ -38,12 +36,6 @@ def _sweep(rows: Pointer, p: int) -> bool:
                 store(x, k, fma(cosine, first, -sine * second))
                 store(y, k, fma(cosine, second, sine * first))
     return rotated
-
-
-@kernel
-def sweep_rows(rows: OutMatrix) -> bool:
-    """`_sweep` for Python, which can be interrupted between sweeps. Repeat it until it returns False."""
-    return _sweep(at(rows, 0), len(rows))
 
 
 @compact
@@ -70,7 +62,7 @@ def refine(g: Pointer, p: int, stride: int, values: Pointer, vectors: Pointer, s
     Values that are not all positive ask for a start from nothing. They are NaN if this fails.
     """
     spread, size = spread_of(values, p), padded(p)
-    if spread <= WIDE_SPREAD:
+    if compiled_eigensolver(p, True, spread, True, 1.0) != JACOBI_SVD:
         return
     fill(scratch, refining_space(p), 0.0)
     for i in range(p):
