@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from property_tests.scenes import EPSILON, definite, seeds, sym
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Vector, kernel
 from rgml_numba._compiler.simd import LANES, at
-from rgml_numba.linalg import dense, jacobi, stacks
+from rgml_numba.linalg import dense, jacobi, retraction, stacks
 
 sizes = st.integers(1, 37)
 
@@ -101,7 +101,7 @@ def test_retract(p, seed):
     rng = np.random.default_rng(seed)
     A, step = np.array([definite(rng, p, 10.0) for _ in range(3)]), sym(rng.standard_normal((3, p, p)))
     out, expected = np.empty_like(A), A + step + step @ np.linalg.solve(A, step) / 2
-    growth = stacks.retract_stack(A, np.linalg.inv(np.linalg.cholesky(A, upper=True)), step, out)
+    growth = retraction.retract_stack(A, np.linalg.inv(np.linalg.cholesky(A, upper=True)), step, out)
     np.testing.assert_allclose(out, expected, atol=1e-12)
     np.testing.assert_allclose(growth, (expected.diagonal(0, 1, 2) / A.diagonal(0, 1, 2)).sum())
 

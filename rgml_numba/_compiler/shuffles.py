@@ -1,11 +1,10 @@
-"""Moving values between lanes, and between precisions."""
+"""Moving values between lanes."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from rgml_numba._compiler.pointers import bare, derive, pointer_to
 from rgml_numba._compiler.simd import primitive
 
 
@@ -34,14 +33,3 @@ def folded(_: Any, value: Any) -> Any:
         return builder.fadd(*(builder.shuffle_vector(values[0], values[0], pick) for pick in picks))
 
     return type(value)(half)(value), generate
-
-
-@primitive
-def as_singles(_: Any, memory: Any) -> Any:
-    """The same address, as a pointer to float32."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = builder.bitcast(bare(context, builder, memory, values[0]), ir.FloatType().as_pointer())
-        return derive(context, builder, memory, values[0], address)
-
-    return pointer_to(types.float32)(memory), generate

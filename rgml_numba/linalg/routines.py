@@ -1,14 +1,13 @@
 """Products and eigenvectors inside a kernel: by our own loops, or by BLAS and LAPACK for large matrices."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rgml_numba._compiler.foreign import call_fortran, routine_address
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.linalg.dense import mirror_lower, padded, product, product_rows
-from rgml_numba.linalg.eigensolvers import LAPACK_FROM as LAPACK_FROM
 from rgml_numba.linalg.eigensolvers import QL, eigensolver
 
 BLAS_FROM = 128
@@ -40,19 +39,19 @@ def routines_for(p: int) -> Routines:
 
 
 @inner
-def _require_span(memory: Any, count: int) -> Any:
+def _require_span(memory: Pointer, count: int) -> tuple[float, float]:
     """Read both ends of what BLAS is about to use, since its own accesses are not checked."""
     return memory[0], memory[count - 1]
 
 
 @inner
-def blas_product(gemm: int, form: int, a: Any, b: Any, out: Any, rows: int, size: int, one: Any) -> None:
-    """A product in the precision of `one`. Of a symmetric one, only what `mirror_lower` reads."""
+def _blas_product(gemm: int, form: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
+    """Of a symmetric product, only what `mirror_lower` reads."""
     if CHECKED and rows:
         _require_span(a, rows * size)
         _require_span(b, (rows if form == SYMMETRIC else size) * size)
         _require_span(out, (size if form == SYMMETRIC else rows) * size)
-    panel, zero = size if form == GENERAL else padded(max(_PANEL, size // 4)), one - one
+    panel = size if form == GENERAL else padded(max(_PANEL, size // 4))
     for first in range(0, size, panel):
         last = min(first + panel, size)
         if form == SYMMETRIC:
@@ -61,14 +60,14 @@ def blas_product(gemm: int, form: int, a: Any, b: Any, out: Any, rows: int, size
         else:
             shape = (_PLAIN, _PLAIN, last - first, rows, last)
             left, right, target = a, at(b, first), at(out, first)
-        call_fortran(gemm, shape + (one, right, size, left, size, zero, target, size))  # noqa: RUF005
+        call_fortran(gemm, shape + (1.0, right, size, left, size, 0.0, target, size))  # noqa: RUF005
 
 
 @inner
 def product_of(gemm: int, form: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
     """out = the product of this form, for a of `rows` rows."""
     if gemm:
-        blas_product(gemm, form, a, b, out, rows, size, 1.0)
+        _blas_product(gemm, form, a, b, out, rows, size)
     elif form == SYMMETRIC:
         for i in range(0, size, LANES):
             product_rows(at(a, i), 1, size, rows, b, at(out, i * size), size, i + LANES)
@@ -98,7 +97,7 @@ def congruence(gemm: int, basis: Pointer, a: Pointer, out: Pointer, scratch: Poi
 
 
 @inner
-def lapack_eigh(syevd: int, a: Any, values: Any, scratch: Any, p: int) -> bool:
+def lapack_eigh(syevd: int, a: Pointer, values: Pointer, scratch: Pointer, p: int) -> bool:
     """Replace the rows of a by its eigenvectors, using 2p² + 12p + 4 of scratch. False if it failed."""
     reals, integers = 2 * p * p + 6 * p + 1, 5 * p + 3
     if CHECKED:

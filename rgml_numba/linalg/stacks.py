@@ -33,7 +33,8 @@ from rgml_numba.linalg.jacobi import diagonalise
 
 
 @inner
-def _copy_square(source: Pointer, source_stride: int, target: Pointer, target_stride: int, p: int) -> None:
+def copy_square(source: Pointer, source_stride: int, target: Pointer, target_stride: int, p: int) -> None:
+    """Copy a p×p matrix between layouts whose rows are this far apart."""
     for i in range(p):
         row, copy = at(source, i * source_stride), at(target, i * target_stride)
         for j in range(p if p < LANES else 0):
@@ -73,11 +74,11 @@ def factorise(
     worst = 0.0
     for k in range(len(stack)):
         fill(factor, size * size, 0.0)
-        _copy_square(at(stack, k * p * p), p, factor, size, p)
+        copy_square(at(stack, k * p * p), p, factor, size, p)
         log_determinants[k] = cholesky(factor, p)
         invert_upper(factor, inverse, p)
-        _copy_square(factor, size, at(factors, k * p * p), p, p)
-        _copy_square(inverse, size, at(inverses, k * p * p), p, p)
+        copy_square(factor, size, at(factors, k * p * p), p, p)
+        copy_square(inverse, size, at(inverses, k * p * p), p, p)
         condition = 0.0
         for i in range(p):
             row, diagonal = at(inverse, i * size), stack[k, i, i]
@@ -102,7 +103,7 @@ def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
     scaled, result = at(basis, size * size), at(basis, 2 * size * size)
     finite = True
     for k in range(count):
-        _copy_square(at(bases, k * p * p), p, basis, size, p)
+        copy_square(at(bases, k * p * p), p, basis, size, p)
         for i in range(p):
             scale(values[k, i], at(basis, i * size), at(scaled, i * size), size)
         product(basis, True, scaled, result, size, p, size)
@@ -112,28 +113,6 @@ def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
                 finite &= math.isfinite(result[i * size + j])
     keep_alive(memory)
     return finite
-
-
-@kernel
-def retract_stack(points: Stack, inverse_factors: Stack, steps: Stack, out: OutStack) -> float:
-    """out = A + ξ + ½ ξ A⁻¹ ξ, exactly symmetric. Returns the sum over the stack of out_ii / a_ii."""
-    p = points.shape[1]
-    size = padded(p)
-    memory = np.zeros(4 * size * size + CACHE_LINE)
-    inverse = aligned(memory)
-    step, half, square = at(inverse, size * size), at(inverse, 2 * size * size), at(inverse, 3 * size * size)
-    growth = 0.0
-    for k in range(len(points)):
-        _copy_square(at(inverse_factors, k * p * p), p, inverse, size, p)
-        _copy_square(at(steps, k * p * p), p, step, size, p)
-        product(inverse, True, step, half, size, p, size)
-        product(half, True, half, square, size, p, size)
-        for i in range(p):
-            for j in range(p):
-                out[k, i, j] = points[k, i, j] + steps[k, i, j] + 0.5 * square[i * size + j]
-            growth += out[k, i, i] / points[k, i, i]
-    keep_alive(memory)
-    return growth
 
 
 @inner

@@ -14,7 +14,7 @@ from rgml_numba.core.values import Floats, Seed, assemble, freeze
 from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.definite import Definite, congruence, is_regular, require_symmetric, symmetric_part
 from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range
-from rgml_numba.linalg.stacks import retract_stack
+from rgml_numba.linalg.retraction import retract_stack
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.products import (
     PRODUCTS,

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.errors import ConvergenceWarning
+from rgml_numba.core.outcomes import CONVERGED, RUNNING
 from rgml_numba.core.validation import as_count, as_real, as_weights
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
@@ -65,17 +66,13 @@ def find_centre(
         roundings = require_all_definite(batch, np.arange(count))[chosen]
         floor = _distance_floor(roundings, shares, p) if kind == "median" else 0.0
         problem = *routines, np.require(batch.array, np.float64, "A"), chosen, shares, kept, floor, tol
-        state, memory, centre = (
-            newton.FRESH,
-            newton.new_memory(p, len(chosen), kept, routines.syevd),
-            np.empty((p, p)),
-        )
-        for _ in range(max_iter):
-            state, gradient = newton.descend(*problem, 1, state, memory, centre)
-            if state != newton.MOVED:
+        memory, centre = newton.new_memory(p, len(chosen), kept, routines.syevd), np.empty((p, p))
+        for iteration in range(max_iter):
+            outcome, gradient = newton.descend(*problem, 1, iteration == 0, memory, centre)
+            if outcome != RUNNING:
                 break
     require_in_range(centre)
-    if state != newton.ARRIVED and not gradient <= max(tol, roundings.max()):
+    if outcome != CONVERGED and not gradient <= max(tol, roundings.max()):
         message = f"the {kind} stopped with a gradient of {gradient:.2g}, above tol = {tol:g}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return centre

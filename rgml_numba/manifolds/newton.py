@@ -6,6 +6,7 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, compact, inlined, kernel
 from rgml_numba._compiler.simd import Pointer, at, keep_alive
+from rgml_numba.core.outcomes import CONVERGED, RUNNING, STALLED
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import dense
 from rgml_numba.linalg.definite import rounding_per_condition
@@ -16,7 +17,6 @@ from rgml_numba.linalg.routines import cross, multiply
 from rgml_numba.manifolds import mean_derivatives as derivatives
 from rgml_numba.manifolds.mean_derivatives import Workspace, add_hessian, add_logarithm, evaluate, norm
 
-FRESH, MOVED, ARRIVED, STALLED = range(4)
 TOL, MAX_ITER = 1e-10, 100
 
 _HALVINGS = 8
@@ -221,22 +221,22 @@ def descend(
     floor: float,
     tol: float,
     steps: int,
-    state: int,
+    fresh: bool,
     memory: OutVector,
     out: OutMatrix,
 ) -> tuple[int, float]:
-    """Take up to `steps` steps, from the `state` FRESH or MOVED. Returns the new one, and the gradient's norm.
+    """Take up to `steps` steps, from a `fresh` memory or the last. Returns the outcome and the gradient's norm.
 
     The chosen matrices are definite, and their weights are positive and sum to 1. `kept` is their number, or a
     multiple of `WIDTH`. `floor` is 0 for the mean; for the median, the distance that is lost in rounding.
     """
     p, size, count, step = len(out), padded(len(out)), len(chosen), aligned(memory)
     work = derivatives.carve(at(step, _OWN_SQUARES * size * size), gemm, syevd, p, count, kept)
-    if state == FRESH:
+    if fresh:
         _start(work, matrices, chosen, weights)
         evaluate(work, matrices, chosen, at(weights, 0), floor)
-    gradient, found, state = norm(work.log_sum, size * size), -1, MOVED
-    while steps and state == MOVED and math.isfinite(gradient):
+    gradient, found, outcome = norm(work.log_sum, size * size), -1, RUNNING
+    while steps and outcome == RUNNING and math.isfinite(gradient):
         steps, cost, done = steps - 1, _weighted_distance(work, weights), gradient <= tol
         final = False
         if floor:
@@ -244,7 +244,7 @@ def descend(
         elif not done:
             final = _aim_at_mean(work, count, cost, tol, step)
         if done:
-            state = ARRIVED
+            outcome = CONVERGED
             break
         # Among near copies the steps are tiny, and a fixed allowance would let every overshoot through.
         noise = max(floor, min(_COST_NOISE, _ONE_CUSP * norm(step, size * size)))
@@ -252,7 +252,7 @@ def descend(
         for halving in range(_HALVINGS):
             _move(work, step, 0.5**halving)
             if final:
-                state = ARRIVED
+                outcome = CONVERGED
                 break
             reached = evaluate(work, matrices, chosen, at(weights, 0), floor)
             closer = _weighted_distance(work, weights) <= cost + noise
@@ -261,14 +261,14 @@ def descend(
                 break
         else:
             _move(work, step, 0.0)
-            state = STALLED
+            outcome = STALLED
     cross(gemm, work.factor, work.factor, step, size, size)
     if found >= 0:
         derivatives.load_square(matrices, found, step)
     for i in range(p):
         for j in range(i + 1):
             out[i, j] = out[j, i] = step[i * size + j]
-    return (state if math.isfinite(gradient) else STALLED), gradient
+    return (outcome if math.isfinite(gradient) else STALLED), gradient
 
 
 @kernel
@@ -285,10 +285,10 @@ def plain_mean(matrices: AnyStack) -> Floats:
     usable = worst < math.inf
     if usable:
         memory = new_memory(p, count, count, 0)
-        state, gradient = descend(
-            0, 0, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, FRESH, memory, out
+        outcome, gradient = descend(
+            0, 0, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, True, memory, out
         )
-        usable = state == ARRIVED or gradient <= max(TOL, _rounding(p) * worst)
+        usable = outcome == CONVERGED or gradient <= max(TOL, _rounding(p) * worst)
     for i in range(0 if usable else p):
         for j in range(p):
             out[i, j] = math.nan

@@ -7,14 +7,13 @@ import numpy as np
 from rgml_numba._compiler.kernels import OutVector, inner, kernel
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import pool_for, share_out
-from rgml_numba._compiler.shuffles import as_singles
 from rgml_numba._compiler.signatures import reader_of, size_of, struct
 from rgml_numba._compiler.simd import Pointer, at, keep_alive, lane_sum, load, splat8, store
 from rgml_numba._compiler.threads import claim_threads
 from rgml_numba.linalg import routines
 from rgml_numba.linalg.dense import address
 
-WAYS = "read write load store single serial_task parallel_task blas lapack".split()  # noqa: SIM905
+WAYS = "read write load store serial_task parallel_task blas lapack".split()  # noqa: SIM905
 
 
 class Place(NamedTuple):
@@ -53,11 +52,9 @@ def use(way: int, array: OutVector, offset: int, pool: int, threads: int, gemm: 
         result = lane_sum(load(pointer, 0))
     elif way == 3:
         store(pointer, 0, splat8(1.0))
-    elif way == 4:
-        result = as_singles(pointer)[2]
-    elif way <= 6:
-        share_out(writing(), address(header), pool if way == 6 else 0, threads)
-    elif way == 7:
+    elif way <= 5:
+        share_out(writing(), address(header), pool if way == 5 else 0, threads)
+    elif way == 6:
         routines.multiply(gemm, at(spare, 0), at(spare, 16), pointer, 4, 4)
     else:
         routines.lapack_eigh(syevd, at(spare, 0), pointer, at(spare, 16), 3)
