@@ -51,7 +51,7 @@ def nystroem_ridge(blocks: Iterable[tuple[Floats, Floats, Floats]], penalty: Flo
 
 def gradient_products(rows: Floats, targets: Floats, weights: Floats, ridge: float) -> Floats:
     """Σᵢ wᵢ Σ_c ∇f_c(xᵢ) ∇f_c(xᵢ)ᵀ, where f_c is the ridge fit of the targets' column c."""
-    landmarks, loads, slopes = _regression(rows, targets, weights, ridge)
+    landmarks, loads, slopes = _regression(rows, targets, weights, ridge, len(rows))
     if targets.shape[1] * rows.shape[1] < len(landmarks):
         return np.asarray(sum(each.T @ each for each in _gradients(rows, landmarks, loads, slopes)))
     # For many targets it is cheaper to sum over them first.
@@ -64,13 +64,13 @@ def gradient_products(rows: Floats, targets: Floats, weights: Floats, ridge: flo
 
 def gradient_squares(rows: Floats, targets: Floats, weights: Floats, ridge: float, count: int) -> Floats:
     """The diagonal of `gradient_products`, with its sum over the first `count` rows alone."""
-    landmarks, loads, slopes = _regression(rows, targets, weights, ridge)
-    gradients = _gradients(rows[:count], landmarks, loads, slopes[:count])
+    landmarks, loads, slopes = _regression(rows, targets, weights, ridge, count)
+    gradients = _gradients(rows[:count], landmarks, loads, slopes)
     return np.asarray(sum(np.einsum("ij,ij->j", each, each) for each in gradients))
 
 
-def _regression(rows: Floats, targets: Floats, weights: Floats, ridge: float) -> tuple[Floats, Floats, Floats]:
-    """The z and a of f = Σⱼ aⱼ exp(−|x − zⱼ|), and the slopes S: the kernel over the distance, times √w.
+def _regression(rows: Floats, targets: Floats, weights: Floats, ridge: float, count: int) -> tuple[Floats, ...]:
+    """The z and a of f = Σⱼ aⱼ exp(−|x − zⱼ|), and the slopes S = √w · kernel / distance at `count` rows.
 
     The landmarks z are all the rows of a short table. A longer one has fewer (Nyström's method), but every row
     is still fitted, by a function as smooth as a short table's.
@@ -78,9 +78,9 @@ def _regression(rows: Floats, targets: Floats, weights: Floats, ridge: float) ->
     n = len(rows)
     chosen = some_rows(n, n if n <= _SHORT else int(math.sqrt(_WORK / n)))
     distances = squared_distances(rows, rows[chosen], _ROUNDED_TIP)
-    kernel = np.negative(np.sqrt(distances, out=distances))
-    slopes = np.divide(np.exp(kernel, out=kernel), distances, out=distances)
-    slopes *= np.sqrt(weights)[:, None]
+    slopes = np.sqrt(weights[:count, None]) / np.sqrt(distances, out=distances)[:count]
+    kernel = np.exp(np.negative(distances, out=distances), out=distances)
+    slopes *= kernel[:count]
     if n <= _SHORT:
         return rows, _solve(kernel, ridge / weights, targets), slopes
     penalty = ridge * n / _SHORT * kernel[chosen]
