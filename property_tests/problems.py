@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 from scipy.stats import chi2
 
 import rgml_numba as rg
-from rgml_numba.testing.scenes import sym
+from rgml_numba.testing.samples import sym
 
 POWER = rg.CustomLoss(lambda q: q**0.75, lambda q: 0.75 * q**-0.25)
 LOSSES = (rg.Gaussian(), rg.Tyler(), rg.StudentT(3.0), rg.Huber(0.8), POWER)

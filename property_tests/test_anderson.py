@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from property_tests.scenes import seeds
+from property_tests.samples import seeds
 from rgml_numba._compiler.kernels import OutVector, kernel
 from rgml_numba._compiler.simd import LANES, at
 from rgml_numba.methods.rgml.descent.anderson import anderson_weights

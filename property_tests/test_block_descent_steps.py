@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import rgml_numba as rg
 from property_tests import block_descent as twin
 from property_tests.problems import LOSSES, few_examples, name
-from property_tests.scenes import seeds, sym
+from property_tests.samples import seeds, sym
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.descent import driver
 

@@ -18,7 +18,7 @@ from rgml_numba.methods.rgml.certificates.convexity import REACH, least_curvatur
 from rgml_numba.methods.rgml.method import draw_sample
 from rgml_numba.methods.rgml.pairs.blocks import frame_of
 from rgml_numba.methods.rgml.solving import whitened_problem
-from rgml_numba.testing.scenes import Scene, Setting, definite, rotation
+from rgml_numba.testing.samples import ManifoldSample, ProblemSample, definite, rotation
 from rgml_numba.testing.strategies import seeds
 
 every_objective = pytest.mark.parametrize(
@@ -33,18 +33,18 @@ def small_setting(seed, loss, divergence, conditions):
     """Each objective gets its own draws, so that a few examples of each cover much between them."""
     rng = np.random.default_rng([seed, OBJECTIVES.index((loss, divergence))])
     M = rg.SPDProduct(int(rng.choice([1, 2, 2, 3, 3])), int(rng.integers(3)))
-    scene = Scene(M, rng.choice(conditions), False, rng.choice([0.0, 8.0]), int(rng.integers(2**32)))
-    return Setting(scene, rng.choice([0.01, 0.05, 1.0, 30.0]), rng.choice([0.0, 0.1]))
+    sample = ManifoldSample(M, rng.choice(conditions), False, rng.choice([0.0, 8.0]), int(rng.integers(2**32)))
+    return ProblemSample(sample, rng.choice([0.01, 0.05, 1.0, 30.0]), rng.choice([0.0, 0.1]))
 
 
 def problem_of(setting, loss, divergence):
     """Now and then a class has too few differences to have a matrix by itself."""
     problem = setting.problem(loss, divergence)
     *others, last = problem.data.groups
-    if others and setting.scene.fraction() < 0.3 and divergence == rg.Riemannian() and setting.lam > 0.01:
+    if others and setting.sample.fraction() < 0.3 and divergence == rg.Riemannian() and setting.lam > 0.01:
         # Under Tyler's loss that matrix has the condition number exp(p/2λ), which float64 must be able to hold.
         spread = last.shape[1] / (2 * setting.lam) if loss.scale_invariant and not setting.ridge else 0
-        if spread and spread + np.log(setting.scene.condition) > np.log(1e13):
+        if spread and spread + np.log(setting.sample.condition) > np.log(1e13):
             return problem
         return replace(problem, data=rg.differences([*others, last[:1]]))
     return problem
@@ -58,16 +58,16 @@ def test_the_bound_is_at_least_the_exact_distance(loss, divergence, seed):
     problem = problem_of(setting, loss, divergence)
     M, exact, solved = rg.manifold(problem), Exact(problem), rg.solve(rg.BlockDescent(), problem, 1e-13).point
     if not rg.certify(problem, solved):
-        assert setting.scene.condition > 1e4
+        assert setting.sample.condition > 1e4
         return
-    minimiser, u = exact.minimiser(solved), rg.random_tangent(M, solved, setting.scene.seed)
+    minimiser, u = exact.minimiser(solved), rg.random_tangent(M, solved, setting.sample.seed)
     with precise:
         nearest = rg.Point(np.array([(F * F.T).tolist() for F in minimiser], float))
-    far = replace(setting.scene, M=M).point(7)
+    far = replace(setting.sample, M=M).point(7)
     for x in (nearest, solved, rg.exp(M, solved, 1e-7 * u), rg.exp(M, solved, 2 * u), far):
         distance, bound = exact.distance(minimiser, x.matrices), rg.certify(problem, x).bound
         assert bound >= distance
-        assert bound <= 1.02 * distance + 1e-3 or setting.scene.condition > 1e4 or x is far
+        assert bound <= 1.02 * distance + 1e-3 or setting.sample.condition > 1e4 or x is far
     # With an anchor this poor, the bound rests on the gradient and the curvature alone.
     rough = rg.exp(M, solved, 1e-6 * u)
     with pytest.MonkeyPatch.context() as patch:
@@ -103,7 +103,7 @@ def test_the_curvature_is_below_the_hessian_throughout_the_ball(loss, divergence
         except NoProofError:
             assert isinstance(loss, rg.Huber)
             continue
-        for y in (x, rg.exp(M, x, REACH * rg.random_tangent(M, x, setting.scene.seed))):
+        for y in (x, rg.exp(M, x, REACH * rg.random_tangent(M, x, setting.sample.seed))):
             assert 0 < claimed <= np.linalg.eigvalsh(hessian_matrix(problem, y)[1])[0]
 
 

@@ -8,12 +8,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.scenes import EPSILON, definite, seeds, sym, symmetric_stacks
+from property_tests.samples import EPSILON, definite, seeds, sym, symmetric_stacks
 from rgml_numba._compiler.kernels import OutMatrix, OutVector, kernel
 from rgml_numba._compiler.simd import at
 from rgml_numba.linalg import dense, routines
 from rgml_numba.linalg.eigen import gram_spectrum, spectrum
-from rgml_numba.testing.scenes import STRUCTURES
+from rgml_numba.testing.samples import STRUCTURES
 from rgml_numba.testing.strategies import structures
 
 SIZES = (1, 2, 3, 6, 12, 24, 30, 32, 33, 55, 56, 64, 65)

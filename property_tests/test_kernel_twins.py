@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from property_tests.scenes import EPSILON, definite, seeds, sym
+from property_tests.samples import EPSILON, definite, seeds, sym
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Vector, kernel
 from rgml_numba._compiler.simd import LANES, at
 from rgml_numba.linalg import dense, jacobi, retraction, stacks

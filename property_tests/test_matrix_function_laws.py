@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.scenes import EPSILON, definite, rotation, seeds, sym
+from property_tests.samples import EPSILON, definite, rotation, seeds, sym
 
 sizes = st.sampled_from((1, 2, 3, 4, 7, 13, 18, 33, 70))
 conditions = st.sampled_from((1.0, 10.0, 1e4, 1e8))

@@ -7,18 +7,20 @@ import pytest
 import rgml_numba as rg
 from rgml_numba.manifolds import affine_invariant, products
 from rgml_numba.testing import cost_laws, manifold_laws
-from rgml_numba.testing.scenes import Scene, Setting
+from rgml_numba.testing.samples import ManifoldSample, ProblemSample
 
 conditions = pytest.mark.parametrize("condition", [10.0, 1e8])
 losses = pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
 
 
-def scene_on(kind, condition):
-    return Scene(kind(3, 1), condition, structure=0, log_units=0.0, seed=0)
+def sample_on(kind, condition):
+    return ManifoldSample(kind(3, 1), condition, structure=0, log_units=0.0, seed=0)
 
 
 def case_of(loss, condition, lam):
-    return cost_laws.Case(loss, rg.Riemannian(), Setting(scene_on(rg.SPDProduct, condition), lam, ridge=0.0))
+    return cost_laws.Case(
+        loss, rg.Riemannian(), ProblemSample(sample_on(rg.SPDProduct, condition), lam, ridge=0.0)
+    )
 
 
 def assert_caught(law, example, module, name, mutant):
@@ -51,8 +53,8 @@ def test_a_dropped_determinant_normalisation_is_caught(condition):
     def unnormalised(M, matrices):
         return products.new_point(rg.SPDProduct(M.p, M.K), matrices)
 
-    scene = scene_on(rg.UnitDetProduct, condition)
-    assert_caught(manifold_laws.operations_give_points, scene, affine_invariant, "new_point", unnormalised)
+    sample = sample_on(rg.UnitDetProduct, condition)
+    assert_caught(manifold_laws.operations_give_points, sample, affine_invariant, "new_point", unnormalised)
 
 
 @conditions

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from property_tests.scenes import definite, rotation, scenes, seeds, sym
+from property_tests.samples import definite, manifold_samples, rotation, seeds, sym
 from rgml_numba import linalg, spd, testing
 from rgml_numba.testing.strategies import structures
 
@@ -103,17 +103,17 @@ def test_what_is_refused_depends_neither_on_the_batch_nor_on_the_route(p, seed):
         np.testing.assert_array_equal(function(A), list(map(function, A)))
 
 
-@given(scenes(conditions=(1.0, 10.0, 1e4)))
-def test_points_and_tangents_stay_on_their_manifold_in_float32(scene):
-    M, x = scene.M, scene.point()
-    u = scene.tangent(x)
+@given(manifold_samples(conditions=(1.0, 10.0, 1e4)))
+def test_points_and_tangents_stay_on_their_manifold_in_float32(sample):
+    M, x = sample.M, sample.point()
+    u = sample.tangent(x)
     rounded_x, rounded_u = x.matrices.astype(np.float32), u.matrices.astype(np.float32)
     assert rg.is_point(M, rounded_x)
     assert rg.is_tangent(M, x, rounded_u)
     assert rg.is_tangent(M, rg.Point(rounded_x), u)
     reached = rg.exp(M, rg.Point(rounded_x), rg.Tangent(rounded_u) / 2)
     assert rg.is_point(M, reached.matrices)
-    assert rg.distance(M, reached, rg.exp(M, x, u / 2)) < 1e-5 * scene.condition
+    assert rg.distance(M, reached, rg.exp(M, x, u / 2)) < 1e-5 * sample.condition
     assert rg.is_point(M, 1.1 * rounded_x) != M.unit_determinant
 
 

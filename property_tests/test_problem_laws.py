@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import rgml_numba as rg
 from property_tests.problems import every_objective, few_examples, twin_cost
-from property_tests.scenes import assert_tangent
+from property_tests.samples import assert_tangent
 from rgml_numba.testing.cost_laws import COST_LAWS, DIVERGENCE_LAWS, LOSS_LAWS, Case
 from rgml_numba.testing.strategies import settings
 
@@ -40,7 +40,7 @@ def test_the_exported_laws_of_the_cost(loss, divergence, setting):
 def test_tylers_loss_ignores_the_length_of_each_difference(setting, log_scale):
     """Dividing every s by √α is multiplying A_k by α, so this includes L(αA) = L(A)."""
     problem = setting.problem(rg.Tyler(), rg.Riemannian())
-    M, rng = rg.manifold(problem), setting.scene.rng(0)
+    M, rng = rg.manifold(problem), setting.sample.rng(0)
     x, weights = setting.point(M), problem.data.weights
     logs = [log_scale + rng.standard_normal((len(s), 1)) for s in problem.data.groups]
     groups = [s * np.exp(log) for s, log in zip(problem.data.groups, logs, strict=True)]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import rgml_numba as rg
 from property_tests.problems import LOSSES, every_objective, few_examples, name, twin_solve
-from property_tests.scenes import assert_on_manifold
-from rgml_numba.testing.scenes import CLUSTERED, EXACT, GENERIC, Scene, Setting
+from property_tests.samples import assert_on_manifold
+from rgml_numba.testing.samples import CLUSTERED, EXACT, GENERIC, ManifoldSample, ProblemSample
 from rgml_numba.testing.strategies import seeds, settings
 
 SOLVERS = (rg.BlockDescent(), rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS())
@@ -42,13 +42,13 @@ def test_every_step_is_on_the_manifold_and_truly_reported(loss, divergence, sett
 @every_objective
 @few_examples
 @given(setting=settings())
-@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e8, GENERIC, 0.0, 53877651), 0.05, 0.0))
-@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e8, EXACT, 0.0, 0), 0.05, 0.1))
-@example(setting=Setting(Scene(rg.SPDProduct(2, 0), 1e4, CLUSTERED, 0.0, 0), 10.0, 0.1))
+@example(setting=ProblemSample(ManifoldSample(rg.SPDProduct(2, 0), 1e8, GENERIC, 0.0, 53877651), 0.05, 0.0))
+@example(setting=ProblemSample(ManifoldSample(rg.SPDProduct(2, 0), 1e8, EXACT, 0.0, 0), 0.05, 0.1))
+@example(setting=ProblemSample(ManifoldSample(rg.SPDProduct(2, 0), 1e4, CLUSTERED, 0.0, 0), 10.0, 0.1))
 def test_there_is_one_minimiser_from_any_start(loss, divergence, setting):
     problem = setting.problem(loss, divergence)
     M = rg.manifold(problem)
-    far = replace(setting.scene, M=M, condition=min(setting.scene.condition, 1e4)).point(7)
+    far = replace(setting.sample, M=M, condition=min(setting.sample.condition, 1e4)).point(7)
     first, *others = (
         rg.solve(SOLVERS[0], problem, tol=1e-8, start=start) for start in (None, setting.point(M), far)
     )
@@ -94,9 +94,11 @@ def test_the_gradient_check_raises_no_alarm_at_the_minimiser(setting, loss):
 @every_objective
 @few_examples
 @given(setting=settings(), seed=seeds)
-@example(setting=Setting(Scene(rg.SPDProduct(9, 0), 1e8, GENERIC, 0.0, 0), 10.0, 0.0), seed=154740)
+@example(
+    setting=ProblemSample(ManifoldSample(rg.SPDProduct(9, 0), 1e8, GENERIC, 0.0, 0), 10.0, 0.0), seed=154740
+)
 def test_the_fitted_metric_is_affine_equivariant(loss, divergence, setting, seed):
-    rng, (count, p, _) = np.random.default_rng(seed), setting.scene.M.shape
+    rng, (count, p, _) = np.random.default_rng(seed), setting.sample.M.shape
     y = rng.permutation(np.arange(30 * p * count) % count)
     X = (
         rng.standard_normal((len(y), p)) * rng.uniform(0.5, 2, (count, p))[y]

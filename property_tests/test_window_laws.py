@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import rgml_numba as rg
 from property_tests.problems import LOSSES, name
-from property_tests.scenes import seeds
+from property_tests.samples import seeds
 
 every_loss = pytest.mark.parametrize("loss", [*LOSSES, rg.StudentT(0.5), rg.Huber(0.4)], ids=name)
 ridges = st.sampled_from([0, 0.01, 0.3, 5])

@@ -12,8 +12,8 @@ from numba.extending import register_jitable
 
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.estimation import tyler_shape
-from rgml_numba.linalg import one_matrix
-from rgml_numba.linalg.one_matrix import EXP, INVERSE_SQRT, LOG, SQRT, matrix_function
+from rgml_numba.linalg import jit_kernels
+from rgml_numba.linalg.jit_kernels import EXP, INVERSE_SQRT, LOG, SQRT, matrix_function
 from rgml_numba.manifolds.newton import plain_mean
 from rgml_numba.methods.rgml.in_kernel import centre_of
 
@@ -51,7 +51,7 @@ def eigh(S: Floats) -> tuple[Floats, Floats]:
     >>> w.round(9).tolist()
     [1.0, 3.0]
     """
-    return one_matrix.eigh(S)
+    return jit_kernels.eigh(S)
 
 
 @_jitable
@@ -136,7 +136,7 @@ def distance(A: Floats, B: Floats) -> float:
     >>> round(rg.jit.distance(np.eye(2), np.diag([np.e**3, np.e**-4])), 9)
     5.0
     """
-    return one_matrix.distance(A, B)
+    return jit_kernels.distance(A, B)
 
 
 @_jitable

@@ -16,7 +16,7 @@ from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Loss, reach_of
 
-_INSIDE = negligible(DOUBLE) ** 0.5
+_INSIDE = negligible(DOUBLE, lost=0.5)
 """The sine of the angle within which a vector lies in a subspace. A scatter matrix holds only its square."""
 
 _STEPS, _GAPS, _REFITS = 60, 3, 6

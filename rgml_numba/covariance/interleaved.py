@@ -21,7 +21,7 @@ from rgml_numba._compiler.simd import (
     splat8,
     where_above,
 )
-from rgml_numba.core.precision import DOUBLE, negligible
+from rgml_numba.core.precision import CELL_TERMS, DOUBLE, negligible
 from rgml_numba.linalg.lanes import WIDTH, get, put
 
 BLOCK = 4
@@ -32,9 +32,6 @@ RUN = 4 * BLOCK
 
 _ROUNDING_TAILS = 30.0
 """How far above its usual size rounding may reach, as at the ends of a filtered signal."""
-
-_MOST_TERMS = 4
-"""How many roundings a cell is taken to have had. Having many others beside it makes no channel stuck."""
 
 
 class Rounding(NamedTuple):
@@ -60,8 +57,8 @@ def rounding_of(precision: float, n: int, p: int, ridge: float) -> Rounding:
     """For windows of this type and shape. Filters work in double precision, whatever they are stored in."""
     residue = negligible(DOUBLE, n * p)
     # A quarter of the digits may have gone with what was subtracted, such as a common reference.
-    combination = negligible(precision) ** 0.75
-    cell, least_residue = negligible(precision, min(p, _MOST_TERMS)), 0.0 if ridge else residue * residue
+    combination = negligible(precision, lost=0.25)
+    cell, least_residue = negligible(precision, min(p, CELL_TERMS)), 0.0 if ridge else residue * residue
     return Rounding(precision, negligible(precision), cell, combination, residue, least_residue)
 
 

@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.core.precision import DOUBLE, negligible, precision_of
+from rgml_numba.core.precision import COLUMN_TERMS, DOUBLE, SINGLE, negligible, precision_of
 from rgml_numba.core.values import Floats, Rows
 
-_TERMS = 16
-"""A column is taken to be the result of a short calculation."""
-OF_DOUBLE, OF_SINGLE = (negligible(each, _TERMS) for each in (DOUBLE, precision_of(np.float32())))
+OF_DOUBLE, OF_SINGLE = (negligible(each, COLUMN_TERMS) for each in (DOUBLE, SINGLE))
 OF_ZERO = DOUBLE ** (2 / 3)
 """A zero may be what a subtraction or a decomposition left of far larger values."""
 _WHOLE_IN_SINGLE, _PROBES = 1 << 24, 512

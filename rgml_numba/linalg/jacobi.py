@@ -25,7 +25,6 @@ from rgml_numba._compiler.simd import (
 )
 from rgml_numba.core.precision import DOUBLE
 
-EPSILON = DOUBLE
 MAX_SWEEPS = 60
 
 WORKING_EXPONENT = 500

@@ -2,10 +2,8 @@
 
 from functools import cache
 
-from rgml_numba.core.precision import DOUBLE, SCATTER_TERMS, negligible, precision_of
+from rgml_numba.core.precision import DOUBLE, SCATTER_TERMS, negligible
 from rgml_numba.core.values import Floats
-
-precision_given = precision_of
 
 
 @cache

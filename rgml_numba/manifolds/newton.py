@@ -11,8 +11,8 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg import dense
 from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale, transpose
+from rgml_numba.linalg.jit_kernels import condition_of
 from rgml_numba.linalg.lanes import AnyStack
-from rgml_numba.linalg.one_matrix import condition_of
 from rgml_numba.linalg.routines import cross, multiply
 from rgml_numba.manifolds import mean_derivatives as derivatives
 from rgml_numba.manifolds.mean_derivatives import Workspace, add_hessian, add_logarithm, evaluate, norm

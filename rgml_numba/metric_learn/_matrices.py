@@ -9,9 +9,10 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils import check_random_state
 
+from rgml_numba.core.precision import precision_of
 from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.linalg.rounding import is_roughly_symmetric, precision_given
+from rgml_numba.linalg.rounding import is_roughly_symmetric
 from rgml_numba.methods.shared.training import check_choice
 from rgml_numba.metric_learn.exceptions import NonPSDError
 
@@ -50,7 +51,7 @@ def root_of(given: Any, name: str, tuples: Floats, random_state: Any, definite: 
     elif isinstance(given, str):
         check_choice(given, name, "identity", "covariance", "random")
         matrix = np.eye(p) if given == "identity" else make_spd_matrix(p, random_state=random_state)
-    elif not is_roughly_symmetric(matrix := as_frozen(given, name, p, p), precision_given(given)):
+    elif not is_roughly_symmetric(matrix := as_frozen(given, name, p, p), precision_of(given)):
         raise ValueError(f"{name} must be a symmetric matrix")
     values, vectors = np.linalg.eigh(matrix + 0.5 * (matrix.T - matrix))
     if values[0] < -(rounding := p * np.spacing(1.0) * abs(values).max()):

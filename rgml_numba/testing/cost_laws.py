@@ -17,7 +17,7 @@ from rgml_numba.methods.rgml.pairs.differences import differences
 from rgml_numba.methods.rgml.problem import Problem, cost, gradient, manifold
 from rgml_numba.solvers.checks import check_geodesic_convexity, check_gradient
 from rgml_numba.testing.laws import require, require_close, require_passed, run_laws
-from rgml_numba.testing.scenes import Setting, act
+from rgml_numba.testing.samples import ProblemSample, act
 from rgml_numba.testing.strategies import settings
 
 _STEP = 1e-6
@@ -97,11 +97,11 @@ class Case:
 
     loss: Loss = field(repr=False)
     divergence: Divergence = field(repr=False)
-    setting: Setting
+    setting: ProblemSample
 
     @property
     def p(self) -> int:
-        return self.setting.scene.M.p
+        return self.setting.sample.M.p
 
     def problem_and_point(self) -> tuple[Problem, Point]:
         problem = self.setting.problem(self.loss, self.divergence)
@@ -109,11 +109,11 @@ class Case:
 
     def along_q(self, function: Callable[[float, int], float], scale: float = 1.0) -> tuple[Floats, Floats]:
         """Rising values of q, and a method of the loss at `scale` times each, as Python computes it."""
-        q = np.sort(10 ** self.setting.scene.rng(400).uniform(-4, 6, 100))
+        q = np.sort(10 ** self.setting.sample.rng(400).uniform(-4, 6, 100))
         return q, np.array([function(scale * one, self.p) for one in q.tolist()], np.float64)
 
     def logs(self) -> Floats:
-        return self.setting.scene.rng(401).normal(0, 2, self.p)
+        return self.setting.sample.rng(401).normal(0, 2, self.p)
 
 
 def rho_rises(case: Case) -> None:
@@ -159,14 +159,14 @@ def slope_is_the_gradient_of_psi(case: Case) -> None:
 def the_gradient_matches_differences_of_the_cost(case: Case) -> None:
     problem, x = case.problem_and_point()
     f, grad = partial(cost, problem), partial(gradient, problem)
-    require_passed(check_gradient(manifold(problem), f, grad, x, case.setting.scene.seed))
+    require_passed(check_gradient(manifold(problem), f, grad, x, case.setting.sample.seed))
 
 
 def the_hessian_matches_differences_of_the_gradient(case: Case) -> None:
     problem, x = case.problem_and_point()
     M, rounding = manifold(problem), case.setting.rounding
-    scene = replace(case.setting.scene, M=M)
-    u, v = scene.tangent(x, 1), scene.tangent(x, 2)
+    sample = replace(case.setting.sample, M=M)
+    u, v = sample.tangent(x, 1), sample.tangent(x, 2)
     claimed = hessian(problem, x, u)
     size = 1 + norm(M, x, claimed) + norm(M, x, gradient(problem, x))
 
@@ -183,14 +183,14 @@ def the_hessian_matches_differences_of_the_gradient(case: Case) -> None:
 
 def the_cost_is_geodesically_convex(case: Case) -> None:
     problem, x = case.problem_and_point()
-    f, seed = partial(cost, problem), case.setting.scene.seed
+    f, seed = partial(cost, problem), case.setting.sample.seed
     require_passed(check_geodesic_convexity(manifold(problem), f, seed, around=x, chords=8))
 
 
 def the_cost_and_the_gradient_are_affine_equivariant(case: Case) -> None:
     problem, x = case.problem_and_point()
     M, slopes = manifold(problem), gradient(problem, x)
-    C = replace(case.setting.scene, M=M).transformation()
+    C = replace(case.setting.sample, M=M).transformation()
     data = differences([s @ C.T for s in problem.data.groups], problem.data.weights)
     moved, y = replace(problem, data=data, target=C @ np.asarray(problem.target) @ C.T), act(C, x)
     allowed = case.setting.rounding * (1 + norm(M, x, slopes))

@@ -21,7 +21,7 @@ from rgml_numba.io.model_files import load, save
 from rgml_numba.manifolds.manifold import UnregisteredError
 from rgml_numba.methods.many import Failure, fit_many
 from rgml_numba.testing.laws import require, require_close, run_laws
-from rgml_numba.testing.scenes import definite
+from rgml_numba.testing.samples import definite
 
 _ROWS_PER_CLASS = 25
 

@@ -12,7 +12,7 @@ from rgml_numba.manifolds.manifold import Manifold, require_manifold
 from rgml_numba.manifolds.membership import require_member
 from rgml_numba.manifolds.products import PRODUCTS, SPDProduct
 from rgml_numba.manifolds.values import Point, Tangent
-from rgml_numba.testing.scenes import GENERIC, STRUCTURES, Scene, Setting
+from rgml_numba.testing.samples import GENERIC, STRUCTURES, ManifoldSample, ProblemSample
 
 seeds = st.integers(0, 2**32)
 structures = st.sampled_from(STRUCTURES)
@@ -73,7 +73,9 @@ def points(M: Manifold, max_condition: float = 1e3) -> st.SearchStrategy[Point]:
     >>> test_symmetry()
     """
     most = as_real(max_condition, "max_condition", at_least=1, at_most=_MOST_CONDITION)
-    return scenes_on(st.just(require_manifold(M)), [1.0, most**0.25, most**0.5, most], [0.0]).map(Scene.point)
+    return samples_on(st.just(require_manifold(M)), [1.0, most**0.25, most**0.5, most], [0.0]).map(
+        ManifoldSample.point
+    )
 
 
 def tangents(M: Manifold, x: Point) -> st.SearchStrategy[Tangent]:
@@ -100,28 +102,30 @@ def tangents(M: Manifold, x: Point) -> st.SearchStrategy[Tangent]:
     >>> test_exp()
     """
     require_member(M, x)
-    return seeds.map(lambda seed: Scene(M, 1.0, GENERIC, 0.0, seed).tangent(x))
+    return seeds.map(lambda seed: ManifoldSample(M, 1.0, GENERIC, 0.0, seed).tangent(x))
 
 
-def scenes_on(
+def samples_on(
     manifolds: st.SearchStrategy[Manifold],
     conditions: Sequence[float] = _CONDITIONS,
     log_units: Sequence[float] = _LOG_UNITS,
     tol: float = 0.0,
-) -> st.SearchStrategy[Scene]:
+) -> st.SearchStrategy[ManifoldSample]:
     choose = st.sampled_from
-    return st.builds(Scene, manifolds, choose(conditions), structures, choose(log_units), seeds, st.just(tol))
+    return st.builds(
+        ManifoldSample, manifolds, choose(conditions), structures, choose(log_units), seeds, st.just(tol)
+    )
 
 
-def scenes(
+def manifold_samples(
     kinds: Sequence[type[Manifold]] = PRODUCTS,
     conditions: Sequence[float] = _CONDITIONS,
     log_units: Sequence[float] = _LOG_UNITS,
     sizes: Sequence[int] = (1, 2, 3, 5, 9),
-) -> st.SearchStrategy[Scene]:
+) -> st.SearchStrategy[ManifoldSample]:
     """On the built-in manifolds, of several shapes."""
     shapes = st.sampled_from(kinds), st.sampled_from(sizes), st.integers(0, 4)
-    return scenes_on(st.builds(lambda kind, p, K: kind(p, K), *shapes), conditions, log_units)
+    return samples_on(st.builds(lambda kind, p, K: kind(p, K), *shapes), conditions, log_units)
 
 
 def settings(
@@ -129,7 +133,7 @@ def settings(
     conditions: Sequence[float] = _CONDITIONS,
     log_units: Sequence[float] = _LOG_UNITS,
     sizes: Sequence[int] = (1, 2, 3, 5, 9),
-) -> st.SearchStrategy[Setting]:
+) -> st.SearchStrategy[ProblemSample]:
     """The data and options of RGML problems."""
-    places = scenes([SPDProduct], conditions, log_units, sizes)
-    return st.builds(Setting, places, st.sampled_from(lams), st.sampled_from((0.0, 0.1)))
+    places = manifold_samples([SPDProduct], conditions, log_units, sizes)
+    return st.builds(ProblemSample, places, st.sampled_from(lams), st.sampled_from((0.0, 0.1)))

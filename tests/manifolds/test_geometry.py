@@ -8,7 +8,7 @@ import pytest
 from scipy.linalg import expm, logm, sqrtm
 
 import rgml_numba as rg
-from property_tests.scenes import MANIFOLDS, definite, sym
+from property_tests.samples import MANIFOLDS, definite, sym
 
 M, UNIT = rg.SPDProduct(3, 1), rg.UnitDetProduct(3, 1)
 IDENTITY = rg.Point([np.eye(3)] * 2)

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 
 import rgml_numba as rg
-from property_tests.scenes import MANIFOLDS, Scene
+from property_tests.samples import MANIFOLDS, ManifoldSample
 
 
 @pytest.fixture(params=[(kind, condition) for kind in MANIFOLDS for condition in (10.0, 1e8)], ids=str)
-def scene(request):
+def sample(request):
     kind, condition = request.param
-    return Scene(kind(5, 2), condition, structure=0, log_units=3.0, seed=0)
+    return ManifoldSample(kind(5, 2), condition, structure=0, log_units=3.0, seed=0)
 
 
-def squared_distance(scene):
+def squared_distance(sample):
     """f, its gradient, and a point that is not its minimiser."""
-    M, x = scene.M, scene.point()
+    M, x = sample.M, sample.point()
     y = rg.exp(M, x, rg.random_tangent(M, x, 9))
     return (lambda z: rg.distance(M, z, y) ** 2), (lambda z: -2 * rg.log(M, z, y)), x
 
@@ -34,32 +34,32 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_wrong_gradient_is_caught(scene, fault):
-    f, grad, x = squared_distance(scene)
-    check = rg.check_gradient(scene.M, f, lambda z: FAULTS[fault](scene.M, z, grad(z)), x)
+def test_a_wrong_gradient_is_caught(sample, fault):
+    f, grad, x = squared_distance(sample)
+    check = rg.check_gradient(sample.M, f, lambda z: FAULTS[fault](sample.M, z, grad(z)), x)
     assert not check.passed
     assert (check.errors > check.allowances).any()
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1e-20, 0), (1e20, 0), (1, 1e6)])
-def test_the_verdict_does_not_depend_on_the_costs_units(scene, factor, offset):
-    f, grad, x = squared_distance(scene)
+def test_the_verdict_does_not_depend_on_the_costs_units(sample, factor, offset):
+    f, grad, x = squared_distance(sample)
     for error, expected in ((1, True), (1.001, False)):
         check = rg.check_gradient(
-            scene.M, lambda z: factor * f(z) + offset, lambda z, e=error: e * factor * grad(z), x
+            sample.M, lambda z: factor * f(z) + offset, lambda z, e=error: e * factor * grad(z), x
         )
         assert check.passed is expected
-    assert not rg.check_geodesic_convexity(scene.M, lambda z: offset - factor * f(z), around=x, chords=5)
+    assert not rg.check_geodesic_convexity(sample.M, lambda z: offset - factor * f(z), around=x, chords=5)
 
 
 def test_an_error_in_the_fifth_digit_is_caught_at_a_well_conditioned_point():
-    scene = Scene(rg.SPDProduct(18, 4), 10.0, structure=0, log_units=0.0, seed=0)
-    f, grad, x = squared_distance(scene)
-    assert "along the gradient" in rg.check_gradient(scene.M, f, lambda z: 1.00001 * grad(z), x).message
+    sample = ManifoldSample(rg.SPDProduct(18, 4), 10.0, structure=0, log_units=0.0, seed=0)
+    f, grad, x = squared_distance(sample)
+    assert "along the gradient" in rg.check_gradient(sample.M, f, lambda z: 1.00001 * grad(z), x).message
 
 
-def test_a_gradient_that_is_not_zero_at_the_minimiser_is_caught(scene):
-    M, x = scene.M, scene.point()
+def test_a_gradient_that_is_not_zero_at_the_minimiser_is_caught(sample):
+    M, x = sample.M, sample.point()
     assert not rg.check_gradient(
         M, lambda z: rg.distance(M, z, x) ** 2, lambda z: 1e-4 * rg.random_tangent(M, z), x
     )
@@ -99,9 +99,9 @@ def test_a_meaningless_cost_passes_nothing(value):
         lambda M, x, u: x,
     ],
 )
-def test_a_retraction_of_lower_order_is_caught(scene, retraction):
-    assert rg.check_retraction(scene.M, scene.point(), retraction=rg.exp)
-    assert not rg.check_retraction(scene.M, scene.point(), retraction=retraction)
+def test_a_retraction_of_lower_order_is_caught(sample, retraction):
+    assert rg.check_retraction(sample.M, sample.point(), retraction=rg.exp)
+    assert not rg.check_retraction(sample.M, sample.point(), retraction=retraction)
 
 
 @pytest.mark.parametrize("kind", MANIFOLDS)

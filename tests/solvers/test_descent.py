@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rgml_numba as rg
-from rgml_numba.testing.scenes import definite
+from rgml_numba.testing.samples import definite
 
 SOLVERS = (rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS())
 every_solver = pytest.mark.parametrize("solver", SOLVERS, ids=repr)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba._compiler.threads import blas_guard
+from rgml_numba.core.precision import precision_of
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import ArrayValue, Floats, freeze
@@ -17,7 +18,6 @@ from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.definite import Definite, congruence, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum, require_in_range
-from rgml_numba.linalg.rounding import precision_given
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project
 from rgml_numba.manifolds.products import SPDProduct, UnitDetProduct, new_tangent, require_point
@@ -72,7 +72,7 @@ class Problem(ArrayValue):
             target, p = as_floats(self.target, "target"), manifold(self).p
             if target.shape != (p, p):
                 raise ValueError(f"target must have shape ({p}, {p}), but has shape {target.shape}")
-            checked = require_definite(target[None], "target", precision_given(self.target))
+            checked = require_definite(target[None], "target", precision_of(self.target))
             object.__setattr__(self, "target", freeze(checked.matrices[0].copy()))
 
     @cached_property

@@ -5,12 +5,12 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from rgml_numba.core.precision import DOUBLE, negligible
+from rgml_numba.core.precision import DOUBLE, negligible, precision_of
 from rgml_numba.core.validation import as_floats
 from rgml_numba.core.values import Floats
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.linalg.definite import require_definite, symmetric_part
-from rgml_numba.linalg.rounding import is_roughly_symmetric, precision_given
+from rgml_numba.linalg.rounding import is_roughly_symmetric
 from rgml_numba.methods.shared.coordinates import whitening, whitening_of
 from rgml_numba.methods.shared.training import Training, standardised_map
 from rgml_numba.metric.linear import Metric
@@ -25,7 +25,7 @@ def as_prior(prior: Any) -> str | Metric:
         return prior
     if isinstance(prior, str) or not hasattr(prior, "__len__"):
         raise ValueError(f'prior must be "identity", "scm", a matrix or a Metric, not {prior!r}')
-    M, precision = as_floats(prior, "prior"), precision_given(prior)
+    M, precision = as_floats(prior, "prior"), precision_of(prior)
     if M.ndim != 2 or not M.size or not is_roughly_symmetric(M, precision):
         raise ValueError(f"prior must be a square, symmetric matrix, and this one of shape {M.shape} is not")
     try:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import Definite
 from rgml_numba.linalg.eigen import compose
-from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.divergences import slopes_at
 from rgml_numba.methods.rgml.problem import ClassTerms, Problem, Terms
@@ -85,7 +85,7 @@ class Anchor:
             + _product_error(terms.axes, link)
         )
         defects = sum(_sizes(axes @ axes.mT - np.eye(p)) for axes in (terms.axes, class_axes))
-        arithmetic = 2 * p * _gamma(p) + math.sqrt(p) * EPSILON * (len(link) + np.abs(terms.logs).max(axis=1))
+        arithmetic = 2 * p * _gamma(p) + math.sqrt(p) * DOUBLE * (len(link) + np.abs(terms.logs).max(axis=1))
         return class_axes, _require_small(defects + 3 * evaluation + arithmetic)
 
 
@@ -113,7 +113,7 @@ def eigenvalue_error(values: NDArray[np.floating[Any]]) -> Floats:
 
 def _gamma(terms: int) -> float:
     """Twice the relative error of a sum of this many positive products, in any order."""
-    return (terms + 2) * EPSILON
+    return (terms + 2) * DOUBLE
 
 
 def _sizes(matrices: Floats) -> Floats:

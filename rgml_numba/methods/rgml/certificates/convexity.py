@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.jacobi import EPSILON
 from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError, data_error, eigenvalue_error
 from rgml_numba.methods.rgml.divergences import Divergence, KullbackLeibler
 from rgml_numba.methods.rgml.problem import ClassTerms, class_terms
@@ -59,7 +59,7 @@ def _of_center(anchor: Anchor, class_weights: Floats) -> float:
 
     scatter = pooled.mean(weights)
     errors = [data_error(problem, k, whitener, own) for k, own in enumerate(groups)]
-    rounding = 8 * (max(errors) + n * EPSILON) * scatter.trace()
+    rounding = 8 * (max(errors) + n * DOUBLE) * scatter.trace()
     least = _least(pooled.mean(weights * (1 - shares)))
     if anchor.unit_determinant and sizes is not None and pooled.target is not None:
         least += float(np.mean(weights * shares * sizes)) * _least(pooled.target)
@@ -93,7 +93,7 @@ def _share_taken(pooled: ClassTerms, weights: Floats, scatter: Floats, traceless
             rows -= np.outer(rows @ trace, trace)
         gram += rows.T @ rows
     spectrum = np.linalg.eigvalsh(gram)
-    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(z) + len(i)) * EPSILON * total)
+    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(z) + len(i)) * DOUBLE * total)
 
 
 def _least(symmetric: Floats) -> float:

@@ -4,6 +4,7 @@ import math
 
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, store
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import (
     add_scaled,
@@ -16,7 +17,7 @@ from rgml_numba.linalg.dense import (
     total,
     transpose,
 )
-from rgml_numba.linalg.jacobi import EPSILON, diagonalise_lanes, put_lane, take_lane
+from rgml_numba.linalg.jacobi import diagonalise_lanes, put_lane, take_lane
 from rgml_numba.linalg.routines import TRIANGULAR, congruence, cross, lapack_eigh, multiply, product_of
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
@@ -65,10 +66,10 @@ def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, threa
 def _jacobi_tolerance(work: Work) -> float:
     """What Jacobi leaves off the diagonal may follow the gradient down, where that is measured afresh."""
     if work.by_weights or work.rho.kind == LINEAR:
-        return max(EPSILON, min(1e-10, 1e-4 * work.tol))
+        return max(DOUBLE, min(1e-10, 1e-4 * work.tol))
     # A start may already be as good as is asked.
     gradient = work.tol if work.start_count and work.iterations < 0 else min(work.best_gradient, 1.0)
-    return max(EPSILON, 0.01 * gradient / work.p / (1 << 2 * work.rejections))
+    return max(DOUBLE, 0.01 * gradient / work.p / (1 << 2 * work.rejections))
 
 
 @inner
@@ -182,7 +183,7 @@ def _report_on_class(work: Work, k: int, decomposed: bool, whitened: Pointer, th
         condition = math.sqrt(p * condition)
     # A Kullback-Leibler penalty is a small difference of terms of size λp.
     cancelled = work.penalty.lam * p * abs(work.penalty.direction)
-    report[NOISE] = EPSILON * (8.0 * (abs(mean_rho) + penalty + cancelled + p) + condition)
+    report[NOISE] = DOUBLE * (8.0 * (abs(mean_rho) + penalty + cancelled + p) + condition)
     vectors = square_of(work, work.eigenvectors, k)
     scale_rows(spectrum.slope, vectors, scratch.other, size, size)
     cross(work.gemm, vectors, scratch.other, square_of(work, work.pulls, k), size, size)

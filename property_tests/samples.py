@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from rgml_numba.testing.scenes import EXACT, STRUCTURES, Scene, act, definite, exact, rotation, sym
-from rgml_numba.testing.strategies import scenes, seeds
+from rgml_numba.testing.samples import EXACT, STRUCTURES, ManifoldSample, act, definite, exact, rotation, sym
+from rgml_numba.testing.strategies import manifold_samples, seeds
 
-__all__ = ["Scene", "act", "definite", "rotation", "scenes", "seeds", "sym"]
+__all__ = ["ManifoldSample", "act", "definite", "manifold_samples", "rotation", "seeds", "sym"]
 
 EPSILON = np.finfo(float).eps
 MANIFOLDS = (rg.SPDProduct, rg.UnitDetProduct)

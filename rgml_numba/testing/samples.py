@@ -67,7 +67,7 @@ def act(C: Floats, value: _Value) -> _Value:
 
 
 @dataclass(frozen=True)
-class Scene:
+class ManifoldSample:
     """A manifold and how to draw on it. Each method's `draw` tells its results apart."""
 
     M: Manifold
@@ -123,28 +123,28 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Setting:
-    """Heavy-tailed classes of unequal size, whose common shape is the scene's centre."""
+class ProblemSample:
+    """Heavy-tailed classes of unequal size, whose common shape is the sample's centre."""
 
-    scene: Scene
+    sample: ManifoldSample
     lam: float
     ridge: float
 
     @property
     def factor(self) -> Floats:
-        return np.asarray(np.linalg.cholesky(self.scene.point().center))
+        return np.asarray(np.linalg.cholesky(self.sample.point().center))
 
     @property
     def rounding(self) -> float:
-        return 100 * self.scene.rounding
+        return 100 * self.sample.rounding
 
     def groups(self) -> list[Floats]:
-        rng, (count, p, _), factor = self.scene.rng(200), self.scene.M.shape, self.factor
+        rng, (count, p, _), factor = self.sample.rng(200), self.sample.M.shape, self.factor
         sizes = rng.integers(3 * p + 5, 6 * p + 20, count)
         return [rng.standard_t(5, (n, p)) @ definite(rng, p, 3.0) @ factor.T for n in sizes]
 
     def problem(self, loss: Loss, divergence: Divergence) -> Problem:
-        data = differences(self.groups(), self.scene.rng(201).uniform(0.2, 1, self.scene.M.K + 1))
+        data = differences(self.groups(), self.sample.rng(201).uniform(0.2, 1, self.sample.M.K + 1))
         return Problem(data, loss, self.lam, self.ridge, self.factor @ self.factor.T, divergence)
 
     def point(self, M: Manifold, draw: int = 0) -> Point:
@@ -152,4 +152,4 @@ class Setting:
         factor = self.factor
         if M.unit_determinant:
             factor /= np.exp(np.log(factor.diagonal()).mean())
-        return act(factor, random_point(M, self.scene.rng(300 + draw)))
+        return act(factor, random_point(M, self.sample.rng(300 + draw)))
