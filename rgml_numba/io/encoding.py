@@ -12,7 +12,8 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -20,48 +21,38 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.storable import OUR_PREFIX, TAGS, TYPES, stored_type
 from rgml_numba.core.values import assemble
-from rgml_numba.io.version_1 import upgrade_of
+from rgml_numba.io.version_1 import UPGRADES
 from rgml_numba.manifolds.values import Point
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution
 
-_PACKAGE = __name__.partition(".")[0]
+UPGRADE = "upgrade with pip install --upgrade rgml-numba"
+_NEWER = f"so it comes from a newer release: {UPGRADE}"
 
 
-class UnknownNameError(ValueError):
-    """A stored type or field that this release does not have."""
+class UnknownContentError(ValueError):
+    """A sound file that this process cannot read. The message follows the file's name."""
 
 
-class UnregisteredTagError(ValueError):
-    """A stored type of the user's own, whose module has not been imported."""
-
-
-class _Tagged(NamedTuple):
-    kind: type
-    simplify: Callable[[Any], Any]
-    restore: Callable[[Any], Any]
-
-
-# In order of precedence: a datetime is also a date, and some NumPy scalars are also floats or bytes.
-_TAGGED = {
-    "numpy": _Tagged(
+# Each tag's type, and the functions to a simpler value and back. In order of precedence: a datetime is also a
+# date, and some NumPy scalars are also floats or bytes.
+_TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "numpy": (
         np.generic,
         lambda scalar: (scalar.dtype.str, scalar.tobytes()),
         lambda parts: np.ndarray((), parts[0], buffer=parts[1])[()],
     ),
-    "float": _Tagged(float, str, float),
-    "complex": _Tagged(complex, str, complex),
-    "bytes": _Tagged(bytes, bytes.hex, bytes.fromhex),
-    "datetime": _Tagged(datetime, datetime.isoformat, datetime.fromisoformat),
-    "date": _Tagged(date, date.isoformat, date.fromisoformat),
-    "time": _Tagged(time, time.isoformat, time.fromisoformat),
-    "timedelta": _Tagged(
-        timedelta, lambda span: (span.days, span.seconds, span.microseconds), lambda parts: timedelta(*parts)
-    ),
-    "decimal": _Tagged(Decimal, str, Decimal),
-    "fraction": _Tagged(Fraction, Fraction.as_integer_ratio, lambda parts: Fraction(*parts)),
-    "uuid": _Tagged(UUID, str, UUID),
-    "frozenset": _Tagged(frozenset, lambda items: tuple(sorted(items, key=repr)), frozenset),
+    "float": (float, str, float),
+    "complex": (complex, str, complex),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "timedelta": (timedelta, attrgetter("days", "seconds", "microseconds"), lambda parts: timedelta(*parts)),
+    "decimal": (Decimal, str, Decimal),
+    "fraction": (Fraction, Fraction.as_integer_ratio, lambda parts: Fraction(*parts)),
+    "uuid": (UUID, str, UUID),
+    "frozenset": (frozenset, lambda items: tuple(sorted(items, key=repr)), frozenset),
 }
 
 
@@ -86,17 +77,15 @@ def encode(model: object, class_matrices: bool) -> tuple[Any, list[NDArray[Any]]
         if kind in TAGS and isinstance(value, Enum):
             return {"type": TAGS[kind], "value": visit(value.value, where)}
         if kind in TAGS:
-            return {
-                "type": TAGS[kind],
-                "fields": {name: held(value, name, where) for name in _field_names(kind)},
-            }
+            parts = {name: held(value, name, where) for name in _field_names(kind)}
+            return {"type": TAGS[kind], "fields": parts}
         if _is_json(value):
             return value
         for tag, (base, simplify, restore) in _TAGGED.items():
             # A subclass, such as pandas' Timestamp, is stored as its base if that loses nothing.
             if isinstance(value, base) and (value != value or restore(simplify(value)) == value):
                 return {tag: visit(simplify(value), where)}
-        ours = kind.__module__.startswith(f"{_PACKAGE}.")
+        ours = kind.__module__.startswith("rgml_numba.")
         advice = "; mark it with @rg.storable" if is_dataclass(kind) and not ours else ""
         raise _UnstorableError(
             f"cannot save {where}: a model file cannot hold a value of type {kind.__name__}{advice}"
@@ -128,23 +117,24 @@ def decode(tree: Any, arrays: Sequence[NDArray[Any]], version: int) -> Any:
     if "type" not in tree:
         ((tag, content),) = tree.items()
         if tag not in _TAGGED:
-            raise UnknownNameError(f"a value of kind {tag!r}")
-        return _TAGGED[tag].restore(decode(content, arrays, version))
-    build = upgrade_of(tree["type"]) if version == 1 else None
+            raise UnknownContentError(f"holds a value of kind {tag!r}, {_NEWER}")
+        *_, restore = _TAGGED[tag]
+        return restore(decode(content, arrays, version))
+    build = UPGRADES.get(tree["type"]) if version == 1 else None
     if build is None:
         build = kind = _type_of(OUR_PREFIX + tree["type"] if version == 1 else tree["type"])
         if issubclass(kind, Enum):
             return kind(decode(tree["value"], arrays, version))
         if unknown := tree["fields"].keys() - set(_field_names(kind)):
-            raise UnknownNameError(f"the field {min(unknown)!r} of {kind.__name__}")
+            raise UnknownContentError(f"holds the field {min(unknown)!r} of {kind.__name__}, {_NEWER}")
     return build(**{name: decode(item, arrays, version) for name, item in tree["fields"].items()})
 
 
 def _type_of(tag: str) -> type:
     if not tag.startswith(OUR_PREFIX) and tag not in TYPES:
-        raise UnregisteredTagError(tag)
+        raise UnknownContentError(f"holds a {tag!r}: first import the code that makes it @rg.storable")
     if (kind := stored_type(tag)) is None:
-        raise UnknownNameError(f"the type {tag!r}")
+        raise UnknownContentError(f"holds the type {tag!r}, {_NEWER}")
     return kind
 
 

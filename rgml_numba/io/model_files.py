@@ -16,14 +16,13 @@ from numpy.typing import NDArray
 from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.generic import Fitted, Model
 from rgml_numba.core.values import freeze
-from rgml_numba.io.encoding import UnknownNameError, UnregisteredTagError, decode, encode
+from rgml_numba.io.encoding import UPGRADE, UnknownContentError, decode, encode
 
 FORMAT = "rgml-numba model"
 VERSION = 2
 
 _MANIFEST, _CHECKSUM = "model.json", "sha256"
 _ZIP_START, _FIRST_NAME = b"PK\x03\x04", slice(30, 30 + len(_MANIFEST))
-_UPGRADE = "upgrade with pip install --upgrade rgml-numba"
 # What zipfile, json, NumPy and the models' constructors raise on content that makes no sense.
 _NONSENSE = (
     zipfile.BadZipFile,
@@ -35,10 +34,6 @@ _NONSENSE = (
     TypeError,
     ValueError,
 )
-
-
-class _NewerFormatError(ValueError):
-    pass
 
 
 def save(model: Model, path: str | os.PathLike[str], class_matrices: bool = False) -> None:
@@ -100,29 +95,20 @@ def load(path: str | os.PathLike[str], kind: type[Any] = object) -> Any:
     >>> rg.load("wine.rgml", rg.Metric).components.shape
     (13, 13)
     """
-    if not isinstance(model := _load(path), kind):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a {kind.__name__}")
-    return model
-
-
-def _load(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:
         start = file.read(_FIRST_NAME.stop)
         if not start.startswith(_ZIP_START) or not _MANIFEST.encode().startswith(start[_FIRST_NAME]):
             raise ValueError(f"{path} is {'' if start else 'empty, so it is '}not an rgml-numba model file")
         content = start + file.read()
     try:
-        return _parse(content)
-    except _NewerFormatError as error:
-        raise ValueError(f"{path} has a newer format ({error}): {_UPGRADE}") from None
-    except UnregisteredTagError as error:
-        raise ValueError(
-            f"{path} holds a {error.args[0]!r}: first import the code that makes it @rg.storable"
-        ) from None
-    except UnknownNameError as error:
-        raise ValueError(f"{path} holds {error}, so it comes from a newer release: {_UPGRADE}") from None
+        model = _parse(content)
+    except UnknownContentError as error:
+        raise ValueError(f"{path} {error}") from None
     except _NONSENSE as error:
         raise ValueError(f"{path} is a truncated or damaged model file ({error})") from None
+    if not isinstance(model, kind):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a {kind.__name__}")
+    return model
 
 
 def _parse(content: bytes) -> Any:
@@ -131,7 +117,8 @@ def _parse(content: bytes) -> Any:
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise ValueError("its manifest is not rgml-numba's")
         if manifest["version"] > VERSION:
-            raise _NewerFormatError(f"version {manifest['version']}; this release reads up to {VERSION}")
+            versions = f"version {manifest['version']}; this release reads up to {VERSION}"
+            raise UnknownContentError(f"has a newer format ({versions}): {UPGRADE}")
         members = {_MANIFEST: _read(archive, _MANIFEST)}
         members |= {f"{i}.npy": _read(archive, f"{i}.npy") for i in range(manifest["arrays"])}
         if _read(archive, _CHECKSUM) != _checksum(members):

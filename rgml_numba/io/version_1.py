@@ -1,6 +1,6 @@
 """The values of the first release, in its model files and its pickles, as today's values.
 
-That release stored each value under the name of its class. A name that `_UPGRADES` lacks is a public type
+That release stored each value under the name of its class. A name that `UPGRADES` lacks is a public type
 whose fields still mean what they did.
 """
 
@@ -56,7 +56,7 @@ class _Part:
         vars(self).update(fields)
 
 
-_UPGRADES: dict[str, Callable[..., Any]] = {
+UPGRADES: dict[str, Callable[..., Any]] = {
     "Head": _head,
     "Classifier": _classifier,
     **dict.fromkeys(("Scaling", "Panel", "Trusting", "Blend", "Centres", "Shapes", "Voters"), _Part),
@@ -64,14 +64,9 @@ _UPGRADES: dict[str, Callable[..., Any]] = {
 """From a stored name to the function of its fields that builds today's value. Parts come before the whole."""
 
 
-def upgrade_of(name: str) -> Callable[..., Any] | None:
-    """What builds today's value from the fields of this type, unless its own class still does."""
-    return _UPGRADES.get(name)
-
-
 def pickled_class(name: str) -> Any:
     """The class that `pickle` should make for a type that has an upgrade, or else that a value only cached."""
-    return type(name, (_Pickled,), {}) if name in _UPGRADES else _Cached
+    return type(name, (_Pickled,), {}) if name in UPGRADES else _Cached
 
 
 class _Cached:
@@ -83,6 +78,6 @@ class _Pickled:
     """Turns into today's value once `pickle` hands it its fields."""
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        value = _UPGRADES[type(self).__name__](**freeze_fields(fields))
+        value = UPGRADES[type(self).__name__](**freeze_fields(fields))
         vars(self).update(vars(value))
         self.__class__ = type(value)

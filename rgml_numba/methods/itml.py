@@ -11,14 +11,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences
-from rgml_numba.methods.shared.priors import (
-    Prior,
-    as_prior,
-    balanced_basis,
-    near_prior,
-    prior_map,
-    split_by_span,
-)
+from rgml_numba.methods.shared.priors import Prior, balanced_basis, near_prior, prior_map, split_by_span
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
 from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric
@@ -73,7 +66,6 @@ class ITML(Learner[Metric]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "prior", as_prior(self.prior))
         if not (isinstance(self.gamma, float) and self.gamma == math.inf):
             as_real(self.gamma, "gamma", above=0)
         if self.bounds is not None:

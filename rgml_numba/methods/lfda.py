@@ -14,14 +14,7 @@ from rgml_numba.methods.shared.all_pairs_kernels import affinities
 from rgml_numba.methods.shared.coordinates import discriminants
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_moments, scatter
-from rgml_numba.methods.shared.training import (
-    Training,
-    as_metric,
-    check_choice,
-    labelled_by_class,
-    learner,
-    output_size,
-)
+from rgml_numba.methods.shared.training import Training, as_metric, labelled_by_class, learner, output_size
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 from rgml_numba.metric.neighbours import nearest
 
@@ -60,10 +53,6 @@ class LFDA(Learner[Metric]):
     n_neighbors: int = 7
     embedding: Literal["weighted", "plain", "orthonormalized"] = "weighted"
     needs_damping: ClassVar[bool | None] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice(self.embedding, "embedding", "weighted", "plain", "orthonormalized")
 
 
 @learner(LFDA)

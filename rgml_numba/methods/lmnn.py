@@ -13,10 +13,10 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.supervision import Triplets
 from rgml_numba.methods.shared import all_pairs
-from rgml_numba.methods.shared.all_pairs_kernels import hinges, margin_violations
+from rgml_numba.methods.shared.all_pairs_kernels import margin_violations, triplet_hinges
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.options import Learner
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.quadratic_forms import QuadraticForms, triplet_forms
 from rgml_numba.methods.shared.training import (
     NothingToLearn,
     Training,
@@ -102,14 +102,15 @@ def _fit_lmnn(method: LMNN, training: Training) -> Metric:
     else:
         objective, floor = _from_labels(method, training, rows), 1.0
     exact = partial(objective, _SHARP)
-    rates, directions = all_pairs.steepest_directions(exact, len(basis))
+    # The rates at which the cost changes from M = 0, lowest first.
+    rates, directions = np.linalg.eigh(exact(np.zeros((1, len(basis))))[1])
     if not rates[0] < -_FLAT:
         raise NothingToLearn(
             "LMNN would map every row to one point: in no direction are the rows that should be near each "
             "other closer than those that should be far"
         )
     if training.start is None:
-        factor = _START_NORM / math.sqrt(count) * directions[:count]
+        factor = _START_NORM / math.sqrt(count) * directions.T[:count]
     else:
         factor = all_pairs.resumed(training, basis, count)
     stages = [(partial(objective, width), slack * method.tol) for width, slack in _STAGES]
@@ -171,16 +172,12 @@ def label_objective(
 
 def triplet_objective(rows: Floats, triplets: Ints, pull: float) -> MarginObjective:
     """LMNN's cost over given (anchor, near, far) triplets."""
-    task = f"LMNN on {len(triplets):,} triplets"
-    require_memory(8.0 * 5 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
-    anchors, near, far = triplets.T
-    to_near, to_far = QuadraticForms(rows[anchors] - rows[near]), QuadraticForms(rows[anchors] - rows[far])
+    forms, near, far = triplet_forms(rows, triplets, "LMNN")
+    pulls = pull / len(rows) * np.bincount(near, minlength=far.max() + 1)
 
     def objective(width: float, factor: Floats) -> tuple[float, Floats]:
-        distances, slopes = to_near(factor), np.empty(len(triplets))
-        violation = hinges(1 + distances - to_far(factor), width, slopes)
-        slopes *= 1 - pull
-        cost = pull / len(rows) * distances.sum() + (1 - pull) * violation
-        return cost, to_near.gradient(pull / len(rows) + slopes) - to_far.gradient(slopes)
+        distances, slopes = forms(factor), np.zeros(len(pulls))
+        violation = triplet_hinges(distances, near, far, width, slopes)
+        return float(pulls @ distances) + (1 - pull) * violation, forms.gradient(pulls + (1 - pull) * slopes)
 
     return objective

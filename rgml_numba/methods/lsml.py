@@ -13,21 +13,9 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.supervision import Quadruplets, Triplets
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences, row_differences
-from rgml_numba.methods.shared.priors import (
-    Prior,
-    as_prior,
-    balanced_basis,
-    near_prior,
-    prior_map,
-    split_by_span,
-)
+from rgml_numba.methods.shared.priors import Prior, balanced_basis, near_prior, prior_map, split_by_span
 from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
-from rgml_numba.methods.shared.training import (
-    Training,
-    as_metric,
-    learner,
-    posed_units,
-)
+from rgml_numba.methods.shared.training import Training, as_metric, learner, posed_units
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.semidefinite import Objective, minimise
 
@@ -78,7 +66,6 @@ class LSML(Learner[Metric]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "prior", as_prior(self.prior))
         if self.gamma is not None:
             as_real(self.gamma, "gamma", above=0)
 

@@ -11,12 +11,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.targets import Continuous
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.soft_neighbours import learn_from_neighbours
-from rgml_numba.methods.shared.training import (
-    NothingToLearn,
-    Training,
-    labelled_by_class,
-    learner,
-)
+from rgml_numba.methods.shared.training import NothingToLearn, Training, labelled_by_class, learner
 from rgml_numba.metric.linear import Metric
 
 

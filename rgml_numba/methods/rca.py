@@ -12,13 +12,7 @@ from rgml_numba.data.supervision import UNLABELLED, Pairs
 from rgml_numba.methods.shared.coordinates import discriminants
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_moments, scatter
-from rgml_numba.methods.shared.training import (
-    NothingToLearn,
-    Training,
-    as_metric,
-    learner,
-    output_size,
-)
+from rgml_numba.methods.shared.training import NothingToLearn, Training, as_metric, learner, output_size
 from rgml_numba.metric.linear import Metric
 
 

@@ -16,7 +16,7 @@ from rgml_numba.data.supervision import Triplets
 from rgml_numba.methods.shared.all_pairs_kernels import triplet_hinges
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.options import Learner
-from rgml_numba.methods.shared.quadratic_forms import QuadraticForms
+from rgml_numba.methods.shared.quadratic_forms import triplet_forms
 from rgml_numba.methods.shared.separating_directions import local_discriminants, triplet_directions
 from rgml_numba.methods.shared.side_information import neighbour_triplets
 from rgml_numba.methods.shared.training import (
@@ -162,16 +162,12 @@ def composition_objective(
     rows: Floats, triplets: Ints, directions: Floats, prices: Floats
 ) -> Callable[[float, Floats], tuple[float, Floats]]:
     """From the width of the hinge's corner and √w, to the mean hinge plus prices·w, and its gradient in w."""
-    task = f"SCML on {len(triplets):,} triplets"
-    require_memory(8.0 * 8 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
-    # Triplets share most of their pairs, and each pair is measured once.
-    pairs, places = np.unique((triplets[:, :1] * len(rows) + triplets[:, 1:]).T.ravel(), return_inverse=True)
-    forms = QuadraticForms(rows[pairs // len(rows)] - rows[pairs % len(rows)])
-    near, far = places.reshape(2, -1)
+    forms, near, far = triplet_forms(rows, triplets, "SCML")
 
     def objective(width: float, roots: Floats) -> tuple[float, Floats]:
-        scaled, slopes = roots[:, None] * directions, np.zeros(len(pairs))
-        hinge = triplet_hinges(forms.of_matrix(scaled.T @ scaled), near, far, width, slopes)
+        scaled = roots[:, None] * directions
+        distances = forms(scaled.T @ scaled, is_root=False)
+        hinge = triplet_hinges(distances, near, far, width, slopes := np.zeros_like(distances))
         gradient = np.einsum("kp,kp->k", directions @ forms.gradient(slopes), directions)
         return hinge / len(near) + float(prices @ roots**2), gradient / len(near) + prices
 

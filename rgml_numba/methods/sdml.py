@@ -11,13 +11,8 @@ from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.graphical_lasso import NoMinimiser, graphical_lasso
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences, scatter
-from rgml_numba.methods.shared.priors import Prior, as_prior, prior_map
-from rgml_numba.methods.shared.training import (
-    Training,
-    as_metric,
-    learner,
-    posed_units,
-)
+from rgml_numba.methods.shared.priors import Prior, prior_map
+from rgml_numba.methods.shared.training import Training, as_metric, learner, posed_units
 from rgml_numba.metric.linear import Metric
 
 _USUAL_BALANCE, _SHARE_OF_LIMIT = 0.5, 0.9
@@ -68,10 +63,6 @@ class SDML(Learner[Metric]):
     n_pairs: int | None = None
     tol: float = 1e-8
     max_iter: int = 1000
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "prior", as_prior(self.prior))
 
 
 @learner(SDML, Pairs)

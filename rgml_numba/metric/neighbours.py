@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.simd import WIDE
 from rgml_numba._compiler.threads import map_in_threads
-from rgml_numba.core.progress import Progress as Progress
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.validation import as_count, require_finite
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.rows import as_rows

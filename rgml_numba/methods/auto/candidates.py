@@ -34,7 +34,7 @@ class Base(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingSet:
     """Standardised rows to learn from, and the work that candidates share."""
 
     rows: Floats
@@ -48,11 +48,11 @@ class Lesson:
     """Of the columns. Unlike variances, they do not magnify a column that is rarely non-zero."""
     _relevant_maps: list[Floats] = field(default_factory=list)
 
-    def of(self, rows: Ints) -> "Lesson":
+    def of(self, rows: Ints) -> "TrainingSet":
         """These rows alone."""
         targets, points = (None if part is None else part[rows] for part in (self.targets, self.points))
         arrays = self.rows[rows], dense(self.codes[rows]), self.weights[rows]
-        return Lesson(*arrays, targets, points, self.ranges)  # type: ignore[arg-type]
+        return TrainingSet(*arrays, targets, points, self.ranges)  # type: ignore[arg-type]
 
     @cached_property
     def means(self) -> Floats:
@@ -62,8 +62,7 @@ class Lesson:
     def centres(self) -> Floats:
         """The class means less their own mean, times √π, so that their Gram matrix is B."""
         priors = np.bincount(self.codes, self.weights) / self.weights.sum()
-        scaled: Floats = np.sqrt(priors)[:, None] * (self.means - priors @ self.means)
-        return scaled
+        return np.asarray(np.sqrt(priors)[:, None] * (self.means - priors @ self.means))
 
     @cached_property
     def pooled(self) -> Floats:
@@ -85,27 +84,27 @@ class Lesson:
         return class_points(self.codes, np.random.default_rng(SEED)) if self.points is None else self.points
 
 
-def first_map(lesson: Lesson, choice: Choice) -> Floats:
+def first_map(training: TrainingSet, choice: Choice) -> Floats:
     """The map that `choice.base` names. RGML's is solved only as far as a comparison needs."""
     if choice.base == "pooled":
-        return shrunk_whitening(lesson.pooled, lesson.ranges**2, choice.shrinkage)
+        return shrunk_whitening(training.pooled, training.ranges**2, choice.shrinkage)
     if choice.base == "relevance":
-        return lesson.relevance(choice.rounds)
+        return training.relevance(choice.rounds)
     if choice.base == "rgml":
-        y = lesson.codes if lesson.targets is None else lesson.targets
-        mapping: Floats = fit(_TRIAL_RGML, lesson.rows, y, seed=SEED, sample_weight=lesson.weights).components
-        return mapping
-    return np.eye(lesson.rows.shape[1])
+        y = training.codes if training.targets is None else training.targets
+        trial = fit(_TRIAL_RGML, training.rows, y, seed=SEED, sample_weight=training.weights)
+        return np.asarray(trial.components)
+    return np.eye(training.rows.shape[1])
 
 
-def as_base(lesson: Lesson, mapping: Floats) -> Base:
+def as_base(training: TrainingSet, mapping: Floats) -> Base:
     """B is in units of the mean variance within the classes."""
-    _, lengths, axes = np.linalg.svd(lesson.centres @ mapping.T, full_matrices=False)
-    within = np.vdot(mapping @ lesson.pooled, mapping) / len(mapping)
+    _, lengths, axes = np.linalg.svd(training.centres @ mapping.T, full_matrices=False)
+    within = np.vdot(mapping @ training.pooled, mapping) / len(mapping)
     return Base(mapping, lengths**2 / within, axes)
 
 
-def reshaped(lesson: Lesson, base: Base, choice: Choice) -> tuple[Floats, Solution | None]:
+def reshaped(training: TrainingSet, base: Base, choice: Choice) -> tuple[Floats, Solution | None]:
     """The whole map of a choice, and how its refinement ended if it has one."""
     mapping, gains = base.mapping, np.sqrt(1 + choice.stretch * base.between)[:, None]
     if choice.n_components:
@@ -114,4 +113,4 @@ def reshaped(lesson: Lesson, base: Base, choice: Choice) -> tuple[Floats, Soluti
         mapping = mapping + base.axes.T @ ((gains - 1) * base.axes @ mapping)
     if not choice.refined:
         return mapping, None
-    return refine(mapping, lesson.rows, lesson.codes, lesson.weights, lesson.means, lesson.pooled)
+    return refine(mapping, training.rows, training.codes, training.weights, training.means, training.pooled)

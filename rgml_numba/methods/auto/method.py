@@ -10,7 +10,7 @@ from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
-from rgml_numba.methods.auto.candidates import SEED, Lesson, as_base, first_map, reshaped
+from rgml_numba.methods.auto.candidates import SEED, TrainingSet, as_base, first_map, reshaped
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.search import choose
 from rgml_numba.methods.rgml.method import RGML
@@ -71,24 +71,24 @@ class Auto(Learner[Metric]):
 @fit.register
 def _fit_auto(method: Auto, X: Rows, y: Any = None, progress: Progress = None, **options: Any) -> Metric:
     training = sampled_training(method, X, y, (Continuous, MultiLabel, Hierarchy), **options)
-    lesson, span = _training_set(training)
+    training_set, span = _training_set(training)
     if method.unseen_classes and method.chosen is None:
-        _require_classes_to_hold_out(lesson)
-    choice = method.chosen or choose(lesson, method.unseen_classes, stage(progress, 0, _SEARCHING))
+        _require_classes_to_hold_out(training_set)
+    choice = method.chosen or choose(training_set, method.unseen_classes, stage(progress, 0, _SEARCHING))
     solved = None
     if choice.base == "rgml":
         solved = fit(RGML(), X, y, progress=stage(progress, _SEARCHING, 1), **options | {"seed": training.seed})
         first = solved.components[:, training.columns] * training.spread
         first = first if span is None else first @ span.T
     else:
-        first = first_map(lesson, choice)
-    base = as_base(lesson, first)
+        first = first_map(training_set, choice)
+    base = as_base(training_set, first)
     if method.chosen and (choice.n_components or 0) > len(base.axes):
         raise ValueError(
             f"chosen.n_components is {choice.n_components}, but these classes differ in at most "
             f"{len(base.axes)} directions"
         )
-    mapping, refinement = reshaped(lesson, base, choice)
+    mapping, refinement = reshaped(training_set, base, choice)
     mapping = mapping if span is None else mapping @ span
     metric = as_metric(training, mapping, refinement, len(mapping))
     if solved is not None and refinement is None:
@@ -96,7 +96,7 @@ def _fit_auto(method: Auto, X: Rows, y: Any = None, progress: Progress = None, *
     return replace(metric, method=replace(method, chosen=choice), normalize=choice.normalize)
 
 
-def _training_set(training: Training) -> tuple[Lesson, Floats | None]:
+def _training_set(training: Training) -> tuple[TrainingSet, Floats | None]:
     """The rows to learn from, and the orthonormal axes that they are given in, if those are not the columns."""
     rows, targets = training.rows, training.y
     points = None if targets is None else targets.points(np.random.default_rng(SEED))
@@ -104,15 +104,15 @@ def _training_set(training: Training) -> tuple[Lesson, Floats | None]:
     if rows.shape[1] > max(len(rows), _WIDE):
         span = np.linalg.qr(rows.T)[0].T
         rows, ranges = rows @ span.T, np.ones(len(span))
-    return Lesson(rows, training.codes, training.weights, targets, points, ranges), span
+    return TrainingSet(rows, training.codes, training.weights, targets, points, ranges), span
 
 
-def _require_classes_to_hold_out(lesson: Lesson) -> None:
-    if lesson.targets and not lesson.targets.has_classes:
+def _require_classes_to_hold_out(training_set: TrainingSet) -> None:
+    if training_set.targets and not training_set.targets.has_classes:
         raise ValueError(
-            f"unseen_classes needs labels or a Hierarchy as y, not {type(lesson.targets).__name__}"
+            f"unseen_classes needs labels or a Hierarchy as y, not {type(training_set.targets).__name__}"
         )
-    if (count := np.count_nonzero(np.bincount(lesson.codes) > 1)) < _FEWEST_TO_HOLD_OUT:
+    if (count := np.count_nonzero(np.bincount(training_set.codes) > 1)) < _FEWEST_TO_HOLD_OUT:
         raise ValueError(
             f"unseen_classes holds out whole classes, so it needs at least {_FEWEST_TO_HOLD_OUT} that have two "
             f"rows or more, but y has {count}"

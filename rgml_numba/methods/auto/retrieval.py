@@ -6,7 +6,7 @@ import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.folds import assign_folds
-from rgml_numba.methods.auto.candidates import SEED, Lesson
+from rgml_numba.methods.auto.candidates import SEED, TrainingSet
 from rgml_numba.methods.shared.class_rows import class_sample
 from rgml_numba.metric.linear import unit_rows
 from rgml_numba.metric.neighbours import nearest
@@ -20,7 +20,7 @@ _VOTERS, _VOTE_SHARE = 5, 0.3
 class Fold(NamedTuple):
     """Rows to learn from, and the rows that judge what is learned: the queries, then the references."""
 
-    lesson: Lesson
+    training: TrainingSet
     rows: Floats
     answers: Ints | Floats
     """Their classes, or the points of their targets."""
@@ -31,9 +31,9 @@ class Fold(NamedTuple):
     """How many references each query retrieves."""
 
 
-def deal(lesson: Lesson, unseen_classes: bool) -> list[Fold]:
+def deal(training: TrainingSet, unseen_classes: bool) -> list[Fold]:
     """Folds that hold out a third of each class, or else a third of the classes. A tiny table may have none."""
-    rng, codes = np.random.default_rng(SEED), lesson.codes
+    rng, codes = np.random.default_rng(SEED), training.codes
     counts = np.bincount(codes)
     if unseen_classes:
         # Classes are dealt in order of size, so that those of a single row do not fill a fold.
@@ -45,13 +45,13 @@ def deal(lesson: Lesson, unseen_classes: bool) -> list[Fold]:
     # Among the few classes of a fold, any map finds ten rows of the right one: ask for a whole class.
     depth = int(np.median(np.bincount(codes[scored])[codes[scored]])) if unseen_classes else 0
     depth = min(max(depth, _RETRIEVED), _MOST_RETRIEVED)
-    answers, folds = codes if lesson.points is None else lesson.points, []
+    answers, folds = codes if training.points is None else training.points, []
     for place in range(places.max() + 1):
         learned, held_out = np.flatnonzero(places != place), places[scored] == place
         judges = scored[held_out] if unseen_classes else np.concatenate([scored[held_out], scored[~held_out]])
         if len(learned) > _RETRIEVED and np.count_nonzero(held_out) > 1:
-            parts = lesson.rows[judges], answers[judges], lesson.weights[judges]
-            folds.append(Fold(lesson.of(learned), *parts, int(np.count_nonzero(held_out)), depth))
+            parts = training.rows[judges], answers[judges], training.weights[judges]
+            folds.append(Fold(training.of(learned), *parts, int(np.count_nonzero(held_out)), depth))
         if not unseen_classes and sum(fold.query_count for fold in folds) >= _ENOUGH_QUERIES:
             break
     return folds

@@ -9,7 +9,7 @@ import numpy as np
 
 from rgml_numba.core.progress import Progress, counted, stage
 from rgml_numba.core.values import Floats
-from rgml_numba.methods.auto.candidates import Base, Lesson, as_base, first_map, reshaped
+from rgml_numba.methods.auto.candidates import Base, TrainingSet, as_base, first_map, reshaped
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.retrieval import Fold, deal, query_scores
 
@@ -51,7 +51,7 @@ class _Trials:
             if choice not in self.scores:
                 self.scores[choice] = np.concatenate(
                     [
-                        query_scores(fold, reshaped(fold.lesson, base, choice)[0], choice.normalize)
+                        query_scores(fold, reshaped(fold.training, base, choice)[0], choice.normalize)
                         for fold, base in zip(self.folds, bases, strict=True)
                     ]
                 )
@@ -74,32 +74,32 @@ class _Trials:
         return max(self.scores, key=sure_gain)
 
 
-def choose(lesson: Lesson, unseen_classes: bool, progress: Progress = None) -> Choice:
+def choose(training: TrainingSet, unseen_classes: bool, progress: Progress = None) -> Choice:
     """The candidate under which held-out rows best find their own kind, with its score."""
-    if not (folds := deal(lesson, unseen_classes)):
+    if not (folds := deal(training, unseen_classes)):
         return STANDARDISE
     grid, trials = _FOR_UNSEEN if unseen_classes else _FOR_SEEN, _Trials(folds)
     finalists: list[tuple[float, Choice, list[Base]]] = []
-    for first in counted(_first_maps(lesson, grid), stage(progress, 0, _PROBING)):
+    for first in counted(_first_maps(training, grid), stage(progress, 0, _PROBING)):
         with suppress(ValueError):  # a fold may have no pair for RGML
-            bases = [as_base(fold.lesson, first_map(fold.lesson, first)) for fold in folds]
-            probe = replace(first, stretch=grid.stretches[0], normalize=lesson.rows.shape[1] > 1)
+            bases = [as_base(fold.training, first_map(fold.training, first)) for fold in folds]
+            probe = replace(first, stretch=grid.stretches[0], normalize=training.rows.shape[1] > 1)
             finalists.append((trials.run([first, probe], bases), first, bases))
             finalists = sorted(finalists, key=lambda finalist: -finalist[0])[:_FINALISTS]
     for _, first, bases in counted(finalists, stage(progress, _PROBING, 1)):
         trials.run(_shapes(first, bases, grid), bases)
-    if not unseen_classes and _suits_proxies(lesson):
+    if not unseen_classes and _suits_proxies(training):
         _, first, bases = finalists[0]
         trials.run([replace(first, n_components=_rank(bases), normalize=True, refined=True)], bases)
     best = trials.best()
     return replace(best, score=trials.mean(best), standardised_score=trials.mean(STANDARDISE))
 
 
-def _first_maps(lesson: Lesson, grid: _Grid) -> list[Choice]:
-    matrices = len(lesson.means) if lesson.targets is None else 1
+def _first_maps(training: TrainingSet, grid: _Grid) -> list[Choice]:
+    matrices = len(training.means) if training.targets is None else 1
     return [
         STANDARDISE,
-        *[PLAIN_RGML] * (matrices * lesson.rows.shape[1] ** 3 <= _MOST_RGML_WORK),
+        *[PLAIN_RGML] * (matrices * training.rows.shape[1] ** 3 <= _MOST_RGML_WORK),
         *(Choice("pooled", shrinkage=shrinkage) for shrinkage in grid.shrinkages),
         *(Choice("relevance", rounds=rounds) for rounds in grid.rounds),
     ]
@@ -121,11 +121,11 @@ def _rank(bases: list[Base]) -> int:
     return max(1, *(int(np.count_nonzero(base.between > 1e-10 * base.between[0])) for base in bases))
 
 
-def _suits_proxies(lesson: Lesson) -> bool:
+def _suits_proxies(training: TrainingSet) -> bool:
     """Classes need room on the sphere, and the loss holds a cosine for each row and class."""
-    (n, p), class_count = lesson.rows.shape, len(lesson.means)
+    (n, p), class_count = training.rows.shape, len(training.means)
     return (
-        lesson.points is None
+        training.points is None
         and min(p, class_count) >= _FEWEST_PROXIES
         and n * class_count <= _MOST_PROXY_CELLS
     )

@@ -12,7 +12,7 @@ from rgml_numba.core.values import Floats, Ints
 from rgml_numba.methods.shared.all_pairs_kernels import Rows
 from rgml_numba.methods.shared.quadratic_forms import padded
 from rgml_numba.methods.shared.training import Training, standardised_map
-from rgml_numba.solvers.semidefinite import Objective, revived
+from rgml_numba.solvers.semidefinite import revived
 
 _TERMS_PER_CALL = 1 << 25
 _CALLS_PER_WAVE = 32
@@ -85,12 +85,6 @@ def dealt(training: Training, used: Ints) -> tuple[Ints, int]:
     by_class = np.lexsort((training.generator.random(n), training.codes[used]))
     places = training.generator.permutation(-(-n // _RUN))[np.arange(n) // _RUN]
     return by_class[np.argsort(places, kind="stable")], -(-n // size)
-
-
-def steepest_directions(objective: Objective, size: int) -> tuple[Floats, Floats]:
-    """The rates at which the cost changes from M = 0, lowest first, and their directions as rows."""
-    rates, directions = np.linalg.eigh(objective(np.zeros((1, size)))[1])
-    return rates, directions.T
 
 
 def resumed(training: Training, basis: Floats, count: int) -> Floats:

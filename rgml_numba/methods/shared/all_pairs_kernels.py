@@ -114,16 +114,6 @@ def _hinge(excess: Lanes, width: float) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def hinges(excesses: Vector, width: float, slopes: OutVector) -> float:
-    """The sum of the rounded hinge over `excesses`, and its slope at each."""
-    total = 0.0
-    for i in range(len(excesses)):
-        value, slopes[i] = _hinge(excesses[i], width)
-        total += value
-    return total
-
-
-@kernel
 def triplet_hinges(distances: Vector, near: Indices, far: Indices, width: float, slopes: OutVector) -> float:
     """Σ hinge(1 + distances[near] − distances[far]). Each slope gains the sum's derivative in its distance."""
     total = 0.0

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from rgml_numba.core.generic import Fitted, Supervised
 from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.methods.shared.priors import as_prior
 from rgml_numba.methods.shared.training import check_choice
 
 _SMALLEST_BATCH = 64
@@ -22,17 +23,19 @@ _CHECKS: dict[str, Callable[[Any, str], object]] = {
         ("diagonal", "normalize", "refined", "standardize", "unseen_classes"),
         lambda value, name: check_choice(value, name, True, False),
     ),
+    "embedding": lambda value, name: check_choice(value, name, "weighted", "plain", "orthonormalized"),
+    "prior": as_prior,
     "batch_size": partial(as_count, at_least=_SMALLEST_BATCH),
     "tol": partial(as_real, above=0),
 }
 
 
 def check_options(options: Any) -> None:
-    """Raise if a field of the dataclass is out of its range. It may be None where that is its default."""
+    """Check a dataclass's fields, and give each its plain type. One may be None where that is its default."""
     for field in fields(options):
         value = getattr(options, field.name)
         if field.name in _CHECKS and not (value is None and field.default is None):
-            _CHECKS[field.name](value, field.name)
+            vars(options)[field.name] = _CHECKS[field.name](value, field.name)
 
 
 class Learner(Supervised[Fitted]):

@@ -1,6 +1,6 @@
 """Differences of similar and of dissimilar rows, from labels or from `Pairs`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,17 +19,14 @@ _DEFAULT_PAIRS = (1000, 20_000)
 _BYTES_PER_CELL = 8 * 16
 
 
-class PairDifferences(NamedTuple):
-    """Non-zero differences of standardised rows."""
+def pair_differences(
+    training: Training, n_pairs: int | None, needs_both: bool = True
+) -> tuple[Floats, Floats, Floats]:
+    """The non-zero differences of similar rows, their weights, and those of dissimilar rows.
 
-    similar: Floats
-    weights: Floats
-    """One per similar pair, with a mean of 1. Classes get equally many pairs, but count by their rows."""
-    dissimilar: Floats
-
-
-def pair_differences(training: Training, n_pairs: int | None, needs_both: bool = True) -> PairDifferences:
-    """All of the given `Pairs`, or `n_pairs` of each kind drawn by the labels and weights."""
+    They are all of the given `Pairs`, or `n_pairs` of each kind drawn by the labels and weights. The weights
+    have a mean of 1: classes get equally many pairs, but count by their rows.
+    """
     y = training.y
     count = max(len(y.similar), len(y.dissimilar)) if y else n_pairs or _default_count(training)
     task = f"{type(training.method).__name__} on {count:,} pairs"
@@ -44,7 +41,7 @@ def pair_differences(training: Training, n_pairs: int | None, needs_both: bool =
         similar, sizes = np.vstack(data.groups), [len(group) for group in data.groups]
         weights = np.repeat(len(similar) * data.weights / sizes, sizes)
         dissimilar = order[_draw_dissimilar(codes, row_weights, count, training.generator)]
-    return PairDifferences(similar, weights, _differences(training, dissimilar, "dissimilar", needs_both))
+    return similar, weights, _differences(training, dissimilar, "dissimilar", needs_both)
 
 
 def row_differences(rows: Floats, pairs: Ints) -> Floats:

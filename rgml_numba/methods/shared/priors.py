@@ -19,19 +19,19 @@ from rgml_numba.solvers.semidefinite import Objective
 Prior: TypeAlias = Literal["identity", "scm"] | Metric | Floats
 
 
-def as_prior(prior: Any) -> str | Metric:
+def as_prior(prior: Any, name: str) -> str | Metric:
     """The name of a prior, or its `Metric`, which unlike an array compares as one value."""
     if isinstance(prior, Metric) or (isinstance(prior, str) and prior in ("identity", "scm")):
         return prior
     if isinstance(prior, str) or not hasattr(prior, "__len__"):
-        raise ValueError(f'prior must be "identity", "scm", a matrix or a Metric, not {prior!r}')
-    M, precision = as_floats(prior, "prior"), precision_of(prior)
+        raise ValueError(f'{name} must be "identity", "scm", a matrix or a Metric, not {prior!r}')
+    M, precision = as_floats(prior, name), precision_of(prior)
     if M.ndim != 2 or not M.size or not is_roughly_symmetric(M, precision):
-        raise ValueError(f"prior must be a square, symmetric matrix, and this one of shape {M.shape} is not")
+        raise ValueError(f"{name} must be a square, symmetric matrix, and this one of shape {M.shape} is not")
     try:
-        return Metric(require_definite(symmetric_part(M[None]), "prior", precision).factor[0], np.zeros(len(M)))
+        return Metric(require_definite(symmetric_part(M[None]), name, precision).factor[0], np.zeros(len(M)))
     except ValueError:
-        raise ValueError("prior must be positive definite, by more than its rounding") from None
+        raise ValueError(f"{name} must be positive definite, by more than its rounding") from None
 
 
 def prior_map(training: Training, prior: Prior, units: Floats) -> tuple[float, Floats]:

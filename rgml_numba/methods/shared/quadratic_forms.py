@@ -4,9 +4,11 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutVector, Vector, kernel
 from rgml_numba._compiler.simd import LANES, at
+from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import row_blocks
-from rgml_numba.core.values import Floats
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.dense import add_scaled, dot, product, scale
+from rgml_numba.methods.shared.pairing import row_differences
 
 _BATCH = 64
 
@@ -58,15 +60,8 @@ class QuadraticForms:
             slice(part.start * LANES, part.stop * LANES) for part in row_blocks(self._rows[::LANES])
         ]
 
-    def __call__(self, factor: Floats) -> Floats:
-        """|Lv|² for each v."""
-        return self._lengths(factor, is_root=True)
-
-    def of_matrix(self, M: Floats) -> Floats:
-        """vᵀMv for each v."""
-        return self._lengths(M, is_root=False)
-
-    def _lengths(self, factor: Floats, is_root: bool) -> Floats:
+    def __call__(self, factor: Floats, is_root: bool = True) -> Floats:
+        """|Lv|² for each v, or vᵀMv if it is given M and not a root L."""
         size = self._rows.shape[1]
         transposed, lengths = np.zeros((size, size)), np.empty(len(self._rows))
         transposed[: self._p, : len(factor)] = factor.T
@@ -80,6 +75,15 @@ class QuadraticForms:
         for block in row_blocks(rows):
             add_scatter(rows[block], slopes[block], total)
         return total[: self._p, : self._p]
+
+
+def triplet_forms(rows: Floats, triplets: Ints, method: str) -> tuple[QuadraticForms, Ints, Ints]:
+    """The forms of the triplets' distinct pairs, and the place among them of each near and each far pair."""
+    task = f"{method} on {len(triplets):,} triplets"
+    require_memory(8.0 * 5 * len(triplets) * (rows.shape[1] + 4), task, "use fewer")
+    pairs, places = np.unique((triplets[:, :1] * len(rows) + triplets[:, 1:]).T.ravel(), return_inverse=True)
+    near, far = places.reshape(2, -1)
+    return QuadraticForms(row_differences(rows, np.column_stack(np.divmod(pairs, len(rows))))), near, far
 
 
 class DiagonalForms:

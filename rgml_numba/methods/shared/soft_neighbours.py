@@ -31,7 +31,8 @@ def learn_from_neighbours(
     objective = picking_objective(everyone, None if targets is None else targets[places])
     stages: list[tuple[Objective, float]] = [(objective, method.tol)]
     if training.start is None:
-        _, directions = all_pairs.steepest_directions(objective, len(basis))
+        # The directions in which the cost falls fastest from M = 0 come first.
+        directions = np.linalg.eigh(objective(np.zeros((1, len(basis))))[1]).eigenvectors.T
         factor = _START_NORM / math.sqrt(count) * directions[:count]
         # Left alone, L grows until each row has one neighbour and the gradient dies, in a poor minimum.
         penalty = min(_WARM_UP_PENALTY * batches, _WARM_UP_PENALTY_PER_ROW * len(used))

@@ -155,17 +155,17 @@ def read_labels(method: object, y: Any, n_rows: int, accepts: tuple[type, ...]) 
     return (Supervision() if y is None else y).class_codes(n_rows)
 
 
-def refuse(method: object, **arguments: object) -> None:
-    """Raise if one of these arguments of `fit` was given."""
-    for name, value in arguments.items():
-        if value is not None:
-            raise ValueError(f"{type(method).__name__} cannot use {name}")
+def refuse(method: object, start: object) -> None:
+    """Raise if `fit` was given a start."""
+    if start is not None:
+        raise ValueError(f"{type(method).__name__} cannot use start")
 
 
-def check_choice(value: object, name: str, *choices: object) -> None:
-    """Raise unless an option is one of a few words or flags."""
+def check_choice(value: object, name: str, *choices: object) -> object:
+    """An option that must be one of a few words or flags."""
     if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r:.60}")
+    return value
 
 
 def output_size(training: Training, rank: int) -> int:

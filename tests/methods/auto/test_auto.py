@@ -13,7 +13,7 @@ from benchmarks import data
 from rgml_numba import testing
 from rgml_numba.evaluation import knn_error, mislabel, retrieval
 from rgml_numba.methods.auto import retrieval as scoring
-from rgml_numba.methods.auto.candidates import Lesson
+from rgml_numba.methods.auto.candidates import TrainingSet
 from rgml_numba.methods.auto.proxies import proxy_loss
 from rgml_numba.methods.shared.class_rows import class_sample
 
@@ -113,8 +113,8 @@ def test_unseen_classes_keeps_what_new_classes_need():
 @pytest.mark.parametrize("unseen", [False, True])
 def test_no_query_is_learned_from(unseen):
     table, labels = many_classes()
-    for fold in scoring.deal(Lesson(table, labels, np.ones(1200), None, None, np.ones(24), 0), unseen):
-        learned = np.isin(table[:, 0], fold.lesson.rows[:, 0])
+    for fold in scoring.deal(TrainingSet(table, labels, np.ones(1200), None, None, np.ones(24), 0), unseen):
+        learned = np.isin(table[:, 0], fold.training.rows[:, 0])
         asked = np.isin(table[:, 0], fold.rows[: fold.query_count, 0])
         assert not (learned & asked).any()
         assert np.isin(labels[asked], labels[learned]).any() != unseen
