@@ -104,7 +104,7 @@ class Method(Generic[_Fitted_co]):
     Subclass it as a frozen dataclass of options, and register the subclass with `rg.fit`. The implementation
     gets X as a finite floating-point array (n, p), and `y` and `sample_weight` as checked arrays or None. It
     must not write to them. That one registration also serves `fit_many`, the estimators, `evaluation.compare`
-    and Dask.
+    and Dask. If it has the keyword `progress=None`, it gets the user's, to call as `progress(done, total)`.
 
     Attributes
     ----------
@@ -112,9 +112,6 @@ class Method(Generic[_Fitted_co]):
         Whether a missing `y` is refused before any data is read. It is false by default.
     takes_weights
         Whether the implementation uses `sample_weight`. If not, a large table is sampled so as to need none.
-    takes_progress
-        Whether the implementation has the keyword `progress=None`, and calls it as `progress(done, total)`.
-        It is passed only if the user gives one. Either way, `fit` reports the end.
     regresses
         Whether a `y` of floats holds quantities. The implementation then gets it as `Continuous`.
     builds_on_start
@@ -140,7 +137,6 @@ class Method(Generic[_Fitted_co]):
 
     needs_labels: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = True
-    takes_progress: ClassVar[bool] = False
     regresses: ClassVar[bool] = False
     builds_on_start: ClassVar[bool] = False
     limits_blas: ClassVar[bool] = False

@@ -4,6 +4,7 @@ The code for frames and summaries is imported only when one comes, so that a pla
 """
 
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def fit(
         X, y, weights = given.X, given.y, given.sample_weight
         if declared.regresses and type(y) is np.ndarray and y.dtype.kind == "f":
             y = Continuous(y)
-        options = {"progress": progress} if progress is not None and declared.takes_progress else {}
+        reports = progress is not None and "progress" in signature(implementation).parameters
+        options = {"progress": progress} if reports else {}
         with blas_guard(not declared.limits_blas):
             model = implementation(method, X, y, seed=seed, sample_weight=weights, start=start, **options)
         if damp and declared.needs_damping is not False:

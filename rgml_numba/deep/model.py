@@ -58,7 +58,6 @@ class DeepHead(Supervised["Head"]):
     learning_rate: float = 3e-3
     min_trust: float = 0.0
     builds_on_start: ClassVar[bool] = True
-    takes_progress: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.loss not in LOSSES:

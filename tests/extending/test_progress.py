@@ -19,7 +19,7 @@ class Silent(rg.Method):
 
 @dataclass(frozen=True)
 class Erratic(rg.Method):
-    takes_progress = True
+    pass
 
 
 @rg.fit.register
@@ -34,14 +34,25 @@ def _(method: Erratic, X, y=None, *, seed=0, sample_weight=None, start=None, pro
     return rg.fit(Silent(), X)
 
 
+@dataclass(frozen=True)
+class Heir(rg.LMNN):
+    pass
+
+
+@rg.fit.register
+def _(method: Heir, X, y=None, *, seed=0, sample_weight=None, start=None):
+    return rg.fit(Silent(), X)
+
+
 def calls_of(method, *data, **options):
     calls = []
     rg.fit(method, *data, progress=lambda *call: calls.append(call), **options)
     return calls
 
 
-def test_a_method_that_does_not_take_progress_reports_its_end():
-    assert calls_of(Silent(), X) == [(1, 1)]
+@pytest.mark.parametrize("method", [Silent(), Heir()])
+def test_a_method_that_does_not_take_progress_reports_its_end(method):
+    assert calls_of(method, X, y) == [(1, 1)]
 
 
 @pytest.mark.parametrize("data", [(X, y), (rg.summarize(X, y),)])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from rgml_numba.core.generic import Fitted, Supervised
 from rgml_numba.core.validation import as_count, as_real
@@ -39,9 +39,7 @@ def check_options(options: Any) -> None:
 
 
 class Learner(Supervised[Fitted]):
-    """A supervised method whose options are checked by their names, and whose fit reports its progress."""
-
-    takes_progress: ClassVar[bool] = True
+    """A supervised method whose options are checked by their names."""
 
     def __post_init__(self) -> None:
         check_options(self)

@@ -62,9 +62,11 @@ def learner(kind: type, *accepts: type, resumes: bool = False) -> Callable[[_Lea
 
     def register(learn: _Learn) -> _Learn:
         @fit.register(kind)
-        def standardised_fit(method: Any, X: Rows, y: Any = None, start: Any = None, **options: Any) -> Metric:
+        def standardised_fit(
+            method: Any, X: Rows, y: Any = None, start: Any = None, progress: Progress = None, **options: Any
+        ) -> Metric:
             refuse(method, start=None if resumes else start)
-            training = prepare(method, X, y, accepts=accepts, start=start, **options)
+            training = prepare(method, X, y, accepts=accepts, start=start, progress=progress, **options)
             return learn(method, training if method.needs_damping else _with_damped_units(training))
 
         return learn
