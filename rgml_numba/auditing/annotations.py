@@ -1,7 +1,6 @@
 """Several people's answers for each row, and what they show of each person."""
 
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 from scipy.special import softmax
 
 from rgml_numba.core.limits import require_memory
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.data.labels import as_label_array, is_missing
+from rgml_numba.data.labels import as_label_array, encode_labels, is_gap, is_missing, label_in
 from rgml_numba.data.supervision import index_of, keep_index
 
 _ROUNDS = 20
@@ -20,6 +20,7 @@ _CORRELATION = 0.2
 """People err on the same rows: with this correlation, m answers are worth m / (1 + 0.2 (m − 1))."""
 
 
+@tagged("rgml.Annotations")
 @dataclass(frozen=True, eq=False, init=False)
 class Annotations(ArrayValue):
     """Several annotators' answers for each row, which `audit` takes in place of one label per row.
@@ -68,31 +69,30 @@ class Annotations(ArrayValue):
         if labels is not None:
             cells = np.column_stack([cells, as_label_array(_unmasked(labels), len(cells)).astype(object)])
         try:
-            meaning = {cell: as_answer(cell) for cell in dict.fromkeys(cells.flat)}
+            meaning = {cell: _as_answer(cell) for cell in dict.fromkeys(cells.flat)}
         except TypeError as error:
             raise ValueError(f"each answer must be one label ({error})") from None
         # Marks are compared as text, since NumPy writes -1 as "-1" in an array of words.
         several = missing if np.iterable(missing) and not isinstance(missing, str | bytes) else [missing]
-        marks = {str(mark) for mark in map(as_answer, several) if mark not in (None, ...)}
-        if missing is ... and "-1" in map(str, meaning.values()):
+        marks = {label_in(str(mark)) for mark in map(_as_answer, several) if mark not in (None, ...)}
+        texts = {cell: label_in(str(label)) for cell, label in meaning.items() if label is not None}
+        if missing is ... and "-1" in texts.values():
             raise ValueError(
                 "the answers hold -1: pass missing=-1 if it marks no answer, or missing=() if it is a class"
             )
-        meaning = {cell: None if str(label) in marks else label for cell, label in meaning.items()}
-        if not (classes := [label for label in dict.fromkeys(meaning.values()) if label is not None]):
+        if not (answered := [cell for cell, text in texts.items() if text not in marks]):
             raise ValueError("answers holds no answer: every cell is empty")
-        with suppress(TypeError):
-            classes = sorted(classes)
-        code_of = {None: -1} | {label: code for code, label in enumerate(classes)}
-        codes = np.fromiter((code_of[meaning[cell]] for cell in cells.flat), np.int64, cells.size)
-        codes = freeze(codes.reshape(cells.shape))
+        found, classes = encode_labels([meaning[cell] for cell in answered], len(answered))
+        code_of = dict(zip(answered, found.tolist(), strict=True))
+        codes = freeze(np.reshape([code_of.get(cell, -1) for cell in cells.flat], cells.shape))
         backing = np.take_along_axis(votes(codes, len(classes)), codes, axis=1) * (codes >= 0)
         majority = codes[np.arange(len(codes)), backing.argmax(axis=1)]
         judged = freeze(majority) if labels is None else codes[:, -1]
-        vars(self).update(codes=codes[:, : len(names)], classes=(*classes,), names=(*names,), labels=judged)
+        vars(self).update(codes=codes[:, : len(names)], classes=classes, names=(*names,), labels=judged)
         keep_index(self, answers if index_of(answers) is not None else labels)
 
 
+@tagged("rgml.Annotator")
 @dataclass(frozen=True, eq=False)
 class Annotator(ArrayValue):
     """One line of `Audit.annotators`. `pandas.DataFrame(audit.annotators)` makes a table of them.
@@ -122,10 +122,10 @@ class Annotator(ArrayValue):
     confusion: Floats
 
 
-def as_answer(cell: Any) -> Any:
+def _as_answer(cell: Any) -> Any:
     """The label in a cell, or None. Gaps turn a column of integers into floats, which is undone here."""
     cell = cell.item() if isinstance(cell, np.generic) else cell
-    if cell is None or is_missing(cell) or cell == "":
+    if is_gap(cell) or is_missing(cell):
         return None
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 

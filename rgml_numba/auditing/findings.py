@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from rgml_numba.auditing.annotations import Annotator
 from rgml_numba.classifier import Classifier
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_count, as_generator
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze_fields
 
 _RANDOM_SHARE = 0.1
 
 
+@tagged("rgml.Audit")
 @dataclass(frozen=True, eq=False)
 class Audit(ArrayValue):
     """What `audit` found. Rows are positions in X, from 0, and `print` gives a summary in words.
@@ -139,8 +141,7 @@ def next_review(audit: Audit, count: int, seed: Seed = 0) -> Ints:
     >>> verified.keys().isdisjoint(rg.next_review(second, 30))
     True
     """
-    ranked, drawn = review_parts(audit, count, seed)
-    return np.concatenate([ranked, drawn])
+    return np.concatenate(review_parts(audit, count, seed))
 
 
 def review_parts(audit: Audit, count: int, seed: Seed) -> tuple[Ints, Ints]:

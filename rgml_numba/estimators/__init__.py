@@ -1,9 +1,11 @@
 """The methods as scikit-learn estimators."""
 
 from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.storable import tag_exports
 
 with needs_extra("sklearn"):
     from rgml_numba.estimators.classifier import RGMLClassifier
     from rgml_numba.estimators.transformers import MetricTransformer, RGMLTransformer
 
 __all__ = ["MetricTransformer", "RGMLClassifier", "RGMLTransformer"]
+tag_exports(__name__)

@@ -11,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_seed, in_memory
 from rgml_numba.core.values import Floats
 from rgml_numba.data.boundary import output_width, transform
@@ -120,5 +121,6 @@ def _pair_distances(model: Any, pairs: ArrayLike) -> Floats:
     return pair_distance(model, rows[:, 0], rows[:, 1])
 
 
+@tagged("rgml.estimators.distance")
 def _distance(model: object, u: Any, v: Any, squared: bool = False) -> float:
     return float(_pair_distances(model, [[u, v]])[0]) ** (2 if squared else 1)

@@ -1,5 +1,6 @@
 """Protocols and scores. Only the functions that use scikit-learn import it."""
 
+from rgml_numba.core.storable import tag_exports
 from rgml_numba.evaluation.protocol import MEASURES, Protocol, Score, compare
 from rgml_numba.evaluation.scores import (
     Retrieval,
@@ -27,3 +28,4 @@ __all__ = [
     "verification",
     "verify_pairs",
 ]
+tag_exports(__name__)

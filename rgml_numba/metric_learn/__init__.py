@@ -4,6 +4,7 @@ Replace `import metric_learn` with `from rgml_numba import metric_learn`. It nee
 """
 
 from rgml_numba.core.errors import needs_extra
+from rgml_numba.core.storable import tag_exports
 
 with needs_extra("sklearn"):
     from rgml_numba.metric_learn.constraints import Constraints
@@ -42,3 +43,4 @@ __all__ = [
     "SCML_Supervised",
     "SDML_Supervised",
 ]
+tag_exports(__name__)

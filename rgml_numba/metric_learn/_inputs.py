@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array, check_X_y
 
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import in_memory
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.metric_learn.exceptions import PreprocessorError
@@ -13,6 +14,7 @@ from rgml_numba.metric_learn.exceptions import PreprocessorError
 _UNCHECKED = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
 
 
+@tagged("rgml.metric_learn.ArrayIndexer")
 class ArrayIndexer:
     """The preprocessor that an array stands for: an indicator is the position of one of its rows."""
 
@@ -23,6 +25,7 @@ class ArrayIndexer:
         return self.X[indices]
 
 
+@tagged("rgml.metric_learn.left_behind")
 def left_behind(indices: Any) -> NoReturn:
     """The preprocessor of a pickled model, in place of an array."""
     raise ValueError("a pickle or a copy holds no rows: pass points, or first call set_params(preprocessor=X)")

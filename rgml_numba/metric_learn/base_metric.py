@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.frames import is_frame, names_of
@@ -129,6 +130,7 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
         return self.components_
 
 
+@tagged("rgml.metric_learn.distance")
 def _distance(components: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
     first, second = (np.asarray(in_memory(point, "a point"), np.float64) for point in (u, v))
     p = components.shape[1]

@@ -106,3 +106,8 @@ def test_the_consensus_of_a_real_crowd_beats_its_majority(shared):
         found = rg.audit(rg.NoiseAware(), songs["X"], answers)
     assert (found.suggested == truth).mean() >= 0.79
     assert found.noise_interval[0] < (found.given != truth).mean() < found.noise_interval[1]
+
+
+def test_answers_that_differ_only_in_spaces_or_unicode_form_are_one():
+    answers = rg.Annotations([["wet", "wet ", " "], ["s\u00e9c", "se\u0301c", "? "]], missing="?")
+    assert (answers.classes, answers.codes.tolist()) == (("s\u00e9c", "wet"), [[1, 1, -1], [0, 0, -1]])

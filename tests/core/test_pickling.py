@@ -22,9 +22,12 @@ VALUES = sample("pickles-0.2")
 # Python pickles a function by its module, and the objective holds `rg.cost` and `rg.gradient` themselves.
 # Dask, once imported, pickles every warning and exception in its own way.
 BY_TAG = {name: value for name, value in VALUES.items() if name not in ("objective", "warnings")}
-UNTAGGED = ("learners", "distances", "constraints", "audit", "supervision", "losses", "covariances", "eigen")
-UNTAGGED += ("protocol", "scores", "retrieval", "verification", "split")
+UNTAGGED = ("losses", "covariances", "eigen")
 BY_TAG = {name: value for name, value in BY_TAG.items() if name not in UNTAGGED}
+# A class that is itself an option, as in `supervision=rg.Continuous`, is pickled by its module too.
+BY_TAG["learners"] = {
+    name: each for name, each in VALUES["learners"].items() if not getattr(each, "supervision", None)
+}
 
 
 def modules_in(pickled):
