@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.auditing.annotations import Annotations
-from rgml_numba.classifier.labels import UNCHECKED
+from rgml_numba.classifier.labels import UNCHECKED, spelled_as
 from rgml_numba.core.values import Ints
 from rgml_numba.data.labels import encode_labels, read_labels
 from rgml_numba.data.notices import listed, notify
@@ -54,27 +54,25 @@ def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: A
     if (codes == NONE).all():
         raise ValueError("y has no labelled row")
     classes = found if classes is None else classes
-    code_of = {label: code for code, label in enumerate(classes)}
-    if unknown := [label for label in found if label not in code_of]:
+    found = (*spelled_as(classes, found),)
+    code_of = {label: code for code, label in enumerate(dict.fromkeys([*classes, *found]))}
+    if unknown := [*code_of][len(classes) :]:
         problem = f"labels that the model does not know: {listed(unknown)}. Its classes are {listed(classes)}"
         if isinstance(y, Annotations) or len(unknown) == len(found):
             raise ValueError(f"y has {problem}")
         notify(f"some rows count as wrong, since they have {problem}")
-        code_of |= {label: code for code, label in enumerate(unknown, len(classes))}
-    renumbered = np.array([*(code_of[label] for label in found), NONE])
-    return CodedLabels(
-        (*code_of,), len(classes), renumbered[codes], _checks(verified, n_rows, classes), renumbered
-    )
+    renumbered = np.array([*map(code_of.get, found), NONE])
+    checks = _checks({} if verified is None else verified, n_rows, classes)
+    return CodedLabels((*code_of,), len(classes), renumbered[codes], checks, renumbered)
 
 
 def _checks(verified: Any, n_rows: int, classes: Sequence[Any]) -> Ints:
     """Each row's checked code, or `NONE`."""
-    codes, code_of = np.full(n_rows, NONE), {label: code for code, label in enumerate(classes)}
-    if verified is None:
-        return codes
-    if not (hasattr(verified, "items")):
+    if not hasattr(verified, "items"):
         raise ValueError(f"verified must map a row's position to its checked label, not {verified!r:.60}")
-    for row, label in verified.items():
+    codes, code_of = np.full(n_rows, NONE), {label: code for code, label in enumerate(classes)}
+    labels = spelled_as(classes, [label for _, label in verified.items()])
+    for (row, _), label in zip(verified.items(), labels, strict=True):
         if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < n_rows:
             raise ValueError(f"verified names row {row!r}, but the rows of X are 0 to {n_rows - 1}")
         try:

@@ -6,15 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from rgml_numba.api import fit
 from rgml_numba.classifier import NoiseAware, predict_proba
+from rgml_numba.classifier.labels import spelled_as
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats
-from rgml_numba.data.labels import label_array, read_labels
+from rgml_numba.data.labels import as_label_array, label_array, read_labels
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 
 
@@ -66,24 +68,23 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn from rows `X` and labels `y`, of which some may be wrong."""
         rows, labels = validated(self, X, y)
-        labels_given, labelled = read_labels(labels, len(labels), True)
-        check_classification_targets(
-            known := labels_given if labelled is None else label_array(labels_given[labelled].tolist())
-        )
-        method, seed = NoiseAware(self.folds), seed_from(self.random_state)
+        given, labelled = read_labels(labels, len(labels), True)
+        known = given if labelled is None else label_array(given[labelled].tolist())
+        check_classification_targets(known)
         classes, codes = np.unique(known, return_inverse=True)
-        weights = compute_class_weight(self.class_weight, classes=classes, y=known)
-        if self.class_weight == "balanced" and sample_weight is not None:
-            given = as_weights(sample_weight, len(labels))[slice(None) if labelled is None else labelled]
-            totals = np.bincount(codes, given / given.max())
+        if isinstance(wanted := self.class_weight, dict):
+            wanted = dict(zip(spelled_as(classes.tolist(), wanted), wanted.values(), strict=True))
+        weights = compute_class_weight(wanted, classes=classes, y=known)
+        as_weights(weights, len(classes), "class_weight")
+        if wanted == "balanced" and sample_weight is not None:
+            masses = as_weights(sample_weight, len(labels))[slice(None) if labelled is None else labelled]
+            totals = np.bincount(codes, masses / masses.max())
             weights = np.divide(1, totals, out=np.zeros(len(classes)), where=totals > 0)
+        method, seed = NoiseAware(self.folds), seed_from(self.random_state)
         model = fit(method, rows, labels, seed=seed, sample_weight=sample_weight, columns=self.columns)
-        if self.class_weight:
-            model = replace(model, class_weights=weights)
-        self.metric_, self.model_, self.classes_ = model.metric, model, classes
-        self.label_trust_ = model.label_trust
-        self.suggested_labels_ = self.classes_[model.suggested_codes]
-        self.noise_rate_ = model.noise_rate
+        self.model_ = replace(model, class_weights=weights) if wanted else model
+        self.metric_, self.classes_, self.noise_rate_ = model.metric, classes, model.noise_rate
+        self.label_trust_, self.suggested_labels_ = model.label_trust, classes[model.suggested_codes]
         return self
 
     def predict_proba(self, X: ArrayLike) -> Floats:
@@ -94,5 +95,11 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The likeliest class of each row."""
         codes = self.predict_proba(X).argmax(axis=1)
-        labels: NDArray[Any] = self.classes_[codes]
-        return labels
+        return np.asarray(self.classes_[codes])
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of the rows whose label is predicted. As in `fit`, outer spaces do not set labels apart."""
+        predicted = self.predict(X)
+        if (labels := as_label_array(y, len(predicted))).dtype.kind in "OUT":
+            labels = label_array(spelled_as(self.classes_.tolist(), labels.tolist()))
+        return float(accuracy_score(labels, predicted, sample_weight=sample_weight))

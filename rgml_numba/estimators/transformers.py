@@ -9,9 +9,9 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from rgml_numba.api import fit
-from rgml_numba.core.generic import Method, warn_if_unconverged
+from rgml_numba.core.generic import Method, declared_by, warn_if_unconverged
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
-from rgml_numba.data.boundary import fit_summary
+from rgml_numba.data import boundary
 from rgml_numba.data.choosing import CONSTANT, EMPTY
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
@@ -34,7 +34,7 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
 class _Transformer(LearnedDistance):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = getattr(getattr(self, "method", RGML), "needs_labels", False)
+        tags.target_tags.required = declared_by(getattr(self, "method", RGML)).needs_labels
         return tags
 
     def _validated(self, X: ArrayLike, y: Any, reset: bool = True, fewest_rows: int = 2) -> Any:
@@ -204,7 +204,7 @@ class RGMLTransformer(_Transformer):
         summary = summarize(X, y, seed=seed, sample_weight=sample_weight, first_row=first_row, columns=columns)
         summary = summary if earlier is None else merge(earlier, summary)
         try:
-            self._keep(fit_summary(method, summary, seed=seed))
+            self._keep(boundary.fit(method, summary, seed=seed))
         except ValueError as error:
             if hasattr(self, "metric_"):
                 raise

@@ -7,9 +7,8 @@ import numpy as np
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.cells import Cells
 from rgml_numba.data.labels import encode_labels, notify_if_measurements, notify_of_unlabelled, read_labels
-from rgml_numba.data.subsets import groups_of
 from rgml_numba.data.supervision import PartlyLabelled
-from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
+from rgml_numba.data.targets import Targets
 from rgml_numba.evaluation.splits import wrong_sources
 
 
@@ -31,12 +30,11 @@ class Answers(NamedTuple):
 def read_answers(table: Any, y: Any) -> tuple[Any, Answers]:
     """The rows of a table that have an answer, and their answers."""
     n_rows = table.shape[0]
-    if isinstance(y, Continuous | MultiLabel | Hierarchy):
+    if isinstance(y, Targets):
         y.require_within(n_rows)
-        if isinstance(y, Hierarchy):
-            return table, Answers(y, groups_of(y, n_rows))
-        values = np.asarray(y.values if isinstance(y, Continuous) else y.indicator, np.float64)
-        return table, Answers(y, np.zeros(n_rows, np.int64), values.reshape(n_rows, -1))
+        if y.has_classes:
+            return table, Answers(y, y.groups(n_rows))
+        return table, Answers(y, np.zeros(n_rows, np.int64), y._array.reshape(n_rows, -1).astype(np.float64))
     is_partial = isinstance(y, PartlyLabelled)
     labels, labelled = read_labels(y.y if is_partial else y, n_rows, is_partial or isinstance(table, Cells))
     if labelled is not None:

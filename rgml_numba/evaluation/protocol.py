@@ -23,6 +23,7 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data import boundary
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.kinds import ID
 from rgml_numba.data.notices import gathered, once_each
 from rgml_numba.data.schema import Schema
 from rgml_numba.data.tables import as_source, learn, read_as
@@ -220,10 +221,13 @@ def compare(
     # The whole table is read once, to give its notices and to refuse it early if it must be.
     with once_each():
         matrix, fields = learn(table, columns, answers.codes)
+    if isinstance(schema := fields.get("schema"), Schema) and schema is not columns:
+        # Half of a short table may no longer show that a counter is one.
+        columns = schema.columns._ignoring([name for name, why in schema.left_out if why == ID])
     _warm_up(methods.values(), matrix, answers, splits[0].train)
 
     cells = [(name, noise) for name in methods for noise in protocol.noise]
-    if fields.get("schema") is None or isinstance(table, np.ndarray):
+    if schema is None or isinstance(table, np.ndarray):
         table, groups = matrix, [[cell] for cell in cells]
         size = max(min(_BATCH_CELLS // matrix.size, _BATCH_SPLITS), thread_count())
     else:  # a split has a matrix of its own, which all its fits share

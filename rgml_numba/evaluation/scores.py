@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rgml_numba.classifier.labels import spelled_as
 from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_count, as_floats, as_generator
@@ -169,7 +170,8 @@ def _queries_and_references(
         raise ValueError("give references and reference_labels together, or neither")
     other_codes, known = read_classes(reference_labels, len(as_rows(references, "references")))
     code_of = {label: code for code, label in enumerate(known)}
-    return np.array([code_of.get(label, -1) for label in classes])[codes], references, other_codes
+    own_codes = np.array([code_of.get(label, -1) for label in spelled_as(known, classes)])
+    return own_codes[codes], references, other_codes
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data import boundary
+from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.supervision import Pairs
 from rgml_numba.methods.shared.training import NothingToLearn
 from rgml_numba.metric.linear import Metric
@@ -86,12 +87,12 @@ class FromLabels(TransformerMixin, Learner):  # type: ignore[misc]
 
     def _coded(self, X: ArrayLike, y: Any) -> tuple[Floats, Ints]:
         rows, labels = self._labelled(X, y)
-        return rows, np.unique(labels, return_inverse=True)[1]
+        return rows, encode_labels(labels, len(rows))[0]
 
     def _drawn_pairs(self, X: ArrayLike, y: Any, same_length: bool = False) -> tuple[Floats, Ints]:
         """`n_constraints` pairs of each kind, the similar ones first, and their signs."""
         rows, y = self._labelled(X, y)
-        usual = _PAIRS_PER_SQUARED_CLASS * len(np.unique(y)) ** 2
+        usual = _PAIRS_PER_SQUARED_CLASS * len(encode_labels(y, len(y))[1]) ** 2
         count = usual if self.n_constraints is None else self.n_constraints
         pairs = Constraints(y).positive_negative_pairs(count, same_length, self.random_state)
         if not (len(pairs[0]) or len(pairs[2])):

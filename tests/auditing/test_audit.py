@@ -134,3 +134,11 @@ def test_a_mixed_frame_may_have_rows_with_no_label(tmp_path):
 def test_bad_arguments_are_refused_by_name(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         rg.audit(**{"method": rg.NoiseAware(), "X": X, "y": GIVEN} | arguments)
+
+
+def test_labels_and_checks_match_a_class_whatever_their_spaces():
+    names = np.array(["wet", "dry ", "s\u00e9c"])
+    model, padded = rg.fit(rg.NoiseAware(), X, names[TRUTH]), np.array([" wet", "dry", "se\u0301c"])
+    tidy, untidy = (rg.audit(model, X, each[GIVEN], verified={0: each[1]}) for each in (names, padded))
+    assert tidy == untidy
+    assert untidy.suggested[0] == "dry "

@@ -80,3 +80,9 @@ def test_balancing_counts_the_weights_of_the_labelled_rows():
 def test_bad_class_weights_are_refused(class_weight, cause):
     with pytest.raises(ValueError, match=cause):
         weighted(class_weight)
+
+
+def test_scores_and_class_weights_match_labels_whatever_their_spaces():
+    estimator = weighted({" rare": 4})
+    assert estimator.model_.class_weights.tolist() == [1, 4]
+    assert estimator.score(X, np.char.add(NAMES, " ")) == np.mean(estimator.predict(X) == NAMES)

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rgml_numba as rg
@@ -124,3 +125,11 @@ def test_figure_one_has_both_solvers_reach_one_minimum():
     solutions = list(paper.figure_one(WINE.X, WINE.y).values())
     assert all(solution.converged for solution in solutions)
     assert [solution.cost for solution in solutions[::2]] == pytest.approx([s.cost for s in solutions[1::2]])
+
+
+def test_a_counter_is_left_out_although_half_of_it_looks_like_a_measurement():
+    frame = pd.DataFrame({"noise": np.random.default_rng(0).normal(size=30)})
+    y, plan = np.arange(30) // 15, ev.Protocol(noise=(0,), splits=5)
+    with pytest.warns(rg.DataWarning, match="left out as ids"):
+        counted = ev.compare(EUCLIDEAN, frame.assign(n=np.arange(30)), y, plan)
+    assert values(counted) == values(ev.compare(EUCLIDEAN, frame, y, plan))

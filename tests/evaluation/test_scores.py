@@ -134,3 +134,7 @@ def test_bad_input_is_named(call, message):
 def test_importing_needs_no_scikit_learn():
     code = "import sys, rgml_numba.evaluation, rgml_numba.datasets; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_labels_match_the_references_whatever_their_spaces():
+    assert ev.knn_error([[0], [9]], ["a ", "b"], [[1], [8]], ["a", " b"], k=1) == 0

@@ -280,3 +280,9 @@ def test_a_singular_covariance_starts_mmc_from_its_pseudo_inverse():
         fitted = ml.MMC(init="covariance").fit(pairs, SIGNS)
     given = np.linalg.pinv(np.cov(np.unique(pairs.reshape(-1, 5), axis=0).T), 1e-12)
     assert_allclose(fitted.A_, ml.MMC(init=given).fit(pairs, SIGNS).A_, atol=1e-9)
+
+
+def test_labels_that_differ_only_in_spaces_are_one_class():
+    tidy = np.array(["a", "b", "c"])[y]
+    padded = np.char.add(tidy, np.resize(["", " "], len(y)))
+    assert_array_equal(ml.LFDA().fit(X, padded).components_, ml.LFDA().fit(X, tidy).components_)
