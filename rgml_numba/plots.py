@@ -120,9 +120,9 @@ def plot_convergence(solutions: Solution | Mapping[str, Solution], path: Target 
     figure = _figure(columns=2)
     cost, gradient = _panels(figure, 2)
     _draw_trace(cost, named.values(), "cost")
-    lines = _draw_trace(gradient, named.values(), "gradient_norm")
+    _draw_trace(gradient, named.values(), "gradient_norm")
     if isinstance(solutions, Mapping):
-        _legend(figure, lines, named)
+        _legend(figure, gradient.get_lines(), named)
     return _finish(figure, path)
 
 
@@ -149,14 +149,13 @@ def plot_noise(scores: Sequence["Score"], path: Target = None) -> Figure:
     methods = list(dict.fromkeys(score.method for score in scores))
     figure = _figure(columns=len(measures) + 0.5)
     for axes, measure in zip(_panels(figure, len(measures)), measures, strict=True):
-        lines = []
         for method, style in zip(methods, _styles(len(methods)), strict=True):
             own = [s for s in scores if (s.method, s.measure) == (method, measure)]
             noise, mean, error = 100 * np.array(sorted((s.noise, s.mean, s.standard_error) for s in own)).T
-            lines.append(axes.errorbar(noise, mean, error, capsize=2, markersize=4, **style))
+            axes.errorbar(noise, mean, error, capsize=2, markersize=4, **style)
         axes.set(xlabel="wrong training labels (%)", ylabel=f"{measure} on the test rows (%)", xticks=noise)
         axes.set_ylim(bottom=0)
-    _legend(figure, lines, methods)
+    _legend(figure, axes.containers, methods)
     return _finish(figure, path)
 
 
@@ -203,30 +202,24 @@ def picture_format(path: str | os.PathLike[str]) -> str:
 def _draw_embedding(figure: FigureBase, model: Any, X: Any, y: "Labels | Targets") -> None:
     table = read_for(model, X)
     codes, classes = encode_labels(_as_classes(y), len(table))
-    shown = _rows_to_show(table)
-    spaces = {
-        "As given": table[shown].astype(np.float64),
-        "In the learned metric": transform(model, table[shown]),
-    }
+    rows = table[shown := _rows_to_show(table)]
+    spaces = {"As given": rows.astype(np.float64), "In the learned metric": transform(model, rows)}
     labels, size = codes[shown], min(max(6000 / len(shown), 3), 20)
-    for axes, (title, rows) in zip(_panels(figure, 2), spaces.items(), strict=True):
-        u, v = _principal_plane(rows).T
-        marks = [
+    for axes, (title, space) in zip(_panels(figure, 2), spaces.items(), strict=True):
+        u, v = _principal_plane(space).T
+        for code, style in enumerate(_styles(len(classes))):
             axes.scatter(u[labels == code], v[labels == code], size, alpha=0.8, linewidths=0, **style)
-            for code, style in enumerate(_styles(len(classes)))
-        ]
         axes.set(title=title, xlabel="principal component 1", ylabel="principal component 2")
     if len(classes) <= _MOST_IN_LEGEND:
-        _legend(figure, marks, classes, markerscale=math.sqrt(30 / size))
+        _legend(figure, [*axes.collections], classes, markerscale=math.sqrt(30 / size))
 
 
 def _as_classes(y: Any) -> Any:
     if isinstance(y, Continuous):
         values = y.values.reshape(len(y), -1)[:, 0]
         tops = np.unique(np.quantile(values, [0.2, 0.4, 0.6, 0.8, 1]))
-        return np.array([f"{rank}: up to {top:.4g}" for rank, top in enumerate(tops, 1)])[
-            tops.searchsorted(values)
-        ]
+        names = np.array([f"{rank}: up to {top:.4g}" for rank, top in enumerate(tops, 1)])
+        return names[tops.searchsorted(values)]
     if isinstance(y, MultiLabel):
         return [f"label {tags.argmax()}" if tags.any() else "none" for tags in y.indicator]
     return y.paths[:, 0] if isinstance(y, Hierarchy) else y
@@ -260,18 +253,14 @@ def _draw_features(axes: Axes, metric: Metric, X: Any) -> None:
     axes.margins(y=0.02)
 
 
-def _draw_trace(axes: Axes, solutions: Iterable[Solution], field: str) -> list[Any]:
+def _draw_trace(axes: Axes, solutions: Iterable[Solution], field: str) -> None:
     traces = [getattr(solution.trace, field) for solution in solutions]
-    styled = zip(traces, _styles(len(traces)), strict=True)
-    lines = [
-        axes.plot(trace, markersize=3, markevery=math.ceil(len(trace) / 50), **style)[0]
-        for trace, style in styled
-    ]
+    for trace, style in zip(traces, _styles(len(traces)), strict=True):
+        axes.plot(trace, markersize=3, markevery=math.ceil(len(trace) / 50), **style)
     axes.set(xlabel="iteration", ylabel=field.replace("_", " "))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if field == "gradient_norm" and any(trace.any() for trace in traces):
         axes.set_yscale("log")
-    return lines
 
 
 def _figure(columns: float, rows: float = 1) -> Figure:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from rgml_numba.auditing.annotations import Annotator, consensus, describe
-from rgml_numba.classifier import Classifier, NoiseAware, fit_and_judge, judge_labels
+from rgml_numba.classifier import Classifier, NoiseAware
+from rgml_numba.classifier.fitting import fit_and_judge, judge_labels
 from rgml_numba.classifier.labels import UNCHECKED, LabelledRows
 from rgml_numba.classifier.quality import LabelQuality, chance_of_others
 from rgml_numba.core.progress import Progress, stage

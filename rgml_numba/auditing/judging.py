@@ -14,7 +14,8 @@ from rgml_numba.auditing.duplicates import duplicates_and_outliers, sets_of
 from rgml_numba.auditing.findings import Audit
 from rgml_numba.auditing.interval import Share, after_checks
 from rgml_numba.auditing.labels import NONE, CodedLabels, coded_groups, coded_labels
-from rgml_numba.classifier import Classifier, NoiseAware, fit_and_judge
+from rgml_numba.classifier import Classifier, NoiseAware
+from rgml_numba.classifier.fitting import fit_and_judge
 from rgml_numba.classifier.labels import LabelledRows
 from rgml_numba.classifier.model import probabilities_of
 from rgml_numba.classifier.quality import LabelQuality

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rgml_numba.classifier.experts.interface import check_fields
 from rgml_numba.classifier.labels import Labelling
 from rgml_numba.classifier.noise import (
     NoiseModel,
@@ -20,7 +21,6 @@ from rgml_numba.classifier.noise import (
     with_guesses,
 )
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import ArrayValue, Floats, assemble
 
 _USUAL_TOTAL = 1.4
@@ -50,9 +50,7 @@ class Blend(ArrayValue):
     confusion: Floats
 
     def __post_init__(self) -> None:
-        weights, offsets = as_frozen(self.weights, "weights", None), as_frozen(self.offsets, "offsets", None)
-        confusion = as_frozen(self.confusion, "confusion", len(offsets), len(offsets))
-        vars(self).update(weights=weights, offsets=offsets, confusion=confusion)
+        check_fields(self, weights="E", offsets="K", confusion="KK")
 
 
 def class_probabilities(weights: Floats, offsets: Floats, evidence: Floats) -> Floats:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rgml_numba.classifier.labels import LabelledRows, Labelling
 from rgml_numba.core.values import Floats, Ints
@@ -25,25 +24,13 @@ class DistinctRows(NamedTuple):
 def merge_copies(data: LabelledRows) -> DistinctRows:
     """So a fit does not depend on the order of the rows, and a whole weight is the same as so many copies."""
     labels, n = data.labels, len(data.X)
-    values = _value_ranks(data.X)
+    values = np.unique(data.X, axis=0, return_inverse=True)[1].ravel()
     own = np.where(is_common(values), np.arange(n), -1)
     keys = np.column_stack([labels.weights == 0, values, labels.given, labels.verified, own])
-    places = _value_ranks(keys)
-    firsts = np.unique(places, return_index=True)[1]
+    firsts, places = map(np.ravel, np.unique(keys, axis=0, return_index=True, return_inverse=True)[1:])
     weights = np.bincount(places, labels.weights / labels.weights.max())
     # Rounded, so that weights in other units give the very same numbers.
     weights = (weights / weights[weights > 0].mean()).astype(np.float32).astype(np.float64)
     groups = fold_groups(values, data.groups)
     merged = Labelling(labels.given[firsts], labels.verified[firsts], weights)
     return DistinctRows(np.ascontiguousarray(data.X[firsts], np.float64), merged, groups[firsts], places)
-
-
-def _value_ranks(table: NDArray[np.number]) -> Ints:
-    """The rank of each row among the distinct rows, ordered by the first column, then the second, and so on."""
-    ranks = np.zeros(len(table), np.int64)
-    for column in table.T:
-        if ranks.max() == len(table) - 1:
-            break
-        levels = np.unique(column, return_inverse=True)[1]
-        ranks = np.unique(ranks * len(table) + levels, return_inverse=True)[1]
-    return ranks

@@ -131,12 +131,12 @@ def _metric(
     used = table.labels.weights > 0
     X, codes = table.X[used], table.labels.best[used]
     masses = (np.maximum(trust, LEAST_TRUST) * table.labels.weights)[used]
-    tuned = fit(Auto(), X, codes, seed=seed, sample_weight=masses, progress=progress)
+    tuned: Metric = fit(Auto(), X, codes, seed=seed, sample_weight=masses, progress=progress)
     solved = fit(RGML(tol=1e-2), X, codes, seed=seed, sample_weight=masses)
     # The mean of the trusted rows, taken from that of all rows, would be a row that alone is doubted.
     offset = tuned.offset.copy()
     offset[scaling.columns] = scaling.means
-    metric: Metric = replace(
+    return replace(
         tuned,
         offset=offset,
         components=np.pad(tuned.components, ((0, X.shape[1] - len(tuned.components)), (0, 0))),
@@ -145,7 +145,6 @@ def _metric(
         classes=tuple(data.classes[code] for code in solved.classes),
         set_aside=_as_given(solved.set_aside, data, table),
     )
-    return metric
 
 
 def _require_room(n: int, p: int, class_count: int) -> None:

@@ -13,7 +13,7 @@ from rgml_numba.classifier.experts.interface import Expert, as_indices, blocks_o
 from rgml_numba.classifier.scaling import Scaling, scaled
 from rgml_numba.core.generic import Model, Supervised, transform
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_frozen
+from rgml_numba.core.validation import as_count, as_frozen, as_weights
 from rgml_numba.core.values import Floats, Ints, Rows, freeze
 from rgml_numba.data.boundary import read_for
 from rgml_numba.data.labels import label_array
@@ -118,9 +118,8 @@ class Classifier(Model):
         if {len(self.blend.offsets), *(expert.outputs for expert in self.panel)} != {count}:
             raise ValueError(f"the blend and every expert must have the classifier's {count} classes")
         if self.class_weights is not None:
-            vars(self)["class_weights"] = weights = as_frozen(self.class_weights, "class_weight", count)
-            if weights.min() < 0 or not weights.any():
-                raise ValueError(f"class_weight must be neither negative nor all zero, but is {weights}")
+            vars(self)["class_weights"] = weights = as_frozen(self.class_weights, "class_weights", count)
+            as_weights(weights, count, "class_weights")
         vars(self).update(label_trust=trust, suggested_codes=codes)
 
     @property
@@ -199,8 +198,7 @@ def predict(model: Classifier, X: Any) -> NDArray[Any]:
     ['Barolo', 'Barbera']
     """
     codes = predict_proba(model, X).argmax(axis=1)
-    labels: NDArray[Any] = label_array(model.classes)[codes]
-    return labels
+    return np.asarray(label_array(model.classes)[codes])
 
 
 @transform.register

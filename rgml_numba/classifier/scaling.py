@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rgml_numba.classifier.experts.centroids import two_valued
-from rgml_numba.classifier.experts.interface import Points, as_indices
+from rgml_numba.classifier.experts.interface import Points, as_indices, check_fields
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_frozen, as_real
+from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows
 from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training
@@ -31,12 +31,9 @@ class Scaling(ArrayValue):
     tail: float
 
     def __post_init__(self) -> None:
-        columns = as_indices(self.columns, "columns", None, np.iinfo(np.int64).max)
-        means, spreads = (as_frozen(getattr(self, name), name, len(columns)) for name in ("means", "spreads"))
-        as_real(spreads.min(), "each spread", above=0)
-        as_real(self.tail, "tail", above=0)
-        axes = as_frozen(self.axes, "axes", len(columns), None)
-        vars(self).update(columns=columns, means=means, spreads=spreads, axes=axes)
+        check_fields(self, means="p", spreads="p", axes="pq")
+        vars(self)["columns"] = as_indices(self.columns, "columns", len(self.means), np.iinfo(np.int64).max)
+        as_real(self.spreads.min(), "each spread", above=0)
 
 
 def fit_scaling(training: Training) -> Scaling:

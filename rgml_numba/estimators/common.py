@@ -43,7 +43,8 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: 
         data = validate_data(estimator, X, *y, reset=reset, skip_check_array=True)
     else:
         options = {"dtype": _FLOATS, "accept_sparse": "csr", "ensure_min_samples": fewest_rows if reset else 1}
-        if y and _has_objects(y[0]):  # scikit-learn would take a null for a class, or stumble on it
+        # scikit-learn would take a null for a class, or stumble on it.
+        if y and y[0] is not None and np.asarray(y[0]).dtype.hasobject:
             data = validate_data(estimator, X, reset=reset, **options), y[0]
         else:
             data = validate_data(estimator, X, *y, reset=reset, **options)
@@ -54,10 +55,6 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: 
     elif names and estimator._column_names not in (None, names):
         raise ValueError("the columns of X must be those seen in fit, in the same order")
     return data
-
-
-def _has_objects(y: Any) -> bool:
-    return y is not None and np.asarray(y).dtype.hasobject
 
 
 class LearnedDistance(TransformerMixin, NestedParameters):  # type: ignore[misc]

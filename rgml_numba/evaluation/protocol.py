@@ -148,14 +148,13 @@ class Score(ArrayValue):
     @property
     def standard_error(self) -> float:
         """The standard error of `mean` as splits and noise are redrawn on these rows; NaN below two splits."""
-        return (
-            float(self.values.std(ddof=1)) / math.sqrt(len(self.values)) if len(self.values) > 1 else math.nan
-        )
+        count = len(self.values)
+        return float(self.values.std(ddof=1)) / math.sqrt(count) if count > 1 else math.nan
 
 
 class _Batch(NamedTuple):
-    cells: list[tuple[Method[Any], float]]
-    """Each is a method and a noise rate."""
+    cells: dict[tuple[str, float], Method[Any]]
+    """By name and noise rate."""
     first_seed: int
     splits: list[Split]
 
@@ -226,25 +225,22 @@ def compare(
         columns = schema.columns._ignoring([name for name, why in schema.left_out if why == ID])
     _warm_up(methods.values(), matrix, answers, splits[0].train)
 
-    cells = [(name, noise) for name in methods for noise in protocol.noise]
+    cells = {(name, noise): methods[name] for name in methods for noise in protocol.noise}
     if schema is None or isinstance(table, np.ndarray):
-        table, groups = matrix, [[cell] for cell in cells]
+        table, groups = matrix, [{cell: cells[cell]} for cell in cells]
         size = max(min(_BATCH_CELLS // matrix.size, _BATCH_SPLITS), thread_count())
     else:  # a split has a matrix of its own, which all its fits share
         groups, size = [cells], 1
     del matrix
-    work = [(group, at) for at in range(0, len(splits), size) for group in groups]
-    batches = [
-        _Batch([(methods[name], noise) for name, noise in group], first + at, splits[at : at + size])
-        for group, at in work
-    ]
+    starts = range(0, len(splits), size)
+    batches = [_Batch(group, first + at, splits[at : at + size]) for at in starts for group in groups]
     outcomes = defaultdict[tuple[str, float], list[_Outcome]](list)
 
     def run_all(progress: Callable[[int, int], None]) -> None:
         progress(0, total := len(cells) * len(splits))
         results = map_splits(partial(_run, table, columns, answers, protocol), batches)
-        for (group, _), result in zip(work, results, strict=True):
-            for cell, part in zip(group, result, strict=True):
+        for batch, result in zip(batches, results, strict=True):
+            for cell, part in zip(batch.cells, result, strict=True):
                 outcomes[cell] += part
             progress(sum(map(len, outcomes.values())), total)
 
@@ -266,16 +262,16 @@ def _run(table: Any, columns: Any, answers: Answers, protocol: Protocol, batch: 
     with gathered():  # `compare` has given the notices of the whole table
         try:
             if not isinstance(table, np.ndarray):
-                reading = learn(table[batch.splits[0].train], columns)[1]
-                table = read_as(Model(**reading), table)
+                table = read_as(Model(**learn(table[batch.splits[0].train], columns)[1]), table)
         except ValueError as error:
             return [[_Outcome(str(error), True, 0.0)] for _ in batch.cells]
-        return [_run_cell(table, answers, protocol, batch, *cell) for cell in batch.cells]
+        return [_run_cell(table, answers, protocol, batch, cell) for cell in batch.cells]
 
 
 def _run_cell(
-    X: Rows, answers: Answers, protocol: Protocol, batch: _Batch, method: Method[Any], noise: float
+    X: Rows, answers: Answers, protocol: Protocol, batch: _Batch, cell: tuple[str, float]
 ) -> list[_Outcome]:
+    method, noise = batch.cells[cell], cell[1]
     # The second word of the seed sets this stream apart from the one that the fit draws from.
     told = [
         answers.with_noise(train, noise, np.random.default_rng([batch.first_seed + i, 1]))
@@ -324,6 +320,5 @@ def _summarise(method: str, noise: float, measure: str, outcomes: list[_Outcome]
     scores, converged, seconds = zip(*outcomes, strict=True)
     values = np.array([score[measure] for score in scores if not isinstance(score, str)])
     failures = tuple(score for score in scores if isinstance(score, str))
-    return Score(
-        method, noise, measure, freeze(values), failures, converged.count(False), float(np.median(seconds))
-    )
+    seconds_each = float(np.median(seconds))
+    return Score(method, noise, measure, freeze(values), failures, converged.count(False), seconds_each)

@@ -262,13 +262,8 @@ def verify_pairs(distances: ArrayLike, alike: ArrayLike) -> Verification:
         raise ValueError("alike must hold both true and false, and nothing else")
     false_accepts, true_accepts, thresholds = roc_curve(truth == 1, -lengths)
     equal_error = np.interp(0.0, false_accepts - (1 - true_accepts), false_accepts)
-    return Verification(
-        thresholds=freeze(-thresholds),
-        false_accept_rate=freeze(false_accepts),
-        true_accept_rate=freeze(true_accepts),
-        auc=float(auc(false_accepts, true_accepts)),
-        equal_error_rate=float(equal_error),
-    )
+    curve = freeze(-thresholds), freeze(false_accepts), freeze(true_accepts)
+    return Verification(*curve, float(auc(false_accepts, true_accepts)), float(equal_error))
 
 
 def _sample_pairs(codes: Ints, count: int, rng: np.random.Generator) -> tuple[Ints, Ints]:

@@ -70,20 +70,12 @@ def comparisons(
         pull = np.bincount(sources, pull, len(texts)).astype(np.float64)
         bars = (100 * pull.clip(0) / max(pull.max(), 1)).round().astype(int).tolist()
         columns = np.argsort(-pull[: len(features)], kind="stable")[:MOST_COLUMNS].tolist()
-        return {
-            "compared": compared,
-            "neighbours": [(int(table.row_numbers[other]), int(given[other])) for other in near],
-            "lines": [
-                [
-                    c,
-                    bars[c],
-                    cell(row, c),
-                    *(usual(k, c) for k in compared),
-                    *(cell(other, c) for other in near),
-                ]
-                for c in [*carried[:_MOST_CARRIED], *columns]
-            ],
-        }
+        lines = [
+            [c, bars[c], cell(row, c), *(usual(k, c) for k in compared), *(cell(other, c) for other in near)]
+            for c in [*carried[:_MOST_CARRIED], *columns]
+        ]
+        beside = [(int(table.row_numbers[other]), int(given[other])) for other in near]
+        return {"compared": compared, "neighbours": beside, "lines": lines}
 
     return {row: compare(row, *rest) for row, *rest in zip(rivals, neighbours.tolist(), pulls, strict=True)}
 

@@ -140,15 +140,10 @@ def _sampled_digest(table: Table, classes: list[str], given: Ints, names: list[s
 
 def _queues(audit: Audit, listed: Ints) -> tuple[list[tuple[str, str, int, int]], dict[str, dict[int, None]]]:
     """The page's lists of unverified rows: a name and two counts for each, and the rows that it holds."""
-    kinds, queues = [], {}
+    kinds, queues, conflicts = [], {}, np.concatenate([listed[:0], *audit.conflicts])
     for kind, name, rows, most in (
         ("listed", "Rows to check", listed, _MOST_LISTED),
-        (
-            "conflict",
-            "Copies whose labels conflict",
-            np.concatenate([listed[:0], *audit.conflicts]),
-            _MOST_OTHERS,
-        ),
+        ("conflict", "Copies whose labels conflict", conflicts, _MOST_OTHERS),
         ("outlier", "Outliers", audit.outliers, _MOST_OTHERS),
     ):
         unchecked = rows[~np.isin(rows, audit.verified)]
@@ -180,9 +175,5 @@ def _map(audit: Audit, X: Floats, ringed: list[int]) -> dict[str, Any]:
     low, span = plane[sample].min(axis=0), np.ptp(plane[sample], axis=0)
     shares = np.clip((plane - low) / np.where(span > 0, span, 1), 0, 1)
     places = (_MAP_MARGIN + shares * (_MAP_SIZE - 2 * _MAP_MARGIN)).round(1)
-    return {
-        "ringed": ringed,
-        "background": sample[~np.isin(sample, ringed)],
-        "places": places,
-        "map_size": _MAP_SIZE,
-    }
+    background = sample[~np.isin(sample, ringed)]
+    return {"ringed": ringed, "background": background, "places": places, "map_size": _MAP_SIZE}

@@ -6,7 +6,7 @@ from sklearn import datasets
 
 import rgml_numba as rg
 from benchmarks.data import load
-from rgml_numba.classifier import judge_labels
+from rgml_numba.classifier.fitting import judge_labels
 from rgml_numba.classifier.labels import UNCHECKED, LabelledRows
 from rgml_numba.evaluation import mislabel
 

@@ -1,6 +1,7 @@
 """The expert that scores a row by its distance from each class's centre, in a metric that the classes share."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from rgml_numba.classifier.experts.scatters import DEGREES, TINY, log_student, p
 from rgml_numba.classifier.labels import UNCHECKED, Labelling
 from rgml_numba.classifier.noise import FIRST_NOISE, given_labels, softmax, with_guesses
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.metric.feature_machine import squared_distances
 
@@ -25,15 +25,7 @@ class Centres(Expert):
     whitening: Floats
     degrees: float
     gain: float
-
-    def __post_init__(self) -> None:
-        self._keep("whitening", self._keep("means", None, None).shape[1], None)
-        as_real(self.degrees, "degrees", above=0)
-        as_real(self.gain, "gain", above=0)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.means)
+    axes: ClassVar = {"means": "Kp", "whitening": "pq"}
 
     def evidence(self, points: Points) -> Floats:
         squares = _squares(points.spanned, self.means, self.whitening)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ from rgml_numba.classifier.experts.centroids import coarsened
 from rgml_numba.classifier.experts.interface import FLOOR, Expert, Points, TrainingSet, as_indices
 from rgml_numba.classifier.experts.trees import add_votes, grow
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints, freeze
 
 _TREES, _BAG, _LEAST_ROWS = 200, 0.8, 3
@@ -34,13 +33,14 @@ class Forest(Expert):
     column_count: int
     class_count: int
     floor: float
+    axes: ClassVar = {"values": "n"}
 
     def __post_init__(self) -> None:
-        count, classes = len(self._keep("values", None)), as_count(self.class_count, "class_count")
-        as_real(self.floor, "floor", above=0)
-        roots, links = as_indices(self.roots, "roots", None, count), self.links
-        links = as_indices(links, "links", count, count, np.int32)
-        stop = classes + as_count(self.column_count, "column_count")
+        super().__post_init__()
+        count, classes = len(self.values), int(self.class_count)
+        roots = as_indices(self.roots, "roots", None, count)
+        links = as_indices(self.links, "links", count, count, np.int32)
+        stop = classes + self.column_count
         tests = freeze(as_indices(np.add(self.tests, classes), "tests", count, stop, np.int32) - classes)
         sizes = np.diff(roots, append=count)
         if not len(roots) or roots[0] or sizes.min() < 1:
@@ -51,10 +51,6 @@ class Forest(Expert):
         if not np.where(is_vote, (links == 0) | forward & inside & to_vote, forward & inside).all():
             raise ValueError("each link of a tree must lead to a later node of that tree")
         vars(self).update(roots=roots, tests=tests, links=links)
-
-    @property
-    def outputs(self) -> int:
-        return self.class_count
 
     def evidence(self, points: Points) -> Floats:
         if (width := points.columns.shape[1]) != self.column_count:

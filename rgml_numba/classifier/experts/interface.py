@@ -6,14 +6,14 @@ line in `ensemble.py`. It must store no row, so it takes its points from the set
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from rgml_numba.classifier.experts.centroids import clusters_of
-from rgml_numba.core.validation import as_frozen, row_blocks
+from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.data.folds import is_common
 from rgml_numba.data.shares import with_loans
@@ -91,19 +91,34 @@ def weighted_means(rows: Floats, members: Floats) -> Floats:
 class Expert(ArrayValue, ABC):
     """A fitted value that stores everything on which its evidence depends."""
 
+    axes: ClassVar[dict[str, str]]
+    """A letter for each axis of each array of floats, as `check_fields` takes them. K counts the classes."""
+
+    def __post_init__(self) -> None:
+        check_fields(self, **self.axes)
+
     @abstractmethod
     def evidence(self, points: Points) -> Floats:
         """The log odds (n, K) of each class, up to a constant in each row."""
 
     @property
-    @abstractmethod
     def outputs(self) -> int:
-        """K."""
+        """K, which is the field `class_count` if no array has that axis."""
+        sizes = (vars(self)[name].shape[axes.index("K")] for name, axes in self.axes.items() if "K" in axes)
+        return int(vars(self).get("class_count") or next(sizes))
 
-    def _keep(self, name: str, *shape: int | None) -> Floats:
-        """Check a field's shape, and make it the value's own."""
-        vars(self)[name] = array = as_frozen(getattr(self, name), name, *shape)
-        return array
+
+def check_fields(value: Any, **axes: str) -> None:
+    """Make these arrays a value's own. Axes of one letter must be equally long, and its numbers positive."""
+    sizes: dict[str, int] = {}
+    for name, letters in axes.items():
+        vars(value)[name] = array = as_frozen(getattr(value, name), name, *map(sizes.get, letters))
+        sizes |= zip(letters, array.shape, strict=True)
+    for field in fields(value):
+        if field.type is float:
+            as_real(getattr(value, field.name), field.name, above=0)
+        elif field.type is int:
+            as_count(getattr(value, field.name), field.name)
 
 
 def blocks_of(n: int, width: int) -> Iterator[slice]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,13 +27,7 @@ class Ridge(Expert):
     scales: Floats
     landmarks: Floats
     coefficients: Floats
-
-    def __post_init__(self) -> None:
-        self._keep("coefficients", len(self._keep("landmarks", None, len(self._keep("scales", None)))), None)
-
-    @property
-    def outputs(self) -> int:
-        return int(self.coefficients.shape[1])
+    axes: ClassVar = {"scales": "p", "landmarks": "lp", "coefficients": "lK"}
 
     def evidence(self, points: Points) -> Floats:
         rows = points.columns * self.scales
@@ -57,10 +52,8 @@ def fit_ridge(training: TrainingSet, scales: Floats | None = None) -> Ridge:
 def fit_scaled_ridge(training: TrainingSet) -> Ridge:
     """With each column scaled by how steeply a first fit on a few rows changes along it."""
     rows, targets, masses = _sample(training, _PILOT_ROWS)
-    if training.class_count > _MOST_OUTPUTS:
-        targets = targets @ np.random.default_rng(training.seed).normal(
-            size=(training.class_count, _MOST_OUTPUTS)
-        )
+    if (count := training.class_count) > _MOST_OUTPUTS:
+        targets = targets @ np.random.default_rng(training.seed).normal(size=(count, _MOST_OUTPUTS))
     rows = (rows - rows.mean(axis=0)) * _to_width(rows, np.ones(rows.shape[1]))
     return fit_ridge(training, np.sqrt(gradient_squares(rows, targets, masses, _RIDGE, _PROBES)))
 
@@ -68,10 +61,8 @@ def fit_scaled_ridge(training: TrainingSet) -> Ridge:
 def _sample(training: TrainingSet, count: int) -> tuple[Floats, Floats, Floats]:
     """Rows in a random order, their centred indicators, and their masses."""
     drawn = np.random.default_rng(training.seed).permutation(len(training.codes))[:count]
-    targets, masses = (
-        _GAIN * (training.codes[drawn, None] == np.arange(training.class_count)),
-        training.masses[drawn],
-    )
+    targets = _GAIN * (training.codes[drawn, None] == np.arange(training.class_count))
+    masses = training.masses[drawn]
     return training.points.columns[drawn], targets - masses @ targets / masses.sum(), masses
 
 

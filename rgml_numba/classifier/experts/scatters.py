@@ -58,9 +58,3 @@ def log_student(squares: Floats, p: int, degrees: float) -> Floats:
 def whitened_gain(p: int) -> float:
     """The factor on evidence from a whitened space, which deserves less credit the more dimensions it has."""
     return 40 / (DEGREES + p)
-
-
-def squared_norms(rows: Floats) -> Floats:
-    """Of each row."""
-    norms: Floats = np.einsum("ij,ij->i", rows, rows)
-    return norms

@@ -1,21 +1,13 @@
 """The expert that measures each class in its own metric: RGML's class matrices A_k."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from rgml_numba.classifier.experts.interface import Expert, Points, TrainingSet
-from rgml_numba.classifier.experts.scatters import (
-    DEGREES,
-    RIDGE,
-    focus_of,
-    log_student,
-    pooled,
-    squared_norms,
-    whitened_gain,
-)
+from rgml_numba.classifier.experts.scatters import DEGREES, RIDGE, focus_of, log_student, pooled, whitened_gain
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Gaussian
 from rgml_numba.methods.rgml.pairs.differences import Differences
@@ -36,22 +28,11 @@ class Shapes(Expert):
     log_dets: Floats
     degrees: float
     gain: float
-
-    def __post_init__(self) -> None:
-        q = self._keep("focus", None, None).shape[1]
-        classes = len(self._keep("means", None, q))
-        self._keep("whitenings", classes, q, q)
-        self._keep("log_dets", classes)
-        as_real(self.degrees, "degrees", above=0)
-        as_real(self.gain, "gain", above=0)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.means)
+    axes: ClassVar = {"focus": "pq", "means": "Kq", "whitenings": "Kqq", "log_dets": "K"}
 
     def evidence(self, points: Points) -> Floats:
         rows, parts = points.spanned @ self.focus, zip(self.means, self.whitenings, strict=True)
-        squares = np.column_stack([squared_norms((rows - mean) @ whitening) for mean, whitening in parts])
+        squares = np.column_stack([_squared_norms((rows - mean) @ whitening) for mean, whitening in parts])
         return self.gain * (log_student(squares, rows.shape[1], self.degrees) - self.log_dets / 2)
 
 
@@ -62,7 +43,7 @@ def fit_shapes(training: TrainingSet) -> Shapes:
     means, shared = pooled(rows, training.members(training.masses))
     residuals = (rows - means[codes]) @ shared
     # Student's weights. With plain means, the table's mean less the large classes' would be a small class's.
-    robust = training.masses / (DEGREES + squared_norms(residuals))
+    robust = training.masses / (DEGREES + _squared_norms(residuals))
     centres = training.means(rows, training.members(robust))
     residuals *= np.sqrt(training.masses)[:, None]
     borrowed = 1 + p / 10
@@ -70,7 +51,7 @@ def fit_shapes(training: TrainingSet) -> Shapes:
     groups = (residuals[codes == code] for code in range(training.class_count))
     scatters = (np.array([group.T @ group for group in groups]) + borrowed * np.eye(p)) / masses[:, None, None]
     # A class whose centre had to borrow rows widens, alike in every direction, to reach its own.
-    scatters += squared_norms((centres - means) @ shared)[:, None, None] * np.eye(p) / p
+    scatters += _squared_norms((centres - means) @ shared)[:, None, None] * np.eye(p) / p
 
     # The Gaussian loss sees only the scatters, so the p rows of a factor stand for a class's pairs.
     data = Differences(np.linalg.cholesky(p * scatters, upper=True), masses)
@@ -79,3 +60,7 @@ def fit_shapes(training: TrainingSet) -> Shapes:
     factors = np.linalg.cholesky(point.matrices[1:], upper=True)
     log_dets = 2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
     return Shapes(focus, centres, shared @ np.linalg.inv(factors), log_dets, DEGREES, whitened_gain(p))
+
+
+def _squared_norms(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))

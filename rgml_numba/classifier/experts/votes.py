@@ -1,13 +1,14 @@
 """The expert that lets the nearest clusters of rows vote, each as far as its labels are trusted."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from rgml_numba.classifier.experts.interface import FLOOR, Expert, Points, TrainingSet, as_indices
 from rgml_numba.classifier.experts.scatters import focus_of, pooled, whitened_gain
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.shares import FEWEST_ROWS
 from rgml_numba.metric.neighbours import nearest
@@ -35,19 +36,12 @@ class Votes(Expert):
     reach: float
     floor: float
     gain: float
+    axes: ClassVar = {"mapping": "pq", "voters": "nq", "ballots": "n"}
 
     def __post_init__(self) -> None:
-        n = len(self._keep("voters", None, self._keep("mapping", None, None).shape[1]))
-        vars(self)["codes"] = as_indices(self.codes, "codes", n, as_count(self.class_count, "class_count"))
-        as_real(self._keep("ballots", n).min(), "each ballot", at_least=0)
-        as_count(self.count, "count")
-        as_real(self.reach, "reach", above=0)
-        as_real(self.floor, "floor", above=0)
-        as_real(self.gain, "gain", above=0)
-
-    @property
-    def outputs(self) -> int:
-        return self.class_count
+        super().__post_init__()
+        vars(self)["codes"] = as_indices(self.codes, "codes", len(self.voters), self.class_count)
+        as_real(self.ballots.min(), "each ballot", at_least=0)
 
     def evidence(self, points: Points) -> Floats:
         rows, classes = points.spanned @ self.mapping, self.class_count
@@ -58,15 +52,7 @@ class Votes(Expert):
         cells = self.codes[neighbours] + classes * np.arange(len(rows))[:, None]
         votes = self.ballots[neighbours] * np.exp(-gaps / self.reach)
         tallies = np.bincount(cells.ravel(), votes.ravel(), len(rows) * classes).reshape(-1, classes)
-        scores: Floats = self.gain * np.log(tallies + self.floor)
-        return scores
-
-
-def ballots_of(codes: Ints, masses: Floats, class_count: int) -> Floats:
-    """Each voter's mass over that of its class, so that a small class is not outvoted."""
-    totals = np.bincount(codes, masses, class_count) + 0.5
-    ballots: Floats = masses * totals.mean() / totals[codes]
-    return ballots
+        return np.asarray(self.gain * np.log(tallies + self.floor))
 
 
 def fit_votes(training: TrainingSet) -> Votes:
@@ -79,6 +65,7 @@ def fit_votes(training: TrainingSet) -> Votes:
     # A cluster votes once for each label that it holds. Its voters tie exactly, lest rounding pick among them.
     pairs, places = np.unique(clusters * classes + training.codes, return_inverse=True)
     voters, codes = (centres.spanned @ mapping)[pairs // classes], pairs % classes
-    ballots = ballots_of(codes, np.bincount(places, training.masses) / FEWEST_ROWS, classes)
-    gain = whitened_gain(len(whitening))
-    return Votes(mapping, voters, codes, ballots, training.class_count, _VOTERS, _REACH, FLOOR, gain)
+    # Each voter's mass is divided by that of its class, so that a small class is not outvoted.
+    totals = np.bincount(codes, masses := np.bincount(places, training.masses) / FEWEST_ROWS, classes) + 0.5
+    ballots, gain = masses * totals.mean() / totals[codes], whitened_gain(len(whitening))
+    return Votes(mapping, voters, codes, ballots, classes, _VOTERS, _REACH, FLOOR, gain)
