@@ -1,16 +1,14 @@
 """What `transform`, `predict` and `similar` share: a saved model applied to a table, a chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rgml_numba.cli.console import notice, progress_bar
-from rgml_numba.cli.files import open_data, with_carried, write_chunks
+from rgml_numba.cli.files import open_data, read_chunks, with_carried
 from rgml_numba.cli.options import Data
 from rgml_numba.io.tables.options import Missing
 
 if TYPE_CHECKING:
-    from rgml_numba.io.tables.reading import Reader
     from rgml_numba.io.tables.table import Table
     from rgml_numba.io.tables.writing import Columns
 
@@ -20,23 +18,18 @@ def apply_model(
 ) -> None:
     """Write the columns that `compute` makes from each chunk of the table."""
     from rgml_numba.data.rows import rows_among
+    from rgml_numba.io.tables.writing import write_chunks
 
-    def results(reader: "Reader") -> "Iterator[Columns]":
-        with progress_bar("Reading") as progress:
-            for table in reader.chunks(chunk_rows, progress):
-                try:
-                    with rows_among(table.row_numbers):
-                        columns = compute(table)
-                except ValueError as error:
-                    rows = f"rows {table.row_numbers[0]} to {table.row_numbers[-1]}"
-                    advice = "" if model.feature_names else "; --label, --ignore and --use choose the features"
-                    raise ValueError(f"{data.source}, {rows}: {error}{advice}") from None
-                yield columns
+    def results(table: "Table") -> "Columns":
+        try:
+            with rows_among(table.row_numbers):
+                return compute(table)
+        except ValueError as error:
+            rows = f"rows {table.row_numbers[0]} to {table.row_numbers[-1]}"
+            advice = "" if model.feature_names else "; --label, --ignore and --use choose the features"
+            raise ValueError(f"{data.source}, {rows}: {error}{advice}") from None
 
-    reader = open_data(data.having(labelled=False), model)
-    write_chunks(output, results(reader))
-    for note in reader.notes:
-        notice(note)
+    write_chunks(output, map(results, read_chunks(open_data(data.having(labelled=False), model), chunk_rows)))
 
 
 def beside_carried(data: Data, table: "Table", columns: "Columns") -> "Columns":

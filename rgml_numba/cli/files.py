@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +35,8 @@ def open_data(data: Data, model: Any = None) -> "Reader":
         return Reader(data.source, data.having(label=data.options.label or "class").options, wanted, source)
     if not Path(data.source).exists():
         raise ValueError(f"{data.source} is neither a file nor a built-in name ({', '.join(datasets.NAMES)})")
-    return Reader(data.source, data.options, wanted)
+    with progress_bar("Opening"):
+        return Reader(data.source, data.options, wanted)
 
 
 def kinds_of(model: Any) -> dict[str, str]:
@@ -53,21 +54,19 @@ def _columns_of(model: Any) -> "ModelColumns":
     return ModelColumns(model.feature_names, notations, fills_gaps, model.input_width or 0, means, schema)
 
 
-def load(data: Data, model: Any = None, *, labelled: bool = True) -> "Table":
-    """The whole table, after telling the user what was guessed or left out."""
-    return load_with_reader(data.having(labelled=labelled), model)[0]
-
-
-def load_with_reader(data: Data, model: Any) -> "tuple[Table, Reader]":
-    """`load`, and the reader, which knows how the file writes its numbers."""
-    from rgml_numba.io.tables.table import concatenate
-
+def read_chunks(reader: "Reader", n_rows: int | None = None) -> "Iterator[Table]":
+    """The table's chunks. After the last, the user is told what was guessed or left out."""
     with progress_bar("Reading") as progress:
-        reader = open_data(data, model)
-        table = concatenate(list(reader.chunks(progress=progress)))
+        yield from reader.chunks(n_rows, progress)
     for note in reader.notes:
         notice(note)
-    return table, reader
+
+
+def load(reader: "Reader") -> "Table":
+    """The whole table."""
+    from rgml_numba.io.tables.table import concatenate
+
+    return concatenate([*read_chunks(reader)])
 
 
 def check_outputs(*outputs: Path | None, inputs: Iterable[str | Path] = ()) -> None:
@@ -105,24 +104,6 @@ def with_carried(carried: "Columns", columns: "Columns") -> "Columns":
 
     names = unique_names([*columns, *carried])[len(columns) :]
     return {**dict(zip(names, carried.values(), strict=True)), **columns}
-
-
-def write_chunks(output: Path | None, chunks: "Iterable[Columns]", *, marked: bool = False) -> None:
-    """Write a table that is made a chunk at a time to a file, or as CSV to standard output."""
-    from rgml_numba.io.tables import writing
-
-    writing.write_chunks(_file_of(output), chunks, marked=marked)
-
-
-def write_relabelled(data: Data, labels: Mapping[int, Any], output: Path | None) -> None:
-    """Write the table with new labels in the rows of these numbers. In its own format nothing else changes."""
-    from rgml_numba.io.tables import relabelling
-
-    relabelling.write_relabelled(Path(data.source), open_data(data), labels, _file_of(output))
-
-
-def _file_of(output: Path | None) -> Path | None:
-    return None if str(output) == "-" else output
 
 
 def print_json(value: object) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 
 import rgml_numba as rg
 from rgml_numba.cli.files import kinds_of
+from rgml_numba.data.notices import listed
 from rgml_numba.io.tables.sampling import Training
-from rgml_numba.io.tables.source import counted, listing
+from rgml_numba.io.tables.source import counted
 
 _SET_ASIDE = {
     "rows": "outlying rows, numbered as in the file",
@@ -80,7 +81,7 @@ def in_words(report: dict[str, Any]) -> list[str]:
     if "noise_rate" in report:
         lines.append(f"About {report['noise_rate']:.1%} of the labels look wrong; rgml audit lists them.")
     lines += [
-        f"Set aside {_SET_ASIDE[kind]}: {listing(items)}."
+        f"Set aside {_SET_ASIDE[kind]}: {listed(items)}."
         for kind, items in report["set_aside"].items()
         if items
     ]

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rgml_numba as rg
+from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats
 from rgml_numba.data import boundary, notices
-from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.subsets import groups_of
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
 
@@ -17,9 +18,7 @@ _NEIGHBOURS, _FOLDS = 5, 5
 _ENOUGH_TESTED, _MOST_ROWS = 500, 10_000
 
 
-def held_out(
-    method: Any, table: Table, y: Any, seed: int, progress: Callable[[int, int], None]
-) -> dict[str, Any]:
+def held_out(method: Any, table: Table, y: Any, seed: int, progress: Progress) -> dict[str, Any]:
     """Both errors, over as many of five folds as test enough rows. Each fold fits its own schema."""
     rows = np.random.default_rng(seed).permutation(len(table.X))[:_MOST_ROWS]
     folds = np.array_split(rows, min(_FOLDS, len(rows)))
@@ -27,8 +26,7 @@ def held_out(
     measure, truth, loss = _measure(y)
     X, learned, plain = table.X, [], []
     with notices.gathered():  # the fit itself has given those that matter
-        for done, test in enumerate(folds):
-            progress(done, len(folds))
+        for test in counted(folds, progress):
             train = np.setdiff1d(rows, test)
             k = min(_NEIGHBOURS, len(train))
             model = boundary.fit(method, X[train], y[train], seed=seed, columns=table.columns)
@@ -52,7 +50,7 @@ def _measure(y: Any) -> tuple[str, NDArray[Any], Callable[[Any, Any], Floats]]:
         return "wrong tags (%)", y.indicator, _wrong_votes
     if isinstance(y, rg.Hierarchy):
         return "wrong levels (%)", y.nodes(), _wrong_votes
-    return "error (%)", encode_labels(y, len(y))[0][:, None], _wrong_votes
+    return "error (%)", groups_of(y, len(y))[:, None], _wrong_votes
 
 
 def _wrong_votes(own: NDArray[Any], near: NDArray[Any]) -> Floats:

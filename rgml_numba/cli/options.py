@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -9,22 +10,27 @@ import typer
 
 from rgml_numba.io.tables.options import Missing, Options
 
+
+def option(metavar: str | None, text: str, *names: str, **settings: Any) -> Any:
+    """An option with the word that stands for its value, and its help."""
+    return typer.Option(*names, metavar=metavar, help=text, **settings)
+
+
+def _file(path: Path | None) -> Path | None:
+    return None if str(path) == "-" else path
+
+
+_reading = partial(option, rich_help_panel="Reading DATA")
+_FORMATS = "A .csv, .tsv, .xlsx or .parquet file. Default: CSV on standard output."
+
 Model: TypeAlias = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A file written by rgml fit or rg.save.")
 ]
-Output: TypeAlias = Annotated[
-    Path | None,
-    typer.Option(
-        "--output",
-        "-o",
-        metavar="OUT",
-        help="A .csv, .tsv, .xlsx or .parquet file. Default: CSV on standard output.",
-    ),
-]
-Seed: TypeAlias = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
-Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Output: TypeAlias = Annotated[Path | None, option("OUT", _FORMATS, "--output", "-o", callback=_file)]
+Seed: TypeAlias = Annotated[int, option("N", "The same seed gives the same result.", min=0)]
+Json: TypeAlias = Annotated[bool, option(None, "Print the result as JSON.", "--json")]
 ChunkRows: TypeAlias = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Rows to read at a time. Default: about a million cells.")
+    int | None, option("N", "Rows to read at a time. Default: about a million cells.", min=1)
 ]
 
 
@@ -38,10 +44,6 @@ class Data:
     def having(self, **options: Any) -> "Data":
         """The same table, read with these options changed."""
         return Data(self.source, replace(self.options, **options))
-
-
-def _reading(metavar: str | None, text: str, **settings: Any) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading DATA", **settings)
 
 
 def data_from_options(
@@ -87,10 +89,7 @@ def data_from_options(
     separator: Annotated[
         str | None, _reading("CHAR", "What separates cells: a character, tab or space.")
     ] = None,
-    unquoted: Annotated[
-        bool,
-        typer.Option("--unquoted", help="Quotes are ordinary characters.", rich_help_panel="Reading DATA"),
-    ] = False,
+    unquoted: Annotated[bool, _reading(None, "Quotes are ordinary characters.", "--unquoted")] = False,
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark: a point or a comma.")] = None,
     encoding: Annotated[
         str | None, _reading("NAME", "That of a text file, if it is not found rightly.")
@@ -100,24 +99,9 @@ def data_from_options(
     ] = None,
 ) -> Data:
     """Its signature is what a `Data` parameter stands for on the command line."""
-    options = Options(
-        label=label,
-        ignore=tuple(ignore or ()),
-        use=tuple(use or ()),
-        category=tuple(category or ()),
-        text=tuple(text or ()),
-        date=tuple(date or ()),
-        encoder=encoder,
-        missing=missing,
-        gap=tuple(gap or ()),
-        header=header,
-        separator=separator,
-        unquoted=unquoted,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-    )
-    return Data(source, options)
+    given = {name: value for name, value in locals().items() if name != "source" and value is not None}
+    fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+    return Data(source, Options(**fields))
 
 
 def split_list(values: Iterable[str] | None) -> list[str]:

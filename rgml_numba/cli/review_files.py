@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rgml_numba.io.tables.delimited import opened
 from rgml_numba.io.tables.reading import read_cells, read_header
-from rgml_numba.io.tables.source import folded
+from rgml_numba.io.tables.source import name_key
 
 OWN_COLUMNS = ("row", "given", "suggested", "trust", "original", "decision", "audit_note")
 """The list's columns that are not the table's. Those of the table stand after the first and before the last."""
@@ -42,7 +42,7 @@ def read_list(path: Path, known: Iterable[str] = ()) -> dict[str, list[str]]:
 
 def column_of(columns: Mapping[str, list[str]], name: str) -> list[str] | None:
     """The column of this name or, if there is none, of another spelling of it."""
-    return columns.get(name, next((cells for other, cells in columns.items() if folded(other) == name), None))
+    return columns.get(name, next((cells for other, cells in columns.items() if name_key(other) == name), None))
 
 
 def _code_page(path: Path, known: Iterable[str]) -> str | None:
@@ -64,7 +64,7 @@ def _code_page(path: Path, known: Iterable[str]) -> str | None:
 
 
 def _words(text: str) -> set[str]:
-    return {folded(word) for word in {*re.split(r"""[\s,;|"']""", text)} if not word.isascii()}
+    return {name_key(word) for word in {*re.split(r"""[\s,;|"']""", text)} if not word.isascii()}
 
 
 def _contents(path: Path, size: int = -1) -> bytes:
@@ -75,7 +75,7 @@ def _contents(path: Path, size: int = -1) -> bytes:
 
 def require_no_decisions(path: Path, table: Path | None, table_columns: Collection[str] = ()) -> None:
     """Refuse to write over a list in which someone has filled in `decision`, or a column of their own."""
-    work = _work_in(path.resolve(), {*map(folded, table_columns)})
+    work = _work_in(path.resolve(), {*map(name_key, table_columns)})
     if work and not (table and _is_result(path.resolve(), table)):
         raise ValueError(f"cannot write {path}: it is a review, and {work} would be lost. Choose another name")
 
@@ -95,7 +95,7 @@ def _is_result(path: Path, table: Path) -> bool:
 
 
 def _header(path: Path) -> set[str]:
-    return {*map(folded, read_header(path, _EXPECTED))}
+    return {*map(name_key, read_header(path, _EXPECTED))}
 
 
 def _work_in(path: Path, known: set[str]) -> str | None:
@@ -112,7 +112,7 @@ def _work_in(path: Path, known: set[str]) -> str | None:
     except ValueError as error:
         # A line that someone has made longer than the header may be all that is wrong with it.
         return "its edits" if _is_list(names) and not str(error).endswith("no rows") else None
-    keys = [*map(folded, columns)]
+    keys = [*map(name_key, columns)]
     if columns and not _is_list(keys):
         return "its edits"
     others = [key for key in keys if key not in OWN_COLUMNS]

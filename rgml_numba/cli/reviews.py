@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from rgml_numba.cli.console import notice
 from rgml_numba.cli.files import with_carried
 from rgml_numba.cli.review_files import OWN_COLUMNS, column_of, read_list
+from rgml_numba.data.notices import listed
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.cells import as_text, is_numeric
-from rgml_numba.io.tables.source import folded, listing
+from rgml_numba.io.tables.source import name_key
 from rgml_numba.io.tables.table import Table
 
 CARRIED = "Checked in an earlier round."
@@ -90,9 +91,9 @@ def texts_beyond_ascii(table: Table, classes: Collection[Any]) -> Iterator[str]:
 
 def _lines(columns: Mapping[str, list[str]], table: Table, classes: Collection[Any]) -> Iterator[_Line]:
     names = "row", "decision", "given", "suggested", "audit_note"
-    rows, decisions, listed, suggested, notes = (column_of(columns, name) for name in names)
+    rows, decisions, shown, suggested, notes = (column_of(columns, name) for name in names)
     if rows is None or decisions is None:
-        raise ValueError(f"a review needs the columns 'row' and 'decision', but has {listing(columns)}")
+        raise ValueError(f"a review needs the columns 'row' and 'decision', but has {listed(columns)}")
     written = decisions
     if suggested and notes:
         lines = zip(written, suggested, notes, strict=True)
@@ -106,9 +107,9 @@ def _lines(columns: Mapping[str, list[str]], table: Table, classes: Collection[A
     ][:_MOST_COMPARED]
     # Question marks alone may well be a reviewer's doubt.
     decided = {
-        text: (_once_saved if text.strip("? ") else meanings)(text, classes) for text in {*decisions} if text
+        text: (_once_saved if text.strip("? ") else _meanings)(text, classes) for text in {*decisions} if text
     }
-    labels = {text: _once_saved(text, {*given}) for text in {*(listed or ())}}
+    labels = {text: _once_saved(text, {*given}) for text in {*(shown or ())}}
     found: dict[int, Any] = {}
     for line, (row, decision) in enumerate(zip(rows, decisions, strict=True)):
         number = _number(_THOUSANDS.sub("", row))
@@ -124,8 +125,8 @@ def _lines(columns: Mapping[str, list[str]], table: Table, classes: Collection[A
         # One cell may have been mended since.
         if len(differing := [pair for pair in pairs if _differ(*pair[1:])]) >= min(2, len(pairs) or 1):
             raise ValueError(_mismatch(row, repr(differing[0][0]), *differing[0][1:]))
-        was, objection = label if listed and listed[line] else None, None
-        if listed and (text := listed[line]) and label not in labels[text]:
+        was, objection = label if shown and shown[line] else None, None
+        if shown and (text := shown[line]) and label not in labels[text]:
             cause = _other_labels(table, is_of_others) if is_of_others or pairs else _FOREIGN
             objection = _mismatch(row, "the label", text, label, cause)
             if not (labels[text] or pairs):
@@ -138,7 +139,7 @@ def _lines(columns: Mapping[str, list[str]], table: Table, classes: Collection[A
             problem = "could be any of" if chosen else "is not one of the classes"
             advice = ". If letters were lost, save the review as CSV UTF-8 or xlsx" * ("?" in decision)
             raise ValueError(
-                f"row {row}: the decision {decision!r} {problem} {listing(chosen or classes)}{advice}"
+                f"row {row}: the decision {decision!r} {problem} {listed(chosen or classes)}{advice}"
             )
         if found.setdefault(position, chosen[0]) != chosen[0]:
             raise ValueError(f"row {row} has two decisions, {found[position]!r} and {chosen[0]!r}: keep one")
@@ -167,7 +168,7 @@ def _lost_class(text: str, like: Any) -> Any:
     return text.removeprefix("'")
 
 
-def meanings(text: str, classes: Collection[Any]) -> list[Any]:
+def _meanings(text: str, classes: Collection[Any]) -> list[Any]:
     """The classes that a cell may stand for, by the strictest reading that fits any."""
     readings = (str, lambda cell: cell.removeprefix("'"), _plain, lambda cell: _number(_plain(cell)))
     for read in readings:
@@ -177,8 +178,8 @@ def meanings(text: str, classes: Collection[Any]) -> list[Any]:
 
 
 def _once_saved(text: str, classes: Collection[Any]) -> list[Any]:
-    """`meanings`, given that Excel saves a letter which its code page lacks as a question mark."""
-    if (fits := meanings(text, classes)) or "?" not in text:
+    """`_meanings`, given that Excel saves a letter which its code page lacks as a question mark."""
+    if (fits := _meanings(text, classes)) or "?" not in text:
         return fits
     pattern = re.escape(text.removeprefix("'")).replace(r"\?", r"[^\0-\x7f]")
     return [k for k in classes if re.fullmatch(pattern, str(k), re.IGNORECASE)]
@@ -188,7 +189,7 @@ def _plain(text: str) -> str:
     with suppress(UnicodeError):  # Excel takes UTF-8 that has no byte-order mark for its own code page
         # Python's Windows-1252 lacks five bytes, which a spreadsheet keeps as in Latin-1.
         text = b"".join(c.encode("latin-1" if ord(c) < 256 else "cp1252") for c in text).decode()
-    return folded(text.removeprefix("'"))
+    return name_key(text.removeprefix("'"))
 
 
 def _number(text: str) -> Decimal | None:

@@ -6,20 +6,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
+from math import isfinite
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.cells import DATE, NUMBER, OTHER, Cells, Column, Notation, bad_cell
+from rgml_numba.data.cells import DATE, NUMBER, OTHER, Cells, Column, Notation, refuse
 from rgml_numba.data.notices import notify
 from rgml_numba.data.spelling import MISSING_MARKS, NARROW
 
 # A text's shape has 9 for each digit, so a column has few shapes, and each is parsed once.
 _NINES = bytes.maketrans(b"012345678", b"9" * 9)
 _SPACES = " \u00a0\u202f\u2009'’"
-_CURRENCY = "[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|Rs\.?|kr\.?"
 _AMOUNT = re.compile(
     rf"\s*(?P<before>[-+−(]?\s*(?P<currency>{_CURRENCY})?\s*[-−(]?)"
     rf"(?P<number>(?P<digits>9+(?:[.,{_SPACES}]9+)*[.,]?|[.,]9+)(?:[eE][-+]?9+)?|[-–—])"
@@ -34,6 +36,7 @@ _NUMBERS = {
 _CONSTANTS = {"false": 0.0, "true": 1.0} | {mark.replace("0", "9"): np.nan for mark in MISSING_MARKS}
 _SYMBOL = re.compile(f"{_CURRENCY}|%|")
 _MULTIPLIERS = ("k", "K", "M", "B", "bn")
+_MILLI_OR_MEGA = re.compile("[mM](Wh?|V|J|N|Pa|Hz|Ω)")
 _GLANCE, _FAR = 64, 30
 
 
@@ -65,7 +68,8 @@ class _Shape(NamedTuple):
 
 def amounts_in(texts: Sequence[str]) -> Amounts:
     """The number, unit and decimal mark of each text."""
-    joined = "\0".join([text.replace("\0", "#") for text in texts])
+    if (joined := "\0".join(texts)).count("\0") >= len(texts):
+        joined = "\0".join([text.replace("\0", "#") for text in texts])
     if not joined.isascii():
         texts = (joined := joined.translate(NARROW)).split("\0")
     shapes = joined.encode(errors="replace").translate(_NINES).decode().split("\0")
@@ -73,18 +77,19 @@ def amounts_in(texts: Sequence[str]) -> Amounts:
     for position, shape in enumerate(shapes[: len(texts)]):
         groups[shape].append(position)
     found = Amounts(*(np.zeros(len(texts), kind) for kind in (float, "U12", "U1", bool)))
-    for shape, rows in groups.items():
+    for shape, places in groups.items():
         if not isinstance(parts := _parts_of(shape), _Shape):
-            found.values[rows] = parts
+            found.values[places] = parts
             continue
-        numbers = "\0".join([texts[row][parts.number] for row in rows]).replace("–", "-").replace("—", "-")
+        own, rows = [texts[row] for row in places], np.array(places)
+        numbers = "\0".join(map(itemgetter(parts.number), own))
         for mark in {".", ",", *_SPACES} - {parts.mark}:
             numbers = numbers.replace(mark, "")
         values = np.array(numbers.replace(",", ".").split("\0"), float) if parts.factor else np.zeros(len(rows))
         found.values[rows], found.marks[rows] = values * parts.factor, parts.mark
         found.ambiguous[rows] = parts.ambiguous and values >= 1
         if unit := shape[parts.unit].strip():
-            found.units[rows] = [texts[row][parts.unit].strip() for row in rows] if "9" in unit else unit
+            found.units[rows] = [text[parts.unit].strip() for text in own] if "9" in unit else unit
     return found
 
 
@@ -99,14 +104,18 @@ def _parts_of(shape: str) -> _Shape | float:
     if signs not in ("", "-", "−", "()") or (found["currency"] and found["unit"]):
         return np.inf
     if not (digits := found["digits"]):  # an accountant's zero
-        return (
-            _Shape(slice(0), unit, 0.0, "", False) if re.fullmatch(_CURRENCY, shape[unit].strip()) else np.inf
-        )
+        is_money = re.fullmatch(_CURRENCY, shape[unit].strip())
+        return _Shape(slice(0), unit, 0.0, "", False) if is_money else np.inf
     if not (marks := [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(digits)]):
         return np.inf
     is_clear = len(marks) == 1
     mark = marks[0] if is_clear else digits.strip("9" + _SPACES)
     return _Shape(slice(*found.span("number")), unit, -1.0 if signs else 1.0, mark, bool(mark) and not is_clear)
+
+
+def numbers_among(texts: Sequence[str]) -> list[float]:
+    """The values of those texts that are numbers."""
+    return [*filter(isfinite, amounts_in(texts).values.tolist())] if texts else []
 
 
 def is_number_like(text: str) -> bool:
@@ -153,10 +162,16 @@ def usual_unit(found: Amounts, sizes: NDArray[np.int64]) -> tuple[str, NDArray[n
     return unit, numbers & (_in_unit(found, unit) | (found.units == "") & (is_implied | (found.values == 0)))
 
 
+def unit_of(column: Column) -> str:
+    """The unit of most of a column's cells."""
+    return usual_unit(amounts_in(column.levels), column.sizes)[0] if column.levels else ""
+
+
 def _in_unit(found: Amounts, unit: str) -> NDArray[np.bool_]:
+    """Case and a full stop may be slips, but not in mW and MW."""
     others = np.unique(found.units[found.units != unit]).tolist()
-    key = unit.casefold().rstrip(".")
-    return np.isin(found.units, [unit, *(other for other in others if other.casefold().rstrip(".") == key)])
+    key = {u: u if _MILLI_OR_MEGA.fullmatch(u) else u.casefold().rstrip(".") for u in (unit, *others)}
+    return np.isin(found.units, [other for other in key if key[other] == key[unit]])
 
 
 def as_numbers(column: Column, notation: Notation, shown: str = "") -> Floats:
@@ -166,40 +181,38 @@ def as_numbers(column: Column, notation: Notation, shown: str = "") -> Floats:
     cell means: where they contradict the `notation`, a cell that could be either is refused.
     """
     if column.kind == OTHER or (column.kind == DATE and not np.isnan(column.values).all()):
-        found = "lists or other values" if column.kind == OTHER else "dates"
-        raise ValueError(f"column {column.name!r} must hold numbers, not {found}")
+        kind = "lists or other values" if column.kind == OTHER else "dates"
+        raise ValueError(f"column {column.name!r} must hold numbers, not {kind}")
     if column.kind in (NUMBER, DATE):
-        if np.isinf(column.values).any():
-            raise bad_cell(column, np.isinf(column.values), "is not a finite number", "correct it")
+        refuse(column, np.isinf(column.values), "is not a finite number", "correct it")
         return column.values
     column = column.spelled()
-    amounts, codes, unit = amounts_in(column.levels), column.codes, notation.unit
-
-    def refuse(bad: NDArray[np.bool_], problem: str, advice: str) -> None:
-        if bad.any():
-            raise bad_cell(column, np.append(bad, False)[codes], problem, advice)
-
+    found, unit = amounts_in(column.levels), notation.unit
     advice = "correct it, name it in gaps= of rg.Columns if it is no value, or make the column a category"
-    refuse(np.isinf(amounts.values), "is not a number", advice)
-    if unit is None and (unit := usual_unit(amounts, column.sizes)[0]):
+    refuse(column, np.isinf(found.values), "is not a number", advice)
+    if unit is None and (unit := usual_unit(found, column.sizes)[0]):
         notify(f"column {column.name!r} is in {unit!r}, where training had no unit", ("unit", column.name))
-    wanted = f"is not in the unit {unit!r}" if unit else "has a unit that the rest lack"
-    refuse((amounts.units != "") & ~_in_unit(amounts, unit or ""), wanted, "convert it, since units never are")
-    values = amounts.values
-    if amounts.ambiguous.any():
-        thousands, evidence = np.round(1000 * values), {*amounts.shown} or {*shown}
-        is_decimal = amounts.marks == (notation.decimal or ".")
-        could_group = np.abs(thousands) <= _FAR * notation.largest
-        as_decimal, as_grouping = (np.isin(amounts.marks, [*m]) for m in (evidence, map(_OTHER.get, evidence)))
-        doubtful = np.where(is_decimal, could_group & as_grouping, could_group == as_decimal)
-        doubtful |= ~is_decimal & (not notation.decimal and not evidence)
-        refuse(
-            amounts.ambiguous & doubtful & (not notation.is_given),
-            "could have a decimal mark or a thousands mark",
-            "say which by decimal= of rg.Columns",
-        )
-        values = np.where(amounts.ambiguous & could_group & ~is_decimal, thousands, values)
-    return np.append(values, np.nan)[codes]
+    problem = f"is not in the unit {unit!r}" if unit else "has a unit that the rest lack"
+    refuse(
+        column, (found.units != "") & ~_in_unit(found, unit or ""), problem, "convert it, since units never are"
+    )
+    return column.by_cell(_settled(column, found, notation, shown) if found.ambiguous.any() else found.values)
+
+
+def _settled(column: Column, found: Amounts, notation: Notation, shown: str) -> Floats:
+    """The value of each level, where some are like 1.250."""
+    thousands, evidence = np.round(1000 * found.values), {*found.shown} or {*shown}
+    has_own_mark = found.marks == (notation.decimal or ".")
+    could_group = np.abs(thousands) <= _FAR * notation.largest
+    is_decimal_here = np.isin(found.marks, [*evidence])
+    groups_here = np.isin(found.marks, [_OTHER[mark] for mark in evidence])
+    is_doubtful = np.where(has_own_mark, could_group & groups_here, could_group == is_decimal_here)
+    if not (notation.decimal or evidence):
+        is_doubtful |= ~has_own_mark
+    if not notation.is_given:
+        problem = "could have a decimal mark or a thousands mark"
+        refuse(column, found.ambiguous & is_doubtful, problem, "say which by decimal= of rg.Columns")
+    return np.where(found.ambiguous & could_group & ~has_own_mark, thousands, found.values)
 
 
 def with_numbers(cells: Cells, notations: Mapping[str, Notation], shown: str = "") -> Cells:

@@ -35,6 +35,10 @@ class Column(NamedTuple):
         """How many cells each level has."""
         return np.bincount(self.codes, minlength=len(self.levels) + 1)[:-1]
 
+    def by_cell(self, by_level: Any, gap: Any = np.nan) -> NDArray[Any]:
+        """Each cell's entry in a list that has one for each level, or else `gap`."""
+        return np.append(by_level, gap)[self.codes]
+
     def spelled(self) -> Self:
         """With just the `levels` in use, even for numbers and dates. An order keeps all of its own."""
         if self.kind in (NUMBER, DATE):
@@ -44,8 +48,8 @@ class Column(NamedTuple):
             return self._replace(kind=STRING, values=values, levels=tuple(levels))
         if self.kind == ORDERED or (used := self.sizes > 0).all():
             return self
-        places = np.append(np.cumsum(used) - 1, np.nan)
-        return self._replace(values=places[self.codes], levels=tuple(compress(self.levels, used.tolist())))
+        kept = tuple(compress(self.levels, used.tolist()))
+        return self._replace(values=self.by_cell(np.cumsum(used) - 1), levels=kept)
 
 
 class Notation(NamedTuple):
@@ -67,14 +71,15 @@ class CellError(ValueError):
     problem: str
 
 
-def bad_cell(column: Column, bad: NDArray[np.bool_], problem: str, advice: str) -> CellError:
-    """The error for the first of a column's `bad` cells."""
-    value = column.values[row := int(bad.argmax())]
-    cell = f"{column.levels[int(value)]!r:.60}" if column.levels else "infinity"
-    what = f"{cell}, which {problem}," if column.levels else cell
-    error = CellError(f"X holds {what} at row {row}, column {column.name!r}: {advice}")
-    error.row, error.name, error.problem = row, column.name, f"{cell} {problem}: {advice}"
-    return error
+def refuse(column: Column, bad: NDArray[np.bool_], problem: str, advice: str) -> None:
+    """Raise if any of a column's levels is `bad`, or else any of its numbers, which is then infinite."""
+    if bad.any():
+        row = int((column.by_cell(bad, False) if column.levels else bad).argmax())
+        cell = f"{column.levels[column.codes[row]]!r:.60}" if column.levels else "infinity"
+        what = f"{cell}, which {problem}," if column.levels else cell
+        error = CellError(f"X holds {what} at row {row}, column {column.name!r}: {advice}")
+        error.row, error.name, error.problem = row, column.name, f"{cell} {problem}: {advice}"
+        raise error
 
 
 def spell_number(number: float) -> str:
@@ -190,7 +195,7 @@ def _stack_column(pieces: Sequence[Column]) -> Column:
     order = common_order([piece.levels for piece in pieces]) if kinds == {ORDERED} else None
     levels = order or sorted({level for piece in pieces for level in piece.levels})
     place = {level: code for code, level in enumerate(levels)}
-    values = [np.array([*map(place.get, piece.levels), np.nan])[piece.codes] for piece in pieces]
+    values = [piece.by_cell([*map(place.get, piece.levels)]) for piece in pieces]
     kind = ORDERED if order else CATEGORY if kinds & {CATEGORY, ORDERED} else STRING
     return Column(pieces[0].name, kind, np.concatenate(values), tuple(place))
 

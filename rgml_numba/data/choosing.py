@@ -7,7 +7,7 @@ import numpy as np
 
 from rgml_numba.core.values import freeze
 from rgml_numba.data import kinds
-from rgml_numba.data.amounts import amounts_in, with_numbers
+from rgml_numba.data.amounts import numbers_among, with_numbers
 from rgml_numba.data.cells import (
     CATEGORY,
     DATE,
@@ -22,7 +22,7 @@ from rgml_numba.data.cells import (
 )
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.dates import AmbiguousDates, layout_of
-from rgml_numba.data.encodings import Category, Date, Encoding, Number, Ordered, checksums
+from rgml_numba.data.encodings import Category, Date, Encoding, Number, Ordered, checksums, unmarked
 from rgml_numba.data.gap_marks import gap_marks, in_columns
 from rgml_numba.data.kinds import CONSTANT as CONSTANT
 from rgml_numba.data.kinds import EMPTY as EMPTY
@@ -140,20 +140,18 @@ def _choose(column: Column, kind: Notation | str | None, role: str | None, colum
 
 def _given_marks(encoding: Number, columns: Columns) -> list[float]:
     """The user's marks as numbers, so that 999 is a gap in 999 kg too."""
-    texts = columns._gaps_of(encoding.name) if encoding.kind == "number" else []
-    return [value for value in amounts_in(texts).values.tolist() if np.isfinite(value)] if texts else []
+    return numbers_among(columns._gaps_of(encoding.name)) if encoding.kind == "number" else []
 
 
 def _filled(blank: Number, column: Column, columns: Columns) -> Encoding | str:
     """With the median for gaps, and an indicator of them if they are not too few."""
-    values = (blank := replace(blank, gaps=tuple(_given_marks(blank, columns)))).unmarked(blank.measure(column))
-    if blank.name not in columns.numbers and (gaps := gap_marks(values)):
-        values = (blank := replace(blank, gaps=(*blank.gaps, *gaps))).unmarked(values)
+    values = unmarked(blank.measure(column), given := _given_marks(blank, columns))
+    values = unmarked(values, far := () if blank.name in columns.numbers else gap_marks(values))
     if not len(known := values[~np.isnan(values)]):
         return kinds.EMPTY
     marked = columns.mark_gaps and len(values) - len(known) >= FEWEST_ROWS
     largest = 2 * 2.0 ** min(1022, int(np.frexp(np.abs(known).max())[1]) - 1)  # too coarse to give a row away
-    return replace(blank, fill=float(np.median(known)), marked=marked, largest=largest)
+    return replace(blank, fill=float(np.median(known)), gaps=(*given, *far), marked=marked, largest=largest)
 
 
 def _as_category(column: Column, declared: bool) -> Encoding | str:

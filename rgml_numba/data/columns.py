@@ -1,12 +1,12 @@
 """What the user says about a table's columns."""
 
 import os
-import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from rgml_numba.core.storable import storable
+from rgml_numba.data.dates import order_of
 from rgml_numba.data.encoders import as_encoder
 from rgml_numba.data.notices import listed
 
@@ -96,8 +96,7 @@ class Columns:
     def _layouts(self) -> dict[str, str]:
         """For each column of `dates`, its order if that was given."""
         given = dict((entry, "") if isinstance(entry, str) else entry for entry in self.dates)
-        orders = {name: "".join(re.findall("%([dmyYbB])", layout)) or layout for name, layout in given.items()}
-        return {name: order.lower().replace("b", "m") for name, order in orders.items()}
+        return {name: order_of(layout) for name, layout in given.items()}
 
     def _gaps_of(self, name: str) -> list[str]:
         return [e if isinstance(e, str) else e[1] for e in self.gaps if isinstance(e, str) or e[0] == name]
@@ -122,13 +121,9 @@ class Columns:
 
 
 def _as_list(given: Any) -> list[Any]:
-    return (
-        []
-        if given is None
-        else [*given]
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else [given]
-    )
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [*given]
+    return [] if given is None else [given]
 
 
 def _as_entries(given: Any) -> tuple[str | tuple[str, str], ...]:

@@ -26,7 +26,7 @@ _NUMERIC = re.compile(r"\d+([-/])\d\d?\1\d+|\d\d?\. ?\d\d?\. ?\d{4}|\d{4}\. ?\d\
 _YEAR = r"(1[6-9]|2[01])\d\d"
 _MONTH = re.compile(rf"(?i){_YEAR}(-\d\d|/\d\d?|\W?[a-z]+)|(\d\d?/|\d\d-|[a-z]+\W*){_YEAR}|[a-z]+(-| ?')\d\d")
 _MONTH_NAME = re.compile("(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
-_CODE = re.compile(r"\d{8}(?!T)|\d{4}W|\d{4}-\d\d-\d\d[^T ]")  # which `fromisoformat` would take
+_CODE = re.compile(r"\d{8}(?!T| \d\d:)|\d{4}W|\d{4}-\d\d-\d\d[^T ]")  # which `fromisoformat` would take
 _IDEOGRAPHS = str.maketrans("年月", "//", "日")
 
 
@@ -60,11 +60,15 @@ def days_in(texts: Sequence[str], layout: str) -> Floats:
     if layout == TIME:
         return np.array([_time_of_day(text) for text in texts], float)
     readings = _readings(texts)
-    stored = "".join(re.findall("%([dmY])", layout)).lower() or layout
-    if stored not in _ORDERS:
+    if (stored := order_of(layout)) not in _ORDERS:
         return _in_agreement(texts, readings[:, _orders_that_read(readings) or slice(None)])
     days, rivals = readings[:, _ORDERS.index(stored)], readings[:, :2]  # 31/02/20 is a slip, and not of 2031
     return days if np.isnan(rivals[np.isnan(days)]).all() else _in_agreement(texts, np.c_[days, rivals])
+
+
+def order_of(layout: str) -> str:
+    """The order of day, month and year in a `strptime` pattern. Any other layout stays as it is."""
+    return ("".join(re.findall("%([dmyYbB])", layout)) or layout).lower().replace("b", "m")
 
 
 def _orders_that_read(readings: Floats) -> list[int]:

@@ -1,6 +1,6 @@
 """How one column of numbers, dates or levels becomes columns of the matrix that a method sees."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import ClassVar
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
-from rgml_numba.core.values import ArrayValue, Floats, Ints
+from rgml_numba.core.values import ArrayValue, Floats
 from rgml_numba.data.amounts import amounts_in, as_numbers
-from rgml_numba.data.cells import DATE, NUMBER, OTHER, Column, Notation, bad_cell, spell_number
+from rgml_numba.data.cells import DATE, NUMBER, OTHER, Column, Notation, refuse, spell_number
 from rgml_numba.data.dates import ISO, AmbiguousDates, days_in
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, places_among, spelling_of
@@ -41,7 +41,7 @@ class Encoding(ArrayValue):
         """Which cells have no value."""
         levels = (GAP, *(level for level in getattr(self, "levels", ()) if level != GAP))
         column = column.spelled()
-        return np.array([*(place == 0 for place in places_among(levels, column.levels)), True])[column.codes]
+        return column.by_cell(np.equal(places_among(levels, column.levels), 0), True)
 
     def write(self, column: Column, out: Floats) -> None:
         """Fill in `out`, each row from its own cell alone."""
@@ -80,23 +80,16 @@ class Number(Encoding):
         return Notation(self.decimal, self.unit or None, self.largest)
 
     def gaps_in(self, column: Column) -> NDArray[np.bool_]:
-        return np.asarray(np.isnan(self.unmarked(self.measure(column))))
+        return np.asarray(np.isnan(unmarked(self.measure(column), self.gaps)))
 
     def write(self, column: Column, out: Floats) -> None:
-        gaps = np.isnan(values := self.unmarked(self.measure(column)))
+        gaps = np.isnan(values := unmarked(self.measure(column), self.gaps))
         out[:, 0] = np.where(gaps, self.fill, values)
         out[:, 1:] = gaps[:, None]
 
     def measure(self, column: Column) -> Floats:
         """The cells as numbers, with NaN for gaps."""
         return as_numbers(column, self.notation)
-
-    def unmarked(self, values: Floats) -> Floats:
-        """With NaN for the `gaps`, whether they come in single or double precision."""
-        if not self.gaps:
-            return values
-        with np.errstate(over="ignore"):
-            return np.where(np.isin(values, [*self.gaps, *np.array(self.gaps, np.float32)]), np.nan, values)
 
 
 @storable("rgml.DateColumn")
@@ -112,7 +105,7 @@ class Date(Number):
             return column.values
         spelled = column.spelled()
         texts = [text.strip() for text in spelled.levels]
-        known = np.array([text.lower() not in MISSING_MARKS for text in texts] + [False])
+        known = np.array([text.lower() not in MISSING_MARKS for text in texts], bool)
         days = np.full(len(known), np.nan)
         try:
             days[known] = days_in([*compress(texts, known)], self.layout)
@@ -120,10 +113,9 @@ class Date(Number):
             raise ValueError(f"column {self.name!r}: {error}; write its dates as 2024-01-31") from None
         if column.kind == OTHER or (column.kind == NUMBER and np.isnan(days).all()):
             raise ValueError(f"column {self.name!r} must hold dates, not {column.kind}s")
-        if (bad := known & np.isnan(days)).any():
-            advice = "correct it, or name it in gaps= of rg.Columns if it is no value"
-            raise bad_cell(spelled, bad[spelled.codes], "is not a date", advice)
-        return days[spelled.codes]
+        advice = "correct it, or name it in gaps= of rg.Columns if it is no value"
+        refuse(spelled, known & np.isnan(days), "is not a date", advice)
+        return spelled.by_cell(days)
 
 
 @storable("rgml.OrderedColumn")
@@ -136,10 +128,9 @@ class Ordered(Number):
 
     def measure(self, column: Column) -> Floats:
         column = column.spelled()
-        ranks = np.array([*places_among((*self.levels, GAP), column.levels), len(self.levels)])
-        _notify_unseen(column, ranks[:-1] < 0)
-        values: Floats = np.array([*range(len(self.levels)), np.nan, self.fill])[ranks][column.codes]
-        return values
+        ranks = np.array(places_among((*self.levels, GAP), column.levels), int)
+        _notify_unseen(column, ranks < 0)
+        return column.by_cell(np.array([*range(len(self.levels)), np.nan, self.fill])[ranks])
 
 
 @storable("rgml.CategoryColumn")
@@ -175,27 +166,40 @@ class Category(Encoding):
         return tuple(f"{self.name}={level}" for level in self.levels[self._first :])
 
     def write(self, column: Column, out: Floats) -> None:
-        neutral, is_number, column = len(self.levels), column.kind == NUMBER, column.spelled()
-        texts = column.levels
-        if is_number:  # a batch of digits alone is read as numbers, so 1.5 may be the level 1.50
-            written = dict(
-                zip(map(spell_number, amounts_in(self.levels).values.tolist()), self.levels, strict=True)
-            )
-            texts = tuple(text if text in self.levels else written.get(text, text) for text in texts)
-        places = np.array(
-            places_among((*self.levels, GAP)[: neutral + (GAP not in self.levels)], (*texts, GAP))
-        )
-        others = np.flatnonzero(places < 0)
-        unknown = [texts[code].strip() for code in others.tolist()]
-        keys = [folded(spelling_of(text)) for text in unknown]
-        padded = [text if text.isdigit() else key for text, key in zip(unknown, keys, strict=True)]
-        # Models of 0.2 hold the checksum of 007 with its zeros.
-        known = np.isin([checksums(own, self.bits) for own in (keys, padded)], self.rare).any(axis=0)
-        places[others] = np.where(known, self.levels.index(RARE) if RARE in self.levels else neutral, neutral)
-        _notify_unseen(column, np.isin(np.arange(len(texts)), others[~known]))
+        is_number, column, neutral = column.kind == NUMBER, column.spelled(), len(self.levels)
+        texts = self._as_written(column.levels) if is_number else column.levels
+        # Where training had no gap, a gap's place is that of the neutral row.
+        places = np.array(places_among(self.levels + (GAP,) * (GAP not in self.levels), (*texts, GAP)))
+        if (is_new := places < 0).any():
+            is_new[is_new] = ~self._are_rare([*compress(texts, is_new)])
+            _notify_unseen(column, is_new[:-1])
+            places[places < 0] = self.levels.index(RARE) if RARE in self.levels else neutral
+            places[is_new] = neutral
         rows, codes = np.vstack([np.eye(neutral), self.shares])[:, self._first :], places[column.codes]
         for block in row_blocks(out):
             out[block] = rows[codes[block]]
+
+    def _as_written(self, numbers: Sequence[str]) -> Sequence[str]:
+        """A batch of digits alone is read as numbers, so 1.5 may be the level 1.50."""
+        values = map(spell_number, amounts_in(self.levels).values.tolist())
+        written = dict(zip(values, self.levels, strict=True))
+        return [text if text in self.levels else written.get(text, text) for text in numbers]
+
+    def _are_rare(self, texts: Sequence[str]) -> NDArray[np.bool_]:
+        """Whether training had each text. Models of 0.2 hold the checksum of 007 with its zeros."""
+        keys = [folded(spelling_of(text)) for text in texts]
+        padded = [
+            text if text.isdigit() else key for text, key in zip(map(str.strip, texts), keys, strict=True)
+        ]
+        return np.isin(checksums(keys, self.bits), self.rare) | np.isin(checksums(padded, self.bits), self.rare)
+
+
+def unmarked(values: Floats, marks: Sequence[float]) -> Floats:
+    """With NaN for the marks, whether they come in single or double precision."""
+    if not marks:
+        return values
+    with np.errstate(over="ignore"):
+        return np.where(np.isin(values, [*marks, *np.array(marks, np.float32)]), np.nan, values)
 
 
 def checksums(levels: Iterable[str], bits: int = 32) -> NDArray[np.uint32]:
@@ -204,10 +208,6 @@ def checksums(levels: Iterable[str], bits: int = 32) -> NDArray[np.uint32]:
 
 
 def _notify_unseen(column: Column, unseen: NDArray[np.bool_]) -> None:
-    codes: Ints = np.unique(column.codes[np.append(unseen, False)[column.codes]])
-    if len(codes):
-        notify(
-            f"column {column.name!r} has levels never seen in training, which get a neutral value: "
-            f"{listed([column.levels[code] for code in codes.tolist()], 5)}",
-            ("unseen", column.name),
-        )
+    if unseen.any() and (levels := [*compress(column.levels, unseen & (column.sizes > 0))]):
+        message = f"column {column.name!r} has levels never seen in training, which get a neutral value"
+        notify(f"{message}: {listed(levels, 5)}", ("unseen", column.name))

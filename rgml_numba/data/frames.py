@@ -43,13 +43,9 @@ def names_of(X: Any) -> tuple[tuple[str, ...], bool]:
     if hasattr(type(X), "collect"):
         given = X.collect_schema().names()
     else:
-        given = X.column_names if hasattr(type(X), "column_names") else _as_list(X.columns)
+        given = X.column_names if hasattr(type(X), "column_names") else X.columns
+    given = given.tolist() if hasattr(given, "tolist") else given  # a pandas index is slow to iterate
     return tuple(map(str, given)), all(isinstance(name, str) for name in given)
-
-
-def _as_list(names: Any) -> Any:
-    """A pandas index is slow to iterate."""
-    return names.tolist() if hasattr(names, "tolist") else names
 
 
 def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
@@ -76,10 +72,8 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
         frame = nw.from_arrow(X, backend="pyarrow")
     if 0 in frame.shape:
         raise ValueError(f"X is empty: it has shape {frame.shape}")
-    if (
-        all(kind.is_float() for kind in frame.schema.values())
-        and not (values := frame.to_numpy()).dtype.hasobject
-    ):
+    are_floats = all(kind.is_float() for kind in frame.schema.values())
+    if are_floats and not (values := frame.to_numpy()).dtype.hasobject:
         return Cells(Header.of_numbers(names, named), values)
     unread = np.full(len(frame), np.nan)
     columns = [
@@ -114,7 +108,8 @@ def _read_series(name: str, series: Any) -> Column:
 
     kind = series.dtype
     if kind.is_float() or kind.is_integer() or kind == nw.Boolean:
-        values = _as_floats(series)
+        values = (series.cast(nw.Float64) if kind in (nw.Int128, nw.UInt128) else series).to_numpy()
+        values = (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
         if not kind.is_integer() or not (np.abs(values) >= _LONG).any():
             return Column(name, NUMBER, values)
     if kind in (nw.Date, nw.Datetime, nw.Duration):
@@ -127,21 +122,12 @@ def _read_series(name: str, series: Any) -> Column:
         )
         days[known] = spans / np.timedelta64(1, "D")
         return Column(name, NUMBER if kind == nw.Duration else DATE, days)
-    if kind == nw.Enum:
-        return _read_levels(name, ORDERED, series.to_list(), kind.categories)
+    if kind not in (nw.Enum, nw.Categorical):
+        return _read_objects(name, series.to_list())
+    order = kind.categories if kind == nw.Enum else None
     if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
         order = common_order([chunk.dictionary.to_pylist() for chunk in series.to_native().chunks])
-        return _read_levels(name, ORDERED if order else CATEGORY, series.to_list(), order or ())
-    if kind == nw.Categorical:
-        return _read_levels(name, CATEGORY, series.to_list())
-    return _read_objects(name, series.to_list())
-
-
-def _as_floats(series: Any) -> Any:
-    import narwhals.stable.v2 as nw
-
-    values = (series.cast(nw.Float64) if series.dtype in (nw.Int128, nw.UInt128) else series).to_numpy()
-    return (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
+    return _with_levels(name, ORDERED if order else CATEGORY, *_factorised(series.to_list(), order or ()))
 
 
 def _read_objects(name: str, cells: list[Any]) -> Column:
@@ -154,17 +140,13 @@ def _read_objects(name: str, cells: list[Any]) -> Column:
     if all(map(_is_float_enough, present)):
         return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
     if all(isinstance(cell, date) or hasattr(cell, "start_time") for cell in present):
-        return Column(name, DATE, np.array([np.nan if is_gap(c) else days_of(c) for c in distinct])[codes])
+        return Column(name, DATE, np.array([np.nan if is_gap(c) else _days_of(c) for c in distinct])[codes])
     return _with_levels(name, STRING, distinct, codes)
 
 
 def _is_float_enough(cell: Any) -> bool:
     is_long = isinstance(cell, Integral | Decimal) and not -_LONG < cast(int, cell) < _LONG
     return isinstance(cell, Real | Decimal | np.bool_) and not is_long
-
-
-def _read_levels(name: str, kind: str, cells: list[Any], order: Iterable[Any] = ()) -> Column:
-    return _with_levels(name, kind, *_factorised(cells, order))
 
 
 def _with_levels(name: str, kind: str, distinct: list[Any], codes: Any) -> Column:
@@ -185,7 +167,7 @@ def _spelled(cell: Any) -> str:
     return spell_number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
 
 
-def days_of(moment: date) -> float:
+def _days_of(moment: date) -> float:
     """Days since 1970. A time with no zone is taken as UTC, so that no machine's own zone matters."""
     moment = getattr(moment, "start_time", moment)  # a pandas period
     if not isinstance(moment, datetime):

@@ -2,13 +2,26 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rgml_numba.data.amounts import amounts_in, decimal_mark, is_symbol, usual_unit
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.amounts import (
+    Amounts,
+    amounts_in,
+    as_numbers,
+    decimal_mark,
+    is_number_like,
+    is_symbol,
+    usual_unit,
+)
 from rgml_numba.data.cells import NUMBER, OTHER, STRING, Cells, Column, Notation
 from rgml_numba.data.columns import Columns
+from rgml_numba.data.labels import are_integers, label_in
 from rgml_numba.data.notices import listed, notify
 
 IGNORED, CONSTANT, EMPTY = "ignored", "constant", "empty"
@@ -37,8 +50,12 @@ _COUNTER_NAME = re.compile(
     r"(?i)|#|index|idx|key|respondent|participant|(.*[\W_])?(row|line|no|nr|num|number|code)\.?"
 )
 _INDEX_NAME = re.compile(r"(?i)index|level_\d|unnamed: \d+")
-_CODE_NAME = re.compile(r"(?i:(.*[\W_])?(zip\d?|postal|plz|fips|(zip|post|postal|pin)?code))|.*[a-z](Zip|Code)")
+_CODE_NAME = re.compile(
+    r"(?i:(.*[\W_])?(zip[\W_]?\d?|postal|plz|postleitzahl|fips|(zip|post|postal|pin)?code))|.*[a-z](Zip|Code)"
+)
 _SPELT_CODE = re.compile(r"0[0-9]{3,}|\+[0-9 ]{7,}")
+_MORE_THAN_A_NUMBER = re.compile(r"^[-+−]?0[0-9]|^\+[0-9 ]{7,}$|[eE]$")
+_LONGER_THAN_A_FLOAT = re.compile(r"[-+−]?[0-9]{16}")
 _CHANCE_REPEATS, _GLANCE = 12, 64
 
 
@@ -46,6 +63,7 @@ def survey(cells: Cells, columns: Columns) -> dict[str, Notation | str | None]:
     """Each column's notation if it holds numbers, or why it is left out. Words, codes and dates get None."""
     roles, mark = columns._roles(cells.header.names), columns.decimal or decimal_mark(cells)
     written = {name: Notation(decimal, unit) for name, decimal, unit in cells.header.notations}
+    roles = {name: "numbers" for name, notation in written.items() if notation.unit} | roles
     found = {column.name: _kind_of(column, roles.get(column.name), mark) for column in cells.columns()}
     for name, kind in found.items():
         if isinstance(kind, Notation):
@@ -73,7 +91,7 @@ def _kind_of(column: Column, role: str | None, mark: str) -> Notation | str | No
     if column.kind == NUMBER:
         return Notation() if role else _of_whole_numbers(column, Notation())
     column = column.spelled()
-    if role is None and named_as_id(column.name) and 2 * len(column.levels) > len(column.values):
+    if role is None and _ID_NAME.fullmatch(column.name) and 2 * len(column.levels) > len(column.values):
         return ID
     if role is None and 2 * np.isinf(amounts_in(column.levels[:_GLANCE]).values).sum() > _GLANCE:
         return None
@@ -83,36 +101,54 @@ def _kind_of(column: Column, role: str | None, mark: str) -> Notation | str | No
 def _of_text(column: Column, is_declared: bool, mark: str) -> Notation | str | None:
     found, sizes = amounts_in(column.levels), column.sizes
     unit, numbers = usual_unit(found, sizes)
-    shown, words = found.shown, ~numbers & ~np.isnan(found.values)
-    # A comma that many cells have before three digits, and none before others, groups thousands.
-    is_grouped = np.count_nonzero(found.ambiguous & (found.marks == ",")) >= 5 or is_symbol(unit or "-")
-    decimal = max(".,", key=shown.count) if shown else mark or ("." if is_grouped else "")
-    notation = Notation(decimal, unit)
+    notation, values = Notation(_decimal_of(found, unit, mark), unit), found.values[numbers]
     if is_declared:
         return notation
-    n_numbers, n_words, values = sizes[numbers].sum(), sizes[words].sum(), found.values[numbers]
-    is_varied = len(values) > FEW
-    if not n_numbers:
-        return None if n_words else EMPTY
-    if (words & np.isfinite(found.values) & (found.units == "")).any():
-        return UNITS if is_varied else None
-    # Among measurements a word is a slip, to be refused. But 0, 1, 2 and "3+" are levels, as tickets are.
-    is_stray = n_words < max(2, n_numbers / FEW) and (is_varied or (values % 1).any())
-    if n_words and not is_stray and not (is_varied and n_words <= n_numbers and words.sum() <= FEW):
-        if is_varied and words.sum() <= 3:
-            return MIXED
-        return UNITS if np.isfinite(found.values[words]).all() and unit and len(sizes) > FEW else None
+    if np.isnan(found.values).all():
+        return EMPTY
+    if not (len(values) and _are_mostly_numbers(found, numbers, sizes)):
+        return _why_not_levels(found, numbers, unit)
     # 36 months and 60 months are levels, and so are the answers 1,2 and 2,3 in a table of decimal points.
-    if (not is_symbol(unit) or decimal + mark == ",.") and len(values) <= min(FEW, max(3, n_numbers // 2)):
+    may_be_levels = not is_symbol(unit) or (notation.decimal, mark) == (",", ".")
+    if may_be_levels and len(values) <= min(FEW, max(3, sizes[numbers].sum() // 2)):
         return None
     if unit or found.marks[numbers].any():
         return notation
-    spelt = Column(
-        column.name, NUMBER, np.append(np.where(numbers, found.values, np.nan), np.nan)[column.codes]
-    )
+    whole = Column(column.name, NUMBER, column.by_cell(np.where(numbers, found.values, np.nan)))
     are_long = np.abs(values).max() >= 2**53 and len(np.unique(values)) < len(values)
-    kind = _of_whole_numbers(spelt, notation)
+    kind = _of_whole_numbers(whole, notation)
     return None if kind != ID and (are_long or any(map(_SPELT_CODE.fullmatch, column.levels))) else kind
+
+
+def _decimal_of(found: Amounts, unit: str, mark: str) -> str:
+    """The column's own mark, or else the table's. A comma that is always before three digits groups them."""
+    if shown := found.shown:
+        return max(".,", key=shown.count)
+    is_grouped = np.count_nonzero(found.ambiguous & (found.marks == ",")) >= 5 or is_symbol(unit or "-")
+    return mark or ("." if is_grouped else "")
+
+
+def _are_mostly_numbers(found: Amounts, numbers: NDArray[np.bool_], sizes: Ints) -> bool:
+    """Among measurements a word is a slip, to be refused. But 0, 1, 2 and "3+" are levels, as tickets are."""
+    words = ~numbers & ~np.isnan(found.values)
+    n_numbers, n_words, is_varied = sizes[numbers].sum(), sizes[words].sum(), numbers.sum() > FEW
+    are_strays = n_words < max(2, n_numbers / FEW) and (is_varied or (found.values[numbers] % 1).any())
+    are_few = is_varied and n_words <= n_numbers and words.sum() <= FEW
+    return bool(not n_words or are_strays or are_few) and not _lacks_unit(found, numbers)
+
+
+def _why_not_levels(found: Amounts, numbers: NDArray[np.bool_], unit: str) -> str | None:
+    """Too many different numbers make no category, even if words or other units keep them from being read."""
+    others, is_varied = found.values[~numbers & ~np.isnan(found.values)], numbers.sum() > FEW
+    if _lacks_unit(found, numbers):
+        return UNITS if is_varied else None
+    if is_varied and len(others) <= 3:
+        return MIXED
+    return UNITS if unit and np.isfinite(others).all() and len(numbers) > FEW else None
+
+
+def _lacks_unit(found: Amounts, numbers: NDArray[np.bool_]) -> bool:
+    return bool((~numbers & np.isfinite(found.values) & (found.units == "")).any())
 
 
 def _of_whole_numbers(column: Column, otherwise: Notation) -> Notation | str | None:
@@ -121,7 +157,7 @@ def _of_whole_numbers(column: Column, otherwise: Notation) -> Notation | str | N
     if len(known) < 2 or (known != np.round(known)).any() or np.isinf(known).any():
         return otherwise
     count, span = len(known), np.ptp(known) + 1
-    if named_as_id(name) or (_INDEX_NAME.fullmatch(name) and 2 * np.sum(np.diff(known) == 1) >= count):
+    if _ID_NAME.fullmatch(name) or (_INDEX_NAME.fullmatch(name) and 2 * np.sum(np.diff(known) == 1) >= count):
         return ID
     by_chance = count * (count - 1) / (2 * span)
     suspect = _COUNTER_NAME.fullmatch(name) or by_chance > _CHANCE_REPEATS or span == count >= 10
@@ -134,8 +170,47 @@ def has_numbers(column: Column) -> bool:
     """Whether most cells are numbers, be they measurements, ids or codes."""
     if column.kind != STRING:
         return column.kind == NUMBER and not np.isnan(column.values).all()
-    values = np.append(amounts_in(column.levels).values, np.nan)[column.codes]
+    values = column.by_cell(amounts_in(column.levels).values)
     return bool(np.isfinite(values).sum() > np.isinf(values).sum())
+
+
+def could_be_classes(column: Column, may_be_numbers: bool) -> bool:
+    """Whether the cells are words, or whole numbers if they may be, and repeat."""
+    levels = column.spelled().levels
+    if not 0 < 2 * len(levels) <= len(column.values):
+        return False
+    values = amounts_in(levels).values
+    return not has_numbers(column) or (may_be_numbers and not (values > np.floor(values)).any())
+
+
+def are_measurements(column: Column) -> bool:
+    """Whether the cells are numbers that seldom repeat, and not plain integers."""
+    levels = column.spelled().levels
+    is_varied = 2 * len(levels) > max(FEW, len(column.values))
+    return is_varied and all(map(is_number_like, levels)) and not are_integers(levels)
+
+
+def labels_in(column: Column, integers: bool) -> NDArray[Any]:
+    """A column of text as labels, with None for a gap."""
+    return column.by_cell(np.array([label_in(text, integers) for text in column.levels], object), None)
+
+
+def are_bare_numbers(column: Column) -> bool:
+    """Whether a column's texts say no more than a number does, as 5 kg, 007 and true do."""
+    found = amounts_in(column.levels)
+    is_bare = np.isfinite(found.values) & (found.units == "")
+    return bool(column.levels and is_bare.all()) and not any(map(_MORE_THAN_A_NUMBER.search, column.levels))
+
+
+def exact_floats(column: Column, notation: Notation, shown: str, is_measured: bool) -> Floats | None:
+    """Bare numbers as floats. Outside a measurement, 1,234 may be a list and 1.10 another version than 1.1."""
+    found = amounts_in(column.levels)
+    has_one_mark = {*found.marks} <= {"", notation.decimal or shown or "."}
+    is_faithful = is_measured or (has_one_mark and len({*found.values}) == len(column.levels))
+    with suppress(ValueError):
+        if is_faithful and not any(map(_LONGER_THAN_A_FLOAT.match, column.levels)):
+            return as_numbers(column, notation, shown)
+    return None
 
 
 def are_quantities(cells: Cells, vouched: tuple[str, ...]) -> bool:
@@ -155,7 +230,3 @@ def are_quantities(cells: Cells, vouched: tuple[str, ...]) -> bool:
 @lru_cache(maxsize=4096)
 def _is_telling(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_ID_NAME, _INDEX_NAME, _CODE_NAME))
-
-
-def named_as_id(name: str) -> bool:
-    return _ID_NAME.fullmatch(name) is not None

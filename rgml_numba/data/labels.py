@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Ints
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.spelling import folded
+from rgml_numba.data.spelling import folded, spelling_of
 
 Labels: TypeAlias = "ArrayLike | Iterable[Hashable]"
 
@@ -62,6 +62,17 @@ def label_in(text: str, integers: bool = False) -> str | int:
     return text
 
 
+def matched(labels: NDArray[Any], classes: Sequence[Any]) -> NDArray[Any]:
+    """Each label as the one class that it spells, as "1" does 1.0 or True. Any other stays as it is."""
+    keys = [folded(spelling_of(str(label))) for label in classes]
+    counts, tidy = Counter(keys), {label_in(str(label)): label for label in classes}
+    loose = {key: label for key, label in zip(keys, classes, strict=True) if counts[key] == 1}
+    same: dict[Any, Any] = {None: None} | {label: label for label in classes}
+    for label in {*labels.tolist()} - {*same}:
+        same[label] = tidy.get(label_in(str(label)), loose.get(folded(spelling_of(str(label))), label))
+    return np.fromiter(map(same.get, labels.tolist()), object, len(labels))
+
+
 def are_integers(texts: Iterable[str]) -> bool:
     """Whether every text that is not blank is plainly a whole number, as 007 is not."""
     return all(isinstance(label := label_in(text, True), int) or not label for text in texts)
@@ -90,9 +101,8 @@ def read_labels(y: Any, n_rows: int, may_lack: bool = False) -> tuple[NDArray[An
     with suppress(TypeError):  # `encode_labels` says why a label is not hashable
         if labels.dtype.kind in "OUT" and (same := same_labels({*labels.tolist()})):
             labels = label_array([same.get(label, label) for label in labels.tolist()])
-    if may_lack:
-        missing = missing_labels(labels)
-        return labels, None if missing is None else ~missing
+        if may_lack:
+            return labels, _labelled(labels)
     if labels.dtype.hasobject and type(None) in (kinds := {*map(type, labels)}):
         if isinstance(y, np.ndarray) and len(kinds) <= 2:
             return with_nan_for_none(labels), None
@@ -156,9 +166,8 @@ def as_label_array(y: Any, n_rows: int) -> NDArray[Any]:
 
 def label_array(labels: Sequence[Any]) -> NDArray[Any]:
     """An array of the labels' own type if they share a plain one, and otherwise of objects."""
-    if {*map(type, labels)} in ({int}, {float}, {bool}, {str}) and (plain := np.array(labels)).tolist() == [
-        *labels
-    ]:
+    is_plain = {*map(type, labels)} in ({int}, {float}, {bool}, {str})
+    if is_plain and (plain := np.array(labels)).tolist() == [*labels]:
         return plain
     return np.fromiter(labels, object, len(labels))
 
@@ -202,21 +211,12 @@ def with_nan_for_none(labels: NDArray[Any]) -> NDArray[Any]:
     return np.fromiter((np.nan if label is None else label for label in labels), object, len(labels))
 
 
-def missing_labels(labels: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """Which labels are NaN, NA, NaT, None or blank text, or None if none is."""
-    if (kind := labels.dtype.kind) in "iub":
-        return None
-    if kind in "fMm":
-        missing = np.isnan(labels)
-    else:
-        try:
-            gaps = {label for label in set(labels.tolist()) if is_gap(label)}
-        except TypeError:  # encode_labels says why
-            return None
-        if not gaps:
-            return None
-        missing = np.fromiter(map(is_gap, labels.tolist()), bool, len(labels))
-    return missing if missing.any() else None
+def _labelled(labels: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Which labels are not NaN, NA, NaT, None or blank text, or None if that is all of them."""
+    if labels.dtype.kind in "fMm":
+        return ~missing if (missing := np.isnan(labels)).any() else None
+    values = labels.tolist()
+    return ~np.fromiter(map(is_gap, values), bool, len(values)) if any(map(is_gap, {*values})) else None
 
 
 def is_gap(cell: Any) -> bool:
@@ -228,10 +228,7 @@ def is_gap(cell: Any) -> bool:
 
 def _as_times(labels: NDArray[Any]) -> list[Any]:
     """`tolist` would turn NaT into None, and nanoseconds into integers."""
-    times = labels.tolist()
-    if np.isnat(labels).any() or isinstance(times[0], int):
-        return list(labels)
-    return list(times)
+    return list(labels if np.isnat(labels).any() or isinstance(labels.item(0), int) else labels.tolist())
 
 
 def is_missing(label: Any) -> bool:

@@ -36,8 +36,7 @@ def _contents(cells: Cells) -> NDArray[Any]:
     if not any(cells.header.levels):
         return np.asarray(np.nan_to_num(cells.values))
     columns = [
-        np.append(checksums(column.levels), 0)[column.codes] if column.levels else np.nan_to_num(column.values)
-        for column in cells.columns()
+        c.by_cell(checksums(c.levels), 0) if c.levels else np.nan_to_num(c.values) for c in cells.columns()
     ]
     return np.array(columns, np.float64).T
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Rows
-from rgml_numba.data.amounts import amounts_in, with_numbers
+from rgml_numba.data.amounts import numbers_among, with_numbers
 from rgml_numba.data.cells import NUMBER, Cells, Column, Notation
 from rgml_numba.data.columns import Columns
-from rgml_numba.data.encodings import Category, Encoding, Number
+from rgml_numba.data.encodings import Category, Encoding, Number, unmarked
 from rgml_numba.data.spelling import folded, spelling_of
 
 
@@ -97,10 +97,8 @@ def encode(schema: Schema, cells: Cells) -> Floats:
     """The matrix of a table that has just the schema's columns, in order."""
     task = f"Encoding {len(cells):,} rows as {schema.width:,} columns"
     require_memory(8.0 * len(cells) * schema.width, task, "ignore some columns, or fit from rg.summarize")
-    X, cells = (
-        np.empty((len(cells), schema.width)),
-        with_numbers(without_gaps(cells, schema.columns), schema._notations),
-    )
+    cells = with_numbers(without_gaps(cells, schema.columns), schema._notations)
+    X = np.empty((len(cells), schema.width))
     for encoding, column, part in zip(schema.encodings, cells.columns(), schema.slices, strict=True):
         encoding.write(column, X[:, part])
     return X
@@ -117,29 +115,22 @@ def without_gaps(cells: Cells, columns: Columns) -> Cells:
 
 def without_marks(column: Column, marks: list[str]) -> Column:
     """The column with gaps for these marks, in any case. −999 and −999.0 are alike."""
-    numbers = [value for value in amounts_in(marks).values.tolist() if np.isfinite(value)]
-    if not marks or (column.kind == NUMBER and not numbers):
+    if not marks:
         return column
     if column.kind == NUMBER:
-        return column._replace(
-            values=Number(column.name, 0.0, False, gaps=tuple(numbers)).unmarked(column.values)
-        )
+        return column._replace(values=unmarked(column.values, numbers_among(marks)))
     spelled, keys = column.spelled(), {folded(spelling_of(mark)) for mark in marks}
-    is_gap = np.array([folded(spelling_of(text)) in keys for text in spelled.levels] + [False])
-    return column._replace(values=np.where(is_gap[spelled.codes], np.nan, column.values))
+    is_gap = spelled.by_cell([folded(spelling_of(text)) in keys for text in spelled.levels], True)
+    return column._replace(values=np.where(is_gap, np.nan, column.values))
 
 
 def gaps_in(cells: Cells, schema: object) -> NDArray[np.bool_]:
     """Which cells, among the columns that a schema uses, are gaps to it. With no schema, the empty ones are."""
     if not isinstance(schema, Schema):
         return np.asarray(np.isnan(cells.values))
-    used, columns = (
-        dict(zip(schema.names, schema.encodings, strict=True)),
-        without_gaps(cells, schema.columns).columns(),
-    )
-    return np.array(
-        [used[c.name].gaps_in(c) if c.name in used else np.zeros(len(cells), bool) for c in columns]
-    ).T
+    used, none = dict(zip(schema.names, schema.encodings, strict=True)), np.zeros(len(cells), bool)
+    columns = without_gaps(cells, schema.columns).columns()
+    return np.array([used[c.name].gaps_in(c) if c.name in used else none for c in columns]).T
 
 
 def with_drawn_levels(schema: object, X: Rows) -> Rows:
@@ -148,10 +139,10 @@ def with_drawn_levels(schema: object, X: Rows) -> Rows:
     Their mean, which a later table gets, would make a rare level's indicator look like a small measurement with
     a few wild values. That takes several such cells, as when the schema is an earlier table's.
     """
+    if not isinstance(schema, Schema):
+        return X
     given = X
-    for encoding, part in (
-        zip(schema.encodings, schema.slices, strict=True) if isinstance(schema, Schema) else ()
-    ):
+    for encoding, part in zip(schema.encodings, schema.slices, strict=True):
         if isinstance(encoding, Category) and 1 < len(rows := np.flatnonzero(X[:, part.start] % 1)) < len(X):
             turns = np.random.default_rng(part.start).permutation(len(rows)) + 0.5
             levels = np.cumsum(encoding.shares).searchsorted(turns / len(rows))

@@ -18,6 +18,7 @@ NARROW = dict(zip(range(0xFF01, 0xFF5F), range(0x21, 0x7F), strict=True))  # NFK
 _SAME = {"false": "0", "true": "1"} | dict.fromkeys(WORD_GAPS, GAP)
 _WHOLE = re.compile(r"(-?)0*([0-9]+)(\.0+)?")
 _FULL_STOP = re.compile(r"[^.]*[^\W\d]\.")
+_GENOTYPE = re.compile(r"(([a-z])\2)+")
 _SLIP_SHARE = 0.1
 
 
@@ -44,22 +45,18 @@ def level_names(sizes: Mapping[str, int], slips: bool = True) -> dict[str, str]:
     groups = defaultdict[str, list[str]](list)
     for spelling in sizes.keys() - {GAP}:
         groups[folded(spelling)].append(spelling)
-    n_varying = sum(len(group) > 1 for level, group in groups.items() if _is_word(level))
-    is_careless = n_varying > 1 and 2 * n_varying >= len(groups)
+    n_varying = sum(len(group) > 1 for level, group in groups.items() if len(set(level)) > 2 or level == "no")
+    is_careless = n_varying > 1 and 2 * n_varying >= len(groups)  # short codes, whose case may matter, aside
 
-    def are_one(group: list[str]) -> bool:
-        second, first = sorted(sizes[spelling] for spelling in group)[-2:]
-        return slips and len(groups) > 1 and (is_careless or second <= max(1, _SLIP_SHARE * first))
+    def are_one(level: str) -> bool:
+        second, first = sorted(sizes[spelling] for spelling in groups[level])[-2:]
+        may_join = slips and len(groups) > 1 and not _GENOTYPE.fullmatch(level)
+        return may_join and (is_careless or second <= max(1, _SLIP_SHARE * first))
 
     names = {GAP: GAP}
     for level, group in groups.items():
-        names |= dict.fromkeys(group, level) if len(group) == 1 or are_one(group) else {s: s for s in group}
+        names |= dict.fromkeys(group, level) if len(group) == 1 or are_one(level) else {s: s for s in group}
     return names
-
-
-def _is_word(level: str) -> bool:
-    """Codes whose case has a meaning, such as AaBb, tend to be short or to stutter."""
-    return len(set(level)) > 2 or level == "no"
 
 
 def places_among(levels: Sequence[str], texts: Iterable[str]) -> list[int]:

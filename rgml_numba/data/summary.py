@@ -14,7 +14,7 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
 from rgml_numba.data.cells import Cells, Header, stack
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.labels import Labels, encode_labels, read_labels, same_labels
+from rgml_numba.data.labels import Labels, encode_labels, read_labels
 from rgml_numba.data.priorities import class_quota, smallest_by_class, uniform_keys
 from rgml_numba.data.reduction import Reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, rows_among, rows_counted_from
@@ -158,12 +158,12 @@ def merge(*summaries: Summary) -> Summary:
     if not summaries or not all(isinstance(summary, Summary) for summary in summaries):
         raise ValueError("merge takes one or more results of summarize, as separate arguments")
     table = _stacked(summaries)
-    same = same_labels(labels := {label for summary in summaries for label in summary.classes})
-    classes = _in_order({same.get(label, label) for label in labels})
-    code_of = {label: code for code, label in enumerate(classes)}
+    labels = sorted({label for summary in summaries for label in summary.classes}, key=repr)
+    merged, classes = encode_labels(labels, len(labels))
+    code_of = dict(zip(labels, merged.tolist(), strict=True))
     counts, totals, recoded = np.zeros(len(classes), np.int64), np.full(len(classes), Fraction()), []
     for summary in summaries:
-        places = np.array([code_of[same.get(label, label)] for label in summary.classes], np.int64)
+        places = np.array([code_of[label] for label in summary.classes], np.int64)
         np.add.at(counts, places, summary.counts)
         np.add.at(totals, places, np.array(summary.totals, object))
         recoded.append(places[summary.codes])
@@ -261,13 +261,9 @@ def _classes_of(y: Any, n_rows: int, may_lack: bool) -> tuple[Ints, tuple[Any, .
 
 def _fields_of(table: Any) -> dict[str, Any]:
     """The fields that hold some kept rows. Levels that they do not use are dropped, to bound the memory."""
-    if not isinstance(table, Cells):
-        return {"rows": np.ascontiguousarray(table, np.float64), "header": None, "feature_names": None}
-    header = (table := stack([table])).header
-    return _fields_of(table.values) | {
-        "header": header,
-        "feature_names": header.names if header.named else None,
-    }
+    header = (table := stack([table])).header if isinstance(table, Cells) else None
+    rows = np.ascontiguousarray(table.values if header else table, np.float64)
+    return {"rows": rows, "header": header, "feature_names": header.names if header and header.named else None}
 
 
 def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
@@ -279,30 +275,20 @@ def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return as_weights(weights, n_rows)
 
 
-def _in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
-    by_text = sorted(labels, key=repr)
-    try:
-        return tuple(sorted(by_text))
-    except TypeError:
-        return tuple(by_text)
-
-
 def _stacked(summaries: tuple[Summary, ...]) -> Any:
     """All their rows. A chunk that came as an array takes the column names of the others."""
     tables = [summary._table for summary in summaries]
     header = next((table.header for table in tables if isinstance(table, Cells)), None)
-    for summary, table in zip(summaries, tables, strict=True):
-        if table.shape[1] != tables[0].shape[1]:
-            raise ValueError(
-                f"a chunk has {table.shape[1]} columns (features), but another has {tables[0].shape[1]}"
-            )
-        if summary.columns != summaries[0].columns:
-            raise ValueError("the chunks were summarised with different values of columns=")
-        if header and isinstance(table, Cells):
-            for column, (name, other) in enumerate(zip(table.header.names, header.names, strict=True)):
-                if name != other:
-                    raise ValueError(f"column {column} is {name!r} in one chunk, but {other!r} in another")
+    if len(widths := [*{table.shape[1]: None for table in tables}]) > 1:
+        raise ValueError(f"a chunk has {widths[1]} columns (features), but another has {widths[0]}")
+    if any(summary.columns != summaries[0].columns for summary in summaries):
+        raise ValueError("the chunks were summarised with different values of columns=")
     if header is None:
         return np.concatenate(tables)
     plain = Header.of_numbers(header.names, header.named)
-    return stack([table if isinstance(table, Cells) else Cells(plain, table) for table in tables])
+    tables = [table if isinstance(table, Cells) else Cells(plain, table) for table in tables]
+    for table in tables:
+        for column, (name, other) in enumerate(zip(table.header.names, header.names, strict=True)):
+            if name != other:
+                raise ValueError(f"column {column} is {name!r} in one chunk, but {other!r} in another")
+    return stack(tables)

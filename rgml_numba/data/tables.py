@@ -76,9 +76,8 @@ def learn(
     elif schema is None and (numbers := plain_numbers(source, columns or _NO_CHOICES)) is not None:
         return _learn_plain(numbers, y, weights)
     else:
-        return _learn_mixed(
-            *((schema, source) if schema else fit_schema(source, columns or _NO_CHOICES)), y, weights
-        )
+        schema, cells = (schema, source) if schema else fit_schema(source, columns or _NO_CHOICES)
+        return _learn_mixed(schema, cells, y, weights)
     return X, {"schema": schema, "profile": profile_of(X, y, weights)}
 
 
@@ -92,10 +91,8 @@ def ignored_by(columns: Any, cells: Cells) -> set[str]:
 def require_values(cells: Cells, columns: Any, gaps: bool) -> None:
     """Raise at the first infinity, or NaN unless there may be `gaps`, in a column that is not ignored."""
     names, unused = cells.header.names, ignored_by(columns, cells)
-    bad = (np.isinf(cells.values) if gaps else ~np.isfinite(cells.values)) & [
-        name not in unused for name in names
-    ]
-    if bad.any():
+    bad = np.isinf(cells.values) if gaps else ~np.isfinite(cells.values)
+    if (bad := bad & [name not in unused for name in names]).any():
         row, column = np.unravel_index(bad.argmax(), bad.shape)
         value = "NaN" if np.isnan(cells.values[row, column]) else "infinity"
         raise ValueError(f"X holds {value} at row {row}, column {names[column]!r}")
@@ -104,38 +101,17 @@ def require_values(cells: Cells, columns: Any, gaps: bool) -> None:
 def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
     """The columns in use, if they are quantities with no gap, and later tables need no schema."""
     names = cells.header.names
-    if cells.header.notations:
+    said = columns.categories, columns.text, columns.encoder, columns.dates, columns.gaps, columns.decimal
+    if cells.header.notations or any(said) or (columns.ignore and not cells.header.named):
         return None
-    if columns is _NO_CHOICES and cells.header.is_numeric and "__index_level_" not in "".join(names):
-        return cells if _are_plain(cells, ()) else None
-    needs_schema = (
-        columns.categories,
-        columns.text,
-        columns.encoder,
-        columns.dates,
-        columns.gaps,
-        columns.decimal,
-    )
-    if any(needs_schema) or (columns.ignore and not cells.header.named):
+    if columns is not _NO_CHOICES or "__index_level_" in "".join(names):
+        indexes = {*filter(_STORED_INDEX.fullmatch, names)}
+        unused = indexes.union(columns._roles(names)).difference(columns.numbers)
+        cells = cells.select(names := tuple(name for name in names if name not in unused))
+    if not (names and cells.header.is_numeric and _is_finite(cells.values)):
         return None
-    roles = columns._roles(names)
-    used = [
-        name
-        for name in names
-        if roles.get(name) == "numbers"
-        or not (name in roles or (name[:1] == "_" and _STORED_INDEX.fullmatch(name)))
-    ]
-    if not used or not (cells := cells.select(used)).header.is_numeric:
-        return None
-    return cells if _are_plain(cells, columns.numbers) else None
-
-
-def _are_plain(cells: Cells, vouched: tuple[str, ...]) -> bool:
-    names = cells.header.names
-    has_gaps = not _is_finite(cells.values) or any(
-        names[j] not in vouched for j in marks_by_column(cells.values)
-    )
-    return not has_gaps and are_quantities(cells, vouched)
+    has_marks = any(names[j] not in columns.numbers for j in marks_by_column(cells.values))
+    return cells if not has_marks and are_quantities(cells, columns.numbers) else None
 
 
 def _is_finite(values: NDArray[Any]) -> bool:

@@ -1,3 +1,4 @@
+import errno
 import io
 import json
 import os
@@ -252,6 +253,17 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(rgml, stop, status):
         assert process.stdout.readline() == b"label,z1,z2,z3,z4\n"
         stop(process)
         assert (process.communicate(timeout=60)[1], process.returncode) == (b"", status)
+
+
+def test_a_closed_pipe_on_windows_ends_quietly(rgml, monkeypatch):
+    def closed(_):
+        patch.setattr(sys, "platform", "win32")
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    with monkeypatch.context() as patch, open("out.txt", "w") as out:
+        patch.setattr("rgml_numba.cli.app.run", closed)
+        patch.setattr(sys, "stdout", out)
+        assert rgml("fit wine -o m.rgml", status=141) == ("", "")
 
 
 def _hear_ctrl_c():

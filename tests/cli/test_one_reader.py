@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import rgml_numba as rg
+from rgml_numba.data.labels import matched
 
 pytestmark = pytest.mark.filterwarnings("ignore::rgml_numba.DataWarning")
 N = 60
@@ -78,6 +79,7 @@ AMOUNTS = STEPS * 123.25 - 500
     "spell",
     [
         *("{}%".format, "${:,.2f}".format, "{:,.2f} kg".format, "CHF {:_.2f}".format, "{} m2".format),
+        *("kr {:.2f}".format, "Rs. {:,.2f}".format),
         *(german, lambda v: german(v) + " €", lambda v: f"{v}".replace(".", ",")),
         lambda v: f"${v:,.2f}" if v > 0 else f"$({-v:,.2f})",
         lambda v: f"${v:,.2f}" if v > 0 else f"(${-v:,.2f})",
@@ -100,6 +102,37 @@ def test_another_unit_is_refused_by_name(fit):
     for later in ["5 lb", "6 lb"], ["5 kg", "6 lb"]:
         with pytest.raises(ValueError, match=r"lb.* is not in the unit 'kg'"):
             read(later)
+
+
+def test_milli_is_not_mega(fit):
+    with pytest.raises(ValueError, match=r"MW.* is not in the unit 'mW'"):
+        fit([f"{value} mW" for value in AMOUNTS])(["5 MW"])
+
+
+@pytest.mark.parametrize(("name", "spell"), [("price", "${}".format), ("code", "{} kg".format)])
+def test_whole_amounts_with_a_unit_are_neither_ids_nor_codes(fit, name, spell):
+    assert_reads(fit([*map(spell, STEPS)], name), [spell(5)], [5])
+
+
+def test_a_sheets_text_is_read_as_training_wrote_it_and_its_numbers_as_they_are(rgml):
+    rg.save(InPython().fit([*map(german, AMOUNTS)]).model, "model")
+    for cell, value in ("1.250", 1250.0), (1.125, 1.125):
+        pd.DataFrame({"x": [0], "c": [cell]}).to_excel("one.xlsx", index=False)
+        pd.DataFrame({"x": [0], "c": [value]}).to_parquet("one.parquet")
+        assert rgml("transform model one.xlsx")[0] == rgml("transform model one.parquet")[0]
+
+
+def test_a_unit_that_the_model_lacks_is_one_for_all_chunks(rgml):
+    rg.save(InPython().fit(AMOUNTS).model, "model")
+    table_of(["5 kg", "6 kg", "7 lb"]).to_csv("later.csv", index=False)
+    assert "'7 lb' is not in the unit 'kg'" in rgml("transform model later.csv --chunk-rows 1", status=2)[1]
+
+
+def test_a_lone_row_is_not_split_at_the_spaces_of_its_date(rgml):
+    rg.save(InPython().fit(pd.date_range("2020", periods=N)).model, "model")
+    for name, cell in ("words", "1 Feb 2020"), ("iso", "2020-02-01"):
+        pd.DataFrame({"x": [1], "c": [cell]}).to_csv(f"{name}.csv", index=False)
+    assert rgml("transform model words.csv")[0] == rgml("transform model iso.csv")[0]
 
 
 def test_a_thousands_multiplier_is_never_dropped_from_some_cells(fit):
@@ -148,6 +181,7 @@ def test_the_user_settles_a_decimal_mark(fit):
     [
         ["AA", "Aa", "aa"],
         ["AA"] * 18 + ["Aa"],
+        ["AA"] * 18 + ["Aa", "uncalled"],
         ["AABB", "AaBb", "aabb", "other"],
         ["CO", "Co", "Ni"],
         ["1.1", "1.10", "beta", "rc"],
@@ -243,6 +277,19 @@ def test_python_matches_labels_as_the_command_does(labels, classes):
     chunks = [rg.summarize(X[row : row + 15], y[row : row + 15], first_row=row) for row in range(0, N, 15)]
     assert rg.fit(rg.RGML(), X, y.tolist()).classes == rg.merge(*chunks).classes == classes
     assert rg.fit(rg.RGML(), pd.DataFrame(X), pd.Series(y)).classes == classes
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "expected"),
+    [
+        ([" wet", "Dry", "damp", None], ["wet", "dry"], ["wet", "dry", "damp", None]),
+        (["AA ", "aA"], ["AA", "Aa"], ["AA", "aA"]),
+        ([1, "0", "TRUE"], [False, True], [True, False, True]),
+        ([1, 2], ["1.0", "2.0"], ["1.0", "2.0"]),
+    ],
+)
+def test_a_later_label_is_the_one_class_that_it_spells(labels, classes, expected):
+    assert repr(matched(np.array(labels, object), classes).tolist()) == repr(expected)
 
 
 def test_labels_that_differ_in_case_stay_apart_with_a_notice():

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rgml_numba.cli.files import write_relabelled
-from rgml_numba.cli.options import Data
 from rgml_numba.io.tables.options import Options
+from rgml_numba.io.tables.reading import Reader
+from rgml_numba.io.tables.relabelling import write_relabelled
 
 TEXT = (
     'Title\r\n\r\nnote;kind;x\r\n"two\nlines; or so"; {} ;1,50\r\n=1+1;"thé; noir";2,0\r\n;{};3\r\nd; café ;4'
@@ -20,7 +20,7 @@ FRAME = pd.DataFrame({"x": [0.5, 1.5, 2.5], "kind": pd.Categorical(["a", "=b", "
 
 
 def relabel(path, labels, output, **options):
-    write_relabelled(Data(str(path), Options(**{"label": "kind"} | options)), labels, output)
+    write_relabelled(path, Reader(str(path), Options(**{"label": "kind"} | options)), labels, output)
     return output
 
 

@@ -7,10 +7,9 @@ import openpyxl
 import pytest
 
 from rgml_numba.cli import main
-from rgml_numba.cli.files import write_relabelled
-from rgml_numba.cli.options import Data
 from rgml_numba.io.tables.options import Options
-from rgml_numba.io.tables.reading import read_table
+from rgml_numba.io.tables.reading import Reader, read_table
+from rgml_numba.io.tables.relabelling import write_relabelled
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:formulas keep their saved values", "ignore:Workbook contains no"
@@ -82,7 +81,7 @@ def corrected(tmp_path):
                 archive.writestr(name, text)
         options, output = Options(label="kind"), tmp_path / "out.xlsm"
         label = read_table(path, options).y[-1]
-        write_relabelled(Data(str(path), options), {4: label}, output)
+        write_relabelled(path, Reader(str(path), options), {4: label}, output)
         assert read_table(output, options).y[0] == label
         return members(output)
 
@@ -173,5 +172,5 @@ def test_a_label_is_taken_from_a_merged_cell(tmp_path, merged):
     book.save(path := tmp_path / "in.xlsx")
     for output in tmp_path / "out.xlsx", tmp_path / "out.parquet":
         with warnings.catch_warnings(action="ignore"):  # only the table is written to Parquet
-            write_relabelled(Data(str(path), Options(label="kind")), {2: "b"}, output)
+            write_relabelled(path, Reader(str(path), Options(label="kind")), {2: "b"}, output)
         assert read_table(output, Options(label="kind")).y.tolist() == [*"bbba"]

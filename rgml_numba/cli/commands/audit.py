@@ -8,18 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rgml_numba.cli.console import notice, progress_bar
-from rgml_numba.cli.files import check_outputs, load_with_reader, print_json, spare_reviews, write_chunks
-from rgml_numba.cli.options import Data, Json, Output, Seed
+from rgml_numba.cli.files import check_outputs, load, open_data, print_json, spare_reviews
+from rgml_numba.cli.options import Data, Json, Output, Seed, option
 from rgml_numba.core.atomic import guarded_by
 
 if TYPE_CHECKING:
-    from rgml_numba.classifier import Classifier
     from rgml_numba.io.tables.reading import Reader
     from rgml_numba.io.tables.table import Table
-
-
-def _option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, **settings)
 
 
 def audit(
@@ -28,28 +23,28 @@ def audit(
     more_annotators: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     output: Output = None,
     report: Annotated[
-        Path | None, _option("FILE.html", "Also write a page on which to review the rows.")
+        Path | None, option("FILE.html", "Also write a page on which to review the rows.")
     ] = None,
     verified: Annotated[
-        list[Path] | None, _option("REVIEW", "A list with decisions. Repeat it for each round, oldest first.")
+        list[Path] | None, option("REVIEW", "A list with decisions. Repeat it for each round, oldest first.")
     ] = None,
     count: Annotated[
-        int | None, _option("N", "List the N rows to check next, some of them random.", "--next", min=1)
+        int | None, option("N", "List the N rows to check next, some of them random.", "--next", min=1)
     ] = None,
     threshold: Annotated[
-        float | None, _option("TRUST", "List the rows of this trust or less; 1 lists them all.")
+        float | None, option("TRUST", "List the rows of this trust or less; 1 lists them all.")
     ] = None,
-    group: Annotated[str | None, _option("COL", "Rows with the same value never judge one another.")] = None,
+    group: Annotated[str | None, option("COL", "Rows with the same value never judge one another.")] = None,
     annotators: Annotated[
-        list[str] | None, _option("COL...", "Columns of answers, one for each annotator.")
+        list[str] | None, option("COL...", "Columns of answers, one for each annotator.")
     ] = None,
     no_answer: Annotated[
         list[str] | None,
-        _option("TEXT", "An annotator's cell that is no answer, such as -1. It may be repeated."),
+        option("TEXT", "An annotator's cell that is no answer, such as -1. It may be repeated."),
     ] = None,
-    model: Annotated[Path | None, _option("MODEL", "Judge DATA as a new batch with this classifier.")] = None,
-    save: Annotated[Path | None, _option("MODEL", "Keep the classifier, for --model or rgml predict.")] = None,
-    noise: Annotated[float, _option("RATE", "To try it out: first make this share of the labels wrong.")] = 0.0,
+    model: Annotated[Path | None, option("MODEL", "Judge DATA as a new batch with this classifier.")] = None,
+    save: Annotated[Path | None, option("MODEL", "Keep the classifier, for --model or rgml predict.")] = None,
+    noise: Annotated[float, option("RATE", "To try it out: first make this share of the labels wrong.")] = 0.0,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -60,11 +55,12 @@ def audit(
     to --verified or to rgml correct. DATA is never changed.
     """
     from rgml_numba.auditing import judging
-    from rgml_numba.classifier import NoiseAware
+    from rgml_numba.classifier import Classifier, NoiseAware
     from rgml_numba.cli import audit_lists, reviews
     from rgml_numba.core.validation import as_real
     from rgml_numba.evaluation import mislabel
     from rgml_numba.io import model_files
+    from rgml_numba.io.tables.writing import write_chunks
 
     if threshold is not None:
         as_real(threshold, "--threshold", at_least=0, at_most=1)
@@ -77,14 +73,15 @@ def audit(
         raise ValueError("--next and --threshold both choose the rows to list: pass one of them")
     check_outputs(output, report, save, inputs=[data.source, *(verified or ()), *([model] if model else ())])
 
-    fitted = _classifier(model)
+    fitted: Any = model and model_files.load(model)
+    if model and not isinstance(fitted, Classifier):
+        raise ValueError(
+            f"{model} is not a classifier: make one with rgml audit --save or rgml fit --classifier"
+        )
     annotators = [*(annotators or ()), *(more_annotators or ())]
-    apart, labelled = (
-        (*([group] if group else ()), *annotators),
-        not annotators or data.options.label is not None,
-    )
-    table, reader = load_with_reader(data.having(apart=apart, labelled=labelled), fitted)
-    original, groups, answers = _with_labels(table, fitted, group, annotators, no_answer or [])
+    apart, labelled = (*filter(None, [group]), *annotators), not annotators or data.options.label is not None
+    reader = open_data(data.having(apart=apart, labelled=labelled), fitted)
+    original, answers = _with_labels(load(reader), fitted, bool(group), annotators, no_answer or [])
     if answers is not None and noise:
         raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
     table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
@@ -106,7 +103,7 @@ def audit(
             answers or table.y,
             seed=seed,
             verified=decisions,
-            groups=groups,
+            groups=next(iter(table.apart.values())) if group else None,
             columns=table.columns,
             progress=progress,
         )
@@ -136,16 +133,6 @@ def audit(
         print_json(summary | {"doubtful_rows": [dict(zip(columns, cells, strict=True)) for cells in lines]})
 
 
-def _classifier(path: Path | None) -> "Classifier | None":
-    from rgml_numba.classifier import Classifier
-    from rgml_numba.io.model_files import load
-
-    fitted = None if path is None else load(path)
-    if fitted is None or isinstance(fitted, Classifier):
-        return fitted
-    raise ValueError(f"{path} is not a classifier: make one with rgml audit --save or rgml fit --classifier")
-
-
 def _as_given(table: "Table", answers: Any, corrected: dict[int, Any]) -> "tuple[Table, Any]":
     """With the labels that the reviews judged. Against the corrected ones, no check would find a mistake."""
     from rgml_numba.auditing.annotations import Annotations
@@ -162,7 +149,7 @@ def _as_given(table: "Table", answers: Any, corrected: dict[int, Any]) -> "tuple
 
 def _typed_for(output: Path | None, table: "Table", data: Data, reader: "Reader") -> "Table":
     """The table with numbers as numbers, if the output's format has types."""
-    from rgml_numba.io.tables.relabelling import retyped
+    from rgml_numba.io.tables.retyping import retyped
     from rgml_numba.io.tables.writing import format_of
 
     cells = dict(zip(reader.roles.present, table.cells.values(), strict=True))
@@ -171,51 +158,38 @@ def _typed_for(output: Path | None, table: "Table", data: Data, reader: "Reader"
 
 
 def _with_labels(
-    table: "Table", fitted: "Classifier | None", group: str | None, annotators: list[str], no_answer: list[str]
-) -> "tuple[Table, Any, Any]":
-    """The table, whose `y` is the labels to judge; its groups; and its `Annotations`."""
+    table: "Table", fitted: Any, has_group: bool, annotators: list[str], no_answer: list[str]
+) -> "tuple[Table, Any]":
+    """The table, whose `y` is the labels to judge, and its `Annotations`."""
     import numpy as np
     import pyarrow as pa
 
     from rgml_numba.auditing.annotations import Annotations
-    from rgml_numba.cli.reviews import meanings
-    from rgml_numba.data.labels import are_integers, label_array, label_in
+    from rgml_numba.data.kinds import labels_in
+    from rgml_numba.data.labels import are_integers, label_array, matched
+    from rgml_numba.data.notices import listed
     from rgml_numba.data.schema import without_marks
     from rgml_numba.data.spelling import MISSING_MARKS
     from rgml_numba.io.tables.cells import as_column
-    from rgml_numba.io.tables.source import listing
 
-    def as_the_model_has_them(labels: Any) -> Any:
-        """A file has only integers and text, where a model fitted in Python may have True or 1.0."""
-        if fitted is None:
-            return labels
-        fits = {label: meanings(str(label), fitted.classes) for label in {*labels.tolist()} - {None}}
-        same = {label: found[0] for label, found in fits.items() if len(found) == 1}
-        return np.fromiter((same.get(label, label) for label in labels.tolist()), object, len(labels))
-
-    names, labelled = [*table.apart], bool(table.label_names)
     if not annotators:
-        return replace(table, y=as_the_model_has_them(table.y)), group and table.apart[names[0]], None
+        return replace(table, y=matched(table.y, fitted.classes)) if fitted else table, None
 
     # Read as one column, so that every annotator's 1 is the same label.
-    columns = [table.apart[name] for name in names[bool(group) :]] + [table.y] * labelled
-    texts = pa.array(
-        [None if cell is None else str(cell) for own in columns for cell in own.tolist()], pa.string()
-    )
+    names, labelled = [*table.apart][has_group:], bool(table.label_names)
+    joined = np.concatenate([table.apart[name] for name in names] + [table.y] * labelled)
+    texts = pa.array([None if cell is None else str(cell) for cell in joined.tolist()], pa.string())
     cells = without_marks(as_column("", texts), no_answer).spelled()
     if marks := [text for text in cells.levels if text == "-1" or text.lower() in MISSING_MARKS]:
-        notice(f"Counted as answers: {listing(marks)}. Name any that means no answer with --no-answer.")
-    integers = are_integers(cells.levels)
-    labels = np.array([*(label_in(text, integers) for text in cells.levels), None], object)[cells.codes]
-    grid = as_the_model_has_them(labels).reshape(len(columns), -1).T
+        notice(f"Counted as answers: {listed(marks)}. Name any that means no answer with --no-answer.")
+    labels = labels_in(cells, are_integers(cells.levels))
+    grid = (matched(labels, fitted.classes) if fitted else labels).reshape(-1, len(table.X)).T
 
     def annotations(rows: Any) -> Annotations:
-        answers = grid[rows, : len(columns) - labelled]
-        return Annotations(answers, names[bool(group) :], grid[rows, -1] if labelled else None, missing=())
+        return Annotations(grid[rows, : len(names)], names, grid[rows, -1] if labelled else None, missing=())
 
     kept = np.flatnonzero(annotations(slice(None)).labels >= 0)
     if len(kept) < len(grid):
         notice(f"Rows with no answer are left out: {len(grid) - len(kept):,}.")
-    table, answers = table.take(kept), annotations(kept)
-    given = label_array(answers.classes)[answers.labels]
-    return replace(table, y=given), group and table.apart[names[0]], answers
+    answers = annotations(kept)
+    return replace(table.take(kept), y=label_array(answers.classes)[answers.labels]), answers

@@ -7,12 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from rgml_numba.cli.console import notice, progress_bar, show_table
-from rgml_numba.cli.files import check_outputs, load, print_json
+from rgml_numba.cli.files import check_outputs, load, open_data, print_json
 from rgml_numba.cli.methods import METHOD_NAMES, canonical_name, method_named
-from rgml_numba.cli.options import Data, Json, Seed, split_list
+from rgml_numba.cli.options import Data, Json, Seed, option, split_list
 from rgml_numba.cli.scores import as_record, as_text, noise_heading, report_trouble
 
 if TYPE_CHECKING:
@@ -32,48 +30,31 @@ _TITLES = {
 }
 
 
-def _list_option(*names: str, metavar: str, text: str) -> Any:
-    return typer.Option(*names, metavar=f"{metavar},...", help=text)
-
-
 def compare(
     data: Data,
     methods: Annotated[
         list[str] | None,
-        _list_option(
-            metavar="NAME", text=f"Of {', '.join(METHOD_NAMES)}. Default: {', '.join(_DEFAULT_METHODS)}."
-        ),
+        option("NAME,...", f"Of {', '.join(METHOD_NAMES)}. Default: {', '.join(_DEFAULT_METHODS)}."),
     ] = None,
     measures: Annotated[
         list[str] | None,
-        _list_option(
-            "--measures", "--measure", metavar="NAME", text=f"Of {', '.join(_TITLES)}. Default: error."
-        ),
+        option("NAME,...", f"Of {', '.join(_TITLES)}. Default: error.", "--measures", "--measure"),
     ] = None,
     noise: Annotated[
         list[str] | None,
-        _list_option(metavar="RATE", text="Shares of training labels to make wrong. Default: 0,0.05,0.1,0.15."),
+        option("RATE,...", "Shares of training labels to make wrong. Default: 0,0.05,0.1,0.15."),
     ] = None,
     splits: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Default: 200, or fewer for a long or a wide table."),
+        int | None, option("N", "Default: 200, or fewer for a long or a wide table.", min=1)
     ] = None,
-    k: Annotated[
-        int, typer.Option("--k", "-k", min=1, metavar="N", help="Neighbours that vote or are retrieved.")
-    ] = 5,
-    test_size: Annotated[float, typer.Option(metavar="SHARE", help="The share that is held out.")] = 0.5,
+    k: Annotated[int, option("N", "Neighbours that vote or are retrieved.", "--k", "-k", min=1)] = 5,
+    test_size: Annotated[float, option("SHARE", "The share that is held out.")] = 0.5,
     hold_out_classes: Annotated[
-        bool, typer.Option("--hold-out-classes", help="Test on classes that training never saw.")
+        bool, option(None, "Test on classes that training never saw.", "--hold-out-classes")
     ] = False,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Spread the splits over this Dask cluster.")
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw each measure against the noise.")
-    ] = None,
-    max_rows: Annotated[
-        int, typer.Option(min=4, metavar="N", help="Past this many rows, compare on a random sample.")
-    ] = 50_000,
+    scheduler: Annotated[str | None, option("ADDRESS", "Spread the splits over this Dask cluster.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw each measure against the noise.")] = None,
+    max_rows: Annotated[int, option("N", "Past this many rows, compare on a random sample.", min=4)] = 50_000,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -98,7 +79,7 @@ def compare(
         from rgml_numba import plots  # Matplotlib is slow to import
 
         plots.picture_format(plot)
-    table = load(data)
+    table = load(open_data(data))
     if len(table.X) > max_rows:  # finding each test row's neighbours takes time in the square of the rows
         notice(f"Comparing on a random {max_rows:,} of {len(table.X):,} rows; --max-rows changes this.")
         table = table.take(np.sort(np.random.default_rng(seed).choice(len(table.X), max_rows, replace=False)))

@@ -2,15 +2,14 @@
 
 import time
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from rgml_numba.cli.console import in_our_terms, notice, progress_bar, warnings_as_notices
-from rgml_numba.cli.files import check_outputs, open_data, print_json
+from rgml_numba.cli.files import check_outputs, open_data, print_json, read_chunks
 from rgml_numba.cli.methods import METHOD_NAMES, canonical_name, method_named
-from rgml_numba.cli.options import ChunkRows, Data, Json, Seed
+from rgml_numba.cli.options import ChunkRows, Data, Json, Seed, option
 from rgml_numba.io.tables.options import Target
 
 if TYPE_CHECKING:
@@ -26,13 +25,12 @@ class Loss(StrEnum):
     HUBER = "huber"
 
 
-def _tuning(metavar: str | None, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Method")
+_tuning = partial(option, rich_help_panel="Method")
 
 
 def fit(
     data: Data,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    output: Annotated[Path, option("MODEL", "The model file to write.", "--output", "-o")],
     method: Annotated[str | None, _tuning("NAME", f"{', '.join(METHOD_NAMES)}. Default: rgml-tyler.")] = None,
     classifier: Annotated[
         bool, _tuning(None, "Short for --method classifier, for rgml predict.", "--classifier")
@@ -54,25 +52,21 @@ def fit(
     ] = False,
     target: Annotated[
         Target | None,
-        typer.Option(
-            metavar="KIND",
-            help=f"What --label holds: {', '.join(Target)}. For all but classes it may name several columns.",
+        option(
+            "KIND", f"What --label holds: {', '.join(Target)}. For all but classes it may name several columns."
         ),
     ] = None,
     certify: Annotated[
-        bool, typer.Option("--certify", help="Prove how near RGML's answer is to the exact minimiser.")
+        bool, option(None, "Prove how near RGML's answer is to the exact minimiser.", "--certify")
     ] = False,
     no_score: Annotated[
-        bool, typer.Option("--no-score", help="Skip the held-out score, which takes up to five more fits.")
+        bool, option(None, "Skip the held-out score, which takes up to five more fits.", "--no-score")
     ] = False,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the fit as .png, .svg or .pdf.")
-    ] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the fit as .png, .svg or .pdf.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
     max_rows: Annotated[
-        int | None,
-        typer.Option(min=2, metavar="N", help="Past this many rows, fit on a sample. Default: 32 MB of rows."),
+        int | None, option("N", "Past this many rows, fit on a sample. Default: 32 MB of rows.", min=2)
     ] = None,
     chunk_rows: ChunkRows = None,
 ) -> None:
@@ -85,6 +79,7 @@ def fit(
     """
     import rgml_numba as rg
     from rgml_numba.cli import fit_report
+    from rgml_numba.data.rows import rows_among
     from rgml_numba.io.tables.sampling import gather
     from rgml_numba.io.tables.targets import as_supervision
 
@@ -113,29 +108,26 @@ def fit(
 
         plots.picture_format(plot)
 
-    with progress_bar("Reading") as progress:
-        target = target or _usual_target(name, data)
-        reader = open_data(data.having(target=target))
-        training = gather(reader.chunks(chunk_rows, progress), seed, max_rows)
-    for note in reader.notes:
-        notice(note)
+    target = target or _usual_target(name, data)
+    reader = open_data(data.having(target=target))
+    training = gather(read_chunks(reader, chunk_rows), seed, max_rows)
     if name == "classifier":
         training = training.unweighted()
-    y = as_supervision(training.table.y, target)
+    table, y = training.table, as_supervision(training.table.y, target)
+    given: list[Any] = [training.summary] if training.summary else [table.X, y]
     start = time.perf_counter()
-    with warnings_as_notices() as warned:
-        model = _learn(learner, training, y, seed)
+    with warnings_as_notices() as warned, rows_among(table.row_numbers), progress_bar("Fitting") as progress:
+        model = rg.fit(learner, *given, seed=seed, columns=table.columns, progress=progress)
     seconds = time.perf_counter() - start
     report = {"model": str(output), "method": name, "target": target, **fit_report.describe(model, training)}
     report |= {"seed": seed, "seconds": seconds, "notes": [*map(in_our_terms, reader.notes), *warned]}
     report["held_out"] = None if no_score else _score(learner, training, y, seed)
     if certify:
-        given = [training.summary] if training.summary else [training.table.X, y]
         proof = rg.certify(model, *given, seed=seed)
         report["certificate"] = {"bound": proof.bound, "message": str(proof)}
     rg.save(model, output)
     if plot:
-        plots.plot_fit(model, training.table.X, y, plot)
+        plots.plot_fit(model, table.X, y, plot)
     if as_json:
         print_json(report)
     else:
@@ -148,22 +140,6 @@ def _usual_target(method: str, data: Data) -> Target:
         return Target.CLASSES
     roles = open_data(data.having(target=Target.CONTINUOUS)).roles
     return Target.CONTINUOUS if {*roles.labels} <= {*roles.notations} else Target.CLASSES
-
-
-def _learn(learner: Any, training: "Training", y: Any, seed: int) -> Any:
-    from rgml_numba import api
-    from rgml_numba.classifier import NoiseAware, fit_classifier
-    from rgml_numba.data import boundary
-    from rgml_numba.data.rows import rows_among
-
-    table = training.table
-    with rows_among(table.row_numbers), progress_bar("Fitting") as progress:
-        if isinstance(learner, NoiseAware):
-            given = boundary.read_input(table.X, y, None, columns=table.columns)
-            return boundary.finish(fit_classifier(learner, given.X, given.y, seed, progress), given)
-        if training.summary:
-            return api.fit(learner, training.summary, seed=seed)
-        return api.fit(learner, table.X, y, seed=seed, columns=table.columns)
 
 
 def _score(learner: Any, training: "Training", y: Any, seed: int) -> dict[str, Any] | None:

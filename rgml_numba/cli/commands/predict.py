@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rgml_numba.cli.applying import apply_model, beside_carried
 from rgml_numba.cli.files import check_outputs
-from rgml_numba.cli.options import ChunkRows, Data, Model, Output
+from rgml_numba.cli.options import ChunkRows, Data, Model, Output, option
 
 if TYPE_CHECKING:
     from rgml_numba.io.tables.table import Table
@@ -17,9 +15,7 @@ def predict(
     model: Model,
     data: Data,
     output: Output = None,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class.")
-    ] = False,
+    probabilities: Annotated[bool, option(None, "Add a column for each class.", "--probabilities")] = False,
     chunk_rows: ChunkRows = None,
 ) -> None:
     """Label rows with a model from rgml fit --classifier.

@@ -5,12 +5,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rgml_numba.cli.console import notice, progress_bar, show_table
 from rgml_numba.cli.files import check_outputs, print_json
 from rgml_numba.cli.methods import canonical_name
-from rgml_numba.cli.options import Json, Seed, split_list
+from rgml_numba.cli.options import Json, Seed, option, split_list
 from rgml_numba.cli.scores import as_record, as_text, noise_heading, report_trouble
 
 if TYPE_CHECKING:
@@ -19,17 +17,12 @@ if TYPE_CHECKING:
 
 def reproduce(
     data_dir: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The folder of vehicle.csv. Default: fetch it from OpenML."),
+        Path | None, option("DIR", "The folder of vehicle.csv. Default: fetch it from OpenML.")
     ] = None,
-    datasets: Annotated[
-        list[str] | None, typer.Option(metavar="NAME,...", help="Only some of wine, vehicle, iris.")
-    ] = None,
-    methods: Annotated[
-        list[str] | None, typer.Option(metavar="NAME,...", help="Only some rows, such as rgml-tyler,gmml.")
-    ] = None,
-    splits: Annotated[int, typer.Option(min=1, metavar="N", help="The paper has 200.")] = 200,
-    plot: Annotated[Path, typer.Option(metavar="FILE", help="Where to draw Figure 1.")] = Path("figure1.png"),
+    datasets: Annotated[list[str] | None, option("NAME,...", "Only some of wine, vehicle, iris.")] = None,
+    methods: Annotated[list[str] | None, option("NAME,...", "Only some rows, such as rgml-tyler,gmml.")] = None,
+    splits: Annotated[int, option("N", "The paper has 200.", min=1)] = 200,
+    plot: Annotated[Path, option("FILE", "Where to draw Figure 1.")] = Path("figure1.png"),
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rgml_numba.cli.applying import apply_model
 from rgml_numba.cli.console import progress_bar
-from rgml_numba.cli.files import check_outputs, kinds_of, load, with_carried, write_chunks
-from rgml_numba.cli.options import ChunkRows, Data, Model, Output
+from rgml_numba.cli.files import check_outputs, kinds_of, load, open_data, with_carried
+from rgml_numba.cli.options import ChunkRows, Data, Model, Output, option
 
 if TYPE_CHECKING:
     from rgml_numba.core.values import Floats, Ints
@@ -22,10 +20,8 @@ _LINES_AT_A_TIME = 1 << 17
 def similar(
     model: Model,
     data: Data,
-    queries: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The rows to look up. Default: each row of DATA.")
-    ] = None,
-    k: Annotated[int, typer.Option("--k", "-k", min=1, metavar="N", help="Rows to list for each query.")] = 10,
+    queries: Annotated[str | None, option("FILE", "The rows to look up. Default: each row of DATA.")] = None,
+    k: Annotated[int, option("N", "Rows to list for each query.", "--k", "-k", min=1)] = 10,
     output: Output = None,
     chunk_rows: ChunkRows = None,
 ) -> None:
@@ -38,11 +34,12 @@ def similar(
 
     from rgml_numba.data.boundary import read_for
     from rgml_numba.io import model_files
+    from rgml_numba.io.tables.writing import write_chunks
     from rgml_numba.metric.distances import nearest_rows
 
     check_outputs(output, inputs=[model, data.source, queries or data.source])
     fitted = model_files.load(model)
-    reference = load(data, fitted, labelled=False)
+    reference = load(open_data(data.having(labelled=False), fitted))
     if not (k := min(k, len(reference.X) - (queries is None))):
         raise ValueError(f"{data.source} has a single row: pass --queries, or a longer table")
     known = read_for(fitted, reference.X)

@@ -69,10 +69,9 @@ def as_cells(names: Sequence[str], columns: Sequence[pa.Array], marks: Mapping[s
 
 def first_cells(names: Sequence[str], columns: Sequence[pa.Array]) -> Cells:
     """`as_cells` before any mark is known: the first cells of a varied column may show its own."""
-    tops = (
-        cells[:32].drop_null().unique().to_pylist() if cells.type == pa.string() else [] for cells in columns
-    )
-    marks = shown_marks({name: top for name, top in zip(names, tops, strict=True) if len(top) > FEW})
+    texts = {name: cells for name, cells in zip(names, columns, strict=True) if cells.type == pa.string()}
+    tops = {name: cells[:32].drop_null().unique().to_pylist() for name, cells in texts.items()}
+    marks = shown_marks({name: top for name, top in tops.items() if len(top) > FEW})
     cells = as_cells(names, columns, marks)
     kinds = zip(names, cells.header.kinds, strict=True)
     commas = tuple((name, ",", "") for name, kind in kinds if kind == NUMBER and marks.get(name) == ",")

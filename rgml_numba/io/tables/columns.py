@@ -6,16 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, dropwhile
 
-import numpy as np
-
 from rgml_numba.core.values import Floats
 from rgml_numba.data import kinds
-from rgml_numba.data.amounts import amounts_in
 from rgml_numba.data.cells import Cells, Notation
 from rgml_numba.data.columns import Columns
+from rgml_numba.data.notices import listed
 from rgml_numba.io.tables.names import are_positional, by_name, find_columns
 from rgml_numba.io.tables.options import Options, Target
-from rgml_numba.io.tables.source import Source, counted, folded, listing
+from rgml_numba.io.tables.source import Source, counted, name_key
 
 _LABEL_NAME = re.compile(r"(?i)(labels?|class(es)?|targets?|category|species|outcome|y)(_(train|test))?")
 _INDEX, _EXTRA = "a saved index", "outside the matrix"
@@ -81,15 +79,9 @@ def assign_roles(
         raise ValueError("--label names several columns, which only rgml fit takes, with --target")
 
     numbers = [names[c] for c in used if kinds.has_numbers(sample.column(c))]
-    columns = Columns(
-        categories=[names[c] for c in categories + used if names[c] not in numbers],
-        numbers=numbers,
-        text=[names[c] for c in text],
-        dates=[
-            (names[c], order) for wanted, order in orders.items() for c in find_columns(names, [wanted], "")
-        ],
-        decimal=options.decimal,
-    )
+    levels = [names[c] for c in categories + used if names[c] not in numbers]
+    layouts = {names[c]: order for wanted, order in orders.items() for c in find_columns(names, [wanted], "")}
+    columns = Columns(levels, numbers, [names[c] for c in text], dates=layouts, decimal=options.decimal)
     surveyed = dict(enumerate(kinds.survey(sample, columns).values()))
     found = {
         c: kind if c in used or kind == kinds.EMPTY else _outside(source, c) or kind
@@ -109,7 +101,7 @@ def assign_roles(
         c for c, kind in others.items() if isinstance(kind, Notation) or (takes_words and kind not in _CARRIED)
     ]
     notes = [
-        f"Not used as features, being {why} ({advice}): {listing(left)}."
+        f"Not used as features, being {why} ({advice}): {listed(left)}."
         for why, advice in _CARRIED.items()
         if (left := [names[c] for c in others if others[c] == why])
     ]
@@ -119,11 +111,20 @@ def assign_roles(
         if needed := [c for c in features if c in ignored + apart + named["--label"]]:
             raise ValueError(f"the model needs the column {names[needed[0]]!r}, so it cannot be left out")
     if not features:
-        raise ValueError(" ".join([f"there is no column to use among {listing(names)}.", *notes]))
+        raise ValueError(" ".join([f"there is no column to use among {listed(names)}.", *notes]))
     if not options.labelled:
         labels = []
-    elif len(labels) == 1 and folded(options.label or "") != folded(names[labels[0]]):
+    elif len(labels) == 1 and name_key(options.label or "") != name_key(names[labels[0]]):
         notes.insert(0, f"The label is {names[labels[0]]!r}; --label chooses another.")
+    if (
+        labels
+        and options.target is Target.CLASSES
+        and kinds.are_measurements(label := sample.column(labels[0]))
+    ):
+        raise ValueError(
+            f"the label, {label.name!r}, holds measurements or ids, not classes "
+            f"({listed(label.spelled().levels, 3)}): pass another --label, or use rgml fit --target continuous"
+        )
     return Roles(present, labels, apart, features, notations, columns, notes)
 
 
@@ -137,24 +138,18 @@ def _outside(source: Source, column: int) -> str | None:
 
 def _named_label(names: Sequence[str], columns: _Found) -> list[int]:
     """The only column with a name like "class", if there is one. Beside "x", "y" is a coordinate."""
-    coordinate = "y" if "x" in map(folded, names) else None
-    found = [c for c in columns if _LABEL_NAME.fullmatch(names[c]) and folded(names[c]) != coordinate]
+    coordinate = "y" if "x" in map(name_key, names) else None
+    found = [c for c in columns if _LABEL_NAME.fullmatch(names[c]) and name_key(names[c]) != coordinate]
     return found if len(found) == 1 else []
 
 
 def _guess_label(sample: Cells, found: _Found) -> int:
-    def could_be_classes(column: int) -> bool:
-        levels = sample.column(column).spelled().levels
-        values = amounts_in(levels).values
-        is_whole = not (values[np.isfinite(values)] % 1).any()
-        fits = is_whole and column == last if kinds.has_numbers(sample.column(column)) else bool(levels)
-        return fits and 2 * len(levels) <= len(sample)
-
     names = sample.header.names
     last = max((column for column, kind in found.items() if kind not in (kinds.EMPTY, _INDEX)), default=None)
-    candidates = _named_label(names, found) or [*filter(could_be_classes, found)]
+    fitting = (column for column in found if kinds.could_be_classes(sample.column(column), column == last))
+    candidates = _named_label(names, found) or [*fitting]
     if len(candidates) != 1:
-        choices = listing([names[column] for column in candidates] or names, 60)
+        choices = listed([names[column] for column in candidates] or names, 60)
         raise ValueError(f"which column holds the labels? Pass --label with a position or one of {choices}")
     return candidates[0]
 
@@ -178,12 +173,10 @@ def _match(
         last = max(columns)
         later = [names[column] for column in usable if column > last] if are_positional(wanted) else []
         if len(later) < 2:
-            return columns, [
-                f"Took {name!r} for the label, since the model has no such feature." for name in later
-            ]
+            return columns, [f"Took {name!r} for the label, since the model lacks it." for name in later]
     if not (are_positional(wanted) or are_positional(names[column] for column in usable)):
         absent = [name for name, column in zip(wanted, found, strict=True) if column is None] or wanted
-        raise ValueError(f"the model needs the columns {listing(absent)}; the table has {listing(names, 60)}")
+        raise ValueError(f"the model needs the columns {listed(absent)}; the table has {listed(names, 60)}")
     if len(usable) != len(wanted):
         raise ValueError(
             f"the model needs {counted(len(wanted), 'feature')} and the table has {len(usable)}, with no "

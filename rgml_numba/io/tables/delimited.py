@@ -17,7 +17,7 @@ from rgml_numba.data.amounts import is_number_like
 from rgml_numba.io.tables.layout import find_layout, first_few, usual_width, wrong_width
 from rgml_numba.io.tables.lines import Line, QuoteError, Record, logical_lines, parse, records, split
 from rgml_numba.io.tables.options import Options
-from rgml_numba.io.tables.source import Block, Source, folded
+from rgml_numba.io.tables.source import Block, Source, name_key
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _NO_SEPARATOR = "\x1f"
@@ -28,7 +28,9 @@ def open_delimited(path: Path, options: Options, expected: Collection[str]) -> S
     """The table in a text file, which may be gzipped."""
     encoding = options.encoding or _encoding(path)
     separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
-    if separator is None and not options.labelled and _first_line(path, encoding) in map(folded, expected):
+    with opened(path, encoding) as (text, _):
+        first_line = name_key(text.readline().strip('\ufeff"\n '))
+    if separator is None and not options.labelled and first_line in map(name_key, expected):
         separator = _NO_SEPARATOR  # one column, such as of sentences to look up
     elif separator is None:
         separator = _find_separator(path, encoding, options.unquoted)
@@ -72,21 +74,16 @@ def opened(path: Path, encoding: str) -> Iterator[tuple[io.TextIOWrapper, IO[byt
 
 def _chunks(text: IO[str]) -> Iterator[str]:
     """Many whole lines at a time, which is far quicker than one by one."""
-    return iter(lambda: text.read(1 << 18) + text.readline(), "")
+    return iter(lambda: text.read(1 << 16) + text.readline(), "")
 
 
 def _encoding(path: Path) -> str:
     """What chardet makes of the first words that are not ASCII. The digits of a table would drown them."""
     with opened(path, "latin-1") as (text, _):
         chunks = filterfalse(str.isascii, _chunks(text))
-        start = "".join(islice(chunks, 4)).partition("\0")[0]  # UTF-16 cannot be cut into words
+        start = "".join(islice(chunks, 16)).partition("\0")[0]  # UTF-16 cannot be cut into words
     words = "\n".join(filterfalse(str.isascii, dict.fromkeys(re.findall("[@-\xff]+", start)))).encode("latin-1")
     return chardet.detect(words, prefer_superset=True, compat_names=False)["encoding"] or "utf-8"
-
-
-def _first_line(path: Path, encoding: str) -> str:
-    with opened(path, encoding) as (text, _):
-        return folded(text.readline().strip('\ufeff"\n '))
 
 
 def _last_few(path: Path, encoding: str, separator: str, unquoted: bool, n_lines: int) -> list[Record]:
@@ -141,13 +138,10 @@ def _find_separator(path: Path, encoding: str, unquoted: bool) -> str:
             )
     # Spaces also occur within cells, so they yield to any other sound separator but a decimal comma.
     if spaces := splits.get(" "):
-        rivals = [
-            split for mark, split in splits.items() if mark != " " and (mark != "," or spaces.has_comma_in_text)
-        ]
-        if not spaces.numbers or any(
-            split.coverage > spaces.coverage or (split.numbers and split.regularity >= spaces.regularity)
-            for split in rivals
-        ):
+        is_outdone = any(split.coverage > spaces.coverage for split in splits.values())
+        rivals = [splits[mark] for mark in "\t;|" + "," * spaces.has_comma_in_text if mark in splits]
+        is_matched = any(split.numbers and split.regularity >= spaces.regularity for split in rivals)
+        if is_outdone or is_matched or not spaces.numbers:
             del splits[" "]
     enough = 0.75 * max((split.regularity for split in splits.values()), default=0)
     plausible = [mark for mark, split in splits.items() if split.regularity >= enough]

@@ -12,12 +12,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.data.amounts import is_number_like
+from rgml_numba.data.notices import listed
 from rgml_numba.io.tables.cells import plain
 from rgml_numba.io.tables.delimited import open_delimited
 from rgml_numba.io.tables.layout import find_layout, first_few, wrong_width
 from rgml_numba.io.tables.lines import Record
 from rgml_numba.io.tables.options import Options
-from rgml_numba.io.tables.source import Block, Source, listing, reading_as
+from rgml_numba.io.tables.source import Block, Source, reading_as
 
 _OTHER_FORMATS = ("arrow", "bz2", "feather", "h5", "json", "jsonl", "npy", "pkl", "sqlite", "xz", "zst")
 
@@ -40,7 +41,7 @@ def open_source(path: Path, options: Options, expected: Collection[str] = ()) ->
             members = archive.namelist()
         is_npz = all(name.endswith(".npy") for name in members)
         if not is_npz and "[Content_Types].xml" not in members:
-            raise ValueError(f"it is a zip archive of {listing(members, 4)}, not xlsx or npz: unpack it first")
+            raise ValueError(f"it is a zip archive of {listed(members, 4)}, not xlsx or npz: unpack it first")
         return _open_npz(path, options.sheet) if is_npz else _open_xlsx(path, options, expected)
     if suffix[1:] in _OTHER_FORMATS:
         raise ValueError(f"{suffix} files are not read: save the table as CSV, csv.gz, xlsx, Parquet or npz")
@@ -70,11 +71,11 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
         arrays = {name: array[:, 0] if array.shape[1:] == (1,) else array for name, array in arrays.items()}
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"]
     if not matrices:
-        raise ValueError(f"none of its arrays is a matrix of numbers: {listing(arrays)}")
+        raise ValueError(f"none of its arrays is a matrix of numbers: {listed(arrays)}")
     usual = (name for name in matrices if name.lower() in ("x", "x_train") or len(matrices) == 1)
     name = wanted or next(usual, "")
     if name not in matrices:
-        raise ValueError(f"which array holds the rows? Pass --sheet with one of {listing(matrices)}")
+        raise ValueError(f"which array holds the rows? Pass --sheet with one of {listed(matrices)}")
     X = arrays.pop(name)
     given = arrays.pop("feature_names", np.empty(0))
     names = [str(name) for name in given] if given.shape == X.shape[1:] else None
@@ -87,7 +88,7 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
     }
     vectors = {key: v.astype(str) if v.dtype.kind == "S" else v for key, v in own.items() if len(v) == len(X)}
     if own and not vectors:
-        raise ValueError(f"{name!r} has {len(X)} rows, but none of {listing(own)} has that length")
+        raise ValueError(f"{name!r} has {len(X)} rows, but none of {listed(own)} has that length")
     return _noting(from_arrays(X, names, vectors), "array", name, matrices, wanted)
 
 
@@ -122,10 +123,11 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
     with sheets_of(path) as sheets:
         visible = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible"]
         if options.sheet not in sheets and (options.sheet or not visible):
-            raise ValueError(f"pass --sheet with one of {listing(sheets)}")
+            raise ValueError(f"pass --sheet with one of {listed(sheets)}")
         found = {}
         for name in [options.sheet] if options.sheet else visible:
-            found[name] = records = _sheet_records(rows_of(sheets[name]), options.decimal or ".")
+            records = _sheet_records(rows := rows_of(sheets[name]), options.decimal or ".")
+            found[name] = records
             if sum(map(_is_table_row, records)) > 1:
                 break
         else:  # no sheet has numbers
@@ -143,7 +145,8 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
             columns = [pa.array([row[column] for row in rows], pa.string()) for column in range(width)]
             yield Block(columns, np.array(lines)), lines[-1] / body[-1].line
 
-    source = Source(layout.header, blocks, "xlsx", sheet=name, notes=layout.notes)
+    pointed = frozenset(c for row in rows for c, cell in enumerate(row) if isinstance(cell, float))
+    source = Source(layout.header, blocks, "xlsx", sheet=name, pointed=pointed, notes=layout.notes)
     return _noting(source, "sheet", name, visible, options.sheet)
 
 
@@ -169,5 +172,5 @@ def _sheet_records(rows: Iterable[Sequence[object]], decimal: str) -> list[Recor
 def _noting(source: Source, kind: str, name: str, names: Sequence[str], wanted: str | None) -> Source:
     if wanted or len(names) == 1:
         return source
-    others = listing(other for other in names if other != name)
+    others = listed(other for other in names if other != name)
     return source.noting(f"Read the {kind} {name!r}; --sheet chooses another: {others}.")

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress, pairwise
-from math import isclose, isfinite
+from math import isclose
 from typing import NamedTuple
 
-from rgml_numba.data.amounts import amounts_in, is_number_like
+from rgml_numba.data.amounts import is_number_like, numbers_among
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.lines import Record
-from rgml_numba.io.tables.source import counted, folded
+from rgml_numba.io.tables.source import counted, name_key
 
 _FIRST_ROWS = 200
 _FIRST_CELLS = 40_000
@@ -96,13 +96,17 @@ def find_layout(
         raise ValueError(f"there is nothing from line {header_line} on" if header_line else "it is empty")
     if header_line and rows[0].line != header_line:
         raise ValueError(f"--header {header_line} names a blank line; the next row is on line {rows[0].line}")
-    shape, known = _shape(rows), {*map(folded, expected)}
+    shape, known = _shape(rows), {*map(name_key, expected)}
     first, depth = (0, 1) if header_line else _find_start(rows, shape, known, header_line is None)
     tops = range(0 if header_line == 0 else first + depth)
     first, depth, top = _find_tall_header(rows, tops, shape, known) or (first, depth, rows[first])
     if not (body := rows[first + depth :]):
         raise ValueError("the table has a header but no rows")
-    header = _names(top, shape, body) if depth else [""] * shape.width
+    if not (header := _fitted(top.cells, shape, body) if depth else [""] * shape.width):
+        raise ValueError(
+            f"line {top.line} has {counted(len(top.cells), 'name')}, but the rows below have "
+            f"{counted(shape.width, 'cell')}: correct it, or pass --separator, or --header 0 if it is a title"
+        )
     footer = _find_footer(body, [row for row in last_rows if row.line > body[0].line], shape)
     notes = []
     if first:
@@ -149,11 +153,8 @@ def _shape(rows: Sequence[Record]) -> _Shape:
     # Spreadsheets leave separators after the last column.
     while width > 1 and not any(any(cells[width - 1 :]) for _, cells in rows):
         width -= 1
-    return _Shape(
-        width,
-        padded - width,
-        [column for column, vote in enumerate(votes) if 2 * sum(vote) >= max(1, len(vote))],
-    )
+    numeric = [column for column, vote in enumerate(votes) if 2 * sum(vote) >= max(1, len(vote))]
+    return _Shape(width, padded - width, numeric)
 
 
 def _find_start(
@@ -188,7 +189,7 @@ def _find_start(
     elif first - 1 in wordy:
         line, cells = rows[first - 1]
         if line + 1 == rows[first].line and not cells[0].startswith("#"):
-            return first - 1, True  # a header of the wrong length, which `_names` reports
+            return first - 1, True  # a header of the wrong length, which is reported
     return first, _is_header(rows[first], rows[first + 1 :], shape, expected)
 
 
@@ -205,7 +206,7 @@ def _find_start_among_words(
 
 
 def _has_name(row: Record, expected: set[str]) -> bool:
-    return not expected.isdisjoint(map(folded, row.cells))
+    return not expected.isdisjoint(map(name_key, row.cells))
 
 
 def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: set[str]) -> bool:
@@ -219,7 +220,7 @@ def _is_header(row: Record, body: Sequence[Record], shape: _Shape, expected: set
         return True
     if not (words or (numbered and len(names) > 4) or _starts_no_class(row, body, shape)):
         return False
-    values = amounts_in(numbers).values.tolist()
+    values = numbers_among(numbers)
     rising, whole = all(a < b for a, b in pairwise(values)), all(map(str.isdecimal, numbers))
     if rising and whole and len(numbers) > 3:
         return True  # years, wavelengths, or numbered features
@@ -254,15 +255,6 @@ def _fitted(cells: list[str], shape: _Shape, body: Sequence[Record]) -> list[str
     return None
 
 
-def _names(row: Record, shape: _Shape, body: Sequence[Record]) -> list[str]:
-    if names := _fitted(row.cells, shape, body):
-        return names
-    raise ValueError(
-        f"line {row.line} has {counted(len(row.cells), 'name')}, but the rows below have "
-        f"{counted(shape.width, 'cell')}: correct it, or pass --separator, or --header 0 if it is a title"
-    )
-
-
 def _find_tall_header(
     rows: Sequence[Record], tops: range, shape: _Shape, expected: set[str]
 ) -> tuple[int, int, Record] | None:
@@ -278,8 +270,8 @@ def _find_tall_header(
                 upper = [name or item for name, item in zip(upper, lower.cells, strict=False)]
                 for column in spanned:
                     item = lower.cells[column]
-                    upper[column] = item if folded(item) in expected else f"{groups[column]}: {item}"
-            elif _has_name(lower, expected - {*map(folded, upper)}):
+                    upper[column] = item if name_key(item) in expected else f"{groups[column]}: {item}"
+            elif _has_name(lower, expected - {*map(name_key, upper)}):
                 upper = lower.cells
             return first, depth, Record(line, upper)
     return None
@@ -335,9 +327,8 @@ def _find_footer(body: Sequence[Record], last_rows: Sequence[Record], shape: _Sh
     for index, row in reversed([*enumerate(last_rows)]) if shape.width > 1 else ():
         above = [other for other in seen if other.line < row.line]
         text = next(filter(None, row.cells), "")
-        if _repeats(row, shape.word_counts(above)) or any(
-            text in cells for _, cells in above if _is_word(text)
-        ):
+        recurs = _is_word(text) and any(text in cells for _, cells in above)
+        if recurs or _repeats(row, shape.word_counts(above)):
             break
         has_cells = shape.numbers(row) or 2 * sum(map(bool, row.cells)) > shape.width
         is_like_data = has_cells and shape.fits(row.cells) and not shape.words(row)
@@ -368,11 +359,9 @@ def _is_total(row: Record, above: Sequence[Record], shape: _Shape) -> bool:
         return False
     adds_up = []
     for cell, column in zip(row.cells, zip(*(cells for _, cells in above), strict=False), strict=False):
-        value, *values = amounts_in([cell, *column]).values.tolist()
-        values = [*filter(isfinite, values)]
         if not cell and all(column[: len(column) // 2 + 1]) and not name["more"]:
             return True
-        if values and isfinite(value):
-            is_exact = any(isclose(value, sum(values) / n, abs_tol=0.01) for n in (1, len(values)))
-            adds_up.append(is_exact or abs(value) > max(map(abs, values)))
+        if (values := numbers_among(column)) and (own := numbers_among([cell])):
+            is_exact = any(isclose(own[0], sum(values) / n, abs_tol=0.01) for n in (1, len(values)))
+            adds_up.append(is_exact or abs(own[0]) > max(map(abs, values)))
     return bool(shape.words(row)) or 2 * sum(adds_up) > len(adds_up)

@@ -5,14 +5,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from rgml_numba.io.tables.source import folded, listing, positional_name
+from rgml_numba.data.notices import listed
+from rgml_numba.io.tables.source import name_key
 
 
 def unique_names(header: Iterable[str]) -> tuple[str, ...]:
     """A different name for each column: "column 3" if it has none, "x (2)" for the second "x"."""
     names: dict[str, None] = {}
     for index, given in enumerate(header):
-        name = stem = unicodedata.normalize("NFC", given.strip()) or positional_name(index)
+        name = stem = unicodedata.normalize("NFC", given.strip()) or f"column {index + 1}"
         copy = 1
         while name in names:
             name = f"{stem} ({(copy := copy + 1)})"
@@ -27,7 +28,7 @@ def find_column(names: Sequence[str], wanted: str, option: str) -> int:
     position = {"first": "1", "0": "1", "last": "-1"}.get(wanted, wanted)
     if re.fullmatch(r"-?[1-9][0-9]{0,8}", position) and abs(number := int(position)) <= len(names):
         return number - 1 if number > 0 else len(names) + number
-    known = f"the columns are {listing(names, 60)}"
+    known = f"the columns are {listed(names, 60)}"
     if are_positional(names):
         known = f"there is no header, so give a position from 1 to {len(names)}"
     raise ValueError(f"{option} {wanted}: there is no such column; {known}")
@@ -52,7 +53,7 @@ def by_name(names: Sequence[str], wanted: Iterable[str]) -> list[int | None]:
 
 
 def _loosely(name: str) -> str:
-    return folded(name.replace("_", " "))
+    return name_key(name.replace("_", " "))
 
 
 def are_positional(names: Iterable[str]) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 import os
 import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,21 +16,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.amounts import decimal_mark, is_number_like, with_numbers
-from rgml_numba.data.cells import CellError, Cells, Column, Notation, spell_number
+from rgml_numba.data.amounts import decimal_mark, is_number_like, unit_of, with_numbers
+from rgml_numba.data.cells import CellError, Cells, Notation, spell_number
 from rgml_numba.data.choosing import fit_schema
 from rgml_numba.data.columns import Columns
 from rgml_numba.data.encodings import Number
-from rgml_numba.data.labels import are_integers, label_in
+from rgml_numba.data.kinds import labels_in
+from rgml_numba.data.labels import are_integers
 from rgml_numba.data.notices import gathered, notify
-from rgml_numba.data.schema import gaps_in, without_marks
+from rgml_numba.data.schema import gaps_in, without_gaps, without_marks
 from rgml_numba.data.spelling import MISSING_MARKS, is_na_a_code
 from rgml_numba.io.tables.cells import as_cells, as_column, as_text, first_cells
 from rgml_numba.io.tables.columns import ModelColumns, assign_roles
 from rgml_numba.io.tables.formats import open_source
 from rgml_numba.io.tables.names import unique_names
 from rgml_numba.io.tables.options import Missing, Options, Target
-from rgml_numba.io.tables.source import Block, Source, listing
+from rgml_numba.io.tables.source import Block, Source
 from rgml_numba.io.tables.table import Table, concatenate
 from rgml_numba.io.tables.tally import Tally
 
@@ -94,7 +96,7 @@ class Reader:
             block, _ = next(self.source.blocks(n_rows := self._rows_in(_SAMPLE_CELLS)), (None, 0))
             if block is None:
                 raise ValueError("the table has no rows")
-            sample = self._without(first_cells(self.names, block.columns), lambda _: [*options.gap])
+            sample = without_gaps(first_cells(self.names, block.columns), Columns(gaps=options.gap))
             self.roles = roles = assign_roles(self.source, sample, len(sample) < n_rows, options, model)
             self.notes = [*self.source.notes, *roles.notes]
             self._features = (model and model.names) or tuple(self.names[c] for c in roles.features)
@@ -103,46 +105,40 @@ class Reader:
             self._integers = {
                 c: are_integers(sample.column(c).spelled().levels) for c in roles.labels + roles.apart
             }
-            if roles.labels and options.target is Target.CLASSES:
-                self._refuse_measurements(sample.column(roles.labels[0]).spelled())
-            self._settle_features(block, sample)
+            self._notations = self._settle_notations(sample)
+            self._schema: Any = model and model.schema
+            stored = getattr(self._schema, "columns", Columns())
+            self._columns = Columns(gaps=(*options.gap, *stored.gaps)) if model else self._for_fit(sample)
+            if not model and self._missing in (Missing.DROP, Missing.REFUSE):
+                self._settle_gaps(self._read(block, roles.features, self._features, self._notations))
 
-    def _settle_features(self, block: Block, sample: Cells) -> None:
-        """How each feature is read. For training, `fit` is told all of it, and so stores it."""
-        options, model, roles = self.options, self._model, self.roles
-        found = dict(zip(self._features, map(roles.notations.get, roles.features), strict=True))
-        notations = {name: own for name, own in found.items() if own}
-        if model and model.names:
-            units = {name: notations.get(name, own).unit for name, own in model.notations.items()}
-            notations = {
-                name: own._replace(unit=own.unit or units[name]) for name, own in model.notations.items()
-            }
-        if self.source.sheet:  # its own numbers come with points
-            notations = {name: own._replace(decimal=".") for name, own in notations.items()}
-        if options.decimal:
-            notations = {
-                name: Notation(options.decimal, own.unit, is_given=True) for name, own in notations.items()
-            }
+    def _settle_notations(self, sample: Cells) -> dict[str, Notation]:
+        """How each feature that holds numbers writes them: as the model knows, or as the first rows show."""
+        notations, model, decimal = {}, self._model, self.options.decimal
+        for name, column in zip(self._features, self.roles.features, strict=True):
+            own = model.notations.get(name) if model and model.names else self.roles.notations.get(column)
+            if own is None:
+                continue
+            unit = unit_of(sample.column(column)) if own.unit is None else own.unit
+            mark = "." if column in self.source.pointed else own.decimal
+            notations[name] = Notation(decimal or mark, unit, np.inf if decimal else own.largest, bool(decimal))
         if named := [f"{name!r} in {own.unit}" for name, own in notations.items() if own.unit]:
             self.notes.append(f"Read as numbers, without their units: {', '.join(named)}.")
-        self._notations = notations
-        self._schema: Any = model and model.schema
-        if model:
-            self._columns = getattr(model.schema, "columns", Columns())
-            return
-        # As pandas does, take a file's NA for a gap among words too.
-        texts = [sample.column(c) for c in roles.features if c not in roles.notations]
-        nulls = [(c.name, "NA") for c in texts if "NA" in c.levels and not is_na_a_code(c.levels)]
-        keeps_marks = options.missing is not Missing.IMPUTE
-        self._columns = replace(roles.columns, gaps=(*options.gap, *nulls), mark_gaps=keeps_marks, decimal=None)
-        if self._missing in (Missing.DROP, Missing.REFUSE):
-            self._settle_gaps(self._read(block, roles.features, self._features, notations))
-        self._columns = replace(self._columns, encoder=options.encoder)
+        return notations
+
+    def _for_fit(self, sample: Cells) -> Columns:
+        """What `fit` is told, and so stores. As pandas does, a file's NA is a gap among words too."""
+        texts = [sample.column(c) for c in self.roles.features if c not in self.roles.notations]
+        nulls: Any = [(c.name, "NA") for c in texts if "NA" in c.levels and not is_na_a_code(c.levels)]
+        gaps, marks = (*self.options.gap, *nulls), self.options.missing is not Missing.IMPUTE
+        return replace(
+            self.roles.columns, gaps=gaps, mark_gaps=marks, decimal=None, encoder=self.options.encoder
+        )
 
     def _settle_gaps(self, sample: Cells) -> None:
         """A schema of the first rows tells what is a gap, and in which columns one does harm."""
         with gathered() as notices, suppress(ValueError):  # the fit will say what is wrong
-            self._schema = fit_schema(sample, self._columns)[0]
+            self._schema = fit_schema(sample, replace(self._columns, encoder=None))[0]
         if "gap marks" in notices:
             notify(notices["gap marks"], "gap marks")
             numbers = [encoding for encoding in self._schema.encodings if type(encoding) is Number]
@@ -158,25 +154,24 @@ class Reader:
             for block, share_read in self.source.blocks(n_rows or self._rows_in(_CHUNK_CELLS, width)):
                 X = self._read(block, self.roles.features, self._features, self._notations)
                 y, keep = self._targets(block)
-                tally.unlabelled.add(block.row_numbers[~keep])
+                tally.add("unlabelled", block.row_numbers[~keep])
                 if self._missing:
                     keep &= self._treat_gaps(block, X, keep, tally)
                 if keep.any():
                     table = self._table(block, X, y, keep)
-                    tally.n_kept += len(table.X)
+                    tally.add("kept", table.row_numbers)
                     tally.classes.update(table.y.tolist() if table.y.ndim == 1 else ())
                     yield table
                 if progress:
                     progress(int(1000 * share_read), 1000)
-            if not tally.n_kept:
+            if not tally.counts["kept"]:
                 raise ValueError(" ".join(["no row is left.", *tally.notes()]))
         self.notes += tally.notes()
 
     def labels(self, block: Block, column: int) -> NDArray[Any]:
         """A column of labels or of `Options.apart`, with None for an empty cell. "NA" is a label."""
         cells = without_marks(as_column("", block.columns[column]), [*self.options.gap])
-        labels = [label_in(text, self._integers[column]) for text in cells.levels]
-        return np.array([*labels, None], dtype=object)[cells.codes]
+        return labels_in(cells, self._integers[column])
 
     def _rows_in(self, n_cells: int, width: int = 1) -> int:
         return max(_MIN_ROWS, n_cells // max(1, width, len(self.names)))
@@ -185,25 +180,12 @@ class Reader:
         name = f"column {self.names[column]!r}" if self.source.header[column] else self.names[column]
         return f"{self.source.unit} {block.row_numbers[row]}, {name}"
 
-    def _refuse_measurements(self, column: Column) -> None:
-        labels = () if are_integers(column.levels) else column.levels
-        if 2 * len(labels) > max(20, len(column.values)) and all(map(is_number_like, labels)):
-            raise ValueError(
-                f"the label, {column.name!r}, holds measurements or ids, not classes "
-                f"({listing(sorted(labels), 5)}): pass another --label, or use rgml fit --target continuous"
-            )
-
-    def _without(self, cells: Cells, marks: Callable[[str], list[str]]) -> Cells:
-        return cells.with_columns(without_marks(column, marks(column.name)) for column in cells.columns())
-
     def _read(
         self, block: Block, places: list[int], names: Sequence[str], notations: dict[str, Notation]
     ) -> Cells:
         """These columns under these names, as numbers where they have a notation."""
         marks = {name: own.decimal * (self.shown in ("", own.decimal)) for name, own in notations.items()}
-        cells = as_cells(names, [block.columns[c] for c in places], marks)
-        if self.options.gap or self._columns.gaps:
-            cells = self._without(cells, lambda name: [*self.options.gap, *self._columns._gaps_of(name)])
+        cells = without_gaps(as_cells(names, [block.columns[c] for c in places], marks), self._columns)
         try:
             return with_numbers(cells, notations, self.shown)
         except CellError as error:
@@ -214,7 +196,7 @@ class Reader:
         """The labels, and which rows have one."""
         columns, target = self.roles.labels, self.options.target
         if not columns:
-            return np.empty(0, dtype=np.int64), np.ones(len(block.row_numbers), dtype=bool)
+            return np.empty((len(block.row_numbers), 0)), np.ones(len(block.row_numbers), dtype=bool)
         if target is Target.CONTINUOUS or (target is Target.MULTILABEL and len(columns) > 1):
             notations = {self.names[c]: self.roles.notations.get(c, Notation()) for c in columns}
             absent = np.isnan(y := self._read(block, columns, [*notations], notations).values)
@@ -233,19 +215,19 @@ class Reader:
         """The rows to keep. Gaps that the model cannot fill are filled in X."""
         gaps = gaps_in(X, self._schema) & labelled[:, None]
         if self._missing is Missing.DROP:
-            tally.drop(block.row_numbers, self._features, gaps)
+            tally.add("dropped", block.row_numbers[gaps.any(axis=1)])
+            tally.gaps += Counter(dict(zip(self._features, gaps.sum(axis=0).tolist(), strict=True)))
             return np.asarray(~gaps.any(axis=1))
         if gaps.any() and self._missing is Missing.REFUSE:
             row, index = np.argwhere(gaps)[0]
             place = self._place(block, row, self.roles.features[index])
             cell = as_text(block.columns[self.roles.features[index]])[row].as_py()
-            cause = (
-                f"{cell!r} is a gap" if cell and cell.lower() not in MISSING_MARKS else "the value is missing"
-            )
+            is_blank = (cell or "").lower() in MISSING_MARKS
+            cause = "the value is missing" if is_blank else f"{cell!r} is a gap"
             raise ValueError(f"{place}: {cause}; pass --missing drop or --missing impute")
         if gaps.any() and self._fills:
             np.copyto(X.values, self._fill_values, where=gaps)
-            tally.n_filled += int(gaps.sum())
+            tally.counts["filled"] += int(gaps.sum())
         return labelled
 
     @cached_property
@@ -262,9 +244,7 @@ class Reader:
             more = self._read(block, self.roles.features, self._features, self._notations).values
             rows, keys = np.concatenate([rows, more])[kept], keys[kept]
         if (empty := np.flatnonzero(np.isnan(rows).all(axis=0))).size:
-            raise ValueError(
-                f"column {self._features[empty[0]]!r} has no value to impute from: fill in its cells"
-            )
+            raise ValueError(f"column {self._features[empty[0]]!r} has no value to impute from: fill some in")
         return np.nanmedian(rows, axis=0)
 
     def _table(self, block: Block, X: Cells, y: NDArray[Any], keep: NDArray[np.bool_]) -> Table:

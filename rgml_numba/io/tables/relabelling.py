@@ -10,17 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rgml_numba.core.atomic import atomic_path
-from rgml_numba.core.values import Ints
-from rgml_numba.data.cells import Notation
-from rgml_numba.data.spelling import MISSING_MARKS
-from rgml_numba.io.tables import retyping, writing
+from rgml_numba.io.tables import writing
 from rgml_numba.io.tables.delimited import opened
-from rgml_numba.io.tables.formats import rows_of, sheets_of
 from rgml_numba.io.tables.lines import cell_pattern
 from rgml_numba.io.tables.reading import Reader
+from rgml_numba.io.tables.retyping import retyped
 from rgml_numba.io.tables.source import Source
 
 _ROWS_AT_A_TIME = 1 << 14
@@ -34,7 +30,10 @@ def write_relabelled(path: Path, reader: Reader, labels: Mapping[int, Any], outp
     if not _keeps_format(path, source, output):
         if source.format == "xlsx":
             warnings.warn(f"only the table is written: -o NAME{path.suffix} keeps the workbook", stacklevel=1)
-        rows, columns = _cells(path, reader, writing.format_of(output))
+        blocks = [block for block, _ in source.blocks(_ROWS_AT_A_TIME)]
+        rows = np.concatenate([block.row_numbers for block in blocks])
+        columns = {c: pa.concat_arrays([block.columns[c] for block in blocks]) for c in reader.roles.present}
+        columns = retyped(path, reader, rows, columns, writing.format_of(output))
         columns[column] = columns[column].take(np.searchsorted(rows, [copies.get(r, r) for r in rows.tolist()]))
         named = {reader.names[c]: cells for c, cells in columns.items()}
         writing.write_chunks(output, [named], formula=_ACTIVE_FORMULA)
@@ -87,50 +86,6 @@ def _donors(reader: Reader, labels: Mapping[int, Any]) -> dict[int, int]:
             cause = f"no row has the label {label!r}" if row in given else "the table has no such row"
             raise ValueError(f"cannot change {reader.source.unit} {row}: {cause}")
     return {row: first_with[str(label)] for row, label in labels.items() if given[row] != str(label)}
-
-
-def _cells(path: Path, reader: Reader, wanted: str) -> tuple[Ints, dict[int, pa.Array]]:
-    """The numbers of all the table's rows, and its columns as the `wanted` format should hold them."""
-    blocks = [block for block, _ in reader.source.blocks(_ROWS_AT_A_TIME)]
-    columns = {
-        c: pa.chunked_array([b.columns[c] for b in blocks]).combine_chunks() for c in reader.roles.present
-    }
-    rows = np.concatenate([block.row_numbers for block in blocks])
-    return rows, retyped(path, reader, rows, columns, wanted)
-
-
-def retyped(
-    path: Path, reader: Reader, rows: Ints, columns: dict[int, pa.Array], wanted: str
-) -> dict[int, pa.Array]:
-    """The cells of the rows with these numbers, in the types that the `wanted` format should hold."""
-    source = reader.source
-    if wanted == "text" or source.format not in ("text", "xlsx"):
-        return columns
-    body = []
-    if source.sheet:
-        with sheets_of(path) as sheets:
-            sheet = [*rows_of(sheets[source.sheet])]
-        body = [sheet[row - 1] for row in rows.tolist()]
-
-    def typed(column: int, cells: pa.Array) -> pa.Array:
-        values = [row[column] if column < len(row) else None for row in body]
-        if body and (own := retyping.from_sheet(values, wanted == "xlsx")) is not None:
-            return own
-        roles, notation = reader.roles, reader.roles.notations.get(column)
-        marks = (
-            {""} if column in roles.labels else MISSING_MARKS | {m.strip().lower() for m in reader.options.gap}
-        )
-        is_measured = notation is not None and column in roles.features
-        if (
-            numbers := retyping.from_text(cells, notation or Notation(""), reader.shown, marks, is_measured)
-        ) is None:
-            return pc.if_else(pc.equal(cells, ""), None, cells)
-        if wanted == "xlsx" and numbers.null_count:  # a sheet can keep each gap as it was written
-            pairs = zip(numbers.to_pylist(), cells.to_pylist(), strict=True)
-            return retyping.mixed([text if number is None else number for number, text in pairs])
-        return numbers
-
-    return {column: typed(column, cells) for column, cells in columns.items()}
 
 
 def _edited_text(path: Path, source: Source, column: int, copies: Mapping[int, int]) -> tuple[bytes, bool]:

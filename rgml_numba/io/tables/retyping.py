@@ -1,68 +1,79 @@
 """The types that a table's columns get in a format that has types."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, time
-from itertools import compress
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rgml_numba.data.amounts import amounts_in, as_numbers
+from rgml_numba.core.values import Ints
 from rgml_numba.data.cells import Notation
+from rgml_numba.data.kinds import are_bare_numbers, exact_floats
+from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.cells import as_column
-
-# Leading zeros, telephone numbers, and true or false.
-_NO_NUMBER = re.compile(r"^[-+−]?0[0-9]|^\+[0-9 ]{7,}$|[eE]$")
-_LONGER_THAN_A_FLOAT = re.compile(r"[-+−]?[0-9]{16}")
+from rgml_numba.io.tables.formats import rows_of, sheets_of
+from rgml_numba.io.tables.reading import Reader
 
 
-def from_sheet(values: Sequence[Any], may_mix: bool) -> pa.Array | None:
+def retyped(
+    path: Path, reader: Reader, rows: Ints, columns: dict[int, pa.Array], wanted: str
+) -> dict[int, pa.Array]:
+    """The cells of the rows with these numbers, in the types that the `wanted` format should hold."""
+    source = reader.source
+    if wanted == "text" or source.format not in ("text", "xlsx"):
+        return columns
+    body = []
+    if source.sheet:
+        with sheets_of(path) as sheets:
+            sheet = rows_of(sheets[source.sheet])
+        body = [sheet[row - 1] for row in rows.tolist()]
+
+    def typed(column: int, cells: pa.Array) -> pa.Array:
+        values = [row[column] if column < len(row) else None for row in body]
+        if body and (own := _from_sheet(values, wanted == "xlsx")) is not None:
+            return own
+        if (numbers := _from_text(reader, column, cells)) is None:
+            return pc.if_else(pc.equal(cells, ""), None, cells)
+        if wanted == "xlsx" and numbers.null_count:  # a sheet can keep each gap as it was written
+            pairs = zip(numbers.to_pylist(), cells.to_pylist(), strict=True)
+            return _mixed([text if number is None else number for number, text in pairs])
+        return numbers
+
+    return {column: typed(column, cells) for column, cells in columns.items()}
+
+
+def _from_sheet(values: Sequence[Any], may_mix: bool) -> pa.Array | None:
     """A sheet's column in its own type, if its cells have only one or the output is a sheet too."""
     kinds = {*map(type, values)} - {type(None)}
     with suppress(pa.ArrowException, OverflowError):
         if kinds <= {int, float} or kinds in ({str}, {bool}, {datetime}, {time}):
             return pa.array(values)
         if may_mix:
-            return mixed(values)
+            return _mixed(values)
     return None
 
 
-def from_text(
-    cells: pa.Array, notation: Notation, shown: str, marks: Collection[str], is_measured: bool
-) -> pa.Array | None:
-    """The numbers of a column whose other cells are all among the `marks` for a gap, unless they are codes.
-
-    Outside a measurement, 1,234 may be a list and 1.10 another version than 1.1.
-    """
-    column = as_column("", cells)
-    found, is_gap = amounts_in(column.levels), np.array([text.lower() in marks for text in column.levels], bool)
-    texts = [*compress(column.levels, ~is_gap)]
-    if (
-        not texts
-        or (found.units != "").any()
-        or any(map(_NO_NUMBER.search, texts))
-        or np.isnan(found.values[~is_gap]).any()
-    ):
+def _from_text(reader: Reader, column: int, cells: pa.Array) -> pa.Array | None:
+    """The numbers of a column whose other cells are all gaps, unless they are codes."""
+    roles, notation = reader.roles, reader.roles.notations.get(column)
+    marks = (
+        [""] if column in roles.labels else [*MISSING_MARKS, *(m.strip().lower() for m in reader.options.gap)]
+    )
+    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(marks)), None, cells)
+    if not are_bare_numbers(texts := as_column("", cells)):
         return None
     with suppress(pa.ArrowInvalid):
-        return pc.if_else(pc.is_in(cells, pa.array(texts)), cells, None).cast(pa.int64())
-    column = column._replace(values=np.where(np.append(is_gap, True)[column.codes], np.nan, column.values))
-    with suppress(ValueError):
-        numbers = as_numbers(column, notation, shown)
-        is_faithful = len(np.unique(found.values[~is_gap])) == len(texts) and {*found.marks} <= {
-            "",
-            notation.decimal or shown or ".",
-        }
-        if (is_measured or is_faithful) and not any(map(_LONGER_THAN_A_FLOAT.match, texts)):
-            return pa.array(numbers, from_pandas=True)
-    return None
+        return cells.cast(pa.int64())
+    floats = exact_floats(
+        texts, notation or Notation(""), reader.shown, bool(notation and column in roles.features)
+    )
+    return None if floats is None else pa.array(floats, from_pandas=True)
 
 
-def mixed(values: Sequence[Any]) -> pa.Array:
+def _mixed(values: Sequence[Any]) -> pa.Array:
     """A column for a sheet, in which each cell has a type of its own."""
     kinds = [*dict.fromkeys(map(type, values))]
     fields = [pa.array([value if type(value) is kind else None for value in values]) for kind in kinds]

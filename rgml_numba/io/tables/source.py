@@ -1,7 +1,7 @@
 """What every file format is turned into: named columns of cells, a block of rows at a time."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -34,6 +34,8 @@ class Source:
     encoding: str | None = None
     unquoted: bool = False
     sheet: str | None = None
+    pointed: frozenset[int] = frozenset()
+    """The columns in which a sheet has fractions of its own, which are written with a point."""
     notes: tuple[str, ...] = ()
     most_features: int | None = None
     """Only this many columns, the first, can be features."""
@@ -61,22 +63,9 @@ def reading_as(kind: str) -> Iterator[None]:
         raise ValueError(f"it cannot be read as {kind} ({error})") from None
 
 
-def positional_name(index: int) -> str:
-    """The name of a column that has none."""
-    return f"column {index + 1}"
-
-
-def folded(name: str) -> str:
+def name_key(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """Items for a message: all of a short list, or both ends of a long one."""
-    words = [repr(item) for item in items]
-    if len(words) > most:
-        words = [*words[: most - 2], "...", f"{words[-1]} ({len(words)} in all)"]
-    return ", ".join(words)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 """A table as the commands get it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +22,7 @@ class Table:
     columns: Columns | None
     """What the options say about the features, for `fit`. A model knows this already."""
     y: NDArray[Any]
-    """Integers or text, and empty if no label was sought. Other targets keep the file's columns."""
+    """Integers or text, and of no column if no label was sought. Other targets keep the file's columns."""
     label_names: tuple[str, ...]
     apart: dict[str, NDArray[Any]]
     """The columns of `Options.apart`, read like labels, with None for an empty cell."""
@@ -46,22 +46,21 @@ class Table:
 
     def take(self, rows: NDArray[Any]) -> "Table":
         """The rows at these positions."""
-        return _joined([self], lambda parts: parts[0][rows], lambda parts: parts[0].take(rows), self.X[rows])
+        apart = {name: cells[rows] for name, cells in self.apart.items()}
+        cells = {name: cells.take(rows) for name, cells in self.cells.items()}
+        return replace(
+            self, X=self.X[rows], y=self.y[rows], apart=apart, cells=cells, row_numbers=self.row_numbers[rows]
+        )
 
 
 def concatenate(chunks: Sequence[Table]) -> Table:
     """The chunks of one table, joined."""
-    X = stack([chunk.X for chunk in chunks])
-    return _joined(chunks, np.concatenate, lambda parts: pa.chunked_array(parts).combine_chunks(), X)
-
-
-def _joined(tables: Sequence[Table], arrays: Callable[..., Any], cells: Callable[..., Any], X: Cells) -> Table:
-    first = tables[0]
+    first = chunks[0]
     return replace(
         first,
-        X=X,
-        y=arrays([table.y for table in tables]) if first.label_names else first.y,
-        apart={name: arrays([table.apart[name] for table in tables]) for name in first.apart},
-        cells={name: cells([table.cells[name] for table in tables]) for name in first.cells},
-        row_numbers=arrays([table.row_numbers for table in tables]),
+        X=stack([chunk.X for chunk in chunks]),
+        y=np.concatenate([chunk.y for chunk in chunks]),
+        apart={name: np.concatenate([chunk.apart[name] for chunk in chunks]) for name in first.apart},
+        cells={name: pa.concat_arrays([chunk.cells[name] for chunk in chunks]) for name in first.cells},
+        row_numbers=np.concatenate([chunk.row_numbers for chunk in chunks]),
     )
