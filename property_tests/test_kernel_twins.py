@@ -37,7 +37,7 @@ def shifted_transpose(a: Matrix, p: int, out: OutMatrix) -> None:
 
 @kernel
 def diagonalise_lanes(a: OutStack, vectors: OutStack) -> bool:
-    return jacobi.diagonalise_lanes(at(a, 0), at(vectors, 0), len(a), jacobi.EPSILON)
+    return jacobi.diagonalise_lanes(at(a, 0), at(vectors, 0), len(a), EPSILON)
 
 
 @given(sizes, st.integers(1, 50), st.booleans(), seeds)

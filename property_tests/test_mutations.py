@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import rgml_numba as rg
-from rgml_numba.manifolds import affine_invariant, products
+from rgml_numba.manifolds import operations, products
 from rgml_numba.testing import cost_laws, manifold_laws
 from rgml_numba.testing.samples import ManifoldSample, ProblemSample
 
@@ -54,7 +54,7 @@ def test_a_dropped_determinant_normalisation_is_caught(condition):
         return products.new_point(rg.SPDProduct(M.p, M.K), matrices)
 
     sample = sample_on(rg.UnitDetProduct, condition)
-    assert_caught(manifold_laws.operations_give_points, sample, affine_invariant, "new_point", unnormalised)
+    assert_caught(manifold_laws.operations_give_points, sample, operations, "new_point", unnormalised)
 
 
 @conditions

@@ -209,11 +209,8 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
     lanes.fill(space.scatter, p * p, zero)
     for i in range(p):
         put(space.pull, i, zero)
-        put(
-            space.whitened_location,
-            i,
-            lanes.dot(entry(space.whitener, i * p, zero), space.location, 1, i + 1, zero),
-        )
+        row = entry(space.whitener, i * p, zero)
+        put(space.whitened_location, i, lanes.dot(row, space.location, 1, i + 1, zero))
         if cost.ridge:
             put(space.spare, i, (1.0 / math.sqrt(p)) / get(space.scales, i, zero))
     mass, load, dof = zero, zero, pilot_dof(space) if cost.pilot else zero
@@ -235,17 +232,13 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
             mass, load = mass + w, fma(w, get(sizes, r, zero), load)
     mass, load = window_sum(mass, space.together), cost.ridge * window_sum(load, space.together)
     for i in range(p):
-        put(
-            space.pull,
-            i,
-            zero if cost.centered else window_sum(get(space.pull, i, zero), space.together) / mass,
-        )
-        moved = -mass * get(space.pull, i, zero)
+        shift = zero if cost.centered else window_sum(get(space.pull, i, zero), space.together) / mass
+        put(space.pull, i, shift)
         for j in range(i + 1):
             total = window_sum(get(space.scatter, i * p + j, zero), space.together)
             if cost.ridge:
                 total = fma(load, get(space.target, i * p + j, zero), total)
-            put(space.scatter, i * p + j, fma(moved, get(space.pull, j, zero), total))
+            put(space.scatter, i * p + j, fma(-mass * shift, get(space.pull, j, zero), total))
     divisor = _divisor(space, cost, mass)
     unit = p / _trace(space.scatter, p) if cost.scale_free else shrink / divisor
     for i in range(p):
@@ -281,11 +274,8 @@ def _move(space: Space, multiplier: Lanes) -> None:
         row = entry(space.whitener, i * p, zero)
         shift = (get(space.pull, i, zero) - lanes.dot(row, space.pull, 1, i, zero)) / get(row, i, zero)
         put(space.pull, i, shift)
-        put(
-            space.location,
-            i,
-            get(space.location, i, zero) + where_above(multiplier, 0.0, multiplier * shift, 0.0),
-        )
+        step = where_above(multiplier, 0.0, multiplier * shift, 0.0)
+        put(space.location, i, get(space.location, i, zero) + step)
         for j in range(i + 1):
             plain = get(space.scatter, i * p + j, zero)
             reached = fma(multiplier - 1.0, get(space.last_excess, i * p + j, zero), plain)

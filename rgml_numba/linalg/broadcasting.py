@@ -60,11 +60,9 @@ class Batch:
         """Those of a run of items, once the batch is broadcast to this shape."""
         if self.shape == shape:
             return np.arange(run.start, run.stop)
-        places = np.unravel_index(np.arange(run.start, run.stop), shape)[len(shape) - len(self.shape) :]
-        found = np.zeros(run.stop - run.start, np.int64)
-        for place, length in zip(places, self.shape, strict=True):
-            found = found * length + place if length > 1 else found
-        return found
+        places = np.unravel_index(np.arange(run.start, run.stop), (1, *shape))[-1 - len(self.shape) :]
+        # Clipping stays at the start of each axis that is broadcast.
+        return np.ravel_multi_index(places, (1, *self.shape), mode="clip")
 
     def take(self, chosen: Ints) -> Floats:
         """A stack of the matrices at these positions."""
@@ -132,15 +130,12 @@ def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> N
         return
     declined = np.flatnonzero(np.isnan(out))
 
+    def exact(i: Ints, j: Ints) -> Floats:
+        return geodesics.distances(a.definite(i), b.definite(j))
+
     def general(run: slice) -> None:
         chosen, found = declined[run], np.empty(run.stop - run.start)
-        _fill(
-            found,
-            lambda i, j: geodesics.distances(a.definite(i), b.definite(j)),
-            (a, b),
-            left[chosen],
-            right[chosen],
-        )
+        _fill(found, exact, (a, b), left[chosen], right[chosen])
         out[chosen] = found
 
     _run_matrices(general, len(declined), a.p)

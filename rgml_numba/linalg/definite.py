@@ -14,6 +14,7 @@ from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.validation import as_numbers
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
+from rgml_numba.linalg.lanes import regular_below
 from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 
 NOISE = 1e-12
@@ -102,7 +103,7 @@ def require_definite(stack: Floats, name: str, precision: float = DOUBLE) -> Def
     """The factors of symmetric positive definite matrices. One that is singular up to rounding is refused."""
     p, floor = stack.shape[1], eigenvalue_floor(precision)
     parts, worst = _factorise(require_symmetric(stack, name, precision), precision)
-    if not is_regular(worst, p):
+    if not worst < regular_below(p):
         k = np.argmax(parts.condition)
         raise ValueError(
             f"{which(name, k, stack)} is not positive definite: {_why_not_definite(parts.matrices[k])}"
@@ -118,16 +119,6 @@ def require_definite(stack: Floats, name: str, precision: float = DOUBLE) -> Def
                 f"its {-math.log10(precision):.0f} digits"
             )
     return parts
-
-
-def is_regular(condition: float, p: int) -> bool:
-    """Rounding lets about half of all singular matrices through Cholesky, but not past this test."""
-    return condition < regular_below(p)
-
-
-def regular_below(p: int) -> float:
-    """The `condition` from which a matrix is singular up to rounding."""
-    return 1 / (4 * math.sqrt(p) * DOUBLE)
 
 
 def which(name: str, index: int | np.intp, stack: Floats) -> str:

@@ -29,9 +29,6 @@ from rgml_numba._compiler.simd import (
 CACHE_LINE = 8
 """In float64 values. Allocate this many more than needed, and start at `aligned(memory)`."""
 
-_PIVOTS = 32
-"""Rows that a factorisation takes together, so that a large matrix passes through the cache that much less."""
-
 
 @inlined
 def padded(count: int) -> int:
@@ -167,34 +164,24 @@ def mirror_lower(a: Pointer, size: int) -> None:
 def cholesky(a: Pointer, p: int) -> float:
     """Replace a by the upper triangular R with RᵀR = a. Returns log|a|, or NaN if a is not definite."""
     size, log_determinant = padded(p), 0.0
-    for first in range(0, p, _PIVOTS):
-        last = min(first + _PIVOTS, p)
-        for i in range(first, last):
-            if not 0.0 < a[i * size + i] < math.inf:
-                return math.nan
-            log_determinant += math.log(a[i * size + i])
-            eliminate(a, i, last, size)
-        for j in range(last, p):
-            for i in range(first, last):
-                _clear(a, i, j, size)
+    for i in range(p):
+        if not 0.0 < a[i * size + i] < math.inf:
+            return math.nan
+        log_determinant += math.log(a[i * size + i])
+        eliminate(a, i, p, size)
     return log_determinant
 
 
-@inlined
-def _clear(a: Pointer, i: int, j: int, size: int) -> None:
-    start = j & -LANES
-    add_scaled(-a[i * size + j], at(a, i * size + start), at(a, j * size + start), size - start)
-
-
 @inner
-def eliminate(a: Pointer, i: int, last: int, size: int) -> None:
-    """One step of `cholesky`: turn row i into R's, and take its outer product from the rows up to `last`."""
+def eliminate(a: Pointer, i: int, p: int, size: int) -> None:
+    """One step of `cholesky`: turn row i into R's, and take its outer product from the rows below."""
     pivot = at(a, i * size)
     for j in range(i):
         pivot[j] = 0.0
     scale(1.0 / math.sqrt(pivot[i]), pivot, pivot, size)
-    for j in range(i + 1, last):
-        _clear(a, i, j, size)
+    for j in range(i + 1, p):
+        start = j & -LANES
+        add_scaled(-pivot[j], at(pivot, start), at(a, j * size + start), size - start)
 
 
 @inner
@@ -202,16 +189,13 @@ def invert_upper(r: Pointer, out: Pointer, p: int) -> None:
     """out = R⁻¹ for an upper triangular R."""
     size = padded(p)
     fill(out, size * size, 0.0)
-    for last in range(p, 0, -_PIVOTS):
-        first = max(0, last - _PIVOTS)
-        for k in range(p - 1, first - 1, -1):
-            start = k & -LANES
-            row = at(out, k * size + start)
-            if k < last:
-                out[k * size + k] = 1.0
-                scale(1.0 / r[k * size + k], row, row, size - start)
-            for i in range(first, min(k, last)):
-                add_scaled(-r[i * size + k], row, at(out, i * size + start), size - start)
+    for k in range(p - 1, -1, -1):
+        start = k & -LANES
+        row = at(out, k * size + start)
+        out[k * size + k] = 1.0
+        scale(1.0 / r[k * size + k], row, row, size - start)
+        for i in range(k):
+            add_scaled(-r[i * size + k], row, at(out, i * size + start), size - start)
 
 
 @inner

@@ -15,15 +15,13 @@ from rgml_numba._compiler.simd import (
     at,
     copysign,
     fma,
-    lane_count,
     lane_max,
     larger,
-    load_like,
     splat,
-    store,
     where_above,
 )
 from rgml_numba.core.precision import DOUBLE
+from rgml_numba.linalg.lanes import copy_strided, entry, get, put, rotate
 
 MAX_SWEEPS = 60
 
@@ -44,13 +42,6 @@ def _rotation(top: Lanes, bottom: Lanes, off: Lanes, threshold: Lanes) -> tuple[
 
 
 @inlined
-def _rotate(x: Pointer, y: Pointer, cosine: Lanes, sine: Lanes) -> None:
-    first, second = load_like(x, 0, cosine), load_like(y, 0, cosine)
-    store(x, 0, fma(cosine, first, -(sine * second)))
-    store(y, 0, fma(cosine, second, sine * first))
-
-
-@inlined
 def _pair(total: int, step: int, p: int) -> tuple[int, int]:
     """Pair number `step` of those i < j with i + j = total mod p, which are disjoint."""
     up, down = total // 2 + 1 + step, (total - 1) // 2 - step
@@ -61,40 +52,37 @@ def _pair(total: int, step: int, p: int) -> tuple[int, int]:
 @inner
 def sweep_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) -> bool:
     """Visit every pair once, and say whether any was rotated. Entries are as wide as `like`."""
-    width = lane_count(like)
-    row = p * width
     rotated = False
     for total in range(p):
         pairs = (p - 1 + total % 2) // 2
         # All the angles first, so that their square roots overlap. Each sine waits in the lower triangle.
         for step in range(pairs):
             i, j = _pair(total, step, p)
-            top, bottom = load_like(a, i * (row + width), like), load_like(a, j * (row + width), like)
-            off = load_like(a, i * row + j * width, like)
+            top, bottom, off = get(a, i * (p + 1), like), get(a, j * (p + 1), like), get(a, i * p + j, like)
             threshold = larger(tolerance * (math.sqrt(abs(top)) * math.sqrt(abs(bottom))), 1e-300)
             if not lane_max(abs(off) - threshold) > 0.0:
-                store(a, j * row + i * width, 0.0 * off)
+                put(a, j * p + i, 0.0 * off)
                 continue
             tangent, cosine = _rotation(top, bottom, off, threshold)
-            store(a, j * row + i * width, tangent * cosine)
-            store(a, i * (row + width), top - tangent * off)
-            store(a, j * (row + width), bottom + tangent * off)
-            store(a, i * row + j * width, where_above(abs(off), threshold, 0.0, off))
+            put(a, j * p + i, tangent * cosine)
+            put(a, i * (p + 1), top - tangent * off)
+            put(a, j * (p + 1), bottom + tangent * off)
+            put(a, i * p + j, where_above(abs(off), threshold, 0.0, off))
         for step in range(pairs):
             i, j = _pair(total, step, p)
-            sine = load_like(a, j * row + i * width, like)
+            sine = get(a, j * p + i, like)
             if not lane_max(abs(sine)) > 0.0:
                 continue
             rotated = True
             cosine = math.sqrt(fma(-sine, sine, 1.0))
             for k in range(i):
-                _rotate(at(a, k * row + i * width), at(a, k * row + j * width), cosine, sine)
+                rotate(entry(a, k * p + i, like), entry(a, k * p + j, like), cosine, sine)
             for k in range(i + 1, j):
-                _rotate(at(a, i * row + k * width), at(a, k * row + j * width), cosine, sine)
+                rotate(entry(a, i * p + k, like), entry(a, k * p + j, like), cosine, sine)
             for k in range(j + 1, p):
-                _rotate(at(a, i * row + k * width), at(a, j * row + k * width), cosine, sine)
+                rotate(entry(a, i * p + k, like), entry(a, j * p + k, like), cosine, sine)
             for k in range(p):
-                _rotate(at(vectors, i * row + k * width), at(vectors, j * row + k * width), cosine, sine)
+                rotate(entry(vectors, i * p + k, like), entry(vectors, j * p + k, like), cosine, sine)
     return rotated
 
 
@@ -121,16 +109,14 @@ def diagonalise_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float) ->
 def put_lane(matrix: Pointer, stride: int, p: int, lanes: Pointer, lane: int) -> None:
     """Copy a p×p matrix whose rows are `stride` apart into one lane."""
     for i in range(p):
-        for j in range(p):
-            lanes[(i * p + j) * LANES + lane] = matrix[i * stride + j]
+        copy_strided(at(matrix, i * stride), 1, at(lanes, i * p * LANES + lane), LANES, p)
 
 
 @inner
 def take_lane(lanes: Pointer, lane: int, p: int, matrix: Pointer, stride: int) -> None:
     """The inverse of `put_lane`."""
     for i in range(p):
-        for j in range(p):
-            matrix[i * stride + j] = lanes[(i * p + j) * LANES + lane]
+        copy_strided(at(lanes, i * p * LANES + lane), LANES, at(matrix, i * stride), 1, p)
 
 
 @kernel

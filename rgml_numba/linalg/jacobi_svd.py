@@ -9,11 +9,12 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, compact, inlined, kernel
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, load, store
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, splat
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import dot, fill, padded
 from rgml_numba.linalg.eigensolvers import EXTREME_SPREAD, JACOBI_SVD, compiled_eigensolver
 from rgml_numba.linalg.jacobi import MAX_SWEEPS
+from rgml_numba.linalg.lanes import rotate
 
 
 @compact
@@ -25,16 +26,12 @@ def _sweep(rows: Pointer, p: int) -> bool:
         for j in range(i + 1, p):
             y = at(rows, 2 * j * size)
             top, bottom, off = dot(x, x, size), dot(y, y, size), dot(x, y, size)
-            if not abs(off) > size * DOUBLE * math.sqrt(top) * math.sqrt(bottom) + 1e-320:
-                continue
-            half_gap, rotated = 0.5 * (bottom - top), True
-            tangent = off / (half_gap + math.copysign(math.hypot(half_gap, off), half_gap))
-            cosine = 1.0 / math.sqrt(1.0 + tangent * tangent)
-            sine = tangent * cosine
-            for k in range(0, 2 * size, LANES):
-                first, second = load(x, k), load(y, k)
-                store(x, k, fma(cosine, first, -sine * second))
-                store(y, k, fma(cosine, second, sine * first))
+            if abs(off) > size * DOUBLE * math.sqrt(top) * math.sqrt(bottom) + 1e-320:
+                half_gap, rotated = 0.5 * (bottom - top), True
+                tangent = off / (half_gap + math.copysign(math.hypot(half_gap, off), half_gap))
+                cosine = 1.0 / math.sqrt(1.0 + tangent * tangent)
+                for k in range(0, 2 * size, LANES):
+                    rotate(at(x, k), at(y, k), splat(cosine), splat(tangent * cosine))
     return rotated
 
 

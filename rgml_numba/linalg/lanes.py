@@ -11,7 +11,7 @@ from numba import types
 
 from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
-from rgml_numba.linalg.definite import regular_below
+from rgml_numba.core.precision import DOUBLE
 
 AnyVector: TypeAlias = Annotated[Any, types.Array(types.float64, 1, "A", readonly=True)]
 AnyMatrix: TypeAlias = Annotated[Any, types.Array(types.float64, 2, "A", readonly=True)]
@@ -20,6 +20,12 @@ AnyStack: TypeAlias = Annotated[Any, types.Array(types.float64, 3, "A", readonly
 
 WIDTH = 8
 """How many matrices of a batch go together."""
+
+
+def regular_below(p: int) -> float:
+    """The `condition` from which a matrix is singular up to rounding. Cholesky lets half of those through."""
+    return 1 / (4 * math.sqrt(p) * DOUBLE)
+
 
 singular_from = inlined(regular_below)
 
@@ -51,6 +57,14 @@ def dot(x: Pointer, y: Pointer, stride: int, count: int, zero: Lanes) -> Lanes:
     return total
 
 
+@inlined
+def rotate(x: Pointer, y: Pointer, cosine: Lanes, sine: Lanes) -> None:
+    """Turn two entries, each as wide as `cosine`, in their plane."""
+    first, second = get(x, 0, cosine), get(y, 0, cosine)
+    put(x, 0, fma(cosine, first, -(sine * second)))
+    put(y, 0, fma(cosine, second, sine * first))
+
+
 @compact
 def fill(out: Pointer, count: int, value: Lanes) -> None:
     """Set `count` entries."""
@@ -63,6 +77,13 @@ def copy(source: Pointer, out: Pointer, count: int, zero: Lanes) -> None:
     """Copy `count` entries."""
     for i in range(count):
         put(out, i, get(source, i, zero))
+
+
+@inlined
+def copy_strided(source: Pointer, source_step: int, out: Pointer, step: int, count: int) -> None:
+    """Copy `count` single values, such as those of one lane, which are `WIDTH` apart."""
+    for i in range(count):
+        out[i * step] = source[i * source_step]
 
 
 @compact

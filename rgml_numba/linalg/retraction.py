@@ -2,19 +2,27 @@
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import OutStack, Stack, inner, kernel
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, load, store
+from rgml_numba._compiler.kernels import OutStack, Stack, inlined, inner, kernel
+from rgml_numba._compiler.simd import LANES, Lanes, Pointer, at, keep_alive, load, store
 from rgml_numba.linalg.dense import CACHE_LINE, aligned, padded, product
 from rgml_numba.linalg.routines import cross
 from rgml_numba.linalg.stacks import copy_square
 
 
+def second_order(a: Lanes, xi: Lanes, square: Lanes) -> Lanes:
+    """A + ξ + ½·ξA⁻¹ξ (eq. 23), for `square` = ξA⁻¹ξ: entry by entry, or eigenvalue by eigenvalue."""
+    return a + (xi + 0.5 * square)
+
+
+_second_order = inlined(second_order)
+
+
 @inner
 def retract(gemm: int, a: Pointer, xi: Pointer, half: Pointer, out: Pointer, size: int) -> None:
-    """out = A + ξ + ½·ξA⁻¹ξ (eq. 23), for padded squares and `half` = R⁻ᵀξ, where RᵀR = A."""
+    """out = R_A(ξ), for padded squares and `half` = R⁻ᵀξ, where RᵀR = A."""
     cross(gemm, half, half, out, size, size)
     for i in range(0, size * size, LANES):
-        store(out, i, fma(0.5, load(out, i), load(xi, i)) + load(a, i))
+        store(out, i, _second_order(load(a, i), load(xi, i), load(out, i)))
 
 
 @kernel

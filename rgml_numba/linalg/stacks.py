@@ -5,43 +5,19 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, inner, kernel
-from rgml_numba._compiler.simd import (
-    LANES,
-    Lanes,
-    Pointer,
-    at,
-    keep_alive,
-    lane_count,
-    load,
-    splat,
-    splat8,
-    store,
-)
+from rgml_numba._compiler.simd import LANES, Lanes, Pointer, at, keep_alive, lane_count, splat, splat8
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.linalg.dense import (
-    CACHE_LINE,
-    aligned,
-    cholesky,
-    dot,
-    fill,
-    invert_upper,
-    padded,
-    product,
-    scale,
-)
+from rgml_numba.linalg import dense
+from rgml_numba.linalg.dense import CACHE_LINE, aligned, cholesky, dot, fill, invert_upper, padded, scale
 from rgml_numba.linalg.jacobi import diagonalise
+from rgml_numba.linalg.lanes import WIDTH, copy_strided, set_identity
 
 
 @inner
 def copy_square(source: Pointer, source_stride: int, target: Pointer, target_stride: int, p: int) -> None:
     """Copy a p×p matrix between layouts whose rows are this far apart."""
     for i in range(p):
-        row, copy = at(source, i * source_stride), at(target, i * target_stride)
-        for j in range(p if p < LANES else 0):
-            copy[j] = row[j]
-        for j in range(0, p if p >= LANES else 0, LANES):
-            # The last vector overlaps the one before it rather than pass the end of the row.
-            store(copy, min(j, p - LANES), load(row, min(j, p - LANES)))
+        copy_strided(at(source, i * source_stride), 1, at(target, i * target_stride), 1, p)
 
 
 @kernel
@@ -104,9 +80,8 @@ def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
     finite = True
     for k in range(count):
         copy_square(at(bases, k * p * p), p, basis, size, p)
-        for i in range(p):
-            scale(values[k, i], at(basis, i * size), at(scaled, i * size), size)
-        product(basis, True, scaled, result, size, p, size)
+        dense.scale_rows(at(values, k * p), basis, scaled, p, size)
+        dense.product(basis, True, scaled, result, size, p, size)
         for i in range(p):
             for j in range(i + 1):
                 out[k, i, j] = out[k, j, i] = result[i * size + j]
@@ -116,39 +91,29 @@ def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
 
 
 @inner
-def _diagonalise_group(
-    stack: Pointer, count: int, p: int, values: Pointer, vectors: Pointer, work: Pointer, like: Lanes
-) -> bool:
-    """Diagonalise up to as many matrices as `like` has lanes."""
-    width = lane_count(like)
+def _diagonalise_group(stack: Stack, values: OutMatrix, vectors: OutStack, work: Pointer, zero: Lanes) -> bool:
+    """Diagonalise the first matrices, one in each lane of `zero`. Lanes past the end repeat the last."""
+    (count, p), width = values.shape, lane_count(zero)
     rotations = at(work, p * p * width)
-    fill(work, 2 * p * p * width, 0.0)
-    for lane in range(count):
-        for entry in range(p * p):
-            work[entry * width + lane] = stack[lane * p * p + entry]
-        for i in range(p):
-            rotations[i * (p + 1) * width + lane] = 1.0
-    converged = diagonalise(work, rotations, p, DOUBLE, like)
-    for lane in range(count):
-        for entry in range(p * p):
-            vectors[lane * p * p + entry] = rotations[entry * width + lane]
-        for i in range(p):
-            values[lane * p + i] = work[i * (p + 1) * width + lane]
+    for lane in range(width):
+        copy_strided(at(stack, min(lane, count - 1) * p * p), 1, at(work, lane), width, p * p)
+    set_identity(rotations, p, zero)
+    converged = diagonalise(work, rotations, p, DOUBLE, zero)
+    for lane in range(min(width, count)):
+        copy_strided(at(rotations, lane), width, at(vectors, lane * p * p), 1, p * p)
+        copy_strided(at(work, lane), (p + 1) * width, at(values, lane * p), 1, p)
     return converged
 
 
 @kernel
 def diagonalise_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> bool:
-    """S = Vᵀ diag(values) V for each S, up to 8 at a time and in no order. False if Jacobi failed."""
-    count, p = values.shape
-    memory = np.empty(2 * p * p * 8 + CACHE_LINE)
-    converged = True
-    for k in range(0, count, 8):
-        left = min(8, count - k)
-        group = at(stack, k * p * p), left, p, at(values, k * p), at(vectors, k * p * p), aligned(memory)
-        if left > LANES:
-            converged &= _diagonalise_group(*group, splat8(0.0))
+    """S = Vᵀ diag(values) V for each S, in no order. False if Jacobi failed."""
+    memory, converged = np.empty(2 * stack.shape[1] ** 2 * WIDTH + CACHE_LINE), True
+    for k in range(0, len(stack), WIDTH):
+        rest = stack[k:], values[k:], vectors[k:], aligned(memory)
+        if len(stack) - k > LANES:
+            converged &= _diagonalise_group(*rest, splat8(0.0))
         else:
-            converged &= _diagonalise_group(*group, splat(0.0))
+            converged &= _diagonalise_group(*rest, splat(0.0))
     keep_alive(memory)
     return converged

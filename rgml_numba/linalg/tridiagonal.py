@@ -26,7 +26,7 @@ from rgml_numba._compiler.simd import (
 )
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
-from rgml_numba.linalg.lanes import WIDTH, dot, entry, get, put, set_identity
+from rgml_numba.linalg.lanes import WIDTH, dot, entry, get, put, rotate, set_identity
 
 _NEGLIGIBLE_SQUARE = 1e-200
 """Beside a largest entry near 1. Its reciprocal can be multiplied by any entry without overflow."""
@@ -110,11 +110,8 @@ def _step(
         pivot = fma(cosine, diagonal, -(sine * g))
         below = fma(sine, fma(cosine, g, sine * diagonal), h) - drop + top
         put(d, i + 1, where_above(excess, 0.0, below, get(d, i + 1, zero)))
-        upper, lower = entry(vectors, i * p, zero), entry(vectors, (i + 1) * p, zero)
         for k in range(columns):
-            x, y = get(upper, k, zero), get(lower, k, zero)
-            put(upper, k, fma(cosine, x, -(sine * y)))
-            put(lower, k, fma(cosine, y, sine * x))
+            rotate(entry(vectors, i * p + k, zero), entry(vectors, (i + 1) * p + k, zero), cosine, sine)
     put(e, first, where_above(excess, 0.0, sine * pivot, get(e, first, zero)))
     put(d, first, where_above(excess, 0.0, fma(cosine, pivot, -drop) + top, top))
 
@@ -147,11 +144,8 @@ def decompose(
     unit = 1.0 / factor
     for i in range(p):
         off = abs(get(e, i, zero))
-        put(
-            values,
-            i,
-            where_above(off, DOUBLE * largest, math.nan, fma(0.0, off, unit * get(values, i, zero))),
-        )
+        value = fma(0.0, off, unit * get(values, i, zero))
+        put(values, i, where_above(off, DOUBLE * largest, math.nan, value))
 
 
 @inlined

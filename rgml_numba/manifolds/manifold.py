@@ -1,14 +1,9 @@
-"""The abstract manifold, and how an operation finds its formula for one."""
+"""The abstract manifold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import singledispatch
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar
 
-from rgml_numba.core.generic import Open, door_to
 from rgml_numba.core.validation import as_count
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -64,28 +59,3 @@ def require_manifold(M: Manifold) -> Manifold:
 
 class UnregisteredError(NotImplementedError, ValueError):
     """A user's type lacks something that was asked of it."""
-
-
-_FORMULAS: dict[Any, Any] = {}
-"""For each operation, its formulas by the exact class of the manifold."""
-
-
-def operation(function: _Function) -> Open[_Function]:
-    """Give a function, whose first argument is a manifold, a `register` and an empty table of formulas."""
-    table = singledispatch(function)
-    _FORMULAS[function] = table.registry
-    return door_to(table)(function)
-
-
-def formula(operation: Open[_Function], M: Manifold) -> _Function:
-    """What is registered for M's own class. A parent's formula may be wrong for it, so none is looked for."""
-    found: _Function | None = _FORMULAS[operation].get(type(M))
-    if found is not None and isinstance(M, Manifold):
-        return found
-    name, kind = operation.__name__, type(require_manifold(M)).__name__  # type: ignore[attr-defined]
-    raise UnregisteredError(f"{kind} has no {name}: add one with @rg.{name}.register")
-
-
-def has(M: Manifold, operation: Open[Any]) -> bool:
-    """Whether M's class has registered this operation."""
-    return type(M) in _FORMULAS[operation]

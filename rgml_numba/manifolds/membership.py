@@ -6,16 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba.core.validation import as_seed
+from rgml_numba.core.validation import as_generator, as_seed
 from rgml_numba.core.values import Floats, Seed
-from rgml_numba.linalg.definite import require_definite
-from rgml_numba.manifolds import affine_invariant
-from rgml_numba.manifolds.manifold import Manifold, formula, has, operation, require_manifold
-from rgml_numba.manifolds.products import PRODUCTS, matrices_of, require_point
+from rgml_numba.linalg.definite import congruence, require_definite, symmetric_part
+from rgml_numba.linalg.eigen import compose
+from rgml_numba.manifolds.dispatch import has, operation
+from rgml_numba.manifolds.manifold import Manifold, require_manifold
+from rgml_numba.manifolds.products import (
+    PRODUCTS,
+    matrices_of,
+    nearest_tangent,
+    new_point,
+    new_tangent,
+    require_point,
+    require_tangent,
+)
 from rgml_numba.manifolds.values import Point, Tangent, precision_in
 
 
-@operation
+@operation()
 def dimension(M: Manifold) -> int:
     """The number of free parameters: (K + 1)·p(p + 1)/2 on `SPDProduct`, and K + 1 fewer on `UnitDetProduct`.
 
@@ -29,10 +38,11 @@ def dimension(M: Manifold) -> int:
     >>> rg.dimension(rg.SPDProduct(3)), rg.dimension(rg.UnitDetProduct(3))
     (6, 5)
     """
-    return formula(dimension, M)(M)
+    count, p, _ = M.shape
+    return count * (p * (p + 1) // 2 - M.unit_determinant)
 
 
-@operation
+@operation(lambda formula, M, x: (point := _as_kind(Point, x)) is not None and formula(M, point))
 def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
     """Whether x lies on M, up to rounding.
 
@@ -51,11 +61,13 @@ def is_point(M: Manifold, x: Point | ArrayLike) -> bool:
     >>> rg.is_point(rg.SPDProduct(3), x), rg.is_point(rg.UnitDetProduct(3), x)
     (True, False)
     """
-    holds, point = formula(is_point, M), _as_kind(Point, x)
-    return point is not None and holds(M, point)
+    with suppress(ValueError):
+        require_point(M, x)
+        return True
+    return False
 
 
-@operation
+@operation(lambda formula, M, x, u: (tangent := _as_kind(Tangent, u)) is not None and formula(M, x, tangent))
 def is_tangent(M: Manifold, x: Point, u: Tangent | ArrayLike) -> bool:
     """Whether u is tangent to M at x, up to rounding.
 
@@ -75,11 +87,14 @@ def is_tangent(M: Manifold, x: Point, u: Tangent | ArrayLike) -> bool:
     >>> rg.is_tangent(rg.UnitDetProduct(2), rg.Point([np.eye(2)]), [np.diag([1.0, -1.0])])
     True
     """
-    holds, tangent = formula(is_tangent, M), _as_kind(Tangent, u)
-    return tangent is not None and holds(M, x, tangent)
+    at = require_point(M, x)
+    with suppress(ValueError):
+        require_tangent(M, at, u)
+        return True
+    return False
 
 
-@operation
+@operation(lambda formula, M, x, array: formula(M, x, matrices_of(M, array, Tangent, "array")))
 def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
     """The nearest tangent vector: sym(ξ) (eq. 20), less Tr(A⁻¹ sym(ξ))·A/p on `UnitDetProduct` (eq. 27).
 
@@ -97,10 +112,10 @@ def project(M: Manifold, x: Point, array: ArrayLike | Tangent) -> Tangent:
     >>> rg.project(rg.UnitDetProduct(2), rg.Point([np.eye(2)]), [[[3.0, 2.0], [0.0, 1.0]]]).center.tolist()
     [[1.0, 1.0], [1.0, -1.0]]
     """
-    return formula(project, M)(M, x, matrices_of(M, array, Tangent, "array"))
+    return nearest_tangent(M, require_point(M, x), symmetric_part(np.asarray(array)))
 
 
-@operation
+@operation(lambda formula, M, seed: formula(M, _seed_for(M, seed)))
 def random_point(M: Manifold, seed: Seed = 0) -> Point:
     """A random point of M.
 
@@ -120,10 +135,12 @@ def random_point(M: Manifold, seed: Seed = 0) -> Point:
     >>> rg.is_point(M, rg.random_point(M, seed=1))
     True
     """
-    return formula(random_point, M)(M, _seed_for(M, seed))
+    shape, generator = M.shape, as_generator(seed)
+    rotations = np.linalg.qr(generator.standard_normal(shape)).Q
+    return new_point(M, compose(rotations.mT, np.exp(generator.uniform(-1, 1, shape[:2]))))
 
 
-@operation
+@operation(lambda formula, M, x, seed: formula(M, x, _seed_for(M, seed)))
 def random_tangent(M: Manifold, x: Point, seed: Seed = 0) -> Tangent:
     """A direction that is uniform on the sphere ‖u‖_x = 1, or zero if M has dimension 0.
 
@@ -143,7 +160,11 @@ def random_tangent(M: Manifold, x: Point, seed: Seed = 0) -> Tangent:
     >>> round(rg.norm(M, x, rg.random_tangent(M, x)), 9)
     1.0
     """
-    return formula(random_tangent, M)(M, x, _seed_for(M, seed))
+    at = require_point(M, x)
+    white = symmetric_part(as_generator(seed).standard_normal(M.shape))
+    if M.unit_determinant:
+        white -= np.trace(white, axis1=1, axis2=2)[:, None, None] / M.p * np.eye(M.p)
+    return new_tangent(congruence(at.factor, white / (np.linalg.norm(white) or 1.0)))
 
 
 def require_member(M: Manifold, x: Point, name: str = "x") -> None:
@@ -158,8 +179,6 @@ def require_member(M: Manifold, x: Point, name: str = "x") -> None:
 
 def rounding_at(M: Manifold, x: Point) -> Floats:
     """For each matrix of a point, how far storing it in float64 may move it. Zero unless all are definite."""
-    if type(M) in PRODUCTS:
-        return require_point(M, x).rounding()
     require_member(M, x)
     try:
         return require_definite(x.matrices, "x", precision_in(x)).rounding()
@@ -176,6 +195,3 @@ def _as_kind(kind: type[Point | Tangent], value: Any) -> Any:
 def _seed_for(M: Manifold, seed: Seed) -> Seed:
     """A user's formula gets an integer that even `RandomState` takes. Ours draw from a generator itself."""
     return seed if type(M) in PRODUCTS else as_seed(seed) % 2**32
-
-
-affine_invariant.register(dimension, is_point, is_tangent, project, random_point, random_tangent)

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, compact, inlined, kernel
-from rgml_numba._compiler.simd import Pointer, at, keep_alive
+from rgml_numba._compiler.simd import Lanes, Pointer, at, keep_alive
 from rgml_numba.core.outcomes import CONVERGED, RUNNING, STALLED
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg import dense
+from rgml_numba.linalg import dense, lanes
 from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale, transpose
 from rgml_numba.linalg.jit_kernels import condition_of
@@ -115,12 +115,10 @@ def _move(work: Workspace, step: Pointer, share: float) -> None:
 @compact
 def _aim_at_mean(work: Workspace, count: int, mean_distance: float, tol: float, step: Pointer) -> bool:
     """Find Newton's step. Returns whether what it leaves, which is of second order, needs no test."""
-    size, log_size = padded(work.p), 0.0
     # Along the identity the cost is an exact parabola, so only the rest needs solving for.
-    for i in range(work.p):
-        log_size += work.log_sum[i * (size + 1)] / work.p
+    log_size = dense.trace(work.log_sum, work.p) / work.p
     dense.add_to_diagonal(-log_size, work.log_sum, work.p)
-    rest = norm(work.log_sum, size * size)
+    rest = norm(work.log_sum, padded(work.p) ** 2)
     _solve(work, count, 0.0, 0.0, max(rest * min(0.01, 0.1 * rest), tol / 4), step)
     dense.add_to_diagonal(log_size, step, work.p)
     return work.kept == count and rest * rest * (1 + mean_distance) <= tol / 2
@@ -202,12 +200,9 @@ def _aim_at_median(
     return False, -1
 
 
-@compact
-def _weighted_distance(work: Workspace, weights: Vector) -> float:
-    total = 0.0
-    for k in range(len(weights)):
-        total += weights[k] * work.distances[k]
-    return total
+@inlined
+def _weighted_distance(work: Workspace, weights: Vector) -> Lanes:
+    return lanes.dot(at(weights, 0), work.distances, 1, len(weights), 0.0)
 
 
 @kernel
@@ -289,7 +284,6 @@ def plain_mean(matrices: AnyStack) -> Floats:
             0, 0, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, True, memory, out
         )
         usable = outcome == CONVERGED or gradient <= max(TOL, _rounding(p) * worst)
-    for i in range(0 if usable else p):
-        for j in range(p):
-            out[i, j] = math.nan
+    if not usable:
+        lanes.fill(at(out, 0), p * p, math.nan)
     return out

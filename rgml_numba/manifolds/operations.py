@@ -1,18 +1,35 @@
 """The operations of a metric, each open to a user's manifold through its `register`.
 
-Formulas are for one matrix, A of x and B of y, and apply to each of the K + 1.
+Formulas are for one matrix, A of x and B of y, and apply to each of the K + 1. They are stated with A^½, and
+computed with the Cholesky factor, which gives the same result.
 """
 
+import math
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.validation import as_real
-from rgml_numba.manifolds import affine_invariant
-from rgml_numba.manifolds.manifold import Manifold, formula, operation
-from rgml_numba.manifolds.products import matrices_of
-from rgml_numba.manifolds.values import Point, Tangent
+from rgml_numba.core.values import Floats, assemble, freeze
+from rgml_numba.linalg import geodesics
+from rgml_numba.linalg.definite import Definite, congruence, require_symmetric
+from rgml_numba.linalg.eigen import relative_spectrum, require_in_range
+from rgml_numba.linalg.lanes import regular_below
+from rgml_numba.linalg.retraction import retract_stack
+from rgml_numba.manifolds.dispatch import operation
+from rgml_numba.manifolds.manifold import Manifold
+from rgml_numba.manifolds.products import (
+    matrices_of,
+    nearest_tangent,
+    new_point,
+    new_tangent,
+    require_point,
+    require_tangent,
+)
+from rgml_numba.manifolds.values import Point, Tangent, precision_in
 
 
-@operation
+@operation()
 def inner(M: Manifold, x: Point, u: Tangent, v: Tangent) -> float:
     """The metric: ⟨u, v⟩_x = Σ Tr(A⁻¹ ξ A⁻¹ η) on the built-in manifolds (eq. 19).
 
@@ -33,10 +50,11 @@ def inner(M: Manifold, x: Point, u: Tangent, v: Tangent) -> float:
     >>> round(rg.inner(M, x, rg.Tangent([[[2.0]]]), rg.Tangent([[[6.0]]])), 9)
     3.0
     """
-    return formula(inner, M)(M, x, u, v)
+    at = require_point(M, x)
+    return float(require_in_range(np.vdot(_whiten(M, at, u, "u"), _whiten(M, at, v, "v"))))
 
 
-@operation
+@operation()
 def norm(M: Manifold, x: Point, u: Tangent) -> float:
     """The length of a tangent vector: ‖u‖_x = √⟨u, u⟩_x.
 
@@ -55,10 +73,12 @@ def norm(M: Manifold, x: Point, u: Tangent) -> float:
     >>> round(rg.norm(M, x, rg.Tangent([[[6.0]]])), 9)
     3.0
     """
-    return formula(norm, M)(M, x, u)
+    white = _whiten(M, require_point(M, x), u, "u")
+    largest = float(require_in_range(np.abs(white).max()))
+    return largest and largest * float(np.linalg.norm(white / largest))
 
 
-@operation
+@operation()
 def distance(M: Manifold, x: Point, y: Point) -> float:
     """The length of the geodesic: √Σ ‖logm(A^−½ B A^−½)‖² on the built-in manifolds (eq. 12).
 
@@ -77,10 +97,10 @@ def distance(M: Manifold, x: Point, y: Point) -> float:
     >>> round(rg.distance(M, x, y), 4)  # log 4
     1.3863
     """
-    return formula(distance, M)(M, x, y)
+    return math.hypot(*geodesics.distances(require_point(M, x), require_point(M, y, "y")))
 
 
-@operation
+@operation(lambda formula, M, x, y, t: formula(M, x, y, as_real(t, "t")))
 def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
     """The point x #_t y: A^½ (A^−½ B A^−½)ᵗ A^½ on the built-in manifolds (eqs. 6 and 24).
 
@@ -101,10 +121,10 @@ def geodesic(M: Manifold, x: Point, y: Point, t: float) -> Point:
     >>> rg.geodesic(M, x, y, 0.5).center.round(9).tolist()
     [[2.0]]
     """
-    return formula(geodesic, M)(M, x, y, as_real(t, "t"))
+    return new_point(M, geodesics.interpolate(require_point(M, x), require_point(M, y, "y"), t))
 
 
-@operation
+@operation()
 def exp(M: Manifold, x: Point, u: Tangent) -> Point:
     """Where the geodesic with velocity u ends: A^½ expm(A^−½ ξ A^−½) A^½ on the built-in manifolds (eq. 21).
 
@@ -123,10 +143,11 @@ def exp(M: Manifold, x: Point, u: Tangent) -> Point:
     >>> rg.exp(M, x, rg.Tangent([[[2.0]]])).center.round(4).tolist()  # 2e
     [[5.4366]]
     """
-    return formula(exp, M)(M, x, u)
+    at = require_point(M, x)
+    return new_point(M, geodesics.exponentials(at, require_tangent(M, at, u)))
 
 
-@operation
+@operation()
 def log(M: Manifold, x: Point, y: Point) -> Tangent:
     """The inverse of `exp`: A^½ logm(A^−½ B A^−½) A^½ on the built-in manifolds.
 
@@ -145,10 +166,10 @@ def log(M: Manifold, x: Point, y: Point) -> Tangent:
     >>> rg.exp(M, x, rg.log(M, x, y)).center.round(9).tolist()
     [[4.0]]
     """
-    return formula(log, M)(M, x, y)
+    return new_tangent(geodesics.logarithms(require_point(M, x), require_point(M, y, "y"), M.unit_determinant))
 
 
-@operation
+@operation()
 def retract(M: Manifold, x: Point, u: Tangent) -> Point:
     """A cheap approximation of `exp`: A + ξ + ½ ξ A⁻¹ ξ on the built-in manifolds (eq. 23).
 
@@ -169,10 +190,15 @@ def retract(M: Manifold, x: Point, u: Tangent) -> Point:
     >>> rg.retract(M, x, rg.Tangent([[[2.0]]])).center.round(9).tolist()
     [[5.0]]
     """
-    return formula(retract, M)(M, x, u)
+    at, reached = require_point(M, x), np.empty(M.shape)
+    growth = retract_stack(at.matrices, at.inverse_factor, require_tangent(M, at, u), reached)
+    # R_x(u) ⪰ A/2, which bounds its condition without a second factorisation.
+    if not M.unit_determinant and 2 * growth * at.condition.max() < regular_below(M.p):
+        return assemble(Point, matrices=freeze(reached))
+    return new_point(M, reached)
 
 
-@operation
+@operation()
 def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
     """Parallel transport of u from x to y: E ξ Eᵀ, with E = (B A⁻¹)^½, on the built-in manifolds.
 
@@ -193,10 +219,15 @@ def transport(M: Manifold, x: Point, y: Point, u: Tangent) -> Tangent:
     >>> rg.transport(M, x, y, rg.Tangent([[[1.0]]])).center.round(9).tolist()
     [[4.0]]
     """
-    return formula(transport, M)(M, x, y, u)
+    start, end = require_point(M, x), require_point(M, y, "y")
+    at, values, vectors = relative_spectrum(start, end)
+    in_eigenbasis = vectors @ at.whiten(require_tangent(M, at, u)) @ vectors.mT
+    moved = congruence(np.sqrt(values)[:, :, None] * (vectors @ at.factor), in_eigenbasis)
+    # What rounding left of the trace at x may be more than y allows.
+    return nearest_tangent(M, end, moved)
 
 
-@operation
+@operation(lambda formula, M, x, G: formula(M, x, matrices_of(M, G, Tangent, "euclidean_gradient")))
 def riemannian_gradient(M: Manifold, x: Point, euclidean_gradient: ArrayLike | Tangent) -> Tangent:
     """The gradient in M's metric: the projection of A G A on the built-in manifolds (eqs. 22 and 28).
 
@@ -215,9 +246,10 @@ def riemannian_gradient(M: Manifold, x: Point, euclidean_gradient: ArrayLike | T
     >>> rg.riemannian_gradient(M, x, [[[3.0]]]).center.round(9).tolist()
     [[12.0]]
     """
-    return formula(riemannian_gradient, M)(
-        M, x, matrices_of(M, euclidean_gradient, Tangent, "euclidean_gradient")
-    )
+    at = require_point(M, x)
+    return nearest_tangent(M, at, congruence(at.matrices, np.asarray(euclidean_gradient)))
 
 
-affine_invariant.register(inner, norm, distance, geodesic, exp, log, retract, transport, riemannian_gradient)
+def _whiten(M: Manifold, at: Definite, u: Tangent, name: str) -> Floats:
+    """Any symmetric u will do: both manifolds have the metric of M_{p,K}."""
+    return at.whiten(require_symmetric(matrices_of(M, u, Tangent, name), name, precision_in(u), at))

@@ -126,3 +126,12 @@ def new_point(M: Manifold, matrices: Floats) -> Point:
 def new_tangent(matrices: Floats) -> Tangent:
     """The tangent with these freshly computed matrices."""
     return assemble(Tangent, matrices=freeze(require_in_range(matrices)))
+
+
+def nearest_tangent(M: Manifold, at: Definite, symmetric: Floats) -> Tangent:
+    """The projection of fresh symmetric matrices `at` a point (eq. 27)."""
+    if M.unit_determinant:
+        # The second pass removes the rounding error of the first, which matters when ξ is nearly along A.
+        for _ in range(2):
+            symmetric = symmetric - at.whiten(symmetric).trace(0, 1, 2)[:, None, None] / M.p * at.matrices
+    return new_tangent(symmetric)

@@ -9,12 +9,11 @@ from rgml_numba.linalg.definite import NOISE
 from rgml_numba.manifolds.membership import rounding_at
 from rgml_numba.manifolds.values import Point
 from rgml_numba.solvers.differencing import Curve, local_fit, measured_slope
-from rgml_numba.solvers.directions import rule_of
 from rgml_numba.solvers.iterates import OnManifold, first_iterate
 from rgml_numba.solvers.iteration import Descent, solution_of
 from rgml_numba.solvers.objective import Objective
 from rgml_numba.solvers.solution import Solution, Status
-from rgml_numba.solvers.solver import Solver
+from rgml_numba.solvers.solver import GradientDescent, Solver
 
 _COST_ROUNDING = 1e-13
 """Relative changes of the cost below this may be rounding error."""
@@ -34,11 +33,10 @@ _MESSAGES = {
 @np.errstate(all="ignore")
 def descend(solver: Solver, objective: Objective, start: Point, tol: float, max_iter: int) -> Solution:
     """Minimise from `start` until the gradient norm is at most `tol`. The cost never rises beyond rounding."""
-    rule = rule_of(solver)
-    here = first_iterate(objective, start, rule.retracts)
+    here = first_iterate(objective, start, isinstance(solver, GradientDescent))
     record, status = [(here.cost, here.gradient_norm)], Status.NOT_FINITE
     if math.isfinite(here.gradient_norm):
-        status = _run(descent := Descent(rule, here, max_iter), tol, max_iter)
+        status = _run(descent := Descent(solver, here, max_iter), tol, max_iter)
         here, record = descent.here, descent.record
     return solution_of(record, status, here.point, _MESSAGES.get(status, ""))
 
@@ -58,7 +56,7 @@ def _run(descent: Descent[OnManifold], tol: float, max_iter: int) -> Status:
         if outcome.found is not None:
             continue
         if history.count:
-            history.forget()
+            history.count = 0
         elif _misstates_slope(here, here.gradient, 0.0):
             return Status.WRONG_GRADIENT
         elif outcome.blocked:

@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats
-from rgml_numba.solvers.directions import rule_of
 from rgml_numba.solvers.iteration import Descent
 from rgml_numba.solvers.line_search import Iterate
 from rgml_numba.solvers.solution import Status
@@ -32,11 +31,12 @@ class InFlatSpace(Iterate):
         cost, gradient = function(x)
         self.function, self.x, self.cost, self.gradient = function, x, float(cost), gradient.ravel()
         self.gradient_norm = math.sqrt(self.gradient.dot(self.gradient))
-        self.scale = math.sqrt(x.ravel().dot(x.ravel()))
+        self.scale = math.sqrt((flat := x.ravel()).dot(flat))
         self.longest_step = _LONGEST_STEP * self.scale
 
     def ray(self, direction: Floats) -> Callable[[float], Iterate]:
-        return lambda t: InFlatSpace(self.function, self.x + t * direction.reshape(self.x.shape))
+        step = direction.reshape(self.x.shape)
+        return lambda t: InFlatSpace(self.function, self.x + (step if t == 1.0 else t * step))
 
     def first_length(self) -> float:
         return _FIRST_STEP * self.scale / (self.gradient_norm or 1.0)
@@ -60,7 +60,7 @@ def minimise_flat(
     if not math.isfinite((first := InFlatSpace(function, start)).cost):
         raise ValueError("the cost is not finite at the start: the values in X are too far apart")
     memory = min(max(_MEMORY_CELLS // start.size, _FEWEST_STEPS), _MOST_STEPS)
-    descent = Descent(rule_of(LBFGS(memory)), first, max_iter)
+    descent = Descent(LBFGS(memory), first, max_iter)
     record = descent.record
     while True:
         here = descent.here

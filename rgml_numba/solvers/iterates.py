@@ -12,7 +12,9 @@ import numpy as np
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import symmetric_part
 from rgml_numba.linalg.eigen import compose, spectrum
-from rgml_numba.manifolds.manifold import Manifold, UnregisteredError, has
+from rgml_numba.linalg.retraction import second_order
+from rgml_numba.manifolds.dispatch import has
+from rgml_numba.manifolds.manifold import Manifold, UnregisteredError
 from rgml_numba.manifolds.membership import project, random_tangent, require_member
 from rgml_numba.manifolds.operations import exp, inner, retract, transport
 from rgml_numba.manifolds.products import PRODUCTS, matrices_of, new_point, require_point
@@ -61,9 +63,8 @@ class OnManifold(Iterate):
 
     def find_gradient(self) -> None:
         """`measure`, but raising what the objective raises."""
-        self.gradient = self.vector(
-            matrices_of(self.M, self.objective.gradient(self.point), Tangent, "gradient(x)")
-        )
+        given = self.objective.gradient(self.point)
+        self.gradient = self.vector(matrices_of(self.M, given, Tangent, "gradient(x)"))
         self.gradient_norm = math.sqrt(self.inner(self.gradient, self.gradient))
 
 
@@ -105,13 +106,8 @@ class _Registered(OnManifold):
         )
 
     def inner(self, u: Floats, v: Floats) -> float:
-        return float(
-            inner(self.M, self.point, tangent := self._tangent(u), tangent if v is u else self._tangent(v))
-        )
-
-    def inners(self, us: Floats, v: Floats) -> Floats:
-        other = self._tangent(v)
-        return np.array([inner(self.M, self.point, self._tangent(u), other) for u in us], np.float64)
+        tangent = self._tangent(u)
+        return float(inner(self.M, self.point, tangent, tangent if v is u else self._tangent(v)))
 
     def carried(self, origin: OnManifold, vector: Floats) -> Floats:
         if has(self.M, project) and not has(self.M, transport):
@@ -144,7 +140,7 @@ class _Whitened(OnManifold):
         def reach(t: float) -> OnManifold:
             logs = t * rates
             if self.retracts:
-                logs = np.log1p(logs + 0.5 * logs**2)
+                logs = np.log1p(second_order(0.0, logs, logs**2))
             if self.M.unit_determinant:
                 logs -= logs.sum(axis=1, keepdims=True) / self.M.p
             stretch = np.exp(0.5 * logs)

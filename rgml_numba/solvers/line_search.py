@@ -47,10 +47,6 @@ class Iterate(ABC):
         """⟨u, v⟩."""
         return float(u.dot(v))
 
-    def inners(self, us: Floats, v: Floats) -> Floats:
-        """⟨u, v⟩ for each row u."""
-        return us.dot(v)  # type: ignore[no-any-return]
-
     def carried(self, origin: Any, vector: Floats) -> Floats:
         """A vector of the iterate that the step began at, moved here."""
         return vector
@@ -75,6 +71,9 @@ class _Trial(NamedTuple):
     slope: float = math.nan
 
 
+_ENDLESS = _Trial(math.inf, math.inf)
+
+
 def search(
     here: Iterate, direction: Floats, length: float, flatness: float, unseen: float, least_gain: float
 ) -> Search:
@@ -87,9 +86,8 @@ def search(
     length = min(length, longest := here.longest_step / (size or 1.0))
     if not (gain := -slope * length) > least_gain:
         return Search(None, direction, gain, 0, False)
-    ray, found, move, trials = here.ray(direction), None, direction, 0
+    ray, found, move, trials, long = here.ray(direction), None, direction, 0, _ENDLESS
     short = before = _Trial(0.0, here.cost, slope)
-    long = _Trial(math.inf, math.inf)
     while trials < _MAX_TRIALS and (length - short.length) * size > _SHORTEST_STEP * here.scale:
         trials += 1
         there = ray(length)
@@ -106,19 +104,19 @@ def search(
             long = _Trial(length, math.nan)
         else:
             carried = there.carried(here, direction)
-            trial = _Trial(length, cost, there.inner(there.gradient, carried))
-            decrease = here.cost - cost
+            decrease, new_slope = here.cost - cost, there.inner(there.gradient, carried)
             if decrease <= unseen:
-                decrease = min(unseen, -0.5 * length * (slope + trial.slope))
+                decrease = min(unseen, -0.5 * length * (slope + new_slope))
             if enough := decrease >= -_SUFFICIENT_DECREASE * length * slope:
-                found, move = there, length * carried
-                if abs(trial.slope) <= -flatness * slope:
+                found, move = there, carried if length == 1.0 else length * carried
+                if abs(new_slope) <= -flatness * slope:
                     break
-            if enough and trial.slope < 0:
+            trial = _Trial(length, cost, new_slope)
+            if enough and new_slope < 0:
                 before, short = short, trial
             else:
                 long = trial
-        length = min(_beyond(before, short), longest) if long.length == math.inf else _between(short, long)
+        length = min(_beyond(before, short), longest) if long is _ENDLESS else _between(short, long)
     return Search(found, move, gain, trials, math.isnan(long.cost))
 
 

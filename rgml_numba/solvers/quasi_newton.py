@@ -1,10 +1,50 @@
 """The latest steps of a descent, and the inverse Hessian of limited-memory BFGS that they imply."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from rgml_numba._compiler.kernels import Matrix, OutVector, Vector, brief_kernel, inner
+from rgml_numba._compiler.simd import LANES, at
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.values import Floats
+from rgml_numba.linalg import dense
 from rgml_numba.solvers.line_search import Iterate
+
+
+def _two_loops(dot: Callable[..., float], add: Callable[..., object]) -> Callable[..., None]:
+    """Nocedal's recursion, given the inner product and `add(a, u, b, v)`, which sets v to a·u + b·v."""
+
+    def multiply(moves: Matrix, changes: Matrix, curvatures: Vector, count: int, vector: OutVector) -> None:
+        memory, shares = len(moves), np.empty(len(moves))
+        oldest, latest = max(0, count - memory), (count - 1) % memory
+        for step in range(count - 1, oldest - 1, -1):
+            i = step % memory
+            shares[i] = dot(moves[i], vector) / curvatures[i]
+            add(-shares[i], changes[i], 1.0, vector)
+        add(0.0, vector, curvatures[latest] / dot(changes[latest], changes[latest]), vector)
+        for step in range(oldest, count):
+            i = step % memory
+            add(shares[i] - dot(changes[i], vector) / curvatures[i], moves[i], 1.0, vector)
+
+    return multiply
+
+
+@inner
+def _add(a: float, u: Vector, b: float, v: OutVector) -> None:
+    for j in range(len(u)):
+        v[j] = a * u[j] + b * v[j]
+
+
+@inner
+def _dot(u: Vector, v: Vector) -> float:
+    total = dense.dot(at(u, 0), at(v, 0), len(u) & -LANES)
+    for j in range(len(u) & -LANES, len(u)):
+        total += u[j] * v[j]
+    return total
+
+
+_in_orthonormal_basis = brief_kernel(_two_loops(_dot, _add))
 
 
 class History:
@@ -14,46 +54,25 @@ class History:
     """
 
     def __init__(self, memory: int, size: int) -> None:
-        require_memory(8 * memory * (2 * size + memory), f"a memory of {memory:,} steps", "lower `memory`")
-        self.memory, self.count = memory, 0
+        require_memory(16 * memory * size, f"a memory of {memory:,} steps", "lower `memory`")
+        self.memory, self.count, self._curvatures = memory, 0, np.empty(memory)
         self._moves, self._changes = np.empty((2, memory, size))
-        # R⁻¹ and R's diagonal, where R holds ⟨s_i, y_j⟩ if step i is no later than step j, and 0 elsewhere.
-        self._inverse, self._curvatures = np.zeros((memory, memory)), np.empty(memory)
 
     def remember(self, old: Iterate, new: Iterate, move: Floats) -> None:
         """Add a step in place of the oldest. None is kept past one along which the cost is concave."""
-        row, used = self.count % self.memory, self.count + 1
-        moves, changes, inverse = self._moves[:used], self._changes[:used], self._inverse[:used, :used]
-        for i in range(len(moves) if new.transports else 0):
+        row, moves, changes = self.count % self.memory, self._moves, self._changes
+        for i in range(min(self.count, self.memory) if new.transports else 0):
             if i != row:
                 moves[i], changes[i] = new.carried(old, moves[i]), new.carried(old, changes[i])
         moves[row] = self.move = move
         changes[row] = self.change = new.gradient - new.carried(old, old.gradient)
-        products = new.inners(moves, self.change)
-        self._curvatures[row] = self.curvature = products.item(row)
-        if not self.curvature > 0:
-            self.forget()
-            return
-        if self.count >= self.memory:
-            inverse[row] = 0.0
-        inverse[:, row] = inverse.dot(products) / -self.curvature
-        inverse[row, row] = 1 / self.curvature
-        self.count, self._used = used, (moves, changes, inverse, self._curvatures[:used])
-
-    def forget(self) -> None:
-        """Start again from no steps."""
-        self.count, self._inverse[:] = 0, 0.0
-
-    def inverse_curvature(self, here: Iterate) -> float:
-        """Barzilai and Borwein's γ = ⟨s, y⟩ / ⟨y, y⟩."""
-        return self.curvature / here.inner(self.change, self.change)
+        self._curvatures[row] = self.curvature = new.inner(move, self.change)
+        self.count = self.count + 1 if self.curvature > 0 else 0
 
     def direction(self, here: Iterate) -> Floats:
-        """−H·gradient by the two-loop recursion from H = γ·I, with each loop written as a product with R⁻¹."""
-        moves, changes, inverse, curvatures = self._used
-        shares = inverse.dot(here.inners(moves, here.gradient))
-        direction: Floats = shares.dot(changes)
-        direction -= here.gradient
-        direction *= self.inverse_curvature(here)
-        direction -= (curvatures * shares + here.inners(changes, direction)).dot(inverse).dot(moves)
+        """−H·gradient, where H begins as ⟨s, y⟩ / ⟨y, y⟩ times the identity."""
+        multiply, direction = _in_orthonormal_basis, np.negative(here.gradient, dtype=float)
+        if here.transports:
+            multiply = _two_loops(here.inner, lambda a, u, b, v: np.add(a * u, b * v, out=v))
+        multiply(self._moves, self._changes, self._curvatures, self.count, direction)
         return direction

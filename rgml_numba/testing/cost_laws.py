@@ -56,7 +56,7 @@ def check_loss(loss: Loss, examples: int = 5, p: int | None = None) -> tuple[str
     """
     if not isinstance(loss, Loss):
         raise ValueError(f"loss must be an rg.Loss, such as rg.Tyler(), not {loss!r}")
-    return _run(loss, (*LOSS_LAWS, *COST_LAWS), loss, Riemannian(), examples, p)
+    return _run(loss, (*LOSS_LAWS, *COST_LAWS), partial(Case, loss, Riemannian()), examples, p)
 
 
 def check_divergence(divergence: Divergence, examples: int = 5, p: int | None = None) -> tuple[str, ...]:
@@ -88,7 +88,7 @@ def check_divergence(divergence: Divergence, examples: int = 5, p: int | None = 
     if not isinstance(divergence, Divergence):
         raise ValueError(f"divergence must be an rg.Divergence, such as rg.Riemannian(), not {divergence!r}")
     loss = Tyler() if getattr(divergence, "scale_invariant", False) else Gaussian()
-    return _run(divergence, (*DIVERGENCE_LAWS, *COST_LAWS), loss, divergence, examples, p)
+    return _run(divergence, (*DIVERGENCE_LAWS, *COST_LAWS), partial(Case, loss, divergence), examples, p)
 
 
 @dataclass(frozen=True)
@@ -216,25 +216,17 @@ COST_LAWS = (
 
 
 def _run(
-    subject: object,
-    laws: Sequence[Callable[[Case], None]],
-    loss: Loss,
-    divergence: Divergence,
-    examples: int,
-    p: int | None,
+    subject: object, laws: Sequence[Callable[[Case], None]], case: partial[Case], examples: int, p: int | None
 ) -> tuple[str, ...]:
     data = settings((0.05, 1.0), (10.0, 1e4), (0.0,), _SIZES if p is None else [as_count(p, "p")])
-    return run_laws(subject, laws, data.map(partial(Case, loss, divergence)), examples)
+    return run_laws(subject, laws, data.map(case), examples)
 
 
 def _require_derivative(
     case: Case, function: Callable[[float, int], float], derivative: Callable[[float, int], float], name: str
 ) -> None:
-    (q, claimed), (_, above), (_, below) = (
-        case.along_q(derivative),
-        case.along_q(function, 1 + _STEP),
-        case.along_q(function, 1 - _STEP),
-    )
+    q, claimed = case.along_q(derivative)
+    above, below = (case.along_q(function, 1 + step)[1] for step in (_STEP, -_STEP))
     measured = (above - below) / (2 * _STEP * q)
     # The terms of ρ may be of size 1 even where ρ is small.
     allowed = 1e-5 * np.abs(claimed) + 1e-7 * (1 + np.abs(above)) / q

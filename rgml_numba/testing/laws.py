@@ -1,5 +1,6 @@
 """How laws are run. A law is a function of one example, and its name says what it asserts."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -13,6 +14,12 @@ from rgml_numba.manifolds.manifold import UnregisteredError
 from rgml_numba.solvers.checks import Check
 
 _Example = TypeVar("_Example")
+
+
+def laws_in(namespace: dict[str, Any], example: type) -> list[Callable[[Any], None]]:
+    """The functions among a module's names that take one such example and return nothing, in their order."""
+    functions = filter(inspect.isfunction, namespace.values())
+    return [function for function in functions if list(function.__annotations__.values()) == [example, None]]
 
 
 def run_laws(

@@ -8,14 +8,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from rgml_numba.core.validation import as_real
-from rgml_numba.manifolds.manifold import Manifold, has, require_manifold
-from rgml_numba.manifolds.membership import (
-    dimension,
-    is_point,
-    is_tangent,
-    project,
-    random_tangent,
-)
+from rgml_numba.manifolds.dispatch import has
+from rgml_numba.manifolds.manifold import Manifold, require_manifold
+from rgml_numba.manifolds.membership import dimension, is_point, is_tangent, project, random_tangent
 from rgml_numba.manifolds.operations import (
     distance,
     exp,
@@ -29,7 +24,7 @@ from rgml_numba.manifolds.operations import (
 )
 from rgml_numba.manifolds.products import PRODUCTS
 from rgml_numba.manifolds.values import Point, Tangent
-from rgml_numba.testing.laws import require, require_close, run_laws
+from rgml_numba.testing.laws import laws_in, require, require_close, run_laws
 from rgml_numba.testing.samples import ManifoldSample
 from rgml_numba.testing.strategies import samples_on
 
@@ -200,27 +195,7 @@ def transport_carries_the_velocity_of_the_geodesic(sample: ManifoldSample) -> No
     require_close(gap, 0.0, 100 * sample.rounding, "‖transport(log(x, y)) + log(y, x)‖")
 
 
-MANIFOLD_LAWS = (
-    inner_is_symmetric_bilinear_and_positive,
-    norm_is_the_root_of_inner,
-    distance_is_symmetric_and_zero_only_from_a_point_to_itself,
-    distance_obeys_the_triangle_inequality,
-    operations_give_points,
-    operations_give_tangents,
-    random_tangent_has_unit_length,
-    dimension_counts_the_independent_tangents,
-    project_fixes_tangents_and_its_own_results,
-    riemannian_gradient_represents_the_euclidean_one,
-    exp_leaves_x_with_velocity_u,
-    retract_leaves_x_with_velocity_u,
-    exp_and_log_are_inverses,
-    exp_goes_as_far_as_its_tangent_is_long,
-    log_is_as_long_as_the_distance,
-    exp_of_part_of_log_divides_the_distance,
-    geodesic_divides_the_distance,
-    transport_is_an_isometry_that_going_back_undoes,
-    transport_carries_the_velocity_of_the_geodesic,
-)
+MANIFOLD_LAWS = laws_in(globals(), ManifoldSample)
 
 
 def points_reached(sample: ManifoldSample) -> dict[str, Point]:

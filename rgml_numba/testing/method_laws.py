@@ -20,7 +20,7 @@ from rgml_numba.data.supervision import Supervision
 from rgml_numba.io.model_files import load, save
 from rgml_numba.manifolds.manifold import UnregisteredError
 from rgml_numba.methods.many import Failure, fit_many
-from rgml_numba.testing.laws import require, require_close, run_laws
+from rgml_numba.testing.laws import laws_in, require, require_close, run_laws
 from rgml_numba.testing.samples import definite
 
 _ROWS_PER_CLASS = 25
@@ -57,13 +57,10 @@ def check_method(
     True
     """
     implementation_of(method)
-    laws = METHOD_LAWS + (_LABEL_LAWS if supervision is None else ())
-    tables = st.builds(
-        partial(Table, method, supervision),
-        st.integers(4, 6),
-        st.sampled_from((3, 2, 4)),
-        st.integers(0, 2**31),
-    )
+    on_labels = the_names_of_the_classes_do_not_matter, fit_many_agrees_with_fit
+    laws = [law for law in laws_in(globals(), Table) if supervision is None or law not in on_labels]
+    shapes = st.integers(4, 6), st.sampled_from((3, 2, 4))
+    tables = st.builds(partial(Table, method, supervision), *shapes, st.integers(0, 2**31))
     with warnings.catch_warnings():
         # It breaks no law to stop short on a made-up table, or to be saved without the method's options.
         warnings.simplefilter("ignore", UserWarning)
@@ -153,13 +150,3 @@ def fit_many_agrees_with_fit(table: Table) -> None:
     for member in (first, second):
         require(not isinstance(member, Failure), repr(member))
     table.require_same(first, 1e-9, "its first member")
-
-
-METHOD_LAWS = (
-    fit_gives_a_model_with_finite_output,
-    fit_and_transform_leave_their_arguments_alone,
-    the_same_seed_gives_the_same_model,
-    transform_maps_each_row_by_itself,
-    a_saved_model_transforms_as_before,
-)
-_LABEL_LAWS = (the_names_of_the_classes_do_not_matter, fit_many_agrees_with_fit)

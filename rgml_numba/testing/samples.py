@@ -8,7 +8,8 @@ import numpy as np
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Loss
-from rgml_numba.manifolds.manifold import Manifold, has
+from rgml_numba.manifolds.dispatch import has
+from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project, random_point, random_tangent
 from rgml_numba.manifolds.products import PRODUCTS
 from rgml_numba.manifolds.values import Point, Tangent
