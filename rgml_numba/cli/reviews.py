@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from rgml_numba.cli.console import notice
 from rgml_numba.cli.files import with_carried
 from rgml_numba.cli.review_files import OWN_COLUMNS, column_of, read_list
+from rgml_numba.data.labels import label_in
 from rgml_numba.data.notices import listed
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.cells import as_text, is_numeric
@@ -131,7 +132,8 @@ def _lines(columns: Mapping[str, list[str]], table: Table, classes: Collection[A
             objection = _mismatch(row, "the label", text, label, cause)
             if not (labels[text] or pairs):
                 raise ValueError(objection)
-            was = labels[text][0] if labels[text] else _lost_class(text, label)
+            # The table no longer has a label whose rows have all been corrected.
+            was = (labels[text] or [label_in(text.removeprefix("'"), isinstance(label, int))])[0]
         yield _Line(position, was, chosen[0] if chosen else None, bool(written[line]), objection)
         if not decision:
             continue
@@ -158,14 +160,6 @@ def _other_labels(table: Table, is_certain: bool) -> str:
         "Pass the audit's own --label. If it had only --annotators, there is no column to correct: repeat "
         "it with --verified REVIEW --threshold 1, and 'suggested' holds every row's final label"
     )
-
-
-def _lost_class(text: str, like: Any) -> Any:
-    """A given label whose rows have all been corrected, so that the table has it no more."""
-    with suppress(ValueError):
-        if isinstance(like, int):
-            return int(text)
-    return text.removeprefix("'")
 
 
 def _meanings(text: str, classes: Collection[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """How `compare` and `reproduce` show scores: in percent."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rgml_numba.cli.console import notice
@@ -38,12 +38,10 @@ def noise_heading(rate: float) -> str:
     return f"{100 * rate:g}% wrong"
 
 
-def report_trouble(scores: Iterable["Score"]) -> None:
+def report_trouble(scores: Sequence["Score"]) -> None:
     """A notice for each method that had a fit fail or stop short. The scores are those of one measure."""
-    by_method: dict[str, list[Score]] = {}
-    for score in scores:
-        by_method.setdefault(score.method, []).append(score)
-    for method, own in by_method.items():
+    for method in dict.fromkeys(score.method for score in scores):
+        own = [score for score in scores if score.method == method]
         failures = [reason for score in own for reason in score.failures]
         total = len(failures) + sum(len(score.values) for score in own)
         if failures:

@@ -14,7 +14,7 @@ ISO, TIME = "iso", "time"
 """The layouts of dates that each show their own order, as ISO's and 22 Nov 2020 do, and of times of day."""
 
 _ORDERS = ("dmy", "mdy", "ymd")
-_DAY = 86400
+_DAY, _STRAY_SHARE = 86400, 0.04
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CLOCK = re.compile(
     r"T?(?<!\d)(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?|(?=\s?[apAP]\.?[mM]))"
@@ -31,18 +31,21 @@ _IDEOGRAPHS = str.maketrans("年月", "//", "日")
 
 
 class AmbiguousDates(ValueError):
-    """Dates such as 01/02/2020, whose order nothing settles."""
+    """Dates such as 01/02/2020, whose order nothing settles, or many dates with a word among them."""
 
 
 def layout_of(texts: Sequence[str]) -> str | None:
-    """How a column's distinct texts are read: `ISO`, `TIME`, "dmy", "mdy" or "ymd". None if one is no date."""
+    """How a column's distinct texts are read: `ISO`, `TIME`, "dmy", "mdy" or "ymd". None for no dates."""
     if len(texts) and not any(np.isnan(_time_of_day(text)) for text in texts):
         return TIME
     if not len(texts) or any(map(_CODE.match, texts)) or all(map(_is_season, texts)):
         return None
-    for some in (texts[:8], texts):  # most columns are refused by their first texts
-        if np.isnan(readings := _readings(some)).all(axis=1).any():
+    if np.isnan(_readings(texts[:8])).all():  # most columns are refused by their first texts
+        return None
+    if (strays := np.isnan(readings := _readings(texts)).all(axis=1)).any():
+        if strays.mean() > _STRAY_SHARE:
             return None
+        raise AmbiguousDates(f"{texts[int(strays.argmax())]!r} is no date")
     orders = _orders_that_read(readings)
     _in_agreement(texts, readings[:, orders or slice(None)])
     if not orders:

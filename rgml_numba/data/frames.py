@@ -45,7 +45,7 @@ def names_of(X: Any) -> tuple[tuple[str, ...], bool]:
     else:
         given = X.column_names if hasattr(type(X), "column_names") else X.columns
     given = given.tolist() if hasattr(given, "tolist") else given  # a pandas index is slow to iterate
-    return tuple(map(str, given)), all(isinstance(name, str) for name in given)
+    return tuple(map(str, given)), all(issubclass(kind, str) for kind in {*map(type, given)})
 
 
 def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
@@ -55,9 +55,9 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
     if not hasattr(type(X), "collect"):  # a polars query needs an order only where its rows are paired
         require_fixed_order(X)
     names, named = names_of(X)
-    if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, set(getattr(X, "dtypes", [None])))):
+    if hasattr(type(X), "to_numpy") and all(map(_is_plain_number, kinds := {*getattr(X, "dtypes", [None])})):
         values = as_rows(X.to_numpy())
-        if _are_exact(values) or not any(getattr(kind, "kind", "f") in "iu" for kind in X.dtypes):
+        if all(getattr(kind, "kind", "f") == "f" for kind in kinds) or _are_exact(values):
             return Cells(Header.of_numbers(names, named), values)
 
     import narwhals.stable.v2 as nw

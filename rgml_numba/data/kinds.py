@@ -32,7 +32,7 @@ UNCLEAR_DATES, UNITS, MIXED = "dates in no one clear layout", "numbers in severa
 ADVICE = {
     ID: "numbers= or categories= of rg.Columns keeps one",
     FREE_TEXT: "rg.Columns(text=...) uses it",
-    UNCLEAR_DATES: "give their order by dates= of rg.Columns",
+    UNCLEAR_DATES: "give their order by dates= of rg.Columns, and name any word among them as a gap",
     UNITS: "convert them to one",
     MIXED: "name a word that is no value in gaps= of rg.Columns, or make the column a category",
     NESTED: "give each number a column of its own",

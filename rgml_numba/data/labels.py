@@ -142,8 +142,9 @@ def notify_if_measurements(y: NDArray[Any]) -> None:
 
 def _notify_of_slips(texts: set[str]) -> None:
     """Single letters that differ in case are usually the alphabet itself."""
-    counts = Counter(map(folded, texts))
-    if alike := sorted(text for text in texts if len(key := folded(text)) > 1 and counts[key] > 1):
+    keys = {text: folded(spelling_of(text)) for text in texts}
+    counts = Counter(keys.values())
+    if alike := sorted(text for text, key in keys.items() if len(key) > 1 and counts[key] > 1):
         notify(
             f"these labels differ only in spelling, and count as different classes: {listed(alike)}", "slips"
         )

@@ -115,7 +115,7 @@ def plain_numbers(cells: Cells, columns: Columns) -> Cells | None:
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
-    return all(np.isfinite(values[block]).all() for block in row_blocks(values))
+    return values.dtype.kind != "f" or all(np.isfinite(values[block]).all() for block in row_blocks(values))
 
 
 def _as_floats(cells: Cells) -> Rows:

@@ -241,6 +241,12 @@ def test_dates_are_days_in_any_clear_spelling(fit, layout):
         assert_reads(read, DAYS.strftime(later), days)
 
 
+def test_dates_with_a_word_among_them_are_not_called_ids(fit):
+    cells = [*pd.date_range("2020", periods=N).strftime("%Y%m%d %H:%M"), "unknown"]
+    assert "left out as dates" in fit(cells).notices
+    assert_reads(fit(cells, gaps=["unknown"]), ["1970-01-03"], [2])
+
+
 def test_months_and_times_of_day_are_quantities(fit):
     assert_reads(fit(DAYS.strftime("%Y-%m")), ["1970-02"], [31])
     assert_reads(fit([f"{step % 24}:{step:02}" for step in STEPS]), ["6:00 PM"], [0.75])

@@ -71,6 +71,7 @@ IMPORT_IDS = "|".join(['{"ImportId":"QID1"}'] * 4)
         ("words", f"p|q|r|kind\nWho?|Which?|Why?|Group\n{IMPORT_IDS}", NAMES),
         ("ids", "p|q|r|kind\nWho are you?|How old are you?|Rate the course|Your group", NAMES),
         ("words", "p|q|r|kind\nWho are you?|Which?|Why?|kind", NAMES),
+        ("words", "p|q|r|kind\nWho are you?|Which?|Why?|Your group", NAMES),
         ("numbers", "p|q|r|kind\ncm|cm|cm|", NAMES),
         ("numbers", "p|q|r|kind\n[mg/dL]|°C|years|-", NAMES),
         ("ids", "p|q|r|kind\n||kg|", NAMES),
@@ -113,6 +114,7 @@ def test_a_title_is_not_the_first_row_of_a_header(saved, top):
         *((kind, "---\nSource: a survey") for kind in ("numbers", "ids", "words")),
         *((kind, "\nThe data were gathered in spring\nby us") for kind in ("numbers", "ids", "words")),
         *((kind, "* provisional\n\nExported|2020-01-01") for kind in ("numbers", "ids", "words")),
+        *((kind, "\nLegend\nAll figures are rounded to tenths.") for kind in ("numbers", "ids", "words")),
         ("numbers", "Confidential"),
         ("ids", "```"),
         ("numbers", "Source: Smith|2020|p. 4"),
@@ -155,6 +157,11 @@ def test_a_row_that_is_cut_short_and_a_note_within_the_table_are_refused(tmp_pat
 def test_rows_of_words_that_share_one_are_no_header(saved):
     rows = [[f"p{row}", f"q{row}", f"r{row}", f"class {row // 2}"] for row in range(12)]
     assert read(saved([NAMES, *rows])) == (NAMES, rows, "")
+
+
+def test_a_table_of_questions_keeps_its_first_row(saved):
+    rows = [[f"Who is {row}?", f"Where is {row}?", f"Why is {row} there?"] for row in "abcdefgh"]
+    assert read(saved([NAMES[:3], *rows])) == (NAMES[:3], rows, "")
 
 
 def test_the_last_lines_may_be_those_of_one_cell(tmp_path):

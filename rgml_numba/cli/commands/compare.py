@@ -97,7 +97,7 @@ def compare(
         )
     if not any(len(score.values) for score in scores):
         raise ValueError(f"every fit failed: {scores[0].failures[0]}")
-    report_trouble(score for score in scores if score.measure == protocol.measures[0])
+    report_trouble([score for score in scores if score.measure == protocol.measures[0]])
     if as_json:
         results = [as_record(score) for score in scores]
         print_json({"data": data.source, "seed": seed, **vars(protocol), "unit": "percent", "results": results})

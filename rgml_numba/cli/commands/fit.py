@@ -1,10 +1,9 @@
 """`rgml fit`."""
 
 import time
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, get_args
 
 from rgml_numba.cli.console import in_our_terms, notice, progress_bar, warnings_as_notices
 from rgml_numba.cli.files import check_outputs, open_data, print_json, read_chunks
@@ -16,15 +15,7 @@ if TYPE_CHECKING:
     from rgml_numba.io.tables.sampling import Training
 
 
-class Loss(StrEnum):
-    """The losses that have a method named after them."""
-
-    TYLER = "tyler"
-    GAUSSIAN = "gaussian"
-    STUDENT = "student"
-    HUBER = "huber"
-
-
+Loss: TypeAlias = Literal["tyler", "gaussian", "student", "huber"]
 _tuning = partial(option, rich_help_panel="Method")
 
 
@@ -35,7 +26,9 @@ def fit(
     classifier: Annotated[
         bool, _tuning(None, "Short for --method classifier, for rgml predict.", "--classifier")
     ] = False,
-    loss: Annotated[Loss | None, _tuning("NAME", f"{', '.join(Loss)}. Short for --method rgml-NAME.")] = None,
+    loss: Annotated[
+        Loss | None, _tuning("NAME", f"{', '.join(get_args(Loss))}. Short for --method rgml-NAME.")
+    ] = None,
     lam: Annotated[float | None, _tuning("X", "How strongly the classes' matrices are tied together.")] = None,
     ridge: Annotated[
         float | None, _tuning("X", "Keeps the fit finite on degenerate data; 0 is the paper.")

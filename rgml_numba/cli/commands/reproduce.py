@@ -57,7 +57,7 @@ def measure_table(
     for name, table in tables.items():
         with progress_bar(name.capitalize()) as progress:
             measured = paper.table_one(name, table.X, table.y, rows, splits, seed, progress)
-        report_trouble(cell.score for cell in measured)
+        report_trouble([cell.score for cell in measured])
         cells += measured
     return cells
 

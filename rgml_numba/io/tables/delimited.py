@@ -57,10 +57,9 @@ def open_delimited(path: Path, options: Options, expected: Collection[str]) -> S
                     return
                 yield Block(parse(rows, separator, width), np.array(numbers)), file.tell() / size
 
-    source = Source(layout.header, blocks, "text", separator, encoding, options.unquoted, notes=layout.notes)
-    if options.encoding or encoding.startswith("utf"):
-        return source
-    return source.noting(f"Read the text as {encoding}; pass --encoding if names look wrong.")
+    is_guessed = not (options.encoding or encoding.startswith("utf"))
+    notes = (f"Read the text as {encoding}; pass --encoding if names look wrong.",) * is_guessed + layout.notes
+    return Source(layout.header, blocks, "text", separator, encoding, options.unquoted, notes=notes)
 
 
 @contextmanager

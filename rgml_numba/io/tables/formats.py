@@ -4,6 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,10 +55,7 @@ def from_arrays(X: NDArray[Any], names: Sequence[str] | None, others: dict[str, 
     def blocks(n_rows: int) -> Iterator[tuple[Block, float]]:
         for start in range(0, len(X), n_rows):
             stop = min(start + n_rows, len(X))
-            vectors = [
-                *np.ascontiguousarray(X[start:stop].T),
-                *(other[start:stop] for other in others.values()),
-            ]
+            vectors = [*np.ascontiguousarray(X[start:stop].T), *(v[start:stop] for v in others.values())]
             columns = [plain(pa.array(v.astype(v.dtype.newbyteorder("="), copy=False))) for v in vectors]
             yield Block(columns, np.arange(start + 1, stop + 1)), stop / len(X)
 
@@ -89,7 +87,7 @@ def _open_npz(path: Path, wanted: str | None) -> Source:
     vectors = {key: v.astype(str) if v.dtype.kind == "S" else v for key, v in own.items() if len(v) == len(X)}
     if own and not vectors:
         raise ValueError(f"{name!r} has {len(X)} rows, but none of {listed(own)} has that length")
-    return _noting(from_arrays(X, names, vectors), "array", name, matrices, wanted)
+    return replace(from_arrays(X, names, vectors), notes=_choice("array", name, matrices, wanted))
 
 
 @contextmanager
@@ -126,8 +124,7 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
             raise ValueError(f"pass --sheet with one of {listed(sheets)}")
         found = {}
         for name in [options.sheet] if options.sheet else visible:
-            records = _sheet_records(rows := rows_of(sheets[name]), options.decimal or ".")
-            found[name] = records
+            found[name] = records = _sheet_records(rows := rows_of(sheets[name]), options.decimal or ".")
             if sum(map(_is_table_row, records)) > 1:
                 break
         else:  # no sheet has numbers
@@ -146,8 +143,8 @@ def _open_xlsx(path: Path, options: Options, expected: Collection[str]) -> Sourc
             yield Block(columns, np.array(lines)), lines[-1] / body[-1].line
 
     pointed = frozenset(c for row in rows for c, cell in enumerate(row) if isinstance(cell, float))
-    source = Source(layout.header, blocks, "xlsx", sheet=name, pointed=pointed, notes=layout.notes)
-    return _noting(source, "sheet", name, visible, options.sheet)
+    notes = _choice("sheet", name, visible, options.sheet) + layout.notes
+    return Source(layout.header, blocks, "xlsx", sheet=name, pointed=pointed, notes=notes)
 
 
 def _is_table_row(record: Record) -> bool:
@@ -169,8 +166,8 @@ def _sheet_records(rows: Iterable[Sequence[object]], decimal: str) -> list[Recor
     ]
 
 
-def _noting(source: Source, kind: str, name: str, names: Sequence[str], wanted: str | None) -> Source:
-    if wanted or len(names) == 1:
-        return source
-    others = listed(other for other in names if other != name)
-    return source.noting(f"Read the {kind} {name!r}; --sheet chooses another: {others}.")
+def _choice(kind: str, name: str, names: Sequence[str], wanted: str | None) -> tuple[str, ...]:
+    """A note on which sheet or array was read, if that was a guess."""
+    if wanted or not (others := listed(other for other in names if other != name)):
+        return ()
+    return (f"Read the {kind} {name!r}; --sheet chooses another: {others}.",)

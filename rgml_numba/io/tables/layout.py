@@ -309,7 +309,9 @@ def _is_more_header(rows: Sequence[Record], depth: int, shape: _Shape, expected:
         alone = [(c, name, cell) for c, (name, cell) in enumerate(pairs) if name and c not in spanned]
         is_tall = any(cell in ("", name) and is_new[c] for c, name, cell in alone)
         return is_tall and any(top.cells[2:]) and all(is_new[c] for c, _, cell in alone if cell)
-    words, counts = shape.words(row), shape.word_counts(below)
+    asked = (c for c, (_, cell) in enumerate(pairs) if cell.endswith("?"))
+    questions = [row.cells[c] for c in asked if not any(other.cells[c].endswith("?") for other in below)]
+    words, counts = shape.words(row) or questions, shape.word_counts(below)
     if not is_named or _repeats(top, counts) or _repeats(row, counts) or not new.issuperset(words):
         return False
     if 2 * sum(bool(_UNIT.fullmatch(word)) for word in words) > len(words):
@@ -349,7 +351,8 @@ def _is_note(row: Record, text: str, above: Sequence[Record], shape: _Shape) -> 
     longest = max((len(cells[row.cells.index(text) % shape.width].split()) for _, cells in above), default=99)
     if _NOTE.match(text):
         return is_free or longest < 4 or ":" in text or not any(map(str.isalpha, text))
-    return is_alone and len(text.split()) > (1 if is_free else 2 * longest)
+    is_set_off = bool(above) and row.line > above[-1].line + 1 and text == row.cells[0]
+    return is_alone and (is_set_off or len(text.split()) > (1 if is_free else 2 * longest))
 
 
 def _is_total(row: Record, above: Sequence[Record], shape: _Shape) -> bool:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import pyarrow as pa
@@ -46,10 +46,6 @@ class Source:
     def unit(self) -> str:
         """What a row number is called in messages."""
         return "line" if self.format == "text" else "row"
-
-    def noting(self, note: str) -> "Source":
-        """The source with one more thing to tell the user."""
-        return replace(self, notes=(note, *self.notes))
 
 
 @contextmanager
