@@ -16,7 +16,7 @@ from rgml_numba.methods.rgml.certificates import certify
 from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError
 from rgml_numba.methods.rgml.certificates.convexity import REACH, least_curvature
 from rgml_numba.methods.rgml.method import draw_sample
-from rgml_numba.methods.rgml.pairs.blocks import frame_of
+from rgml_numba.methods.rgml.pairs.blocks import target_factors
 from rgml_numba.methods.rgml.solving import whitened_problem
 from rgml_numba.testing.samples import ManifoldSample, ProblemSample, definite, rotation
 from rgml_numba.testing.strategies import seeds
@@ -141,7 +141,7 @@ def test_a_fitted_metric_is_within_its_bound_in_any_units(loss, seed):
     whitened, metric = whitened_problem(blocks, method), rg.fit(method, X, y)
     exact = Exact(whitened)
     with precise:
-        (frame,) = exactly([frame_of(blocks, 2)[1]])
+        (frame,) = exactly([target_factors(blocks)[1]])
         factors = exact.minimiser(rg.solve(rg.BlockDescent(), whitened).point)
         minimiser = exact.on_manifold([frame.T**-1 * F for F in factors])
     assert exact.distance(minimiser, metric.solution.point.matrices) <= rg.certify(metric, X, y).bound < 1e-6

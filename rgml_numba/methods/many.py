@@ -127,7 +127,7 @@ def fit_many(
                 own = own.tolist()  # whether None may be a class was settled for the whole of y
             with gathered() as notices[index]:
                 given = boundary.read_input(table[rows], own, own_weights, None, columns)
-                return boundary.fit_input(method, given, first_seed + index)
+                return boundary.fit(method, given, seed=first_seed + index)
         except (ValueError, ArithmeticError, MemoryError) as error:
             return Failure(index, str(error))
 

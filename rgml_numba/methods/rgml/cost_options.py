@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from rgml_numba.core.validation import as_real
 from rgml_numba.covariance.losses import Loss
-from rgml_numba.covariance.rho import Rho
+from rgml_numba.covariance.rho import LINEAR, Rho
 from rgml_numba.methods.rgml.divergences import Divergence, KullbackLeibler
 from rgml_numba.methods.rgml.penalty import Penalty
 
@@ -37,6 +37,11 @@ def check_cost_options(value: CostOptions) -> None:
         )
 
 
+def needs_robust_target(options: CostOptions, p: int) -> bool:
+    """Whether the cost has a ridge, and a loss whose robustness a plain target would undo."""
+    return bool(options.ridge) and options.loss._rho(p).kind != LINEAR
+
+
 class Cost(NamedTuple):
     """The same options, as the kernels read them."""
 
@@ -47,5 +52,7 @@ class Cost(NamedTuple):
 
 def kernel_cost(options: CostOptions, p: int) -> Cost:
     """For a divergence that `has_kernel`."""
-    loss = options.loss
-    return Cost(loss._rho(p), options.divergence._penalty(options.lam, loss.scale_invariant), options.ridge)
+    loss, divergence, direction, scale_free = options.loss, options.divergence, 0.0, False
+    if isinstance(divergence, KullbackLeibler):
+        direction, scale_free = -1.0 if divergence.reverse else 1.0, bool(divergence.scale_invariant)
+    return Cost(loss._rho(p), Penalty(options.lam, direction, scale_free, loss.scale_invariant), options.ridge)

@@ -11,7 +11,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.covariance.existence import Crowding, find_crowding, may_lack_minimiser
 from rgml_numba.covariance.losses import Loss
 from rgml_numba.methods.rgml.cost_options import CostOptions
-from rgml_numba.methods.rgml.pairs.blocks import frame_of, whitened_differences
+from rgml_numba.methods.rgml.pairs.blocks import target_factors, whitened_differences
 from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.solvers.solution import Solution, Status
 
@@ -33,7 +33,7 @@ def diagnosed(
         raise
     assert solution.point is not None
     with np.errstate(all="ignore"):
-        factor, inverse = frame_of(blocks, p)
+        factor, inverse = target_factors(blocks)
         traces = np.vdot(inverse, solution.point.center @ inverse) * np.square(components @ factor.T).sum()
     crowding = may_lack_minimiser(float(traces), p, solution.gradient_norm) and _crowding(blocks, loss)
     if not crowding:

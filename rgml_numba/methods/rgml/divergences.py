@@ -6,7 +6,6 @@ import numpy as np
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
-from rgml_numba.methods.rgml.penalty import Penalty
 
 _STEP = 1e-5
 
@@ -43,10 +42,6 @@ class Divergence:
         rows = [self.slope(t + step) - self.slope(t - step) for step in _STEP * np.eye(len(t))]
         return np.array(rows) / (2 * _STEP)
 
-    def _penalty(self, lam: float, unit_det: bool) -> Penalty:
-        """What the kernels read, of a divergence that `has_kernel`."""
-        raise NotImplementedError
-
     def __init_subclass__(cls) -> None:
         # A divergence that changes its parent's ψ must not keep what was worked out for the parent's.
         if "slope" in vars(cls) and "curvature" not in vars(cls):
@@ -72,9 +67,6 @@ class Riemannian(Divergence):
 
     def curvature(self, t: Floats) -> Floats:
         return 2 * np.eye(len(t))
-
-    def _penalty(self, lam: float, unit_det: bool) -> Penalty:
-        return Penalty(lam, 0.0, False, unit_det)
 
 
 @storable("rgml.KullbackLeibler")
@@ -114,9 +106,6 @@ class KullbackLeibler(Divergence):
         """±t, after the best scaling of A_k if that is free."""
         logs = -t if self.reverse else t
         return logs - np.log(np.exp(logs).mean()) if self.scale_invariant else logs
-
-    def _penalty(self, lam: float, unit_det: bool) -> Penalty:
-        return Penalty(lam, -1.0 if self.reverse else 1.0, bool(self.scale_invariant), unit_det)
 
 
 def has_kernel(divergence: Divergence) -> bool:

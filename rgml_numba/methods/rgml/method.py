@@ -13,12 +13,13 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
 from rgml_numba.covariance.losses import Loss, Tyler
-from rgml_numba.data.supervision import Pairs, PartlyLabelled, Supervision
+from rgml_numba.data.supervision import UNLABELLED, Pairs, Supervision
 from rgml_numba.data.targets import Targets
-from rgml_numba.methods.rgml.cost_options import check_cost_options
+from rgml_numba.linalg.routines import routines_for
+from rgml_numba.methods.rgml.cost_options import check_cost_options, needs_robust_target
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
-from rgml_numba.methods.rgml.pairs.blocks import retarget
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
+from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimiser
@@ -147,22 +148,28 @@ def draw_sample(
     if not isinstance(y, Supervision):
         codes, classes = encode(y, n)
         sample = draw(X, codes, len(classes), weights, method.n_pairs, seed, drop_wild)
-    elif isinstance(y, PartlyLabelled):
-        positions, labels = y.labelled(n)
-        weights = None if weights is None else weights[positions]
-        sample, classes = draw_sample(method, X[positions], labels, seed, weights)
-        return _within(sample, positions), classes
     elif isinstance(y, Targets):
         from rgml_numba.methods.rgml.targets import draw_for_targets  # a fit on labels starts sooner without it
 
         sample = draw_for_targets(X, y, weights, method.n_pairs, seed, drop_wild)
-    elif not isinstance(y, Pairs):
-        raise ValueError(f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets")
-    elif weights is not None or not len(y.similar):
-        raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
-    else:
+    elif isinstance(y, Pairs):
+        if weights is not None or not len(y.similar):
+            raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
         sample = _within(draw_given_pairs(X, y.similar, drop_wild), y.similar.ravel())
-    retarget(sample.blocks, method)
+    else:
+        codes, classes = y.class_codes(n)
+        if not classes:
+            raise ValueError(
+                f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets"
+            )
+        rows = np.flatnonzero(codes != UNLABELLED)
+        weights = None if weights is None else weights[rows]
+        sample = _within(
+            draw(X[rows], codes[rows], len(classes), weights, method.n_pairs, seed, drop_wild), rows
+        )
+    if needs_robust_target(method, p := sample.blocks.p):
+        with blas_guard(gemm := routines_for(p).gemm):
+            discount_far_pairs(sample.blocks, gemm)
     return sample, classes
 
 

@@ -18,14 +18,16 @@ from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.definite import Definite, congruence, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum, require_in_range
+from rgml_numba.linalg.routines import routines_for
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project
 from rgml_numba.manifolds.products import SPDProduct, UnitDetProduct, new_tangent, require_point
 from rgml_numba.manifolds.values import Point, Tangent
-from rgml_numba.methods.rgml.cost_options import check_cost_options
+from rgml_numba.methods.rgml.cost_options import check_cost_options, needs_robust_target
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian, slopes_at
-from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of, retarget
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, target_factors
 from rgml_numba.methods.rgml.pairs.differences import Differences
+from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
 from rgml_numba.solvers.objective import Objective
 
 
@@ -80,15 +82,17 @@ class Problem(ArrayValue):
         """The factors of T. Without a ridge they only whiten, so the user's T is beside the point."""
         if self.target is not None and self.ridge:
             return require_definite(np.asarray(self.target)[None], "target")
-        with blas_guard(sum(group.size for group in self.data.groups) > 4096):
+        with blas_guard(
+            sum(group.size for group in self.data.groups) > 4096 or any(routines_for(self._manifold.p))
+        ):
             # The Gaussian loss counts a wild difference in full, so what only whitens must count it too.
             scatter = _pooled_scatter(self.data, screened=self.ridge > 0 or type(self.loss) is not Gaussian)
             plain = require_definite(scatter[None], "the pooled scatter of the differences")
-            if not self.ridge:
+            if not needs_robust_target(self, len(scatter)):
                 return plain
             blocks = blocks_of(self.data.groups, self.data.weights, plain.factor[0], plain.inverse_factor[0])
-            retarget(blocks, self)
-            factor = frame_of(blocks, blocks.p)[0]
+            discount_far_pairs(blocks, routines_for(blocks.p).gemm)
+            factor = target_factors(blocks)[0]
             return require_definite((factor.T @ factor)[None], "the pooled scatter of the differences")
 
     @cached_property

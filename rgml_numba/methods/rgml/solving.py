@@ -20,7 +20,7 @@ from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.degeneracy import diagnosed
 from rgml_numba.methods.rgml.descent import driver
 from rgml_numba.methods.rgml.divergences import has_kernel
-from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of, whitened_differences
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, target_factors, whitened_differences
 from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
 from rgml_numba.solvers.solver import LBFGS, ConjugateGradient, Solver
@@ -179,7 +179,7 @@ def _minimise_whitened(
     from rgml_numba.manifolds.products import require_point
     from rgml_numba.methods.rgml.problem import manifold
 
-    p, problem, (factor, inverse) = blocks.p, whitened_problem(blocks, options), frame_of(blocks, blocks.p)
+    p, problem, (factor, inverse) = blocks.p, whitened_problem(blocks, options), target_factors(blocks)
     first = _point_of(problem, np.eye(p) if start is None else congruence(inverse[None], start))
     with blas_guard(True):
         solution = _solve(solver, problem, tol=tol, max_iter=max_iter, start=first)

@@ -11,7 +11,7 @@ from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.subsets import means_by_code
 from rgml_numba.data.targets import Targets
-from rgml_numba.methods.rgml.pairs.blocks import blocks_of, frame_of
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, target_factors
 from rgml_numba.methods.rgml.pairs.sampling import Sample, Unseen, draw
 from rgml_numba.methods.rgml.relevance import relevant_map
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
@@ -41,7 +41,7 @@ def draw_for_targets(
         pairs = _pairs(sample.rows, places, weights, n_pairs, rng)
         differences = sample.rows[pairs[:, 0]] - sample.rows[pairs[:, 1]]
         unseen = _unseen_steps(differences, mapping, places[:, :p], spreads) if drop_wild else None
-        blocks = blocks_of([differences], np.ones(1), *frame_of(sample.blocks, p))
+        blocks = blocks_of([differences], np.ones(1), *target_factors(sample.blocks))
     centres = rng.permutation(n)[: min(n // _ROWS_PER_CELL + 2, _MOST_CELLS)]
     return sample._replace(blocks=blocks, unseen=unseen, codes=nearest(places, places[centres], 1)[0].ravel())
 

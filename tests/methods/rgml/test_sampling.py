@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rgml_numba as rg
-from rgml_numba.methods.rgml.pairs.blocks import frame_of, whitened_differences
+from rgml_numba.methods.rgml.pairs.blocks import target_factors, whitened_differences
 from rgml_numba.methods.rgml.pairs.sampling import draw, pair_positions
 
 
@@ -81,7 +81,7 @@ def test_large_classes_are_thinned_but_keep_their_share():
 @pytest.mark.parametrize(("n", "p", "count"), [(300, 5, 11), (9000, 10, 11), (900, 130, 3)])
 def test_rows_are_whitened_by_the_target_however_the_table_is_cut(n, p, count, weighted):
     rng = np.random.default_rng(0)
-    # Class 1 is empty, so in the widest table a whole strip is.
+    # Class 1 is empty, and the rows take several chunks.
     codes = rng.choice(np.delete(np.arange(count), 1), n)
     X = rng.normal(size=(n, p)) * (1 + codes[:, None]) + rng.normal(size=(count, p))[codes]
     w = rng.uniform(0.1, 1, n) if weighted else np.ones(n)
@@ -89,7 +89,7 @@ def test_rows_are_whitened_by_the_target_however_the_table_is_cut(n, p, count, w
     within, total = (np.cov(rows.T, aweights=w, ddof=0) for rows in (X - [means[k] for k in codes], X))
 
     sample = draw(X, codes, count, w, None, 0, drop_wild=True)
-    factor, inverse = frame_of(sample.blocks, p)
+    factor, inverse = target_factors(sample.blocks)
     np.testing.assert_allclose(factor.T @ factor, 2 * (within + 1e-3 * total), atol=1e-10)
     np.testing.assert_allclose(sample.mean, np.average(X, 0, w), atol=1e-12)
     for pairs, whitened in zip(pair_positions(sample), whitened_differences(sample.blocks), strict=True):

@@ -25,7 +25,7 @@ from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError
 from rgml_numba.methods.rgml.certificates.convexity import REACH, least_curvature
 from rgml_numba.methods.rgml.divergences import has_kernel
 from rgml_numba.methods.rgml.method import RGML, draw_sample
-from rgml_numba.methods.rgml.pairs.blocks import class_pairs, frame_of
+from rgml_numba.methods.rgml.pairs.blocks import class_pairs, target_factors
 from rgml_numba.methods.rgml.problem import Problem, manifold
 from rgml_numba.methods.rgml.solving import MAX_ITER, BlockDescent, solve_problem, whitened_problem
 from rgml_numba.metric.linear import Metric
@@ -151,7 +151,7 @@ def _certify_metric(
         raise ValueError("the metric was not fitted on this X and y: their classes or usable columns differ")
     _require_room(sum(len(class_pairs(blocks, k)) for k in range(blocks.class_count)), p)
     # The fit solved the whitened problem, where rounding is far smaller than in the table's own coordinates.
-    return _certify(whitened_problem(blocks, options), matrices, frame_of(blocks, p)[1])
+    return _certify(whitened_problem(blocks, options), matrices, target_factors(blocks)[1])
 
 
 @np.errstate(all="ignore")

@@ -6,6 +6,7 @@ from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.linalg.dense import cholesky, fill, invert_upper, scale, scale_rows, set_identity
 from rgml_numba.linalg.routines import congruence, cross, multiply
+from rgml_numba.linalg.stacks import copy_square
 from rgml_numba.methods.rgml.descent.workspace import Work, scratch_of, spectrum_of, square_of
 
 
@@ -15,10 +16,7 @@ def import_start(work: Work, index: int, out: Pointer, spare: Pointer) -> None:
     p, size = work.p, work.size
     set_identity(out, p)
     if work.start_count:
-        source = at(work.start, p * p * (index if index < work.start_count else 0))
-        for i in range(p):
-            for j in range(p):
-                out[i * size + j] = source[i * p + j]
+        copy_square(at(work.start, p * p * (index if index < work.start_count else 0)), p, out, size, p)
         congruence(work.gemm, square_of(work, work.factors, 1), out, out, spare, size)
 
 

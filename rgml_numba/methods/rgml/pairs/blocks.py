@@ -5,12 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rgml_numba._compiler.simd import LANES
-from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import CACHE_LINE
-from rgml_numba.linalg.routines import routines_for
-from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.pairs.indexed import (
     FIRST_PAIR,
     FIRST_ROW,
@@ -19,7 +15,6 @@ from rgml_numba.methods.rgml.pairs.indexed import (
     ROW_COUNT,
     Blocks,
 )
-from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
 
 
 def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inverse: Floats) -> Blocks:
@@ -40,13 +35,6 @@ def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inv
     return blocks
 
 
-def retarget(blocks: Blocks, options: CostOptions) -> None:
-    """Give fresh blocks the robust target, in place, if the cost has a ridge and a loss that it would undo."""
-    if options.ridge and options.loss._rho(blocks.p).kind != LINEAR:
-        with blas_guard(gemm := routines_for(blocks.p).gemm):
-            discount_far_pairs(blocks, gemm)
-
-
 def class_pairs(blocks: Blocks, k: int) -> Ints:
     """Class k's pairs, as positions within its rows."""
     first, count = blocks.layout[k, [FIRST_PAIR, PAIR_COUNT]]
@@ -59,9 +47,9 @@ def whitened_differences(blocks: Blocks) -> list[Floats]:
     return [first - second for first, second in ends]
 
 
-def frame_of(blocks: Blocks, p: int) -> tuple[Floats, Floats]:
-    """R and R⁻¹."""
-    factor, inverse = np.split(blocks.factors, 2)
+def target_factors(blocks: Blocks) -> tuple[Floats, Floats]:
+    """R and R⁻¹, where RᵀR is the target."""
+    p, (factor, inverse) = blocks.p, np.split(blocks.factors, 2)
     return factor[:p, :p], inverse[:p, :p]
 
 

@@ -16,29 +16,21 @@ from rgml_numba._compiler.simd import (
     Pointer,
     at,
     fma,
-    lane_sum,
-    load,
     load_like,
     splat,
     splat8,
     splat_wide,
     store,
 )
-from rgml_numba.linalg.dense import dot, fill, padded
-from rgml_numba.linalg.routines import cross
+from rgml_numba.linalg.dense import aligned, fill, padded, scale
+from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
 
 IndexPointer: TypeAlias = Annotated[Any, types.CPointer(types.int64)]
 
 # Columns of the table that says where each class's rows and pairs are. Both runs are padded to `LANES`:
-# rows with zeros, and pairs with further draws that get no weight.
-LABEL, FIRST_ROW, ROW_COUNT, FIRST_PAIR, PAIR_COUNT, LAYOUT_WIDTH = range(6)
-
-_TIE = 1e-10
-"""Rows are tied when their squared distance is below this share of their squared distance from the class
-mean. The direction between them would be mostly rounding error."""
-
-_STRIP = 64
-"""Columns that one pass over the pairs takes, so that a wide class's part of them stays in the cache."""
+# rows with zeros, and pairs with further draws that get no weight. DISTINCT counts the rows that
+# differ from the class's first, for drawing.
+LABEL, FIRST_ROW, ROW_COUNT, FIRST_PAIR, PAIR_COUNT, DISTINCT, LAYOUT_WIDTH = range(7)
 
 
 class Blocks(NamedTuple):
@@ -60,6 +52,8 @@ class Block(NamedTuple):
     """One class's share of the data. The spans include padding."""
 
     rows: Pointer
+    first_row: int
+    row_count: int
     row_span: int
     pairs: IndexPointer
     first_pair: int
@@ -71,19 +65,32 @@ class Block(NamedTuple):
 def block_at(layout: IndexPointer, k: int, rows: Pointer, pairs: IndexPointer, size: int) -> Block:
     """Class k's rows and pairs."""
     entry = at(layout, k * LAYOUT_WIDTH)
-    first, count, own = entry[FIRST_PAIR], entry[PAIR_COUNT], at(rows, entry[FIRST_ROW] * size)
-    return Block(own, padded(entry[ROW_COUNT]), at(pairs, 2 * first), first, count, padded(count))
+    row, rows_in, pair, pairs_in = entry[FIRST_ROW], entry[ROW_COUNT], entry[FIRST_PAIR], entry[PAIR_COUNT]
+    own_rows, own_pairs = at(rows, row * size), at(pairs, 2 * pair)
+    return Block(own_rows, row, rows_in, padded(rows_in), own_pairs, pair, pairs_in, padded(pairs_in))
 
 
 @inlined
-def squared_distance(x: Pointer, y: Pointer, size: int) -> float:
-    """|x − y|²."""
-    total = splat(0.0)
-    for j in range(0, size, LANES):
-        gap = load(x, j) - load(y, j)
-        total = fma(gap, gap, total)
-    distance: float = lane_sum(total)
-    return distance
+def block_in(blocks: Blocks, k: int) -> Block:
+    """The same, from the arrays."""
+    return block_at(at(blocks.layout, 0), k, aligned(blocks.rows), at(blocks.pairs, 0), padded(blocks.p))
+
+
+@inlined
+def chunk_of(size: int) -> int:
+    """How many rows a product takes at once: few enough to stay in the cache, and at least a square's."""
+    return max(128, 4 * size)
+
+
+@inner
+def transform(
+    gemm: int, rows: Pointer, upper: Pointer, out: Pointer, spare: Pointer, count: int, size: int
+) -> None:
+    """out = rows·upper, where `out` may be either, by way of `spare`, which holds a chunk."""
+    for first in range(0, count, chunk_of(size)):
+        taken = min(chunk_of(size), count - first)
+        product_of(gemm, TRIANGULAR, at(rows, first * size), upper, spare, taken, size)
+        scale(1.0, spare, at(out, first * size), taken * size)
 
 
 @inlined
@@ -107,18 +114,16 @@ def _add_squares(columns: Pointer, pairs: IndexPointer, size: int, totals: Any) 
 @inner
 def squared_lengths(rows: Pointer, pairs: IndexPointer, out: Pointer, count: int, size: int) -> None:
     """|s|² of each pair's difference s, for a multiple of `LANES` pairs."""
-    fill(out, count, 0.0)
-    for start in range(0, size, _STRIP):
-        end, zero = min(start + _STRIP, size), splat8(0.0)
-        for i in range(0, count, LANES):
-            four, wide, j = at(pairs, 2 * i), (zero, zero, zero, zero), start
-            while j + 8 <= end:
-                wide, j = _add_squares(at(rows, j), four, size, wide), j + 8
-            narrow = folded(wide[0]), folded(wide[1]), folded(wide[2]), folded(wide[3])
-            if j < end:
-                narrow = _add_squares(at(rows, j), four, size, narrow)
-            parts = transposed(narrow[0], narrow[1], narrow[2], narrow[3])
-            store(out, i, load(out, i) + ((parts[0] + parts[1]) + (parts[2] + parts[3])))
+    zero, bulk = splat8(0.0), size & -8
+    for i in range(0, count, LANES):
+        four, wide = at(pairs, 2 * i), (zero, zero, zero, zero)
+        for j in range(0, bulk, 8):
+            wide = _add_squares(at(rows, j), four, size, wide)
+        narrow = folded(wide[0]), folded(wide[1]), folded(wide[2]), folded(wide[3])
+        if bulk < size:
+            narrow = _add_squares(at(rows, bulk), four, size, narrow)
+        parts = transposed(narrow[0], narrow[1], narrow[2], narrow[3])
+        store(out, i, (parts[0] + parts[1]) + (parts[2] + parts[3]))
 
 
 @inlined
@@ -135,26 +140,29 @@ def weighted_scatter(
 ) -> None:
     """out = Σ w·s·sᵀ over the block's pairs of these rows, as rowsᵀ·`pulled` with `pulled` = Laplacian·rows."""
     fill(pulled, block.row_span * size, 0.0)
-    for start in range(0, size, _STRIP):
-        end = min(start + _STRIP, size)
-        for i in range(block.pair_count):
-            first, second = block.pairs[2 * i] * size, block.pairs[2 * i + 1] * size
-            j, weight = start, weights[i]
-            while j + WIDE <= end:
-                _pull(rows, first + j, second + j, splat_wide(weight), pulled)
-                j += WIDE
-            while j < end:
-                _pull(rows, first + j, second + j, splat(weight), pulled)
-                j += LANES
+    for i in range(block.pair_count):
+        first, second = block.pairs[2 * i] * size, block.pairs[2 * i + 1] * size
+        j, weight = 0, weights[i]
+        while j + WIDE <= size:
+            _pull(rows, first + j, second + j, splat_wide(weight), pulled)
+            j += WIDE
+        while j < size:
+            _pull(rows, first + j, second + j, splat(weight), pulled)
+            j += LANES
     cross(gemm, rows, pulled, out, block.row_span, size)
 
 
 @inner
-def find_distinct(rows: Pointer, count: int, size: int, margins: Pointer, others: IndexPointer) -> int:
-    """List the rows that are not tied with the first, and count them. Fills in each row's tie margin."""
-    found = 0
-    for i in range(count):
-        margins[i] = _TIE * dot(at(rows, i * size), at(rows, i * size), size)
-        others[found] = i
-        found += squared_distance(at(rows, i * size), rows, size) > margins[i]
-    return found
+def sort_pairs(block: Block, places: Pointer, firsts: Pointer, seconds: Pointer) -> None:
+    """Order the pairs by their later row, which then stays in the cache. The other arguments are scratch."""
+    pairs = block.pairs
+    fill(places, block.row_span + LANES, 0.0)
+    for i in range(block.pair_count):
+        firsts[i], seconds[i] = max(pairs[2 * i], pairs[2 * i + 1]), min(pairs[2 * i], pairs[2 * i + 1])
+        places[int(firsts[i]) + 1] += 1.0
+    for row in range(block.row_count):
+        places[row + 1] += places[row]
+    for i in range(block.pair_count):
+        place = 2 * int(places[int(firsts[i])])
+        pairs[place], pairs[place + 1] = int(firsts[i]), int(seconds[i])
+        places[int(firsts[i])] += 1.0

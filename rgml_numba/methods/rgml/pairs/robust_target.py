@@ -29,7 +29,7 @@ from rgml_numba.linalg.dense import (
     transpose,
 )
 from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
-from rgml_numba.methods.rgml.pairs.indexed import Block, Blocks, block_at, squared_lengths, weighted_scatter
+from rgml_numba.methods.rgml.pairs.indexed import Blocks, block_in, squared_lengths, transform, weighted_scatter
 
 _BULK = 0.75
 _THIN = 0.1
@@ -107,31 +107,17 @@ def _concentrate(squares: _Squares, sample: Pointer, count: int, mapped: Pointer
 
 
 @inner
-def _block(blocks: Blocks, k: int) -> Block:
-    return block_at(at(blocks.layout, 0), k, aligned(blocks.rows), at(blocks.pairs, 0), padded(blocks.p))
-
-
-@inner
 def _subsample(blocks: Blocks, count: int, out: Pointer) -> None:
     """`count` differences. The classes share them by π, and each spreads its part evenly over its pairs."""
     size, priors, k, before = padded(blocks.p), blocks.priors, 0, 0.0
-    block = _block(blocks, k)
+    block = block_in(blocks, k)
     for i in range(count):
         while k < blocks.class_count - 1 and before + priors[k] < (i + 0.5) / count:
-            k, before, block = k + 1, before + priors[k], _block(blocks, k + 1)
+            k, before, block = k + 1, before + priors[k], block_in(blocks, k + 1)
         place = int(((i + 0.5) / count - before) / priors[k] * block.pair_count)
         pair = at(block.pairs, 2 * max(0, min(place, block.pair_count - 1)))
         scale(1.0, at(block.rows, pair[0] * size), at(out, i * size), size)
         add_scaled(-1.0, at(block.rows, pair[1] * size), at(out, i * size), size)
-
-
-@inner
-def _multiply(
-    gemm: int, a: Pointer, upper: Pointer, out: Pointer, scratch: Pointer, rows: int, size: int
-) -> None:
-    """out = a·upper, where `out` may be either."""
-    product_of(gemm, TRIANGULAR, a, upper, scratch, rows, size)
-    scale(1.0, scratch, out, rows * size)
 
 
 @kernel
@@ -142,7 +128,7 @@ def discount_far_pairs(blocks: Blocks, gemm: int) -> None:
     size, count = padded(p), padded(min(max(fewest, 12 * p), max(1024, 4 * p)))
     row_span, pair_span = max(count, size), count
     for k in range(blocks.class_count):
-        block = _block(blocks, k)
+        block = block_in(blocks, k)
         row_span, pair_span = max(row_span, block.row_span), max(pair_span, block.pair_span)
     memory = np.empty((4 * size + count + row_span) * size + pair_span + CACHE_LINE, np.float64)
     first, square = aligned(memory), size * size
@@ -166,7 +152,7 @@ def discount_far_pairs(blocks: Blocks, gemm: int) -> None:
         limit = _FAR * _concentrate(squares, sample, count, mapped, lengths)
         fill(squares.scatter, square, 0.0)
         for k in range(blocks.class_count):
-            block = _block(blocks, k)
+            block = block_in(blocks, k)
             product_of(gemm, TRIANGULAR, block.rows, squares.inverse, mapped, block.row_span, size)
             squared_lengths(mapped, block.pairs, lengths, block.pair_span, size)
             for i in range(block.pair_count):
@@ -176,9 +162,9 @@ def discount_far_pairs(blocks: Blocks, gemm: int) -> None:
             add_scaled(blocks.priors[k] / block.pair_count, squares.spare, squares.scatter, square)
     if far > 0 and _fill_null_directions(squares) > 0.0 and _factorise(squares, 0.0):
         for k in range(blocks.class_count):
-            block = _block(blocks, k)
-            _multiply(gemm, block.rows, squares.inverse, block.rows, mapped, block.row_span, size)
+            block = block_in(blocks, k)
+            transform(gemm, block.rows, squares.inverse, block.rows, mapped, block.row_span, size)
         factor, inverse = at(blocks.factors, 0), at(blocks.factors, square)
-        _multiply(gemm, squares.factor, factor, factor, mapped, size, size)
-        _multiply(gemm, inverse, squares.inverse, inverse, mapped, size, size)
+        transform(gemm, squares.factor, factor, factor, mapped, size, size)
+        transform(gemm, inverse, squares.inverse, inverse, mapped, size, size)
     keep_alive(memory)

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgml_numba._compiler.sharing import pool_for
-from rgml_numba._compiler.threads import blas_guard, claim_threads
+from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.outcomes import CONVERGED, NO_PAIRS, OUT_OF_RANGE, TOO_FEW_PAIRS, Outcome
 from rgml_numba.core.values import Floats, Ints, Rows
@@ -18,7 +17,7 @@ from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.pairs import whitening as kernels
-from rgml_numba.methods.rgml.pairs.blocks import blocks_of, class_pairs, frame_of
+from rgml_numba.methods.rgml.pairs.blocks import blocks_of, class_pairs, target_factors
 from rgml_numba.methods.rgml.pairs.indexed import FIRST_ROW, Blocks
 
 _ALL_ONES = _UNKNOWN = np.empty(0)
@@ -90,13 +89,15 @@ def draw(
         _require_room(n, p, codes, class_count, n_pairs, joined)
     if positions is not None:
         X, codes = X[positions], codes[positions]
+    seed &= _SEEDS
     if p < n and X.itemsize > 2:
-        rows = np.ascontiguousarray(X, _FLOAT)
-        outcome, blocks, facts, order, has_mode = _whiten_and_draw(
-            rows, codes, class_count, weights, weights, _UNKNOWN, n_pairs, seed
-        )
+        rows, shares = np.ascontiguousarray(X, _FLOAT), _ALL_ONES if weights is None else weights
+        with blas_guard(gemm := routines_for(p).gemm):
+            outcome, fields, facts, order, has_mode = kernels.whiten_and_draw(
+                rows, codes, class_count, shares, shares, _UNKNOWN, n_pairs or 0, seed, gemm
+            )
         if outcome == CONVERGED:
-            mean = facts[kernels.MEAN, :p].copy()
+            blocks, mean = Blocks._make(fields), facts[kernels.MEAN, :p].copy()
             return Sample(blocks, order, mean, rows, codes, weights, positions, None, _NO_ROWS, has_mode)
     positions = np.arange(n) if positions is None else positions
     with np.errstate(all="ignore"), blas_guard(n * p > _CELLS_FOR_BLAS):
@@ -111,7 +112,7 @@ def draw_given_pairs(X: Rows, pairs: Ints, drop_wild: bool) -> Sample:
     blocks, rows = sample.blocks, sample.rows
     first = sample.order[blocks.layout[: blocks.class_count, FIRST_ROW]]
     with blas_guard(rows.size > _CELLS_FOR_BLAS):
-        merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *frame_of(blocks, blocks.p))
+        merged = blocks_of([rows[first] - rows[first + 1]], np.ones(1), *target_factors(blocks))
     return sample._replace(blocks=merged)
 
 
@@ -122,29 +123,6 @@ def pair_positions(sample: Sample) -> list[Ints]:
         sample.order[blocks.layout[k, FIRST_ROW] + class_pairs(blocks, k)] for k in range(blocks.class_count)
     ]
     return drawn if sample.positions is None else [sample.positions[pairs] for pairs in drawn]
-
-
-def _whiten_and_draw(
-    X: Floats,
-    codes: Ints,
-    class_count: int,
-    weights: Floats | None,
-    trusted: Floats | None,
-    errors: Floats,
-    n_pairs: int | None,
-    seed: int,
-) -> tuple[int, Blocks, Floats, Ints, bool]:
-    weights, trusted = _ALL_ONES if weights is None else weights, _ALL_ONES if trusted is None else trusted
-    gemm = routines_for(X.shape[1]).gemm
-    arguments = X, codes, class_count, weights, trusted, errors, n_pairs or 0, seed & _SEEDS, gemm
-    with blas_guard(gemm):
-        if X.size < kernels.WORTH_SHARING or class_count == 1:
-            result = kernels.whiten_and_draw(*arguments, 0, 1)
-        else:
-            with claim_threads() as threads:
-                result = kernels.whiten_and_draw(*arguments, pool_for(threads), threads)
-    outcome, fields, facts, order, has_mode = result
-    return outcome, Blocks._make(fields), facts, order, has_mode
 
 
 def _rows_per_class(n: int, p: int, class_count: int, n_pairs: int | None) -> int:
@@ -217,10 +195,12 @@ def _screened_sample(
     if X.shape[1] >= len(X):
         basis = _span(X, errors)
         rows, errors = (X - X[0]) @ basis.T, np.zeros(len(basis))
-    while rows.shape[1]:
-        outcome, blocks, facts, order, _ = _whiten_and_draw(
-            rows, codes, class_count, weights, trusted, errors, n_pairs, seed
+    shares = [_ALL_ONES if given is None else given for given in (weights, trusted)]
+    while p := rows.shape[1]:
+        outcome, fields, facts, order, _ = kernels.whiten_and_draw(
+            rows, codes, class_count, shares[0], shares[1], errors, n_pairs or 0, seed, routines_for(p).gemm
         )
+        blocks = Blocks._make(fields)
         if outcome == CONVERGED:
             return Sample(blocks, order, mean, rows, codes, weights, positions, basis, wild_rows)
         if outcome == OUT_OF_RANGE:
@@ -229,8 +209,8 @@ def _screened_sample(
             raise ValueError(f"n_pairs is {n_pairs}, but each of the {blocks.class_count} classes needs a pair")
         if outcome == NO_PAIRS:
             break
-        needed = facts[kernels.REDUNDANT, : rows.shape[1]] == 0
-        basis = (np.eye(len(needed)) if basis is None else basis)[needed]
+        needed = facts[kernels.REDUNDANT, :p] == 0
+        basis = (np.eye(p) if basis is None else basis)[needed]
         rows, errors = np.ascontiguousarray(rows[:, needed]), errors[needed]
     raise ValueError(Outcome.NO_PAIRS.value)
 

@@ -1,0 +1,96 @@
+"""Drawing pairs of distinct rows within a class, each class from a random stream of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rgml_numba._compiler.kernels import Vector, inlined, inner
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, lane_sum, load, splat
+from rgml_numba.linalg.dense import dot
+from rgml_numba.methods.rgml.pairs.indexed import Block, IndexPointer
+
+_TIE = 1e-10
+"""Rows are tied when their squared distance is below this share of their squared distance from the class
+mean. The direction between them would be mostly rounding error."""
+
+_MAX_DRAWS = 32
+
+
+class Urn(NamedTuple):
+    """For each row of the blocks: its position in X, its class's weight up to it, and its margin for ties.
+
+    `others` lists, for each class, the rows that are not tied with its first.
+    """
+
+    order: IndexPointer
+    cumulative: Pointer
+    margins: Pointer
+    others: IndexPointer
+
+
+@inlined
+def _squared_distance(x: Pointer, y: Pointer, size: int) -> float:
+    total = splat(0.0)
+    for j in range(0, size, LANES):
+        gap = load(x, j) - load(y, j)
+        total = fma(gap, gap, total)
+    distance: float = lane_sum(total)
+    return distance
+
+
+@inner
+def fill_urn(urn: Urn, block: Block, weights: Vector, size: int) -> tuple[int, float]:
+    """Returns the number of the class's `others`, and its weight. Empty `weights` stand for all ones."""
+    start, found, running = block.first_row, 0, 0.0
+    for i in range(block.row_count):
+        row = at(block.rows, i * size)
+        running += weights[urn.order[start + i]] if len(weights) else 1.0
+        urn.cumulative[start + i], urn.margins[start + i] = running, _TIE * dot(row, row, size)
+        urn.others[start + found] = i
+        found += _squared_distance(row, block.rows, size) > urn.margins[start + i]
+    return found, running
+
+
+@inlined
+def _scramble(counter: int) -> int:
+    """SplitMix64: 64 random bits from a counter."""
+    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return int(np.int64(bits ^ (bits >> np.uint64(31))))
+
+
+@inlined
+def _pick(bits: int, count: int, cumulative: Pointer, weighted: bool) -> int:
+    """A row, from 32 random bits."""
+    if not weighted:
+        return (bits * count) >> 32
+    level, low = bits * 2.0**-32 * cumulative[count - 1], 0
+    while count > 1:
+        half = count >> 1
+        low += half * (cumulative[low + half - 1] <= level)
+        count -= half
+    return low
+
+
+@inner
+def draw_pairs(urn: Urn, block: Block, distinct: int, weighted: bool, seed: int, size: int) -> None:
+    """Fill the block with untied pairs, drawn in proportion to w_i·w_j."""
+    start, count, rows = block.first_row, block.row_count, block.rows
+    cumulative, margins = at(urn.cumulative, start), at(urn.margins, start)
+    # A class's stream is named after its first row, so renaming the labels changes nothing.
+    counter = _scramble(_scramble(seed + 1) + urn.order[start])
+    for i in range(block.pair_span):
+        first = second = high = 0
+        for _ in range(_MAX_DRAWS):
+            counter += 1
+            bits = _scramble(counter)
+            high = (bits >> 32) & 0xFFFFFFFF
+            first = _pick(high, count, cumulative, weighted)
+            second = _pick(bits & 0xFFFFFFFF, count, cumulative, weighted)
+            if _squared_distance(at(rows, first * size), at(rows, second * size), size) > margins[first]:
+                break
+        else:
+            # Nearly every pair is tied, so take one that is known not to be.
+            first, second = urn.others[start + ((high * distinct) >> 32)], 0
+        block.pairs[2 * i], block.pairs[2 * i + 1] = first, second
