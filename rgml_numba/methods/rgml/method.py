@@ -163,7 +163,8 @@ def draw_sample(
                 f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets"
             )
         rows = np.flatnonzero(codes != UNLABELLED)
-        weights = None if weights is None else weights[rows]
+        if weights is not None and not (weights := weights[rows]).any():
+            raise ValueError("every labelled row has a sample_weight of 0")
         sample = _within(
             draw(X[rows], codes[rows], len(classes), weights, method.n_pairs, seed, drop_wild), rows
         )

@@ -100,7 +100,8 @@ def solve(
         require_member(M, start, "start")
     if not isinstance(problem, Problem):
         return _solve(solver, problem, tol=tol, max_iter=max_iter, start=start or random_point(M))
-    if not _is_ours(solver):
+    # Our solvers get the problem in whitened coordinates, whereas a user's own gets the one that was passed.
+    if _solve.dispatch(type(solver)) not in (_by_gradients, _by_block_descent):
         start = start or _point_of(problem, problem._target.matrices)
         return _solve(solver, problem, tol=tol, max_iter=max_iter, start=start)
     solution = solve_problem(solver, problem, tol, max_iter, start.matrices if start else None)
@@ -123,11 +124,6 @@ def _by_block_descent(solver: BlockDescent, problem: Any, tol: float, max_iter: 
     if not hasattr(problem, "divergence"):
         raise ValueError("BlockDescent solves only an rg.Problem: for an Objective, use rg.LBFGS()")
     return _by_gradients(LBFGS(), problem, tol, max_iter, start)
-
-
-def _is_ours(solver: Solver) -> bool:
-    """Ours get a `Problem` in whitened coordinates, whereas a user's own gets the one that was passed."""
-    return _solve.dispatch(type(solver)) in (_by_gradients, _by_block_descent)
 
 
 def solve_problem(

@@ -105,3 +105,10 @@ def test_dates_stay_dates_and_missing_labels_are_refused(halves):
     for labels in days, days.astype("datetime64[D]"), np.ma.array(y, mask=np.arange(len(y)) == 7):
         with pytest.raises(ValueError, match=r"missing .* at row 7"):
             rg.fit(rg.RGML(), X, labels)
+
+
+def test_weights_on_unlabelled_rows_alone_are_refused(halves):
+    (X, y), _ = halves("iris")
+    unlabelled = np.arange(len(y)) % 2
+    with pytest.raises(ValueError, match="every labelled row has a sample_weight of 0"):
+        rg.fit(rg.RGML(), X, rg.PartlyLabelled(np.where(unlabelled, -1, y)), sample_weight=unlabelled)

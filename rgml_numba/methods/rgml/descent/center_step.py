@@ -6,15 +6,7 @@ from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, RUNNING, STALLED
 from rgml_numba.covariance.rho import LINEAR
-from rgml_numba.linalg.dense import (
-    add_scaled,
-    dot,
-    fill,
-    padded,
-    remove_trace,
-    scale,
-    set_identity,
-)
+from rgml_numba.linalg.dense import add_scaled, dot, fill, padded, remove_trace, scale, set_identity
 from rgml_numba.linalg.retraction import retract
 from rgml_numba.linalg.routines import congruence, cross
 from rgml_numba.methods.rgml.descent.anderson import anderson_weights
@@ -22,18 +14,13 @@ from rgml_numba.methods.rgml.descent.coordinates import export_center, factorise
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
-    EXPORTING,
-    FINISHED,
     HISTORY,
-    ITERATING,
     NOISE,
     OVERLAPS,
     OVERSHOOT,
     REPORT_SIZE,
-    RESTORING,
     SLOTS,
     SQUARED_GRADIENT,
-    STARTING,
     Work,
     scratch_of,
     square_of,
@@ -131,13 +118,19 @@ def _mix_kept_updates(work: Work) -> None:
 
 
 @inner
-def _propose(work: Work) -> bool:
-    """Set up the next trial, and say whether its centre is positive definite.
+def _must_stand(work: Work) -> bool:
+    """Whether the trial is the accepted state itself: at the start, and for the classes after a stall."""
+    return work.iterations < 0 or work.rejections > _MAX_REJECTIONS
+
+
+@inner
+def _mix_center(work: Work) -> bool:
+    """Choose the trial's shares of the slots, and say whether its centre is positive definite.
 
     After a rejection comes the plain update, then shorter and shorter parts of it. The centre's part shrinks
     first, because for a concave ρ new weights alone never raise the cost.
     """
-    if work.iterations < 0 or work.phase == RESTORING:
+    if _must_stand(work):
         _mix_between(work.center_mix, work, 0.0)
         _mix_between(work.state_mix, work, 0.0)
     elif work.kept > 1:
@@ -177,40 +170,37 @@ def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
 
 @inner
 def _reject(work: Work) -> None:
+    if _must_stand(work):
+        work.outcome, work.finished = NOT_FINITE, True
     work.rejections += work.kept <= 1
     work.kept, work.cold = min(work.kept, 1), True
-    if work.iterations < 0 or work.phase == RESTORING:
-        work.outcome, work.phase = NOT_FINITE, FINISHED
-    elif work.rejections > _MAX_REJECTIONS:
-        # The classes hold the rejected trial, so they go through the accepted state once more.
-        work.outcome, work.phase = STALLED, RESTORING
+
+
+@inner
+def propose(work: Work) -> None:
+    """Set up the next trial whose centre is positive definite."""
+    while not (work.finished or _mix_center(work)):
+        _reject(work)
 
 
 @inner
 def advance(work: Work) -> None:
-    """Move on, once every class has done the current phase."""
-    if work.phase == EXPORTING:
-        work.phase = FINISHED
-    elif work.phase == STARTING:
-        work.phase = ITERATING
+    """Judge the trial, once every class has reported on it."""
+    pull = square_of(work, work.center_residuals, (work.newest + 1) % HISTORY)
+    center_descent(work.priors, work.pulls, work.class_count, work.penalty.unit_det, pull, work.p)
+    cost, norm = total_cost(work), gradient_norm(work, pull)
+    noise = _weighted_report(work, NOISE) + 2.0**-51 * abs(cost)
+    finite = abs(cost) + norm < math.inf
+    if finite and work.rejections > _MAX_REJECTIONS:
+        work.outcome = STALLED
+    # A wild trial has a large rounding error of its own, which must not excuse its cost.
+    elif finite and cost <= work.cost + min(noise, 2.0 * work.noise):
+        _accept(work, cost, norm, noise)
+        if work.outcome == RUNNING:
+            _record_plain_update(work, pull)
     else:
-        pull = square_of(work, work.center_residuals, (work.newest + 1) % HISTORY)
-        center_descent(work.priors, work.pulls, work.class_count, work.penalty.unit_det, pull, work.p)
-        cost, norm = total_cost(work), gradient_norm(work, pull)
-        noise = _weighted_report(work, NOISE) + 2.0**-51 * abs(cost)
-        finite = abs(cost) + norm < math.inf
-        if finite and work.phase == RESTORING:
-            work.phase = EXPORTING
-        # A wild trial has a large rounding error of its own, which must not excuse its cost.
-        elif finite and cost <= work.cost + min(noise, 2.0 * work.noise):
-            _accept(work, cost, norm, noise)
-            if work.outcome == RUNNING:
-                _record_plain_update(work, pull)
-            else:
-                work.phase = EXPORTING
-        else:
-            _reject(work)
-    if work.phase == EXPORTING:
-        export_center(work)
-    while (work.phase == ITERATING or work.phase == RESTORING) and not _propose(work):
         _reject(work)
+    if work.outcome == RUNNING:
+        propose(work)
+    elif not work.finished:
+        export_center(work)

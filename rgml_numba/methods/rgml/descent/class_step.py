@@ -4,6 +4,7 @@ import math
 
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, store
+from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import (
@@ -32,12 +33,10 @@ from rgml_numba.methods.rgml.descent.coordinates import export_class
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
-    EXPORTING,
     HISTORY,
     NOISE,
     REPORT_SIZE,
     SQUARED_GRADIENT,
-    STARTING,
     Work,
     block_of,
     eigenvalues_of,
@@ -191,17 +190,17 @@ def _report_on_class(work: Work, k: int, decomposed: bool, whitened: Pointer, th
 
 @inner
 def update_classes(work: Work, first: int, last: int, thread: int) -> None:
-    """Do the current phase for classes `first` to `last` − 1. No result depends on how they are grouped."""
-    for k in range(first, last):
-        if work.phase == EXPORTING:
+    """Take the turn of classes `first` to `last` − 1. No result depends on how they are grouped."""
+    if work.outcome != RUNNING:
+        for k in range(first, last):
             export_class(work, k, thread)
-        elif work.phase == STARTING:
+        return
+    for k in range(first, last):
+        if work.iterations < 0:
             start_class(work, k, thread)
-        elif work.cold:
+        if work.cold:
             set_identity(square_of(work, work.eigenvectors, k), work.p)
             fill(eigenvalues_of(work, k), 2 * work.size, 0.0)
-    if work.phase == EXPORTING or work.phase == STARTING:
-        return
     whitened = scratch_of(work, thread).whitened
     for group in range(first, last, work.together):
         count = min(work.together, last - group)

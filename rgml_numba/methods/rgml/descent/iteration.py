@@ -14,19 +14,10 @@ from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.dense import CACHE_LINE, address, aligned, dot, padded
 from rgml_numba.methods.rgml.cost_options import Cost
-from rgml_numba.methods.rgml.descent.center_step import advance
+from rgml_numba.methods.rgml.descent.center_step import advance, propose
 from rgml_numba.methods.rgml.descent.class_step import update_classes
 from rgml_numba.methods.rgml.descent.coordinates import import_start
-from rgml_numba.methods.rgml.descent.workspace import (
-    FINISHED,
-    HISTORY,
-    STARTING,
-    WORK_SIZE,
-    Work,
-    carve,
-    square_of,
-    work_at,
-)
+from rgml_numba.methods.rgml.descent.workspace import HISTORY, WORK_SIZE, Work, carve, square_of, work_at
 from rgml_numba.methods.rgml.pairs.indexed import Blocks
 
 MOST_ITERATIONS = 1_000_000
@@ -56,7 +47,7 @@ def _carve_for(work: Work, blocks: Blocks, cost: Cost, plan: Plan, memory: Point
 @inner
 def _begin(work: Work) -> None:
     """Go to the starting centre."""
-    work.phase, work.outcome, work.next_class, work.iterations = STARTING, RUNNING, 0, -1
+    work.finished, work.outcome, work.next_class, work.iterations = False, RUNNING, 0, -1
     work.cost = work.noise = work.best_gradient = math.inf
     work.idle, work.rejections, work.cold = 0, 0, True
     work.accepted, work.trial, work.newest, work.kept = HISTORY, HISTORY + 1, 0, 0
@@ -65,6 +56,7 @@ def _begin(work: Work) -> None:
         work.live[i] = i < work.p
         work.target_log_det += 2.0 * math.log(work.factors[i * (work.size + 1)]) if i < work.p else 0.0
     import_start(work, 0, square_of(work, work.centers, work.accepted), work.scratch)
+    propose(work)
 
 
 @inner
@@ -109,13 +101,14 @@ def descend(
         _begin(work)
     work = work_at(address(memory))
     _, _, pool, threads, work.batch, turns = plan
-    while turns > 0 and work.phase != FINISHED:
+    while turns > 0 and not work.finished:
         share_out(_updating(), address(memory), pool, threads)
         work.next_class += work.batch
         if work.next_class >= work.class_count:
-            work.next_class = 0
-            advance(work)
+            work.next_class, work.finished = 0, work.outcome != RUNNING
+            if not work.finished:
+                advance(work)
         turns -= 1
     square = work.size * work.size
     traces = dot(work.factor, work.factor, square) * dot(work.whitener, work.whitener, square)
-    return work.outcome if work.phase == FINISHED else RUNNING, work.iterations, traces, memory
+    return work.outcome if work.finished else RUNNING, work.iterations, traces, memory

@@ -22,9 +22,6 @@ SLOTS = HISTORY + 2
 OVERSHOOT = 4.0 / 3.0
 """An update of S_k goes this far along the reweighting step, whose rates of contraction lie in about [0, ½]."""
 
-# What the classes do next.
-STARTING, ITERATING, RESTORING, EXPORTING, FINISHED = range(5)
-
 # What each class reports. The products of its residual with those in each slot come last.
 COST, NOISE, SQUARED_GRADIENT, CURVATURE, OVERLAPS = range(5)
 REPORT_SIZE = 16
@@ -60,9 +57,9 @@ class Work:
     matrices: Pointer
     components: Pointer
     trace: Pointer
-    # Progress.
-    phase: int
+    # Progress. Once there is an outcome, the classes take one more turn to write their matrices.
     outcome: int
+    finished: bool
     next_class: int
     iterations: int
     cost: float
