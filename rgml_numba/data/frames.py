@@ -72,13 +72,13 @@ def read_frame(X: Any, wanted: Collection[str] | None = None) -> Cells:
         frame = nw.from_arrow(X, backend="pyarrow")
     if 0 in frame.shape:
         raise ValueError(f"X is empty: it has shape {frame.shape}")
-    are_floats = all(kind.is_float() for kind in frame.schema.values())
-    if are_floats and not (values := frame.to_numpy()).dtype.hasobject:
+    types = frame.schema.values()
+    if all(kind.is_float() for kind in types) and not (values := frame.to_numpy()).dtype.hasobject:
         return Cells(Header.of_numbers(names, named), values)
     unread = np.full(len(frame), np.nan)
     columns = [
-        _read_series(name, series) if wanted is None or name in wanted else Column(name, OTHER, unread)
-        for name, series in zip(names, frame.iter_columns(), strict=True)
+        _read_series(name, series, kind) if wanted is None or name in wanted else Column(name, OTHER, unread)
+        for name, series, kind in zip(names, frame.iter_columns(), types, strict=True)
     ]
     return Cells.of(columns, named)
 
@@ -103,12 +103,11 @@ def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) 
     return Cells.of([_read_objects(*column) for column in zip(names, array.T.tolist(), strict=True)], named)
 
 
-def _read_series(name: str, series: Any) -> Column:
+def _read_series(name: str, series: Any, kind: Any) -> Column:
     import narwhals.stable.v2 as nw
 
-    kind = series.dtype
     if kind.is_float() or kind.is_integer() or kind == nw.Boolean:
-        values = (series.cast(nw.Float64) if kind in (nw.Int128, nw.UInt128) else series).to_numpy()
+        values = (series.cast(nw.Float64) if type(kind) in (nw.Int128, nw.UInt128) else series).to_numpy()
         values = (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
         if not kind.is_integer() or not (np.abs(values) >= _LONG).any():
             return Column(name, NUMBER, values)

@@ -93,7 +93,8 @@ def _kind_of(column: Column, role: str | None, mark: str) -> Notation | str | No
     column = column.spelled()
     if role is None and _ID_NAME.fullmatch(column.name) and 2 * len(column.levels) > len(column.values):
         return ID
-    if role is None and 2 * np.isinf(amounts_in(column.levels[:_GLANCE]).values).sum() > _GLANCE:
+    are_words = np.isinf(amounts_in(column.levels[:_GLANCE]).values)
+    if role is None and (are_words.all() or 2 * are_words.sum() > _GLANCE):
         return None
     return _of_text(column, role is not None, mark)
 
