@@ -132,8 +132,6 @@ def _find(module: str, name: str) -> Any:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     if target.startswith(_UPGRADED):
         return import_module("rgml_numba.io.version_1").pickled_class(name)
-    if name == "Eigen":
-        return import_module("rgml_numba.linalg").eigh.__annotations__["return"]
     return import_module("rgml_numba.core.storable").find(target)
 
 

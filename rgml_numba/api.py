@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core import generic
-from rgml_numba.core.generic import Fitted, Method, Model, door_to
+from rgml_numba.core.generic import Fitted, Method, Model, entry_point_for
 from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.values import Floats, Seed
 from rgml_numba.data import boundary
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rgml_numba.data.summary import Summary
 
 
-@door_to(generic.fit)
+@entry_point_for(generic.fit)
 def fit(
     method: Method[Fitted],
     X: Any,
@@ -76,7 +76,7 @@ def fit(
     return model
 
 
-@door_to(generic.transform)
+@entry_point_for(generic.transform)
 def transform(model: Model, X: Any) -> Floats:
     """Map rows to the space in which Euclidean distance is the learned distance.
 

@@ -80,6 +80,17 @@ class Audit(ArrayValue):
     annotators: tuple[Annotator, ...]
     model: Classifier = field(repr=False)
 
+    _shown = (
+        "noise_rate",
+        "noise_interval",
+        "doubtful",
+        "given",
+        "classes",
+        "verified",
+        "conflicts",
+        "outliers",
+    )
+
     def __post_init__(self) -> None:
         freeze_fields(vars(self))
 

@@ -49,7 +49,6 @@ class NoiseAware(Supervised["Classifier"]):
     """
 
     folds: int = 5
-    takes_progress: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folds", as_count(self.folds, "folds", at_least=2))
@@ -105,6 +104,17 @@ class Classifier(Model):
     blend: Blend
     class_weights: Floats | None = None
     first_stage: ClassVar[str | None] = "metric"
+
+    _shown = (
+        "method",
+        "noise_rate",
+        "label_trust",
+        "input_width",
+        "classes",
+        "set_aside",
+        "feature_names",
+        "schema",
+    )
 
     def __post_init__(self) -> None:
         count, trust = len(self.classes), freeze(np.array(self.label_trust, np.float64))

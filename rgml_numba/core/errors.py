@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rgml_numba.core.storable import tagged
 
+
+@tagged("rgml.ConvergenceWarning")
 class ConvergenceWarning(UserWarning):
     """A solver stopped before it reached its tolerance. The model's `solution` says why.
 

@@ -172,7 +172,7 @@ class Open(Protocol[_Function]):
     def register(self, kind: type, implementation: _Implementation, /) -> _Implementation: ...
 
 
-def door_to(generic: Any) -> Callable[[_Function], Open[_Function]]:
+def entry_point_for(generic: Any) -> Callable[[_Function], Open[_Function]]:
     """Give the public function that leads to a `singledispatch` table that table's `register`."""
 
     def with_register(function: _Function) -> Open[_Function]:
@@ -206,7 +206,7 @@ def _transform(model: object, X: Rows) -> Floats:
     )
 
 
-@door_to(_transform)
+@entry_point_for(_transform)
 def transform(model: object, X: Rows) -> Floats:
     """Map checked rows to the space in which Euclidean distance is the learned distance."""
     if isinstance(model, Model) and model.first_stage:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rgml_numba._compiler.simd import LANES
-from rgml_numba.core.storable import storable
+from rgml_numba.core.storable import storable, tagged
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance import rho as kernels
@@ -207,6 +207,7 @@ class Huber(Loss):
         return Rho(kernels.HUBER, knee / consistency, 0.0, knee)
 
 
+@tagged("rgml.CustomLoss")
 @dataclass(frozen=True)
 class CustomLoss(Loss):
     """A loss from two functions. For one that has options, depends on p or can be saved, subclass `Loss`.
@@ -239,9 +240,6 @@ class CustomLoss(Loss):
     def _compiled(self) -> tuple[Any, Any]:
         requirement = "rho and derivative must be functions of one float that Numba can compile"
         return compile_pair(self.rho, self.derivative, requirement)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {"rho": self.rho, "derivative": self.derivative}
 
     def _rho(self, p: int) -> Rho:
         return rho_of(self._compiled)

@@ -12,6 +12,7 @@ from scipy.special import chdtri
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.outcomes import CONVERGED, OUTCOMES, Outcome
 from rgml_numba.core.precision import DOUBLE, negligible, precision_of
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_count, as_numbers, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance.estimation import Plan, estimate
@@ -36,6 +37,7 @@ _REASONS_WITH_RIDGE = {
 }
 
 
+@tagged("rgml.Covariances")
 @dataclass(frozen=True, eq=False)
 class Covariances(ArrayValue):
     """What `covariances` found for each of N windows. The arrays are read-only.
@@ -72,6 +74,8 @@ class Covariances(ArrayValue):
     outcomes: Ints
     ridge: float = 0.0
     pilots: Floats | None = None
+
+    _shown = ("matrices", "converged", "ridge")
 
     @cached_property
     def converged(self) -> NDArray[np.bool_]:

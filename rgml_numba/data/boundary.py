@@ -74,14 +74,6 @@ def fit(
         raise
 
 
-def fit_input(method: object, given: Input, seed: Seed = 0, start: Any = None) -> Any:
-    """`fit` on arguments that are checked already."""
-    return fit(method, given, seed=seed, start=start)
-
-
-fit_summary = fit
-
-
 def _is_summary(X: object) -> bool:
     from rgml_numba.data.summary import Summary
 

@@ -7,10 +7,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType
 
+from rgml_numba.core.storable import tagged
+
 _PACKAGE = __name__.partition(".")[0]
 _GATHERED: ContextVar[dict[Hashable, str] | None] = ContextVar("notices", default=None)
 
 
+@tagged("rgml.DataWarning")
 class DataWarning(UserWarning):
     """A table could be used, but perhaps not as you meant: a column was left out, or a level is new.
 

@@ -14,7 +14,8 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, assemble, fre
 from rgml_numba.data.rows import first_copies
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.shares import FEWEST_ROWS, MOST_SHARE, capped
-from rgml_numba.data.subsets import groups_of, is_about_tuples, of_rows
+from rgml_numba.data.subsets import groups_of, of_rows
+from rgml_numba.data.supervision import Tuples
 
 FEW_ROWS, MANY_ROWS = 1 << 10, 1 << 14
 """The rows that are looked at: in a plain table, whose fit may be very quick, and in one that is encoded."""
@@ -99,7 +100,7 @@ def groups_among(y: Any, rows: Ints, n_rows: int) -> Ints:
 
 def _of_sample(y: Any, rows: Ints, n_rows: int) -> Any:
     with suppress(ValueError):  # the sample may hold no labelled row
-        return None if is_about_tuples(y) else of_rows(y, rows, n_rows)
+        return None if isinstance(y, Tuples) else of_rows(y, rows, n_rows)
     return None
 
 

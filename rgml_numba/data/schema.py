@@ -48,6 +48,8 @@ class Schema(ArrayValue):
     header: tuple[str, ...]
     columns: Columns
 
+    _shown = ("kinds", "left_out", "width")
+
     def __post_init__(self) -> None:
         if not self.encodings or not all(isinstance(encoding, Encoding) for encoding in self.encodings):
             raise ValueError("a schema needs the encoding of at least one column")

@@ -7,7 +7,7 @@ import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.supervision import Supervision, Tuples
+from rgml_numba.data.supervision import Supervision
 
 
 def of_rows(y: Any, rows: Ints, n_rows: int) -> Any:
@@ -37,8 +37,3 @@ def means_by_code(rows: Floats, codes: Ints, weights: Floats) -> Floats:
     ordered -= (firsts := ordered.take(starts, axis=0)).repeat(counts, axis=0)
     ordered *= (weights / np.bincount(codes, weights)[codes]).take(order)[:, None]
     return np.asarray(firsts + np.add.reduceat(ordered, starts))
-
-
-def is_about_tuples(y: object) -> bool:
-    """Whether y names pairs or larger tuples of rows, and has no entry for each row."""
-    return isinstance(y, Tuples)

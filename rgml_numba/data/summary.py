@@ -71,6 +71,8 @@ class Summary(ArrayValue):
     columns: Any = None
     n_unlabelled: int = 0
 
+    _shown = ("n_rows", "rows", "classes", "counts", "feature_names")
+
     def __post_init__(self) -> None:
         for array in (self.rows, self.codes, self.weights, self.positions, self.keys, self.counts):
             freeze(array)

@@ -117,6 +117,8 @@ class Head(Model):
     set_aside: SetAside
     first_stage: ClassVar[str | None] = "metric"
 
+    _shown = ("method", "metric", "losses", "weights", "classes", "feature_names", "schema")
+
     def __post_init__(self) -> None:
         if not isinstance(self.metric, Metric) or not isinstance(self.set_aside, SetAside):
             raise ValueError("a Head's metric must be a Metric, and its set_aside a SetAside")

@@ -9,3 +9,4 @@ with needs_extra("sklearn"):
 
 __all__ = ["MetricTransformer", "RGMLClassifier", "RGMLTransformer"]
 tag_exports(__name__)
+tag_exports(__name__)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba.api import fit
 from rgml_numba.core.generic import Method, declared_by, warn_if_unconverged
+from rgml_numba.core.storable import OUR_PREFIX, TAGS, find
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
 from rgml_numba.data import boundary
 from rgml_numba.data.choosing import CONSTANT, EMPTY
@@ -55,6 +56,16 @@ class _Transformer(LearnedDistance):
         # scikit-learn counts a fit that needed no step as one iteration.
         self.n_iter_ = max(1, solution.iterations) if solution else 1
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle would name a type of ours, such as `rg.Continuous`, by its private module."""
+        tag = TAGS.get(self.supervision, "") if isinstance(self.supervision, type) else ""
+        return dict(super().__getstate__()) | ({"supervision": tag} if tag.startswith(OUR_PREFIX) else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(self.supervision, str) and self.supervision.startswith(OUR_PREFIX):
+            self.supervision = find(self.supervision)
 
 
 @dataclass(eq=False, repr=False)

@@ -29,3 +29,4 @@ __all__ = [
     "verify_pairs",
 ]
 tag_exports(__name__)
+tag_exports(__name__)

@@ -140,6 +140,8 @@ class Score(ArrayValue):
     unconverged: int
     fit_seconds: float
 
+    _shown = ("method", "noise", "measure", "mean", "standard_error", "values", "unconverged", "failures")
+
     @property
     def mean(self) -> float:
         """The mean over the splits; NaN if every fit failed."""

@@ -203,6 +203,8 @@ class Verification(ArrayValue):
     auc: float
     equal_error_rate: float
 
+    _shown = ("auc", "equal_error_rate", "thresholds")
+
 
 def verification(Z: ArrayLike, y: Labels, max_pairs: int = 200_000, seed: Seed = 0) -> Verification:
     """How well distance tells pairs of one class from pairs of two.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.precision import DOUBLE, precision_of
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import Definite, as_squares, congruence, require_definite, require_symmetric
@@ -15,6 +16,7 @@ from rgml_numba.linalg.jacobi import WORKING_EXPONENT
 from rgml_numba.linalg.rounding import tolerance
 
 
+@tagged("rgml.linalg.Eigen")
 class Eigen(NamedTuple):
     """S = V diag(eigenvalues) Vᵀ, with eigenvalues ascending and eigenvectors as the columns of V."""
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from rgml_numba.core.generic import Open, door_to
+from rgml_numba.core.generic import Open, entry_point_for
 from rgml_numba.manifolds.manifold import Manifold, UnregisteredError, require_manifold
 from rgml_numba.manifolds.products import PRODUCTS
 
@@ -39,7 +39,7 @@ def operation(apply: Callable[..., Any] = operator.call) -> Callable[[_Function]
             return apply(formulas[kind], *arguments)
 
         vars(dispatch)["formulas"] = formulas
-        return door_to(table)(cast(_Function, dispatch))
+        return entry_point_for(table)(cast(_Function, dispatch))
 
     return declare
 

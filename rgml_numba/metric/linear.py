@@ -85,6 +85,17 @@ class Metric(Model):
     set_aside: SetAside = _NOTHING
     basis: Floats | None = None
 
+    _shown = (
+        "method",
+        "components",
+        "solution",
+        "normalize",
+        "classes",
+        "set_aside",
+        "feature_names",
+        "schema",
+    )
+
     def __init__(
         self,
         components: ArrayLike,

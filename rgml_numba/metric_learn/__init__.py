@@ -44,3 +44,4 @@ __all__ = [
     "SDML_Supervised",
 ]
 tag_exports(__name__)
+tag_exports(__name__)

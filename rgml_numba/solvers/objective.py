@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rgml_numba.core.storable import tagged
 from rgml_numba.manifolds.manifold import Manifold, require_manifold
 from rgml_numba.manifolds.values import Point, Tangent
 
 
+@tagged("rgml.Objective")
 @dataclass(frozen=True)
 class Objective:
     """A smooth cost on a manifold, for `solve` to minimise.

@@ -111,6 +111,8 @@ class Solution(ArrayValue):
     trace: Trace
     message: str = ""
 
+    _shown = ("status", "iterations", "cost", "gradient_norm", "message", "point")
+
     def __post_init__(self) -> None:
         if not isinstance(self.point, Point | None) or not isinstance(self.trace, Trace):
             raise ValueError("a solution's point must be a Point or None, and its trace a Trace")

@@ -241,6 +241,7 @@ def test_a_missing_extra_is_one_line(package, tmp_path):
     assert result.stderr == f'rgml: error: {package} is not installed: run pip install "rgml-numba[cli]"\n'
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("stop", "status"), [(lambda p: p.stdout.close(), 141), (lambda p: p.send_signal(signal.SIGINT), 130)]
 )

@@ -29,6 +29,7 @@ def test_editing_a_module_that_a_kernel_imports_invalidates_the_cache(install):
     assert probe() == ["3", "0"]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("home", "hits"), [("home", "1"), ("rgml_numba/py.typed", "0")])
 def test_a_read_only_install_works(install, home, hits):
     # Root may write anywhere, but nobody can make a folder where a file is.
@@ -50,6 +51,7 @@ def test_a_damaged_file_is_compiled_again_and_replaced(tmp_path):
     assert probe() == ["3", "1"]
 
 
+@pytest.mark.posix
 def test_stale_code_does_not_run_after_a_write_that_failed(install):
     def probe(prelude=""):
         return run(CACHE_PROBE, prelude, install, NUMBA_CACHE_DIR=str(install / "cache"))

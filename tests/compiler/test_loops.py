@@ -36,6 +36,7 @@ def test_python_threads_may_fit_at_once(layer):
     assert run(code, NUMBA_THREADING_LAYER=layer) == ["True"]
 
 
+@pytest.mark.linux
 def test_a_child_forked_after_a_parallel_fit_can_fit():
     code = """
     import multiprocessing
@@ -59,6 +60,7 @@ def test_results_do_not_depend_on_the_threads_of_blas():
     assert one[::2] == ["True"] * 5
 
 
+@pytest.mark.linux
 def test_pytorch_keeps_its_threads_and_a_child_forked_after_it_can_fit(torch):
     code = """
     import multiprocessing, torch
@@ -70,6 +72,7 @@ def test_pytorch_keeps_its_threads_and_a_child_forked_after_it_can_fit(torch):
     assert run(code) == ["True", "2"]
 
 
+@pytest.mark.linux
 def test_a_fit_past_the_limit_of_the_process_is_a_value_error():
     code = """
     import resource
@@ -85,6 +88,7 @@ def test_a_fit_past_the_limit_of_the_process_is_a_value_error():
     assert run(code) == ["True"]
 
 
+@pytest.mark.posix
 def test_a_write_that_fails_part_way_names_its_file(tmp_path):
     code = f"""
     import resource
@@ -105,6 +109,7 @@ def test_joblib_processes_give_the_same_metrics(halves):
     assert results == [rg.fit(rg.RGML(), X, y, seed=seed) for seed in range(4)]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     "call",
     [
@@ -127,6 +132,7 @@ def test_ctrl_c_stops_a_long_fit_and_leaves_the_library_usable(call):
     assert run(code) == ["True"]
 
 
+@pytest.mark.posix
 def test_ctrl_c_is_a_keyboard_interrupt_wherever_it_lands_in_a_tight_loop():
     code = """
     import signal
@@ -176,6 +182,7 @@ def test_the_hot_loops_use_vector_instructions():
     assert not any("NRT_MemInfo_alloc" in body for body in bodies)
 
 
+@pytest.mark.blas_threads
 def test_blas_is_held_at_one_thread_and_then_restored():
     from threadpoolctl import threadpool_info, threadpool_limits
 

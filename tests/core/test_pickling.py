@@ -1,11 +1,13 @@
 """New pickles go by tag, so they name no module that is free to move."""
 
 import copy
+import copyreg
 import io
 import pickle
 import pickletools
 from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
+from importlib import import_module
 
 import cloudpickle
 import joblib
@@ -15,15 +17,13 @@ import pytest
 import rgml_numba as rg
 from rgml_numba.core.storable import OUR_PREFIX, TYPES, find
 from tests.compiler.processes import run
-from tests.released.every_value import outputs, sample
+from tests.released.every_value import every_value, outputs, sample
 
 PUBLIC_MODULES = {"rgml_numba", "rgml_numba.datasets"}
 VALUES = sample("pickles-0.2")
 # Python pickles a function by its module, and the objective holds `rg.cost` and `rg.gradient` themselves.
 # Dask, once imported, pickles every warning and exception in its own way.
 BY_TAG = {name: value for name, value in VALUES.items() if name not in ("objective", "warnings")}
-UNTAGGED = ("losses", "covariances", "eigen")
-BY_TAG = {name: value for name, value in BY_TAG.items() if name not in UNTAGGED}
 # A class that is itself an option, as in `supervision=rg.Continuous`, is pickled by its module too.
 BY_TAG["learners"] = {
     name: each for name, each in VALUES["learners"].items() if not getattr(each, "supervision", None)
@@ -101,6 +101,27 @@ def test_a_process_that_has_imported_nothing_finds_every_tag():
 def test_no_tag_is_the_public_name_of_something_else():
     for name in rg.__all__:
         assert getattr(rg, name) is find(OUR_PREFIX + name)
+
+
+@pytest.mark.parametrize("package", ["", ".estimators", ".evaluation", ".metric_learn"])
+def test_every_public_class_has_a_tag(package):
+    module = import_module(f"rgml_numba{package}")
+    kinds = [kind for name in module.__all__ if isinstance(kind := getattr(module, name), type)]
+    bases = {kind for kind in kinds if kind.__subclasses__() and kind not in copyreg.dispatch_table}
+    assert {kind for kind in kinds if kind not in copyreg.dispatch_table} == bases
+    assert not bases & {type(value) for value in VALUES.values()}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_what_is_fitted_today_names_no_private_module(torch):
+    outputs(values := every_value())
+    del values["warnings"]
+    assert modules_in(pickle.dumps(values)) <= PUBLIC_MODULES
+
+
+def test_a_transformers_supervision_comes_back_as_the_type():
+    for copier in COPIERS.values():
+        assert copier(VALUES["learners"]["MetricTransformer"]).supervision is rg.Continuous
 
 
 def test_a_tag_of_a_later_release_says_to_upgrade():

@@ -15,6 +15,7 @@ HOSTILE = "<img src=x onerror=alert(1)> & $x$ "
 VALUES = sample("pickles-0.2")
 NAMES = ("audit", "summary", "failure", "problem", "solution", "tangent", "certificate", "check", "covariances")
 RESULTS = [*VALUES["models"].values(), *VALUES["supervision"], *(VALUES[name] for name in NAMES)]
+RESULTS += [VALUES[name] for name in ("split", "retrieval", "objective")]
 RESULTS += [*VALUES["scores"], VALUES["verification"], VALUES["dataset"], VALUES["audit"].model]
 
 
@@ -52,6 +53,12 @@ def test_every_result_is_short(value):
     require_short(value)
 
 
+def test_a_fit_says_whether_it_converged():
+    assert "status='converged'" in repr(VALUES["models"]["table"])
+    assert "status='converged'" in repr(VALUES["models"]["LocalRGML"])
+    assert cells(VALUES["covariances"])["converged"] == "[True, True, True]"
+
+
 def test_long_labels_many_classes_and_many_columns_stay_short():
     codes = np.arange(320) % 40
     X = np.random.default_rng(0).normal(size=(320, 30)) + np.eye(40)[codes, :30] * 5
@@ -62,7 +69,11 @@ def test_long_labels_many_classes_and_many_columns_stay_short():
     others = rg.PartlyLabelled(y, None), rg.summarize(table, y), rg.Failure(0, HOSTILE * 99), annotations
     for value in metric, metric.set_aside, metric.solution, audit, audit.model, *others:
         require_short(value)
-    assert "method=RGML()" in repr(metric)
+    assert repr(metric).startswith(
+        "Metric(method=RGML(), components=<float64[30, 90]>, solution=Solution(status="
+    )
+    assert f"noise_rate={audit.noise_rate:.4g}" in repr(audit)
+    assert f"noise_rate={audit.model.noise_rate:.4g}" in repr(audit.model)
     assert cells(metric)["classes"].startswith("('<img src=x")
     assert cells(metric)["classes"].endswith("... 40 in all)")
 

@@ -85,6 +85,7 @@ def test_needs_damping(fit):
     assert damped < plain / 2
 
 
+@pytest.mark.blas_threads
 @every_entry_point
 @pytest.mark.parametrize(("limits_blas", "threads"), [(False, 1), (True, 2)])
 def test_limits_blas(fit, limits_blas, threads):

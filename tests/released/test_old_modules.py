@@ -10,7 +10,6 @@ from rgml_numba.core.storable import find
 from tests.compiler.processes import PACKAGE, run
 
 ENTRIES = [(module, name, target) for module, names in TARGETS.items() for name, target in names.items()]
-UNTAGGED = ("_distance", "ArrayIndexer", "Eigen")
 
 
 @pytest.mark.parametrize(("module", "name", "target"), ENTRIES)
@@ -18,7 +17,7 @@ def test_every_entry_resolves_to_what_it_meant(module, name, target):
     """A private class or function that leaves its module needs `@tagged(target)`, from `core.storable`."""
     found = getattr(import_module(module), name)
     assert callable(found)
-    if target.startswith("rgml.") and name not in UNTAGGED:
+    if target.startswith("rgml."):
         assert found is find(target)
 
 

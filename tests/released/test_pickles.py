@@ -90,7 +90,7 @@ def test_a_transformer_of_the_second_release_goes_on_and_sheds_its_ignored_colum
     assert b"@example.com" not in pickle.dumps(estimator)
 
 
-@pytest.mark.parametrize("folder", ["pickles-0.2"])
+@pytest.mark.parametrize("folder", ["pickles-0.2", "pickles-by-tag"])
 def test_every_public_value_gives_what_it_gave(folder):
     values = sample(folder)
     expected = json.loads((FOLDER.with_name(folder) / "every_value.json").read_text())

@@ -66,6 +66,8 @@ class LocalMetric(Model):
     set_aside: SetAside = field(default_factory=SetAside)
     first_stage: ClassVar[str | None] = "global_metric"
 
+    _shown = ("method", "maps", "solution", "classes", "set_aside", "feature_names", "schema")
+
     def __post_init__(self) -> None:
         if not isinstance(self.global_metric, Metric):
             raise ValueError(f"global_metric must be a Metric, not a {type(self.global_metric).__name__}")

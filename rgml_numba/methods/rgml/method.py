@@ -104,7 +104,6 @@ class RGML(Supervised[Metric]):
     n_components: int | None = None
     divergence: Divergence = field(default_factory=Riemannian)
     limits_blas: ClassVar[bool] = True
-    takes_progress: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         check_cost_options(self)

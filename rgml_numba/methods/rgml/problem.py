@@ -77,6 +77,10 @@ class Problem(ArrayValue):
             checked = require_definite(target[None], "target", precision_of(self.target))
             object.__setattr__(self, "target", freeze(checked.matrices[0].copy()))
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        state.pop("_frame", None)  # what pickles of 0.2 call the cached `_target`
+        super().__setstate__(state)
+
     @cached_property
     def _target(self) -> Definite:
         """The factors of T. Without a ridge they only whiten, so the user's T is beside the point."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
-from rgml_numba.core.generic import door_to
+from rgml_numba.core.generic import entry_point_for
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
@@ -56,7 +56,7 @@ def _solve(solver: object, problem: Any, tol: float, max_iter: int, start: Point
     raise NotImplementedError
 
 
-@door_to(_solve)
+@entry_point_for(_solve)
 def solve(
     solver: Solver,
     problem: "Problem | Objective",
