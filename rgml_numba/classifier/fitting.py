@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.classifier.blend import fit_confusion
 from rgml_numba.classifier.copies import DistinctRows, merge_copies
 from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, CrossValidation, cross_validate
@@ -23,7 +22,7 @@ from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Floats, Rows, Seed
 from rgml_numba.data.folds import assign_folds
-from rgml_numba.data.labels import Labels, encode_labels
+from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.methods.auto import Auto
 from rgml_numba.methods.rgml.method import RGML
@@ -51,14 +50,6 @@ def _fit(
 ) -> Classifier:
     refuse(method, start=start)
     return _train(method, LabelledRows(X, *encode_labels(y, len(X)), weights=sample_weight), seed, progress)[0]
-
-
-def fit_classifier(
-    method: NoiseAware, X: Rows, y: Labels, seed: Seed = 0, progress: Progress = None
-) -> Classifier:
-    """`fit` for `NoiseAware`, calling `progress(done, total)` after each fold and each later step."""
-    with single_threaded_blas():
-        return _fit(method, X, y, seed=seed, progress=progress)
 
 
 def fit_and_judge(

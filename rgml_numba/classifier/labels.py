@@ -1,13 +1,11 @@
 """The rows whose labels are to be judged, and all that is known about them."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.labels import same_labels
 
 UNCHECKED = -1
 
@@ -52,12 +50,3 @@ class Labelling:
     def take(self, rows: Any) -> "Labelling":
         """Some of the rows."""
         return Labelling(self.given[rows], self.verified[rows], self.weights[rows])
-
-
-def spelled_as(classes: Collection[Any], labels: Collection[Any]) -> list[Any]:
-    """The labels, each as the `classes` spell it if a fit would have taken the two for one class."""
-    others = {label for label in labels if isinstance(label, str)}.difference(classes)
-    same = same_labels([*classes, *others])
-    class_of = {same[name]: name for name in classes if name in same}
-    own = {text: class_of[same[text]] for text in others if same.get(text) in class_of}
-    return [own.get(label, label) if isinstance(label, str) else label for label in labels]

@@ -36,7 +36,7 @@ _NUMBERS = {
 _CONSTANTS = {"false": 0.0, "true": 1.0} | {mark.replace("0", "9"): np.nan for mark in MISSING_MARKS}
 _SYMBOL = re.compile(f"{_CURRENCY}|%|")
 _MULTIPLIERS = ("k", "K", "M", "B", "bn")
-_MILLI_OR_MEGA = re.compile("[mM](Wh?|V|J|N|Pa|Hz|Ω)")
+_TOLD_BY_CASE = re.compile("[mM](Wh?|V|J|N|Pa|Hz|Ω)|[kKMGT][bB](ps|/s)?")
 _GLANCE, _FAR = 64, 30
 
 
@@ -99,7 +99,10 @@ def _parts_of(shape: str) -> _Shape | float:
         return constant
     if len(shape) > 400 or not (found := _AMOUNT.fullmatch(shape)):
         return np.inf
-    signs = re.sub(r"[^-−()]", "", found["before"] + found["after"][:1] + found["after"][1:][-1:].strip("-−"))
+    after = (
+        found["after"].removeprefix("-") if found["number"][-1] in ".," else found["after"]
+    )  # 370,- is whole
+    signs = re.sub(r"[^-−()]", "", found["before"] + after[:1] + after[1:][-1:].strip("-−"))
     unit = slice(*found.span("currency" if found["currency"] else "unit"))
     if signs not in ("", "-", "−", "()") or (found["currency"] and found["unit"]):
         return np.inf
@@ -142,14 +145,17 @@ def shown_marks(texts: Mapping[str, Sequence[str]]) -> dict[str, str]:
     return dict(reversed([pair for pair, _ in votes.most_common()]))
 
 
-def decimal_mark(cells: Cells) -> str:
-    """That of most of the columns that show one, or else "". Numbers with fractions were read with a point."""
+def decimal_mark(cells: Cells, typed: bool = True) -> str:
+    """That of nearly all the columns that show one, or both marks if they differ, or else "".
+
+    Columns of numbers count if `typed`: a point stood in their fractions, unless the header says otherwise.
+    """
     header, top = cells.header, cells.values[:_GLANCE]
-    has_fractions = (np.ceil(top) > top).any(axis=0) & [kind == NUMBER for kind in header.kinds]
+    has_fractions = (np.ceil(top) > top).any(axis=0) & [typed and kind == NUMBER for kind in header.kinds]
     marks = dict.fromkeys(compress(header.names, has_fractions), ".")
     marks |= {name: mark for name, mark, _ in header.notations if name in marks}
-    marks |= shown_marks(dict(zip(header.names, header.levels, strict=True)))
-    return max(".,", key=[*marks.values()].count) if marks else ""
+    votes = Counter((marks | shown_marks(dict(zip(header.names, header.levels, strict=True)))).values())
+    return "".join(mark for mark in ".," if 4 * votes[mark] > votes.total())
 
 
 def usual_unit(found: Amounts, sizes: NDArray[np.int64]) -> tuple[str, NDArray[np.bool_]]:
@@ -158,7 +164,9 @@ def usual_unit(found: Amounts, sizes: NDArray[np.int64]) -> tuple[str, NDArray[n
     for unit in np.unique(found.units[numbers]).tolist():
         units[unit] = int(sizes[numbers & (found.units == unit)].sum())
     unit = max(units, key=lambda unit: (bool(unit) and is_symbol(unit), units[unit]), default="")
-    is_implied = is_symbol(unit) or (units[""] <= 0.1 * units[unit] and unit not in _MULTIPLIERS)
+    is_implied = (is_symbol(unit) and unit != "%") or (
+        units[""] <= 0.1 * units[unit] and unit not in _MULTIPLIERS
+    )
     return unit, numbers & (_in_unit(found, unit) | (found.units == "") & (is_implied | (found.values == 0)))
 
 
@@ -168,9 +176,9 @@ def unit_of(column: Column) -> str:
 
 
 def _in_unit(found: Amounts, unit: str) -> NDArray[np.bool_]:
-    """Case and a full stop may be slips, but not in mW and MW."""
+    """Case and a full stop may be slips, but not in mW and MW, or Mb and MB."""
     others = np.unique(found.units[found.units != unit]).tolist()
-    key = {u: u if _MILLI_OR_MEGA.fullmatch(u) else u.casefold().rstrip(".") for u in (unit, *others)}
+    key = {u: u if _TOLD_BY_CASE.fullmatch(u) else u.casefold().rstrip(".") for u in (unit, *others)}
     return np.isin(found.units, [other for other in key if key[other] == key[unit]])
 
 
@@ -219,7 +227,7 @@ def with_numbers(cells: Cells, notations: Mapping[str, Notation], shown: str = "
     """The table with these columns as numbers. Its header says which have a unit or a decimal comma."""
     kinds = dict(zip(cells.header.names, cells.header.kinds, strict=True))
     if any(kinds[name] != NUMBER for name in notations) or np.isinf(cells.values).any():
-        shown = shown or decimal_mark(cells)
+        shown = shown or decimal_mark(cells, typed=False)
         cells = cells.with_columns(
             Column(c.name, NUMBER, as_numbers(c, notations[c.name], shown)) if c.name in notations else c
             for c in cells.columns()

@@ -24,8 +24,6 @@ from rgml_numba.data.columns import Columns
 from rgml_numba.data.dates import AmbiguousDates, layout_of
 from rgml_numba.data.encodings import Category, Date, Encoding, Number, Ordered, checksums, unmarked
 from rgml_numba.data.gap_marks import gap_marks, in_columns
-from rgml_numba.data.kinds import CONSTANT as CONSTANT
-from rgml_numba.data.kinds import EMPTY as EMPTY
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.schema import Schema, without_gaps
 from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, level_names, spelling_of

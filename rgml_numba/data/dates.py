@@ -62,11 +62,21 @@ def days_in(texts: Sequence[str], layout: str) -> Floats:
     """
     if layout == TIME:
         return np.array([_time_of_day(text) for text in texts], float)
-    readings = _readings(texts)
     if (stored := order_of(layout)) not in _ORDERS:
-        return _in_agreement(texts, readings[:, _orders_that_read(readings) or slice(None)])
+        readings = _readings(texts)
+        return _in_agreement(texts, readings[:, _orders_that_read(readings, 0.5) or slice(None)])
+    readings = _readings(_parted(text, stored) for text in texts)
     days, rivals = readings[:, _ORDERS.index(stored)], readings[:, :2]  # 31/02/20 is a slip, and not of 2031
     return days if np.isnan(rivals[np.isnan(days)]).all() else _in_agreement(texts, np.c_[days, rivals])
+
+
+def _parted(text: str, order: str) -> str:
+    """With slashes in 21.3.21 or 04022022, which are dates only to one who knows it."""
+    if text.isdigit() and 5 <= len(text) <= 8:
+        year = 2 if len(text) <= 6 else 4
+        text, first = text.zfill(4 + year), year if order == "ymd" else 2
+        return f"{text[:first]}/{text[first : first + 2]}/{text[first + 2 :]}"
+    return text.replace(".", "/") if len(text) <= 8 else text
 
 
 def order_of(layout: str) -> str:
@@ -74,12 +84,12 @@ def order_of(layout: str) -> str:
     return ("".join(re.findall("%([dmyYbB])", layout)) or layout).lower().replace("b", "m")
 
 
-def _orders_that_read(readings: Floats) -> list[int]:
-    """The orders that read every date. 20/11/22 ends in its year, unless that end varies far more."""
+def _orders_that_read(readings: Floats, leeway: float = 2) -> list[int]:
+    """The orders that read every date. 20/11/22 ends in its year, unless that varies `leeway` times as much."""
     dates = readings[~np.isnan(readings).all(axis=1)]
     orders: list[int] = np.flatnonzero(~np.isnan(dates).any(axis=0)).tolist()
     years = [len(np.unique(dates[:, order].astype("M8[D]").astype("M8[Y]"))) for order in orders]
-    return orders[:-1] if 2 in orders[1:] and years[0] <= 2 * years[-1] else orders
+    return orders[:-1] if 2 in orders[1:] and years[0] <= leeway * years[-1] else orders
 
 
 def _in_agreement(texts: Sequence[str], readings: Floats) -> Floats:

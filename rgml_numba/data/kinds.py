@@ -110,7 +110,7 @@ def _of_text(column: Column, is_declared: bool, mark: str) -> Notation | str | N
     if not (len(values) and _are_mostly_numbers(found, numbers, sizes)):
         return _why_not_levels(found, numbers, unit)
     # 36 months and 60 months are levels, and so are the answers 1,2 and 2,3 in a table of decimal points.
-    may_be_levels = not is_symbol(unit) or (notation.decimal, mark) == (",", ".")
+    may_be_levels = not is_symbol(unit) or (notation.decimal == "," and "." in mark)
     if may_be_levels and len(values) <= min(FEW, max(3, sizes[numbers].sum() // 2)):
         return None
     if unit or found.marks[numbers].any():
@@ -126,7 +126,7 @@ def _decimal_of(found: Amounts, unit: str, mark: str) -> str:
     if shown := found.shown:
         return max(".,", key=shown.count)
     is_grouped = np.count_nonzero(found.ambiguous & (found.marks == ",")) >= 5 or is_symbol(unit or "-")
-    return mark or ("." if is_grouped else "")
+    return mark if len(mark) == 1 else "." if is_grouped and not mark else ""
 
 
 def _are_mostly_numbers(found: Amounts, numbers: NDArray[np.bool_], sizes: Ints) -> bool:

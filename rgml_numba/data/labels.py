@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import is_dataclass
 from decimal import Decimal
@@ -60,6 +60,15 @@ def label_in(text: str, integers: bool = False) -> str | int:
         number = Decimal(text.replace(",", "."))
         return int(number) if abs(number) < 2**63 and number == int(number) else text
     return text
+
+
+def spelled_as(classes: Collection[Any], labels: Collection[Any]) -> list[Any]:
+    """The labels, each as the `classes` spell it if a fit would have taken the two for one class."""
+    others = {label for label in labels if isinstance(label, str)}.difference(classes)
+    same = same_labels([*classes, *others])
+    class_of = {same[name]: name for name in classes if name in same}
+    own = {text: class_of[same[text]] for text in others if same.get(text) in class_of}
+    return [own.get(label, label) if isinstance(label, str) else label for label in labels]
 
 
 def matched(labels: NDArray[Any], classes: Sequence[Any]) -> NDArray[Any]:

@@ -13,10 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from rgml_numba.api import fit
 from rgml_numba.classifier import NoiseAware, predict_proba
-from rgml_numba.classifier.labels import spelled_as
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats
-from rgml_numba.data.labels import as_label_array, label_array, read_labels
+from rgml_numba.data.labels import as_label_array, label_array, read_labels, spelled_as
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 
 

@@ -13,8 +13,8 @@ from rgml_numba.core.generic import Method, declared_by, warn_if_unconverged
 from rgml_numba.core.storable import OUR_PREFIX, TAGS, find
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
 from rgml_numba.data import boundary
-from rgml_numba.data.choosing import CONSTANT, EMPTY
 from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.kinds import CONSTANT, EMPTY
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.reduction import Reduction
 from rgml_numba.data.schema import Schema

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -315,3 +316,53 @@ def test_the_shared_accounts_read_rightly(rgml, shared, name, column):
         == rg.fit(rg.RGML(), frame.iloc[:, :2], frame.label).components.tolist()
     )
     np.testing.assert_array_equal(rg.encode(rg.load("model"), frame)[:, 0], plain.astype(float))
+
+
+def test_a_dash_for_the_cents_is_no_minus(fit):
+    assert_reads(
+        fit([f"{german(value)} €" for value in AMOUNTS]), ["370,- €", "1.250,-", "5,50-"], [370, 1250, -5.5]
+    )
+
+
+def test_units_that_differ_by_case_and_shares_that_lack_their_sign_are_not_one(fit):
+    with pytest.raises(ValueError, match="not in the unit 'MB'"):
+        fit([f"{value} MB" for value in AMOUNTS])(["70 Mb"])
+    assert "several units" in fit([f"{step}%" if step % 2 else f"{step / 100}" for step in STEPS]).notices
+
+
+def test_typed_fractions_do_not_overrule_text_or_the_user():
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5, 0.1], "v": ["3.700", "1.866", "907", "5.264"]})
+    model = rg.fit(rg.Euclidean(), frame, columns=rg.Columns(decimal=","))
+    assert rg.encode(model, frame)[:, 1].tolist() == [3700, 1866, 907, 5264]
+    with pytest.raises(ValueError, match=r"'3.700', which could have a decimal mark"):
+        rg.fit(rg.Euclidean(), frame.assign(w=["1,5", "2,25", "3,5", "7,1"]))
+
+
+def test_a_later_date_that_may_begin_with_its_year_is_refused(fit):
+    with pytest.raises(ValueError, match="'21-03-04' is not clear"):
+        fit(DAYS.strftime("%Y-%m-%d"))(["21-03-04"])
+
+
+@pytest.mark.parametrize(("layout", "order"), [("%d.%m.%y", "dmy"), ("%d%m%Y", "dmy"), ("%y%m%d", "%y%m%d")])
+def test_a_given_order_reads_bare_digits(fit, layout, order):
+    cells = [cell.lstrip("0") for cell in DAYS.strftime(layout)]
+    assert_reads(fit(cells, dates={"c": order}), cells, (DAYS - pd.Timestamp(0)).days)
+
+
+def test_a_later_command_takes_the_order_of_dates(rgml):
+    ByCommand(rgml).fit(DAYS.strftime("%Y-%m-%d"))
+    for name, cell in ("iso", "2021-03-04"), ("unclear", "04/03/2021"):
+        table_of([cell]).to_csv(f"{name}.csv", index=False)
+    assert rgml("transform model unclear.csv --date c=dmy")[0] == rgml("transform model iso.csv")[0]
+
+
+def test_a_later_row_is_read_or_refused_and_never_skipped(rgml):
+    pd.DataFrame({"shop": ["BP", "Total"] * 30, "age": AMOUNTS, "w": STEPS / 8}).to_csv(
+        "train.csv", index=False
+    )
+    rgml("fit train.csv --label shop -o model --no-score")
+    Path("later.csv").write_text("shop,age,w\nShell,30,2.5\nBP,20,1.5\nTotal,31,3.5\n")
+    assert rgml("transform model later.csv")[0].count("\n") == 4
+    for cells in "30 y,2 lb", "old,heavy":
+        Path("later.csv").write_text(f"shop,age,w\nBP,{cells}\nShell,30,2.5\nEsso,20,1.5\n")
+        assert "line 2" in rgml("transform model later.csv", status=2)[1]

@@ -318,7 +318,7 @@ def _is_more_header(rows: Sequence[Record], depth: int, shape: _Shape, expected:
         return True
     restates = any(name and name.replace(" ", "") == cell.replace(" ", "") for name, cell in pairs)
     describes = len("".join(row.cells)) > 2 * len("".join(top.cells)) and shape.width > 2
-    is_no_title = describes or _has_name(top, expected) or not all(row.cells[1 : shape.width])
+    is_no_title = describes or not all(row.cells[1 : shape.width])
     return row.line == top.line + depth and (restates or (len({*words}) > 1 and is_no_title))
 
 
@@ -366,5 +366,5 @@ def _is_total(row: Record, above: Sequence[Record], shape: _Shape) -> bool:
             return True
         if (values := numbers_among(column)) and (own := numbers_among([cell])):
             is_exact = any(isclose(own[0], sum(values) / n, abs_tol=0.01) for n in (1, len(values)))
-            adds_up.append(is_exact or abs(own[0]) > max(map(abs, values)))
+            adds_up.append(is_exact or abs(own[0]) > max(map(abs, [*values, sum(values)])))
     return bool(shape.words(row)) or 2 * sum(adds_up) > len(adds_up)

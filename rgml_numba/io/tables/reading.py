@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
 from rgml_numba.data.amounts import decimal_mark, is_number_like, unit_of, with_numbers
-from rgml_numba.data.cells import CellError, Cells, Notation, spell_number
+from rgml_numba.data.cells import DATE, CellError, Cells, Column, Notation, spell_number
 from rgml_numba.data.choosing import fit_schema
 from rgml_numba.data.columns import Columns
-from rgml_numba.data.encodings import Number
+from rgml_numba.data.encodings import Date, Number
 from rgml_numba.data.kinds import labels_in
 from rgml_numba.data.labels import are_integers
 from rgml_numba.data.notices import gathered, notify
@@ -69,6 +69,14 @@ def _naming(file: str) -> Iterator[None]:
         yield
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, pa.ArrowNotImplementedError) as error:
         raise ValueError(f"{file}: {error}") from None
+
+
+def _as_days(column: Column, order: str | None) -> Column:
+    return (
+        Column(column.name, DATE, Date(column.name, 0.0, False, layout=order).measure(column))
+        if order
+        else column
+    )
 
 
 class Reader:
@@ -187,6 +195,9 @@ class Reader:
         marks = {name: own.decimal * (self.shown in ("", own.decimal)) for name, own in notations.items()}
         cells = without_gaps(as_cells(names, [block.columns[c] for c in places], marks), self._columns)
         try:
+            if self._model and self.roles.columns.dates:  # the option overrules what the model knows
+                orders = [self.roles.columns._layouts.get(self.names[c]) for c in places]
+                cells = cells.with_columns(map(_as_days, cells.columns(), orders))
             return with_numbers(cells, notations, self.shown)
         except CellError as error:
             place = self._place(block, error.row, places[names.index(error.name)])
