@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rgml_numba as rg
-from rgml_numba.data.summary import weighted_rows
+from rgml_numba.data.sampling.summary import weighted_rows
 
 
 @st.composite

@@ -13,9 +13,9 @@ from rgml_numba.core.values import Floats, Seed
 from rgml_numba.data import boundary
 
 if TYPE_CHECKING:
-    from rgml_numba.data.columns import Columns
-    from rgml_numba.data.schema import Schema
-    from rgml_numba.data.summary import Summary
+    from rgml_numba.data.columns.options import Columns
+    from rgml_numba.data.columns.schema import Schema
+    from rgml_numba.data.sampling.summary import Summary
 
 
 @entry_point_for(generic.fit)
@@ -146,7 +146,7 @@ def summarize(
     if _is_dask(X):
         from rgml_numba.dask import summarize_collection as summarize_table
     else:
-        from rgml_numba.data.summary import summarize as summarize_table  # type: ignore[assignment]
+        from rgml_numba.data.sampling.summary import summarize as summarize_table  # type: ignore[assignment]
     options = {"rows_per_class": rows_per_class, "max_rows": max_rows, "columns": columns}
     return summarize_table(X, y, seed=seed, sample_weight=sample_weight, first_row=first_row, **options)
 

@@ -18,8 +18,8 @@ from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.generic import transform
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.boundary import read_for
-from rgml_numba.data.labels import Labels, encode_labels
-from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel, Targets
+from rgml_numba.data.supervision.labels import Labels, encode_labels
+from rgml_numba.data.supervision.targets import Continuous, Hierarchy, MultiLabel, Targets
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.solution import Solution
 

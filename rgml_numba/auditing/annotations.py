@@ -10,8 +10,8 @@ from scipy.special import softmax
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import tagged
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.data.labels import as_label_array, encode_labels, is_gap, is_missing, label_in
-from rgml_numba.data.supervision import index_of, keep_index
+from rgml_numba.data.supervision.labels import as_label_array, encode_labels, is_gap, is_missing, label_in
+from rgml_numba.data.supervision.weak import index_of, keep_index
 
 _ROUNDS = 20
 _SKILL_PULL, _MATRIX_PULL = 5.0, 3.0

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.folds import connected
+from rgml_numba.data.sampling.folds import connected
 from rgml_numba.metric.neighbours import nearest
 
 _NEIGHBOURS = 32

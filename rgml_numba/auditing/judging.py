@@ -23,10 +23,10 @@ from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Ints, Seed
 from rgml_numba.data import boundary
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.folds import fold_groups
+from rgml_numba.data.columns.options import Columns
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.labels import label_array
+from rgml_numba.data.sampling.folds import fold_groups
+from rgml_numba.data.supervision.labels import label_array
 from rgml_numba.data.tables import as_source, learn
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rgml_numba.auditing.annotations import Annotations
 from rgml_numba.classifier.labels import UNCHECKED
 from rgml_numba.core.values import Ints
-from rgml_numba.data.labels import encode_labels, read_labels, spelled_as
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.supervision import PartlyLabelled
+from rgml_numba.data.supervision.labels import encode_labels, read_labels, spelled_as
+from rgml_numba.data.supervision.weak import PartlyLabelled
 
 NONE = UNCHECKED
 

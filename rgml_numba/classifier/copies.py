@@ -6,7 +6,7 @@ import numpy as np
 
 from rgml_numba.classifier.labels import LabelledRows, Labelling
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.folds import fold_groups, is_common
+from rgml_numba.data.sampling.folds import fold_groups, is_common
 
 
 class DistinctRows(NamedTuple):

@@ -18,7 +18,7 @@ from rgml_numba.classifier.labels import Labelling
 from rgml_numba.classifier.noise import class_shares, given_labels
 from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.folds import is_common
+from rgml_numba.data.sampling.folds import is_common
 
 LEAST_TRUST = 1e-4
 """So that a class whose labels are all doubted keeps its place."""

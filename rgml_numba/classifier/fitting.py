@@ -21,9 +21,9 @@ from rgml_numba.core.limits import require_features, require_memory
 from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.validation import as_seed
 from rgml_numba.core.values import Floats, Rows, Seed
-from rgml_numba.data.folds import assign_folds
-from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.sampling.folds import assign_folds
 from rgml_numba.data.screening import find_wild_rows
+from rgml_numba.data.supervision.labels import encode_labels
 from rgml_numba.methods.auto import Auto
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.shared.class_rows import ranks_in_class

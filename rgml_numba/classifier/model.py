@@ -16,7 +16,7 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen, as_weights
 from rgml_numba.core.values import Floats, Ints, Rows, freeze
 from rgml_numba.data.boundary import read_for
-from rgml_numba.data.labels import label_array
+from rgml_numba.data.supervision.labels import label_array
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
 

@@ -12,8 +12,8 @@ from rgml_numba.cli.options import Data
 from rgml_numba.core.atomic import ask_guard
 
 if TYPE_CHECKING:
-    from rgml_numba.io.tables.columns import ModelColumns
     from rgml_numba.io.tables.reading import Reader
+    from rgml_numba.io.tables.roles import ModelColumns
     from rgml_numba.io.tables.table import Table
     from rgml_numba.io.tables.writing import Columns
 
@@ -46,7 +46,7 @@ def kinds_of(model: Any) -> dict[str, str]:
 
 def _columns_of(model: Any) -> "ModelColumns":
     from rgml_numba.data.tables import plain_notations
-    from rgml_numba.io.tables.columns import ModelColumns
+    from rgml_numba.io.tables.roles import ModelColumns
 
     schema, profile, has_schema = model.schema, model.profile, hasattr(model.schema, "kinds")
     notations = schema._notations if has_schema else plain_notations(model.feature_names or (), profile)

@@ -10,7 +10,7 @@ import rgml_numba as rg
 from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats
 from rgml_numba.data import boundary, notices
-from rgml_numba.data.subsets import groups_of
+from rgml_numba.data.supervision.subsets import groups_of
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
 

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from rgml_numba.cli.console import notice
 from rgml_numba.cli.files import with_carried
 from rgml_numba.cli.review_files import OWN_COLUMNS, column_of, read_list
-from rgml_numba.data.labels import label_in
 from rgml_numba.data.notices import listed
 from rgml_numba.data.spelling import MISSING_MARKS
+from rgml_numba.data.supervision.labels import label_in
 from rgml_numba.io.tables.cells import as_text, is_numeric
 from rgml_numba.io.tables.source import name_key
 from rgml_numba.io.tables.table import Table

@@ -9,7 +9,7 @@ import dask.array
 import numpy as np
 
 from rgml_numba.core.validation import in_memory, is_shuffle_barrier
-from rgml_numba.data.labels import as_labels
+from rgml_numba.data.supervision.labels import as_labels
 
 _READING_ERRORS = (OSError, ValueError, EOFError, KeyError)
 

@@ -16,8 +16,8 @@ from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
 from rgml_numba.data.boundary import fit, read_summary, require_labels
 from rgml_numba.data.notices import gathered, notify, notify_all
-from rgml_numba.data.summary import Summary, merge, summarize
-from rgml_numba.data.supervision import PartlyLabelled, Supervision, Tuples, index_of
+from rgml_numba.data.sampling.summary import Summary, merge, summarize
+from rgml_numba.data.supervision.weak import PartlyLabelled, Supervision, Tuples, index_of
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 _ROWS_WITH_TARGETS = 1 << 16

@@ -10,9 +10,9 @@ import pandas as pd
 from rgml_numba.core.values import Floats
 from rgml_numba.dask import chunks
 from rgml_numba.data.boundary import output_width, read_for, transform
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.rows import rows_counted_from
-from rgml_numba.data.schema import Schema
 from rgml_numba.metric.linear import Metric
 
 

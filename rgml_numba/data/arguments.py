@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.labels import read_labels
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision.labels import read_labels
+from rgml_numba.data.supervision.weak import Supervision
 
 
 class Input(NamedTuple):

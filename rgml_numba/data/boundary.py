@@ -18,11 +18,11 @@ from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble
 from rgml_numba.data.arguments import Input as Input
 from rgml_numba.data.arguments import read_per_row
-from rgml_numba.data.gap_marks import notify_of_marks
-from rgml_numba.data.labels import notify_if_measurements
+from rgml_numba.data.columns.gap_marks import notify_of_marks
 from rgml_numba.data.profile import profile_of
 from rgml_numba.data.rows import as_finite_rows, name_columns, require_width
-from rgml_numba.data.targets import Continuous
+from rgml_numba.data.supervision.labels import notify_if_measurements
+from rgml_numba.data.supervision.targets import Continuous
 
 _WORTH_BLAS_THREADS = 4096
 """No BLAS starts threads for a map of fewer cells of X than this."""
@@ -75,7 +75,7 @@ def fit(
 
 
 def _is_summary(X: object) -> bool:
-    from rgml_numba.data.summary import Summary
+    from rgml_numba.data.sampling.summary import Summary
 
     return isinstance(X, Summary)
 

@@ -15,7 +15,7 @@ from rgml_numba.core.values import Floats, Ints, Rows, assemble, freeze
 from rgml_numba.data.profile import groups_among, some_rows
 from rgml_numba.data.rarity import Rarity, rarity_of
 from rgml_numba.data.rounding import OF_ZERO
-from rgml_numba.data.subsets import dense, means_by_code
+from rgml_numba.data.supervision.subsets import dense, means_by_code
 
 _MOST_ROWS, _CELLS_FOR_BLAS = 4096, 4096
 _EVEN = 4.0

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.validation import require_fixed_order
 from rgml_numba.core.values import Floats
-from rgml_numba.data.cells import NUMBER, Cells
-from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.columns.cells import NUMBER, Cells
 from rgml_numba.data.notices import notify
 from rgml_numba.data.profile import FEW_ROWS, some_rows
-from rgml_numba.data.supervision import index_of
+from rgml_numba.data.supervision.labels import encode_labels
+from rgml_numba.data.supervision.weak import index_of
 
 _GLANCE = 24
 _FEWEST_ROWS, _ROWS_PER_LEVEL = 20, 5

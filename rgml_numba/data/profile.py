@@ -14,8 +14,8 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, assemble, fre
 from rgml_numba.data.rows import first_copies
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.shares import FEWEST_ROWS, MOST_SHARE, capped
-from rgml_numba.data.subsets import groups_of, of_rows
-from rgml_numba.data.supervision import Tuples
+from rgml_numba.data.supervision.subsets import groups_of, of_rows
+from rgml_numba.data.supervision.weak import Tuples
 
 FEW_ROWS, MANY_ROWS = 1 << 10, 1 << 14
 """The rows that are looked at: in a plain table, whose fit may be very quick, and in one that is encoded."""

@@ -9,15 +9,15 @@ from rgml_numba.core.generic import Model
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.arguments import Input, read_per_row
-from rgml_numba.data.cells import Cells
-from rgml_numba.data.columns import Columns
+from rgml_numba.data.columns.cells import Cells
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.schema import with_drawn_levels
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.labels import as_label_array, label_array, notify_of_unlabelled
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.rows import require_width, rows_among
-from rgml_numba.data.schema import with_drawn_levels
-from rgml_numba.data.subsets import of_rows
-from rgml_numba.data.summary import Summary, in_proportion, is_unweighted, weighted_rows
+from rgml_numba.data.sampling.summary import Summary, in_proportion, is_unweighted, weighted_rows
+from rgml_numba.data.supervision.labels import as_label_array, label_array, notify_of_unlabelled
+from rgml_numba.data.supervision.subsets import of_rows
 from rgml_numba.data.tables import as_source, learn, read_as
 
 

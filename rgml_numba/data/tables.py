@@ -11,20 +11,20 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.data import guards
-from rgml_numba.data.amounts import with_numbers
-from rgml_numba.data.cells import Cells, Notation
-from rgml_numba.data.choosing import fit_schema
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.drift import notify_of_drift
-from rgml_numba.data.encodings import Number
-from rgml_numba.data.frames import is_frame, names_of, read_array, read_frame
-from rgml_numba.data.gap_marks import marks_by_column, notify_of_marks
-from rgml_numba.data.kinds import are_quantities
+from rgml_numba.data.columns.amounts import with_numbers
+from rgml_numba.data.columns.cells import Cells, Notation
+from rgml_numba.data.columns.choosing import fit_schema
+from rgml_numba.data.columns.drift import notify_of_drift
+from rgml_numba.data.columns.encodings import Number
+from rgml_numba.data.columns.frames import is_frame, names_of, read_array, read_frame
+from rgml_numba.data.columns.gap_marks import marks_by_column, notify_of_marks
+from rgml_numba.data.columns.kinds import are_quantities
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
+from rgml_numba.data.columns.schema import Schema, encode, with_drawn_levels
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, profile_of
-from rgml_numba.data.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, as_rows, require_width
-from rgml_numba.data.schema import Schema, encode, with_drawn_levels
 
 WIDEST_DENSE = 1024
 """A sparse matrix with more columns than this is reduced."""

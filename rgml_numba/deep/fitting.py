@@ -11,7 +11,7 @@ from rgml_numba.core.generic import fit, transform
 from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.validation import as_generator
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, freeze
-from rgml_numba.data.supervision import UNLABELLED
+from rgml_numba.data.supervision.weak import UNLABELLED
 from rgml_numba.deep.model import DeepHead, Head
 from rgml_numba.deep.network import onto_sphere
 from rgml_numba.methods.rgml.method import RGML

@@ -9,7 +9,7 @@ import numpy as np
 from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.subsets import means_by_code
+from rgml_numba.data.supervision.subsets import means_by_code
 from rgml_numba.deep.model import DeepHead
 from rgml_numba.deep.network import forward, initial_weights
 

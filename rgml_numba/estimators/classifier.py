@@ -15,7 +15,7 @@ from rgml_numba.api import fit
 from rgml_numba.classifier import NoiseAware, predict_proba
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats
-from rgml_numba.data.labels import as_label_array, label_array, read_labels, spelled_as
+from rgml_numba.data.supervision.labels import as_label_array, label_array, read_labels, spelled_as
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 
 

@@ -15,8 +15,8 @@ from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_seed, in_memory
 from rgml_numba.core.values import Floats
 from rgml_numba.data.boundary import output_width, transform
-from rgml_numba.data.frames import is_frame, names_of
-from rgml_numba.data.schema import Schema
+from rgml_numba.data.columns.frames import is_frame, names_of
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.estimators.parameters import NestedParameters
 from rgml_numba.metric.distances import pair_distance
 from rgml_numba.metric.linear import Metric, mahalanobis_matrix

@@ -13,13 +13,13 @@ from rgml_numba.core.generic import Method, declared_by, warn_if_unconverged
 from rgml_numba.core.storable import OUR_PREFIX, TAGS, find
 from rgml_numba.covariance.losses import Gaussian, Huber, StudentT, Tyler
 from rgml_numba.data import boundary
+from rgml_numba.data.columns.kinds import CONSTANT, EMPTY
+from rgml_numba.data.columns.reduction import Reduction
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.kinds import CONSTANT, EMPTY
 from rgml_numba.data.notices import gathered
-from rgml_numba.data.reduction import Reduction
-from rgml_numba.data.schema import Schema
-from rgml_numba.data.summary import ignoring, merge, summarize
-from rgml_numba.data.supervision import Supervision, index_of
+from rgml_numba.data.sampling.summary import ignoring, merge, summarize
+from rgml_numba.data.supervision.weak import Supervision, index_of
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
 from rgml_numba.methods.rgml.method import RGML

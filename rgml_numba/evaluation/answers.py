@@ -5,10 +5,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.cells import Cells
-from rgml_numba.data.labels import encode_labels, notify_if_measurements, notify_of_unlabelled, read_labels
-from rgml_numba.data.supervision import PartlyLabelled
-from rgml_numba.data.targets import Targets
+from rgml_numba.data.columns.cells import Cells
+from rgml_numba.data.supervision.labels import (
+    encode_labels,
+    notify_if_measurements,
+    notify_of_unlabelled,
+    read_labels,
+)
+from rgml_numba.data.supervision.targets import Targets
+from rgml_numba.data.supervision.weak import PartlyLabelled
 from rgml_numba.evaluation.splits import wrong_sources
 
 

@@ -21,11 +21,11 @@ from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, Seed, freeze
 from rgml_numba.data import boundary
-from rgml_numba.data.columns import Columns
+from rgml_numba.data.columns.kinds import ID
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.kinds import ID
 from rgml_numba.data.notices import gathered, once_each
-from rgml_numba.data.schema import Schema
 from rgml_numba.data.tables import as_source, learn, read_as
 from rgml_numba.evaluation.answers import Answers, read_answers
 from rgml_numba.evaluation.scores import knn_error, retrieval, unexplained, verification

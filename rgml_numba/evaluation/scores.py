@@ -10,8 +10,8 @@ from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_count, as_floats, as_generator
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.data.labels import Labels, read_classes, spelled_as
 from rgml_numba.data.rows import as_rows, as_table
+from rgml_numba.data.supervision.labels import Labels, read_classes, spelled_as
 from rgml_numba.metric.neighbours import nearest, scan_distances
 
 _PAIR_BLOCK = 4096

@@ -8,7 +8,7 @@ import numpy as np
 from rgml_numba.core.errors import needs_extra
 from rgml_numba.core.validation import as_generator, as_real, as_seed
 from rgml_numba.core.values import Ints, Seed
-from rgml_numba.data.labels import Labels, as_labels, read_classes
+from rgml_numba.data.supervision.labels import Labels, as_labels, read_classes
 
 
 class Split(NamedTuple):

@@ -10,7 +10,7 @@ from rgml_numba.core.generic import Method, fit
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Rows, freeze
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision.weak import Supervision
 from rgml_numba.methods.shared.training import read_labels, refuse
 from rgml_numba.metric.linear import Metric
 

@@ -8,7 +8,7 @@ import numpy as np
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats, as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.data.supervision import Pairs
+from rgml_numba.data.supervision.weak import Pairs
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences
 from rgml_numba.methods.shared.priors import Prior, balanced_basis, near_prior, prior_map, split_by_span

@@ -11,7 +11,7 @@ import numpy as np
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.supervision import Triplets
+from rgml_numba.data.supervision.weak import Triplets
 from rgml_numba.methods.shared import all_pairs
 from rgml_numba.methods.shared.all_pairs_kernels import margin_violations, triplet_hinges
 from rgml_numba.methods.shared.coordinates import leading_first, whitening

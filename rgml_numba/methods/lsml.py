@@ -10,7 +10,7 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.data.supervision import Quadruplets, Triplets
+from rgml_numba.data.supervision.weak import Quadruplets, Triplets
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences, row_differences
 from rgml_numba.methods.shared.priors import Prior, balanced_basis, near_prior, prior_map, split_by_span

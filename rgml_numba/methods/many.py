@@ -19,16 +19,16 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_numbers, as_seed, in_memory
 from rgml_numba.core.values import Seed
 from rgml_numba.data import boundary
-from rgml_numba.data.cells import Cells
-from rgml_numba.data.columns import Columns
+from rgml_numba.data.columns.cells import Cells
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.labels import read_labels
 from rgml_numba.data.notices import gathered, notify_all, once_each
-from rgml_numba.data.schema import Schema
-from rgml_numba.data.subsets import of_rows
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision.labels import read_labels
+from rgml_numba.data.supervision.subsets import of_rows
+from rgml_numba.data.supervision.targets import Targets
+from rgml_numba.data.supervision.weak import Supervision
 from rgml_numba.data.tables import as_source, learn, plain_numbers
-from rgml_numba.data.targets import Targets
 from rgml_numba.methods.rgml.batch import chunk_size, fit_together
 from rgml_numba.methods.rgml.method import RGML, draw_sample, fit_sample
 from rgml_numba.metric.linear import Metric

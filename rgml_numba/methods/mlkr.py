@@ -8,7 +8,7 @@ import numpy as np
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
-from rgml_numba.data.targets import Continuous
+from rgml_numba.data.supervision.targets import Continuous
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.soft_neighbours import learn_from_neighbours
 from rgml_numba.methods.shared.training import NothingToLearn, Training, labelled_by_class, learner

@@ -7,8 +7,8 @@ import numpy as np
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Ints
-from rgml_numba.data.folds import connected
-from rgml_numba.data.supervision import UNLABELLED, Pairs
+from rgml_numba.data.sampling.folds import connected
+from rgml_numba.data.supervision.weak import UNLABELLED, Pairs
 from rgml_numba.methods.shared.coordinates import discriminants
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import FALLBACK_RIDGE, class_moments, scatter

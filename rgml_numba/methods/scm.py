@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from rgml_numba.core.generic import Method
 from rgml_numba.core.storable import storable
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision.weak import Supervision
 from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training, as_metric, learner
 from rgml_numba.metric.linear import Metric

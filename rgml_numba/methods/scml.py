@@ -12,7 +12,7 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.supervision import Triplets
+from rgml_numba.data.supervision.weak import Triplets
 from rgml_numba.methods.shared.all_pairs_kernels import triplet_hinges
 from rgml_numba.methods.shared.coordinates import leading_first, whitening
 from rgml_numba.methods.shared.options import Learner

@@ -7,7 +7,7 @@ import numpy as np
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
-from rgml_numba.data.supervision import Pairs
+from rgml_numba.data.supervision.weak import Pairs
 from rgml_numba.methods.shared.graphical_lasso import NoMinimiser, graphical_lasso
 from rgml_numba.methods.shared.options import Learner
 from rgml_numba.methods.shared.pairing import pair_differences, scatter

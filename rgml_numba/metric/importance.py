@@ -9,10 +9,10 @@ from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.values import Floats
 from rgml_numba.data.boundary import read_input, require_model
-from rgml_numba.data.kinds import CONSTANT, EMPTY
+from rgml_numba.data.columns.kinds import CONSTANT, EMPTY
+from rgml_numba.data.columns.reduction import Reduction
 from rgml_numba.data.notices import notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, profile_of
-from rgml_numba.data.reduction import Reduction
 from rgml_numba.metric.linear import Metric
 
 

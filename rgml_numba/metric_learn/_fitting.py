@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data import boundary
-from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.supervision import Pairs
+from rgml_numba.data.supervision.labels import encode_labels
+from rgml_numba.data.supervision.weak import Pairs
 from rgml_numba.methods.shared.training import NothingToLearn
 from rgml_numba.metric.linear import Metric
 from rgml_numba.metric_learn._matrices import first_map, root_of

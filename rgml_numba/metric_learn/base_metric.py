@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.frames import is_frame, names_of
+from rgml_numba.data.columns.frames import is_frame, names_of
 from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, left_behind
 from rgml_numba.metric_learn._thresholds import Calibration
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.supervision import Quadruplets
+from rgml_numba.data.supervision.weak import Quadruplets
 from rgml_numba.methods import lsml
 from rgml_numba.metric_learn._fitting import FromLabels, Learner, as_positions
 from rgml_numba.metric_learn._matrices import triangular

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from rgml_numba.data.targets import Continuous
+from rgml_numba.data.supervision.targets import Continuous
 from rgml_numba.methods import mlkr
 from rgml_numba.metric_learn._fitting import FromStart
 from rgml_numba.metric_learn._options import tolerance

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.supervision import PartlyLabelled, Triplets
+from rgml_numba.data.supervision.weak import PartlyLabelled, Triplets
 from rgml_numba.methods import scml
 from rgml_numba.methods.shared.training import check_choice
 from rgml_numba.metric_learn._fitting import FromLabels, Learner

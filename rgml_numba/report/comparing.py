@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.cells import NUMBER
-from rgml_numba.data.schema import gaps_in
-from rgml_numba.data.subsets import dense, means_by_code
+from rgml_numba.data.columns.cells import NUMBER
+from rgml_numba.data.columns.schema import gaps_in
+from rgml_numba.data.supervision.subsets import dense, means_by_code
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest

@@ -16,7 +16,7 @@ from rgml_numba.api import fit, transform
 from rgml_numba.core.generic import Method, Model, implementation_of
 from rgml_numba.core.storable import TAGS
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision.weak import Supervision
 from rgml_numba.io.model_files import load, save
 from rgml_numba.manifolds.manifold import UnregisteredError
 from rgml_numba.methods.many import Failure, fit_many

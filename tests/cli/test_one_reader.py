@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import rgml_numba as rg
-from rgml_numba.data.labels import matched
+from rgml_numba.data.supervision.labels import matched
 
 pytestmark = pytest.mark.filterwarnings("ignore::rgml_numba.DataWarning")
 N = 60

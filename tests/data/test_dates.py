@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from rgml_numba.data.dates import AmbiguousDates, days_in, layout_of
+from rgml_numba.data.columns.dates import AmbiguousDates, days_in, layout_of
 
 
 def days(*moments):
@@ -13,7 +13,7 @@ def days(*moments):
 
 SPELLINGS = {
     "2020-11-22": "2020-11-22|20201122T000000|22-Nov-20|22NOV2020|November 22 2020|Nov. 22nd, 2020|11/22/20"
-    "|22/11/20|22.11.2020|22. 11. 2020|2020/11/22|2020年11月22日|Sunday, 22 November 2020|Sun 11/22/2020"
+    "|22.11.2020|22. 11. 2020|2020/11/22|2020年11月22日|Sunday, 22 November 2020|Sun 11/22/2020"
     "|22nd of November 2020|2020-Nov-22|2020-11-22 UTC|2020-W47-7|22 Nov '20",
     "2020-11-01": "2020-11|2020/11|11/2020|Nov 2020|November, 2020|Nov-20|2020 Nov|2020年11月",
     "1955-03-04": "4-Mar-55|March 4, 1955",
@@ -109,3 +109,10 @@ def test_the_zone_of_the_machine_does_not_count(monkeypatch):
         read = days_in(["2 Jan 1999 03:00", "2 Jan 1999 03:00 EST", "1999-01-02 03:00"], "iso")
     time.tzset()
     assert read.tolist() == days("1999-01-02T03:00") * 3
+
+
+def test_a_lone_short_year_comes_last_in_training_but_is_unclear_after_iso():
+    assert days_in(["22/11/20"], layout_of(["22/11/20"])).tolist() == days("2020-11-22")
+    assert days_in(["22/11/20", "13/11/20"], "iso").tolist() == days("2020-11-22", "2020-11-13")
+    with pytest.raises(ValueError, match="is not clear"):
+        days_in(["22/11/20"], "iso")

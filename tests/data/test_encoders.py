@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import rgml_numba as rg
-from rgml_numba.data import encoders
-from rgml_numba.data.text import Embedded
+from rgml_numba.data.columns import encoders
+from rgml_numba.data.columns.text import Embedded
 
 FRAME = pd.DataFrame({"t": ["a", "bcd", "a", None]})
 LENGTHS = [1, 3, 1, 0]

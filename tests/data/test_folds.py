@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rgml_numba.data.folds import assign_folds, fold_groups
+from rgml_numba.data.sampling.folds import assign_folds, fold_groups
 
 CODES = np.random.default_rng(0).choice(4, 203, p=[0.6, 0.3, 0.07, 0.03])
 

@@ -11,7 +11,7 @@ import pytest
 import rgml_numba as rg
 from benchmarks import data
 from rgml_numba.cli import main
-from rgml_numba.data.gap_marks import gap_marks, marks_by_column
+from rgml_numba.data.columns.gap_marks import gap_marks, marks_by_column
 from rgml_numba.estimators import RGMLTransformer
 
 pytestmark = pytest.mark.usefixtures("no_notice")

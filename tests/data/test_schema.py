@@ -87,7 +87,7 @@ def test_a_plain_fit_imports_no_library_of_frames():
     program = (
         "import sys, numpy as np, rgml_numba as rg; X = np.random.default_rng(0).random((40, 2));"
         "rg.transform(rg.fit(rg.RGML(), X, np.arange(40) % 2), X);"
-        "print({'narwhals', 'pandas', 'scipy.sparse', 'rgml_numba.data.schema'} & set(sys.modules))"
+        "print({'narwhals', 'pandas', 'scipy.sparse', 'rgml_numba.data.columns.schema'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rgml_numba.data.subsets import means_by_code
+from rgml_numba.data.supervision.subsets import means_by_code
 
 
 def test_class_means_are_weighted_and_exact_for_identical_rows():

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import rgml_numba as rg
-from rgml_numba.data.summary import in_proportion, weighted_rows
+from rgml_numba.data.sampling.summary import in_proportion, weighted_rows
 
 
 def summarize_in_chunks(X, y, step, **options):

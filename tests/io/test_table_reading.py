@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import data
-from rgml_numba.data.cells import Notation
+from rgml_numba.data.columns.cells import Notation
 from rgml_numba.io.tables import reading
-from rgml_numba.io.tables.columns import ModelColumns
 from rgml_numba.io.tables.options import Missing, Options
 from rgml_numba.io.tables.reading import Reader, read_cells, read_table
+from rgml_numba.io.tables.roles import ModelColumns
 from rgml_numba.io.tables.table import concatenate
 
 CLEAN = "length,width,kind\n5.1,1234.5,café\n4.9,-3.25,café\n6.3,2,NA\n5.8,0.125,NA\n"

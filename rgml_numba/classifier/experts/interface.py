@@ -15,9 +15,9 @@ import numpy as np
 from rgml_numba.classifier.experts.centroids import clusters_of
 from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
-from rgml_numba.data.folds import is_common
+from rgml_numba.data.sampling.folds import is_common
 from rgml_numba.data.shares import with_loans
-from rgml_numba.data.subsets import means_by_code
+from rgml_numba.data.supervision.subsets import means_by_code
 
 FLOOR = 0.02
 """Added to a share of the votes before its logarithm is taken, so that no expert can veto a class."""

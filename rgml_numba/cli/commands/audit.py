@@ -136,7 +136,7 @@ def audit(
 def _as_given(table: "Table", answers: Any, corrected: dict[int, Any]) -> "tuple[Table, Any]":
     """With the labels that the reviews judged. Against the corrected ones, no check would find a mistake."""
     from rgml_numba.auditing.annotations import Annotations
-    from rgml_numba.data.labels import label_array
+    from rgml_numba.data.supervision.labels import label_array
 
     y = table.y.astype(object)
     y[[*corrected]] = [*corrected.values()]
@@ -165,11 +165,11 @@ def _with_labels(
     import pyarrow as pa
 
     from rgml_numba.auditing.annotations import Annotations
-    from rgml_numba.data.kinds import labels_in
-    from rgml_numba.data.labels import are_integers, label_array, matched
+    from rgml_numba.data.columns.kinds import labels_in
+    from rgml_numba.data.columns.schema import without_marks
     from rgml_numba.data.notices import listed
-    from rgml_numba.data.schema import without_marks
     from rgml_numba.data.spelling import MISSING_MARKS
+    from rgml_numba.data.supervision.labels import are_integers, label_array, matched
     from rgml_numba.io.tables.cells import as_column
 
     if not annotators:

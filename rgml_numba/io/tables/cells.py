@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.amounts import shown_marks
-from rgml_numba.data.cells import NUMBER, STRING, Cells, Column
-from rgml_numba.data.frames import read_frame
-from rgml_numba.data.kinds import FEW
+from rgml_numba.data.columns.amounts import shown_marks
+from rgml_numba.data.columns.cells import NUMBER, STRING, Cells, Column
+from rgml_numba.data.columns.frames import read_frame
+from rgml_numba.data.columns.kinds import FEW
 
 _NULLS = pa.array(["", "NA", "NaN", "?"])
 

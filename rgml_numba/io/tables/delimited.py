@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 import chardet
 import numpy as np
 
-from rgml_numba.data.amounts import is_number_like
+from rgml_numba.data.columns.amounts import is_number_like
 from rgml_numba.io.tables.layout import find_layout, first_few, usual_width, wrong_width
 from rgml_numba.io.tables.lines import Line, QuoteError, Record, logical_lines, parse, records, split
 from rgml_numba.io.tables.options import Options

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rgml_numba.data.amounts import is_number_like
+from rgml_numba.data.columns.amounts import is_number_like
 from rgml_numba.data.notices import listed
 from rgml_numba.io.tables.cells import plain
 from rgml_numba.io.tables.delimited import open_delimited

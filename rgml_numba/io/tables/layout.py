@@ -8,7 +8,7 @@ from itertools import accumulate, compress, pairwise
 from math import isclose
 from typing import NamedTuple
 
-from rgml_numba.data.amounts import is_number_like, numbers_among
+from rgml_numba.data.columns.amounts import is_number_like, numbers_among
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.lines import Record
 from rgml_numba.io.tables.source import counted, name_key

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rgml_numba.core.values import Ints
-from rgml_numba.data.cells import common_order
+from rgml_numba.data.columns.cells import common_order
 from rgml_numba.io.tables.cells import is_numeric, plain
 from rgml_numba.io.tables.source import Block, Source, reading_as
 

@@ -16,21 +16,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.amounts import decimal_mark, is_number_like, unit_of, with_numbers
-from rgml_numba.data.cells import DATE, CellError, Cells, Column, Notation, spell_number
-from rgml_numba.data.choosing import fit_schema
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.encodings import Date, Number
-from rgml_numba.data.kinds import labels_in
-from rgml_numba.data.labels import are_integers
+from rgml_numba.data.columns.amounts import decimal_mark, is_number_like, unit_of, with_numbers
+from rgml_numba.data.columns.cells import DATE, CellError, Cells, Column, Notation, spell_number
+from rgml_numba.data.columns.choosing import fit_schema
+from rgml_numba.data.columns.encodings import Date, Number
+from rgml_numba.data.columns.kinds import labels_in
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.schema import gaps_in, without_gaps, without_marks
 from rgml_numba.data.notices import gathered, notify
-from rgml_numba.data.schema import gaps_in, without_gaps, without_marks
 from rgml_numba.data.spelling import MISSING_MARKS, is_na_a_code
+from rgml_numba.data.supervision.labels import are_integers
 from rgml_numba.io.tables.cells import as_cells, as_column, as_text, first_cells
-from rgml_numba.io.tables.columns import ModelColumns, assign_roles
 from rgml_numba.io.tables.formats import open_source
 from rgml_numba.io.tables.names import unique_names
 from rgml_numba.io.tables.options import Missing, Options, Target
+from rgml_numba.io.tables.roles import ModelColumns, assign_roles
 from rgml_numba.io.tables.source import Block, Source
 from rgml_numba.io.tables.table import Table, concatenate
 from rgml_numba.io.tables.tally import Tally

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rgml_numba.core.values import Ints
-from rgml_numba.data.cells import Notation
-from rgml_numba.data.kinds import are_bare_numbers, exact_floats
+from rgml_numba.data.columns.cells import Notation
+from rgml_numba.data.columns.kinds import are_bare_numbers, exact_floats
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.cells import as_column
 from rgml_numba.io.tables.formats import rows_of, sheets_of

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.values import Ints
-from rgml_numba.data.cells import STRING
-from rgml_numba.data.summary import Summary, in_proportion, merge, summarize
+from rgml_numba.data.columns.cells import STRING
+from rgml_numba.data.sampling.summary import Summary, in_proportion, merge, summarize
 from rgml_numba.io.tables.table import Table, concatenate
 
 _HELD_CELLS = 1 << 22

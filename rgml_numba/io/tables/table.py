@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Ints
-from rgml_numba.data.cells import Cells, stack
-from rgml_numba.data.columns import Columns
+from rgml_numba.data.columns.cells import Cells, stack
+from rgml_numba.data.columns.options import Columns
 
 
 @dataclass(frozen=True, eq=False)

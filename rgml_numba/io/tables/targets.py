@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.limits import require_memory
-from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
+from rgml_numba.data.supervision.targets import Continuous, Hierarchy, MultiLabel
 from rgml_numba.io.tables.options import Target
 
 

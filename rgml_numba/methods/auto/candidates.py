@@ -8,8 +8,8 @@ import numpy as np
 
 from rgml_numba.core.generic import fit
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.subsets import dense, means_by_code
-from rgml_numba.data.targets import Targets, class_points
+from rgml_numba.data.supervision.subsets import dense, means_by_code
+from rgml_numba.data.supervision.targets import Targets, class_points
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.proxies import refine
 from rgml_numba.methods.rgml.method import RGML

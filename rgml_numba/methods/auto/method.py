@@ -9,7 +9,7 @@ from rgml_numba.core.generic import fit
 from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Rows
-from rgml_numba.data.targets import Continuous, Hierarchy, MultiLabel
+from rgml_numba.data.supervision.targets import Continuous, Hierarchy, MultiLabel
 from rgml_numba.methods.auto.candidates import SEED, TrainingSet, as_base, first_map, reshaped
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.search import choose

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.folds import assign_folds
+from rgml_numba.data.sampling.folds import assign_folds
 from rgml_numba.methods.auto.candidates import SEED, TrainingSet
 from rgml_numba.methods.shared.class_rows import class_sample
 from rgml_numba.metric.linear import unit_rows

@@ -14,7 +14,7 @@ from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.covariance.losses import Loss, Tyler
 from rgml_numba.data.damping import noise_of
 from rgml_numba.data.rarity import rarity_of
-from rgml_numba.data.subsets import means_by_code
+from rgml_numba.data.supervision.subsets import means_by_code
 from rgml_numba.linalg.functions import sqrtm
 from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
 from rgml_numba.methods.local.model import LocalMetric

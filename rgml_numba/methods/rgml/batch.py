@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rgml_numba._compiler.threads import blas_guard, thread_count
 from rgml_numba.core.outcomes import CONVERGED
 from rgml_numba.core.values import assemble, freeze
-from rgml_numba.data.labels import encode_labels
+from rgml_numba.data.supervision.labels import encode_labels
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.batch_kernel import fit_members
 from rgml_numba.methods.rgml.cost_options import kernel_cost

@@ -13,8 +13,8 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
 from rgml_numba.covariance.losses import Loss, Tyler
-from rgml_numba.data.supervision import UNLABELLED, Pairs, Supervision
-from rgml_numba.data.targets import Targets
+from rgml_numba.data.supervision.targets import Targets
+from rgml_numba.data.supervision.weak import UNLABELLED, Pairs, Supervision
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.cost_options import check_cost_options, needs_robust_target
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian

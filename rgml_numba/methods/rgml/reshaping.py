@@ -7,7 +7,7 @@ import numpy as np
 from rgml_numba.core.values import Floats, Ints, Rows, assemble, freeze
 from rgml_numba.data.damping import damped, noise_of
 from rgml_numba.data.rarity import rarity_of
-from rgml_numba.data.subsets import dense, means_by_code
+from rgml_numba.data.supervision.subsets import dense, means_by_code
 from rgml_numba.methods.rgml.pairs.sampling import Unseen
 from rgml_numba.metric.linear import Metric, with_fixed_signs
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from rgml_numba._compiler.threads import blas_guard, single_threaded_blas
 from rgml_numba.core.generic import warn_if_unconverged
 from rgml_numba.core.values import Floats, freeze
-from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.rows import as_table
+from rgml_numba.data.supervision.labels import Labels, encode_labels
 from rgml_numba.linalg.definite import require_definite
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.pairs.differences import Differences

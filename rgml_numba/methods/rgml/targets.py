@@ -9,8 +9,8 @@ import numpy as np
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.rarity import rarity_of
-from rgml_numba.data.subsets import means_by_code
-from rgml_numba.data.targets import Targets
+from rgml_numba.data.supervision.subsets import means_by_code
+from rgml_numba.data.supervision.targets import Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, target_factors
 from rgml_numba.methods.rgml.pairs.sampling import Sample, Unseen, draw
 from rgml_numba.methods.rgml.relevance import relevant_map

@@ -9,8 +9,8 @@ from rgml_numba.core.validation import as_seed, row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
-from rgml_numba.data.subsets import dense
-from rgml_numba.data.supervision import UNLABELLED
+from rgml_numba.data.supervision.subsets import dense
+from rgml_numba.data.supervision.weak import UNLABELLED
 from rgml_numba.methods.shared.training import Training, labelled_by_class, prepare, read_labels, refuse
 from rgml_numba.metric.linear import SetAside
 

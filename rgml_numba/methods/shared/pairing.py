@@ -6,7 +6,7 @@ import numpy as np
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.subsets import dense, means_by_code
+from rgml_numba.data.supervision.subsets import dense, means_by_code
 from rgml_numba.methods.rgml.pairs.differences import sample_differences
 from rgml_numba.methods.shared.training import NothingToLearn, Training, labelled_by_class
 

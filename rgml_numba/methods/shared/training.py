@@ -12,11 +12,11 @@ from rgml_numba.core.limits import require_features
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.validation import as_generator, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
-from rgml_numba.data.labels import encode_labels
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.rounding import OF_ZERO, may_be_coarse, most_rounding, rounding_errors, without_rounding
-from rgml_numba.data.subsets import of_rows
-from rgml_numba.data.supervision import UNLABELLED, PartlyLabelled, Supervision, Tuples
+from rgml_numba.data.supervision.labels import encode_labels
+from rgml_numba.data.supervision.subsets import of_rows
+from rgml_numba.data.supervision.weak import UNLABELLED, PartlyLabelled, Supervision, Tuples
 from rgml_numba.metric.linear import Metric, SetAside
 from rgml_numba.solvers.solution import Solution
 

@@ -12,9 +12,9 @@ from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.outcomes import CONVERGED, NO_PAIRS, OUT_OF_RANGE, TOO_FEW_PAIRS, Outcome
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.labels import Labels, encode_labels
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
+from rgml_numba.data.supervision.labels import Labels, encode_labels
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.pairs import whitening as kernels
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, class_pairs, target_factors

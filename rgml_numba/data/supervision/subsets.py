@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.labels import encode_labels
-from rgml_numba.data.supervision import Supervision
+from rgml_numba.data.supervision.labels import encode_labels
+from rgml_numba.data.supervision.weak import Supervision
 
 
 def of_rows(y: Any, rows: Ints, n_rows: int) -> Any:

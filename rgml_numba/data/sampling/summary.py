@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_numbers, as_seed, as_weights
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze
-from rgml_numba.data.cells import Cells, Header, stack
-from rgml_numba.data.columns import Columns
+from rgml_numba.data.columns.cells import Cells, Header, stack
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.reduction import Reduction, is_sparse
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
-from rgml_numba.data.labels import Labels, encode_labels, read_labels
-from rgml_numba.data.priorities import class_quota, smallest_by_class, uniform_keys
-from rgml_numba.data.reduction import Reduction, is_sparse
 from rgml_numba.data.rows import as_finite_rows, rows_among, rows_counted_from
-from rgml_numba.data.schema import Schema
-from rgml_numba.data.supervision import PartlyLabelled
+from rgml_numba.data.sampling.priorities import class_quota, smallest_by_class, uniform_keys
+from rgml_numba.data.supervision.labels import Labels, encode_labels, read_labels
+from rgml_numba.data.supervision.weak import PartlyLabelled
 from rgml_numba.data.tables import as_source, ignored_by, learn, require_values
 
 _DEFAULT_CELLS = 1 << 24  # 128 MB

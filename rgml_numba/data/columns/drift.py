@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rgml_numba.core.values import Rows
-from rgml_numba.data.gap_marks import gap_marks
+from rgml_numba.data.columns.gap_marks import gap_marks
 from rgml_numba.data.notices import notify
 from rgml_numba.data.profile import Profile, some_rows, usual_sizes
 

@@ -12,10 +12,10 @@ import numpy as np
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import Floats
-from rgml_numba.data.cells import Column
-from rgml_numba.data.encoders import PROBES, as_encoder, folder_of, load_encoder
-from rgml_numba.data.encodings import Encoding
-from rgml_numba.data.reduction import (
+from rgml_numba.data.columns.cells import Column
+from rgml_numba.data.columns.encoders import PROBES, as_encoder, folder_of, load_encoder
+from rgml_numba.data.columns.encodings import Encoding
+from rgml_numba.data.columns.reduction import (
     MOST_ROWS,
     Reduction,
     UsualValues,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats, Rows
-from rgml_numba.data.cells import spell_number
+from rgml_numba.data.columns.cells import spell_number
 from rgml_numba.data.notices import notify
 from rgml_numba.data.profile import MANY_ROWS, some_rows
 
@@ -72,7 +72,7 @@ def _probe(X: Rows) -> Rows:
 @cache
 def _screen() -> Callable[[Floats, Floats], bool]:
     """Imported on first use, since a process that only transforms need not load Numba."""
-    from rgml_numba.data.gap_screen import find_suspects
+    from rgml_numba.data.columns.gap_screen import find_suspects
 
     return find_suspects
 

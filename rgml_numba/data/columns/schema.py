@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Rows
-from rgml_numba.data.amounts import numbers_among, with_numbers
-from rgml_numba.data.cells import NUMBER, Cells, Column, Notation
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.encodings import Category, Encoding, Number, unmarked
+from rgml_numba.data.columns.amounts import numbers_among, with_numbers
+from rgml_numba.data.columns.cells import NUMBER, Cells, Column, Notation
+from rgml_numba.data.columns.encodings import Category, Encoding, Number, unmarked
+from rgml_numba.data.columns.options import Columns
 from rgml_numba.data.spelling import folded, spelling_of
 
 

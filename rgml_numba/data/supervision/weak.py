@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_numbers, as_weights, in_memory, place
 from rgml_numba.core.values import ArrayValue, Floats, Ints, assemble, freeze
-from rgml_numba.data.labels import Labels, as_labels, encode_labels, is_missing
+from rgml_numba.data.supervision.labels import Labels, as_labels, encode_labels, is_missing
 
 UNLABELLED = -1
 """The code of a row that has no class."""

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from rgml_numba.core.validation import in_memory, require_fixed_order
-from rgml_numba.data.cells import (
+from rgml_numba.data.columns.cells import (
     CATEGORY,
     DATE,
     NUMBER,
@@ -24,8 +24,8 @@ from rgml_numba.data.cells import (
     require_distinct,
     spell_number,
 )
-from rgml_numba.data.labels import is_gap
 from rgml_numba.data.rows import as_rows
+from rgml_numba.data.supervision.labels import is_gap
 
 _DAY = 86400.0
 _LONG = 2.0**53

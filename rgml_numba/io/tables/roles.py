@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import chain, dropwhile
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data import kinds
-from rgml_numba.data.cells import Cells, Notation
-from rgml_numba.data.columns import Columns
+from rgml_numba.data.columns import kinds
+from rgml_numba.data.columns.cells import Cells, Notation
+from rgml_numba.data.columns.options import Columns
 from rgml_numba.data.notices import listed
 from rgml_numba.io.tables.names import are_positional, by_name, find_columns
 from rgml_numba.io.tables.options import Options, Target

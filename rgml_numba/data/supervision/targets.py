@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_floats, as_numbers, in_memory, place
 from rgml_numba.core.values import ArrayValue, Floats, Ints, assemble, freeze
-from rgml_numba.data.labels import encode_labels, is_missing, label_array
-from rgml_numba.data.supervision import Supervision, keep_index
+from rgml_numba.data.supervision.labels import encode_labels, is_missing, label_array
+from rgml_numba.data.supervision.weak import Supervision, keep_index
 
 _BINS, _MOST_COORDINATES = 8, 128
 

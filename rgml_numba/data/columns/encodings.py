@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats
-from rgml_numba.data.amounts import amounts_in, as_numbers
-from rgml_numba.data.cells import DATE, NUMBER, OTHER, Column, Notation, refuse, spell_number
-from rgml_numba.data.dates import ISO, AmbiguousDates, days_in
+from rgml_numba.data.columns.amounts import amounts_in, as_numbers
+from rgml_numba.data.columns.cells import DATE, NUMBER, OTHER, Column, Notation, refuse, spell_number
+from rgml_numba.data.columns.dates import ISO, AmbiguousDates, days_in
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, places_among, spelling_of
 

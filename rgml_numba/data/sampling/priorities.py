@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.cells import Cells
-from rgml_numba.data.encodings import checksums
+from rgml_numba.data.columns.cells import Cells
+from rgml_numba.data.columns.encodings import checksums
 
 
 def uniform_keys(table: Any, seed: int, first_row: int) -> Floats:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
-from rgml_numba.data.cells import DATE, NUMBER, OTHER, Cells, Column, Notation, refuse
+from rgml_numba.data.columns.cells import DATE, NUMBER, OTHER, Cells, Column, Notation, refuse
 from rgml_numba.data.notices import notify
 from rgml_numba.data.spelling import MISSING_MARKS, NARROW
 

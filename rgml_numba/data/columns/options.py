@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from rgml_numba.core.storable import storable
-from rgml_numba.data.dates import order_of
-from rgml_numba.data.encoders import as_encoder
+from rgml_numba.data.columns.dates import order_of
+from rgml_numba.data.columns.encoders import as_encoder
 from rgml_numba.data.notices import listed
 
 _ROLES = ("categories", "numbers", "text", "ignore")

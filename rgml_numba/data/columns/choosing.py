@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from rgml_numba.core.values import freeze
-from rgml_numba.data import kinds
-from rgml_numba.data.amounts import numbers_among, with_numbers
-from rgml_numba.data.cells import (
+from rgml_numba.data.columns import kinds
+from rgml_numba.data.columns.amounts import numbers_among, with_numbers
+from rgml_numba.data.columns.cells import (
     CATEGORY,
     DATE,
     ORDERED,
@@ -20,14 +20,14 @@ from rgml_numba.data.cells import (
     spell_day,
     spell_number,
 )
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.dates import AmbiguousDates, layout_of
-from rgml_numba.data.encodings import Category, Date, Encoding, Number, Ordered, checksums, unmarked
-from rgml_numba.data.gap_marks import gap_marks, in_columns
+from rgml_numba.data.columns.dates import AmbiguousDates, layout_of
+from rgml_numba.data.columns.encodings import Category, Date, Encoding, Number, Ordered, checksums, unmarked
+from rgml_numba.data.columns.gap_marks import gap_marks, in_columns
+from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.schema import Schema, without_gaps
+from rgml_numba.data.columns.text import fit_text
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.schema import Schema, without_gaps
 from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, level_names, spelling_of
-from rgml_numba.data.text import fit_text
 
 FEWEST_ROWS = 2
 """A level, or a numeric column's gaps, needs this many training rows to get an indicator."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data.amounts import (
+from rgml_numba.data.columns.amounts import (
     Amounts,
     amounts_in,
     as_numbers,
@@ -19,10 +19,10 @@ from rgml_numba.data.amounts import (
     is_symbol,
     usual_unit,
 )
-from rgml_numba.data.cells import NUMBER, OTHER, STRING, Cells, Column, Notation
-from rgml_numba.data.columns import Columns
-from rgml_numba.data.labels import are_integers, label_in
+from rgml_numba.data.columns.cells import NUMBER, OTHER, STRING, Cells, Column, Notation
+from rgml_numba.data.columns.options import Columns
 from rgml_numba.data.notices import listed, notify
+from rgml_numba.data.supervision.labels import are_integers, label_in
 
 IGNORED, CONSTANT, EMPTY = "ignored", "constant", "empty"
 ID, FREE_TEXT, NESTED = "ids", "free text", "neither numbers nor text"

@@ -1,0 +1,1 @@
+"""Choosing rows: the bounded sample of a summary, and folds."""

@@ -1,0 +1,1 @@
+"""What `fit` takes as `y`: labels, tuples of rows, and richer targets."""
