@@ -33,6 +33,8 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
 
 
 class _Transformer(LearnedDistance):
+    supervision: Any
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = declared_by(getattr(self, "method", RGML)).needs_labels
