@@ -148,9 +148,18 @@ def lowers(trial, last):
     return trial.cost <= last.cost + ROUNDING
 
 
-def iterates(problem, groups, start, by_weights):
+def guess(problem, outers):
+    """Nearly the best A_k for the weights and the centre at the identity."""
+    identity, pull = np.eye(outers.shape[1]), 2 * problem.lam
+    A = (scatter(outers, reweigh(problem.loss, outers, identity)[1]) + pull * identity) / (1 + pull)
+    return A / np.linalg.det(A) ** (problem.loss.scale_invariant / len(A))
+
+
+def iterates(problem, groups, start, by_weights, is_given):
     """Each accepted iterate, from the whitened `start` (A, A_1, …) on, and the trials rejected before it."""
     outers = [ridged(s, problem.ridge) for s in groups]
+    if by_weights and problem.ridge and not is_given:
+        start = [start[0], *(guess(problem, products) for products in outers)]
     weights = [reweigh(problem.loss, products, A)[1] for products, A in zip(outers, start[1:], strict=True)]
     classes = weights if by_weights else list(map(scatter, outers, weights))
     history, first = [evaluate(problem, outers, State(start[0], classes))], True

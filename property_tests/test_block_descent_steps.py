@@ -52,7 +52,8 @@ def follow(problem, start, steps=14, share=1e-4):
     W, log_det = np.linalg.inv(R), np.linalg.slogdet(T).logabsdet
     size = np.exp(log_det / p * problem.loss.scale_invariant)
     before = np.array([np.eye(p)] * (K + 1)) if start is None else size * W @ start.matrices @ W.T
-    path = twin.iterates(problem, [s @ W.T for s in problem.data.groups], before, holds_weights(problem))
+    groups = [s @ W.T for s in problem.data.groups]
+    path = twin.iterates(problem, groups, before, holds_weights(problem), start is not None)
     costs, norms, rejections, allowed = [], [], [], []
     for count, (iterate, rejected) in enumerate(islice(path, steps + 1)):
         solution = rg.solve(rg.BlockDescent(), problem, tol=0, max_iter=count, start=start)

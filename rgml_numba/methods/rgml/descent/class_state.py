@@ -72,8 +72,16 @@ def start_class(work: Work, k: int, thread: int) -> None:
     lengths, first = at(work.lengths, block.first_pair), state_of(work, k, work.accepted)
     squared_lengths(block.rows, block.pairs, lengths, block.pair_span, work.size)
     scale(1.0 + work.ridge, lengths, scratch.q, block.pair_span)
+    guesses = work.by_weights and work.ridge > 0.0
     if work.start_count:
         import_start(work, k + 1, scratch.square, scratch.other)
+    elif guesses:
+        # Here a pass costs far less than a decomposition, so start from A_k ≈ (S_k + 2λI)/(1 + 2λ).
+        weigh(work, block, scratch.q, scratch.slopes)
+        ridged_scatter(work, block, scratch.slopes, scratch.square, thread)
+        add_to_diagonal(2.0 * work.penalty.lam, scratch.square, work.p)
+        scale(1.0 / (1.0 + 2.0 * work.penalty.lam), scratch.square, scratch.square, work.size * work.size)
+    if work.start_count or guesses:
         factorise(work, scratch.square, scratch.other, scratch.spare)
         measure_pairs(work, block, scratch.spare, thread)
     weigh(work, block, scratch.q, first if work.by_weights else scratch.slopes)
