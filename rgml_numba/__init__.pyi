@@ -108,6 +108,8 @@ from .methods.rgml.solving import solve as solve
 from .methods.scm import SCM as SCM
 from .methods.scml import SCML as SCML
 from .methods.sdml import SDML as SDML
+from .metric.distances import Index as Index
+from .metric.distances import index as index
 from .metric.distances import neighbors as neighbors
 from .metric.distances import pair_distance as pair_distance
 from .metric.importance import feature_importance as feature_importance

@@ -20,10 +20,11 @@ from rgml_numba.data.arguments import Input as Input
 from rgml_numba.data.arguments import read_per_row
 from rgml_numba.data.columns.gap_marks import notify_of_marks
 from rgml_numba.data.profile import profile_of
-from rgml_numba.data.rows import as_finite_rows, name_columns, require_width
+from rgml_numba.data.rows import as_finite_rows, as_float_rows, name_columns, require_width
 from rgml_numba.data.supervision.labels import notify_if_measurements
 from rgml_numba.data.supervision.targets import Continuous
 
+_ARRAYS = (np.ndarray, np.memmap)
 _WORTH_BLAS_THREADS = 4096
 """No BLAS starts threads for a map of fewer cells of X than this."""
 
@@ -158,7 +159,11 @@ def _renumbered(model: Model, positions: Ints, others: list[int]) -> Model:
 def transform(model: object, X: Any) -> Floats:
     """`rg.transform` on a table in memory."""
     try:
-        X = read_for(model, X)
+        # A type that refuses NaN itself spares a pass over X. A subclass may have another implementation.
+        if type(X) in _ARRAYS and vars(type(model)).get("_refuses_nan") and not getattr(model, "schema", None):
+            require_width(X := as_float_rows(X), getattr(model, "input_width", None))
+        else:
+            X = read_for(model, X)
         with blas_guard(X.size >= _WORTH_BLAS_THREADS):
             return generic.transform(model, X)
     except MemoryError as error:
@@ -205,7 +210,7 @@ def output_width(model: object, n_columns: int) -> int:
 
 def read_for(model: object, X: Any) -> Rows:
     """The finite matrix that a model takes, from a table of the kind that it was fitted on."""
-    if type(X) is np.ndarray and getattr(model, "schema", None) is None:
+    if type(X) in _ARRAYS and getattr(model, "schema", None) is None:
         matrix = as_finite_rows(X)
     else:
         from rgml_numba.data.tables import read_as

@@ -22,14 +22,17 @@ def as_rows(X: ArrayLike, name: str = "X") -> NDArray[Any]:
     return array
 
 
-def as_finite_rows(X: ArrayLike, name: str = "X") -> Rows:
-    """A finite floating-point (n, p) array, not copied if it already is one."""
+def as_float_rows(X: ArrayLike, name: str = "X") -> Rows:
+    """A floating-point (n, p) array, not copied if it already is one, nor yet checked for NaN."""
     if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype.kind != "f":
         X = as_rows(X, name)
-    if X.dtype.kind != "f":
-        return X.astype(np.float64)
-    require_finite(X, name)
-    return X
+    return X if X.dtype.kind == "f" else X.astype(np.float64)
+
+
+def as_finite_rows(X: ArrayLike, name: str = "X") -> Rows:
+    """A finite floating-point (n, p) array, not copied if it already is one."""
+    require_finite(rows := as_float_rows(X, name), name)
+    return rows
 
 
 def as_table(X: ArrayLike, name: str = "X") -> Floats:

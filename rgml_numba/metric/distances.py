@@ -1,23 +1,87 @@
 """Distances and neighbours under any model, for tables of the kind that it was fitted on."""
 
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.validation import as_count, require_finite, require_fixed_order
-from rgml_numba.core.values import Floats, Ints, Rows
+from rgml_numba.core.storable import tagged
+from rgml_numba.core.validation import as_count, as_frozen, require_finite, require_fixed_order
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, freeze
+from rgml_numba.data import boundary
 from rgml_numba.data.boundary import read_for, require_model
 from rgml_numba.data.notices import once_each
 from rgml_numba.data.rounding import OF_SINGLE
-from rgml_numba.data.rows import first_copies
+from rgml_numba.data.rows import as_finite_rows, as_rows, first_copies
+
+if TYPE_CHECKING:
+    from rgml_numba.metric.neighbours import Layout
 
 _SPARE_NEIGHBOURS, _SHORTLIST_SHARE = 32, 1 / 16
 
 
-def neighbors(model: Model, queries: Any, reference: Any = None, k: int = 10) -> tuple[Ints, Floats]:
+@tagged("rgml.Index")
+@dataclass(frozen=True, eq=False)
+class Index(ArrayValue):
+    """A reference table that is ready for `neighbors`. `index` makes it, and threads may share it.
+
+    Parameters
+    ----------
+    model
+        The model that reads and maps the queries.
+    images
+        The reference rows as `transform` maps them.
+
+    Examples
+    --------
+    >>> rg.index(rg.fit(rg.RGML(n_components=2), X, y), X).images.shape
+    (178, 2)
+    """
+
+    model: Model
+    images: Floats
+
+    def __post_init__(self) -> None:
+        require_model(self.model)
+        vars(self)["images"] = as_frozen(as_rows(self.images, "images"), "images", None, None)
+
+    @cached_property
+    def _layout(self) -> "Layout":
+        """It depends on the processor, so a pickle leaves it behind."""
+        from rgml_numba.metric.neighbours import lasting_layout
+
+        return lasting_layout(self.images)
+
+
+def index(model: Model, reference: Any) -> Index:
+    """Map and arrange a table once, so that `neighbors` can search it many times.
+
+    Parameters
+    ----------
+    model
+        What `fit` or `load` returned.
+    reference
+        The table to search, of the kind that the model was fitted on. Later changes to it have no effect.
+
+    Examples
+    --------
+    >>> index = rg.index(rg.fit(rg.RGML(), X, y), X)
+    >>> rg.neighbors(index, X[:2], k=1)[0].tolist()
+    [[0], [1]]
+    """
+    known, _ = _read(model, reference, None)
+    with blas_guard(True):
+        # Indexing copies, as it must: a model may return its input.
+        made = Index(model, freeze(transform(model, known)[first_copies(known)]))
+    _ = made._layout
+    return made
+
+
+def neighbors(model: Model | Index, queries: Any, reference: Any = None, k: int = 10) -> tuple[Ints, Floats]:
     """The nearest reference rows of each query, in the learned distance.
 
     The search is exact, and never holds the distances between all queries and all references.
@@ -25,11 +89,11 @@ def neighbors(model: Model, queries: Any, reference: Any = None, k: int = 10) ->
     Parameters
     ----------
     model
-        What `fit` or `load` returned.
+        What `fit` or `load` returned, or an `Index`, which holds a model and its reference.
     queries
         A table of m rows, of the kind that the model was fitted on.
     reference
-        The table to search. Without it, each query is compared with the other queries.
+        The table to search. With neither it nor an index, each query is compared with the other queries.
     k
         How many neighbours to find for each query.
 
@@ -46,12 +110,31 @@ def neighbors(model: Model, queries: Any, reference: Any = None, k: int = 10) ->
     ([0, 1], (2, 3))
     """
     k = as_count(k, "k")
+    if isinstance(model, Index):
+        if reference is not None:
+            raise ValueError("an Index holds its own reference: pass none, and give k by name, as in k=5")
+        return _nearest_indexed(model, queries, k)
     queries, reference = _read(model, queries, reference)
-    if k > (count := len(queries) - 1 if reference is None else len(reference)):
-        raise ValueError(f"cannot find k={k} neighbours among {count} rows")
-    require_memory(16.0 * len(queries) * k, f"{k:,} neighbours of {len(queries):,} rows", "use fewer at a time")
+    _require_room(len(queries), len(queries) - 1 if reference is None else len(reference), k)
     with blas_guard(True):
         return nearest_rows(model, queries, reference, k)
+
+
+def _nearest_indexed(known: Index, queries: Any, k: int) -> tuple[Ints, Floats]:
+    from rgml_numba.metric.neighbours import nearest_in
+
+    images = as_finite_rows(boundary.transform(known.model, queries), "queries")
+    if images.shape[1] != (width := known.images.shape[1]):
+        raise ValueError(f"queries have {images.shape[1]} columns, but references have {width}")
+    _require_room(len(images), len(known.images), k)
+    rows, squares = nearest_in(known._layout, images, k)
+    return rows, np.sqrt(squares, out=squares)
+
+
+def _require_room(n_queries: int, n_references: int, k: int) -> None:
+    if k > n_references:
+        raise ValueError(f"cannot find k={k} neighbours among {n_references} rows")
+    require_memory(16.0 * n_queries * k, f"{k:,} neighbours of {n_queries:,} rows", "use fewer at a time")
 
 
 def pair_distance(model: Model, A: Any, B: Any) -> Floats:

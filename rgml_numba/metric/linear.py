@@ -1,7 +1,8 @@
 """The learned metric, and what can be computed from it."""
 
 from dataclasses import dataclass
-from typing import Any
+from math import isfinite
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,8 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_frozen, require_finite, row_blocks
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.solvers.solution import Solution
+
+_WORTH_COMPILING, _NARROW, _COMPILED = 1 << 21, 64, (np.float64, np.float32)
 
 
 @storable("rgml.SetAside")
@@ -84,6 +87,7 @@ class Metric(Model):
     classes: tuple[Any, ...] = ()
     set_aside: SetAside = _NOTHING
     basis: Floats | None = None
+    _refuses_nan: ClassVar[bool] = True
 
     _shown = (
         "method",
@@ -135,16 +139,28 @@ class Metric(Model):
 
 @transform.register
 def _transform_linear(metric: Metric, X: Rows) -> Floats:
-    Z = np.empty((len(X), len(metric.components)))
+    Z, map_most = np.empty((len(X), len(metric.components))), None
+    is_long = X.size >= _WORTH_COMPILING and Z.size > 0
+    if is_long and X.shape[1] <= _NARROW and X.dtype in _COMPILED and X.flags.aligned:
+        from rgml_numba.metric.narrow_map import narrow_mapper
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def map_block(block: slice) -> None:
-        np.matmul(np.subtract(X[block], metric.offset, order="C"), metric.components.T, out=Z[block])
+        map_most = narrow_mapper(metric.components, metric.offset)
+
+    @np.errstate(all="ignore")
+    def map_block(block: slice) -> bool:
+        """Whether X and Z are surely finite there. A sum of squares is the quickest test."""
+        rows, images = X[block], Z[block]
+        done = map_most(rows, images) if map_most else 0
+        centred = np.subtract(rows[done:], metric.offset, order="C")
+        rest = np.matmul(centred, metric.components.T, out=images[done:])
+        is_finite = isfinite(np.vdot(centred, centred) + np.vdot(rest, rest))
         if metric.normalize:
-            Z[block] = unit_rows(Z[block])
+            images[:] = unit_rows(images)
+        return is_finite
 
-    map_in_threads(map_block, row_blocks(X))
-    require_finite(Z, "X is too large for this metric: the result")
+    if not all(map_in_threads(map_block, row_blocks(X))):
+        require_finite(X, "X")
+        require_finite(Z, "X is too large for this metric: the result")
     return Z
 
 

@@ -28,6 +28,7 @@ BY_TAG = {name: value for name, value in VALUES.items() if name not in ("objecti
 BY_TAG["learners"] = {
     name: each for name, each in VALUES["learners"].items() if not getattr(each, "supervision", None)
 }
+INDEX = BY_TAG["index"] = rg.index(rg.Metric(np.eye(2), np.zeros(2)), np.eye(2))
 
 
 def modules_in(pickled):
@@ -79,7 +80,7 @@ def test_every_value_survives_and_its_arrays_stay_read_only(how):
     others = (
         VALUES[name] for name in ("audit", "summary", "problem", "solution", "covariances", "verification")
     )
-    for value in *VALUES["models"].values(), *VALUES["supervision"], *others, rg.ITML(prior=np.eye(2)):
+    for value in *VALUES["models"].values(), *VALUES["supervision"], *others, INDEX, rg.ITML(prior=np.eye(2)):
         copied = COPIERS[how](value)
         assert type(copied) is type(value)
         assert copied == value
