@@ -39,8 +39,8 @@ def fit(
     method
         How to learn, such as `rg.RGML()`. Its type decides that of the model.
     X
-        The rows: an array (n, p), a SciPy sparse matrix, a Dask collection, a `Summary`, or a pandas, polars or
-        Arrow frame, which may have categories, dates, text and gaps.
+        The rows: an array (n, p), a SciPy sparse matrix, a Dask collection, a `Summary`, a list of dicts,
+        or a pandas, polars or Arrow frame, which may have categories, dates, text and gaps.
     y
         A label for each row, or other supervision such as `Pairs`. A frame's rows that have no label are set
         aside, with a `DataWarning`.
@@ -87,7 +87,8 @@ def transform(model: Model, X: Any) -> Floats:
     model
         What `fit` or `load` returned.
     X
-        The rows. A frame's columns are matched by name, and a Dask collection gives a lazy one.
+        The rows, or one record: a dict, a named tuple or a pandas row. Columns and keys are matched by name. A
+        model of one text column also takes strings, and a Dask collection gives a lazy one.
 
     Examples
     --------

@@ -15,11 +15,11 @@ from rgml_numba.data.columns.amounts import with_numbers
 from rgml_numba.data.columns.cells import Cells, Notation
 from rgml_numba.data.columns.choosing import fit_schema
 from rgml_numba.data.columns.drift import notify_of_drift
-from rgml_numba.data.columns.encodings import Number
 from rgml_numba.data.columns.frames import is_frame, names_of, read_array, read_frame
 from rgml_numba.data.columns.gap_marks import marks_by_column, notify_of_marks
 from rgml_numba.data.columns.kinds import are_quantities
 from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.columns.records import are_dicts, as_later_table, read_records
 from rgml_numba.data.columns.reduction import Reduction, as_sparse_rows, fit_reduction, is_sparse
 from rgml_numba.data.columns.schema import Schema, encode, with_drawn_levels
 from rgml_numba.data.notices import listed, notify
@@ -39,6 +39,8 @@ def as_source(X: Any, columns: Any = None) -> Any:
         raise ValueError(f"columns must be rg.Columns(...) or a model's schema, not {columns!r:.100}")
     if is_frame(X):
         return read_frame(X)
+    if are_dicts(X):
+        return read_records(X)
     if is_sparse(X):
         X = as_sparse_rows(X)
         if X.shape[1] <= WIDEST_DENSE and not isinstance(columns, Reduction):
@@ -132,7 +134,7 @@ def _learn_plain(cells: Cells, y: Any, weights: Floats | None) -> tuple[Rows, di
 def _learn_mixed(schema: Schema, cells: Cells, y: Any, weights: Floats | None) -> tuple[Rows, dict[str, Any]]:
     X = with_drawn_levels(schema, encode(schema, cells := _matched(cells, schema.names)))
     guards.notify_of_leaks(cells, y)
-    profile = profile_of(X, y, weights, *_measurements(schema), MANY_ROWS).settled()
+    profile = profile_of(X, y, weights, *schema._measurements, MANY_ROWS).settled()
     return X, {
         "feature_names": schema.names if cells.header.named else None,
         "schema": schema,
@@ -140,29 +142,25 @@ def _learn_mixed(schema: Schema, cells: Cells, y: Any, weights: Floats | None) -
     }
 
 
-def _measurements(schema: Schema) -> tuple[tuple[str, ...], list[int]]:
-    """The columns that have a unit, and their places in the matrix."""
-    found = {
-        e.name: part.start for e, part in zip(schema.encodings, schema.slices, strict=True) if type(e) is Number
-    }
-    return tuple(found), list(found.values())
-
-
 def read_as(model: object, X: Any) -> Rows:
-    """A later table's matrix. A frame's columns are matched by name, and an array's by position."""
+    """A later table's matrix. Frames and records are matched by name, and an array's columns by position."""
     schema, profile = getattr(model, "schema", None), getattr(model, "profile", None)
     if isinstance(schema, Reduction):
         return _reduced(schema, X)
     if is_sparse(X):
         X = _dense(as_sparse_rows(X))
     if isinstance(schema, Schema):
-        X = read_frame(X, _wanted(X, schema.names)) if is_frame(X) else _laid_out(schema, X)
+        X = as_later_table(X, schema.names, len(schema.names) == 1 and schema.encodings[0].kind == "text")
+        if not isinstance(X, Cells):
+            X = read_frame(X, _wanted(X, schema.names)) if is_frame(X) else _laid_out(schema, X)
         return _read_mixed(X, schema, profile) if isinstance(X, Cells) else as_finite_rows(X)
-    return _read_plain(X, getattr(model, "feature_names", None), profile) if is_frame(X) else as_finite_rows(X)
+    names = getattr(model, "feature_names", None)
+    X = as_later_table(X, names or (), False)
+    return _read_plain(X, names, profile) if is_frame(X) else as_finite_rows(X)
 
 
 def _read_mixed(cells: Cells, schema: Schema, profile: Profile | None) -> Rows:
-    X, (names, places) = encode(schema, _matched(cells, schema.names)), _measurements(schema)
+    X, (names, places) = encode(schema, _matched(cells, schema.names)), schema._measurements
     if profile is not None and profile.names == names:
         notify_of_drift(profile, X, places)
     return X
@@ -186,7 +184,8 @@ def _wanted(X: Any, names: tuple[str, ...]) -> set[str] | None:
 
 def _matched(cells: Cells, wanted: tuple[str, ...], named: bool = True) -> Cells:
     """The wanted columns by name or, where one side has no names of its own, by position."""
-    header = cells.header
+    if (header := cells.header).names == wanted:
+        return cells
     present = set(header.names)
     if not (missing := [name for name in wanted if name not in present]):
         return cells.select(wanted)

@@ -27,6 +27,7 @@ _AMOUNT = re.compile(
     rf"(?P<number>(?P<digits>9+(?:[.,{_SPACES}]9+)*[.,]?|[.,]9+)(?:[eE][-+]?9+)?|[-–—])"
     rf"(?P<after>[-)]?\s*(?P<unit>[^-9:.,/+()\s][^9()]{{0,9}}(?:(?<=m)9)?)?\)?)\s*"
 )
+_PLAIN = re.compile(r"-?9{1,99}(\.9+)?")
 _LAKHS = "99?(,99)+,999"
 _OTHER = {".": ",", ",": "."}
 _NUMBERS = {
@@ -114,6 +115,13 @@ def _parts_of(shape: str) -> _Shape | float:
     is_clear = len(marks) == 1
     mark = marks[0] if is_clear else digits.strip("9" + _SPACES)
     return _Shape(slice(*found.span("number")), unit, -1.0 if signs else 1.0, mark, bool(mark) and not is_clear)
+
+
+def plain_number(text: str) -> float | None:
+    """The value of digits with at most a minus sign and a point, unless the point may group thousands."""
+    parts = _parts_of(shape := text.encode(errors="replace").translate(_NINES).decode())
+    is_plain = isinstance(parts, _Shape) and not parts.ambiguous and _PLAIN.fullmatch(shape)
+    return float(text) if is_plain else None
 
 
 def numbers_among(texts: Sequence[str]) -> list[float]:

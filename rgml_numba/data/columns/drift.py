@@ -18,7 +18,10 @@ _DRIFT_ROWS, _FEWEST_SIZES = 256, 5
 @np.errstate(all="ignore")
 def notify_of_drift(profile: Profile, X: Rows, named: Any = slice(None)) -> None:
     """Name each column that lies mostly outside the training range, has another size, or has a new gap mark."""
-    (low, medians, high, usual), values = profile.landmarks, X[some_rows(len(X), _DRIFT_ROWS)][:, named]
+    landmarks, values = profile.landmarks, (X if len(X) == 1 else X[some_rows(len(X), _DRIFT_ROWS)])[:, named]
+    if len(X) == 1 and all(map(_is_near, values[0].tolist(), *landmarks[::2].tolist())):
+        return
+    low, medians, high, usual = landmarks
     sizes, counts = usual_sizes(values, medians)
     margin = (high - low) * (_LONE_ROW_MARGIN / counts.clip(1) ** 1.5)
     outside = ((values < low - margin) | (values > high + margin)).sum(axis=0)
@@ -40,3 +43,7 @@ def notify_of_drift(profile: Profile, X: Rows, named: Any = slice(None)) -> None
                 f"{column.max():.4g}, and lay between {low[j]:.4g} and {high[j]:.4g}. Has its unit changed?",
                 ("drift", name),
             )
+
+
+def _is_near(value: float, low: float, high: float) -> bool:
+    return low == high or low - (margin := (high - low) * _LONE_ROW_MARGIN) <= value <= high + margin

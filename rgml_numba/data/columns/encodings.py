@@ -196,10 +196,13 @@ class Category(Encoding):
 
 def unmarked(values: Floats, marks: Sequence[float]) -> Floats:
     """With NaN for the marks, whether they come in single or double precision."""
-    if not marks:
-        return values
-    with np.errstate(over="ignore"):
-        return np.where(np.isin(values, [*marks, *np.array(marks, np.float32)]), np.nan, values)
+    return np.where(np.isin(values, in_both_precisions(marks)), np.nan, values) if marks else values
+
+
+@np.errstate(over="ignore")
+def in_both_precisions(marks: Sequence[float]) -> list[float]:
+    """The numbers, and what single precision makes of them."""
+    return [*marks, *np.array(marks, np.float32).tolist()]
 
 
 def checksums(levels: Iterable[str], bits: int = 32) -> NDArray[np.uint32]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, cast
@@ -27,8 +27,9 @@ from rgml_numba.data.columns.cells import (
 from rgml_numba.data.rows import as_rows
 from rgml_numba.data.supervision.labels import is_gap
 
-_DAY = 86400.0
-_LONG = 2.0**53
+_EPOCH, _MICROSECOND, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1), 86400e6
+_NUMPY_TIMES = frozenset((np.datetime64, np.timedelta64))
+LONG = 2.0**53
 
 
 def is_frame(X: object) -> bool:
@@ -89,7 +90,7 @@ def _is_plain_number(kind: Any) -> bool:
 
 def _are_exact(numbers: Any) -> bool:
     """Whether floats hold these integers. Longer ones are kept as text, since they may be codes."""
-    return not (numbers.max() >= _LONG or numbers.min() <= -_LONG)
+    return not (numbers.max() >= LONG or numbers.min() <= -LONG)
 
 
 def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) -> Cells:
@@ -100,7 +101,7 @@ def read_array(X: Any, names: Sequence[str] | None = None, named: bool = False) 
     names = tuple(map(str, range(array.shape[1])) if names is None else names)
     if array.dtype.kind in "fb" or (array.dtype.kind in "iu" and _are_exact(array)):
         return Cells(Header.of_numbers(names, named), array)
-    return Cells.of([_read_objects(*column) for column in zip(names, array.T.tolist(), strict=True)], named)
+    return Cells.of([read_objects(*column) for column in zip(names, array.T.tolist(), strict=True)], named)
 
 
 def _read_series(name: str, series: Any, kind: Any) -> Column:
@@ -109,7 +110,7 @@ def _read_series(name: str, series: Any, kind: Any) -> Column:
     if kind.is_float() or kind.is_integer() or kind == nw.Boolean:
         values = (series.cast(nw.Float64) if type(kind) in (nw.Int128, nw.UInt128) else series).to_numpy()
         values = (series.cast(nw.Float64).to_numpy() if values.dtype.hasobject else values).astype(np.float64)
-        if not kind.is_integer() or not (np.abs(values) >= _LONG).any():
+        if not kind.is_integer() or not (np.abs(values) >= LONG).any():
             return Column(name, NUMBER, values)
     if kind in (nw.Date, nw.Datetime, nw.Duration):
         if getattr(kind, "time_zone", None):
@@ -122,29 +123,33 @@ def _read_series(name: str, series: Any, kind: Any) -> Column:
         days[known] = spans / np.timedelta64(1, "D")
         return Column(name, NUMBER if kind == nw.Duration else DATE, days)
     if kind not in (nw.Enum, nw.Categorical):
-        return _read_objects(name, series.to_list())
+        return read_objects(name, series.to_list())
     order = kind.categories if kind == nw.Enum else None
     if series.implementation.is_pyarrow() and nw.is_ordered_categorical(series):
         order = common_order([chunk.dictionary.to_pylist() for chunk in series.to_native().chunks])
     return _with_levels(name, ORDERED if order else CATEGORY, *_factorised(series.to_list(), order or ()))
 
 
-def _read_objects(name: str, cells: list[Any]) -> Column:
-    """Python values: numbers if all are, dates if all are, and otherwise their text."""
+def read_objects(name: str, cells: list[Any]) -> Column:
+    """Python values: numbers, durations or dates if all are, and otherwise their text."""
     try:
         distinct, codes = _factorised(cells)
     except TypeError:  # lists, arrays or dictionaries
         return Column(name, OTHER, np.full(len(cells), np.nan))
+    if not _NUMPY_TIMES.isdisjoint(map(type, distinct)):
+        distinct = [c.astype(f"{c.dtype.char}8[us]").item() if type(c) in _NUMPY_TIMES else c for c in distinct]
     present = [cell for cell in distinct if not is_gap(cell)]
     if all(map(_is_float_enough, present)):
         return Column(name, NUMBER, np.array([np.nan if is_gap(c) else float(c) for c in distinct])[codes])
-    if all(isinstance(cell, date) or hasattr(cell, "start_time") for cell in present):
-        return Column(name, DATE, np.array([np.nan if is_gap(c) else _days_of(c) for c in distinct])[codes])
+    are_spans = all(isinstance(cell, timedelta) for cell in present)
+    if are_spans or all(isinstance(cell, date) or hasattr(cell, "start_time") for cell in present):
+        kind = NUMBER if are_spans else DATE
+        return Column(name, kind, np.array([np.nan if is_gap(c) else _days_of(c) for c in distinct])[codes])
     return _with_levels(name, STRING, distinct, codes)
 
 
 def _is_float_enough(cell: Any) -> bool:
-    is_long = isinstance(cell, Integral | Decimal) and not -_LONG < cast(int, cell) < _LONG
+    is_long = isinstance(cell, Integral | Decimal) and not -LONG < cast(int, cell) < LONG
     return isinstance(cell, Real | Decimal | np.bool_) and not is_long
 
 
@@ -166,9 +171,11 @@ def _spelled(cell: Any) -> str:
     return spell_number(float(cell)) if isinstance(cell, float | np.floating) else str(cell)
 
 
-def _days_of(moment: date) -> float:
-    """Days since 1970. A time with no zone is taken as UTC, so that no machine's own zone matters."""
+def _days_of(moment: date | timedelta) -> float:
+    """Days, since 1970 for a date. A time with no zone is taken as UTC, whatever the machine's own."""
+    if isinstance(moment, timedelta):
+        return moment // _MICROSECOND / _DAY
     moment = getattr(moment, "start_time", moment)  # a pandas period
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / _DAY
+    return _days_of((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH)

@@ -1,19 +1,24 @@
 """How a table becomes the matrix that a method sees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
+from math import isfinite, isnan
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import ArrayValue, Floats, Rows
-from rgml_numba.data.columns.amounts import numbers_among, with_numbers
-from rgml_numba.data.columns.cells import NUMBER, Cells, Column, Notation
-from rgml_numba.data.columns.encodings import Category, Encoding, Number, unmarked
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows
+from rgml_numba.data.columns.amounts import numbers_among, plain_number, with_numbers
+from rgml_numba.data.columns.cells import DATE, NUMBER, Cells, Column, Notation
+from rgml_numba.data.columns.encodings import Category, Encoding, Number, in_both_precisions, unmarked
 from rgml_numba.data.columns.options import Columns
+from rgml_numba.data.notices import gathered, notify_all
 from rgml_numba.data.spelling import folded, spelling_of
+
+_MOST_REMEMBERED = 4096
 
 
 @storable("rgml.Schema")
@@ -59,7 +64,7 @@ class Schema(ArrayValue):
         counts = ", ".join(f"{kinds.count(kind)} {kind}" for kind in dict.fromkeys(kinds))
         return f"Schema({counts}, {len(self.left_out)} left out; {self.width} encoded columns)"
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The columns in use."""
         return tuple(encoding.name for encoding in self.encodings)
@@ -79,24 +84,44 @@ class Schema(ArrayValue):
         """The table's column behind each of those."""
         return tuple(encoding.name for encoding in self.encodings for _ in encoding.names)
 
-    @property
+    @cached_property
     def width(self) -> int:
         """How many columns `rg.encode` gives."""
         return len(self.sources)
 
-    @property
+    @cached_property
     def _notations(self) -> dict[str, Notation]:
         return {encoding.name: encoding.notation for encoding in self.encodings if type(encoding) is Number}
 
-    @property
+    @cached_property
     def slices(self) -> tuple[slice, ...]:
         """Which of them each encoding makes."""
         starts = [0, *accumulate(len(encoding.names) for encoding in self.encodings)]
         return tuple(map(slice, starts, starts[1:]))
 
+    @cached_property
+    def _measurements(self) -> tuple[tuple[str, ...], Ints]:
+        """The columns that have a unit, and their places in the matrix."""
+        starts = [part.start for e, part in zip(self.encodings, self.slices, strict=True) if type(e) is Number]
+        return tuple(self._notations), np.array(starts, np.int64)
+
+    @cached_property
+    def _marks(self) -> frozenset[float]:
+        """Every number that is a gap in some column."""
+        said = numbers_among([mark for name in self.names for mark in self.columns._gaps_of(name)])
+        learned = [mark for encoding in self.encodings for mark in getattr(encoding, "gaps", ())]
+        return frozenset(in_both_precisions([*said, *learned]))
+
+    @cached_property
+    def _remembered(self) -> dict[tuple[object, ...], list[float]]:
+        """What `_encode_cell` has made of levels and gaps."""
+        return {}
+
 
 def encode(schema: Schema, cells: Cells) -> Floats:
     """The matrix of a table that has just the schema's columns, in order."""
+    if len(cells) == 1 and (row := _encode_row(schema, cells)):
+        return np.array([row])
     task = f"Encoding {len(cells):,} rows as {schema.width:,} columns"
     require_memory(8.0 * len(cells) * schema.width, task, "ignore some columns, or fit from rg.summarize")
     cells = with_numbers(without_gaps(cells, schema.columns), schema._notations)
@@ -104,6 +129,39 @@ def encode(schema: Schema, cells: Cells) -> Floats:
     for encoding, column, part in zip(schema.encodings, cells.columns(), schema.slices, strict=True):
         encoding.write(column, X[:, part])
     return X
+
+
+def _encode_row(schema: Schema, cells: Cells) -> list[float] | None:
+    """`encode` with no array for a plain number or a cell met before. None if a number is other text.
+
+    Only such a number depends on the rest of its row, which may contradict its decimal mark.
+    """
+    kinds, levels, values = list(cells.header.kinds), cells.header.levels, cells.values[0].tolist()
+    for j, encoding in enumerate(schema.encodings):
+        if levels[j] and type(encoding) is Number:
+            kinds[j], values[j] = NUMBER, None if isnan(values[j]) else plain_number(levels[j][int(values[j])])
+            if values[j] is None or values[j] in schema._marks:
+                return None
+    row: list[float] = []
+    for encoding, kind, texts, value in zip(schema.encodings, kinds, levels, values, strict=True):
+        is_plain = kind in (NUMBER, DATE) and isfinite(value) and value not in schema._marks
+        if is_plain and isinstance(encoding, Number) and kind == encoding.kind:
+            row += (float(value), 0.0) if encoding.marked else (float(value),)
+        else:
+            key = encoding.name, kind, None if isnan(value) else texts[int(value)] if texts else value
+            row += schema._remembered.get(key) or _encode_cell(schema, encoding, cells, key)
+    return row
+
+
+def _encode_cell(schema: Schema, encoding: Encoding, cells: Cells, key: tuple[object, ...]) -> list[float]:
+    column, out = cells.column(schema.names.index(encoding.name)), np.empty((1, len(encoding.names)))
+    with gathered() as notices:
+        encoding.write(without_marks(column, schema.columns._gaps_of(column.name)), out)
+    notify_all(notices)
+    written: list[float] = out[0].tolist()
+    if not notices and encoding.kind not in ("date", "text") and len(schema._remembered) < _MOST_REMEMBERED:
+        schema._remembered[key] = written
+    return written
 
 
 def without_gaps(cells: Cells, columns: Columns) -> Cells:

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -78,8 +79,12 @@ class Terms(_Text):
     def _width(self) -> int:
         return self.reduction.width
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return _places_of(self.terms)
+
     def vectors(self, texts: Sequence[str]) -> Floats:
-        weights = _tf_idf(_counts(texts, self.terms, self.pieces), self.rarities)
+        weights = _tf_idf(_counts(texts, self._places, self.pieces), self.rarities)
         return snapped(_of_unit_length(self.reduction.apply(weights)), self.usual)
 
 
@@ -135,7 +140,7 @@ def fit_text(column: Column, encoder: str | None) -> Encoding:
             uses[term] += count
     common = [term for term in uses if uses[term] > 1]
     terms = tuple(sorted(common, key=lambda term: (-uses[term], term))[:_MOST_TERMS])
-    counts = _counts(texts, terms, _PIECES)
+    counts = _counts(texts, _places_of(terms), _PIECES)
     rows = np.bincount(counts.indices, minlength=len(terms))
     if not len(shared := np.flatnonzero(rows > 1)):  # a term of one row would quote it
         raise ValueError(
@@ -164,13 +169,16 @@ def _terms(word: str, pieces: tuple[int, ...]) -> Iterator[str]:
             yield from (padded[start : start + length] for start in range(len(padded) - length + 1))
 
 
-def _counts(texts: Sequence[str], terms: tuple[str, ...], pieces: tuple[int, ...]) -> Any:
+def _places_of(terms: Sequence[str]) -> dict[str, int]:
+    return {term: code for code, term in enumerate(terms)}
+
+
+def _counts(texts: Sequence[str], place: Mapping[str, int], pieces: tuple[int, ...]) -> Any:
     """How often each text has each term: the words of each text, times the terms of each word."""
     words: dict[str, int] = {}
     in_text = [[words.setdefault(word, len(words)) for word in _words(text)] for text in texts]
-    place = {term: code for code, term in enumerate(terms)}
     in_word = [[place[term] for term in _terms(word, pieces) if term in place] for word in words]
-    return (_incidence(in_text, len(words)) @ _incidence(in_word, len(terms))).sorted_indices()
+    return (_incidence(in_text, len(words)) @ _incidence(in_word, len(place))).sorted_indices()
 
 
 def _incidence(rows: list[list[int]], width: int) -> Any:
