@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import rgml_numba as rg
+from tests.compiler.processes import run
 
 RNG, N = np.random.default_rng(0), 300
 Y = RNG.integers(2, size=N)
@@ -150,3 +151,15 @@ WITHOUT_PLAN = {name: cell for name, cell in RECORD.items() if name != "plan"}
 def test_bad_records_name_their_cause(model, X, cause):
     with pytest.raises(ValueError, match=cause):
         rg.transform(model, X)
+
+
+def test_serving_records_and_short_arrays_needs_no_compiler(model, tmp_path):
+    rg.save(model, path := tmp_path / "model.rgml")
+    record = {**RECORD, "size": 0.5, "joined": "2021-03-04", "waited": 1.0}
+    code = f"""
+        import sys, numpy as np, rgml_numba as rg
+        rg.transform(model := rg.load({str(path)!r}), {record})
+        rg.transform(rg.Metric(np.eye(20), np.zeros(20)), np.ones((10_000, 20)))
+        print("numba" in sys.modules)
+    """
+    assert run(code, prelude="") == ["False"]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
-from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, freeze
 from rgml_numba.data.columns.amounts import numbers_among, plain_number, with_numbers
 from rgml_numba.data.columns.cells import DATE, NUMBER, Cells, Column, Notation
 from rgml_numba.data.columns.encodings import Category, Encoding, Number, in_both_precisions, unmarked
@@ -103,7 +103,7 @@ class Schema(ArrayValue):
     def _measurements(self) -> tuple[tuple[str, ...], Ints]:
         """The columns that have a unit, and their places in the matrix."""
         starts = [part.start for e, part in zip(self.encodings, self.slices, strict=True) if type(e) is Number]
-        return tuple(self._notations), np.array(starts, np.int64)
+        return tuple(self._notations), freeze(np.array(starts, np.int64))
 
     @cached_property
     def _marks(self) -> frozenset[float]:
