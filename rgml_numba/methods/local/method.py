@@ -16,7 +16,7 @@ from rgml_numba.data.damping import noise_of
 from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.supervision.subsets import means_by_code
 from rgml_numba.linalg.functions import sqrtm
-from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, memberships
+from rgml_numba.methods.local.gate import boundary_scatters, fit_gate, likeliest_own, memberships
 from rgml_numba.methods.local.model import LocalMetric
 from rgml_numba.methods.rgml.method import RGML
 from rgml_numba.methods.rgml.reshaping import shrunk_whitening, symmetric_twin
@@ -26,6 +26,8 @@ from rgml_numba.methods.shared.training import as_metric
 from rgml_numba.metric.linear import Metric
 
 _ROWS_PER_REGION = 10
+_MOST_UNLISTED, _LISTED, _LISTED_PER_OWN = 256, 20, 6
+"""Past so many regions, each row meets only a shortlist of them, which is longer where a class has more."""
 _GLOBAL_SHRINKAGE, _LOCAL_SHRINKAGE = 1e-3, 0.02
 """They keep whitening from magnifying a direction that holds only rounding."""
 _SOFTENING = 3.0
@@ -99,8 +101,11 @@ def _fit_local(
     codes, weights = training.codes, training.weights / training.weights.mean()
     counts = (np.bincount(codes) // _ROWS_PER_REGION).clip(1, min(method.regions, len(codes)))
     owners, width = np.repeat(np.arange(len(counts)), counts), min(method.n_components, len(training.columns))
+    listed = _LISTED + _LISTED_PER_OWN * int(counts.max())
+    shortlist = listed if len(owners) > max(_MOST_UNLISTED, listed) else None
     require_memory(
-        32.0 * len(owners) * (len(codes) + len(owners) + method.mixtures * width**2),
+        32.0
+        * (len(codes) * (shortlist or len(owners)) + len(owners) * (len(owners) + method.mixtures * width**2)),
         f"LocalRGML with {len(owners):,} regions",
         "use fewer regions or classes",
     )
@@ -115,11 +120,11 @@ def _fit_local(
     gates, maps, solutions, rng = [], [], [], training.generator
     for share in pairwise(np.linspace(0, 1, method.mixtures + 1)):
         report = stage(progress, *share)
-        gate, gating = fit_gate(rows, codes, weights, owners, method.tol, method.max_iter, rng, report)
-        shares = memberships(gate, rows)
-        parts = fit(
-            method._rgml(), rows, _regions(shares, rows, codes, owners), seed=rng, sample_weight=weights
+        gate, gating = fit_gate(
+            rows, codes, weights, owners, shortlist, method.tol, method.max_iter, rng, report
         )
+        shares = memberships(gate, rows, shortlist)
+        parts = fit(method._rgml(), rows, _regions(gate, rows, codes, owners), seed=rng, sample_weight=weights)
         boundaries = boundary_scatters(gate, owners, shares, weights)
         gates.append(gate / _SOFTENING)
         maps.append(sqrtm(_precisions(parts, len(owners), noise) + method.stretch * boundaries))
@@ -128,13 +133,20 @@ def _fit_local(
     solution = replace(min(*solutions, whole.solution, key=lambda solution: solution.converged), point=None)
     metric = replace(as_metric(training, mapping, None, len(mapping)), method=None)
     return LocalMetric(
-        metric, np.array(gates), np.array(maps), method, solution, training.classes, training.set_aside
+        metric,
+        np.array(gates),
+        np.array(maps),
+        method,
+        solution,
+        training.classes,
+        training.set_aside,
+        shortlist,
     )
 
 
-def _regions(shares: Floats, rows: Floats, codes: Ints, owners: Ints) -> Ints:
+def _regions(gate: Floats, rows: Floats, codes: Ints, owners: Ints) -> Ints:
     """Each row's likeliest region of its class, or its class's first if that leaves no distinct pair."""
-    regions: Ints = np.where(codes[:, None] == owners, shares, -1.0).argmax(axis=1)
+    regions = likeliest_own(gate, rows, codes, owners)
     _, firsts, places = np.unique(regions, return_index=True, return_inverse=True)
     return regions if (rows != rows[firsts[places]]).any() else np.searchsorted(owners, codes)
 

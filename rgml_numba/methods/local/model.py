@@ -8,7 +8,7 @@ import numpy as np
 
 from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.storable import storable
-from rgml_numba.core.validation import as_frozen, require_finite
+from rgml_numba.core.validation import as_count, as_frozen, require_finite
 from rgml_numba.core.values import Floats, Rows
 from rgml_numba.methods.local.gate import memberships
 from rgml_numba.metric.linear import Metric, SetAside
@@ -47,6 +47,9 @@ class LocalMetric(Model):
         Every label seen.
     set_aside
         The rows, columns and classes that the fit did not use.
+    shortlist
+        How many of its likeliest regions a row has a share in, or None for all. The least of those shares is
+        taken from each, so that φ stays continuous.
     feature_names, schema, profile
         How the training table was read, as for any `Model`.
 
@@ -64,6 +67,7 @@ class LocalMetric(Model):
     solution: Solution | None = None
     classes: tuple[Any, ...] = ()
     set_aside: SetAside = field(default_factory=SetAside)
+    shortlist: int | None = None
     first_stage: ClassVar[str | None] = "global_metric"
 
     _shown = ("method", "maps", "solution", "classes", "set_aside", "feature_names", "schema")
@@ -78,17 +82,26 @@ class LocalMetric(Model):
         if not gates.size or not width:
             raise ValueError("a LocalMetric needs at least one region and one dimension")
         maps = as_frozen(self.maps, "maps", *gates.shape[:2], width, width)
+        if self.shortlist is not None and as_count(self.shortlist, "shortlist") > gates.shape[1]:
+            raise ValueError(f"shortlist must be at most the {gates.shape[1]} regions, not {self.shortlist}")
         vars(self).update(gates=gates, maps=maps, classes=tuple(self.classes))
 
 
 @transform.register
 def _transform_local(local: LocalMetric, rows: Rows) -> Floats:
     mixtures, count, width, _ = local.maps.shape
-    Z, step = np.zeros_like(rows), max(1, _BLOCK_CELLS // (count * width))
+    Z, step = np.zeros_like(rows), max(1, _BLOCK_CELLS // ((width if local.shortlist else count) * width))
     with np.errstate(over="ignore", invalid="ignore"):
         for first, (gate, maps) in product(range(0, len(Z), step), zip(local.gates, local.maps, strict=True)):
             block = rows[first : first + step]
-            images = (block @ maps.reshape(-1, width).T).reshape(-1, count, width)
-            Z[first : first + step] += np.einsum("ir,ird->id", memberships(gate, block), images) / mixtures
+            shares = memberships(gate, block, local.shortlist)
+            if local.shortlist:
+                images = np.einsum(
+                    "ide,ie->id", (shares @ maps.reshape(count, -1)).reshape(-1, width, width), block
+                )
+            else:
+                images = (block @ maps.reshape(-1, width).T).reshape(-1, count, width)
+                images = np.einsum("ir,ird->id", shares, images)
+            Z[first : first + step] += images / mixtures
     require_finite(Z, "X is too large for this metric: the result")
     return Z

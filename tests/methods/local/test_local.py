@@ -9,7 +9,8 @@ import rgml_numba as rg
 from benchmarks import data
 from benchmarks.auto import quadrants, strips
 from rgml_numba import testing
-from rgml_numba.methods.local.gate import gate_loss
+from rgml_numba.methods.local.gate import gate_loss, memberships
+from rgml_numba.methods.local.shortlists import Shortlists, likeliest, with_own
 
 X, y = data.load("wine")
 
@@ -70,6 +71,40 @@ def test_the_gate_has_its_gradient():
     gate, step = rng.normal(size=(2, 5, 5))
     ahead, behind = (gate_loss(*arguments, gate + h * step)[0] for h in (1e-6, -1e-6))
     assert (ahead - behind) / 2e-6 == pytest.approx(np.vdot(gate_loss(*arguments, gate)[1], step), rel=1e-6)
+
+
+def test_a_shortlist_of_all_the_regions_changes_no_cost():
+    rng = np.random.default_rng(0)
+    rows, codes, owners, gate = (
+        rng.normal(size=(50, 4)),
+        np.arange(50) % 3,
+        np.array([0, 0, 1, 2, 2]),
+        rng.normal(size=(5, 5)),
+    )
+    listed = likeliest(gate, rows, 5)
+    assert (listed == np.argsort(-memberships(gate, rows))).all()
+    arguments = rows, codes, rng.random(50), owners, gate
+    lists = Shortlists(rows, with_own(listed, codes, owners))
+    for short, full in zip(gate_loss(*arguments, lists), gate_loss(*arguments), strict=True):
+        assert short == pytest.approx(full)
+
+
+def test_many_classes_get_shortlists_and_keep_their_gain(tmp_path):
+    rng, labels = np.random.default_rng(0), np.arange(4800) % 300
+    centres = 1.5 * rng.normal(size=(300, 12))
+    table = centres[labels] + rng.normal(size=(4800, 12)) * np.exp(0.8 * np.tanh(2 * centres))[labels]
+    assert gain((table[:3000], labels[:3000]), (table[3000:], labels[3000:])) > 0.04
+    rg.save(model := rg.fit(rg.LocalRGML(mixtures=1), table[:900], labels[:900]), tmp_path / "model")
+    assert rg.load(tmp_path / "model").shortlist == model.shortlist < 50
+
+
+def test_the_map_does_not_jump_where_a_region_leaves_the_shortlist():
+    gates, maps = [[[0, 1], [1, 0], [-1, 0]]], [[[[1]], [[5]], [[9]]]]
+    model = rg.LocalMetric(rg.Metric(np.eye(1), np.zeros(1)), gates, maps, shortlist=2)
+    assert rg.transform(model, [[-1e-6], [1e-6]]).ravel() == pytest.approx([-1e-6, 1e-6], rel=1e-4)
+    assert np.isfinite(rg.transform(model, [[1.0]])).all()
+    with pytest.raises(ValueError, match="shortlist must be at most the 3 regions"):
+        replace(model, shortlist=4)
 
 
 def test_the_status_is_honest(local):
