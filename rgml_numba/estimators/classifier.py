@@ -9,7 +9,6 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from rgml_numba.api import fit
 from rgml_numba.classifier import NoiseAware, predict_proba
@@ -88,7 +87,7 @@ class RGMLClassifier(ClassifierMixin, LearnedDistance):  # type: ignore[misc]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The probability of each row's true class, in the order of `classes_`."""
-        check_is_fitted(self)
+        self._require_fitted()
         return predict_proba(self.model_, validated(self, X, reset=False))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

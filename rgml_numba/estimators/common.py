@@ -17,6 +17,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.boundary import output_width, transform
 from rgml_numba.data.columns.frames import is_frame, names_of
 from rgml_numba.data.columns.schema import Schema
+from rgml_numba.data.plain_arrays import is_as_fitted, is_plain
 from rgml_numba.estimators.parameters import NestedParameters
 from rgml_numba.metric.distances import pair_distance
 from rgml_numba.metric.linear import Metric, mahalanobis_matrix
@@ -39,10 +40,16 @@ def validated(estimator: Any, X: Any, *y: Any, reset: bool = True, fewest_rows: 
     """
     X, y = in_memory(X), tuple(in_memory(labels, "y") for labels in y)
     schema = None if reset else getattr(getattr(estimator, "metric_", None), "schema", None)
-    if is_frame(X) or estimator.columns is not None or isinstance(schema, Schema):
+    has_schema, least = estimator.columns is not None or isinstance(schema, Schema), fewest_rows if reset else 1
+    if not has_schema and is_plain(X, *y, fewest_rows=least) and (reset or is_as_fitted(estimator, X)):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+            vars(estimator).pop("feature_names_in_", None)
+        data = (X, *y) if y else X
+    elif has_schema or is_frame(X):
         data = validate_data(estimator, X, *y, reset=reset, skip_check_array=True)
     else:
-        options = {"dtype": _FLOATS, "accept_sparse": "csr", "ensure_min_samples": fewest_rows if reset else 1}
+        options = {"dtype": _FLOATS, "accept_sparse": "csr", "ensure_min_samples": least}
         # scikit-learn would take a null for a class, or stumble on it.
         if y and y[0] is not None and np.asarray(y[0]).dtype.hasobject:
             data = validate_data(estimator, X, reset=reset, **options), y[0]
@@ -71,9 +78,13 @@ class LearnedDistance(TransformerMixin, NestedParameters):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "metric_")
 
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "metric_"):  # scikit-learn's check first builds the tags, which is slow
+            check_is_fitted(self)
+
     def transform(self, X: ArrayLike) -> Floats:
         """Map rows to the space in which Euclidean distance is the learned distance."""
-        check_is_fitted(self)
+        self._require_fitted()
         return transform(self.metric_, validated(self, X, reset=False))
 
     @property
@@ -91,7 +102,7 @@ class LearnedDistance(TransformerMixin, NestedParameters):  # type: ignore[misc]
 
     def pair_distance(self, pairs: ArrayLike) -> Floats:
         """The learned distance within each pair of an array of shape (n_pairs, 2, n_features)."""
-        check_is_fitted(self)
+        self._require_fitted()
         return _pair_distances(self.metric_, pairs)
 
     def pair_score(self, pairs: ArrayLike) -> Floats:
@@ -100,19 +111,19 @@ class LearnedDistance(TransformerMixin, NestedParameters):  # type: ignore[misc]
 
     def get_metric(self) -> Callable[..., float]:
         """`distance(u, v, squared=False)` between two rows. Fitting the estimator again does not change it."""
-        check_is_fitted(self)
+        self._require_fitted()
         return partial(_distance, self.metric_)
 
     def _linear_metric(self) -> Metric:
-        check_is_fitted(self)
+        self._require_fitted()
         if not isinstance(self.metric_, Metric):
             raise AttributeError(f"a {type(self.metric_).__name__} is not a linear map, so it has no matrix")
         return self.metric_
 
 
 def _pair_distances(model: Any, pairs: ArrayLike) -> Floats:
-    is_plain = getattr(model, "schema", None) is None or hasattr(pairs, "dtype")
-    rows = np.asarray(in_memory(pairs, "pairs"), None if is_plain else object)
+    is_numeric = getattr(model, "schema", None) is None or hasattr(pairs, "dtype")
+    rows = np.asarray(in_memory(pairs, "pairs"), None if is_numeric else object)
     if rows.ndim != 3 or rows.shape[1] != 2:
         raise ValueError(f"pairs must have shape (n_pairs, 2, n_features), but has shape {rows.shape}")
     return pair_distance(model, rows[:, 0], rows[:, 1])

@@ -1,9 +1,11 @@
 """Any method of `rg.fit` as a scikit-learn transformer, and RGML with its options laid flat."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from copy import deepcopy
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -18,7 +20,7 @@ from rgml_numba.data.columns.reduction import Reduction
 from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
-from rgml_numba.data.sampling.summary import ignoring, merge, summarize
+from rgml_numba.data.sampling.summary import Summary, ignoring, merge, summarize
 from rgml_numba.data.supervision.weak import Supervision, index_of
 from rgml_numba.estimators.common import LearnedDistance, seed_from, validated
 from rgml_numba.methods.rgml.divergences import KullbackLeibler, Riemannian
@@ -30,6 +32,7 @@ _BY_NAME: Mapping[str, Mapping[str, Callable[[], object]]] = {
     "solver": {"block": BlockDescent, "gradient": GradientDescent},
     "divergence": {"riemannian": Riemannian, "kl": KullbackLeibler},
 }
+_MOST_CELLS_COPIED = 1 << 21
 
 
 class _Transformer(LearnedDistance):
@@ -191,13 +194,23 @@ class RGMLTransformer(_Transformer):
         """Learn the metric, forgetting any earlier rows. The arguments are those of `rg.fit`."""
         method, seed = self._method(), seed_from(self.random_state)
         X, y = self._validated(X, y)
-        options: dict[str, Any] = {"seed": seed, "sample_weight": sample_weight}
-        self._keep(fit(method, X, y, columns=self.columns, **options))
-        with gathered():  # the fit has given these notices
-            columns = self.metric_.schema if isinstance(self.metric_.schema, Reduction) else self.columns
-            self.summary_ = None if isinstance(y, Supervision) else summarize(X, y, columns=columns, **options)
+        self._keep(fit(method, X, y, seed=seed, sample_weight=sample_weight, columns=self.columns))
         self._is_fed = False
+        vars(self).pop("summary_", None)
+        columns = self.metric_.schema if isinstance(self.metric_.schema, Reduction) else self.columns
+        if math.prod(getattr(X, "shape", [math.inf])) <= _MOST_CELLS_COPIED and not isinstance(y, Supervision):
+            self._summarize = partial(_summary_of, *deepcopy((X, y, sample_weight)), columns, seed)
+        else:
+            vars(self).pop("_summarize", None)
+            self.summary_ = _summary_of(X, y, sample_weight, columns, seed)
         return self
+
+    @cached_property
+    def summary_(self) -> Summary | None:
+        """A sample of the training rows. It takes longer than a fit, so a small table waits, as a copy."""
+        summary = self._summarize()
+        del self._summarize
+        return summary
 
     def partial_fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Add labelled rows to `summary_`, and learn the metric of all rows so far. Chunks may be in any order.
@@ -229,6 +242,8 @@ class RGMLTransformer(_Transformer):
     def __getstate__(self) -> dict[str, Any]:
         """Models are shared, so rows go along only while `partial_fit` needs them, in the columns in use."""
         state = dict(super().__getstate__())
+        if state.pop("_summarize", None):
+            state["summary_"] = None
         if (summary := state.get("summary_")) is not None:
             state["summary_"] = ignoring(summary, self._unused_columns()) if self._is_fed else None
         return state
@@ -243,7 +258,7 @@ class RGMLTransformer(_Transformer):
         return [name for name in self._column_names or () if used and name not in used]
 
     def _method(self) -> RGML:
-        options = self.get_params(deep=False)
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
         del options["random_state"], options["columns"], options["supervision"]
         for option, kinds in _BY_NAME.items():
             if isinstance(name := options[option], str):
@@ -251,3 +266,10 @@ class RGMLTransformer(_Transformer):
                     raise ValueError(f"{option} must be one of {', '.join(kinds)}, not {name!r}")
                 options[option] = kinds[name]()
         return RGML(**options)
+
+
+def _summary_of(X: Any, y: Any, sample_weight: Any, columns: Any, seed: int) -> Summary | None:
+    if isinstance(y, Supervision):
+        return None
+    with gathered():  # the fit has given these notices
+        return summarize(X, y, seed=seed, sample_weight=sample_weight, columns=columns)

@@ -9,6 +9,7 @@ from sklearn.utils import check_array, check_X_y
 from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import in_memory
 from rgml_numba.data.guards import notify_if_reordered
+from rgml_numba.data.plain_arrays import is_plain
 from rgml_numba.metric_learn.exceptions import PreprocessorError
 
 _UNCHECKED = {"ensure_2d": False, "ensure_all_finite": False, "ensure_min_samples": 0, "ensure_min_features": 0}
@@ -43,9 +44,14 @@ def check_input(estimator: Any, data: Any, y: Any = None, tuple_size: int | None
             f"not {data.shape}; with a preprocessor, indicators of shape (n_tuples, {tuple_size}) also do"
         )
     options |= {"allow_nd": bool(tuple_size), "estimator": estimator}
+    labels, fewest = () if y is None else (y,), options.get("ensure_min_samples", 1)
+    is_valid = data.dtype == np.float64 and is_plain(
+        data, *labels, fewest_rows=fewest, ndim=2 + bool(tuple_size)
+    )
     if y is None:
-        return check_array(data, **options)
-    data, y = check_X_y(data, in_memory(y, "y"), **options)
+        return data if is_valid else check_array(data, **options)
+    if not is_valid:
+        data, y = check_X_y(data, in_memory(y, "y"), **options)
     if tuple_size == 2 and len(others := y[(y != 1) & (y != -1)]):
         raise ValueError(f"y must be 1 for a similar pair and -1 for a dissimilar one, not {others[0]}")
     return data, y

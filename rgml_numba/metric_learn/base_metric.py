@@ -16,6 +16,7 @@ from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import in_memory
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.columns.frames import is_frame, names_of
+from rgml_numba.data.plain_arrays import is_as_fitted
 from rgml_numba.metric_learn._inputs import ArrayIndexer, check_input, left_behind
 from rgml_numba.metric_learn._thresholds import Calibration
 
@@ -63,11 +64,19 @@ class BaseMetricLearner(BaseEstimator):  # type: ignore[misc]
         self._column_names = None if size else _names(X)
         return checked
 
+    def _fitted(self, attribute: str) -> Any:
+        if not hasattr(self, attribute):  # scikit-learn's check first builds the tags, which is slow
+            check_is_fitted(self, attribute)
+        return getattr(self, attribute)
+
     def _formed(self, data: Any, tuple_size: int | None = None) -> Floats:
         """The points, or tuples of this size, that a fitted estimator is asked about."""
-        check_is_fitted(self, "preprocessor_")
+        self._fitted("preprocessor_")
         formed: Floats = check_input(self, data, None, tuple_size)
-        validate_data(self, formed if tuple_size is None else formed[:, 0], reset=False, skip_check_array=True)
+        if not is_as_fitted(self, formed):
+            validate_data(
+                self, formed if tuple_size is None else formed[:, 0], reset=False, skip_check_array=True
+            )
         names, seen = _names(data), getattr(self, "_column_names", None)
         if names and seen and names != seen and set(names) == set(seen):
             raise ValueError("X has the columns that were seen in fit, but in another order")
@@ -126,8 +135,8 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
         return distances
 
     def _map(self) -> Floats:
-        check_is_fitted(self, "components_")
-        return self.components_
+        components: Floats = self._fitted("components_")
+        return components
 
 
 @tagged("rgml.metric_learn.distance")
@@ -153,7 +162,7 @@ class _PairsClassifierMixin(ClassifierMixin, BaseMetricLearner):  # type: ignore
 
     def predict(self, pairs: ArrayLike) -> Ints:
         """1 for each pair within `threshold_`, and −1 for the others."""
-        check_is_fitted(self, "preprocessor_")
+        self._fitted("preprocessor_")
         if not hasattr(self, "threshold_"):
             raise AttributeError("predict needs threshold_, which calibrate_threshold or set_threshold sets")
         return np.where(-self.decision_function(pairs) <= self.threshold_, 1, -1)
@@ -164,7 +173,7 @@ class _PairsClassifierMixin(ClassifierMixin, BaseMetricLearner):  # type: ignore
 
     def set_threshold(self, threshold: float) -> Self:
         """Make this the largest distance at which a pair is similar."""
-        check_is_fitted(self, "preprocessor_")
+        self._fitted("preprocessor_")
         number = np.asarray(threshold, dtype=object)
         if number.size != 1 or not isinstance(number.item(), Real) or np.isnan(number.item()):
             raise ValueError(f"threshold must be one real number, not {threshold!r:.60}")
@@ -195,7 +204,7 @@ class _PairsClassifierMixin(ClassifierMixin, BaseMetricLearner):  # type: ignore
         beta
             For "f_beta", how many times as much recall matters as precision.
         """
-        check_is_fitted(self, "preprocessor_")
+        self._fitted("preprocessor_")
         wanted = Calibration(strategy, min_rate, beta)
         pairs, y = check_input(self, pairs_valid, y_valid, 2)
         return self.set_threshold(wanted.best_threshold(-self.decision_function(pairs), y == 1))

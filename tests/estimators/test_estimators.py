@@ -197,3 +197,12 @@ def test_a_notebook_shows_an_estimator_and_no_training_row(estimator):
         assert len(repr(each)) < 400
         assert type(each).__name__ in (page := estimator_html_repr(each))
         assert str(X[0, 0]) not in page
+
+
+def test_the_summary_is_of_the_rows_as_they_were_in_the_last_fit():
+    rows, estimator = X.copy(), RGMLTransformer(random_state=0)
+    assert not hasattr(estimator, "summary_")
+    assert estimator.fit(X[::2], y[::2]).summary_.n_rows == len(X[::2])
+    estimator.fit(rows, y)
+    rows[:] = 0
+    assert estimator.summary_ == rg.summarize(X, y)
