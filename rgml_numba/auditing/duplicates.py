@@ -1,7 +1,8 @@
 """Rows that are copies of one another, and rows that are like no other. Neither depends on the labels."""
 
+import math
+
 import numpy as np
-from scipy.spatial import KDTree
 
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.sampling.folds import connected
@@ -12,7 +13,8 @@ _NEAR = 0.25
 """A near copy is at most this part of the way to a row's 32nd neighbour."""
 _FALSE_DISCOVERIES = 0.05
 """The share of the near copies that may be expected to be unrelated rows, close by chance."""
-_SAMPLE, _SKETCH_WIDTH = 2048, 12
+_SAMPLE = 2048
+_TREES, _LEAF = 16, 256
 _FEWEST_ROWS = 20
 
 
@@ -59,15 +61,54 @@ def _near_pairs(points: Floats, sample: Ints) -> tuple[Ints, Ints]:
     reach = np.sqrt(nearest(points[sample], points, k + 1)[1]).clip(1e-150)
     part = min(_NEAR, _beyond_chance(reach, len(points)))
     radius = part * np.median(reach[:, k])
-    # A projection shortens distances, so a tree on a narrow one rules out most rows and loses none.
-    directions = np.linalg.svd(points[sample].clip(-10, 10), full_matrices=False)[2][:_SKETCH_WIDTH]
-    sketch = points @ directions.T
-    gaps = KDTree(sketch).query(sketch, [2], distance_upper_bound=radius)[0]
-    if not len(candidates := np.flatnonzero(np.isfinite(gaps))):
-        return candidates, candidates
-    others, squares = nearest(points[candidates], points, k + 1)
-    rows, places = np.nonzero(squares <= np.minimum(radius**2, part**2 * squares[:, k:]))
+    if len(candidates := _within(points, radius)) < 2:
+        return candidates[:0], candidates[:0]
+    # All that lies within the radius of a candidate is one too, so the candidates alone settle most pairs.
+    places, squares = nearest(points[candidates], points[candidates], min(k + 1, len(candidates)))
+    others, is_short = candidates[places], len(candidates) <= k
+    farthest = np.full((len(candidates), 1), np.inf) if is_short else squares[:, k:].copy()
+    is_near = squares <= np.minimum(radius**2, part**2 * farthest)
+    if (unsure := (is_near & (squares > (part * radius) ** 2)).any(axis=1)).any():
+        farthest = nearest(points[candidates[unsure]], points, k + 1)[1][:, k:]
+        is_near[unsure] &= squares[unsure] <= part**2 * farthest
+    rows, places = np.nonzero(is_near)
     return candidates[rows], others[rows, places]
+
+
+def _within(points: Floats, radius: float) -> Ints:
+    """The points that have another within the radius, by a search of the leaves of random projection trees.
+
+    Only points within the radius of a cut can be parted from such a neighbour, so each tree takes those that
+    the last left in doubt. The search is exact if few remain, as in short or narrow tables. Otherwise a cut
+    parts a near copy with a chance of about a tenth at most, and it is missed only if all the trees do so.
+    """
+    rng, is_close, doubted = np.random.default_rng(0), np.zeros(len(points), bool), np.arange(len(points))
+    for remaining in range(_TREES, 0, -1):
+        size = len(doubted) if len(doubted) <= remaining * _LEAF else _LEAF
+        leaves, margins = _leaves(rows := points[doubted], math.ceil(len(rows) / size), rng)
+        for leaf in leaves:
+            if len(leaf) > 1:
+                is_close[doubted[leaf]] |= nearest(rows[leaf], rows[leaf], 2)[1][:, 1] <= radius**2
+        if not len(doubted := doubted[margins <= radius]):
+            break
+    return np.flatnonzero(is_close)
+
+
+def _leaves(points: Floats, count: int, rng: np.random.Generator) -> tuple[list[Ints], Floats]:
+    """`count` cells of equally many points, and each point's distance from the nearest of its cell's cuts."""
+    cells, margins = [(np.arange(len(points)), count)], np.full(len(points), np.inf)
+    directions = rng.standard_normal(((count - 1).bit_length(), points.shape[1]))
+    for heights in directions / np.linalg.norm(directions, axis=1, keepdims=True) @ points.T:
+        halves = []
+        for rows, parts in cells:
+            cut = len(rows) * (parts // 2) // parts
+            rows = rows[np.argpartition(heights[rows], cut)]
+            if cut:
+                margins[rows] = np.minimum(margins[rows], np.abs(heights[rows] - heights[rows[cut]]))
+                halves.append((rows[:cut], parts // 2))
+            halves.append((rows[cut:], parts - parts // 2))
+        cells = halves
+    return [rows for rows, _ in cells], margins
 
 
 def _beyond_chance(reach: Floats, n: int) -> float:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rgml_numba.auditing import duplicates
 from rgml_numba.auditing.duplicates import duplicates_and_outliers, sets_of
 
 
@@ -26,3 +27,14 @@ def test_copies_and_outliers_are_found_whatever_the_units(shape):
 def test_a_rare_category_is_no_outlier():
     X = np.column_stack([np.random.default_rng(0).standard_normal((500, 4)), np.arange(500) == 3])
     assert found_in(X) == ([], [])
+
+
+@pytest.mark.parametrize("width", [3, 30])
+def test_the_trees_find_the_copies_that_all_pairs_would(width, monkeypatch):
+    generator = np.random.default_rng(0)
+    X = generator.standard_t(4, (6000, width))
+    X[:300] = X[300:600] + np.geomspace(1e-6, 1, 300)[:, None] * generator.standard_normal((300, width))
+    found = found_in(X)
+    monkeypatch.setattr(duplicates, "_LEAF", len(X))
+    assert len(found[0]) > 150
+    assert found == found_in(X)
