@@ -15,7 +15,7 @@ from rgml_numba.auditing.findings import Audit
 from rgml_numba.auditing.interval import Share, after_checks
 from rgml_numba.auditing.labels import NONE, CodedLabels, coded_groups, coded_labels
 from rgml_numba.classifier import Classifier, NoiseAware
-from rgml_numba.classifier.fitting import fit_and_judge
+from rgml_numba.classifier.fitting import fit_and_judge, require_room
 from rgml_numba.classifier.labels import LabelledRows
 from rgml_numba.classifier.model import probabilities_of
 from rgml_numba.classifier.quality import LabelQuality
@@ -87,6 +87,7 @@ def audit(
     if fitted is None:
         boundary.check_classes(method, label_array(coded.classes)[codes[judged]])
         X, fields = learn(source, columns, codes)
+        require_room(int(judged.sum()), X.shape[1], len(coded.classes))
     else:
         X = boundary.read_for(fitted, source)
 

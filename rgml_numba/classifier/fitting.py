@@ -93,7 +93,7 @@ def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progres
 def _prepare(
     method: NoiseAware, data: LabelledRows, seed: int
 ) -> tuple[DistinctRows, CrossValidation, Scaling, SetAside]:
-    _require_room(len(data.X), data.X.shape[1], len(data.classes))
+    require_room(len(data.X), data.X.shape[1], len(data.classes))
     table = merge_copies(data)
     used = np.count_nonzero(table.labels.weights)
     X, codes = table.X[:used], table.labels.best[:used]
@@ -138,12 +138,13 @@ def _metric(
     )
 
 
-def _require_room(n: int, p: int, class_count: int) -> None:
+def require_room(n: int, p: int, class_count: int) -> None:
+    """Raise if a fit of so many rows, features and classes is past a limit."""
     task, rank = "NoiseAware", min(n, p)
     advice = "use fewer rows (`rgml fit` takes a sample with --max-rows)"
     cells = (2 * len(EXPERTS) + 6) * n * class_count + 12 * class_count**2
     require_memory(8 * cells, f"{task} on {n:,} rows of {class_count:,} classes", advice)
-    require_features(rank, 8 * (8 * n * p + 40 * rank**2), task)
+    require_features(p, 8 * (8 * n * p + 40 * rank**2), task)
 
 
 def _as_given(set_aside: SetAside, data: LabelledRows, table: DistinctRows) -> SetAside:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 MAX_FEATURES = 4096
 MAX_MEMORY = 16 << 30
@@ -38,7 +38,7 @@ def require_features(count: int, n_bytes: float, task: str) -> None:
 
 
 def _limits() -> Iterator[float]:
-    """Ours, the machine's memory, its container's, and what `ulimit -v` and `ulimit -d` leave free."""
+    """Ours, the machine's memory, its control groups', and what `ulimit -v` and `ulimit -d` leave free."""
     yield MAX_MEMORY
     if sys.platform == "win32":
         return
@@ -46,14 +46,42 @@ def _limits() -> Iterator[float]:
 
     page = os.sysconf("SC_PAGE_SIZE")
     yield page * os.sysconf("SC_PHYS_PAGES")
-    yield from _numbers_in("/sys/fs/cgroup/memory.max")
-    used = _numbers_in("/proc/self/statm") or [0] * 6
+    yield from cgroup_limits(Path("/"))
+    used = _numbers_in(Path("/proc/self/statm")) or [0] * 6
     for kind, pages in (resource.RLIMIT_AS, used[0]), (resource.RLIMIT_DATA, used[5]):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             yield max(0, limit - page * pages)
 
 
-def _numbers_in(path: str) -> list[int]:
+def cgroup_limits(root: Path) -> Iterator[int]:
+    """The memory limits of this process's control group and of its ancestors, of version 1 or 2.
+
+    Slurm limits the job, and runs each task in an unlimited group below it. A container mounts only its own
+    part of the tree, so a group is looked for relative to the part that is mounted.
+    """
+    groups = {}
+    for _, controllers, group in (line.split(":", 2) for line in _lines_of(root / "proc/self/cgroup")):
+        groups |= dict.fromkeys(controllers.split(","), PurePosixPath(group))
+    for line in _lines_of(root / "proc/self/mountinfo"):
+        _, _, _, mounted, folder, *_, kind, _, options = line.split(" ")
+        if kind == "cgroup2":
+            own, name = groups.get(""), "memory.max"
+        elif kind == "cgroup" and "memory" in options.split(","):
+            own, name = groups.get("memory"), "memory.limit_in_bytes"
+        else:
+            continue
+        below = own.relative_to(mounted) if own and own.is_relative_to(mounted) else PurePosixPath()
+        for ancestor in (below, *below.parents):
+            yield from _numbers_in(root / folder.lstrip("/") / ancestor / name)
+
+
+def _lines_of(path: Path) -> list[str]:
+    with suppress(OSError):
+        return os.fsdecode(path.read_bytes()).split("\n")[:-1]
+    return []
+
+
+def _numbers_in(path: Path) -> list[int]:
     with suppress(OSError, ValueError):
-        return [int(word) for word in Path(path).read_bytes().split()]
+        return [int(word) for word in path.read_bytes().split()]
     return []

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from rgml_numba.core.limits import require_features
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data import boundary
 from rgml_numba.data.supervision.labels import encode_labels
@@ -45,6 +46,7 @@ class Learner(MahalanobisMixin):
     def _prepare_inputs(self, X: Any, y: Any = None, type_of_inputs: str = "classic", **options: Any) -> Any:
         checked = super()._prepare_inputs(X, y, type_of_inputs, **options)
         points = checked if y is None else checked[0]
+        require_features(p := points.shape[-1], 8.0 * 30 * p * p, type(self).__name__)  # before any slow start
         if max(-float(points.min()), float(points.max())) > _LARGEST:
             raise ValueError(f"the points hold values past {_LARGEST:g}, whose squares overflow: rescale them")
         return checked

@@ -11,7 +11,14 @@ from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.supervision.subsets import dense
 from rgml_numba.data.supervision.weak import UNLABELLED
-from rgml_numba.methods.shared.training import Training, labelled_by_class, prepare, read_labels, refuse
+from rgml_numba.methods.shared.training import (
+    Training,
+    labelled_by_class,
+    prepare,
+    read_labels,
+    refuse,
+    require_size,
+)
 from rgml_numba.metric.linear import SetAside
 
 _MOST_ROWS, _ROWS_PER_FEATURE = 20_000, 16
@@ -38,9 +45,10 @@ def sampled_training(
     used = np.flatnonzero((groups != UNLABELLED) & (weights > 0))
     if not len(used):
         raise ValueError("every labelled row has a sample_weight of 0")
+    most = max(_MOST_ROWS, _ROWS_PER_FEATURE * X.shape[1])
+    require_size(method, min(len(used), most), X.shape[1])
     absent = np.setdiff1d(np.arange(len(classes)), codes[used])
     used = used[np.lexsort((groups[used], _remoteness(X, used)))]
-    most = max(_MOST_ROWS, _ROWS_PER_FEATURE * X.shape[1])
     used = used[class_sample(groups[used], most, np.random.default_rng(0))]
     wild = find_wild_rows(np.asarray(X[used], np.float64), groups[used])
     wild_rows, used = np.sort(used[wild]), used[~wild]

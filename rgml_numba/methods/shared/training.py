@@ -94,7 +94,7 @@ def prepare(
 ) -> Training:
     """Standardise a fit's input. `y` is labels, `PartlyLabelled`, or of a type in `accepts`."""
     n, p = X.shape
-    require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
+    require_size(method, n, p)
     codes, classes = read_labels(method, y, n, accepts)
     y, weights, unused = None if classes else y, np.ones(n), np.empty(0, dtype=np.int64)
     if sample_weight is not None:
@@ -144,6 +144,11 @@ def prepare(
         set_aside=set_aside,
         progress=progress,
     )
+
+
+def require_size(method: object, n: int, p: int) -> None:
+    """Raise if n rows of p features are past the limits of `prepare`."""
+    require_features(p, 8.0 * (5 * n + 30 * p) * p, f"{type(method).__name__} on {n:,} rows of {p:,} features")
 
 
 def read_labels(method: object, y: Any, n_rows: int, accepts: tuple[type, ...]) -> tuple[Ints, tuple[Any, ...]]:
