@@ -59,7 +59,7 @@ def cgroup_limits(root: Path) -> Iterator[int]:
     Slurm limits the job, and runs each task in an unlimited group below it. A container mounts only its own
     part of the tree, so a group is looked for relative to the part that is mounted.
     """
-    groups = {}
+    groups: dict[str, PurePosixPath] = {}
     for _, controllers, group in (line.split(":", 2) for line in _lines_of(root / "proc/self/cgroup")):
         groups |= dict.fromkeys(controllers.split(","), PurePosixPath(group))
     for line in _lines_of(root / "proc/self/mountinfo"):

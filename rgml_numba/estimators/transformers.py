@@ -196,12 +196,12 @@ class RGMLTransformer(_Transformer):
         X, y = self._validated(X, y)
         self._keep(fit(method, X, y, seed=seed, sample_weight=sample_weight, columns=self.columns))
         self._is_fed = False
-        vars(self).pop("summary_", None)
+        self.__dict__.pop("summary_", None)
         columns = self.metric_.schema if isinstance(self.metric_.schema, Reduction) else self.columns
         if math.prod(getattr(X, "shape", [math.inf])) <= _MOST_CELLS_COPIED and not isinstance(y, Supervision):
             self._summarize = partial(_summary_of, *deepcopy((X, y, sample_weight)), columns, seed)
         else:
-            vars(self).pop("_summarize", None)
+            self.__dict__.pop("_summarize", None)
             self.summary_ = _summary_of(X, y, sample_weight, columns, seed)
         return self
 
