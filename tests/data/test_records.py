@@ -153,13 +153,14 @@ def test_bad_records_name_their_cause(model, X, cause):
         rg.transform(model, X)
 
 
-def test_serving_records_and_short_arrays_needs_no_compiler(model, tmp_path):
+def test_serving_records_and_short_arrays_compiles_nothing(model, tmp_path):
     rg.save(model, path := tmp_path / "model.rgml")
     record = {**RECORD, "size": 0.5, "joined": "2021-03-04", "waited": 1.0}
     code = f"""
-        import sys, numpy as np, rgml_numba as rg
-        rg.transform(model := rg.load({str(path)!r}), {record})
-        rg.transform(rg.Metric(np.eye(20), np.zeros(20)), np.ones((10_000, 20)))
-        print("numba" in sys.modules)
+        import numpy as np, rgml_numba as rg
+        from rgml_numba._compiler import kernels
+        kernels._Entry._compile = None
+        print(len(rg.transform(rg.load({str(path)!r}), {record})))
+        print(len(rg.transform(rg.Metric(np.eye(20), np.zeros(20)), np.ones((10_000, 20)))))
     """
-    assert run(code, prelude="") == ["False"]
+    assert run(code, prelude="") == ["1", "10000"]
