@@ -1,4 +1,4 @@
-"""A fit of ten times the workers' memory, sorted by class, for `benchmarks.report`.
+"""A fit of four times the workers' memory, sorted by class, for `benchmarks.report`.
 
 The workers generate their chunks, so the benchmark needs no disk. The classes share one known scatter matrix,
 which is what RGML should find.
@@ -52,7 +52,7 @@ def peak_megabytes():
 
 def dask(tiny):
     yield "rows", "GB", "seconds", "ratio", "a worker's peak, MB", "distance from the true scatter"
-    X, y = lazy_table(2 * CHUNK_ROWS if tiny else 10 * N_WORKERS * WORKER_BYTES // (8 * N_FEATURES))
+    X, y = lazy_table(2 * CHUNK_ROWS if tiny else 4 * N_WORKERS * WORKER_BYTES // (8 * N_FEATURES))
     rg.fit(rg.RGML(), rows_of(labels := np.arange(50_000) % N_CLASSES, 0), labels)  # compiles
     cluster = LocalCluster(
         n_workers=N_WORKERS,

@@ -63,6 +63,6 @@ def commands(tiny):
     yield "command", "seconds", "MB", "ratio"
     # A child's peak memory starts at its parent's, so the parent must be a fresh, small process.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        figures = pool.submit(measured, 600 if tiny else 1_000_000).result()
+        figures = pool.submit(measured, 600 if tiny else 300_000).result()
     for name, (seconds, megabytes) in zip(COMMANDS, figures, strict=True):
         yield name, figure(seconds), figure(megabytes), figure(seconds / figures[0][0])

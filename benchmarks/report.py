@@ -1,27 +1,28 @@
 """Measure the tables of docs/performance.md: python -m benchmarks.report [SECTION ...] [--write] [--tiny]"""
 
 import argparse
-import os
 import re
 import sys
 import time
+import warnings
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.timing import table_lines
+from benchmarks.timing import on_one_thread, table_lines
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 # Each section's module, and the heading of its table. Its function yields the header and then the rows.
 SECTIONS = {
-    "small": ("speed", "Small fits"),
-    "large": ("growth", "Large fits"),
+    "goals": ("sweep", "Goals"),
+    "small": ("sweep", "Small fits"),
+    "large": ("sweep", "Large fits"),
     "metric_learn": ("beside_metric_learn", "Beside metric-learn"),
-    "matrices": ("tight_loops", "Covariance matrices"),
-    "solvers": ("speed", "Solvers and proof"),
-    "threads": ("speed", "Threads"),
+    "matrices": ("sweep", "Covariance matrices"),
+    "solvers": ("sweep", "Solvers"),
+    "threads": ("sweep", "Threads"),
     "commands": ("files", "Commands on a large file"),
     "dask": ("beyond_memory", "Beyond memory"),
-    "startup": ("speed", "Start-up"),
+    "startup": ("startup", "Start-up"),
 }
 
 
@@ -41,9 +42,8 @@ def main() -> None:
     if set(options.sections) - set(SECTIONS):
         parser.error(f"the sections are {', '.join(SECTIONS)}")
 
-    # One thread for every library, in child processes too. This must come before they are imported.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    import_module("numba").set_num_threads(1)
+    on_one_thread()
+    warnings.simplefilter("ignore")
     for name in options.sections or SECTIONS:
         (module, heading), began, table = SECTIONS[name], time.perf_counter(), ""
         print(f"\n## {heading}\n", flush=True)
