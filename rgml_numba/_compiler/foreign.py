@@ -1,6 +1,7 @@
-"""Calls through function addresses, which keep a kernel cacheable: BLAS, LAPACK and users' losses."""
+"""Calls through function addresses, so kernels stay cacheable: BLAS, LAPACK, kernels and users' losses."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from llvmlite import ir
@@ -13,8 +14,37 @@ from rgml_numba._compiler.simd import primitive
 
 
 def routine_address(library: str, name: str) -> int:
-    """Where SciPy's "blas" or "lapack" has this routine, for `call_fortran`."""
-    return int(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    """Where SciPy's "blas" or "lapack" has this routine, for `call_fortran`, which passes 32-bit integers."""
+    module = f"scipy.linalg.cython_{library}"
+    # A capsule is named by its function's C signature, where 64-bit integers are `int64_t` or a typedef.
+    if ", int *" not in repr(import_module(module).__pyx_capi__[name]):
+        raise RuntimeError(
+            f"this SciPy's {name} takes 64-bit integers (ILP64), but rgml_numba passes 32-bit ones: "
+            "install SciPy from PyPI, or build it with -Dcython-blas-abi=lp64"
+        )
+    return int(get_cython_function_address(module, name))
+
+
+def kernel_address(kernel: Any) -> int:
+    """Where a `kernel` is, for `call_kernel`. It is compiled or loaded now."""
+    (compiled,) = kernel.dispatcher.overloads.values()
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+@primitive
+def call_kernel(_: Any, address: Any, arguments: Any) -> Any:
+    """Call compiled code that takes exactly these types, and returns None. Returns whether it raised."""
+    kinds = tuple(map(types.unliteral, arguments))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        prototype = context.call_conv.get_function_type(types.none, kinds)
+        function, given = (
+            builder.inttoptr(values[0], prototype.as_pointer()),
+            cgutils.unpack_tuple(builder, values[1]),
+        )
+        return context.call_conv.call_function(builder, function, types.none, kinds, given)[0].is_error
+
+    return types.boolean(types.int64, types.BaseTuple.from_types(kinds)), generate
 
 
 def compile_scalar(function: Callable[[float], float]) -> Any:
@@ -33,6 +63,18 @@ def call_scalar(_: Any, address: Any, argument: Any) -> Any:
         return builder.call(builder.inttoptr(values[0], prototype.as_pointer()), [values[1]])
 
     return types.float64(types.int64, types.float64), generate
+
+
+@primitive
+def call_setter(_: Any, address: Any, value: Any) -> Any:
+    """Call the C function `void f(int)` at `address`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        prototype = ir.FunctionType(ir.VoidType(), [ir.IntType(32)])
+        builder.call(builder.inttoptr(values[0], prototype.as_pointer()), [values[1]])
+        return context.get_dummy_value()
+
+    return types.none(types.int64, types.int32), generate
 
 
 @primitive

@@ -16,7 +16,7 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 def signature_of(function: Callable[..., Any]) -> tuple[Any, ...] | None:
     """The Numba types of the parameters, or None if any annotation has no such type."""
     hints = [hint for name, hint in function.__annotations__.items() if name != "return"]
-    signature = tuple(map(_numba_type, hints))
+    signature = tuple(map(numba_type, hints))
     return None if any(item is None for item in signature) else signature
 
 
@@ -24,7 +24,7 @@ def struct(declaration: _Class) -> _Class:
     """Make a class's annotations the fields of a mutable record, which kernels pass by reference."""
     fields, size = [], 0
     for name, hint in declaration.__annotations__.items():
-        kind = _numba_type(hint)
+        kind = numba_type(hint)
         fields.append((name, {"type": kind, "offset": size}))
         size += 8 * _words(kind)
     declaration.record = _Struct(fields, size, aligned=True)  # type: ignore[attr-defined]
@@ -65,11 +65,12 @@ def _words(kind: Any) -> int:
     return POINTER_WORDS if isinstance(kind, types.CPointer) else 1
 
 
-def _numba_type(hint: Any) -> Any:
+def numba_type(hint: Any) -> Any:
+    """The type that an annotation stands for, or None."""
     if get_origin(hint) is Annotated:
         kind = get_args(hint)[1]
         return pointer_to(kind.dtype) if isinstance(kind, types.CPointer) else kind
     if isinstance(hint, type) and issubclass(hint, tuple):
-        members = [_numba_type(member) for member in hint.__annotations__.values()]
+        members = [numba_type(member) for member in hint.__annotations__.values()]
         return None if any(member is None for member in members) else types.BaseTuple.from_types(members, hint)
     return getattr(hint, "record", _SCALARS.get(hint))

@@ -1,5 +1,6 @@
 """Who may start threads, and keeping BLAS from starting its own underneath them."""
 
+import ctypes
 import os
 import threading
 import time
@@ -16,6 +17,8 @@ _Result = TypeVar("_Result")
 _UNGUARDED = nullcontext()
 _FORKED_WITHOUT_EXEC = 0x40
 _MOST_QUEUED = 1024
+_THREAD_SETTERS = ("MKL_Set_Num_Threads_Local", "omp_set_num_threads")
+"""C functions of one int, which a BLAS has if it keeps a count for each thread."""
 
 
 class _Process:
@@ -126,7 +129,7 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
             failed.set()
             raise
 
-    pool = ThreadPoolExecutor(count, initializer=setattr, initargs=(_process.thread, "is_worker", True))
+    pool = ThreadPoolExecutor(count, initializer=_start_worker, initargs=(_holds_blas(),))
     try:
         waves = (work[first : first + _MOST_QUEUED] for first in range(0, len(work), _MOST_QUEUED))
         return [result for wave in waves for result in pool.map(unless_failed, wave)]
@@ -134,24 +137,47 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
         pool.shutdown(cancel_futures=True)
 
 
+def _start_worker(holds_blas: bool) -> None:
+    _process.thread.is_worker, _process.thread.holds_blas = True, holds_blas
+    for library in _blas_libraries(per_thread=True) if holds_blas else ():
+        _set_threads(library, 1)
+
+
+def _holds_blas() -> bool:
+    return getattr(_process.thread, "holds_blas", False)
+
+
+def blas_setters() -> tuple[int, ...]:
+    """The addresses of C functions that a compiled worker must call with 1, to share this thread's limit."""
+    libraries = _blas_libraries(per_thread=True) if _holds_blas() else ()
+    return tuple(ctypes.cast(_setter_of(library), ctypes.c_void_p).value or 0 for library in libraries)
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold NumPy's and SciPy's BLAS at one thread, so that results and load do not depend on their settings."""
-    libraries = _blas_libraries()
+    """Hold NumPy's and SciPy's BLAS at one thread, so that results and load do not depend on their settings.
+
+    The last thread to leave restores a count that the process shares. Each restores a count of its own.
+    """
+    shared, own, held = _blas_libraries(per_thread=False), _blas_libraries(per_thread=True), _holds_blas()
+    own_counts = [library.get_num_threads() for library in own]
     with _process.blas:
         if _process.blas_users == 0:
-            _process.blas_counts = [library.get_num_threads() for library in libraries]
+            _process.blas_counts = [library.get_num_threads() for library in shared]
         _process.blas_users += 1
     try:
-        # Some builds keep a count for each thread, so every caller sets it.
-        for library in libraries:
+        _process.thread.holds_blas = True
+        for library in shared + own:
             _set_threads(library, 1)
         yield
     finally:
+        _process.thread.holds_blas = held
+        for library, count in zip(own, own_counts, strict=True):
+            _set_threads(library, count)
         with _process.blas:
             _process.blas_users -= 1
             if _process.blas_users == 0:
-                for library, count in zip(libraries, _process.blas_counts, strict=True):
+                for library, count in zip(shared, _process.blas_counts, strict=True):
                     _set_threads(library, count)
 
 
@@ -160,8 +186,17 @@ def _set_threads(library: Any, count: int) -> None:
     getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
 
 
+def _setter_of(library: Any) -> Any:
+    return next(filter(None, (getattr(library.dynlib, name, None) for name in _THREAD_SETTERS)), None)
+
+
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries(per_thread: bool) -> list[Any]:
+    return [library for library in _loaded_blas() if (_setter_of(library) is not None) == per_thread]
+
+
+@cache
+def _loaded_blas() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     # The controller knows only the libraries that are loaded by now.

@@ -1,0 +1,80 @@
+"""Builds of BLAS that the test machine may lack: with a limit for each thread, and with 64-bit integers."""
+
+import ctypes
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.linalg import cython_blas
+
+import rgml_numba as rg
+from rgml_numba._compiler import threads
+from rgml_numba._compiler.foreign import routine_address
+
+
+class PerThreadBlas:
+    """As MKL is: a thread that has set no count gets the default."""
+
+    def __init__(self):
+        self.counts, self.calls = {}, []
+        setter = ctypes.CFUNCTYPE(None, ctypes.c_int)(self.calls.append)
+        self.dynlib = SimpleNamespace(MKL_Set_Num_Threads_Local=setter)
+
+    def get_num_threads(self):
+        return self.counts.get(threading.current_thread(), 8)
+
+    def set_num_threads(self, count):
+        self.counts[threading.current_thread()] = count
+
+
+@pytest.fixture
+def blas(monkeypatch):
+    library = PerThreadBlas()
+    monkeypatch.setattr(threads, "_loaded_blas", lambda: [library])
+    monkeypatch.setattr(threads, "_blas_libraries", threads._blas_libraries.__wrapped__)
+    monkeypatch.setattr(threads._process, "crowded_until", 0.0)
+    return library
+
+
+def test_python_workers_share_their_callers_limit(blas, on_threads):
+    def counts():
+        return set(threads.map_in_threads(lambda _: blas.get_num_threads(), range(9)))
+
+    with threads.single_threaded_blas():
+        assert on_threads(3, counts) == {1}
+    assert on_threads(3, counts) == {8} == {blas.get_num_threads()}
+
+
+def test_each_thread_gets_its_own_count_back(blas):
+    seen = []
+
+    def overlap():
+        blas.set_num_threads(5)
+        with threads.single_threaded_blas():
+            seen.append(blas.get_num_threads())
+        seen.append(blas.get_num_threads())
+
+    with threads.single_threaded_blas():
+        other = threading.Thread(target=overlap)
+        other.start()
+        other.join()
+    assert (*seen, blas.get_num_threads()) == (1, 5, 8)
+
+
+@pytest.mark.parametrize(("p", "uses_blas"), [(20, False), (128, True)])
+def test_compiled_workers_set_the_limit_only_where_the_caller_holds_it(blas, on_threads, p, uses_blas):
+    rows = np.random.default_rng(0).standard_normal((40_000 // p**2 + 100 * (not uses_blas), 2 * p, p))
+    on_threads(2, lambda: rg.spd.mean(rows.mT @ rows))
+    assert set(blas.calls) == ({1} if uses_blas else set())
+
+
+@pytest.mark.parametrize("integer", [b"int64_t", b"__pyx_t_5scipy_6linalg_11cython_blas_blas_int", b"long"])
+def test_a_scipy_with_64_bit_integers_is_refused(monkeypatch, integer):
+    assert routine_address("blas", "dgemm")
+    signature = b"void (char *, char *, %b *, double *, %b *)" % (integer, integer)
+    new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    capsule = new_capsule(("PyCapsule_New", ctypes.pythonapi))(1, signature, None)
+    monkeypatch.setitem(cython_blas.__pyx_capi__, "dgemm", capsule)
+    with pytest.raises(RuntimeError, match="dgemm takes 64-bit integers"):
+        routine_address("blas", "dgemm")
