@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from scipy.linalg.lapack import dgejsv
 
 import rgml_numba as rg
 from property_tests.samples import EPSILON, definite, seeds, sym, symmetric_stacks
@@ -49,7 +50,7 @@ def test_any_symmetric_matrix_of_any_size_is_decomposed(solver, stack, exponent)
 
 
 @pytest.mark.parametrize("solver", [by_ql_or_lapack, by_jit, rg.linalg.eigh])
-@given(stack=symmetric_stacks(SIZES[:9], 4), digits=st.sampled_from((4, 20, 160)), tiny=st.booleans())
+@given(stack=symmetric_stacks(SIZES[:10], 4), digits=st.sampled_from((4, 20, 60, 160)), tiny=st.booleans())
 def test_graded_matrices_are_decomposed(solver, stack, digits, tiny):
     units = np.logspace(0, -digits, stack.shape[1])[:, None]
     stack = sym(stack * units * units.T)
@@ -58,7 +59,7 @@ def test_graded_matrices_are_decomposed(solver, stack, digits, tiny):
     assert_decomposes(stack, np.ldexp(values, 1000 * tiny), vectors, EPSILON)
 
 
-@given(symmetric_stacks((18, 24, 30, 32), 128))
+@given(symmetric_stacks((18, 24, 30, 32, 36, 48), 128))
 def test_ql_parts_equal_eigenvalues(stack):
     """A shift that is rounded to one float stalls on about one of these in 150, so it takes many."""
     assert_decomposes(stack, *by_ql_or_lapack(stack), EPSILON)
@@ -69,9 +70,10 @@ def lapack_rows(syevd: int, a: OutMatrix, values: OutVector, scratch: OutVector)
     return routines.lapack_eigh(syevd, at(a, 0), at(values, 0), at(scratch, 0), len(values))
 
 
-@given(symmetric_stacks(SIZES, 4))
-def test_lapack_inside_a_kernel_decomposes(stack):
-    p, chosen = stack.shape[1], routines.routines_for(1000)
+@given(symmetric_stacks(SIZES, 4), st.booleans())
+def test_the_wide_solvers_inside_a_kernel_decompose(stack, ours):
+    p = stack.shape[1]
+    chosen = routines.routines_for(100 if ours and p > 32 else 1000)
     size, values = dense.padded.function(p), np.empty(stack.shape[:2])
     rows, scratch = np.pad(stack, [(0, 0), (0, 0), (0, size - p)]), np.empty(2 * size * size + 16 * size)
     assert all(lapack_rows(chosen.syevd, a, w, scratch) for a, w in zip(rows, values, strict=True))
@@ -128,7 +130,7 @@ def test_a_result_depends_neither_on_the_batch_nor_on_the_place_in_it(p, count, 
 
 
 @pytest.mark.parametrize("p", [8, 33, 129])
-@pytest.mark.parametrize("digits", [1, 4, 40])
+@pytest.mark.parametrize("digits", [1, 3, 4, 5, 40])
 def test_each_solver_keeps_the_small_eigenvalues_of_a_factor_with_graded_columns(p, digits):
     rng = np.random.default_rng(p)
     G = np.linalg.cholesky(definite(rng, p, 10.0)).T * rng.permutation(np.logspace(0, digits, p))
@@ -136,6 +138,30 @@ def test_each_solver_keeps_the_small_eigenvalues_of_a_factor_with_graded_columns
     assert np.log(values).sum() == pytest.approx(2 * np.log(G.diagonal()).sum(), abs=1e-9)
     assert np.sum(1 / values) == pytest.approx(np.square(np.linalg.inv(G)).sum(), rel=1e-10)
     assert np.square(G @ vectors[values.argmax()]).sum() == pytest.approx(values.max(), rel=1e-10)
+
+
+@pytest.mark.parametrize("p", [33, 64, 130])
+@pytest.mark.parametrize("digits", [0, 1, 3, 7, 20, 60])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_eigh_keeps_the_small_eigenvalues_and_their_vectors_in_wide_graded_matrices(p, digits, repeated):
+    rng = np.random.default_rng(p)
+    A, units = definite(rng, p, 1e3, repeated), 10 ** rng.uniform(-digits, digits, p)
+    S = sym(A * units * units[:, None])
+    values, vectors = rg.linalg.eigh(S)
+    scaled, *_, work, _, _ = dgejsv(np.linalg.cholesky(S).T, joba=2, jobu=3, jobv=3, jobr=0, jobt=0, jobp=0)
+    np.testing.assert_allclose(values, np.sort(scaled * work[0] / work[1]) ** 2, rtol=1e-11)
+    white = units[:, None] * vectors / np.sqrt(values)
+    np.testing.assert_allclose(white.T @ A @ white, np.eye(p), atol=1e-10)
+
+
+@pytest.mark.parametrize("p", [65, 128, 384, 385, 513])
+@pytest.mark.parametrize("spread", [10.0, 1e7])
+def test_wide_distances_and_logarithms_are_those_of_known_eigenvalues(p, spread):
+    rng, values = np.random.default_rng(p), np.geomspace(1, spread, p)
+    F = np.linalg.qr(rng.standard_normal((p, p))).Q * rng.uniform(1, 2, p)
+    A, B, logs = F.T @ F, F.T * values @ F, np.log(values)
+    assert rg.spd.distance(A, B) == pytest.approx(np.linalg.norm(logs), rel=1e-11)
+    np.testing.assert_allclose(rg.spd.log(A, B), F.T * logs @ F, atol=1e-14 * p * spread)
 
 
 def test_large_matrices_in_wildly_different_units_are_as_far_apart_both_ways():

@@ -70,7 +70,8 @@ def test_transpose_and_add_to_diagonal(p, seed):
 def test_cholesky_and_its_inverse(p, condition, seed):
     A = 3 * definite(np.random.default_rng(seed), p, condition)
     factors, inverses, logs, conditions = np.empty((2, p, p)), np.empty((2, p, p)), np.empty(2), np.empty(2)
-    assert stacks.factorise(np.array([A, -A]), factors, inverses, logs, conditions) == conditions[1] == np.inf
+    worst, _ = stacks.factorise(np.array([A, -A]), 0.0, factors[:0], factors, inverses, logs, conditions)
+    assert worst == conditions[1] == np.inf
     allowed, expected = 20 * p * EPSILON * condition, np.linalg.cholesky(A).T
     np.testing.assert_allclose(factors[0], expected, atol=allowed * expected.max())
     np.testing.assert_allclose(factors[0] @ inverses[0], np.eye(p), atol=allowed)

@@ -81,14 +81,17 @@ class Batch:
         index = tuple(map(int, np.unravel_index(position, self.shape)))
         return f"matrix {index[0] if len(index) == 1 else index} of {self.name}" if index else self.name
 
-    def finite(self, chosen: Ints) -> tuple[Floats, str]:
+    def named(self, chosen: Ints) -> tuple[Floats, str]:
         """Those matrices, and a name that is right if there is only one."""
-        stack, name = self.take(chosen), self.label(chosen[0]) if len(chosen) == 1 else self.name
+        return self.take(chosen), self.label(chosen[0]) if len(chosen) == 1 else self.name
+
+    def finite(self, chosen: Ints) -> tuple[Floats, str]:
+        stack, name = self.named(chosen)
         require_finite(stack if len(stack) > 1 else stack[0], name)
         return stack, name
 
-    def definite(self, chosen: Ints) -> Definite:
-        return require_definite(*self.finite(chosen), self.precision)
+    def definite(self, chosen: Ints, only: tuple[str, ...] = Definite._fields) -> Definite:
+        return require_definite(*self.named(chosen), self.precision, only)
 
 
 def require_alike(a: Batch, b: Batch) -> None:
@@ -159,7 +162,7 @@ def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
     roundings = np.empty(len(chosen))
 
     def check(run: slice) -> None:
-        _fill(roundings[run], lambda i: batch.definite(i).rounding(), (batch,), chosen[run])
+        _fill(roundings[run], lambda i: batch.definite(i, ("condition",)).rounding(), (batch,), chosen[run])
 
     _run_matrices(check, len(chosen), batch.p)
     return roundings

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.precision import DOUBLE, negligible
-from rgml_numba.core.validation import as_numbers
+from rgml_numba.core.validation import as_numbers, require_finite
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.lanes import regular_below
@@ -20,7 +20,7 @@ from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 NOISE = 1e-12
 """A tangent this short may be nothing but rounding error, so nothing is asked of its direction."""
 
-LARGEST_COMPILED = 128
+LARGEST_COMPILED = 512
 """Past this p, BLAS's products and LAPACK's Cholesky catch up with the kernels."""
 
 
@@ -35,6 +35,11 @@ class Definite(NamedTuple):
     """Σ a_ii·(A⁻¹)_ii: within a factor of p, the condition number once the diagonal is scaled to 1."""
     precision: float = DOUBLE
     """That which the matrices came in."""
+
+    def one(self, k: int) -> "Definite":
+        """Matrix k, as a stack."""
+        arrays: Any = (part[k : k + 1] for part in self[:5])
+        return Definite(*arrays)._replace(precision=self.precision)
 
     def whiten(self, symmetric: Floats) -> Floats:
         """R⁻ᵀ S R⁻¹: S in the coordinates where A is the identity."""
@@ -99,21 +104,38 @@ def require_symmetric(
     )
 
 
-def require_definite(stack: Floats, name: str, precision: float = DOUBLE) -> Definite:
-    """The factors of symmetric positive definite matrices. One that is singular up to rounding is refused."""
-    p, floor = stack.shape[1], eigenvalue_floor(precision)
-    parts, worst = _factorise(require_symmetric(stack, name, precision), precision)
+def require_definite(
+    stack: Floats, name: str, precision: float = DOUBLE, only: tuple[str, ...] = Definite._fields
+) -> Definite:
+    """The factors of symmetric positive definite matrices. One that is singular up to rounding is refused.
+
+    Fields that are not among `only` are left empty, but for `condition`, which may then be an upper bound.
+    """
+    count, p, _ = shape = stack.shape
+    floor, none = eigenvalue_floor(precision), np.empty((0, p, p))
+    parts = Definite(
+        np.empty(shape) if "matrices" in only else none,
+        np.empty(shape) if "factor" in only else none,
+        np.empty(shape) if "inverse_factor" in only else none,
+        np.empty(count if "log_determinant" in only else 0),
+        np.empty(count),
+        precision,
+    )
+    enough = 0.0 if "condition" in only or "inverse_factor" in only else 1 / (1 / regular_below(p) + floor)
+    worst, asymmetry = _factorise(stack, enough, *parts[:5])
+    if not (asymmetry <= tolerance(precision, p) and worst < regular_below(p)):
+        require_finite(stack if len(stack) > 1 else stack[0], name)
+        require_symmetric(stack, name, precision)
     if not worst < regular_below(p):
         k = np.argmax(parts.condition)
-        raise ValueError(
-            f"{which(name, k, stack)} is not positive definite: {_why_not_definite(parts.matrices[k])}"
-        )
+        raise ValueError(f"{which(name, k, stack)} is not positive definite: {_why_not_definite(stack[k])}")
     if worst * floor >= 1:
         # The condition only bounds the least eigenvalue. It is above the floor if this much less is definite.
         doubted = np.flatnonzero(parts.condition * floor >= 1)
-        lowered, worst = _factorise(parts.matrices[doubted] * (1 - floor * np.eye(p)), DOUBLE)
-        if worst == math.inf:
-            culprit = which(name, doubted[lowered.condition.argmax()], stack)
+        lowered = symmetric_part(stack[doubted]) * (1 - floor * np.eye(p))
+        conditions = np.empty(len(doubted))
+        if _factorise(lowered, math.inf, none, none, none, conditions[:0], conditions)[0] == math.inf:
+            culprit = which(name, doubted[conditions.argmax()], stack)
             raise ValueError(
                 f"{culprit} is not positive definite: it has an eigenvalue that is zero up to the rounding of "
                 f"its {-math.log10(precision):.0f} digits"
@@ -133,27 +155,23 @@ def _row_scales(stack: Floats) -> Floats:
     return np.where((diagonal > 0).all(axis=1, keepdims=True), diagonal, np.where(largest > 0, largest, 1.0))
 
 
-def _factorise(matrices: Floats, precision: float) -> tuple[Definite, float]:
-    """The factors, and the worst condition, which is infinite if a matrix has none."""
-    count, p, _ = shape = matrices.shape
-    arrays = matrices, np.empty(shape), np.empty(shape), np.empty(count), np.empty(count)
-    parts = Definite(*arrays, precision)
-    return parts, stacks.factorise(*arrays) if p <= LARGEST_COMPILED else _factorise_with_lapack(parts)
-
-
-@np.errstate(all="ignore")
-def _factorise_with_lapack(parts: Definite) -> float:
-    """`stacks.factorise` for large matrices."""
+def _factorise(stack: Floats, enough: float, *outputs: Floats) -> tuple[float, float]:
+    """`stacks.factorise`, or the same by LAPACK for large matrices."""
+    if stack.shape[1] <= LARGEST_COMPILED:
+        return stacks.factorise(stack, enough, *outputs)
     from scipy.linalg.lapack import dtrtri
 
-    parts.condition[:] = math.inf
-    for k, matrix in enumerate(parts.matrices):
-        with suppress(np.linalg.LinAlgError):
-            parts.factor[k] = np.linalg.cholesky(matrix, upper=True)
-            parts.inverse_factor[k] = dtrtri(parts.factor[k])[0]
-            parts.log_determinant[k] = 2 * np.log(parts.factor[k].diagonal()).sum()
-            parts.condition[k] = np.square(np.sqrt(matrix.diagonal())[:, None] * parts.inverse_factor[k]).sum()
-    return float(parts.condition.max())
+    symmetric, conditions = np.empty(stack.shape), outputs[-1]
+    asymmetry, conditions[:] = math.sqrt(stacks.symmetrise(stack, symmetric)), math.inf
+    for k, matrix in enumerate(symmetric):
+        with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+            factor = np.linalg.cholesky(matrix, upper=True)
+            inverse = dtrtri(factor)[0]
+            condition = np.fmin(np.square(np.sqrt(matrix.diagonal())[:, None] * inverse).sum(), math.inf)
+            found = matrix, factor, inverse, 2 * np.log(factor.diagonal()).sum(), condition
+            for output, part in zip(outputs, found, strict=True):
+                output[k : k + 1] = part
+    return float(conditions.max()), asymmetry
 
 
 def _why_not_definite(matrix: Floats) -> str:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.definite import LARGEST_COMPILED, Definite, require_definite, symmetric_part
@@ -15,51 +16,76 @@ from rgml_numba.linalg.eigensolvers import (
     LAPACK,
     LAPACK_SVD,
     QL,
+    SECOND_PASS,
     eigensolver,
 )
 from rgml_numba.linalg.jacobi import MAX_SWEEPS, sweep
 from rgml_numba.linalg.jacobi_svd import refine_stack
 from rgml_numba.linalg.tridiagonal import decompose_stack
+from rgml_numba.linalg.wide_ql import decompose_wide
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
+_SECOND_ORDER = 64 * DOUBLE
 
 
 def spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) by the fastest solver for this p. Errors are relative to the largest eigenvalue."""
-    if eigensolver(stack.shape[1]) == LAPACK:
+    if (solver := eigensolver(stack.shape[1])) == LAPACK:
         values, columns = np.linalg.eigh(stack)
         # One layout on every route, since BLAS rounds a transposed product differently.
         return values, np.ascontiguousarray(columns.mT)
     values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
-    decompose_stack(stack, values, vectors)
+    (decompose_stack if solver == QL else decompose_wide)(stack, values, vectors)
     return values, vectors
 
 
-def jacobi_spectrum(stack: Floats) -> tuple[Floats, Floats]:
-    """(values, V) by Jacobi's method, which keeps the small eigenvalues of badly scaled definite matrices."""
+def graded_spectrum(stack: Floats) -> tuple[Floats, Floats]:
+    """(values, V) with the accuracy of Jacobi's method, which keeps the small eigenvalues of D·A·D.
+
+    A wide matrix gets the fastest solver first. Whatever V that finds, entry (i, j) of V·S·Vᵀ is computed to
+    ε·‖D·v_i‖·‖D·v_j‖, which is all that rounding A leaves of it. If it is diagonal within that, V is right.
+    """
     values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
     if eigensolver(stack.shape[1]) == QL:
-        converged = stacks.diagonalise_stack(stack, values, vectors)
+        _require_converged(stacks.diagonalise_stack(stack, values, vectors))
     else:
-        converged = all(map(_sweep_until_diagonal, stack, values, vectors))
-    if not converged:
-        raise np.linalg.LinAlgError(f"Jacobi's method did not converge in {MAX_SWEEPS} sweeps")
+        for k, matrix in enumerate(stack):
+            values[k], vectors[k] = _checked_spectrum(matrix)
     return values, vectors
 
 
-def gram_spectrum(factors: Floats) -> tuple[Floats, Floats]:
+def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats, Floats]:
     """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
-    values, vectors = spectrum(compose(factors, np.ones(factors.shape[:2])))
-    if (solver := _next_solver(values)) in (QL, LAPACK):
+    values, vectors = spectrum(_gram(factors) if grams is None else grams)
+    if _next_solver(values) == (first := eigensolver(factors.shape[1])):
         return values, vectors
-    if solver == JACOBI_SVD:
+    if first == QL:
         refine_stack(np.ascontiguousarray(factors), values, vectors)
         return require_in_range(values), vectors
     for k, solver in enumerate(map(_next_solver, values)):
-        if solver != LAPACK:
+        if solver == SECOND_PASS:
+            values[k], vectors[k] = _second_pass(factors[k], vectors[k])
+        elif solver == JACOBI_SVD:
+            refine_stack(np.ascontiguousarray(factors[k, None]), values[k, None], vectors[k, None])
+        elif solver != first:
             *_, singular_values, vectors[k] = (np.linalg.svd if solver == LAPACK_SVD else _dgejsv)(factors[k])
             values[k] = singular_values**2
     return require_in_range(values), vectors
+
+
+def relative_values(a: Definite, b: Definite) -> Floats:
+    """The values of `relative_spectrum`, for which wide matrices need no vectors."""
+    if (first := eigensolver(a.factor.shape[1])) == QL:
+        return relative_spectrum(a, b)[1]
+    values = _gram_values(b.factor @ a.inverse_factor)
+    for k, solver in enumerate(map(_next_solver, values)):
+        if solver in (SECOND_PASS, LAPACK_SVD):
+            # The small eigenvalues are the large ones of the inverse.
+            (inverses,) = _gram_values(a.factor[k, None] @ b.inverse_factor[k])[:, ::-1]
+            np.divide(1.0, inverses, out=values[k], where=values[k] / values[k, -1] < inverses / inverses[0])
+        elif solver != first:
+            values[k] = relative_spectrum(a.one(k), b.one(k))[1][0]
+    return values
 
 
 def relative_spectrum(a: Definite, b: Definite) -> tuple[Definite, Floats, Floats]:
@@ -107,13 +133,76 @@ def _refactor(parts: Definite, chosen: NDArray[np.bool_], order: Ints) -> Defini
     return parts._replace(factor=factor, inverse_factor=inverse)
 
 
-def _sweep_until_diagonal(matrix: Floats, values: Floats, vectors: Floats) -> bool:
+def _gram(factors: Floats) -> Floats:
+    return compose(factors, np.ones(factors.shape[:2]))
+
+
+def _gram_values(factors: Floats) -> Floats:
+    """The eigenvalues of each wide GᵀG, in rising order."""
+    grams, values = _gram(factors), np.empty(factors.shape[:2])
+    if eigensolver(factors.shape[1]) == LAPACK:
+        values[:] = np.linalg.eigvalsh(grams)
+    else:
+        decompose_wide(grams, values, grams[:0])
+    return np.sort(values)
+
+
+@np.errstate(all="ignore")
+def _checked_spectrum(matrix: Floats) -> tuple[Floats, Floats]:
+    p, sizes = len(matrix), np.abs(matrix)
+    # D², which is the diagonal if the matrix is definite. In that order, QL meets the large entries first.
+    squares = (sizes * (sizes / np.maximum(sizes, sizes.diagonal() + 5e-324))).max(axis=1)
+    order = squares.argsort(kind="stable")
+    vectors = spectrum(matrix.take(order, 0).take(order, 1)[None])[1][0].take(order.argsort(), 1)
+    turned = vectors @ matrix @ vectors.T
+    if found := _corrected(turned, vectors, np.sqrt(np.square(vectors) @ squares)):
+        return found
+    roots = np.sqrt(np.abs(turned.diagonal()))
+    # Jacobi may go on from there if the diagonal dominates. Else it must start again.
+    if np.linalg.norm((turned - np.diag(turned.diagonal())) / roots / roots[:, None]) < 0.5:
+        return _jacobi_spectrum(turned, vectors)
+    return _jacobi_spectrum(matrix, np.eye(p))
+
+
+def _second_pass(factor: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+    """The columns of G·Vᵀ are nearly orthogonal, so their Gram matrix loses nothing of the short ones."""
+    (turned,) = _gram(factor[None] @ vectors.T)
+    if found := _corrected(turned, vectors, np.sqrt(turned.diagonal())):
+        return found
+    values, turn = _checked_spectrum(turned)
+    return values, turn @ vectors
+
+
+@np.errstate(all="ignore")
+def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats, Floats] | None:
+    """(values, V), if V·S·Vᵀ is diagonal but for rounding on these scales, or for a turn of first order."""
+    values, settled = (
+        turned.diagonal(),
+        np.abs(turned) <= (8 * len(turned) * DOUBLE * lengths)[:, None] * lengths,
+    )
+    np.fill_diagonal(settled, True)
+    if settled.all():
+        return values, vectors
+    angles = np.triu(np.where(settled, 0.0, turned / (values[:, None] - values)))
+    # An angle counts for more between eigenvalues that are further apart.
+    ratios = np.abs(values[:, None] / values)
+    if not np.vdot(angles * angles, ratios + ratios.T) < _SECOND_ORDER:
+        return None
+    return values, vectors + (angles - angles.T) @ vectors
+
+
+def _jacobi_spectrum(matrix: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """Returns to Python after each sweep, so that Ctrl-C is seen."""
-    work = matrix.copy()
-    vectors[:] = np.eye(len(work))
-    converged = any(not sweep(work, vectors) for _ in range(MAX_SWEEPS))
-    values[:] = work.diagonal()
-    return converged
+    p = len(matrix)
+    # With an odd size, a column is spread over all the cache's sets.
+    work, vectors = (np.pad(square, (0, 1 - p % 2)) for square in (matrix, vectors))
+    _require_converged(any(not sweep(work, vectors) for _ in range(MAX_SWEEPS)))
+    return work.diagonal()[:p], vectors[:p, :p]
+
+
+def _require_converged(converged: bool) -> None:
+    if not converged:
+        raise np.linalg.LinAlgError(f"Jacobi's method did not converge in {MAX_SWEEPS} sweeps")
 
 
 def _dgejsv(factor: Floats) -> tuple[Floats, Floats]:

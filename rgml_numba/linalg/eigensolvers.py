@@ -3,11 +3,10 @@
 import math
 
 from rgml_numba._compiler.kernels import inlined
-from rgml_numba.linalg.definite import LARGEST_COMPILED
 
-QL, LAPACK, JACOBI, JACOBI_SVD, LAPACK_SVD, LAPACK_JACOBI_SVD = range(6)
+QL, WIDE_QL, LAPACK, JACOBI, JACOBI_SVD, SECOND_PASS, LAPACK_SVD, LAPACK_JACOBI_SVD = range(8)
 
-LANES_UP_TO, LAPACK_FROM = 32, 56
+LANES_UP_TO, KERNEL_LANES_UP_TO, JACOBI_SVD_UP_TO, WIDE_QL_UP_TO = 32, 55, 128, 384
 WIDE_SPREAD, EXTREME_SPREAD = 1e5, 1e12
 _GRADED = 100.0
 
@@ -18,26 +17,29 @@ def eigensolver(
     """The solver for a p×p matrix whose largest eigenvalue is `spread` times its least.
 
     The spread is not known at first, so the fastest solver goes first: the QL iteration, with a matrix in each
-    lane of a vector. Python may pass only one matrix, and past `LANES_UP_TO` a vector of them costs much more
-    than LAPACK takes for one. A kernel fills its lanes, and must import SciPy for LAPACK, so it waits until
-    `LAPACK_FROM`. See benchmarks/eigen.py.
+    lane of a vector. Past `LANES_UP_TO` a vector of them outgrows the cache, and QL takes one at a time, along
+    its rows. A kernel fills its lanes, so it waits longer. LAPACK's blocks pay past `WIDE_QL_UP_TO`. See
+    benchmarks/eigen.py.
 
-    Both err by ε times the largest eigenvalue, which leaves the least with ten digits up to `WIDE_SPREAD`.
+    All err by ε times the largest eigenvalue, which leaves the least with ten digits up to `WIDE_SPREAD`.
     Past that a definite matrix is solved again. If it is `factored` as GᵀG, one-sided Jacobi on G gets each
-    eigenvalue relative to itself. For a large G the plain SVD is faster, and keeps ten digits up to
-    `EXTREME_SPREAD`. Without a factor there is two-sided Jacobi, which can gain only the spread of the
-    diagonal, its `grading`.
+    eigenvalue relative to itself. Up to `EXTREME_SPREAD`, a second pass in the eigenvectors of the first does
+    that faster for a wide G, and the plain SVD keeps ten digits of a large one. Without a factor there is
+    two-sided Jacobi, which can gain only the spread of the diagonal, its `grading`.
 
-    Three callers have no choice to make. `jit` and the fused distance cannot call LAPACK, and keep to QL.
-    `linalg.eigh` promises Jacobi. Block descent takes Jacobi for QL, since it can start from earlier vectors.
+    Some callers have less choice. `jit` and the fused distance keep to QL in lanes. In its place `linalg.eigh`
+    takes Jacobi for its accuracy, and so does block descent, since Jacobi can start from earlier vectors.
     """
+    in_lanes = p <= (KERNEL_LANES_UP_TO if in_kernel else LANES_UP_TO)
     if spread > WIDE_SPREAD and factored:
-        if in_kernel or p <= LARGEST_COMPILED:
+        if in_kernel or in_lanes:
             return JACOBI_SVD
-        return LAPACK_SVD if spread < EXTREME_SPREAD else LAPACK_JACOBI_SVD
+        if spread < EXTREME_SPREAD:
+            return SECOND_PASS if p <= WIDE_QL_UP_TO else LAPACK_SVD
+        return JACOBI_SVD if p <= JACOBI_SVD_UP_TO else LAPACK_JACOBI_SVD
     if spread > WIDE_SPREAD and _GRADED < grading < math.inf:
         return JACOBI
-    return LAPACK if (p >= LAPACK_FROM if in_kernel else p > LANES_UP_TO) else QL
+    return QL if in_lanes else WIDE_QL if p <= WIDE_QL_UP_TO else LAPACK
 
 
 compiled_eigensolver = inlined(eigensolver)

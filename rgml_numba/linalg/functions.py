@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_floats, as_real
+from rgml_numba.core.validation import as_floats, as_real, require_finite
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import Definite, as_squares, congruence, require_definite, require_symmetric
-from rgml_numba.linalg.eigen import compose, gram_spectrum, jacobi_spectrum, require_in_range, spectrum
+from rgml_numba.linalg.eigen import compose, graded_spectrum, gram_spectrum, require_in_range, spectrum
 from rgml_numba.linalg.jacobi import WORKING_EXPONENT
 from rgml_numba.linalg.rounding import tolerance
 
@@ -26,7 +26,7 @@ class Eigen(NamedTuple):
 
 @np.errstate(all="ignore")
 def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
-    """S = V diag(w) Vᵀ by Jacobi's method, laid out as by `numpy.linalg.eigh`.
+    """S = V diag(w) Vᵀ with the accuracy of Jacobi's method, laid out as by `numpy.linalg.eigh`.
 
     If S = D A D with D diagonal and A positive definite, each eigenvalue has a relative error near ε·cond(A),
     whatever D is.
@@ -36,7 +36,8 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     S
         A symmetric matrix, or a stack of them, of shape (..., p, p).
     start
-        The eigenvectors of a nearby S, in its shape. They save sweeps, but give up that guarantee.
+        The eigenvectors of a nearby S, in its shape. They give up that guarantee, and save time
+        for p up to 32.
 
     Returns
     -------
@@ -54,10 +55,10 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     shift = WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
     stack = np.ldexp(stack, shift[:, :, None])
     if start is None:
-        values, vectors = jacobi_spectrum(stack)
+        values, vectors = graded_spectrum(stack)
     else:
         basis = _as_orthogonal(start, shape)
-        values, vectors = jacobi_spectrum(congruence(basis, stack))
+        values, vectors = graded_spectrum(congruence(basis, stack))
         vectors = vectors @ basis.mT
     ascending = np.arange(len(stack))[:, None], values.argsort(axis=1, kind="stable")
     values = require_in_range(np.ldexp(values[ascending], -shift))
@@ -163,7 +164,7 @@ def cholesky(S: ArrayLike) -> Floats:
     >>> rg.linalg.cholesky([[4.0, 2.0], [2.0, 10.0]]).tolist()
     [[2.0, 0.0], [1.0, 3.0]]
     """
-    parts, shape = _as_definite(S)
+    parts, shape = _as_definite(S, "factor")
     return parts.factor.mT.reshape(shape)
 
 
@@ -185,21 +186,26 @@ def logdet(S: ArrayLike) -> float | Floats:
     >>> round(rg.linalg.logdet(1e200 * np.eye(3)) / np.log(10))
     600
     """
-    parts, shape = _as_definite(S)
+    parts, shape = _as_definite(S, "log_determinant")
     logs = parts.log_determinant
     return float(logs[0]) if len(shape) == 2 else logs.reshape(shape[:-2])
 
 
 @np.errstate(all="ignore")
 def _of_definite(S: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
-    parts, shape = _as_definite(S)
-    values, vectors = gram_spectrum(parts.factor)
+    parts, shape = _as_definite(S, "matrices", "factor")
+    values, vectors = gram_spectrum(parts.factor, parts.matrices)
     return compose(vectors, function(values)).reshape(shape)
 
 
-def _as_definite(S: ArrayLike) -> tuple[Definite, tuple[int, ...]]:
-    stack, shape = _as_stack(S, "S")
-    return require_definite(stack, "S", precision_of(S)), shape
+def _as_definite(S: ArrayLike, *fields: str) -> tuple[Definite, tuple[int, ...]]:
+    array = np.asarray(as_squares(S, "S"), np.float64, order="C")
+    try:
+        return require_definite(array.reshape(-1, *array.shape[-2:]), "S", precision_of(S), fields), array.shape
+    except ValueError:
+        # A NaN is named by its place in the caller's own shape.
+        require_finite(array, "S")
+        raise
 
 
 def _as_stack(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:

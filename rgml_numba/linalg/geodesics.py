@@ -7,7 +7,7 @@ import numpy as np
 
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import Definite, require_definite
-from rgml_numba.linalg.eigen import compose, relative_spectrum, require_in_range, spectrum
+from rgml_numba.linalg.eigen import compose, relative_spectrum, relative_values, require_in_range, spectrum
 from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
 
 
@@ -17,7 +17,7 @@ def distances(a: Definite, b: Definite) -> Floats:
     each = np.arange(len(lengths))
     if a.matrices.shape[1] <= LARGEST_FUSED and quick_distances(a.matrices, each, b.matrices, each, lengths):
         return lengths
-    np.copyto(lengths, np.linalg.norm(np.log(relative_spectrum(a, b)[1]), axis=1), where=np.isnan(lengths))
+    np.copyto(lengths, np.linalg.norm(np.log(relative_values(a, b)), axis=1), where=np.isnan(lengths))
     return require_in_range(lengths)
 
 

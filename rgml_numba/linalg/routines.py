@@ -1,14 +1,16 @@
 """Products and eigenvectors inside a kernel: by our own loops, or by BLAS and LAPACK for large matrices."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
-from rgml_numba._compiler.foreign import call_fortran, routine_address
+from rgml_numba._compiler.foreign import call_fortran, call_kernel, kernel_address, routine_address
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.linalg.dense import mirror_lower, padded, product, product_rows
-from rgml_numba.linalg.eigensolvers import QL, eigensolver
+from rgml_numba.linalg.eigensolvers import LAPACK, QL, eigensolver
+from rgml_numba.linalg.wide_ql import decompose_in_place
 
 BLAS_FROM = 128
 """The p from which kernels leave products to BLAS."""
@@ -22,7 +24,10 @@ GENERAL, TRIANGULAR, SYMMETRIC = range(3)
 
 
 class Routines(NamedTuple):
-    """Addresses of dgemm and dsyevd, or zeros where our own kernels are faster."""
+    """Addresses of dgemm and dsyevd, or zeros where inlined loops are faster.
+
+    A negative `syevd` is minus the address of our own solver for wide matrices.
+    """
 
     gemm: int
     syevd: int
@@ -31,10 +36,11 @@ class Routines(NamedTuple):
 @cache
 def routines_for(p: int) -> Routines:
     """Small problems never import SciPy."""
-    if eigensolver(p, in_kernel=True) == QL:
+    if (solver := eigensolver(p, in_kernel=True)) == QL:
         return Routines(0, 0)
     return Routines(
-        routine_address("blas", "dgemm") if p >= BLAS_FROM else 0, routine_address("lapack", "dsyevd")
+        routine_address("blas", "dgemm") if p >= BLAS_FROM else 0,
+        routine_address("lapack", "dsyevd") if solver == LAPACK else -kernel_address(decompose_in_place),
     )
 
 
@@ -98,7 +104,11 @@ def congruence(gemm: int, basis: Pointer, a: Pointer, out: Pointer, scratch: Poi
 
 @inner
 def lapack_eigh(syevd: int, a: Pointer, values: Pointer, scratch: Pointer, p: int) -> bool:
-    """Replace the rows of a by its eigenvectors, using 2p² + 12p + 4 of scratch. False if it failed."""
+    """Replace a's rows by its eigenvectors, in no order, with 2p² + 12p + 4 of scratch. False if it failed."""
+    if syevd < 0:
+        if call_kernel(-syevd, (a, values, scratch, p)) and CHECKED:
+            raise IndexError("the wide eigensolver reached outside an array")
+        return not math.isnan(values[0])
     reals, integers = 2 * p * p + 6 * p + 1, 5 * p + 3
     if CHECKED:
         _require_span(a, p * padded(p))

@@ -4,11 +4,27 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, inner, kernel
-from rgml_numba._compiler.simd import LANES, Lanes, Pointer, at, keep_alive, lane_count, splat, splat8
+from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, inlined, inner, kernel
+from rgml_numba._compiler.shuffles import transposed
+from rgml_numba._compiler.simd import (
+    LANES,
+    Lanes,
+    Pointer,
+    at,
+    fma,
+    keep_alive,
+    lane_count,
+    lane_max,
+    larger,
+    load,
+    smaller,
+    splat,
+    splat8,
+    store,
+)
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.linalg import dense
-from rgml_numba.linalg.dense import CACHE_LINE, aligned, cholesky, dot, fill, invert_upper, padded, scale
+from rgml_numba.linalg import dense, triangular
+from rgml_numba.linalg.dense import CACHE_LINE, aligned, fill, padded
 from rgml_numba.linalg.jacobi import diagonalise
 from rgml_numba.linalg.lanes import WIDTH, copy_strided, set_identity
 
@@ -34,58 +50,94 @@ def symmetrise(stack: Stack, out: OutStack) -> float:
     return worst
 
 
+@inlined
+def _load_block(a: Pointer, stride: int) -> tuple[Lanes, ...]:
+    return load(a, 0), load(a, stride), load(a, 2 * stride), load(a, 3 * stride)
+
+
+@inner
+def _symmetrise_square(a: Pointer, size: int, stride: int, roots: Pointer) -> float:
+    """a = ½(a + aᵀ), with the same bits on both sides. Returns the largest |a_ij − a_ji| / (root_i·root_j)."""
+    worst = splat(0.0)
+    for i in range(0, size, LANES):
+        units = 1.0 / load(roots, i)
+        for j in range(0, i + 1, LANES):
+            lower, upper = at(a, i * stride + j), at(a, j * stride + i)
+            mirrored = transposed(*_load_block(lower, stride))
+            for k in range(LANES):
+                x, y = load(upper, k * stride), mirrored[k]
+                store(upper, k * stride, fma(0.5, abs(x - y), smaller(x, y)))
+                worst = larger(abs(x - y) * units * (1.0 / roots[j + k]), worst)
+            mirrored = transposed(*_load_block(upper, stride))
+            for k in range(LANES):
+                store(lower, k * stride, mirrored[k])
+    asymmetry: float = lane_max(worst)
+    return asymmetry
+
+
 @kernel
 def factorise(
-    stack: Stack, factors: OutStack, inverses: OutStack, log_determinants: OutVector, conditions: OutVector
-) -> float:
-    """For each A: the upper triangular R with RᵀR = A, R⁻¹, log|A| and Σ a_ii·(A⁻¹)_ii.
+    stack: Stack,
+    enough: float,
+    symmetric: OutStack,
+    factors: OutStack,
+    inverses: OutStack,
+    log_determinants: OutVector,
+    conditions: OutVector,
+) -> tuple[float, float]:
+    """For each S: A = sym(S), the upper triangular R with RᵀR = A, R⁻¹, log|A| and Σ a_ii·(A⁻¹)_ii.
 
-    Returns the largest of those sums, which is infinite for a matrix that has no factor.
+    Any output but the last may be empty. Returns the largest of those sums, which is infinite for a matrix that
+    has no factor, and the largest |s_ij − s_ji| / √(s_ii·s_jj) of the others. See
+    `triangular.condition_of` for `enough`, which must be 0 if R⁻¹ is wanted.
     """
     p = stack.shape[1]
-    size = padded(p)
-    memory = np.empty(2 * size * size + CACHE_LINE)
+    size, stride = padded(p), triangular.row_stride(p)
+    memory = np.empty((2 * size + LANES + 1) * stride + CACHE_LINE)
     factor = aligned(memory)
-    inverse = at(factor, size * size)
-    worst = 0.0
+    inverse, roots = at(factor, size * stride), at(factor, 2 * size * stride)
+    worst, asymmetry, known = 0.0, 0.0, at(roots, stride)
+    fill(roots, size, 1.0)
     for k in range(len(stack)):
-        fill(factor, size * size, 0.0)
-        copy_square(at(stack, k * p * p), p, factor, size, p)
-        log_determinants[k] = cholesky(factor, p)
-        invert_upper(factor, inverse, p)
-        copy_square(factor, size, at(factors, k * p * p), p, p)
-        copy_square(inverse, size, at(inverses, k * p * p), p, p)
-        condition = 0.0
+        first = k * p * p
+        if k == 0 or size > p:
+            fill(factor, size * stride, 0.0)
+        copy_square(at(stack, first), p, factor, stride, p)
         for i in range(p):
-            row, diagonal = at(inverse, i * size), stack[k, i, i]
-            if diagonal < 1e-200:
-                # The squares of so small a matrix's inverse may overflow.
-                scale(math.sqrt(diagonal), row, row, size)
-                diagonal = 1.0
-            condition += diagonal * dot(row, row, size)
-        conditions[k] = math.inf if math.isnan(condition + log_determinants[k]) else condition
-        worst = max(worst, conditions[k])
+            roots[i] = math.sqrt(factor[i * (stride + 1)])
+        asymmetry = larger(_symmetrise_square(factor, size, stride, roots), asymmetry)
+        copy_square(factor, stride, at(symmetric, first), p, p if len(symmetric) else 0)
+        triangular.factor(factor, p, stride, known)
+        conditions[k] = triangular.condition_of(factor, inverse, roots, p, stride, known, enough)
+        copy_square(factor, stride, at(factors, first), p, p if len(factors) else 0)
+        copy_square(inverse, stride, at(inverses, first), p, p if len(inverses) else 0)
+        if len(log_determinants):
+            log_determinants[k] = 0.0
+            for i in range(p):
+                log_determinants[k] += 2.0 * math.log(factor[i * (stride + 1)])
+        worst = larger(conditions[k], worst)
     keep_alive(memory)
-    return worst
+    return worst, asymmetry
 
 
 @kernel
 def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
     """out = Bᵀ diag(values) B, exactly symmetric. False if it is not finite."""
     count, p = values.shape
-    size = padded(p)
-    memory = np.zeros(3 * size * size + CACHE_LINE)
+    stride = triangular.row_stride(p)
+    memory = np.zeros((2 * p + LANES) * stride + CACHE_LINE)
     basis = aligned(memory)
-    scaled, result = at(basis, size * size), at(basis, 2 * size * size)
+    scaled, rows = at(basis, p * stride), at(basis, 2 * p * stride)
     finite = True
     for k in range(count):
-        copy_square(at(bases, k * p * p), p, basis, size, p)
-        dense.scale_rows(at(values, k * p), basis, scaled, p, size)
-        dense.product(basis, True, scaled, result, size, p, size)
-        for i in range(p):
-            for j in range(i + 1):
-                out[k, i, j] = out[k, j, i] = result[i * size + j]
-                finite &= math.isfinite(result[i * size + j])
+        copy_square(at(bases, k * p * p), p, basis, stride, p)
+        dense.scale_rows(at(values, k * p), basis, scaled, p, stride)
+        for first in range(0, p, LANES):
+            dense.product_rows(at(basis, first), 1, stride, p, scaled, rows, stride, first + LANES)
+            for i in range(first, min(first + LANES, p)):
+                for j in range(i + 1):
+                    out[k, i, j] = out[k, j, i] = value = rows[(i - first) * stride + j]
+                    finite &= math.isfinite(value)
     keep_alive(memory)
     return finite
 

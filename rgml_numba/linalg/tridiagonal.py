@@ -28,10 +28,10 @@ from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
 from rgml_numba.linalg.lanes import WIDTH, dot, entry, get, put, rotate, set_identity
 
-_NEGLIGIBLE_SQUARE = 1e-200
+NEGLIGIBLE_SQUARE = 1e-200
 """Beside a largest entry near 1. Its reciprocal can be multiplied by any entry without overflow."""
 
-_MAX_STEPS = 60
+MAX_STEPS = 60
 
 
 @compact
@@ -54,8 +54,8 @@ def _reflect(a: Pointer, i: int, p: int, w: Pointer, zero: Lanes) -> tuple[Lanes
     u = entry(a, i * p, zero)
     last, rest = get(u, i - 1, zero), dot(u, u, 1, i - 1, zero)
     square = fma(last, last, rest)
-    off = where_above(rest, _NEGLIGIBLE_SQUARE, -copysign(math.sqrt(square), last), last)
-    tau = where_above(rest, _NEGLIGIBLE_SQUARE, 1.0 / fma(-last, off, square), 0.0)
+    off = where_above(rest, NEGLIGIBLE_SQUARE, -copysign(math.sqrt(square), last), last)
+    tau = where_above(rest, NEGLIGIBLE_SQUARE, 1.0 / fma(-last, off, square), 0.0)
     put(u, i - 1, last - off)
     for j in range(i):
         row, scaled = entry(a, j * p, zero), tau * get(u, j, zero)
@@ -87,16 +87,23 @@ def _accumulate(a: Pointer, taus: Pointer, vectors: Pointer, p: int, zero: Lanes
                 put(row, k, fma(along, get(u, k, zero), get(row, k, zero)))
 
 
+@inlined
+def wilkinson_drop(top: Lanes, second: Lanes, off: Lanes) -> Lanes:
+    """Wilkinson's shift is top − drop, and is kept in those two parts.
+
+    Between equal eigenvalues the drop may be too small to change `top`, and without it a step only swaps them.
+    """
+    half_gap = 0.5 * (second - top)
+    return off * (off / (half_gap + copysign(math.sqrt(fma(half_gap, half_gap, off * off)), half_gap)))
+
+
 @inner
 def _step(
     d: Pointer, e: Pointer, first: int, p: int, vectors: Pointer, columns: int, excess: Lanes, zero: Lanes
 ) -> None:
     """One QL step with Wilkinson's shift on rows `first` onward, in the lanes where `excess` is positive."""
-    top, off = get(d, first, zero), get(e, first, zero)
-    half_gap = 0.5 * (get(d, first + 1, zero) - top)
-    # The shift is top − drop, kept in two parts. Between equal eigenvalues the drop may be too small to change
-    # `top`, and without it a step only swaps the two.
-    drop = off * (off / (half_gap + copysign(math.sqrt(fma(half_gap, half_gap, off * off)), half_gap)))
+    top = get(d, first, zero)
+    drop = wilkinson_drop(top, get(d, first + 1, zero), get(e, first, zero))
     pivot, cosine, sine = get(d, p - 1, zero) - top + drop, zero + 1.0, zero
     for i in range(p - 2, first - 1, -1):
         off, diagonal = get(e, i, zero), get(d, i, zero) - top + drop
@@ -105,8 +112,8 @@ def _step(
         put(e, i + 1, where_above(excess, 0.0, sine * radius, get(e, i + 1, zero)))
         # The division does not wait for the square root.
         reciprocal, usable = radius * (1.0 / square), where_above(excess, 0.0, square, 0.0)
-        cosine = where_above(usable, _NEGLIGIBLE_SQUARE, pivot * reciprocal, 1.0)
-        sine = where_above(usable, _NEGLIGIBLE_SQUARE, off * reciprocal, 0.0)
+        cosine = where_above(usable, NEGLIGIBLE_SQUARE, pivot * reciprocal, 1.0)
+        sine = where_above(usable, NEGLIGIBLE_SQUARE, off * reciprocal, 0.0)
         pivot = fma(cosine, diagonal, -(sine * g))
         below = fma(sine, fma(cosine, g, sine * diagonal), h) - drop + top
         put(d, i + 1, where_above(excess, 0.0, below, get(d, i + 1, zero)))
@@ -135,7 +142,7 @@ def decompose(
     if with_vectors:
         _accumulate(a, w, vectors, p, zero)
     for first in range(p - 1):
-        for _ in range(_MAX_STEPS):
+        for _ in range(MAX_STEPS):
             # A NaN would hide the other lanes from `lane_max`.
             excess = where_above(abs(get(e, first, zero)), DOUBLE * largest, 1.0, 0.0)
             if lane_max(excess) == 0.0:
