@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rgml_numba as rg
 from rgml_numba import jit, spd
+from rgml_numba._compiler.sharing import pool_for
 
 halfway = partial(spd.geodesic, t=0.5)
 OF_PAIRS = pytest.mark.parametrize("function", [spd.distance, spd.log, spd.exp, halfway])
@@ -181,6 +182,17 @@ def test_threads_change_no_bit(on_threads):
     A = definite(900, 7)
     for call in partial(spd.pairwise, A[:150]), partial(spd.log, A, A[::-1]), partial(spd.mean, A):
         assert_array_equal(on_threads(1, call), on_threads(2, call))
+
+
+@pytest.mark.parametrize("centre", [spd.mean, spd.median])
+@pytest.mark.parametrize(("count", "p"), [(9001, 7), (300, 22), (7, 70)])
+def test_a_centre_is_shared_among_threads_with_the_same_bits(centre, count, p, on_threads, monkeypatch):
+    A, pools = definite(count, p), []
+    monkeypatch.setattr("rgml_numba.manifolds.mean._CROWDED", 1.0)
+    monkeypatch.setattr("rgml_numba._compiler.threads._process.crowded_until", 0.0)
+    monkeypatch.setattr("rgml_numba.manifolds.mean.pool_for", lambda n: pools.append(n) or pool_for(n))
+    assert_array_equal(*(on_threads(threads, partial(centre, A)) for threads in (1, 3)))
+    assert pools == [1, 3]
 
 
 @pytest.mark.parametrize("function", [spd.distance, spd.log, lambda _, view: spd.mean(view)])

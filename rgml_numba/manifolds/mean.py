@@ -1,11 +1,14 @@
 """The weighted Riemannian mean and median of positive definite matrices."""
 
+import time
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rgml_numba._compiler.threads import blas_guard
+from rgml_numba._compiler.sharing import pool_for
+from rgml_numba._compiler.threads import blas_guard, claim_threads, report_crowding
 from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.outcomes import CONVERGED, RUNNING
 from rgml_numba.core.validation import as_count, as_real, as_weights
@@ -19,6 +22,8 @@ from rgml_numba.manifolds import newton
 from rgml_numba.manifolds.newton import MAX_ITER, TOL
 
 _KEPT_CELLS = 1 << 20
+_WORTH_THREADS, _CROWDED = 1_000_000, 5e-9
+"""Work in units of about a nanosecond, and the seconds for each unit that mean the cores are taken."""
 
 
 def riemannian_mean(
@@ -62,15 +67,24 @@ def find_centre(
     shares = shares / shares.max()
     chosen, kept = _choose(shares, p)
     shares, routines = shares[chosen] / shares.sum(), routines_for(p)
-    with blas_guard(routines.syevd):
+    work, centre = len(chosen) * (300 + 10 * p * p + p**3 // 2), np.empty((p, p))
+    with blas_guard(routines.syevd), claim_threads() if work >= _WORTH_THREADS else nullcontext(1) as threads:
         roundings = require_all_definite(batch, np.arange(count))[chosen]
         floor = _distance_floor(roundings, shares, p) if kind == "median" else 0.0
-        problem = *routines, np.require(batch.array, np.float64, "A"), chosen, shares, kept, floor, tol
-        memory, centre = newton.new_memory(p, len(chosen), kept, routines.syevd), np.empty((p, p))
+        problem = np.require(batch.array, np.float64, "A"), chosen, shares, kept, floor, tol
+        threads = min(threads, len(chosen))
+        pool, memory = pool_for(threads), newton.new_memory(p, len(chosen), kept, routines.syevd, threads)
         for iteration in range(max_iter):
-            outcome, gradient = newton.descend(*problem, 1, iteration == 0, memory, centre)
+            began = time.perf_counter()
+            outcome, gradient = newton.descend(
+                routines.gemm, routines.syevd, pool, threads, *problem, 1, iteration == 0, memory, centre
+            )
             if outcome != RUNNING:
                 break
+            # The first call may compile.
+            if pool and iteration and (seconds := time.perf_counter() - began) > _CROWDED * work:
+                report_crowding(seconds)
+                pool = 0
     require_in_range(centre)
     if outcome != CONVERGED and not gradient <= max(tol, roundings.max()):
         message = f"the {kind} stopped with a gradient of {gradient:.2g}, above tol = {tol:g}"

@@ -7,8 +7,10 @@ import math
 from typing import NamedTuple
 
 from rgml_numba._compiler.kernels import Indices, compact, inlined
+from rgml_numba._compiler.linking import address_of
+from rgml_numba._compiler.sharing import header_of, header_reader, share_of, share_out
 from rgml_numba._compiler.simd import LANES, Pointer, at, load, store, where_above
-from rgml_numba.linalg import dense
+from rgml_numba.linalg import dense, triangular
 from rgml_numba.linalg.dense import add_scaled, dot, fill, padded
 from rgml_numba.linalg.jacobi_svd import refine
 from rgml_numba.linalg.lanes import WIDTH, AnyStack
@@ -17,12 +19,19 @@ from rgml_numba.linalg.tridiagonal import decompose_group, group_space
 
 
 class Workspace(NamedTuple):
-    """Only the first `kept` eigenbases are stored, to bound the memory. A group of spare slots follows."""
+    """One thread's view. Only the first `kept` eigenbases are stored, to bound the memory.
+
+    A group of spare slots follows for each thread, and this thread's begins at `spare`.
+    """
 
     gemm: int
     syevd: int
+    pool: int
+    threads: int
     p: int
+    matrix_count: int
     kept: int
+    spare: int
     # F, F⁻¹, and Σ shares_k·logm(A_k).
     factor: Pointer
     inverse: Pointer
@@ -34,7 +43,29 @@ class Workspace(NamedTuple):
     # One for each matrix.
     distances: Pointer
     shares: Pointer
+    # One square for each part of a sum.
+    sums: Pointer
     scratch: Pointer
+
+
+class Sum(NamedTuple):
+    """A sum over the matrices, of the terms that `kind` names. `number` is a floor, or a flattening."""
+
+    kind: int
+    work: Workspace
+    matrices: AnyStack
+    chosen: Indices
+    weights: Pointer
+    number: float
+    direction: Pointer
+
+
+SCALED_MATRICES, LOGARITHMS, HESSIANS = range(3)
+
+_MOST_PARTS = 32
+"""A sum is cut into parts that do not depend on the threads, and those are added in order."""
+
+_sum_at = header_reader(Sum)
 
 
 @inlined
@@ -49,22 +80,38 @@ def _group(syevd: int) -> int:
 
 
 @inlined
-def space_needed(p: int, count: int, kept: int, syevd: int) -> int:
-    """How many values a `Workspace` takes."""
-    size, group = padded(p), _group(syevd)
-    scratch = (group + 2) * size * size + 16 * size + (0 if syevd else group_space(p))
-    return 3 * size * size + (kept + group) * size * (size + 2) + scratch + 2 * count
+def _parts(count: int, syevd: int) -> int:
+    return min((count + _group(syevd) - 1) // _group(syevd), _MOST_PARTS)
+
+
+@inlined
+def _scratch_space(p: int, syevd: int) -> int:
+    size = padded(p)
+    return (_group(syevd) + 2) * size * size + 16 * size + (0 if syevd else group_space(p))
+
+
+@inlined
+def space_needed(p: int, count: int, kept: int, syevd: int, threads: int) -> int:
+    """How many values the threads' `Workspace`s take."""
+    size, slots = padded(p), kept + threads * _group(syevd)
+    squares = 3 + _parts(count, syevd) + slots
+    return squares * size * size + 2 * slots * size + threads * _scratch_space(p, syevd) + 2 * count
 
 
 @compact
-def carve(memory: Pointer, gemm: int, syevd: int, p: int, count: int, kept: int) -> Workspace:
+def carve(
+    memory: Pointer, gemm: int, syevd: int, pool: int, threads: int, p: int, count: int, kept: int, thread: int
+) -> Workspace:
     """Name the parts of `memory`, which must have begun as zeros."""
-    size, slots = padded(p), kept + _group(syevd)
-    square, distances = size * size, at(memory, space_needed(p, count, kept, syevd) - 2 * count)
-    values = at(memory, (3 + slots) * square)
+    size, slots, own = padded(p), kept + threads * _group(syevd), _scratch_space(p, syevd)
+    square = size * size
+    vectors = at(memory, (3 + _parts(count, syevd)) * square)
+    values = at(vectors, slots * square)
+    distances = at(values, 2 * slots * size + threads * own)
     return Workspace(
-        gemm, syevd, p, kept, memory, at(memory, square), at(memory, 2 * square), at(memory, 3 * square),
-        values, at(values, slots * size), distances, at(distances, count), at(values, 2 * slots * size),
+        gemm, syevd, pool, threads, p, count, kept, kept + thread * _group(syevd),
+        memory, at(memory, square), at(memory, 2 * square), vectors, values, at(values, slots * size),
+        distances, at(distances, count), at(memory, 3 * square), at(values, 2 * slots * size + thread * own),
     )  # fmt: skip
 
 
@@ -98,7 +145,7 @@ def decompose_run(
     for k in range(count):
         whitened = at(work.scratch, k * square)
         load_square(matrices, chosen[first + k], spare)
-        dense.cholesky(spare, p)
+        triangular.factor(spare, p, size, whitened)
         multiply(work.gemm, spare, work.inverse, whitened, size, size)
         cross(work.gemm, whitened, whitened, at(work.vectors, (slot + k) * square), size, size)
     decompose(work, at(work.vectors, slot * square), count, at(work.values, slot * size), spare)
@@ -118,24 +165,6 @@ def add_logarithm(work: Workspace, slot: int, share: float, out: Pointer) -> Non
     dense.scale_rows(at(work.logs, slot * size), vectors, work.scratch, size, size)
     cross(work.gemm, vectors, work.scratch, logarithm, size, size)
     add_scaled(share, logarithm, out, size * size)
-
-
-@compact
-def evaluate(work: Workspace, matrices: AnyStack, chosen: Indices, weights: Pointer, floor: float) -> float:
-    """Decompose every matrix, and return the norm of `log_sum`.
-
-    The shares are the weights w_k, or if `floor` is positive, w_k / max(d_k, floor). `log_sum` is then
-    minus the gradient of ½ Σ w_k d_k², or of Σ w_k d_k.
-    """
-    square, group = padded(work.p) ** 2, _group(work.syevd)
-    fill(work.log_sum, square, 0.0)
-    for first in range(0, len(chosen), group):
-        count, slot = min(group, len(chosen) - first), min(first, work.kept)
-        decompose_run(work, matrices, chosen, first, count, slot)
-        for k in range(first, first + count):
-            work.shares[k] = weights[k] / max(work.distances[k], floor) if floor else weights[k]
-            add_logarithm(work, slot + k - first, work.shares[k], work.log_sum)
-    return norm(work.log_sum, square)
 
 
 @compact
@@ -162,3 +191,69 @@ def add_hessian(work: Workspace, slot: int, share: float, flattening: float, xi:
         turned[i * (size + 1)] -= along * logs[i]
     congruence(work.gemm, vectors, turned, turned, spare, size)
     add_scaled(share, turned, out, size * size)
+
+
+@inlined
+def _add_scaled_matrix(terms: Sum, work: Workspace, k: int, out: Pointer) -> None:
+    """out += w_k·A_k over its size, whose logarithm is left in `distances`."""
+    square, log_size = padded(work.p) ** 2, 0.0
+    load_square(terms.matrices, terms.chosen[k], work.scratch)
+    for i in range(work.p):
+        log_size += math.log(work.scratch[i * (padded(work.p) + 1)]) / work.p
+    # In two halves, since the reciprocal of a tiny size overflows.
+    work.distances[k], half = log_size, math.exp(-0.5 * log_size)
+    dense.scale(half, work.scratch, work.scratch, square)
+    add_scaled(terms.weights[k] * half, work.scratch, out, square)
+
+
+@inlined
+def _count_of(terms: Sum) -> int:
+    return terms.work.kept if terms.kind == HESSIANS else terms.work.matrix_count
+
+
+@compact
+def _sum_parts(header: int, thread: int, threads: int) -> None:
+    terms = _sum_at(header)
+    shared, count, floor = terms.work, _count_of(terms), terms.number
+    gemm, syevd, pool, room, p, matrix_count, kept = shared[:7]
+    work = carve(shared.factor, gemm, syevd, pool, room, p, matrix_count, kept, thread)
+    square, group, parts = padded(work.p) ** 2, _group(work.syevd), _parts(count, work.syevd)
+    first, last = share_of(parts, thread, threads)
+    for part in range(first, last):
+        out, (begin, end) = at(work.sums, part * square), share_of((count + group - 1) // group, part, parts)
+        fill(out, square, 0.0)
+        for k in range(begin * group, min(end * group, count)):
+            if terms.kind == SCALED_MATRICES:
+                _add_scaled_matrix(terms, work, k, out)
+            elif terms.kind == HESSIANS:
+                add_hessian(work, k, work.shares[k], terms.number, terms.direction, out)
+            else:
+                slot = k if k < work.kept else work.spare + k % group
+                if k % group == 0:
+                    decompose_run(work, terms.matrices, terms.chosen, k, min(group, count - k), slot)
+                work.shares[k] = terms.weights[k] / (max(work.distances[k], floor) if floor else 1.0)
+                add_logarithm(work, slot, work.shares[k], out)
+
+
+_sum_parts_address = address_of(_sum_parts)
+
+
+@compact
+def add_up(terms: Sum, factor: float, out: Pointer) -> None:
+    """out = factor times the sum, with the same bits on any number of threads."""
+    work, square = terms.work, padded(terms.work.p) ** 2
+    share_out(_sum_parts_address(), header_of(terms), work.pool, work.threads)
+    fill(out, square, 0.0)
+    for part in range(_parts(_count_of(terms), work.syevd)):
+        add_scaled(factor, at(work.sums, part * square), out, square)
+
+
+@compact
+def evaluate(work: Workspace, matrices: AnyStack, chosen: Indices, weights: Pointer, floor: float) -> float:
+    """Decompose every matrix, and return the norm of `log_sum`.
+
+    The shares are the weights w_k, or if `floor` is positive, w_k / max(d_k, floor). `log_sum` is then
+    minus the gradient of ½ Σ w_k d_k², or of Σ w_k d_k.
+    """
+    add_up(Sum(LOGARITHMS, work, matrices, chosen, weights, floor, weights), 1.0, work.log_sum)
+    return norm(work.log_sum, padded(work.p) ** 2)

@@ -8,14 +8,24 @@ from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, 
 from rgml_numba._compiler.simd import Lanes, Pointer, at, keep_alive
 from rgml_numba.core.outcomes import CONVERGED, RUNNING, STALLED
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg import dense, lanes
+from rgml_numba.linalg import dense, lanes, triangular
 from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale, transpose
 from rgml_numba.linalg.jit_kernels import condition_of
 from rgml_numba.linalg.lanes import AnyStack
 from rgml_numba.linalg.routines import cross, multiply
 from rgml_numba.manifolds import mean_derivatives as derivatives
-from rgml_numba.manifolds.mean_derivatives import Workspace, add_hessian, add_logarithm, evaluate, norm
+from rgml_numba.manifolds.mean_derivatives import (
+    HESSIANS,
+    SCALED_MATRICES,
+    Sum,
+    Workspace,
+    add_hessian,
+    add_logarithm,
+    add_up,
+    evaluate,
+    norm,
+)
 
 TOL, MAX_ITER = 1e-10, 100
 
@@ -31,51 +41,48 @@ _rounding = inlined(rounding_per_condition)
 
 
 @kernel
-def new_memory(p: int, count: int, kept: int, syevd: int) -> Floats:
+def new_memory(p: int, count: int, kept: int, syevd: int, threads: int) -> Floats:
     """What `descend` works in, and keeps between calls."""
     return np.zeros(
-        _OWN_SQUARES * padded(p) ** 2 + derivatives.space_needed(p, count, kept, syevd) + CACHE_LINE
+        _OWN_SQUARES * padded(p) ** 2 + derivatives.space_needed(p, count, kept, syevd, threads) + CACHE_LINE
     )
 
 
 @compact
 def _start(work: Workspace, matrices: AnyStack, chosen: Indices, weights: Vector) -> None:
     """The arithmetic mean of the matrices, once each is scaled to the geometric mean of their sizes."""
-    p, square, mean_log_size = work.p, padded(work.p) ** 2, 0.0
-    for k in range(len(chosen)):
-        derivatives.load_square(matrices, chosen[k], work.scratch)
-        log_size = 0.0
-        for i in range(p):
-            log_size += math.log(matrices[chosen[k], i, i]) / p
-        mean_log_size += weights[k] * log_size
-        # In two halves, since the reciprocal of a tiny size overflows.
-        scale(math.exp(-0.5 * log_size), work.scratch, work.scratch, square)
-        add_scaled(weights[k] * math.exp(-0.5 * log_size), work.scratch, work.factor, square)
-    dense.cholesky(work.factor, p)
-    scale(math.exp(0.5 * mean_log_size), work.factor, work.factor, square)
+    p, size, shares = work.p, padded(work.p), at(weights, 0)
+    add_up(Sum(SCALED_MATRICES, work, matrices, chosen, shares, 0.0, shares), 1.0, work.factor)
+    triangular.factor(work.factor, p, size, work.scratch)
+    scale(math.exp(0.5 * _weighted_distance(work, weights)), work.factor, work.factor, size * size)
     dense.invert_upper(work.factor, work.inverse, p)
 
 
 @compact
 def _solve(
-    work: Workspace, count: int, spare_share: float, flattening: float, allowed: float, step: Pointer
+    work: Workspace,
+    matrices: AnyStack,
+    chosen: Indices,
+    spare_share: float,
+    flattening: float,
+    allowed: float,
+    step: Pointer,
 ) -> None:
     """Solve H·step = log_sum by conjugate gradients, until the remainder is this short.
 
     H is a mean of Hessians: `spare_share` of that in the spare slot, and the rest from those that are kept.
     """
-    square, kept, total = padded(work.p) ** 2, min(count, work.kept), 1e-300
+    square, total = padded(work.p) ** 2, 1e-300
     remainder, direction, image = at(step, square), at(step, 2 * square), at(step, 3 * square)
-    for k in range(kept):
+    hessians = Sum(HESSIANS, work, matrices, chosen, work.shares, flattening, direction)
+    for k in range(work.kept):
         total += work.shares[k]
     scale(1.0, work.log_sum, remainder, square)
     scale(1.0, work.log_sum, direction, square)
     fill(step, square, 0.0)
     left = dot(remainder, remainder, square)
     for _ in range(square if left else 0):
-        fill(image, square, 0.0)
-        for k in range(kept):
-            add_hessian(work, k, (1.0 - spare_share) * (work.shares[k] / total), flattening, direction, image)
+        add_up(hessians, (1.0 - spare_share) / total, image)
         if spare_share:
             add_hessian(work, work.kept, spare_share, flattening, direction, image)
         length = left / dot(direction, image, square)
@@ -113,15 +120,17 @@ def _move(work: Workspace, step: Pointer, share: float) -> None:
 
 
 @compact
-def _aim_at_mean(work: Workspace, count: int, mean_distance: float, tol: float, step: Pointer) -> bool:
+def _aim_at_mean(
+    work: Workspace, matrices: AnyStack, chosen: Indices, mean_distance: float, tol: float, step: Pointer
+) -> bool:
     """Find Newton's step. Returns whether what it leaves, which is of second order, needs no test."""
     # Along the identity the cost is an exact parabola, so only the rest needs solving for.
     log_size = dense.trace(work.log_sum, work.p) / work.p
     dense.add_to_diagonal(-log_size, work.log_sum, work.p)
     rest = norm(work.log_sum, padded(work.p) ** 2)
-    _solve(work, count, 0.0, 0.0, max(rest * min(0.01, 0.1 * rest), tol / 4), step)
+    _solve(work, matrices, chosen, 0.0, 0.0, max(rest * min(0.01, 0.1 * rest), tol / 4), step)
     dense.add_to_diagonal(log_size, step, work.p)
-    return work.kept == count and rest * rest * (1 + mean_distance) <= tol / 2
+    return work.kept == work.matrix_count and rest * rest * (1 + mean_distance) <= tol / 2
 
 
 @compact
@@ -191,12 +200,12 @@ def _aim_at_median(
     if surplus > 0.0 and (own < others or 2.0 * gap * others > surplus):
         scale(1.0 / (own + others), work.log_sum, work.log_sum, square)
         allowed = min(0.1, math.sqrt(gradient)) * gradient / (own + others)
-        _solve(work, len(chosen), own / (own + others), 1.0 - min(gradient, 1.0), allowed, step)
+        _solve(work, matrices, chosen, own / (own + others), 1.0 - min(gradient, 1.0), allowed, step)
     else:
         away = max(surplus, 0.0) / (max(surplus, 0.0) + own_weight)
         scale(away / others, step, work.log_sum, square)
         add_logarithm(work, work.kept, 1.0, work.log_sum)
-        _solve(work, len(chosen), 1.0 - away, 0.0, 0.01 * norm(work.log_sum, square), step)
+        _solve(work, matrices, chosen, 1.0 - away, 0.0, 0.01 * norm(work.log_sum, square), step)
     return False, -1
 
 
@@ -209,6 +218,8 @@ def _weighted_distance(work: Workspace, weights: Vector) -> Lanes:
 def descend(
     gemm: int,
     syevd: int,
+    pool: int,
+    threads: int,
     matrices: AnyStack,
     chosen: Indices,
     weights: Vector,
@@ -224,9 +235,12 @@ def descend(
 
     The chosen matrices are definite, and their weights are positive and sum to 1. `kept` is their number, or a
     multiple of `WIDTH`. `floor` is 0 for the mean; for the median, the distance that is lost in rounding.
+    The memory is for this many `threads`, of which only one works if `pool` is 0.
     """
     p, size, count, step = len(out), padded(len(out)), len(chosen), aligned(memory)
-    work = derivatives.carve(at(step, _OWN_SQUARES * size * size), gemm, syevd, p, count, kept)
+    work = derivatives.carve(
+        at(step, _OWN_SQUARES * size * size), gemm, syevd, pool, threads, p, count, kept, 0
+    )
     if fresh:
         _start(work, matrices, chosen, weights)
         evaluate(work, matrices, chosen, at(weights, 0), floor)
@@ -237,7 +251,7 @@ def descend(
         if floor:
             done, found = _aim_at_median(work, matrices, chosen, weights, floor, tol, step)
         elif not done:
-            final = _aim_at_mean(work, count, cost, tol, step)
+            final = _aim_at_mean(work, matrices, chosen, cost, tol, step)
         if done:
             outcome = CONVERGED
             break
@@ -279,9 +293,9 @@ def plain_mean(matrices: AnyStack) -> Floats:
     keep_alive(scratch)
     usable = worst < math.inf
     if usable:
-        memory = new_memory(p, count, count, 0)
+        memory = new_memory(p, count, count, 0, 1)
         outcome, gradient = descend(
-            0, 0, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, True, memory, out
+            0, 0, 0, 1, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, True, memory, out
         )
         usable = outcome == CONVERGED or gradient <= max(TOL, _rounding(p) * worst)
     if not usable:
