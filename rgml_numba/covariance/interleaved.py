@@ -30,7 +30,7 @@ BLOCK = 4
 RUN = 4 * BLOCK
 """So many rows are weighed together, so that the products need not wait for each division."""
 
-_ROUNDING_TAILS = 30.0
+ROUNDING_TAILS = 30.0
 """How far above its usual size rounding may reach, as at the ends of a filtered signal."""
 
 
@@ -302,7 +302,7 @@ def standardise(space: Space, centered: bool, stride: int, rounding: Rounding) -
     for j in range(space.p):
         put(space.rounded, j, _is_rounded(space, j, rounding.precision))
         put(space.origin, j, zero)
-    doubtful, margin = zero + 1.0, _ROUNDING_TAILS if stride > 1 else 1.0
+    doubtful, margin = zero + 1.0, ROUNDING_TAILS if stride > 1 else 1.0
     while True:
         for j in range(space.p):
             _measure_column(space, j, centered, stride, doubtful)
@@ -320,7 +320,7 @@ def standardise(space: Space, centered: bool, stride: int, rounding: Rounding) -
         size = get(space.scales, j, zero)
         floor = where_above(size, rounding.least_residue * residue, residue, 0.0)
         floor = _floor_of(space, j, rounding.cell, floor)
-        floor = where_above(size, floor, 0.0, where_above(size, 0.0, _ROUNDING_TAILS * floor, 0.0))
+        floor = where_above(size, floor, 0.0, where_above(size, 0.0, ROUNDING_TAILS * floor, 0.0))
         if lane_max(floor) > 0.0:
             _shift_column(space, j, zero, floor)
             put(space.scales, j, where_above(floor, 0.0, _column_median(space, j, 1, True), size))

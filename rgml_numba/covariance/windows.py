@@ -16,12 +16,14 @@ from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_count, as_numbers, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance.estimation import Plan, estimate
+from rgml_numba.covariance.gaussian import estimate_directly
 from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.losses import Loss, Tyler, reach_of
 from rgml_numba.covariance.repeats import repeats_in
 from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
+from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.runs import in_runs
 
 _MOST_CELLS_IN_A_LANE = 1 << 13
@@ -29,6 +31,8 @@ _MOST_COLUMNS = 512
 _USUAL_ITERATIONS = 12
 _NEAR = 0.9
 """The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
+_ACCURACY = 1e-5
+"""The most that rounding may move a Gaussian estimate that is found in one pass, in its own metric."""
 _TYLER = Tyler()
 
 _REASONS_WITH_RIDGE = {
@@ -160,18 +164,43 @@ def covariances(
     pilots = np.empty((count * cost.pilot, p, p))
     outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
     counts_repeats = cost.pilot or (plan.headroom < n and not cost.centered)
+    outputs = matrices, locations, pilots, outcomes, iterations
+    work, cells = (
+        (n + p) * (p + 4) ** 2 // 16,
+        0 if given.dtype == np.float64 and given.flags.aligned else n * p,
+    )
 
-    def fill(run: slice) -> None:
+    def directly(run: slice) -> None:
+        rows, limit = np.require(given[run], np.float64, "A"), min(tol, _ACCURACY) / rounding_per_condition(p)
+        estimate_directly(
+            rows, cost.centered, plan.rounding, limit, matrices[run], locations[run], outcomes[run]
+        )
+
+    def fill(run: slice | Ints) -> None:
         rows = np.require(given[run], np.float64, "A")
         repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
-        first, first_locations, later = (np.array(part[run], np.float64, order="C") for part in starts)
-        estimate(
-            rows, cost, plan, repeats, first, first_locations, later,
-            matrices[run], locations[run], pilots[run], outcomes[run], iterations[run],
-        )  # fmt: skip
+        first, first_locations, later = (
+            np.array(part[run] if len(part) else part, np.float64, order="C") for part in starts
+        )
+        found: list[Any] = [output[run] if len(output) else output for output in outputs]
+        estimate(rows, cost, plan, repeats, first, first_locations, later, *found)
+        for output, part in zip(outputs, found, strict=True):
+            if len(output) and not isinstance(run, slice):
+                output[run] = part
 
-    copied = (0 if given.dtype == np.float64 and given.flags.aligned else n * p) + p * p + n * counts_repeats
-    in_runs(fill, count, _USUAL_ITERATIONS * (n + p) * (p + 4) ** 2 // 16, copied, in_lanes=not plan.together)
+    if cost.rho.kind == LINEAR and not cost.ridge and start is None and max_iter and n > p:
+        iterations[:] = 1
+        in_runs(directly, count, work, max(cells, 1), in_lanes=False)
+        doubted = np.flatnonzero(outcomes != CONVERGED)
+        in_runs(
+            lambda run: fill(doubted[run]),
+            len(doubted),
+            _USUAL_ITERATIONS * work,
+            (n + p) * p,
+            not plan.together,
+        )
+    else:
+        in_runs(fill, count, _USUAL_ITERATIONS * work, cells + p * p + n * counts_repeats, not plan.together)
     found = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
     return Covariances(*found, cost.ridge, freeze(pilots) if cost.pilot else None)
 
