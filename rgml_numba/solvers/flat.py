@@ -70,6 +70,8 @@ def minimise_flat(
         if done + len(record) > max_iter:
             return here.x, record, Status.MAX_ITER
         if (outcome := descent.step(0.0, _ROUNDING * size)).found is None:
-            return here.x, record, Status.CONVERGED if outcome.gain < tol * size else Status.STALLED
+            # With no curvature known, the first length is arbitrary, and so is what it promised.
+            gain = outcome.gain if descent.history.count or outcome.blocked else 0.0
+            return here.x, record, Status.CONVERGED if gain < tol * size else Status.STALLED
         if progress:
             progress(done + len(record) - 1, max_iter)

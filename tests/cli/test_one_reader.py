@@ -49,7 +49,7 @@ class ByCommand:
 
     def __call__(self, cells):
         table_of(cells, self.name).to_csv("later.csv", index=False)
-        Z = pd.read_csv(io.StringIO(self.run("transform model later.csv")[0]), float_precision="round_trip")
+        Z = pd.read_csv(io.StringIO(self.run("transform model later.csv")[0]))
         Z = Z.filter(regex=r"^z\d").to_numpy()
         return (np.linalg.solve(self.model.components, Z.T).T + self.model.offset)[:, 1:]
 
