@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from rgml_numba.metric.tree import Tree, panels_of, tree_of
 _BLOCK_TERMS = 1 << 24
 _BLOCK_ROWS = (128, 1024)
 _MOST_TERMS = 1 << 32  # between chances to see Ctrl-C
+_PARTITION_TERMS = 64  # what partitioning costs for each reference, if a scan gives up
 _TABLE_CELLS = 1 << 21
 _LONG_SHORTLIST, _SAMPLED = 256, 32
 _TREE_ROWS, _TREE_PAIRS = 4096, 1 << 25
@@ -92,18 +93,23 @@ def nearest_in(
     size, panels, tree, rounded = layout
 
     def search(block: slice, part: Floats) -> None:
-        best = searches.shortlists(len(part), k)
+        best, is_done = searches.shortlists(len(part), k), True
         arguments = part, block.start if exclude_self else size, k, best
         if tree:
             searches.descend(*arguments, *tree)
         elif rounded is not None and len(part) <= 2:
-            searches.screen(*arguments, panels, rounded)
+            is_done = searches.screen(*arguments, panels, rounded)
         else:
-            searches.scan(*arguments, panels)
-        distances[block], indices[block] = best[:, 0, 1 : k + 1], best[:, 1, 1 : k + 1]
+            is_done = searches.scan(*arguments, panels)
+        if not is_done:
+            partition(block, part)
+        elif best[:, 0, k].max() == searches.UNREACHED:
+            raise ValueError(_OVERFLOW)
+        else:
+            distances[block], indices[block] = best[:, 0, 1 : k + 1], best[:, 1, 1 : k + 1]
 
     def partition(block: slice, part: Floats) -> None:
-        for query, squares in enumerate(_table(part, panels, size), block.start):
+        for query, squares in enumerate(_distances_by_query(part, panels, size), block.start):
             if exclude_self:
                 squares[query] = np.inf
             places = _smallest(squares, k)
@@ -111,22 +117,23 @@ def nearest_in(
             order = near.argsort()
             if ((ordered := near[order])[1:] == ordered[:-1]).any():
                 order = np.lexsort((rows, near))
+            if ordered[k - 1] >= searches.UNREACHED:
+                raise ValueError(_OVERFLOW)
             indices[query], distances[query] = rows[order[:k]], ordered[:k]
 
     if _needs_partition(k, size):
         _for_blocks(partition, queries, _table_rows(panels), progress)
     else:
         (fewest, most), p = _BLOCK_ROWS, panels.shape[1]
-        step = min(max(_BLOCK_TERMS // (size * p), fewest), most, max(_MOST_TERMS // (size * (p + 2 * k)), 16))
+        most = min(most, max(_MOST_TERMS // (size * (p + _PARTITION_TERMS)), 16))
+        step = min(max(_BLOCK_TERMS // (size * p), fewest), most)
         _for_blocks(search, queries, step, progress)
-    if distances[:, -1].max() >= searches.UNREACHED:
-        raise ValueError(_OVERFLOW)
     return indices, distances
 
 
 def _smallest(squares: Floats, k: int) -> Ints:
     """The places of the k smallest and their ties. A sample nearly always rules out most of the others."""
-    sample = squares[:: k // _SAMPLED]
+    sample = squares[:: max(k // _SAMPLED, _SAMPLED // 4)]
     rank = min(_SAMPLED * 3 // 2, len(sample) - 1)
     if len(places := np.flatnonzero(squares <= np.partition(sample, rank)[rank])) < k:
         places = np.arange(len(squares))
@@ -154,6 +161,11 @@ def _table(queries: Floats, panels: Floats, size: int) -> Floats:
     padded = np.empty((len(queries) + -len(queries) % 4, len(panels) * WIDE))
     tabulate(queries, panels, padded)
     return padded[: len(queries), :size]
+
+
+def _distances_by_query(queries: Floats, panels: Floats, size: int) -> Iterator[Floats]:
+    for start in range(0, len(queries), step := _table_rows(panels)):
+        yield from _table(queries[start : start + step], panels, size)
 
 
 def _table_rows(panels: Floats) -> int:

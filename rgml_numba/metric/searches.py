@@ -10,6 +10,7 @@ import sys
 import numpy as np
 
 from rgml_numba._compiler.kernels import Indices, Matrix, OutStack, Stack, inlined, kernel
+from rgml_numba._compiler.masks import first_lane, mask_below
 from rgml_numba._compiler.simd import (
     WIDE,
     Lanes,
@@ -41,8 +42,9 @@ def shortlists(count: int, k: int) -> Floats:
 
     Entry 0 is a negative sentinel. References are floats, so that they move through the same lanes.
     """
-    best = np.zeros((count, 2, 1 + k + -k % _STEP))
-    best[:, 0, 0], best[:, 0, 1:] = -1.0, UNREACHED
+    best = np.empty((count, 2, 1 + k + -k % _STEP))
+    best.fill(UNREACHED)
+    best[:, 0, 0] = -1.0
     return best
 
 
@@ -60,12 +62,27 @@ def _insert(distance: float, index: float, distances: Pointer, size: int) -> Non
 
 
 @inlined
-def _offer(squares: Pointer, first: int, own: int, distances: Pointer, k: int, size: int) -> None:
-    """Shortlist the nearer rows of a panel that starts at reference `first`. Panels must come in order."""
-    if lane_max(distances[k] - load_like(squares, 0, splat_wide(0.0))) > 0.0:
-        for lane in range(WIDE):
-            if squares[lane] < distances[k] and first + lane != own:
-                _insert(squares[lane], float(first + lane), distances, size)
+def _offer(squares: Pointer, first: int, own: int, distances: Pointer, k: int, size: int) -> int:
+    """Shortlist and count the nearer rows of a panel that starts at reference `first`. Panels come in order."""
+    limit, taken = splat_wide(distances[k]), 0
+    nearer = mask_below(load_like(squares, 0, limit), limit)
+    while nearer:
+        lane, nearer = first_lane(nearer), nearer & (nearer - 1)
+        if squares[lane] < distances[k] and first + lane != own:
+            _insert(squares[lane], float(first + lane), distances, size)
+            taken += 1
+    return taken
+
+
+@inlined
+def _allowance(k: int, panels: Stack) -> int:
+    """How many insertions a query may take before partitioning all its distances would be quicker.
+
+    n references in random order take about k·(1 + ln(n/k)), but up to n if they are sorted toward the query.
+    """
+    n = len(panels) * WIDE
+    most = 16 * k + max(n // (k + _STEP), 2048)
+    return most if 3 * most < n else n  # to give up near the end would gain nothing
 
 
 @inlined
@@ -77,15 +94,20 @@ def _squares(query: Pointer, panel: Pointer, p: int) -> Lanes:
 
 
 @kernel
-def scan(queries: Matrix, own: int, k: int, best: OutStack, panels: Stack) -> None:
-    """Compare four queries at a time with every reference."""
+def scan(queries: Matrix, own: int, k: int, best: OutStack, panels: Stack) -> bool:
+    """Compare four queries at a time with every reference. Returns false if it gave up: see `_allowance`."""
     count, size, tile = len(queries), best.shape[2] - 1, np.empty((4, WIDE))
+    allowed, stride = count * _allowance(k, panels), 2 * (size + 1)
     for panel in range(len(panels)):
         for row in range(0, count, 4):
             distance_tile(queries, row, at(panels, panel * queries.shape[1] * WIDE), at(tile, 0), WIDE)
             for i in range(row, min(row + 4, count)):
-                _offer(at(tile, (i - row) * WIDE), panel * WIDE, own + i, at(best, 2 * i * (size + 1)), k, size)
+                squares = at(tile, (i - row) * WIDE)
+                allowed -= _offer(squares, panel * WIDE, own + i, at(best, i * stride), k, size)
+        if allowed < 0:
+            break
     keep_alive(tile)
+    return allowed >= 0
 
 
 @inlined
@@ -102,9 +124,10 @@ def screening_limit(square: float, length: float) -> float:
 
 
 @kernel
-def screen(queries: Matrix, own: int, k: int, best: OutStack, panels: Stack, rounded: Stack32) -> None:
-    """One query at a time waits for memory, so read the `rounded` panels, and the true ones only if near."""
+def screen(queries: Matrix, own: int, k: int, best: OutStack, panels: Stack, rounded: Stack32) -> bool:
+    """`scan` for a lone query, which waits for memory: it reads a true panel only if the `rounded` is near."""
     p, size, squares = queries.shape[1], best.shape[2] - 1, np.empty((1, WIDE))
+    allowed = len(queries) * _allowance(k, panels)
     for i in range(len(queries)):
         query, distances, length, limit = at(queries, i * p), at(best, 2 * i * (size + 1)), 0.0, math.inf
         for column in range(p):
@@ -116,9 +139,12 @@ def screen(queries: Matrix, own: int, k: int, best: OutStack, panels: Stack, rou
                 total = add_square(query[column], others, total)
             if -lane_max(-total) <= limit:
                 store(squares, 0, _squares(query, at(panels, panel * p * WIDE), p))
-                _offer(at(squares, 0), panel * WIDE, own + i, distances, k, size)
+                allowed -= _offer(at(squares, 0), panel * WIDE, own + i, distances, k, size)
+                if allowed < 0:
+                    break
                 limit = screening_limit(distances[k], math.sqrt(length))
     keep_alive(squares)
+    return allowed >= 0
 
 
 @inlined

@@ -55,6 +55,27 @@ def test_every_search_gives_the_same_bits(name, n, p, k):
         np.testing.assert_array_equal(nearest_in(Layout(n, tree.panels, tree), X, k, True), own)
 
 
+@pytest.mark.parametrize("k", [1, 10, 200])
+def test_references_sorted_toward_the_queries_are_partitioned_instead(k):
+    X, queries = np.arange(-60_000.0, 0)[:, None] // 3, np.arange(70.0)[:, None]
+    panels, expected = panels_of(X), sorted_distances(queries, X, k)
+    rounded = panels.astype(np.float32)
+    for order, finishes in (slice(None), False), (slice(None, None, -1), True):
+        arguments = queries[:1], len(X), k
+        ordered = panels[order].copy(), rounded[order].copy()
+        assert searches.scan(*arguments, searches.shortlists(1, k), ordered[0]) == finishes
+        assert searches.screen(*arguments, searches.shortlists(1, k), *ordered) == finishes
+    np.testing.assert_array_equal(nearest(queries, X, k), expected)
+    one = nearest_in(Layout(len(X), panels, None, rounded), queries[:1], k)
+    np.testing.assert_array_equal(one, np.array(expected)[:, :1])
+
+
+def test_a_row_is_not_its_own_neighbour_when_a_scan_gives_up():
+    X = np.arange(9000.0)[:, None]
+    rows, _ = nearest_in(Layout(len(X), panels_of(X)), X, 1, exclude_self=True)
+    assert rows[:, 0].tolist() == [1, *range(8999)]
+
+
 def test_a_misleading_sample_does_not_shorten_a_long_list():
     X = np.arange(3000.0)[:, None] + 1e4 * (np.arange(3000)[:, None] % 10 > 0)
     np.testing.assert_array_equal(nearest(X[:1], X, 320), sorted_distances(X[:1], X, 320))
