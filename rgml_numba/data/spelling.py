@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 GAP, RARE = "(Missing)", "(Rare)"
 """Levels of our own."""
@@ -59,8 +59,8 @@ def level_names(sizes: Mapping[str, int], slips: bool = True) -> dict[str, str]:
     return names
 
 
-def places_among(levels: Sequence[str], texts: Iterable[str]) -> list[int]:
-    """The position of each text's level, or −1. A text in another case finds its level if only one fits."""
+def level_finder(levels: Sequence[str]) -> Callable[[str], int]:
+    """A function for the position of a text's level, or −1. Another case finds its level if only one fits."""
     exact = {level: place for place, level in enumerate(levels)}
     keys = [folded(spelling_of(level)) for level in levels]
     counts = Counter(keys)
@@ -73,7 +73,7 @@ def places_among(levels: Sequence[str], texts: Iterable[str]) -> list[int]:
             return place_of(GAP)  # libraries differ in what they read as a gap
         return exact.get(text.strip(), exact.get(spelling, loose.get(level, -1)))
 
-    return [*map(place_of, texts)]
+    return place_of
 
 
 def is_na_a_code(levels: Collection[str]) -> bool:

@@ -27,9 +27,13 @@ FRAME = pd.DataFrame(
         "joined": pd.Timestamp("2020-01-01", tz="Asia/Tokyo")
         + pd.to_timedelta(RNG.integers(1e14, size=N), "us"),
         "waited": pd.to_timedelta(RNG.integers(1e11, size=N), "us"),
+        "born": [f"{day % 28 + 1}/{day % 12 + 1}/1990" for day in range(N)],
+        "opens": [f"{minute % 24}:{minute % 50 + 10}" for minute in range(N)],
+        "town": [f"town {max(row % 290 - 280, row % 3)}" for row in range(N)],
+        "note": [f"{'thanks a lot' if label else 'cancel it'} no {row % 40}" for row, label in enumerate(Y)],
     }
 )
-COLUMNS = rg.Columns(categories=["region"], gaps=["none given", ("paid", "7")])
+COLUMNS = rg.Columns(categories=["region"], text=["note"], gaps=[("plan", "none given"), ("paid", "7")])
 RECORD = FRAME.iloc[0].to_dict()
 FORMS = {
     "dict": lambda frame: frame.to_dict("records"),
@@ -65,6 +69,8 @@ def outcome(model, X):
 CELLS = [None, np.nan, pd.NA, pd.NaT, "", " ", "?", "GOLD ", "none given", "new", "top", "2021-03-04", True]
 CELLS += [0, 20, 20.0, "20", 7, "7.0", -999, "-999", np.inf, 2**60, np.float32(0.1), np.int8(10), "9" * 350]
 CELLS += [
+    *("3/4/2021", "12/31/2021", "31/2/2021", "4 Mar 2021 2:30 PM", "04032021", "9:15", "town 7", "NA", [1]),
+    pd.Timestamp("2021-11-07 06:30:00.000001Z").tz_convert("America/New_York"),
     "1.250",
     "1,250",
     "1,5",
@@ -79,7 +85,7 @@ CELLS += [
 
 @pytest.mark.parametrize("name", FRAME.columns)
 def test_any_cell_gets_the_value_notice_or_error_that_it_gets_in_a_longer_frame(model, name):
-    for cell in CELLS * 2:
+    for cell in CELLS:
         record = RECORD | {name: cell}
         assert outcome(model, record) == outcome(model, pd.DataFrame([record] * 2)), cell
 
@@ -89,9 +95,11 @@ def test_a_lone_value_far_from_the_training_data_gets_a_notice(model):
         rg.transform(model, RECORD | {"size": 1e3})
 
 
-def test_what_a_schema_remembers_is_not_pickled(model):
+def test_serving_leaves_no_trace_in_a_pickle_and_repeats_its_notice(model):
     before = pickle.dumps(model.schema)
-    rg.transform(model, RECORD | {"plan": "BASIC"})
+    for _ in range(2):
+        with pytest.warns(rg.DataWarning, match="never seen in training.*'new'"):
+            rg.transform(model, RECORD | {"plan": "new"})
     assert pickle.dumps(model.schema) == before
 
 

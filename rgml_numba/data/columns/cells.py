@@ -89,6 +89,11 @@ def spell_number(number: float) -> str:
     return str(np.float32(number)) if float(np.float32(number)) == number else repr(number)
 
 
+def spell_cell(cell: str | float) -> str:
+    """A text as it is, or a number as text."""
+    return cell if isinstance(cell, str) else spell_number(cell)
+
+
 def spell_day(day: float) -> str:
     """Days since 1970 as a date."""
     return str(np.datetime_as_string(np.datetime64(round(day * 86400), "s"), "auto"))

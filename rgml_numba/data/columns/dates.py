@@ -70,6 +70,17 @@ def days_in(texts: Sequence[str], layout: str) -> Floats:
     return days if np.isnan(rivals[np.isnan(days)]).all() else _in_agreement(texts, np.c_[days, rivals])
 
 
+def plain_day(text: str, layout: str) -> float:
+    """`days_in` for one text, with no array. NaN if it is no date, or if its order needs weighing."""
+    if layout == TIME:
+        return _time_of_day(text)
+    if (stored := order_of(layout)) in _ORDERS:
+        *midnights, seconds = _moment(_parted(text, stored))
+        return (midnights[_ORDERS.index(stored)] + seconds) / _DAY
+    first, second, third, seconds = _moment(text)
+    return (first + seconds) / _DAY if first == second == third else np.nan
+
+
 def _parted(text: str, order: str) -> str:
     """With slashes in 21.3.21 or 04022022, which are dates only to one who knows it."""
     if text.isdigit() and 5 <= len(text) <= 8:
@@ -102,17 +113,19 @@ def _in_agreement(texts: Sequence[str], readings: Floats) -> Floats:
 
 def _readings(texts: Iterable[str]) -> Floats:
     """Each text's days in each of the orders."""
-    rows: list[tuple[float, ...]] = []
-    for text in texts:
-        try:
-            moment = datetime.fromisoformat(text.removesuffix("UTC").rstrip())
-            rows.append((0.0, 0.0, 0.0, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()))
-        except ValueError:
-            clock = _CLOCK.search(text)
-            day = text[: clock.start()] + " " + text[clock.end() :] if clock else text
-            rows.append((*_midnights(day[:60]), _seconds(clock) if clock else 0.0))
-    seconds: Floats = np.array(rows).reshape(-1, 4)
+    seconds: Floats = np.array([*map(_moment, texts)]).reshape(-1, 4)
     return (seconds[:, :3] + seconds[:, 3:]) / _DAY
+
+
+def _moment(text: str) -> tuple[float, ...]:
+    """The second at which its day starts in each of the orders, and the seconds to add to that."""
+    try:
+        moment = datetime.fromisoformat(text.removesuffix("UTC").rstrip())
+        return 0.0, 0.0, 0.0, (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except ValueError:
+        clock = _CLOCK.search(text)
+        day = text[: clock.start()] + " " + text[clock.end() :] if clock else text
+        return *_midnights(day[:60]), _seconds(clock) if clock else 0.0
 
 
 @lru_cache(1 << 15)

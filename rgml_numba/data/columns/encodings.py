@@ -1,8 +1,10 @@
 """How one column of numbers, dates or levels becomes columns of the matrix that a method sees."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
+from math import isnan
 from typing import ClassVar
 from zlib import crc32
 
@@ -11,12 +13,21 @@ from numpy.typing import NDArray
 
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
-from rgml_numba.core.values import ArrayValue, Floats
-from rgml_numba.data.columns.amounts import amounts_in, as_numbers
-from rgml_numba.data.columns.cells import DATE, NUMBER, OTHER, Column, Notation, refuse, spell_number
-from rgml_numba.data.columns.dates import ISO, AmbiguousDates, days_in
+from rgml_numba.core.values import ArrayValue, Floats, freeze
+from rgml_numba.data.columns.amounts import amounts_in, as_numbers, plain_number
+from rgml_numba.data.columns.cells import (
+    DATE,
+    NUMBER,
+    OTHER,
+    Column,
+    Notation,
+    refuse,
+    spell_cell,
+    spell_number,
+)
+from rgml_numba.data.columns.dates import ISO, AmbiguousDates, days_in, plain_day
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, places_among, spelling_of
+from rgml_numba.data.spelling import GAP, MISSING_MARKS, RARE, folded, level_finder, spelling_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +52,15 @@ class Encoding(ArrayValue):
         """Which cells have no value."""
         levels = (GAP, *(level for level in getattr(self, "levels", ()) if level != GAP))
         column = column.spelled()
-        return column.by_cell(np.equal(places_among(levels, column.levels), 0), True)
+        return column.by_cell(np.equal([*map(level_finder(levels), column.levels)], 0), True)
 
     def write(self, column: Column, out: Floats) -> None:
         """Fill in `out`, each row from its own cell alone."""
         raise NotImplementedError
+
+    def row_of(self, cell: str | float | None) -> list[float] | None:
+        """What `write` makes of one text, number or gap, with no array. None if that needs `write` itself."""
+        return None
 
 
 @storable("rgml.NumberColumn")
@@ -87,6 +102,20 @@ class Number(Encoding):
         out[:, 0] = np.where(gaps, self.fill, values)
         out[:, 1:] = gaps[:, None]
 
+    def row_of(self, cell: str | float | None) -> list[float] | None:
+        if isinstance(cell, str) and (cell := self._plain_value(cell)) is None:
+            return None
+        is_gap = cell is None or cell in self._marks
+        value = self.fill if cell is None or is_gap else cell
+        return [value, float(is_gap)] if self.marked else [value]
+
+    @cached_property
+    def _marks(self) -> frozenset[float]:
+        return frozenset(in_both_precisions(self.gaps))
+
+    def _plain_value(self, text: str) -> float | None:
+        return plain_number(text)
+
     def measure(self, column: Column) -> Floats:
         """The cells as numbers, with NaN for gaps."""
         return as_numbers(column, self.notation)
@@ -99,6 +128,9 @@ class Date(Number):
 
     layout: str = ISO
     kind: ClassVar[str] = "date"
+
+    def _plain_value(self, text: str) -> float | None:
+        return None if isnan(day := plain_day(text.strip(), self.layout)) else day
 
     def measure(self, column: Column) -> Floats:
         if column.kind == DATE or (column.kind != OTHER and np.isnan(column.values).all()):
@@ -126,9 +158,20 @@ class Ordered(Number):
     levels: tuple[str, ...] = ()
     kind: ClassVar[str] = "ordered"
 
+    @cached_property
+    def _find(self) -> Callable[[str], int]:
+        return level_finder((*self.levels, GAP))
+
+    def row_of(self, cell: str | float | None) -> list[float] | None:
+        if cell is None or (rank := self._find(text := spell_cell(cell))) == len(self.levels):
+            return super().row_of(None)
+        if rank < 0:
+            _notify_of_levels(self.name, [text])
+        return super().row_of(self.fill if rank < 0 else float(rank))
+
     def measure(self, column: Column) -> Floats:
         column = column.spelled()
-        ranks = np.array(places_among((*self.levels, GAP), column.levels), int)
+        ranks = np.array([*map(self._find, column.levels)], int)
         _notify_unseen(column, ranks < 0)
         return column.by_cell(np.array([*range(len(self.levels)), np.nan, self.fill])[ranks])
 
@@ -166,32 +209,50 @@ class Category(Encoding):
         return tuple(f"{self.name}={level}" for level in self.levels[self._first :])
 
     def write(self, column: Column, out: Floats) -> None:
-        is_number, column, neutral = column.kind == NUMBER, column.spelled(), len(self.levels)
-        texts = self._as_written(column.levels) if is_number else column.levels
-        # Where training had no gap, a gap's place is that of the neutral row.
-        places = np.array(places_among(self.levels + (GAP,) * (GAP not in self.levels), (*texts, GAP)))
-        if (is_new := places < 0).any():
-            is_new[is_new] = ~self._are_rare([*compress(texts, is_new)])
-            _notify_unseen(column, is_new[:-1])
-            places[places < 0] = self.levels.index(RARE) if RARE in self.levels else neutral
-            places[is_new] = neutral
-        rows, codes = np.vstack([np.eye(neutral), self.shares])[:, self._first :], places[column.codes]
+        is_number, column = column.kind == NUMBER, column.spelled()
+        places = np.array([self._place(text, is_number) for text in (*column.levels, GAP)])
+        _notify_unseen(column, places[:-1] < 0)
+        codes = places[column.codes]
         for block in row_blocks(out):
-            out[block] = rows[codes[block]]
+            out[block] = self._rows[codes[block]]
 
-    def _as_written(self, numbers: Sequence[str]) -> Sequence[str]:
+    def row_of(self, cell: str | float | None) -> list[float] | None:
+        text = GAP if cell is None else spell_cell(cell)
+        if (place := self._place(text, isinstance(cell, float))) < 0:
+            _notify_of_levels(self.name, [text])
+        return self._rows[place].tolist()  # type: ignore[no-any-return]
+
+    def _place(self, text: str, is_number: bool) -> int:
+        """Its place in `_rows`. A new level has −1, which is the neutral row."""
+        if is_number and text not in self.levels:
+            text = self._as_written.get(text, text)
+        if (place := self._find(text)) >= 0 or not self._is_rare(text):
+            return place
+        return self.levels.index(RARE) if RARE in self.levels else len(self.levels)
+
+    @cached_property
+    def _rows(self) -> Floats:
+        """The indicators of each level, and then the neutral row."""
+        return freeze(np.vstack([np.eye(len(self.levels)), self.shares])[:, self._first :].copy())
+
+    @cached_property
+    def _find(self) -> Callable[[str], int]:
+        """Where training had no gap, a gap's place is that of the neutral row."""
+        return level_finder(self.levels + (GAP,) * (GAP not in self.levels))
+
+    @cached_property
+    def _as_written(self) -> dict[str, str]:
         """A batch of digits alone is read as numbers, so 1.5 may be the level 1.50."""
-        values = map(spell_number, amounts_in(self.levels).values.tolist())
-        written = dict(zip(values, self.levels, strict=True))
-        return [text if text in self.levels else written.get(text, text) for text in numbers]
+        return dict(zip(map(spell_number, amounts_in(self.levels).values.tolist()), self.levels, strict=True))
 
-    def _are_rare(self, texts: Sequence[str]) -> NDArray[np.bool_]:
-        """Whether training had each text. Models of 0.2 hold the checksum of 007 with its zeros."""
-        keys = [folded(spelling_of(text)) for text in texts]
-        padded = [
-            text if text.isdigit() else key for text, key in zip(map(str.strip, texts), keys, strict=True)
-        ]
-        return np.isin(checksums(keys, self.bits), self.rare) | np.isin(checksums(padded, self.bits), self.rare)
+    @cached_property
+    def _rare(self) -> frozenset[int]:
+        return frozenset(np.ravel(self.rare).tolist())
+
+    def _is_rare(self, text: str) -> bool:
+        """Whether training had it. Models of 0.2 hold the checksum of 007 with its zeros."""
+        keys = folded(spelling_of(text)), *filter(str.isdigit, [text.strip()])
+        return not self._rare.isdisjoint([_checksum(key, self.bits) for key in keys])
 
 
 def unmarked(values: Floats, marks: Sequence[float]) -> Floats:
@@ -207,10 +268,18 @@ def in_both_precisions(marks: Sequence[float]) -> list[float]:
 
 def checksums(levels: Iterable[str], bits: int = 32) -> NDArray[np.uint32]:
     """A number of this many bits for each text."""
-    return np.array([crc32(level.encode(errors="surrogatepass")) >> 32 - bits for level in levels], np.uint32)
+    return np.array([_checksum(level, bits) for level in levels], np.uint32)
+
+
+def _checksum(level: str, bits: int) -> int:
+    return crc32(level.encode(errors="surrogatepass")) >> 32 - bits
 
 
 def _notify_unseen(column: Column, unseen: NDArray[np.bool_]) -> None:
     if unseen.any() and (levels := [*compress(column.levels, unseen & (column.sizes > 0))]):
-        message = f"column {column.name!r} has levels never seen in training, which get a neutral value"
-        notify(f"{message}: {listed(levels, 5)}", ("unseen", column.name))
+        _notify_of_levels(column.name, levels)
+
+
+def _notify_of_levels(name: str, levels: list[str]) -> None:
+    message = f"column {name!r} has levels never seen in training, which get a neutral value"
+    notify(f"{message}: {listed(levels, 5)}", ("unseen", name))

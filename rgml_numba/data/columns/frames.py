@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, cast
@@ -29,6 +29,7 @@ from rgml_numba.data.supervision.labels import is_gap
 
 _EPOCH, _MICROSECOND, _DAY = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1), 86400e6
 _NUMPY_TIMES = frozenset((np.datetime64, np.timedelta64))
+_WHOLE_TYPES = frozenset((int, bool, np.int64, np.int32, np.bool_))
 LONG = 2.0**53
 
 
@@ -148,6 +149,20 @@ def read_objects(name: str, cells: list[Any]) -> Column:
     return _with_levels(name, STRING, distinct, codes)
 
 
+def read_object(cell: Any) -> tuple[str, float, tuple[str, ...]]:
+    """The kind, value and levels that `read_objects` gives a lone cell. Common types need no array."""
+    if type(cell) is str and cell.strip():
+        return STRING, 0.0, (cell,)
+    if isinstance(cell, float) or (type(cell) in _WHOLE_TYPES and -LONG < cell < LONG):
+        return NUMBER, cell, ()
+    if cell is None:
+        return NUMBER, np.nan, ()
+    if isinstance(cell, date) and not is_gap(cell):
+        return DATE, _days_of(cell), ()
+    _, kind, values, levels = read_objects("", [cell])
+    return kind, values[0], levels
+
+
 def _is_float_enough(cell: Any) -> bool:
     is_long = isinstance(cell, Integral | Decimal) and not -LONG < cast(int, cell) < LONG
     return isinstance(cell, Real | Decimal | np.bool_) and not is_long
@@ -178,4 +193,6 @@ def _days_of(moment: date | timedelta) -> float:
     moment = getattr(moment, "start_time", moment)  # a pandas period
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
+    elif MINYEAR <= moment.year <= MAXYEAR:
+        moment = datetime.combine(moment, moment.timetz())  # a pandas timestamp's arithmetic is slow
     return _days_of((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH)

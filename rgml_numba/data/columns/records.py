@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.data.columns.cells import NUMBER, OTHER, STRING, Cells, Header, require_distinct
-from rgml_numba.data.columns.frames import LONG, is_frame, read_objects
+from rgml_numba.data.columns.cells import OTHER, Cells, Header, require_distinct
+from rgml_numba.data.columns.frames import is_frame, read_object, read_objects
 from rgml_numba.data.notices import listed
 from rgml_numba.data.supervision.weak import index_of
 
@@ -62,20 +62,10 @@ def _as_mapping(row: Any) -> Any:
 
 
 def _read_record(record: Mapping[Any, Any], wanted: tuple[str, ...]) -> Cells:
-    """`read_records` for one record, which makes no array for a cell of text or a plain number."""
-    parts: list[tuple[str, float, tuple[str, ...]]] = []
-    for name in wanted:
-        if name not in record:
-            break
-        if type(cell := record[name]) is str and cell.strip():
-            parts.append((STRING, 0.0, (cell,)))
-        elif isinstance(cell, float) or (type(cell) in (int, bool) and -LONG < cell < LONG):
-            parts.append((NUMBER, cell, ()))
-        else:
-            column = read_objects(name, [cell])
-            parts.append((column.kind, column.values[0], column.levels))
-    if not wanted or len(parts) < len(wanted):
+    """`read_records` for one record, with no array for each column."""
+    if not wanted or not all(map(record.__contains__, wanted)):
         return read_records([record], wanted)
+    parts = [read_object(record[name]) for name in wanted]
     kinds, values, levels = zip(*parts, strict=True)
     if OTHER in kinds and all(np.ndim(record[name]) == 1 for name in wanted):
         raise ValueError("a dict is one record, but this one holds columns: make a data frame of it")

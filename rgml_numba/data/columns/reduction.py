@@ -124,7 +124,7 @@ def _only(X: Any, columns: Ints) -> Any:
 
 def is_sparse(X: object) -> bool:
     """Whether X is one of SciPy's sparse matrices or arrays."""
-    return hasattr(X, "tocsr")
+    return hasattr(type(X), "tocsr")
 
 
 def as_sparse_rows(X: Any) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from math import isfinite, isnan
+from math import isinf, isnan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, freeze
-from rgml_numba.data.columns.amounts import numbers_among, plain_number, with_numbers
-from rgml_numba.data.columns.cells import DATE, NUMBER, Cells, Column, Notation
+from rgml_numba.data.columns.amounts import numbers_among, with_numbers
+from rgml_numba.data.columns.cells import DATE, NUMBER, OTHER, Cells, Column, Notation
 from rgml_numba.data.columns.encodings import Category, Encoding, Number, in_both_precisions, unmarked
 from rgml_numba.data.columns.options import Columns
 from rgml_numba.data.notices import gathered, notify_all
 from rgml_numba.data.spelling import folded, spelling_of
-
-_MOST_REMEMBERED = 4096
 
 
 @storable("rgml.Schema")
@@ -106,22 +104,22 @@ class Schema(ArrayValue):
         return tuple(self._notations), freeze(np.array(starts, np.int64))
 
     @cached_property
-    def _marks(self) -> frozenset[float]:
-        """Every number that is a gap in some column."""
-        said = numbers_among([mark for name in self.names for mark in self.columns._gaps_of(name)])
-        learned = [mark for encoding in self.encodings for mark in getattr(encoding, "gaps", ())]
-        return frozenset(in_both_precisions([*said, *learned]))
-
-    @cached_property
-    def _remembered(self) -> dict[tuple[object, ...], list[float]]:
-        """What `_encode_cell` has made of levels and gaps."""
-        return {}
+    def _named_gaps(self) -> tuple[frozenset[str | float], ...]:
+        """For each column, the keys and the numbers by which `without_marks` finds the user's marks."""
+        return tuple(
+            frozenset([*map(_key_of, marks), *in_both_precisions(numbers_among(marks))])
+            for marks in map(self.columns._gaps_of, self.names)
+        )
 
 
 def encode(schema: Schema, cells: Cells) -> Floats:
     """The matrix of a table that has just the schema's columns, in order."""
-    if len(cells) == 1 and (row := _encode_row(schema, cells)):
-        return np.array([row])
+    if len(cells) == 1:
+        with gathered() as notices:
+            row = _encode_row(schema, cells)
+        if row is not None:
+            notify_all(notices)
+            return np.array([row])
     task = f"Encoding {len(cells):,} rows as {schema.width:,} columns"
     require_memory(8.0 * len(cells) * schema.width, task, "ignore some columns, or fit from rg.summarize")
     cells = with_numbers(without_gaps(cells, schema.columns), schema._notations)
@@ -132,36 +130,24 @@ def encode(schema: Schema, cells: Cells) -> Floats:
 
 
 def _encode_row(schema: Schema, cells: Cells) -> list[float] | None:
-    """`encode` with no array for a plain number or a cell met before. None if a number is other text.
-
-    Only such a number depends on the rest of its row, which may contradict its decimal mark.
-    """
-    kinds, levels, values = list(cells.header.kinds), cells.header.levels, cells.values[0].tolist()
-    for j, encoding in enumerate(schema.encodings):
-        if levels[j] and type(encoding) is Number:
-            kinds[j], values[j] = NUMBER, None if isnan(values[j]) else plain_number(levels[j][int(values[j])])
-            if values[j] is None or values[j] in schema._marks:
-                return None
-    row: list[float] = []
-    for encoding, kind, texts, value in zip(schema.encodings, kinds, levels, values, strict=True):
-        is_plain = kind in (NUMBER, DATE) and isfinite(value) and value not in schema._marks
-        if is_plain and isinstance(encoding, Number) and kind == encoding.kind:
-            row += (float(value), 0.0) if encoding.marked else (float(value),)
-        else:
-            key = encoding.name, kind, None if isnan(value) else texts[int(value)] if texts else value
-            row += schema._remembered.get(key) or _encode_cell(schema, encoding, cells, key)
+    """`encode` for one row, with no arrays. None if a cell may be refused, or may depend on the others."""
+    header, row = cells.header, list[float]()
+    columns = zip(schema.encodings, header.kinds, header.levels, schema._named_gaps, strict=True)
+    for (encoding, kind, texts, marks), value in zip(columns, cells.values[0].tolist(), strict=True):
+        cell = None if isnan(value) else texts[int(value)] if texts else float(value)
+        is_typed = cell is None or texts or (kind == DATE) == (encoding.kind == DATE)
+        if kind == OTHER or isinf(value) or not is_typed or (marks and kind == DATE):
+            return None
+        if marks and (_key_of(cell) if isinstance(cell, str) else cell) in marks:
+            cell = None
+        if (part := encoding.row_of(cell)) is None:
+            return None
+        row += part
     return row
 
 
-def _encode_cell(schema: Schema, encoding: Encoding, cells: Cells, key: tuple[object, ...]) -> list[float]:
-    column, out = cells.column(schema.names.index(encoding.name)), np.empty((1, len(encoding.names)))
-    with gathered() as notices:
-        encoding.write(without_marks(column, schema.columns._gaps_of(column.name)), out)
-    notify_all(notices)
-    written: list[float] = out[0].tolist()
-    if not notices and encoding.kind not in ("date", "text") and len(schema._remembered) < _MOST_REMEMBERED:
-        schema._remembered[key] = written
-    return written
+def _key_of(text: str) -> str:
+    return folded(spelling_of(text))
 
 
 def without_gaps(cells: Cells, columns: Columns) -> Cells:
@@ -179,8 +165,8 @@ def without_marks(column: Column, marks: list[str]) -> Column:
         return column
     if column.kind == NUMBER:
         return column._replace(values=unmarked(column.values, numbers_among(marks)))
-    spelled, keys = column.spelled(), {folded(spelling_of(mark)) for mark in marks}
-    is_gap = spelled.by_cell([folded(spelling_of(text)) in keys for text in spelled.levels], True)
+    spelled, keys = column.spelled(), {*map(_key_of, marks)}
+    is_gap = spelled.by_cell([_key_of(text) in keys for text in spelled.levels], True)
     return column._replace(values=np.where(is_gap, np.nan, column.values))
 
 

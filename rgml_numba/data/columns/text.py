@@ -13,7 +13,7 @@ import numpy as np
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_frozen
 from rgml_numba.core.values import Floats
-from rgml_numba.data.columns.cells import Column
+from rgml_numba.data.columns.cells import Column, spell_cell
 from rgml_numba.data.columns.encoders import PROBES, as_encoder, folder_of, load_encoder
 from rgml_numba.data.columns.encodings import Encoding
 from rgml_numba.data.columns.reduction import (
@@ -54,6 +54,9 @@ class _Text(Encoding):
         cuts = np.searchsorted(codes[order], range(_BLOCK, len(texts), _BLOCK))
         for first, rows in zip(range(0, len(texts), _BLOCK), np.split(order, cuts), strict=True):
             out[rows] = self.vectors(texts[first : first + _BLOCK])[codes[rows] - first]
+
+    def row_of(self, cell: str | float | None) -> list[float] | None:
+        return self.vectors(["" if cell is None else spell_cell(cell)])[0].tolist()  # type: ignore[no-any-return]
 
 
 @storable("rgml.TextColumn")
