@@ -19,7 +19,7 @@ _RIDGE, _LASSO, _ROUNDED_TIP = 0.05, 0.15, 0.01
 _DOUBT = 0.01
 """Added to each row's probability, so that a wrong label has a bounded cost."""
 _FIRST_SPREAD = 0.1
-_ROUNDS, _FIRST_SHARPNESS = 3, 0.5
+_ROUNDS, _FIRST_SHARPNESS, _LOOSER = 3, 0.5, 5
 _TINY = 1e-300
 """It leaves equal shares to a list whose scores all tie."""
 
@@ -70,6 +70,7 @@ def fit_gate(
     """A local minimum of `gate_loss`. `owners` holds each region's class, and the weights have mean 1.
 
     A `shortlist` is drawn up first by the classes' means, and then anew by the gate that each round leaves.
+    Only the last round is worth finishing.
     """
     gate = rng.normal(0, _FIRST_SPREAD, (len(owners), rows.shape[1] + 1))
     if shortlist:
@@ -80,7 +81,8 @@ def fit_gate(
             Shortlists(rows, with_own(likeliest(gate, rows, shortlist), codes, owners)) if shortlist else None
         )
         loss = partial(gate_loss, rows, codes, weights, owners, lists=lists)
-        gate, record, status = minimise_flat(loss, gate, tol, max_iter, 1.0, 1, stage(progress, *share))
+        enough = tol if share[1] == 1 else _LOOSER * tol
+        gate, record, status = minimise_flat(loss, gate, enough, max_iter, 1.0, 1, stage(progress, *share))
     return gate, solution_of(record, status)
 
 
