@@ -15,6 +15,7 @@ _FALSE_DISCOVERIES = 0.05
 """The share of the near copies that may be expected to be unrelated rows, close by chance."""
 _SAMPLE = 2048
 _TREES, _LEAF = 16, 256
+_ROUNDING = 1e-12
 _FEWEST_ROWS = 20
 
 
@@ -87,11 +88,22 @@ def _within(points: Floats, radius: float) -> Ints:
         size = len(doubted) if len(doubted) <= remaining * _LEAF else _LEAF
         leaves, margins = _leaves(rows := points[doubted], math.ceil(len(rows) / size), rng)
         for leaf in leaves:
-            if len(leaf) > 1:
-                is_close[doubted[leaf]] |= nearest(rows[leaf], rows[leaf], 2)[1][:, 1] <= radius**2
+            is_close[doubted[leaf]] |= _squared_gaps(rows.take(leaf, axis=0)) <= radius**2
         if not len(doubted := doubted[margins <= radius]):
             break
     return np.flatnonzero(is_close)
+
+
+def _squared_gaps(points: Floats) -> Floats:
+    """A lower bound, within rounding, on each point's squared distance from the nearest other."""
+    halves, best = (0.5 - _ROUNDING) * np.vecdot(points, points), np.empty(len(points))
+    columns = np.ascontiguousarray(points.T)
+    for first in range(0, len(points), _LEAF):
+        scores = points[first : first + _LEAF] @ columns
+        scores -= halves
+        np.fill_diagonal(scores[:, first:], -np.inf)
+        scores.max(axis=1, out=best[first : first + _LEAF])
+    return np.asarray(2 * (halves - best))
 
 
 def _leaves(points: Floats, count: int, rng: np.random.Generator) -> tuple[list[Ints], Floats]:
