@@ -33,7 +33,13 @@ from rgml_numba.linalg.lanes import WIDTH, copy_strided, set_identity
 def copy_square(source: Pointer, source_stride: int, target: Pointer, target_stride: int, p: int) -> None:
     """Copy a p×p matrix between layouts whose rows are this far apart."""
     for i in range(p):
-        copy_strided(at(source, i * source_stride), 1, at(target, i * target_stride), 1, p)
+        row, out = at(source, i * source_stride), at(target, i * target_stride)
+        if p < LANES:
+            copy_strided(row, 1, out, 1, p)
+            continue
+        # The last vector may overlap the one before, which is faster than a loop over what remains.
+        for j in range(0, p, LANES):
+            store(out, min(j, p - LANES), load(row, min(j, p - LANES)))
 
 
 @kernel
@@ -56,18 +62,18 @@ def _load_block(a: Pointer, stride: int) -> tuple[Lanes, ...]:
 
 
 @inner
-def _symmetrise_square(a: Pointer, size: int, stride: int, roots: Pointer) -> float:
+def _symmetrise_square(a: Pointer, size: int, stride: int, roots: Pointer, units: Pointer) -> float:
     """a = ½(a + aᵀ), with the same bits on both sides. Returns the largest |a_ij − a_ji| / (root_i·root_j)."""
     worst = splat(0.0)
     for i in range(0, size, LANES):
-        units = 1.0 / load(roots, i)
+        store(units, i, 1.0 / load(roots, i))
         for j in range(0, i + 1, LANES):
             lower, upper = at(a, i * stride + j), at(a, j * stride + i)
             mirrored = transposed(*_load_block(lower, stride))
             for k in range(LANES):
                 x, y = load(upper, k * stride), mirrored[k]
                 store(upper, k * stride, fma(0.5, abs(x - y), smaller(x, y)))
-                worst = larger(abs(x - y) * units * (1.0 / roots[j + k]), worst)
+                worst = larger(abs(x - y) * load(units, i) * units[j + k], worst)
             mirrored = transposed(*_load_block(upper, stride))
             for k in range(LANES):
                 store(lower, k * stride, mirrored[k])
@@ -100,12 +106,13 @@ def factorise(
     fill(roots, size, 1.0)
     for k in range(len(stack)):
         first = k * p * p
-        if k == 0 or size > p:
+        # Only a failure spoils the padding.
+        if k == 0 or conditions[k - 1] == math.inf:
             fill(factor, size * stride, 0.0)
         copy_square(at(stack, first), p, factor, stride, p)
         for i in range(p):
             roots[i] = math.sqrt(factor[i * (stride + 1)])
-        asymmetry = larger(_symmetrise_square(factor, size, stride, roots), asymmetry)
+        asymmetry = larger(_symmetrise_square(factor, size, stride, roots, known), asymmetry)
         copy_square(factor, stride, at(symmetric, first), p, p if len(symmetric) else 0)
         triangular.factor(factor, p, stride, known)
         conditions[k] = triangular.condition_of(factor, inverse, roots, p, stride, known, enough)
