@@ -1,8 +1,9 @@
 """Summarise each chunk where it lies, and merge the summaries up a tree."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import dask
@@ -17,24 +18,30 @@ from rgml_numba.dask import chunks
 from rgml_numba.data.boundary import fit, read_summary, require_labels
 from rgml_numba.data.notices import gathered, notify, notify_all
 from rgml_numba.data.sampling.summary import Summary, merge, summarize
+from rgml_numba.data.sources import with_all_rows
 from rgml_numba.data.supervision.weak import PartlyLabelled, Supervision, Tuples, index_of
+from rgml_numba.methods.rgml.method import reads_every_row, sampling_seed
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 _ROWS_WITH_TARGETS = 1 << 16
+_ROWS_BEFORE_REREADING = 1 << 15  # of each class
 _READING = 0.5  # its share of a fit's progress
 
 
 class _Part(NamedTuple):
     """What is known of a run of chunks. A warning on a worker would not reach the user."""
 
-    summary: Summary | None
+    result: Any
     notices: dict[Hashable, str]
 
 
 def fit_collection(
     method: object, X: Any, y: Any, *, seed: Seed, start: Any, progress: Progress = None, **options: Any
 ) -> Any:
-    """`rg.fit` on a sample: of each class, of all rows, or of just those that pairs or triplets name."""
+    """`rg.fit` on a sample: of each class, of all rows, or of just those that pairs or triplets name.
+
+    RGML then reads the collection again, to learn from the rows that its sample lacks.
+    """
     implementation_of(method)
     require_labels(method, y)
     are_labels = isinstance(y, PartlyLabelled) or not isinstance(y, Supervision | None)
@@ -50,9 +57,19 @@ def fit_collection(
         named = np.zeros(n_rows, bool)
         named[y.named_rows()] = True
         options |= {"sample_weight": named, "rows_per_class": n_rows + 1, "max_rows": n_rows + 1}
-    with nullcontext() if progress is None else _counting_tasks(stage(progress, 0, _READING)):
-        summary = summarize_collection(X, labels, seed=seed, **options)
+    if rereads := are_labels and reads_every_row(method):
+        options["rows_per_class"] = _ROWS_BEFORE_REREADING
+    first_end = _READING / 2 if rereads else _READING
+    with _counting_tasks(stage(progress, 0, first_end)):
+        data = _Chunks(X, labels, options.pop("sample_weight"))
+        summary = _summary_of(data, sampling_seed(method, as_seed(seed)), options)
     given = read_summary(method, summary, y, start)
+
+    def sum_over(task: Any) -> Any:
+        with _counting_tasks(stage(progress, first_end, _READING)):
+            return data.sum_over(task)
+
+    given = with_all_rows(given, summary, sum_over) if rereads else given
     return fit(method, given, seed=seed, start=start, progress=stage(progress, _READING, 1))
 
 
@@ -64,7 +81,7 @@ def _counting_tasks(progress: Any) -> Any:
         if isinstance(result, _Part):  # and not the length of a chunk, which an earlier pass may measure
             progress(done, done + left)
 
-    return Callback(posttask=report)
+    return nullcontext() if progress is None else Callback(posttask=report)
 
 
 def summarize_collection(
@@ -92,33 +109,52 @@ def summarize_collection(
     """
     if options.pop("first_row", 0):
         raise ValueError("first_row numbers the rows of one chunk; a Dask collection numbers its own")
-    X = chunks.as_row_chunked(X)
-    _notify_if_unsorted(X, y=y, sample_weight=sample_weight)
-    if isinstance(y, PartlyLabelled):
-        y, options["may_lack"] = y.y, True
-    given = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
-    named = {role: name for role, name in given.items() if _names_a_column(X, name, role)}
-    apart = {role: chunks.unwrapped(values) for role, values in given.items() if role not in named}
-    row_chunks = chunks.split(X)
-    lengths, pieces = _aligned(X, row_chunks, apart)
-    for role in apart:
-        chunks.require_same_shuffles(row_chunks, pieces[role], role)
-    first_rows = [None] * len(row_chunks) if lengths is None else chunks.first_rows(lengths)
+    return _summary_of(_Chunks(X, y, sample_weight), as_seed(seed), options)
 
-    columns = X.shape[1] if chunks.is_array(X) else tuple(X.columns)
-    summarize_chunk = dask.delayed(_Summarizer(columns, named, as_seed(seed), options).summarize_chunk)
-    level = [
-        summarize_chunk(chunk, index, first_row, **{role: pieces[role][index] for role in pieces})
-        for index, (chunk, first_row) in enumerate(zip(row_chunks, first_rows, strict=True))
-    ]
-    while len(level) > 1:
-        level = [dask.delayed(_join)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-    with chunks.locating_unreadable(row_chunks, *pieces.values()):
-        whole: _Part = level[0].compute()
-    notify_all(whole.notices)
-    if whole.summary is None:
-        raise ValueError("X is empty: it has no rows")
-    return whole.summary
+
+class _Chunks:
+    """A collection's chunks, each with its labels and weights."""
+
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X = chunks.as_row_chunked(X)
+        _notify_if_unsorted(X, y=y, sample_weight=sample_weight)
+        self.may_lack = isinstance(y, PartlyLabelled)
+        given = {"y": y.y if self.may_lack else y} | (
+            {} if sample_weight is None else {"sample_weight": sample_weight}
+        )
+        self.named = {role: name for role, name in given.items() if _names_a_column(X, name, role)}
+        apart = {role: chunks.unwrapped(values) for role, values in given.items() if role not in self.named}
+        self.rows, self.columns = chunks.split(X), X.shape[1] if chunks.is_array(X) else tuple(X.columns)
+        lengths, self.pieces = _aligned(X, self.rows, apart)
+        for role in apart:
+            chunks.require_same_shuffles(self.rows, self.pieces[role], role)
+        self.first_rows = [None] * len(self.rows) if lengths is None else chunks.first_rows(lengths)
+
+    def reduce(self, task: Callable[..., Any], join: Callable[..., Any]) -> Any:
+        """Run `task(X, y, sample_weight, index, first_row)` on each chunk that has rows, and join up a tree."""
+        run = dask.delayed(_OnChunk(self.columns, self.named, task).run)
+        level = [
+            run(chunk, index, first_row, **{role: pieces[index] for role, pieces in self.pieces.items()})
+            for index, (chunk, first_row) in enumerate(zip(self.rows, self.first_rows, strict=True))
+        ]
+        while len(level) > 1:
+            level = [
+                dask.delayed(_joined)(join, *level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
+            ]
+        with chunks.locating_unreadable(self.rows, *self.pieces.values()):
+            whole: _Part = level[0].compute()
+        notify_all(whole.notices)
+        if whole.result is None:
+            raise ValueError("X is empty: it has no rows")
+        return whole.result
+
+    def sum_over(self, task: Callable[..., Any]) -> Any:
+        return self.reduce(partial(_without_first_row, task), _added)
+
+
+def _summary_of(data: _Chunks, seed: int, options: dict[str, Any]) -> Summary:
+    summary: Summary = data.reduce(partial(_summarize, seed, options | {"may_lack": data.may_lack}), _merged)
+    return summary
 
 
 def _notify_if_unsorted(X: Any, **per_row: Any) -> None:
@@ -151,14 +187,12 @@ def _aligned(
 
 
 @dataclass(frozen=True)
-class _Summarizer:
+class _OnChunk:
     columns: tuple[Hashable, ...] | int  # a frame's names, or an array's count
     named: dict[str, Hashable]
-    seed: int
-    options: dict[str, Any]
+    task: Callable[..., Any]
 
-    def summarize_chunk(self, X: Any, index: int, first_row: int | None, **given: Any) -> _Part:
-        """The chunk's summary, with positions counted from the chunk's start, or None if it has no rows."""
+    def run(self, X: Any, index: int, first_row: int | None, **given: Any) -> _Part:
         with chunks.inside_chunk(index, first_row), gathered() as notices:
             if not len(X) and not any(map(len, given.values())):
                 return _Part(None, {})
@@ -168,22 +202,39 @@ class _Summarizer:
             if self.named:
                 given |= {role: X[name] for role, name in self.named.items()}
                 X = X.drop(columns=list(self.named.values()))
-            seed = np.random.default_rng((self.seed, index)) if first_row is None else self.seed
-            summary = summarize(X, seed=seed, first_row=first_row or 0, **given, **self.options)
-        return _Part(replace(summary, positions=summary.positions - (first_row or 0)), notices)
+            return _Part(self.task(X, given["y"], given.get("sample_weight"), index, first_row), notices)
 
 
-def _join(*neighbours: _Part) -> _Part:
-    """Merge summaries of consecutive runs of rows, counting positions from the start of the first."""
-    summaries = [part.summary for part in neighbours if part.summary is not None]
+def _summarize(
+    seed: int, options: dict[str, Any], X: Any, y: Any, weights: Any, index: int, first_row: int | None
+) -> Summary:
+    """The chunk's summary, with positions counted from the chunk's start."""
+    own = np.random.default_rng((seed, index)) if first_row is None else seed
+    summary = summarize(X, y, seed=own, sample_weight=weights, first_row=first_row or 0, **options)
+    return replace(summary, positions=summary.positions - (first_row or 0))
+
+
+def _without_first_row(task: Callable[..., Any], *arguments: Any) -> Any:
+    return task(*arguments[:-1])
+
+
+def _added(results: list[Any]) -> Any:
+    return sum(results[1:], results[0])
+
+
+def _joined(join: Callable[[list[Any]], Any], *neighbours: _Part) -> _Part:
+    results = [part.result for part in neighbours if part.result is not None]
     notices = {key: message for part in neighbours[::-1] for key, message in part.notices.items()}
-    if not summaries:
-        return _Part(None, notices)
+    return _Part(join(results) if results else None, notices)
+
+
+def _merged(summaries: list[Summary]) -> Summary:
+    """Of consecutive runs of rows, with positions counted from the start of the first."""
     first_rows = chunks.first_rows([summary.n_rows for summary in summaries])
     shifted = (
         replace(s, positions=s.positions + first) for s, first in zip(summaries, first_rows, strict=True)
     )
     try:
-        return _Part(merge(*shifted), notices)
+        return merge(*shifted)
     except ValueError as error:
         raise chunks.ChunkError(str(error)) from None

@@ -1,5 +1,6 @@
 """The arguments of a fit, once they are checked."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,20 @@ class Input(NamedTuple):
     labelled: NDArray[np.bool_] | None = None
     unlabelled: Rows | None = None
     positions: Ints | None = None
+
+
+class Rereadable(NamedTuple):
+    """The y of a sample whose data can be read again, for a method that learns from every row.
+
+    `sum_over(task)` adds up `task(X, labels, sample_weight, stream)` over the data's chunks, in their order. X
+    is encoded as the sample is, and `stream` is a number that tells the chunks apart. `positions` are the
+    sample's places in the data, and `counts` has each label's rows of positive weight there.
+    """
+
+    labels: NDArray[Any]
+    positions: Ints
+    counts: dict[Any, int]
+    sum_over: Callable[[Any], Any]
 
 
 def read_per_row(

@@ -13,26 +13,52 @@ _FEW_ROWS, _SMALL_SHARE = 10, 0.1
 _MOST_WILD = 0.25
 
 
-def find_wild_rows(X: Floats, codes: Ints) -> NDArray[np.bool_]:
-    """Rows with a value far from the rest of its column, and far from the rest of its class too.
+class Screen:
+    """What is usual in some rows, by which they and any others of their table are judged.
 
-    A column's spread is the upper quartile of its deviations from the median, less those that rounding
-    explains. A rare 0/1 column thus has spread 1, and is not wild.
+    A row is wild if it has a value far from the rest of its column, and far from the rest of its class too. A
+    column's spread is the upper quartile of its deviations from the median, less those that rounding explains.
+    A rare 0/1 column thus has spread 1, and is not wild.
     """
-    deviations = np.abs(X - np.median(X, axis=0))
-    ordered = np.sort(deviations, axis=0)
-    nonzero = np.count_nonzero(ordered > 2 * rounding_errors(X), axis=0)
-    spread = np.where(nonzero, ordered[len(X) - 1 - nonzero // 4, np.arange(X.shape[1])], np.inf)
-    excess = (deviations / spread).max(axis=1)
 
-    # A whole class may lie far out, or be far wider than the others. A handful of rows cannot vouch for itself.
-    smallest_class = max(3, min(_FEW_ROWS, _SMALL_SHARE * len(X)))
-    for code in np.unique(codes[excess > WILD]):
-        members = np.flatnonzero(codes == code)
-        if len(members) >= smallest_class:
-            within = np.abs(X[members] - np.median(X[members], axis=0))
-            class_spread = np.maximum(np.median(within, axis=0), spread)
-            excess[members] = np.minimum(excess[members], (within / class_spread).max(axis=1))
-    # With many heavy-tailed columns, being far out in one of them is ordinary.
-    wild: NDArray[np.bool_] = excess > max(WILD, float(np.quantile(excess, 1 - _MOST_WILD)))
-    return wild
+    def __init__(self, X: Floats, codes: Ints) -> None:
+        self._X, self._codes = X, codes
+        self._classes: dict[int, tuple[Floats, Floats] | None] = {}
+        columns = np.array(X.T, order="C")
+        columns.sort()
+        self.median = columns[:, (len(X) - 1) // 2 : len(X) // 2 + 1].mean(axis=1)
+        columns -= self.median[:, None]
+        np.abs(columns, out=columns).sort()
+        nonzero = np.count_nonzero(columns > 2 * rounding_errors(X)[:, None], axis=1)
+        self.spread = np.where(nonzero, columns[np.arange(X.shape[1]), len(X) - 1 - nonzero // 4], np.inf)
+        self.limit, self.wild = WILD, np.zeros(len(X), bool)
+        if (columns[:, -1] / self.spread > WILD).any():
+            excess = self.excess(X, codes)
+            # With many heavy-tailed columns, being far out in one of them is ordinary.
+            self.limit = max(WILD, float(np.quantile(excess, 1 - _MOST_WILD)))
+            self.wild = excess > self.limit
+
+    def excess(self, X: Floats, codes: Ints) -> Floats:
+        """How many spreads each row lies out. It is wild past `limit`."""
+        excess: Floats = (np.abs(X - self.median) / self.spread).max(axis=1)
+        # A whole class may lie far out, or be far wider than the others. A few rows cannot vouch for it.
+        for code in np.unique(codes[excess > WILD]).tolist():
+            if code not in self._classes:
+                self._classes[code] = self._median_and_spread(self._X[self._codes == code])
+            if usual := self._classes[code]:
+                members = np.flatnonzero((codes == code) & (excess > WILD))
+                excess[members] = np.minimum(
+                    excess[members], (np.abs(X[members] - usual[0]) / usual[1]).max(axis=1)
+                )
+        return excess
+
+    def _median_and_spread(self, rows: Floats) -> tuple[Floats, Floats] | None:
+        if len(rows) < max(3, min(_FEW_ROWS, _SMALL_SHARE * len(self._X))):
+            return None
+        median = np.median(rows, axis=0)
+        return median, np.maximum(np.median(np.abs(rows - median), axis=0), self.spread)
+
+
+def find_wild_rows(X: Floats, codes: Ints) -> NDArray[np.bool_]:
+    """Which rows of a table are wild, by its own `Screen`."""
+    return Screen(X, codes).wild

@@ -203,11 +203,11 @@ def test_a_long_sorted_file_is_sampled_the_same_in_any_chunks(rgml):
     assert np.linalg.cond(models[0].components @ covariance @ models[0].components.T) < 1.4
 
 
-def test_a_sample_for_the_classifier_keeps_the_classes_shares(rgml):
+def test_a_sample_for_scoring_keeps_the_classes_shares_and_the_classifier_uses_it_all(rgml):
     WINE.iloc[np.repeat(range(len(X)), np.array([30, 5, 1])[CODES])].to_csv("long.csv", index=False)
     sample = gather(reading.Reader("long.csv", Options()).chunks(), seed=0, max_rows=448).unweighted().table
     assert Counter(sample.y) == {"barolo": 200, "grignolino": 40, "=barbera": 20}
-    assert "a sample of 260 of 2,173 rows" in rgml("fit long.csv -o m.rgml --classifier --max-rows 448")[0]
+    assert "a sample of 448 of 2,173 rows" in rgml("fit long.csv -o m.rgml --classifier --max-rows 448")[0]
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):

@@ -107,15 +107,16 @@ def test_a_sample_of_sorted_unequal_classes_is_as_good_as_all_the_rows():
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1], [90_000, 10_000])
     X = rng.normal(size=(len(y), 2)) * np.array([[1, 3], [3, 1]])[y]
-    summary = summarize_in_chunks(X, y, 9000)
+    summary = summarize_in_chunks(X, y, 9000, max_rows=8192)
     assert len(summary.rows) < len(X) / 10
 
     def error(metric):  # A is the classes' geometric mean, weighted 9 to 1, so its variances are as 1 to 9^0.8
         M = rg.mahalanobis_matrix(metric)
         return np.log(M[0, 0] / M[1, 1]) - 0.8 * np.log(9)
 
-    sampled = [error(rg.fit(rg.RGML(), summary, seed=seed)) for seed in range(20)]
-    whole = [error(rg.fit(rg.RGML(), X, y, seed=seed)) for seed in range(20)]
+    method = rg.RGML(n_pairs=2048)
+    sampled = [error(rg.fit(method, summary, seed=seed)) for seed in range(20)]
+    whole = [error(rg.fit(method, X, y, seed=seed)) for seed in range(20)]
     assert np.linalg.norm(sampled) < 1.5 * np.linalg.norm(whole)
 
 

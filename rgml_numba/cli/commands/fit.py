@@ -68,13 +68,15 @@ def fit(
     Numbers, categories, dates and gaps are used as they are, and free text if --text names it. It prints the
     columns that matter most, and a held-out score beside that of plain standardising.
 
-    A table too large to hold is read in chunks, and the fit uses a random sample of each class.
+    A table too large to hold is read in chunks, twice by RGML, which learns from every row. Other methods
+    use a random sample of each class.
     """
     import rgml_numba as rg
     from rgml_numba.cli import fit_report
     from rgml_numba.data.rows import rows_among
     from rgml_numba.io.tables.sampling import gather
     from rgml_numba.io.tables.targets import as_supervision
+    from rgml_numba.methods.rgml.method import reads_every_row, sampling_seed
 
     chosen = [name for name in (method, classifier and "classifier", loss and f"rgml-{loss}") if name]
     name, *others = {canonical_name(name) for name in chosen or ["rgml"]}
@@ -103,16 +105,17 @@ def fit(
 
     target = target or _usual_target(name, data)
     reader = open_data(data.having(target=target))
-    training = gather(read_chunks(reader, chunk_rows), seed, max_rows)
-    if name == "classifier":
-        training = training.unweighted()
+    training = gather(read_chunks(reader, chunk_rows), sampling_seed(learner, seed), max_rows)
     table, y = training.table, as_supervision(training.table.y, target)
     given: list[Any] = [training.summary] if training.summary else [table.X, y]
     start = time.perf_counter()
     with warnings_as_notices() as warned, rows_among(table.row_numbers), progress_bar("Fitting") as progress:
+        if rereads := training.summary is not None and reads_every_row(learner):
+            given = [_with_all_rows(learner, training, data.having(target=target), chunk_rows)]
         model = rg.fit(learner, *given, seed=seed, columns=table.columns, progress=progress)
     seconds = time.perf_counter() - start
     report = {"model": str(output), "method": name, "target": target, **fit_report.describe(model, training)}
+    report |= {"rows_used": training.n_rows} if rereads else {}
     report |= {"seed": seed, "seconds": seconds, "notes": [*map(in_our_terms, reader.notes), *warned]}
     report["held_out"] = None if no_score else _score(learner, training, y, seed)
     if certify:
@@ -125,6 +128,16 @@ def fit(
         print_json(report)
     else:
         print(*fit_report.in_words(report), sep="\n")
+
+
+def _with_all_rows(learner: Any, training: "Training", data: Data, chunk_rows: int | None) -> Any:
+    """The sample, as the input of a fit that reads the file again."""
+    from rgml_numba.data.boundary import read_summary
+    from rgml_numba.data.sources import with_all_rows
+
+    assert training.summary is not None
+    sum_over = partial(training.sum_over, lambda: open_data(data).chunks(chunk_rows))
+    return with_all_rows(read_summary(learner, training.summary, ..., None), training.summary, sum_over)
 
 
 def _usual_target(method: str, data: Data) -> Target:

@@ -59,5 +59,12 @@ def smallest_by_class(keys: Floats, codes: Ints, quota: int | NDArray[Any]) -> I
     sizes = np.bincount(codes)
     if (sizes <= quota).all():
         return np.arange(len(keys))
-    ends = np.repeat(np.cumsum(sizes) - sizes + quota, sizes)
-    return np.sort(np.lexsort((keys, codes))[np.arange(len(keys)) < ends])
+    order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
+    ends, quotas, kept = sizes.cumsum(), np.broadcast_to(quota, len(sizes)), np.ones(len(keys), bool)
+    for code in np.flatnonzero(sizes > quota):
+        members, count = order[ends[code] - sizes[code] : ends[code]], int(quotas[code])
+        own = keys[members]
+        last = np.partition(own, count - 1)[count - 1]
+        kept[members] = below = own < last
+        kept[members[own == last][: count - np.count_nonzero(below)]] = True
+    return np.flatnonzero(kept)

@@ -108,14 +108,14 @@ def summarize(
     with rows_counted_from(first_row):
         table = _checked(as_source(X, columns), columns)
         codes, classes, labelled = _classes_of(y, len(table), may_lack or isinstance(table, Cells))
-        weights = _chunk_weights(sample_weight, len(table)) * labelled
+        weights = chunk_weights(sample_weight, len(table)) * labelled
     n_features = table.shape[1]
-    if rows_per_class is None:
-        rows_per_class = max(4096, 256 * n_features)
     if max_rows is None:
         max_rows = max(2, _DEFAULT_CELLS // (n_features + 4))
-    rows_per_class = as_count(rows_per_class, "rows_per_class", at_least=2)
     max_rows = min(as_count(max_rows, "max_rows", at_least=2), 1 << 62)
+    rows_per_class = (
+        max_rows if rows_per_class is None else as_count(rows_per_class, "rows_per_class", at_least=2)
+    )
 
     counts = np.bincount(codes[weights > 0], minlength=len(classes))
     with np.errstate(divide="ignore", over="ignore"):
@@ -177,7 +177,9 @@ def merge(*summaries: Summary) -> Summary:
 
     codes, keys, positions = np.concatenate(recoded), joined("keys"), joined("positions")
     kept = smallest_by_class(keys, codes, class_quota(counts, rows_per_class, max_rows))
-    kept = kept[np.lexsort((codes[kept], keys[kept], positions[kept]))]
+    kept = kept[np.argsort(positions[kept], kind="stable")]
+    if not np.diff(positions[kept]).all():  # chunks that were not told their first rows
+        kept = kept[np.lexsort((codes[kept], keys[kept], positions[kept]))]
     return Summary(
         **_fields_of(table[kept]),
         codes=codes[kept],
@@ -268,7 +270,8 @@ def _fields_of(table: Any) -> dict[str, Any]:
     return {"rows": rows, "header": header, "feature_names": header.names if header and header.named else None}
 
 
-def _chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+def chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    """A chunk's checked weights."""
     if sample_weight is None:
         return np.ones(n_rows)
     weights = as_numbers(sample_weight, "sample_weight")

@@ -1,7 +1,7 @@
 """The rows to fit on: all of a small table, or a bounded sample of each class of a large one."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -24,11 +24,25 @@ class Training:
     table: Table
     n_rows: int
     summary: Summary | None = None
+    found_later: dict[int, int] = field(default_factory=dict)
+    """The numbers in the file of the wild rows that `sum_over` met, by their positions."""
 
     def row_numbers(self, positions: Iterable[int]) -> Ints:
-        """The numbers in the file of kept rows, given their positions as a fitted model records them."""
+        """The numbers in the file of rows, given their positions as a fitted model records them."""
         kept = self.summary.positions if self.summary else np.arange(len(self.table.X))
-        return self.table.row_numbers[np.searchsorted(kept, list(positions))]
+        numbers = (self.found_later.get(i) or self.table.row_numbers[kept.searchsorted(i)] for i in positions)
+        return np.fromiter(numbers, np.int64)
+
+    def sum_over(self, read: Callable[[], Iterable[Table]], task: Any) -> Any:
+        """Read the table again, and add up a task over runs of rows that do not depend on its chunks."""
+        total, done = None, 0
+        for table in _runs(read(), max(1, _HELD_CELLS // 4 // self.table.X.shape[1])):
+            sums = task(table.X, table.y, None, done)
+            self.found_later.update({done + i: table.row_numbers[i] for i in sums.wild_rows.tolist()})
+            total, done = total + sums if total else sums, done + len(table.X)
+        if done != self.n_rows:
+            raise ValueError(f"the table changed while it was read, from {self.n_rows:,} rows to {done:,}")
+        return total
 
     def unweighted(self) -> "Training":
         """A smaller sample that needs no weights, since each class has its share of the rows."""
@@ -42,8 +56,6 @@ def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> T
     first = next(chunks := iter(chunks))
     n_words = first.X.header.kinds.count(STRING)
     most_held = max_rows or _HELD_CELLS // (first.X.shape[1] + (_CELLS_PER_WORD - 1) * n_words)
-    # The summary's own bound is for plain numbers: rare levels and words need all the rows that can be held.
-    max_rows = most_held if n_words else max_rows
     summary, kept = None, list[Table]()
     for table, is_full in _batches(chain([first], chunks), most_held):
         if summary is None and not is_full:
@@ -51,14 +63,26 @@ def gather(chunks: Iterable[Table], seed: int, max_rows: int | None = None) -> T
         first_row = summary.n_rows if summary else 0
         # Other targets have no classes to keep apart, so their sample is uniform.
         classes = table.y if table.y.ndim == 1 else np.zeros(len(table.y), dtype=np.int64)
-        bounds: dict[str, Any] = {"first_row": first_row, "rows_per_class": max_rows, "max_rows": max_rows}
-        part = summarize(table.X, classes, seed=seed, columns=table.columns, **bounds)
+        part = summarize(
+            table.X, classes, seed=seed, columns=table.columns, first_row=first_row, max_rows=most_held
+        )
         positions = np.append(summary.positions, part.positions) if summary else part.positions
         summary = merge(summary, part) if summary else part
         both = concatenate([*kept, table.take(part.positions - first_row)])
         kept = [both.take(np.searchsorted(positions, summary.positions))]
     assert summary is not None
     return Training(kept[0], summary.n_rows, summary if table.y.ndim == 1 else None)
+
+
+def _runs(chunks: Iterable[Table], length: int) -> Iterator[Table]:
+    """Runs of exactly `length` rows, and then the rest."""
+    rest: list[Table] = []
+    for table, _ in _batches(chunks, length):
+        table = concatenate([*rest, table])
+        *whole, last = np.split(np.arange(len(table.X)), range(length, len(table.X), length))
+        yield from map(table.take, whole)
+        rest = [table.take(last)]
+    yield from rest
 
 
 def _batches(chunks: Iterable[Table], most_held: int) -> Iterator[tuple[Table, bool]]:

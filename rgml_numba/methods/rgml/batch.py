@@ -18,7 +18,7 @@ from rgml_numba.methods.rgml.batch_kernel import fit_members
 from rgml_numba.methods.rgml.cost_options import kernel_cost
 from rgml_numba.methods.rgml.descent.driver import as_solution
 from rgml_numba.methods.rgml.divergences import has_kernel
-from rgml_numba.methods.rgml.method import RGML
+from rgml_numba.methods.rgml.method import RGML, pair_total
 from rgml_numba.methods.rgml.pairs.sampling import FEWEST_ROWS_KEPT
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import BlockDescent
@@ -64,7 +64,7 @@ def fit_together(
     means, (iterations, has_mode) = np.empty((count, p)), np.empty((2, count), np.int64)
     X = np.ascontiguousarray(table.take(np.concatenate(subsets), axis=0), np.float64)
     bounds, results = np.cumsum([0, *sizes]), (matrices, components, means, traces, iterations, has_mode)
-    fit_members(X, codes, bounds, seed, method.n_pairs or 0, kernel_cost(method, p), method.tol, *results)
+    fit_members(X, codes, bounds, seed, pair_total(method), kernel_cost(method, p), method.tol, *results)
     costs, norms = freeze(traces.transpose(2, 0, 1).copy())
     for result in matrices, components, means:
         freeze(result)

@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rgml_numba._compiler.threads import blas_guard
-from rgml_numba.core.generic import Supervised, fit
+from rgml_numba.core.generic import Supervised, fit, implementation_of
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real, as_seed
 from rgml_numba.core.values import Floats, Ints, Rows, Seed, assemble, freeze
-from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
+from rgml_numba.data.arguments import Rereadable
 from rgml_numba.data.supervision.targets import Targets
 from rgml_numba.data.supervision.weak import UNLABELLED, Pairs, Supervision
 from rgml_numba.linalg.routines import routines_for
@@ -21,6 +22,7 @@ from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
 from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
+from rgml_numba.methods.rgml.pairs.whitening import CONTRASTS, CYCLES
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimiser
 from rgml_numba.metric.linear import Metric, SetAside
@@ -61,8 +63,9 @@ class RGML(Supervised[Metric]):
         minimiser always exists. At 0 the fit is exactly the paper's: wild rows stay in, a table of few rows is
         not shrunk, and a column that is mostly one value is not damped.
     n_pairs
-        The number of pairs, shared equally among the classes. None gives each class max(1024, 64p), but at most
-        16 for each row of the largest class.
+        The number of random pairs, shared equally among the classes, as in the paper. None uses every row: in
+        all pairs under the Gaussian loss, and otherwise in shuffled cycles of pairs. A long class is then
+        represented by a sample, which one pass calibrates to all of its rows.
     solver
         `BlockDescent()`, or another `Solver` such as `GradientDescent()`, which is the paper's.
     tol, max_iter
@@ -143,34 +146,69 @@ def draw_sample(
     (n, p), drop_wild = X.shape, method.ridge > 0
     if method.n_components and method.n_components > p:
         raise ValueError(f"n_components is {method.n_components}, but X has only {p} columns")
-    classes: tuple[Any, ...] = ()
+    if isinstance(y, Rereadable):
+        codes, classes = encode(y.labels, n)
+        return _draw_in_classes(method, X, codes, classes, weights, seed, y), classes
     if not isinstance(y, Supervision):
         codes, classes = encode(y, n)
-        sample = draw(X, codes, len(classes), weights, method.n_pairs, seed, drop_wild)
-    elif isinstance(y, Targets):
+        return _draw_in_classes(method, X, codes, classes, weights, seed), classes
+    if isinstance(y, Targets):
         from rgml_numba.methods.rgml.targets import draw_for_targets  # a fit on labels starts sooner without it
 
-        sample = draw_for_targets(X, y, weights, method.n_pairs, seed, drop_wild)
-    elif isinstance(y, Pairs):
+        return _with_target(method, draw_for_targets(X, y, weights, method.n_pairs, seed, drop_wild)), ()
+    if isinstance(y, Pairs):
         if weights is not None or not len(y.similar):
             raise ValueError("RGML from Pairs needs at least one similar pair, and takes no sample_weight")
-        sample = _within(draw_given_pairs(X, y.similar, drop_wild), y.similar.ravel())
-    else:
-        codes, classes = y.class_codes(n)
-        if not classes:
-            raise ValueError(
-                f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets"
-            )
-        rows = np.flatnonzero(codes != UNLABELLED)
-        if weights is not None and not (weights := weights[rows]).any():
-            raise ValueError("every labelled row has a sample_weight of 0")
-        sample = _within(
-            draw(X[rows], codes[rows], len(classes), weights, method.n_pairs, seed, drop_wild), rows
-        )
+        return _with_target(method, _within(draw_given_pairs(X, y.similar, drop_wild), y.similar.ravel())), ()
+    codes, classes = y.class_codes(n)
+    if not classes:
+        raise ValueError(f"RGML learns from labels or Pairs, not {type(y).__name__}; rg.LMNN() takes Triplets")
+    rows = np.flatnonzero(codes != UNLABELLED)
+    if weights is not None and not (weights := weights[rows]).any():
+        raise ValueError("every labelled row has a sample_weight of 0")
+    return _within(_draw_in_classes(method, X[rows], codes[rows], classes, weights, seed), rows), classes
+
+
+def pair_total(method: RGML) -> int:
+    """The method's `n_pairs`, or what stands for its default."""
+    return method.n_pairs or (CONTRASTS if type(method.loss) is Gaussian else CYCLES)
+
+
+def reads_every_row(method: Any) -> bool:
+    """Whether a method is RGML with its default pairs, and so takes a `Rereadable` as its y."""
+    return implementation_of(method) is _fit and method.n_pairs is None
+
+
+def sampling_seed(method: Any, seed: int) -> int:
+    """The seed of a method's sample. One that only prepares the way for all pairs is the same for any seed."""
+    return 0 if isinstance(method, RGML) and pair_total(method) == CONTRASTS else seed
+
+
+def _draw_in_classes(
+    method: RGML,
+    X: Rows,
+    codes: Ints,
+    classes: tuple[Any, ...],
+    weights: Floats | None,
+    seed: int,
+    data: Rereadable | None = None,
+) -> Sample:
+    pairs, longest = pair_total(method), max(data.counts.values()) if data else 0
+    seed = sampling_seed(method, seed)
+    sample = draw(X, codes, len(classes), weights, pairs, seed, method.ridge > 0, False, longest)
+    sample = _with_target(method, sample)
+    if method.n_pairs or (sample.positions is None and data is None):
+        return sample
+    from rgml_numba.methods.rgml.calibration import calibrated  # a short fit starts sooner without it
+
+    return calibrated(sample, method, X, codes, classes, weights, seed, data)
+
+
+def _with_target(method: RGML, sample: Sample) -> Sample:
     if needs_robust_target(method, p := sample.blocks.p):
         with blas_guard(gemm := routines_for(p).gemm):
             discount_far_pairs(sample.blocks, gemm)
-    return sample, classes
+    return sample
 
 
 def fit_sample(

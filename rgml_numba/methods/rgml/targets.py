@@ -12,7 +12,7 @@ from rgml_numba.data.rarity import rarity_of
 from rgml_numba.data.supervision.subsets import means_by_code
 from rgml_numba.data.supervision.targets import Targets
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, target_factors
-from rgml_numba.methods.rgml.pairs.sampling import Sample, Unseen, draw
+from rgml_numba.methods.rgml.pairs.sampling import FEWEST_ROWS_KEPT, Sample, Unseen, draw
 from rgml_numba.methods.rgml.relevance import relevant_map
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, shrunk_whitening, symmetric_twin
 from rgml_numba.metric.neighbours import nearest
@@ -29,8 +29,9 @@ def draw_for_targets(
     X: Rows, targets: Targets, weights: Floats | None, n_pairs: int | None, seed: int, drop_wild: bool
 ) -> Sample:
     """One class of pairs. The sample's codes are cells of like rows, which serve `stretch` as classes."""
+    most_rows = max(FEWEST_ROWS_KEPT, 64 * X.shape[1])
     # As one class, the table is thinned, screened and whitened like any other.
-    sample = draw(X, np.zeros(len(X), np.int64), 1, weights, None, seed, drop_wild)
+    sample = draw(X, np.zeros(len(X), np.int64), 1, weights, most_rows, seed, drop_wild)
     rng, (n, p) = np.random.default_rng(seed), sample.rows.shape
     weights = np.ones(n) if sample.weights is None else sample.weights
     with single_threaded_blas():

@@ -99,7 +99,8 @@ def test_a_fit_with_a_rare_column_and_no_ridge_names_the_cause():
 )
 def test_losses_that_tend_to_the_gaussian_give_its_fit(loss):
     X, y = load("wine")
-    near, gaussian = (rg.mahalanobis_matrix(rg.fit(rg.RGML(each), X, y)) for each in (loss, rg.Gaussian()))
+    same_pairs = (rg.RGML(each, n_pairs=3000) for each in (loss, rg.Gaussian()))
+    near, gaussian = (rg.mahalanobis_matrix(rg.fit(method, X, y)) for method in same_pairs)
     np.testing.assert_allclose(np.linalg.eigvals(np.linalg.solve(near, gaussian)), 1, atol=1e-2)
 
 

@@ -38,8 +38,8 @@ def test_the_ridges_target_is_the_within_scatter_plus_a_little_of_the_total(wine
     within = sum(np.mean(y == k) * np.cov(X[y == k].T, bias=True) for k in range(3))
     target = within + 1e-3 * np.cov(X.T, bias=True)
     problem, metric = (
-        rg.Problem(rg.sample_differences(X, y), loss, 0.05, 0.02, target),
-        rg.fit(rg.RGML(loss), X, y),
+        rg.Problem(rg.sample_differences(X, y, 3000), loss, 0.05, 0.02, target),
+        rg.fit(rg.RGML(loss, n_pairs=3000), X, y),
     )
     assert metric.solution.cost == pytest.approx(rg.solve(rg.BlockDescent(), problem).cost, abs=1e-9)
 

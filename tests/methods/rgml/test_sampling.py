@@ -88,7 +88,7 @@ def test_rows_are_whitened_by_the_target_however_the_table_is_cut(n, p, count, w
     means = {k: np.average(X[codes == k], 0, w[codes == k]) for k in set(codes)}
     within, total = (np.cov(rows.T, aweights=w, ddof=0) for rows in (X - [means[k] for k in codes], X))
 
-    sample = draw(X, codes, count, w, None, 0, drop_wild=True)
+    sample = draw(X, codes, count, w, 0, 0, drop_wild=True)
     factor, inverse = target_factors(sample.blocks)
     np.testing.assert_allclose(factor.T @ factor, 2 * (within + 1e-3 * total), atol=1e-10)
     np.testing.assert_allclose(sample.mean, np.average(X, 0, w), atol=1e-12)

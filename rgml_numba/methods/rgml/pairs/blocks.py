@@ -30,7 +30,7 @@ def blocks_of(differences: Sequence[Floats], priors: Floats, factor: Floats, inv
     memory, pairs = np.zeros(spans.sum() * size + CACHE_LINE), np.zeros((pair_spans.sum(), 2), np.int64)
     blocks = Blocks(p, len(counts), layout, priors.copy(), memory, pairs, factors)
     for k, group in enumerate(differences):
-        _rows(blocks, k)[1:, :p] = group @ inverse
+        class_rows(blocks, k)[1:, :p] = group @ inverse
         pairs[layout[k, FIRST_PAIR] :][: pair_spans[k], 0] = 1 + np.arange(pair_spans[k]) % len(group)
     return blocks
 
@@ -43,8 +43,15 @@ def class_pairs(blocks: Blocks, k: int) -> Ints:
 
 def whitened_differences(blocks: Blocks) -> list[Floats]:
     """One (n_k, p) array per class."""
-    ends = (_rows(blocks, k)[class_pairs(blocks, k).T, : blocks.p] for k in range(blocks.class_count))
-    return [first - second for first, second in ends]
+    return [class_differences(blocks, k) for k in range(blocks.class_count)]
+
+
+def class_differences(blocks: Blocks, k: int) -> Floats:
+    """Class k's whitened differences."""
+    rows, (first, second) = class_rows(blocks, k)[:, : blocks.p], class_pairs(blocks, k).T
+    differences: Floats = rows[first]
+    differences -= rows[second]
+    return differences
 
 
 def target_factors(blocks: Blocks) -> tuple[Floats, Floats]:
@@ -53,7 +60,18 @@ def target_factors(blocks: Blocks) -> tuple[Floats, Floats]:
     return factor[:p, :p], inverse[:p, :p]
 
 
-def _rows(blocks: Blocks, k: int) -> Floats:
+def retarget(blocks: Blocks, target: Floats) -> None:
+    """Whiten the blocks again in place, by a target that is given in their present coordinates."""
+    upper, (factor, inverse) = np.linalg.cholesky(target).T, target_factors(blocks)
+    whitener = np.triu(np.linalg.inv(upper))
+    factor[:], inverse[:] = upper @ factor, inverse @ whitener
+    for k in range(blocks.class_count):
+        rows = class_rows(blocks, k)[:, : blocks.p]
+        rows[:] = rows @ whitener
+
+
+def class_rows(blocks: Blocks, k: int) -> Floats:
+    """A view of class k's rows, with their padding columns."""
     size = blocks.factors.shape[1]
     first, count = blocks.layout[k, [FIRST_ROW, ROW_COUNT]]
     start = -(blocks.rows.ctypes.data // 8) % CACHE_LINE + first * size

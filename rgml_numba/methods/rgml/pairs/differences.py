@@ -12,6 +12,7 @@ from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.data.rows import as_finite_rows, as_table
 from rgml_numba.data.supervision.labels import Labels
 from rgml_numba.methods.rgml.pairs.sampling import draw, encode, pair_positions
+from rgml_numba.methods.rgml.pairs.whitening import CYCLES
 
 
 @storable("rgml.Differences")
@@ -82,15 +83,15 @@ def sample_differences(
 ) -> Differences:
     """The data of a `Problem`: the differences of the pairs that `fit` draws when `ridge=0`.
 
-    Every class gets the same number of pairs, and π_k is its share of the rows. Classes come in sorted order,
-    less those without two distinct rows.
+    π_k is a class's share of the rows. Classes come in sorted order, less those without two distinct rows.
 
     Parameters
     ----------
     X, y
         The rows (n, p), and a label for each.
     n_pairs
-        The number of pairs over all classes. The default is that of `RGML`.
+        The number of random pairs, shared equally among the classes. The default is the shuffled cycles of a
+        robust `RGML`, which for a long class are those of its sample before calibration.
     seed
         An integer or a NumPy `Generator`.
     sample_weight
@@ -105,7 +106,7 @@ def sample_differences(
     rows = as_finite_rows(X)
     codes, classes = encode(y, len(rows))
     weights = None if sample_weight is None else as_weights(sample_weight, len(rows))
-    count = None if n_pairs is None else as_count(n_pairs, "n_pairs")
+    count = CYCLES if n_pairs is None else as_count(n_pairs, "n_pairs")
     sample = draw(rows, codes, len(classes), weights, count, as_seed(seed), drop_wild=False)
     groups = [np.subtract(*rows[pairs.T], dtype=np.float64) for pairs in pair_positions(sample)]
     return Differences(groups, sample.blocks.priors[: len(groups)])

@@ -4,6 +4,9 @@ An ordinary table takes one compiled call. When that call meets anything awkward
 goes through `_screened_sample` instead.
 """
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ import numpy as np
 from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.outcomes import CONVERGED, NO_PAIRS, OUT_OF_RANGE, TOO_FEW_PAIRS, Outcome
+from rgml_numba.core.validation import row_blocks
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
@@ -25,6 +29,8 @@ _NO_ROWS = np.empty(0, np.int64)
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 FEWEST_ROWS_KEPT = 2048
 _CELLS_KEPT = 1 << 22
+_WORTH_A_PASS = 8
+"""Up to this many times the size of its sample, a class is solved sooner whole."""
 _CELLS_FOR_BLAS = 2048
 _SEEDS = (1 << 63) - 1
 
@@ -70,22 +76,25 @@ def draw(
     codes: Ints,
     class_count: int,
     weights: Floats | None,
-    n_pairs: int | None,
+    n_pairs: int,
     seed: int,
     drop_wild: bool,
     joined: bool = False,
+    longest: int = 0,
 ) -> Sample:
-    """Draw the same number of pairs in each class. Wild rows never enter the whitening.
+    """Share `n_pairs` equally among the classes, unless it is `CYCLES` or `CONTRASTS`.
 
-    The classes are `joined` if each is a pair, and they will be solved as one.
+    Wild rows never enter the whitening. The classes are `joined` if each is a pair, and they will be solved as
+    one. If X is itself a sample, `longest` is the size of the largest class in the data.
     """
     positions, (n, p) = None, X.shape
     if weights is not None or n > FEWEST_ROWS_KEPT:
-        positions, weights = _thin(
-            codes, class_count, weights, _rows_per_class(n, p, class_count, n_pairs), seed
-        )
+        quota = partial(_rows_per_class, p=p, n_pairs=n_pairs, longest=longest)
+        # Labels or weights that were themselves made from this seed must not steer the sample.
+        stream = seed if n_pairs > 0 else (seed, _SEEDS)
+        positions, weights = _thin(codes, class_count, weights, quota, stream)
         n = n if positions is None else len(positions)
-    if n * p > 1 << 20 or class_count * p * p > 1 << 20 or (n_pairs or 0) > 1 << 20:
+    if n * p > 1 << 20 or class_count * p * p > 1 << 20 or n_pairs > 1 << 20:
         _require_room(n, p, codes, class_count, n_pairs, joined)
     if positions is not None:
         X, codes = X[positions], codes[positions]
@@ -94,7 +103,7 @@ def draw(
         rows, shares = np.ascontiguousarray(X, _FLOAT), _ALL_ONES if weights is None else weights
         with blas_guard(gemm := routines_for(p).gemm):
             outcome, fields, facts, order, has_mode = kernels.whiten_and_draw(
-                rows, codes, class_count, shares, shares, _UNKNOWN, n_pairs or 0, seed, gemm
+                rows, codes, class_count, shares, shares, _UNKNOWN, n_pairs, seed, gemm
             )
         if outcome == CONVERGED:
             blocks, mean = Blocks._make(fields), facts[kernels.MEAN, :p].copy()
@@ -125,18 +134,24 @@ def pair_positions(sample: Sample) -> list[Ints]:
     return drawn if sample.positions is None else [sample.positions[pairs] for pairs in drawn]
 
 
-def _rows_per_class(n: int, p: int, class_count: int, n_pairs: int | None) -> int:
-    """As many as the class has pairs. By default a large table's classes also share one budget of rows."""
-    if n_pairs:
-        return max(FEWEST_ROWS_KEPT, n_pairs // class_count)
-    enough, budget = max(FEWEST_ROWS_KEPT, 64 * p), max(_CELLS_KEPT // p, 128 * p)
-    return enough if n <= budget else min(enough, max(128, p, budget // class_count))
+def _rows_per_class(counts: Ints, p: int, n_pairs: int, longest: int) -> int:
+    """As many as the class has pairs. By default a large table's classes also share one budget of rows.
+
+    After calibration, a sample of m rows leaves about √(2n)/m of the error that all n rows have anyway.
+    """
+    if n_pairs > 0:
+        return max(FEWEST_ROWS_KEPT, n_pairs // len(counts))
+    largest, budget = int(counts.max()), max(_CELLS_KEPT // p, 128 * p)
+    enough = max(2 * FEWEST_ROWS_KEPT // len(counts), 512, 32 * p, 8 * math.isqrt(max(largest, longest)))
+    if counts.sum() > budget:
+        return min(enough, max(128, p, budget // len(counts)))
+    return enough if largest > _WORTH_A_PASS * max(FEWEST_ROWS_KEPT, enough) else largest
 
 
 def _thin(
-    codes: Ints, class_count: int, weights: Floats | None, enough: int, seed: int
+    codes: Ints, class_count: int, weights: Floats | None, quota: Callable[[Ints], int], seed: Any
 ) -> tuple[Ints | None, Floats | None]:
-    """Drop rows of no weight, and keep about `enough` of a larger class, reweighted to stand for all of it."""
+    """Drop rows of no weight, and keep about `quota` of a larger class, reweighted to stand for all of it."""
     positions = None
     if weights is not None:
         weights = weights / weights.max()
@@ -145,18 +160,22 @@ def _thin(
             codes, weights = codes[positions], weights[positions]
         weights = None if weights.min() == 1 else weights
     counts = np.bincount(codes, minlength=class_count)
-    if counts.max() <= enough:
+    if counts.max() <= (enough := quota(counts)):
         return positions, weights
-    weights = np.ones(len(codes)) if weights is None else weights
-    totals = np.bincount(codes, weights, class_count)
-    chances = np.where(counts[codes] > enough, np.minimum(1.0, enough * weights / totals[codes]), 1.0)
-    kept = np.flatnonzero(np.random.default_rng(seed).random(len(codes)) < chances)
-    codes, weights = codes[kept], weights[kept] / chances[kept]
+    totals = counts if weights is None else np.bincount(codes, weights, class_count)
+    rng, shares, parts = np.random.default_rng(seed), np.broadcast_to(1.0, len(codes)), []
+    shares, divisors = shares if weights is None else weights, np.where(counts > enough, totals, 0.0)
+    with np.errstate(divide="ignore", over="ignore"):
+        for block in row_blocks(codes):
+            chances = enough * shares[block] / divisors.take(codes[block])
+            parts.append(block.start + np.flatnonzero(rng.random(len(chances)) < chances))
+        codes = codes[kept := np.concatenate(parts)]
+        weights = shares[kept] / np.minimum(1.0, enough * shares[kept] / divisors[codes])
     weights *= totals[codes] / np.bincount(codes, weights, class_count)[codes]
     return kept if positions is None else positions[kept], weights
 
 
-def _require_room(n: int, p: int, codes: Ints, class_count: int, n_pairs: int | None, joined: bool) -> None:
+def _require_room(n: int, p: int, codes: Ints, class_count: int, n_pairs: int, joined: bool) -> None:
     """Every class pads its rows, but only `solved` of them get pairs and a matrix."""
     solved = 1 if joined else int(np.count_nonzero(np.bincount(codes) > 1))
     table = (
@@ -165,7 +184,7 @@ def _require_room(n: int, p: int, codes: Ints, class_count: int, n_pairs: int | 
         else f"{n:,} rows, {p:,} features and {class_count:,} classes"
     )
     rank = min(n, p)
-    pairs = n_pairs or max(1 << 20, min(16 * n, 4 * rank * solved), 32 * solved)
+    pairs = n_pairs if n_pairs > 0 else max(1 << 20, n, min(16 * n, 4 * rank * solved), 32 * solved)
     states = squares if pairs < (squares := solved * rank * rank) <= 4 * pairs else pairs
     cells = (4 * n + 7 * class_count) * p + (4 * solved + 40) * rank * rank + 4 * pairs + 18 * states
     require_features(rank, 8.0 * cells, f"RGML on {table}")
@@ -177,7 +196,7 @@ def _screened_sample(
     class_count: int,
     weights: Floats | None,
     positions: Ints,
-    n_pairs: int | None,
+    n_pairs: int,
     seed: int,
     drop_wild: bool,
 ) -> Sample:
@@ -198,7 +217,7 @@ def _screened_sample(
     shares = [_ALL_ONES if given is None else given for given in (weights, trusted)]
     while p := rows.shape[1]:
         outcome, fields, facts, order, _ = kernels.whiten_and_draw(
-            rows, codes, class_count, shares[0], shares[1], errors, n_pairs or 0, seed, routines_for(p).gemm
+            rows, codes, class_count, shares[0], shares[1], errors, n_pairs, seed, routines_for(p).gemm
         )
         blocks = Blocks._make(fields)
         if outcome == CONVERGED:

@@ -30,12 +30,18 @@ from rgml_numba.linalg.dense import (
     scale,
 )
 from rgml_numba.methods.rgml.pairs import indexed, moments
-from rgml_numba.methods.rgml.pairs.drawing import Urn, draw_pairs, fill_urn
+from rgml_numba.methods.rgml.pairs.drawing import Urn, contrast_rows, draw_pairs, fill_urn
 from rgml_numba.methods.rgml.pairs.indexed import DISTINCT, FIRST_PAIR, FIRST_ROW, LABEL, PAIR_COUNT, ROW_COUNT
 from rgml_numba.methods.rgml.pairs.moments import Moments
 
 MEAN, REDUNDANT = range(2)
 """The rows of facts about the columns."""
+
+CYCLES, CONTRASTS = 0, -1
+"""In place of a number of random pairs: the default for a robust loss, and that for the Gaussian one."""
+
+_POOLED_PAIRS = 3072
+"""Cycles are as exact as twice as many random pairs. That half is saved once the centre has this many."""
 
 _TOTAL_SHARE = 1e-3
 """Of the total scatter in the target T, which keeps T regular when a column is constant in every class."""
@@ -92,7 +98,24 @@ def _mark_redundant(table: Moments, share: float, redundant: Pointer) -> bool:
 def _pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
     """The default: enough for p, fewer where many classes inform the centre, and no more than the rows bear."""
     enough = min(max(1024, 64 * p), max(4 * p, (1 << 20) // class_count))
-    return max(32, min(enough, 16 * largest_class))
+    enough = max(32, min(enough, 16 * largest_class))
+    return min(enough, max(enough // 2, _POOLED_PAIRS // class_count))
+
+
+@inner
+def _share_pairs(blocks: indexed.Blocks, used: int, largest: int, pair_total: int, weighted: bool) -> int:
+    """Give each class its run of pairs, and return the sum of their counts."""
+    layout, end, total = blocks.layout, 0, 0
+    for k in range(used):
+        rows, count = layout[k, ROW_COUNT], pair_total // used + (k < pair_total % used)
+        if pair_total == CONTRASTS:
+            count = rows - 1
+        elif pair_total == CYCLES:
+            count = rows * max(1, (_pairs_per_class(blocks.p, largest, used) + 3 * rows // 4) // rows)
+            count = count if weighted else min(count, rows * (rows - 1) // 2)
+        layout[k, FIRST_PAIR], layout[k, PAIR_COUNT] = end, count
+        end, total = end + padded(count), total + count
+    return total
 
 
 @inner
@@ -172,7 +195,7 @@ def whiten_and_draw(
     seed: int,
     gemm: int,
 ) -> tuple[int, Any, Floats, Ints, bool]:
-    """Whiten by T = 2(within + 10⁻³·total scatter), and draw `pair_total` pairs, or the default for 0.
+    """Whiten by T = 2(within + 10⁻³·total scatter), and draw `pair_total` pairs, or `CYCLES` or `CONTRASTS`.
 
     `weights` are for π and the pairs and `trusted` for the moments; an empty one stands for all ones.
     Without the columns' rounding `errors`, it stops at anything that may be awkward.
@@ -200,19 +223,22 @@ def whiten_and_draw(
     has_mode = not screen or moments.may_hold_mode(table, blocks)
     moments.scatter_within(table, mass, len(trusted) > 0)
     moments.scatter_between(table, priors, mass, at(facts, MEAN * size))
-    outcome, used, end = _factorise_target(table, screen, at(factors, 0), at(facts, REDUNDANT * size)), 0, 0
+    outcome, used, largest = _factorise_target(table, screen, at(factors, 0), at(facts, REDUNDANT * size)), 0, 0
     if outcome == CONVERGED:
         indexed.transform(gemm, table.rows, at(factors, size * size), table.rows, table.spare, span, size)
         used, largest = _keep_pairable(blocks, urn, weights)
-        pair_total = pair_total or used * _pairs_per_class(p, largest, max(used, 1))
-        outcome = NO_PAIRS if used == 0 else TOO_FEW_PAIRS if pair_total < used else CONVERGED
+        outcome = NO_PAIRS if used == 0 else TOO_FEW_PAIRS if 0 < pair_total < used else CONVERGED
     if outcome == CONVERGED:
-        pairs = np.empty((pair_total + LANES * used, 2), np.int64)
+        weighted = len(weights) > 0
+        pairs = np.zeros(
+            (_share_pairs(blocks, used, largest, pair_total, weighted) + LANES * used, 2), np.int64
+        )
         for k in range(used):
-            layout[k, FIRST_PAIR], layout[k, PAIR_COUNT] = end, pair_total // used + (k < pair_total % used)
             block = indexed.block_at(at(layout, 0), k, table.rows, at(pairs, 0), size)
-            draw_pairs(urn, block, layout[k, DISTINCT], len(weights) > 0, seed, size)
-            end += block.pair_span
+            if pair_total == CONTRASTS:
+                layout[k, PAIR_COUNT] = contrast_rows(urn, block, weights, size)
+            else:
+                draw_pairs(urn, block, layout[k, DISTINCT], weighted, pair_total == CYCLES, seed, size)
     keep_alive(memory)
     # Numba crashes if Ctrl-C comes while it hands back a named tuple.
     return outcome, (p, used, layout, priors, rows, pairs, factors), facts, order, has_mode
