@@ -7,6 +7,7 @@ from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, sto
 from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.rho import LINEAR
+from rgml_numba.linalg.bisection import bisection_eigh
 from rgml_numba.linalg.dense import (
     add_scaled,
     dot,
@@ -19,7 +20,7 @@ from rgml_numba.linalg.dense import (
     transpose,
 )
 from rgml_numba.linalg.jacobi import diagonalise_lanes, put_lane, take_lane
-from rgml_numba.linalg.routines import TRIANGULAR, congruence, cross, lapack_eigh, multiply, product_of
+from rgml_numba.linalg.routines import TRIANGULAR, congruence, cross, multiply, product_of
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
     mix_state,
@@ -62,10 +63,16 @@ def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, threa
 
 
 @inner
+def _skew(work: Work) -> float:
+    """An error in the eigenvectors that the gradient's norm, at the tolerance, would not show."""
+    return max(DOUBLE, min(1e-10, 1e-4 * work.tol))
+
+
+@inner
 def _jacobi_tolerance(work: Work) -> float:
     """What Jacobi leaves off the diagonal may follow the gradient down, where that is measured afresh."""
     if work.by_weights or work.rho.kind == LINEAR:
-        return max(DOUBLE, min(1e-10, 1e-4 * work.tol))
+        return _skew(work)
     # A start may already be as good as is asked.
     gradient = work.tol if work.start_count and work.iterations < 0 else min(work.best_gradient, 1.0)
     return max(DOUBLE, 0.01 * gradient / work.p / (1 << 2 * work.rejections))
@@ -75,10 +82,11 @@ def _jacobi_tolerance(work: Work) -> float:
 def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
     """Eigenvalues c and eigenvectors V of the whitened S_k, for up to `together` classes from `first` on."""
     p, size, scratch = work.p, work.size, scratch_of(work, thread)
-    if work.syevd:
-        vectors = square_of(work, work.eigenvectors, first)
-        _whitened_scatter(work, first, scratch.whitened, vectors, thread)
-        return lapack_eigh(work.syevd, vectors, eigenvalues_of(work, first), scratch.spare, p)
+    if work.bisection:
+        values, vectors = eigenvalues_of(work, first), square_of(work, work.eigenvectors, first)
+        _whitened_scatter(work, first, scratch.whitened, scratch.square, thread)
+        task = work.sytrd, work.stedc, scratch.square, p, values, vectors, _skew(work), scratch.spare
+        return bool(bisection_eigh(work.bisection, task))
     matrices, rotations = scratch.spare, square_of(work, scratch.spare, LANES)
     if count < LANES:
         fill(matrices, 2 * LANES * size * size, 0.0)

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from rgml_numba._compiler.threads import claim_threads, report_crowding
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, OUTCOMES, RUNNING, STALLED
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, assemble, freeze
+from rgml_numba.linalg.bisection import bisection_routines
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions, kernel_cost
@@ -27,6 +29,12 @@ _PER_CALL = 100_000_000
 _TIME_SLICE = 0.002
 
 
+@cache
+def _routines(p: int) -> tuple[int, int, int, int]:
+    gemm, is_wide = routines_for(p)
+    return gemm, *(bisection_routines() if is_wide else (0, 0, 0))
+
+
 def minimise(
     blocks: Blocks, options: CostOptions, tol: float, max_iter: int, start: Floats | None, progress: Progress
 ) -> tuple[Solution, Floats]:
@@ -35,7 +43,7 @@ def minimise(
     The caller holds BLAS at one thread wherever `routines_for` chooses it.
     """
     p, count = blocks.p, blocks.class_count
-    cost, (gemm, syevd), first = kernel_cost(options, p), routines_for(p), _NO_START if start is None else start
+    cost, routines, first = kernel_cost(options, p), _routines(p), _NO_START if start is None else start
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
     trace = np.empty((min(max_iter, MOST_ITERATIONS) + 1, 2))
     work = count * p * p * (p + 30) + (len(blocks.rows) * (p + 8) + len(blocks.pairs) * (p + 16)) // 4
@@ -46,7 +54,7 @@ def minimise(
         # Shared calls are timed, so the first only compiles and allocates, and the next ones are short.
         turns = 0 if threads > 1 else most_turns or 1
         while outcome == RUNNING:
-            plan, began = (gemm, syevd, pool_for(threads), threads, batch, turns), time.perf_counter()
+            plan, began = (*routines, pool_for(threads), threads, batch, turns), time.perf_counter()
             outcome, iterations, _, memory = descend(
                 blocks, cost, tol, first, plan, memory, matrices, components, trace
             )
