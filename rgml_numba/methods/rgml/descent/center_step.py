@@ -8,9 +8,10 @@ from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, RUNNING, S
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import add_scaled, dot, fill, padded, remove_trace, scale, set_identity
 from rgml_numba.linalg.retraction import retract
-from rgml_numba.linalg.routines import congruence, cross
+from rgml_numba.linalg.routines import cross
 from rgml_numba.methods.rgml.descent.anderson import anderson_weights
 from rgml_numba.methods.rgml.descent.coordinates import export_center, factorise
+from rgml_numba.methods.rgml.descent.triangles import upper_congruence
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
@@ -91,7 +92,7 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
     for _ in range(squarings):
         cross(work.gemm, moved, moved, spare, size, size)
         moved, spare = spare, moved
-    congruence(work.gemm, work.factor, moved, square_of(work, work.centers, slot), spare, size)
+    upper_congruence(work.gemm, work.factor, moved, square_of(work, work.centers, slot), spare, size)
 
 
 @inner

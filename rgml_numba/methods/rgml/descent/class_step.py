@@ -20,7 +20,7 @@ from rgml_numba.linalg.dense import (
     transpose,
 )
 from rgml_numba.linalg.jacobi import diagonalise_lanes, put_lane, take_lane
-from rgml_numba.linalg.routines import TRIANGULAR, congruence, cross, multiply, product_of
+from rgml_numba.linalg.routines import congruence, cross, multiply
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
     mix_state,
@@ -31,6 +31,7 @@ from rgml_numba.methods.rgml.descent.class_state import (
     weigh,
 )
 from rgml_numba.methods.rgml.descent.coordinates import export_class
+from rgml_numba.methods.rgml.descent.triangles import times_upper, upper_congruence, upper_times
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
@@ -54,9 +55,9 @@ def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, threa
     """U⁻ᵀ S_k U⁻¹. From weights, it leaves the class's rows times U⁻¹ in `whitened`."""
     block, state, scratch, size = block_of(work, k), mix_state(work, k), scratch_of(work, thread), work.size
     if not work.by_weights:
-        congruence(work.gemm, work.whitener, state, out, scratch.rotated, size)
+        upper_congruence(work.gemm, work.whitener, state, out, scratch.rotated, size)
         return
-    product_of(work.gemm, TRIANGULAR, block.rows, work.whitener, whitened, block.row_span, size)
+    times_upper(work.gemm, block.rows, work.whitener, whitened, block.row_span, size)
     weighted_scatter(work.gemm, block, whitened, state, out, scratch.pulled, size)
     spread = dot(state, at(work.lengths, block.first_pair), block.pair_span)
     add_scaled(work.ridge / work.p * spread, work.target, out, size * size)
@@ -137,7 +138,7 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
         weighted_scatter(work.gemm, block, scratch.rotated, scratch.slopes, moment, scratch.pulled, size)
     else:
         root = scratch.spare
-        multiply(work.gemm, work.whitener, scratch.other, root, size, size)
+        upper_times(work.gemm, work.whitener, scratch.other, root, size)
         measure_pairs(work, block, root, thread)
         mean_rho = weigh(work, block, scratch.q, scratch.slopes)
         ridged_scatter(work, block, scratch.slopes, new, thread)

@@ -5,8 +5,9 @@ import math
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.linalg.dense import cholesky, fill, invert_upper, scale, scale_rows, set_identity
-from rgml_numba.linalg.routines import congruence, cross, multiply
+from rgml_numba.linalg.routines import congruence, cross
 from rgml_numba.linalg.stacks import copy_square
+from rgml_numba.methods.rgml.descent.triangles import times_upper
 from rgml_numba.methods.rgml.descent.workspace import Work, scratch_of, spectrum_of, square_of
 
 
@@ -50,10 +51,10 @@ def export_center(work: Work) -> None:
     """Write A and L with LᵀL = A⁻¹, and leave A's factor in the caller's coordinates in `target`."""
     p, size, scratch = work.p, work.size, scratch_of(work, 0)
     root = math.exp(-0.5 * work.target_log_det / p) if work.penalty.unit_det else 1.0
-    multiply(work.gemm, work.factor, work.factors, work.target, size, size)
+    times_upper(work.gemm, work.factor, work.factors, work.target, size, size)
     scale(root, work.target, work.target, size * size)
     _export_gram(work, work.target, 0, scratch.square)
-    multiply(work.gemm, square_of(work, work.factors, 1), work.whitener, scratch.square, size, size)
+    times_upper(work.gemm, square_of(work, work.factors, 1), work.whitener, scratch.square, size, size)
     for i in range(p):
         for j in range(p):
             work.components[i * p + j] = scratch.square[j * size + i] / root
@@ -66,6 +67,6 @@ def export_class(work: Work, k: int, thread: int) -> None:
     fill(roots, size, 0.0)
     for i in range(work.p):
         roots[i] = 1.0 / math.sqrt(spectrum_of(work, k).decay[i])
-    multiply(work.gemm, square_of(work, work.eigenvectors, k), work.target, scratch.square, size, size)
+    times_upper(work.gemm, square_of(work, work.eigenvectors, k), work.target, scratch.square, size, size)
     scale_rows(roots, scratch.square, scratch.square, size, size)
     _export_gram(work, scratch.square, k + 1, scratch.other)

@@ -32,7 +32,7 @@ _TIME_SLICE = 0.002
 @cache
 def _routines(p: int) -> tuple[int, int, int, int]:
     gemm, is_wide = routines_for(p)
-    return gemm, *(bisection_routines() if is_wide else (0, 0, 0))
+    return gemm*(p>448), *(bisection_routines() if is_wide else (0, 0, 0))
 
 
 def minimise(
