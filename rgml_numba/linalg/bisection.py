@@ -9,14 +9,9 @@ It is called by address, so that a program with small matrices never compiles it
 
 import math
 from functools import cache
-from typing import Any
 
-from numba import types
-
-from rgml_numba._compiler.foreign import call_fortran, routine_address
+from rgml_numba._compiler.foreign import call_fortran, kernel_address, routine_address
 from rgml_numba._compiler.kernels import inlined, inner, kernel
-from rgml_numba._compiler.linking import address_of
-from rgml_numba._compiler.signatures import signature_of
 from rgml_numba._compiler.simd import (
     WIDE,
     Lanes,
@@ -26,7 +21,6 @@ from rgml_numba._compiler.simd import (
     fma,
     larger,
     load_like,
-    primitive,
     splat_wide,
     store,
     where_above,
@@ -141,17 +135,23 @@ def _orthogonalise(values: Pointer, vectors: Pointer, p: int, reach: float) -> N
             j -= 1
 
 
-@inner
-def _decompose(
+@kernel
+def decompose(
     sytrd: int, stedc: int, a: Pointer, p: int, values: Pointer, vectors: Pointer, skew: float, scratch: Pointer
-) -> bool:
+) -> None:
+    """a = Vᵀ diag(values) V, in ascending order and with rows of V that are orthogonal to about `skew`.
+
+    a is a padded square, and is overwritten. The padding of V must be zero, and the scratch holds
+    p·max(p, 48) + 16p + 32 values. The first value is NaN if it failed.
+    """
     size = padded(p)
     d, e, taus, squares = scratch, at(scratch, size), at(scratch, 2 * size), at(scratch, 3 * size)
     strip, room = at(scratch, (4 * size + 7) & -8), p * p + 4 * p + 1
     failed = call_fortran(sytrd, (_LOWER, p, a, size, d, e, taus, strip, room, 0))
     bound = _normalise(d, e, squares, p)
     if failed or not bound < math.inf:
-        return False
+        values[0] = math.nan
+        return
     for first in range(0, p, WIDE):
         for lane in range(WIDE):
             strip[lane] = min(first + lane, p - 1)
@@ -183,39 +183,10 @@ def _decompose(
         _orthogonalise(values, vectors, p, min(_APART, DOUBLE / skew))
     for i in range(p):
         values[i] *= bound
-    return not failed
-
-
-_decomposing = address_of(_decompose)
-
-
-@kernel
-def _address() -> int:
-    return int(_decomposing())
+    values[0] = math.nan if failed else values[0]
 
 
 @cache
 def bisection_routines() -> tuple[int, int, int]:
-    """The addresses that `bisection_eigh` takes first."""
-    return _address(), routine_address("lapack", "dsytrd"), routine_address("lapack", "dstedc")
-
-
-@primitive
-def bisection_eigh(_: Any, address: Any, arguments: Any) -> Any:
-    """a = Vᵀ diag(values) V in ascending order, for (dsytrd, dstedc, a, p, values, V, skew, scratch).
-
-    a is a padded square, and is overwritten. The padding of V must be zero. Its rows are orthogonal to about
-    `skew`. The scratch holds p·max(p, 48) + 16p + 32 values. Returns False if it failed.
-    """
-    declared = signature_of(_decompose.function)  # type: ignore[attr-defined]
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prototype = context.call_conv.get_function_type(types.boolean, declared)
-        function = builder.inttoptr(values[0], prototype.as_pointer())
-        given = [builder.extract_value(values[1], i) for i in range(len(arguments))]
-        status, result = context.call_conv.call_function(builder, function, types.boolean, declared, given)
-        with builder.if_then(status.is_error, likely=False):
-            context.call_conv.return_status_propagate(builder, status)
-        return result
-
-    return types.boolean(types.int64, types.Tuple(declared)), generate
+    """The addresses of `decompose`, dsytrd and dstedc."""
+    return kernel_address(decompose), routine_address("lapack", "dsytrd"), routine_address("lapack", "dstedc")

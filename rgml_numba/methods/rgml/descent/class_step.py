@@ -2,12 +2,13 @@
 
 import math
 
+from rgml_numba._compiler.foreign import call_kernel
 from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, store
 from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.rho import LINEAR
-from rgml_numba.linalg.bisection import bisection_eigh
 from rgml_numba.linalg.dense import (
     add_scaled,
     dot,
@@ -87,7 +88,9 @@ def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
         values, vectors = eigenvalues_of(work, first), square_of(work, work.eigenvectors, first)
         _whitened_scatter(work, first, scratch.whitened, scratch.square, thread)
         task = work.sytrd, work.stedc, scratch.square, p, values, vectors, _skew(work), scratch.spare
-        return bool(bisection_eigh(work.bisection, task))
+        if call_kernel(work.bisection, task) and CHECKED:
+            raise IndexError("the eigensolver reached outside an array")
+        return not math.isnan(values[0])
     matrices, rotations = scratch.spare, square_of(work, scratch.spare, LANES)
     if count < LANES:
         fill(matrices, 2 * LANES * size * size, 0.0)

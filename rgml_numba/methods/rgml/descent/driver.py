@@ -3,25 +3,28 @@
 import math
 import time
 from contextlib import nullcontext
-from functools import cache
 
 import numpy as np
 
+from rgml_numba._compiler.foreign import routine_address
 from rgml_numba._compiler.sharing import pool_for
+from rgml_numba._compiler.simd import WIDE
 from rgml_numba._compiler.threads import claim_threads, report_crowding
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, OUTCOMES, RUNNING, STALLED
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, assemble, freeze
-from rgml_numba.linalg.bisection import bisection_routines
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import BLAS_FROM, routines_for
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions, kernel_cost
 from rgml_numba.methods.rgml.descent.iteration import MOST_ITERATIONS, descend
-from rgml_numba.methods.rgml.pairs.indexed import Blocks
+from rgml_numba.methods.rgml.pairs.indexed import ROW_COUNT, Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
 
 _STATUS = {code: Status[OUTCOMES[code].name] for code in (CONVERGED, MAX_ITER, STALLED)}
 _NO_START, _NO_MEMORY, _ONE_THREAD = np.empty((0, 0, 0)), np.empty(0), nullcontext(1)
+
+_OWN_PRODUCTS_BELOW = 448 if WIDE > 8 else BLAS_FROM
+_CACHED_VALUES = 1 << 18
 
 # Work is counted in units of about a nanosecond.
 _WORTH_THREADS = 200_000
@@ -29,10 +32,13 @@ _PER_CALL = 100_000_000
 _TIME_SLICE = 0.002
 
 
-@cache
-def _routines(p: int) -> tuple[int, int, int, int]:
-    gemm, is_wide = routines_for(p)
-    return gemm*(p>448), *(bisection_routines() if is_wide else (0, 0, 0))
+def _wide_routines(blocks: Blocks) -> tuple[int, int, int, int]:
+    """Our own products skip more zeros than BLAS can, and so win while a class stays in the cache."""
+    from rgml_numba.linalg.bisection import bisection_routines
+
+    p, longest = blocks.p, blocks.layout[: blocks.class_count, ROW_COUNT].max()
+    is_cached = p < _OWN_PRODUCTS_BELOW and p * longest <= _CACHED_VALUES
+    return 0 if is_cached else routine_address("blas", "dgemm"), *bisection_routines()
 
 
 def minimise(
@@ -43,7 +49,8 @@ def minimise(
     The caller holds BLAS at one thread wherever `routines_for` chooses it.
     """
     p, count = blocks.p, blocks.class_count
-    cost, routines, first = kernel_cost(options, p), _routines(p), _NO_START if start is None else start
+    cost, first = kernel_cost(options, p), _NO_START if start is None else start
+    routines = _wide_routines(blocks) if routines_for(p).syevd else (0, 0, 0, 0)
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
     trace = np.empty((min(max_iter, MOST_ITERATIONS) + 1, 2))
     work = count * p * p * (p + 30) + (len(blocks.rows) * (p + 8) + len(blocks.pairs) * (p + 16)) // 4

@@ -15,7 +15,7 @@ def times_upper(gemm: int, a: Pointer, upper: Pointer, out: Pointer, rows: int, 
     for i in range(0, rows * size, 4 * size):
         for end in range(size, 0, -WIDE):
             j = max(end - WIDE, 0)
-            product_rows(at(a, i), size, 1, end, at(upper, j), at(out, i + j), size, end - j)
+            product_rows(at(a, i), size, 1, j + WIDE, at(upper, j), at(out, i + j), size, WIDE)
 
 
 @inner
@@ -25,7 +25,9 @@ def upper_times(gemm: int, upper: Pointer, b: Pointer, out: Pointer, size: int) 
         multiply(gemm, upper, b, out, size, size)
         return
     for i in range(0, size, 4):
-        product_rows(at(upper, i * (size + 1)), size, 1, size - i, at(b, i * size), at(out, i * size), size, size)
+        product_rows(
+            at(upper, i * (size + 1)), size, 1, size - i, at(b, i * size), at(out, i * size), size, size
+        )
 
 
 @inner
