@@ -1,0 +1,81 @@
+"""The eigensolver and the triangular products of a wide fit agree with NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from property_tests.samples import EPSILON, seeds, symmetric_stacks
+from rgml_numba._compiler.kernels import OutMatrix, OutVector, kernel
+from rgml_numba._compiler.simd import at
+from rgml_numba.linalg.bisection import bisection_routines, decompose
+from rgml_numba.methods.rgml.descent.triangles import times_upper, upper_times
+
+
+@kernel
+def in_kernel(
+    sytrd: int, stedc: int, a: OutMatrix, values: OutVector, vectors: OutMatrix, skew: float, scratch: OutVector
+) -> None:
+    decompose(sytrd, stedc, at(a, 0), len(values), at(values, 0), at(vectors, 0), skew, at(scratch, 0))
+
+
+def bisect(a, skew=EPSILON):
+    p, square = len(a), np.pad(a, (0, -len(a) % 4))
+    values, vectors, scratch = np.empty(p), np.zeros_like(square), np.empty(p * max(p, 48) + 16 * p + 32)
+    in_kernel(*bisection_routines()[1:], square, values, vectors, skew, scratch)
+    assert not vectors[p:].any() and not vectors[:, p:].any()
+    return values, vectors[:p, :p]
+
+
+def assert_decomposes(a, skew):
+    values, vectors = bisect(a, skew)
+    allowed = 20 * len(a) * EPSILON * np.abs(a).sum(axis=1).max() + 1e-300
+    assert np.abs(values - np.linalg.eigvalsh(a)).max() <= allowed
+    assert np.abs(vectors @ a - values[:, None] * vectors).max() <= allowed
+    assert np.abs(vectors @ vectors.T - np.eye(len(a))).max() <= 20 * max(skew, 1000 * EPSILON)
+
+
+@given(symmetric_stacks((56, 57, 64, 75), 6), st.sampled_from((0, -330, 330)))
+def test_bisection_decomposes_any_structure_at_any_scale(stack, exponent):
+    for a in stack:
+        assert_decomposes(np.ldexp(a, exponent), EPSILON)
+
+
+@given(st.integers(56, 90), st.integers(2, 40), st.floats(2, 17), st.sampled_from((EPSILON, 1e-10)), seeds)
+def test_bisection_parts_eigenvalues_however_close(p, close, digits, skew, seed):
+    rng = np.random.default_rng(seed)
+    axes, values = np.linalg.qr(rng.standard_normal((p, p)))[0], rng.uniform(size=p)
+    values[:close] = values[0] + 10.0**-digits * np.arange(close)
+    a = axes * values @ axes.T
+    assert_decomposes(a + a.T, skew)
+
+
+@pytest.mark.parametrize("diagonal", [np.zeros(60), np.arange(60.0), np.abs(np.arange(-30.0, 31.0))])
+@pytest.mark.parametrize("off", [0.0, 1e-200, 1e-9, 1.0])
+def test_bisection_takes_pivots_that_vanish(diagonal, off):
+    p = len(diagonal)
+    assert_decomposes(np.diag(diagonal) + off * (np.eye(p, k=1) + np.eye(p, k=-1)), EPSILON)
+
+
+@pytest.mark.parametrize("entry", [np.nan, np.inf])
+@pytest.mark.parametrize("place", [(0, 0), (3, 40), (59, 59)])
+def test_bisection_fails_on_what_is_not_finite(entry, place):
+    a = np.eye(60)
+    a[place] = a[place[::-1]] = entry
+    assert np.isnan(bisect(a)[0][0])
+
+
+@kernel
+def both_products(a: OutMatrix, upper: OutMatrix, right: OutMatrix, left: OutMatrix) -> None:
+    times_upper(0, at(a, 0), at(upper, 0), at(right, 0), len(a), len(upper))
+    upper_times(0, at(upper, 0), at(a, 0), at(left, 0), len(upper))
+
+
+def test_triangular_products_are_plain_ones_at_every_width():
+    rng = np.random.default_rng(0)
+    for size in range(4, 84, 4):
+        a, upper = rng.standard_normal((size + 8, size)), np.triu(rng.standard_normal((size, size)))
+        right, left = np.empty_like(a), np.empty_like(upper)
+        both_products(a, upper, right, left)
+        np.testing.assert_allclose(right, a @ upper, atol=1e-12)
+        np.testing.assert_allclose(left, upper @ a[:size], atol=1e-12)
