@@ -5,6 +5,7 @@ then scaled to determinant 1 if the manifold asks it. Factorisations are not tru
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Anchor:
         self.logs = self.terms.logs - self.unit_determinant * self.terms.logs.mean(axis=1, keepdims=True)
         self.scatters = self.terms.scatters()
         self.data_errors = np.array(
-            [data_error(problem, k, self.whiteners[k + 1], own) for k, own in enumerate(self.terms.classes)]
+            [self.data_error(k, self.whiteners[k + 1], own) for k, own in enumerate(self.terms.classes)]
         )
 
     def gradient_bound(self) -> float:
@@ -88,21 +89,28 @@ class Anchor:
         arithmetic = 2 * p * _gamma(p) + math.sqrt(p) * DOUBLE * (len(link) + np.abs(terms.logs).max(axis=1))
         return class_axes, _require_small(defects + 3 * evaluation + arithmetic)
 
+    def data_error(self, k: int, whitener: Floats, own: ClassTerms) -> float:
+        """An η such that each whitened s·sᵀ of class k, and any mean of them, is right to η times its trace."""
+        s, q = self.problem.data.groups[k], own.traces()
+        if not (q.min() > 1 / _RANGE and q.max() < _RANGE):
+            raise NoProofError(
+                f"the squared lengths of the whitened differences leave 1e±{math.log10(_RANGE):.0f}"
+            )
+        error = 3 * _row_error(s, whitener, own.z) + _gamma(len(s) + 3 * len(whitener) + 16)
+        if own.sizes is not None and own.target is not None:
+            of_target = _product_error(self.problem._target.factor[0], whitener) / math.sqrt(own.target.trace())
+            share = (own.sizes * own.target.trace() / q).max()
+            error += 3 * share * _require_small(self._size_errors[k] + of_target)
+        return float(_require_small(np.array(error)))
 
-def data_error(problem: Problem, k: int, whitener: Floats, own: ClassTerms) -> float:
-    """An η such that each whitened s·sᵀ of class k, and any mean of them, is right to η times its trace."""
-    s, q = problem.data.groups[k], own.traces()
-    if not (q.min() > 1 / _RANGE and q.max() < _RANGE):
-        raise NoProofError(f"the squared lengths of the whitened differences leave 1e±{math.log10(_RANGE):.0f}")
-    error = 3 * _row_error(s, whitener) + _gamma(len(s) + 3 * len(whitener) + 16)
-    if own.sizes is not None and own.target is not None:
-        target = problem._target
+    @cached_property
+    def _size_errors(self) -> Floats:
+        """What the target's factors add to each class's error, whatever whitens it."""
+        target = self.problem._target
+        inverse = target.inverse_factor[0]
         white, rounding = _whitened(target.matrices, target.inverse_factor, np.abs(target.inverse_factor))
-        of_factors = _sizes(white - np.eye(len(whitener)))[0] + rounding[0] + _inverse_error(target)
-        of_target = _product_error(target.factor[0], whitener) / math.sqrt(own.target.trace())
-        share = (own.sizes * own.target.trace() / q).max()
-        error += 3 * share * _require_small(of_factors + of_target + _row_error(s, target.inverse_factor[0]))
-    return float(_require_small(np.array(error)))
+        of_factors = _sizes(white - np.eye(len(inverse)))[0] + rounding[0] + _inverse_error(target)
+        return np.array([of_factors + _row_error(s, inverse, s @ inverse) for s in self.problem.data.groups])
 
 
 def eigenvalue_error(values: NDArray[np.floating[Any]]) -> Floats:
@@ -125,10 +133,11 @@ def _product_error(A: Floats, B: Floats) -> Floats:
     return _gamma(A.shape[-1]) * _sizes(np.abs(A) @ np.abs(B))
 
 
-def _row_error(s: Floats, whitener: Floats) -> float:
-    """The largest relative error of a row of s·W."""
-    growth = np.linalg.norm(np.abs(s) @ np.abs(whitener), axis=1) / np.linalg.norm(s @ whitener, axis=1)
-    return _gamma(len(whitener)) * float(growth.max())
+def _row_error(s: Floats, whitener: Floats, z: Floats) -> float:
+    """The largest relative error of a row of z = s·W."""
+    most = np.abs(s) @ np.abs(whitener)
+    growth = np.einsum("ij,ij->i", most, most) / np.einsum("ij,ij->i", z, z)
+    return _gamma(len(whitener)) * math.sqrt(growth.max())
 
 
 def _inverse_error(parts: Definite) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
-from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError, data_error, eigenvalue_error
+from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError, eigenvalue_error
 from rgml_numba.methods.rgml.divergences import Divergence, KullbackLeibler
 from rgml_numba.methods.rgml.problem import ClassTerms, class_terms
 
@@ -18,7 +18,7 @@ _KEPT = 0.9
 _ALWAYS_SHARP, _MOST_SHARP = 32, 100
 """The sharp bound takes a matrix of side p(p + 1)/2. Between these p it replaces only a poor quick one."""
 _POOR = 1e-4
-_ENTRIES_AT_ONCE = 1 << 22
+_PAIRS_AT_ONCE = 1000
 
 
 def least_curvature(anchor: Anchor) -> float:
@@ -58,7 +58,7 @@ def _of_center(anchor: Anchor, class_weights: Floats) -> float:
     shares = -far * problem.loss.curvature(far, p) / problem.loss.slope(far, p)
 
     scatter = pooled.mean(weights)
-    errors = [data_error(problem, k, whitener, own) for k, own in enumerate(groups)]
+    errors = [anchor.data_error(k, whitener, own) for k, own in enumerate(groups)]
     rounding = 8 * (max(errors) + n * DOUBLE) * scatter.trace()
     least = _least(pooled.mean(weights * (1 - shares)))
     if anchor.unit_determinant and sizes is not None and pooled.target is not None:
@@ -80,20 +80,40 @@ def _share_taken(pooled: ClassTerms, weights: Floats, scatter: Floats, traceless
     # Entries of s·sᵀ, times these, give Tr(s·sᵀU) in the coordinates where Tr(S·U²) is a squared length.
     scales = np.sqrt(np.where(i == j, 2.0, 4.0) / (values[i] + values[j]))
     trace = (i == j) * scales / np.linalg.norm(scales[i == j])
-    z, roots = pooled.z @ axes, np.sqrt(weights / pooled.traces())
-    gram, total, step = np.zeros((len(i), len(i))), 0.0, _ENTRIES_AT_ONCE // len(i)
-    for start in range(0, len(z), step):
-        part = slice(start, start + step)
-        rows = z[part, i] * z[part, j]
-        if pooled.sizes is not None and pooled.target is not None:
-            rows += pooled.sizes[part, None] * (axes.T @ pooled.target @ axes)[i, j]
-        rows *= roots[part, None] * scales
-        total += float(np.vdot(rows, rows))
-        if traceless:
-            rows -= np.outer(rows @ trace, trace)
-        gram += rows.T @ rows
+    roots = np.sqrt(weights / pooled.traces())
+    ridged, target = np.zeros(len(roots)), np.zeros(len(i))
+    if pooled.sizes is not None and pooled.target is not None:
+        unit = pooled.target.trace()
+        ridged, target = roots * (unit * pooled.sizes), scales * (axes.T @ pooled.target @ axes / unit)[i, j]
+    moments = _fourth_moments((axes.T @ pooled.z.T) * np.sqrt(roots), ridged)
+    gram = moments[:-1, :-1] * scales * scales[:, None]
+    total = 2 * (gram.trace() + moments[-1, -1] * (target @ target))
+    # Adding the ridge to each s·sᵀ, and removing its trace, each change the Gram matrix by rank two.
+    gram += _both_ways(scales * moments[-1, :-1] + 0.5 * moments[-1, -1] * target, target)
+    if traceless:
+        along = gram @ trace
+        gram -= _both_ways(along - 0.5 * (along @ trace) * trace, trace)
     spectrum = np.linalg.eigvalsh(gram)
-    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(z) + len(i)) * DOUBLE * total)
+    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(roots) + len(i)) * DOUBLE * total)
+
+
+def _fourth_moments(z: Floats, last: Floats) -> Floats:
+    """Σ f·fᵀ over the columns z, where f lists the upper triangle of z·zᵀ and then that column's `last`."""
+    p, count = len(z), len(z) * (len(z) + 1) // 2 + 1
+    moments, buffer = np.zeros((count, count)), np.empty((count, _PAIRS_AT_ONCE))
+    for start in range(0, len(last), _PAIRS_AT_ONCE):
+        part, row = z[:, start : start + _PAIRS_AT_ONCE], 0
+        features = buffer[:, : part.shape[1]]
+        for i in range(p):
+            np.multiply(part[i], part[i:], out=features[row : (row := row + p - i)])
+        features[-1] = last[start : start + _PAIRS_AT_ONCE]
+        moments += features @ features.T
+    return moments
+
+
+def _both_ways(u: Floats, v: Floats) -> Floats:
+    """u·vᵀ + v·uᵀ."""
+    return np.array([u, v]).T @ np.array([v, u])
 
 
 def _least(symmetric: Floats) -> float:
