@@ -23,7 +23,8 @@ def bisect(a, skew=EPSILON):
     p, square = len(a), np.pad(a, (0, -len(a) % 4))
     values, vectors, scratch = np.empty(p), np.zeros_like(square), np.empty(p * max(p, 48) + 16 * p + 32)
     in_kernel(*bisection_routines()[1:], square, values, vectors, skew, scratch)
-    assert not vectors[p:].any() and not vectors[:, p:].any()
+    assert not vectors[p:].any()
+    assert not vectors[:, p:].any()
     return values, vectors[:p, :p]
 
 

@@ -113,7 +113,8 @@ def _fourth_moments(z: Floats, last: Floats) -> Floats:
 
 def _both_ways(u: Floats, v: Floats) -> Floats:
     """u·vᵀ + v·uᵀ."""
-    return np.array([u, v]).T @ np.array([v, u])
+    total: Floats = np.array([u, v]).T @ np.array([v, u])
+    return total
 
 
 def _least(symmetric: Floats) -> float:
