@@ -1,10 +1,11 @@
-"""The eigensolver and the triangular products of a wide fit agree with NumPy."""
+"""The eigensolver and the triangular products of a wide fit, and its solution, agree with NumPy."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import rgml_numba as rg
 from property_tests.samples import EPSILON, seeds, symmetric_stacks
 from rgml_numba._compiler.kernels import OutMatrix, OutVector, kernel
 from rgml_numba._compiler.simd import at
@@ -80,3 +81,17 @@ def test_triangular_products_are_plain_ones_at_every_width():
         both_products(a, upper, right, left)
         np.testing.assert_allclose(right, a @ upper, atol=1e-12)
         np.testing.assert_allclose(left, upper @ a[:size], atol=1e-12)
+
+
+@pytest.mark.parametrize(("p", "pairs"), [(57, 40), (60, 300), (76, 4000), (130, 200)])
+@pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
+def test_a_wide_solution_is_stationary_by_the_plain_gradient(p, pairs, loss):
+    """Few pairs leave clusters of eigenvalues, and many leave the products to BLAS."""
+    rng = np.random.default_rng(p)
+    groups = rng.standard_t(5, (3, pairs, p)) * rng.uniform(0.5, 2, (3, 1, p))
+    problem = rg.Problem(rg.differences(list(groups)), loss, ridge=0.02)
+    solution = rg.solve(rg.BlockDescent(), problem, tol=1e-10)
+    M, x = rg.manifold(problem), solution.point
+    assert solution.converged
+    assert rg.norm(M, x, rg.gradient(problem, x)) < 1.1e-10
+    assert solution.cost == pytest.approx(rg.cost(problem, x), rel=1e-12)
