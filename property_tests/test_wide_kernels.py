@@ -83,7 +83,7 @@ def test_triangular_products_are_plain_ones_at_every_width():
         np.testing.assert_allclose(left, upper @ a[:size], atol=1e-12)
 
 
-@pytest.mark.parametrize(("p", "pairs"), [(57, 40), (60, 300), (76, 4000), (130, 200)])
+@pytest.mark.parametrize(("p", "pairs"), [(57, 40), (76, 4000), (113, 60), (124, 1200)])
 @pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
 def test_a_wide_solution_is_stationary_by_the_plain_gradient(p, pairs, loss):
     """Few pairs leave clusters of eigenvalues, and many leave the products to BLAS."""

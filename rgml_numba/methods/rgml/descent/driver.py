@@ -25,6 +25,8 @@ _NO_START, _NO_MEMORY, _ONE_THREAD = np.empty((0, 0, 0)), np.empty(0), nullconte
 
 _OWN_PRODUCTS_BELOW = 448 if WIDE > 8 else BLAS_FROM
 _CACHED_VALUES = 1 << 18
+_BISECTION_FROM = 112
+"""Below this p, the QL iteration is faster."""
 
 # Work is counted in units of about a nanosecond.
 _WORTH_THREADS = 200_000
@@ -32,13 +34,14 @@ _PER_CALL = 100_000_000
 _TIME_SLICE = 0.002
 
 
-def _wide_routines(blocks: Blocks) -> tuple[int, int, int, int]:
+def _wide_routines(blocks: Blocks) -> tuple[int, ...]:
     """Our own products skip more zeros than BLAS can, and so win while a class stays in the cache."""
     from rgml_numba.linalg.bisection import bisection_routines
 
     p, longest = blocks.p, blocks.layout[: blocks.class_count, ROW_COUNT].max()
     is_cached = p < _OWN_PRODUCTS_BELOW and p * longest <= _CACHED_VALUES
-    return 0 if is_cached else routine_address("blas", "dgemm"), *bisection_routines()
+    gemm = 0 if is_cached else routine_address("blas", "dgemm")
+    return gemm, routines_for(p).syevd, *(bisection_routines() if p >= _BISECTION_FROM else (0, 0, 0))
 
 
 def minimise(
@@ -50,7 +53,7 @@ def minimise(
     """
     p, count = blocks.p, blocks.class_count
     cost, first = kernel_cost(options, p), _NO_START if start is None else start
-    routines = _wide_routines(blocks) if routines_for(p).syevd else (0, 0, 0, 0)
+    routines = _wide_routines(blocks) if routines_for(p).syevd else (0, 0, 0, 0, 0)
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
     trace = np.empty((min(max_iter, MOST_ITERATIONS) + 1, 2))
     work = count * p * p * (p + 30) + (len(blocks.rows) * (p + 8) + len(blocks.pairs) * (p + 16)) // 4
