@@ -17,8 +17,6 @@ _Result = TypeVar("_Result")
 _UNGUARDED = nullcontext()
 _FORKED_WITHOUT_EXEC = 0x40
 _MOST_QUEUED = 1024
-_THREAD_SETTERS = ("MKL_Set_Num_Threads_Local", "omp_set_num_threads")
-"""C functions of one int, which a BLAS has if it keeps a count for each thread."""
 
 
 class _Process:
@@ -140,7 +138,7 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Iterable[_Item])
 def _start_worker(holds_blas: bool) -> None:
     _process.thread.is_worker, _process.thread.holds_blas = True, holds_blas
     for library in _blas_libraries(per_thread=True) if holds_blas else ():
-        _set_threads(library, 1)
+        _setter_of(library)(1)
 
 
 def _holds_blas() -> bool:
@@ -160,20 +158,23 @@ def single_threaded_blas() -> Iterator[None]:
     The last thread to leave restores a count that the process shares. Each restores a count of its own.
     """
     shared, own, held = _blas_libraries(per_thread=False), _blas_libraries(per_thread=True), _holds_blas()
-    own_counts = [library.get_num_threads() for library in own]
+    own_counts = []
     with _process.blas:
         if _process.blas_users == 0:
             _process.blas_counts = [library.get_num_threads() for library in shared]
         _process.blas_users += 1
     try:
         _process.thread.holds_blas = True
-        for library in shared + own:
+        for library in shared:
             _set_threads(library, 1)
+        for library in own:
+            own_counts.append((library, _limit_this_thread(library)))
         yield
     finally:
         _process.thread.holds_blas = held
-        for library, count in zip(own, own_counts, strict=True):
-            _set_threads(library, count)
+        # In reverse, since two libraries may share one OpenMP runtime.
+        for library, count in reversed(own_counts):
+            _setter_of(library)(count)
         with _process.blas:
             _process.blas_users -= 1
             if _process.blas_users == 0:
@@ -187,7 +188,20 @@ def _set_threads(library: Any, count: int) -> None:
 
 
 def _setter_of(library: Any) -> Any:
-    return next(filter(None, (getattr(library.dynlib, name, None) for name in _THREAD_SETTERS)), None)
+    """The C function that sets one thread's count, or None. threadpoolctl 3.5 sets the process's."""
+    if library.internal_api == "mkl":
+        return library.dynlib.MKL_Set_Num_Threads_Local
+    on_openmp = library.internal_api == "openblas" and library.threading_layer == "openmp"
+    return getattr(library.dynlib, "omp_set_num_threads", None) if on_openmp else None
+
+
+def _limit_this_thread(library: Any) -> int:
+    """Returns the count to restore. MKL's is 0 for a thread that follows the process's."""
+    if library.internal_api == "mkl":
+        return int(_setter_of(library)(1))
+    count = int(library.dynlib.omp_get_max_threads())
+    _setter_of(library)(1)
+    return count
 
 
 @cache
