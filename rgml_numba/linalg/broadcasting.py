@@ -14,10 +14,11 @@ from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.validation import require_finite
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import geodesics
-from rgml_numba.linalg.definite import Definite, as_squares, require_definite
+from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigensolvers import QL, eigensolver
 from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
 from rgml_numba.linalg.runs import in_runs
+from rgml_numba.linalg.shapes import as_squares
 
 
 @dataclass(slots=True)

@@ -8,10 +8,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.precision import DOUBLE, negligible
-from rgml_numba.core.validation import as_numbers, require_finite
+from rgml_numba.core.validation import require_finite
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.lanes import regular_below
@@ -49,18 +48,6 @@ class Definite(NamedTuple):
         """A bound on the relative error that storing matrices at A's scale causes in those coordinates."""
         bound: Floats = rounding_per_condition(self.matrices.shape[1]) * self.condition
         return bound
-
-
-def as_squares(
-    matrices: ArrayLike, name: str, leading: int | None = None, may_be_empty: bool = False
-) -> NDArray[Any]:
-    """A user's square matrices, under this many leading axes or any. They are not converted or read."""
-    shape = (array := as_numbers(matrices, name)).shape
-    are_square = len(shape) >= 2 and 0 < shape[-1] == shape[-2]
-    if not are_square or leading not in (None, len(shape) - 2) or not (array.size or may_be_empty):
-        wanted = "(count, p, p)" if leading else "(..., p, p)"
-        raise ValueError(f"{name} must be a stack of square matrices, {wanted}, but has shape {shape}")
-    return array
 
 
 def rounding_per_condition(p: int) -> float:

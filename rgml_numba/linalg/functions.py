@@ -10,10 +10,11 @@ from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_floats, as_real, require_finite
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.definite import Definite, as_squares, congruence, require_definite, require_symmetric
+from rgml_numba.linalg.definite import Definite, congruence, require_definite, require_symmetric
 from rgml_numba.linalg.eigen import compose, graded_spectrum, gram_spectrum, require_in_range, spectrum
 from rgml_numba.linalg.jacobi import WORKING_EXPONENT
 from rgml_numba.linalg.rounding import tolerance
+from rgml_numba.linalg.shapes import as_squares
 
 
 @tagged("rgml.linalg.Eigen")

@@ -12,7 +12,7 @@ from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_real, require_finite
 from rgml_numba.core.values import ArrayValue, Floats, freeze
-from rgml_numba.linalg.definite import as_squares
+from rgml_numba.linalg.shapes import as_squares
 
 
 class NotFiniteError(ValueError):

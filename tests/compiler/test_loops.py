@@ -165,6 +165,16 @@ def test_a_small_fit_loads_no_extra_no_scipy_routine_and_no_thread_pool():
     assert run(code, prelude="") == ["False", "[]", "None"]
 
 
+def test_loading_and_applying_a_model_does_not_itself_import_numba(tmp_path):
+    path = tmp_path / "model.rgml"
+    rg.save(rg.fit(rg.Euclidean(), np.sin(np.arange(180.0) ** 2).reshape(60, 3), np.arange(60) % 3), path)
+    code = f"""
+    import sys, rgml_numba as rg
+    print(len(rg.transform(rg.load({str(path)!r}), [[1.0, 2.0, 3.0]])), "numba" in sys.modules)
+    """
+    assert run(code, prelude="") == ["1", "False"]
+
+
 def test_the_hot_loops_use_vector_instructions():
     from rgml_numba.methods.rgml.descent import iteration
 
