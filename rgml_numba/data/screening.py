@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rgml_numba._compiler.threads import map_in_threads
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.rounding import rounding_errors
 
@@ -11,6 +12,7 @@ WILD = 100.0
 
 _FEW_ROWS, _SMALL_SHARE = 10, 0.1
 _MOST_WILD = 0.25
+_CELLS_AT_ONCE = 1 << 15
 
 
 class Screen:
@@ -24,15 +26,13 @@ class Screen:
     def __init__(self, X: Floats, codes: Ints) -> None:
         self._X, self._codes = X, codes
         self._classes: dict[int, tuple[Floats, Floats] | None] = {}
-        columns = np.array(X.T, order="C")
-        columns.sort()
-        self.median = columns[:, (len(X) - 1) // 2 : len(X) // 2 + 1].mean(axis=1)
-        columns -= self.median[:, None]
-        np.abs(columns, out=columns).sort()
-        nonzero = np.count_nonzero(columns > 2 * rounding_errors(X)[:, None], axis=1)
-        self.spread = np.where(nonzero, columns[np.arange(X.shape[1]), len(X) - 1 - nonzero // 4], np.inf)
+        errors, width = rounding_errors(X), max(1, _CELLS_AT_ONCE // len(X))
+        parts = [slice(first, first + width) for first in range(0, X.shape[1], width)]
+        self.median, self.spread, largest = np.hstack(
+            map_in_threads(lambda j: _usual(X[:, j], errors[j]), parts)
+        )
         self.limit, self.wild = WILD, np.zeros(len(X), bool)
-        if (columns[:, -1] / self.spread > WILD).any():
+        if (largest > WILD).any():
             excess = self.excess(X, codes)
             # With many heavy-tailed columns, being far out in one of them is ordinary.
             self.limit = max(WILD, float(np.quantile(excess, 1 - _MOST_WILD)))
@@ -57,6 +57,19 @@ class Screen:
             return None
         median = np.median(rows, axis=0)
         return median, np.maximum(np.median(np.abs(rows - median), axis=0), self.spread)
+
+
+@np.errstate(all="ignore")
+def _usual(X: Floats, errors: Floats) -> Floats:
+    """Each column's median, its spread, and its largest deviation in spreads."""
+    columns = np.array(X.T, order="C")
+    columns.sort()
+    median = columns[:, (len(X) - 1) // 2 : len(X) // 2 + 1].mean(axis=1)
+    columns -= median[:, None]
+    np.abs(columns, out=columns).sort()
+    nonzero = np.count_nonzero(columns > 2 * errors[:, None], axis=1)
+    spread = np.where(nonzero, columns[np.arange(len(columns)), len(X) - 1 - nonzero // 4], np.inf)
+    return np.array([median, spread, columns[:, -1] / spread])
 
 
 def find_wild_rows(X: Floats, codes: Ints) -> NDArray[np.bool_]:

@@ -43,7 +43,7 @@ def fit_members(
     for i in range(len(iterations)):
         iterations[i], first, last = -1, bounds[i], bounds[i + 1]
         outcome, fields, facts, _, has_mode[i] = whiten_and_draw(
-            X[first:last], codes[first:last], count, empty, empty, empty, pair_total, seed + i, 0
+            X[first:last], codes[first:last], count, empty, empty, empty, pair_total, seed + i, 0, 0, 1
         )
         blocks = Blocks(*fields)
         if outcome != CONVERGED or blocks.class_count < count:

@@ -7,12 +7,13 @@ The Gaussian loss sees nothing but S_k, so for it this is exact.
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgml_numba._compiler.simd import LANES
-from rgml_numba._compiler.threads import single_threaded_blas
+from rgml_numba._compiler.threads import map_in_threads, single_threaded_blas
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.covariance.losses import Gaussian, Loss, evaluate
 from rgml_numba.data.arguments import Rereadable
@@ -87,11 +88,9 @@ def calibrated(
         if type(method.loss) is Gaussian:
             blocks, change = _with_covariances(blocks, long, sums.values)
         else:
-            change = np.zeros((blocks.p, blocks.p))
-            for i, k in enumerate(long.tolist()):
-                change += blocks.priors[k] * _calibrate(
-                    blocks, k, method.loss, pilot, i, axes[i], sums.values[i]
-                )
+            calibrate = partial(_calibrate, blocks, method.loss, pilot)
+            parts = zip(range(len(long)), long.tolist(), axes, sums.values, strict=True)
+            change = np.tensordot(blocks.priors[long], map_in_threads(lambda part: calibrate(*part), parts), 1)
         if method.ridge:
             variances, vectors = np.linalg.eigh(np.eye(blocks.p) + change)
             retarget(blocks, (vectors * np.maximum(variances, _LEAST_TARGET)) @ vectors.T)
@@ -158,8 +157,9 @@ def _with_covariances(blocks: Blocks, long: Ints, values: Floats) -> tuple[Block
     return exact._replace(factors=blocks.factors), change
 
 
+@np.errstate(all="ignore")
 def _calibrate(
-    blocks: Blocks, k: int, loss: Loss, pilot: Pilot, place: int, axes: Floats, sums: Floats
+    blocks: Blocks, loss: Loss, pilot: Pilot, place: int, k: int, axes: Floats, sums: Floats
 ) -> Floats:
     """Map class k's rows in place, and return how much its part of the target changes."""
     p, (weighted, plain, _, masses) = blocks.p, _parts(sums, blocks.p)

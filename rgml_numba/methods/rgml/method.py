@@ -19,10 +19,10 @@ from rgml_numba.data.supervision.weak import UNLABELLED, Pairs, Supervision
 from rgml_numba.linalg.routines import routines_for
 from rgml_numba.methods.rgml.cost_options import check_cost_options, needs_robust_target
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
+from rgml_numba.methods.rgml.pairs.drawing import CONTRASTS, CYCLES
 from rgml_numba.methods.rgml.pairs.indexed import LABEL
 from rgml_numba.methods.rgml.pairs.robust_target import discount_far_pairs
 from rgml_numba.methods.rgml.pairs.sampling import Sample, draw, draw_given_pairs, encode
-from rgml_numba.methods.rgml.pairs.whitening import CONTRASTS, CYCLES
 from rgml_numba.methods.rgml.reshaping import least_shrinkage, reshaped
 from rgml_numba.methods.rgml.solving import MAX_ITER, TOL, BlockDescent, check_stopping, minimiser
 from rgml_numba.metric.linear import Metric, SetAside

@@ -119,6 +119,18 @@ def test_the_pass_copies_no_table_and_gives_the_same_bits_on_any_threads():
         numba.set_num_threads(threads)
 
 
+@pytest.mark.parametrize("method", [rg.RGML(), GAUSSIAN, rg.RGML(n_pairs=9000)])
+def test_whitening_gives_the_same_bits_on_any_threads(method):
+    rng, threads = np.random.default_rng(0), numba.get_num_threads()
+    X, y, weights = rng.normal(size=(9001, 18)), rng.integers(7, size=9001), rng.random(9001)
+    shared = [rg.fit(method, X, y, sample_weight=each) for each in (None, weights)]
+    numba.set_num_threads(1)
+    try:
+        assert [rg.fit(method, X, y, sample_weight=each) for each in (None, weights)] == shared
+    finally:
+        numba.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("as_frame", [False, True])
 def test_dask_is_read_again(as_frame):
     da, dd, pd = (pytest.importorskip(name) for name in ("dask.array", "dask.dataframe", "pandas"))

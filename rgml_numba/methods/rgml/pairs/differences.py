@@ -11,8 +11,8 @@ from rgml_numba.core.validation import as_count, as_seed, as_weights
 from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.data.rows import as_finite_rows, as_table
 from rgml_numba.data.supervision.labels import Labels
+from rgml_numba.methods.rgml.pairs.drawing import CYCLES
 from rgml_numba.methods.rgml.pairs.sampling import draw, encode, pair_positions
-from rgml_numba.methods.rgml.pairs.whitening import CYCLES
 
 
 @storable("rgml.Differences")

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Vector, inlined, inner
+from rgml_numba._compiler.kernels import inlined, inner
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, lane_sum, load, splat
 from rgml_numba.linalg.dense import add_scaled, dot, fill, scale
 from rgml_numba.methods.rgml.pairs.indexed import Block, IndexPointer
+
+CYCLES, CONTRASTS = 0, -1
+"""In place of a number of random pairs: the default for a robust loss, and that for the Gaussian one."""
 
 TIE = 1e-10
 """Rows are tied when their squared distance is below this share of their squared distance from the class
@@ -40,12 +43,12 @@ def _squared_distance(x: Pointer, y: Pointer, size: int) -> float:
 
 
 @inner
-def fill_urn(urn: Urn, block: Block, weights: Vector, size: int) -> tuple[int, float]:
-    """Returns the number of the class's `others`, and its weight. Empty `weights` stand for all ones."""
+def fill_urn(urn: Urn, block: Block, weights: Pointer, weighted: bool, size: int) -> tuple[int, float]:
+    """Returns the number of the class's `others`, and its weight."""
     start, found, running = block.first_row, 0, 0.0
     for i in range(block.row_count):
         row = at(block.rows, i * size)
-        running += weights[urn.order[start + i]] if len(weights) else 1.0
+        running += weights[urn.order[start + i]] if weighted else 1.0
         urn.cumulative[start + i], urn.margins[start + i] = running, TIE * dot(row, row, size)
         urn.others[start + found] = i
         found += _squared_distance(row, block.rows, size) > urn.margins[start + i]
@@ -127,7 +130,7 @@ def draw_pairs(
 
 
 @inner
-def contrast_rows(urn: Urn, block: Block, weights: Vector, size: int) -> int:
+def contrast_rows(urn: Urn, block: Block, weights: Pointer, weighted: bool, size: int) -> int:
     """Replace the rows by Helmert's contrasts, whose mean s·sᵀ is that of all pairs, and return how many.
 
     A contrast is a row less the mean of those before it. Each is paired with the first row, which becomes zero.
@@ -136,7 +139,7 @@ def contrast_rows(urn: Urn, block: Block, weights: Vector, size: int) -> int:
     total = urn.cumulative[start + block.row_count - 1]
     for i in range(1, block.row_count):
         row, before = at(block.rows, i * size), urn.cumulative[start + i - 1] / total
-        weight = (weights[urn.order[start + i]] if len(weights) else 1.0) / total
+        weight = (weights[urn.order[start + i]] if weighted else 1.0) / total
         add_scaled(-1.0, mean, row, size)
         add_scaled(weight / (before + weight), row, mean, size)
         scale(math.sqrt(before * (weight / (before + weight))), row, row, size)

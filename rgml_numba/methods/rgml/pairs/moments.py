@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rgml_numba._compiler.kernels import Matrix, Vector, inner
+from rgml_numba._compiler.kernels import Vector, inner
 from rgml_numba._compiler.simd import (
     LANES,
     Pointer,
@@ -17,7 +17,7 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.data.screening import WILD
-from rgml_numba.linalg.dense import add_scaled, fill, padded, scale, scale_rows
+from rgml_numba.linalg.dense import add_scaled, fill, padded, scale
 from rgml_numba.linalg.routines import cross
 from rgml_numba.methods.rgml.pairs.indexed import Block, Blocks, IndexPointer, block_in, chunk_of
 
@@ -51,8 +51,6 @@ def lay_out(p: int, count: int, gemm: int, span: int, rows: Pointer, within: Poi
     between, spare = at(within, size * size), at(within, 2 * size * size)
     lowest = at(spare, chunk_of(size) * size)
     highest, errors, means = at(lowest, size), at(lowest, 2 * size), at(lowest, 3 * size)
-    fill(lowest, size, math.inf)
-    fill(highest, size, -math.inf)
     fill(errors, size, 0.0)
     return Moments(
         p, gemm, span, rows, at(means, count * size), lowest, highest, errors, means, within, between, spare
@@ -61,9 +59,16 @@ def lay_out(p: int, count: int, gemm: int, span: int, rows: Pointer, within: Poi
 
 @inner
 def centre_class(
-    table: Moments, k: int, block: Block, X: Matrix, order: IndexPointer, trusted: Vector
+    table: Moments,
+    k: int,
+    block: Block,
+    X: Pointer,
+    order: IndexPointer,
+    trusted: Pointer,
+    has_trust: bool,
+    ranges: Pointer,
 ) -> float:
-    """Copy a class's rows less their trusted mean, and widen the columns' ranges. Returns the total trust."""
+    """Copy a class's rows less their trusted mean, and widen the columns' `ranges`. Returns the total trust."""
     p, size, count, rows = table.p, padded(table.p), block.row_count, block.rows
     members, trust = at(order, block.first_row), at(table.trust, block.first_row)
     mean, total, anchor = at(table.means, k * size), 0.0, 0
@@ -79,13 +84,13 @@ def centre_class(
             store(row, j, load(source, j))
         for j in range(p & -LANES, p):
             row[j] = source[j]
-        trust[i] = trusted[members[i]] if len(trusted) else 1.0
+        trust[i] = trusted[members[i]] if has_trust else 1.0
         total += trust[i]
         anchor = i if trust[i] > trust[anchor] else anchor
     for j in range(0, size, LANES):
         # Measuring from one of the rows makes a constant column exactly zero, whatever its offset.
         origin, shift = load(rows, anchor * size + j), splat(0.0)
-        lowest, highest = load(table.lowest, j), load(table.highest, j)
+        lowest, highest = load(ranges, j), load(ranges, size + j)
         for i in range(count):
             value = load(rows, i * size + j)
             shift += trust[i] * (value - origin)
@@ -95,22 +100,9 @@ def centre_class(
         for i in range(count):
             store(rows, i * size + j, (load(rows, i * size + j) - origin) - shift)
         store(mean, j, origin + shift)
-        store(table.lowest, j, lowest)
-        store(table.highest, j, highest)
+        store(ranges, j, lowest)
+        store(ranges, size + j, highest)
     return total
-
-
-@inner
-def scatter_within(table: Moments, mass: float, weighted: bool) -> None:
-    """The trusted scatter of the centred rows, over their total trust."""
-    size = padded(table.p)
-    fill(table.within, size * size, 0.0)
-    for first in range(0, table.span, chunk_of(size)):
-        rows, count = at(table.rows, first * size), min(chunk_of(size), table.span - first)
-        if weighted:
-            scale_rows(at(table.trust, first), rows, table.spare, count, size)
-        cross(table.gemm, rows, table.spare if weighted else rows, table.between, count, size)
-        add_scaled(1.0 / mass, table.between, table.within, size * size)
 
 
 @inner

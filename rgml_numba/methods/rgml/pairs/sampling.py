@@ -6,12 +6,14 @@ goes through `_screened_sample` instead.
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgml_numba._compiler.threads import blas_guard
+from rgml_numba._compiler.sharing import pool_for
+from rgml_numba._compiler.threads import blas_guard, claim_threads
 from rgml_numba.core.limits import require_features
 from rgml_numba.core.outcomes import CONVERGED, NO_PAIRS, OUT_OF_RANGE, TOO_FEW_PAIRS, Outcome
 from rgml_numba.core.validation import row_blocks
@@ -31,7 +33,8 @@ FEWEST_ROWS_KEPT = 2048
 _CELLS_KEPT = 1 << 22
 _WORTH_A_PASS = 8
 """Up to this many times the size of its sample, a class is solved sooner whole."""
-_CELLS_FOR_BLAS = 2048
+_CELLS_FOR_BLAS, _CELLS_FOR_THREADS = 2048, 1 << 17
+_ONE_THREAD = nullcontext(1)
 _SEEDS = (1 << 63) - 1
 
 
@@ -101,10 +104,9 @@ def draw(
     seed &= _SEEDS
     if p < n and X.itemsize > 2:
         rows, shares = np.ascontiguousarray(X, _FLOAT), _ALL_ONES if weights is None else weights
-        with blas_guard(gemm := routines_for(p).gemm):
-            outcome, fields, facts, order, has_mode = kernels.whiten_and_draw(
-                rows, codes, class_count, shares, shares, _UNKNOWN, n_pairs, seed, gemm
-            )
+        outcome, fields, facts, order, has_mode = _whiten_and_draw(
+            rows, codes, class_count, shares, shares, _UNKNOWN, n_pairs, seed
+        )
         if outcome == CONVERGED:
             blocks, mean = Blocks._make(fields), facts[kernels.MEAN, :p].copy()
             return Sample(blocks, order, mean, rows, codes, weights, positions, None, _NO_ROWS, has_mode)
@@ -132,6 +134,13 @@ def pair_positions(sample: Sample) -> list[Ints]:
         sample.order[blocks.layout[k, FIRST_ROW] + class_pairs(blocks, k)] for k in range(blocks.class_count)
     ]
     return drawn if sample.positions is None else [sample.positions[pairs] for pairs in drawn]
+
+
+def _whiten_and_draw(rows: Floats, *arguments: Any) -> tuple[int, Any, Floats, Ints, bool]:
+    gemm, sharing = routines_for(rows.shape[1]).gemm, rows.size >= _CELLS_FOR_THREADS
+    with blas_guard(gemm), claim_threads() if sharing else _ONE_THREAD as threads:
+        arguments += gemm, pool_for(threads), threads
+        return kernels.whiten_and_draw(rows, *arguments)
 
 
 def _rows_per_class(counts: Ints, p: int, n_pairs: int, longest: int) -> int:
@@ -216,8 +225,8 @@ def _screened_sample(
         rows, errors = (X - X[0]) @ basis.T, np.zeros(len(basis))
     shares = [_ALL_ONES if given is None else given for given in (weights, trusted)]
     while p := rows.shape[1]:
-        outcome, fields, facts, order, _ = kernels.whiten_and_draw(
-            rows, codes, class_count, shares[0], shares[1], errors, n_pairs, seed, routines_for(p).gemm
+        outcome, fields, facts, order, _ = _whiten_and_draw(
+            rows, codes, class_count, shares[0], shares[1], errors, n_pairs, seed
         )
         blocks = Blocks._make(fields)
         if outcome == CONVERGED:

@@ -22,6 +22,7 @@ from rgml_numba.data.screening import WILD
 from rgml_numba.linalg.dense import (
     CACHE_LINE,
     add_scaled,
+    address,
     aligned,
     cholesky,
     eliminate,
@@ -29,16 +30,13 @@ from rgml_numba.linalg.dense import (
     padded,
     scale,
 )
-from rgml_numba.methods.rgml.pairs import indexed, moments
-from rgml_numba.methods.rgml.pairs.drawing import Urn, contrast_rows, draw_pairs, fill_urn
+from rgml_numba.methods.rgml.pairs import indexed, moments, stages
+from rgml_numba.methods.rgml.pairs.drawing import CONTRASTS, CYCLES, Urn
 from rgml_numba.methods.rgml.pairs.indexed import DISTINCT, FIRST_PAIR, FIRST_ROW, LABEL, PAIR_COUNT, ROW_COUNT
 from rgml_numba.methods.rgml.pairs.moments import Moments
 
 MEAN, REDUNDANT = range(2)
 """The rows of facts about the columns."""
-
-CYCLES, CONTRASTS = 0, -1
-"""In place of a number of random pairs: the default for a robust loss, and that for the Gaussian one."""
 
 _POOLED_PAIRS = 3072
 """Cycles are as exact as twice as many random pairs. That half is saved once the centre has this many."""
@@ -150,12 +148,12 @@ def _factorise_target(table: Moments, screen: bool, factors: Pointer, redundant:
 
 
 @inner
-def _keep_pairable(blocks: indexed.Blocks, urn: Urn, weights: Vector) -> tuple[int, int]:
+def _keep_pairable(blocks: indexed.Blocks) -> tuple[int, int]:
     """Put first the classes that have two distinct rows, with π. Returns how many, and the most rows."""
     layout, priors, used, mass, largest = blocks.layout, blocks.priors, 0, 0.0, 0
     for k in range(blocks.class_count):
         block = indexed.block_in(blocks, k)
-        layout[used, DISTINCT], priors[used] = fill_urn(urn, block, weights, padded(blocks.p))
+        layout[used, DISTINCT], priors[used] = layout[k, DISTINCT], priors[k]
         layout[used, LABEL], layout[used, FIRST_ROW], layout[used, ROW_COUNT] = (
             k,
             block.first_row,
@@ -194,6 +192,8 @@ def whiten_and_draw(
     pair_total: int,
     seed: int,
     gemm: int,
+    pool: int,
+    threads: int,
 ) -> tuple[int, Any, Floats, Ints, bool]:
     """Whiten by T = 2(within + 10⁻³·total scatter), and draw `pair_total` pairs, or `CYCLES` or `CONTRASTS`.
 
@@ -208,37 +208,41 @@ def whiten_and_draw(
     layout, priors = np.zeros((class_count, indexed.LAYOUT_WIDTH), np.int64), np.empty(class_count)
     rows, pairs = np.empty(capacity * size + CACHE_LINE), np.empty((0, 2), np.int64)
     factors, facts, order = np.empty((2 * size, size)), np.empty((2, size)), np.empty(2 * capacity, np.int64)
-    memory = np.empty((2 * size + indexed.chunk_of(size) + class_count + 3) * size + 2 * capacity + CACHE_LINE)
+    own = stages.JOB_SIZE + (2 * size + indexed.chunk_of(size) + class_count + 3) * size + 2 * padded(capacity)
+    memory = np.empty(own + stages.shared_size(capacity, size, threads) + CACHE_LINE)
     blocks = indexed.Blocks(p, class_count, layout, priors, rows, pairs, factors)
-    span = _group(codes, layout, at(order, 0))
-    table = moments.lay_out(p, class_count, gemm, span, aligned(rows), aligned(memory))
-    urn = Urn(at(order, 0), table.trust, at(table.trust, span), at(order, span))
+    span, job = _group(codes, layout, at(order, 0)), stages.job_at(address(memory))
+    table = moments.lay_out(p, class_count, gemm, span, aligned(rows), at(aligned(memory), stages.JOB_SIZE))
+    job.table, job.urn = table, Urn(at(order, 0), table.trust, at(table.trust, span), at(order, span))
+    job.X, job.class_count, job.layout, job.priors = at(X, 0), class_count, at(layout, 0), at(priors, 0)
+    job.weights, job.weighted = at(weights, 0), len(weights) > 0
+    job.trusted, job.has_trust = at(trusted, 0), len(trusted) > 0
+    job.whitener, job.pairs, job.pair_total, job.seed = at(factors, size * size), at(pairs, 0), pair_total, seed
+    job.shared, job.address, job.pool, job.threads = at(aligned(memory), own), address(memory), pool, threads
 
-    mass = 0.0
+    stages.run_stage(job, stages.CENTRE)
+    job.mass = 0.0
     for k in range(class_count):
-        priors[k] = moments.centre_class(table, k, indexed.block_in(blocks, k), X, urn.order, trusted)
-        mass += priors[k]
+        job.mass += priors[k]
     for j in range(p):
         table.errors[j] = OF_SINGLE * larger(-table.lowest[j], table.highest[j]) if screen else errors[j]
     has_mode = not screen or moments.may_hold_mode(table, blocks)
-    moments.scatter_within(table, mass, len(trusted) > 0)
-    moments.scatter_between(table, priors, mass, at(facts, MEAN * size))
+    stages.run_stage(job, stages.SCATTER)
+    moments.scatter_between(table, priors, job.mass, at(facts, MEAN * size))
     outcome, used, largest = _factorise_target(table, screen, at(factors, 0), at(facts, REDUNDANT * size)), 0, 0
     if outcome == CONVERGED:
-        indexed.transform(gemm, table.rows, at(factors, size * size), table.rows, table.spare, span, size)
-        used, largest = _keep_pairable(blocks, urn, weights)
+        stages.run_stage(job, stages.WHITEN)
+        stages.run_stage(job, stages.WEIGH)
+        used, largest = _keep_pairable(blocks)
         outcome = NO_PAIRS if used == 0 else TOO_FEW_PAIRS if 0 < pair_total < used else CONVERGED
     if outcome == CONVERGED:
-        weighted = len(weights) > 0
-        pairs = np.zeros(
-            (_share_pairs(blocks, used, largest, pair_total, weighted) + LANES * used, 2), np.int64
-        )
-        for k in range(used):
-            block = indexed.block_at(at(layout, 0), k, table.rows, at(pairs, 0), size)
-            if pair_total == CONTRASTS:
-                layout[k, PAIR_COUNT] = contrast_rows(urn, block, weights, size)
-            else:
-                draw_pairs(urn, block, layout[k, DISTINCT], weighted, pair_total == CYCLES, seed, size)
+        pair_count = _share_pairs(blocks, used, largest, pair_total, job.weighted)
+        pairs = np.zeros((pair_count + LANES * used, 2), np.int64)
+        job.class_count, job.pairs = used, at(pairs, 0)
+        stages.run_stage(job, stages.DRAW)
+    keep_alive(X)
+    keep_alive(weights)
+    keep_alive(trusted)
     keep_alive(memory)
     # Numba crashes if Ctrl-C comes while it hands back a named tuple.
     return outcome, (p, used, layout, priors, rows, pairs, factors), facts, order, has_mode
