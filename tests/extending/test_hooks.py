@@ -72,7 +72,8 @@ def test_regresses(fit):
 @pytest.mark.parametrize("takes_weights", [False, True])
 def test_takes_weights(takes_weights):
     labels = np.repeat([0, 1], [8192, 1000])
-    rg.fit(method := spy(takes_weights=takes_weights), da.from_array(RNG.normal(size=(9192, 2))), labels)
+    summary = rg.summarize(da.from_array(RNG.normal(size=(9192, 2))), labels, rows_per_class=4096)
+    rg.fit(method := spy(takes_weights=takes_weights), summary)
     assert (method.seen["weights"] is not None) == takes_weights
     masses = np.bincount(method.seen["y"], method.seen["weights"])
     assert masses[0] / masses[1] == pytest.approx(8.192)
