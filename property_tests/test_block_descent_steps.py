@@ -42,7 +42,7 @@ def holds_weights(problem):
 
 
 def by_lapack():
-    return patch.object(driver, "routines_for", lambda p: routines_for(1000))
+    return patch.multiple(driver, routines_for=lambda p: routines_for(1000), _OWN_PRODUCTS_BELOW=0)
 
 
 def follow(problem, start, steps=14, share=1e-4):

@@ -26,7 +26,7 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.linalg.dense import add_scaled, dot, padded
+from rgml_numba.linalg.dense import add_scaled, dot, padded, scale
 
 _LOWER, _OF_TRIDIAGONAL = b"LI"
 _HALVINGS = 53
@@ -133,6 +133,8 @@ def _orthogonalise(values: Pointer, vectors: Pointer, p: int, reach: float) -> N
         while j >= 0 and values[i] - values[j] < reach:
             add_scaled(-dot(row, at(vectors, j * size), size), at(vectors, j * size), row, size)
             j -= 1
+        if j < i - 1:
+            scale(1.0 / math.sqrt(dot(row, row, size)), row, row, size)
 
 
 @kernel

@@ -39,7 +39,7 @@ def test_matches_the_authors_minimiser(shared, name, loss, solver):
     assert len(solution.trace) == solution.iterations + 1
 
 
-@pytest.mark.parametrize("p", [55, 57, 130], ids=["jacobi", "lapack", "blas"])
+@pytest.mark.parametrize("p", [55, 57, 130], ids=["jacobi", "ql", "bisection"])
 @pytest.mark.parametrize("loss", LOSSES, ids=repr)
 def test_each_engine_reports_the_true_cost_and_gradient(p, loss):
     problem = rg.Problem(rg.differences(groups(p, (40, 3 * p))), loss, ridge=0.02)

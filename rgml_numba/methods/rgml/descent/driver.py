@@ -49,7 +49,7 @@ def minimise(
 ) -> tuple[Solution, Floats]:
     """The solution, and L with LᵀL = A⁻¹. `start` is a centre, or a centre and every class matrix.
 
-    The caller holds BLAS at one thread wherever `routines_for` chooses it.
+    The caller holds BLAS at one thread wherever `routines_for` gives any routine.
     """
     p, count = blocks.p, blocks.class_count
     cost, first = kernel_cost(options, p), _NO_START if start is None else start
