@@ -31,7 +31,7 @@ def test_the_sample_does_not_depend_on_the_cuts(table):
     merged = reduce(rg.merge, parts)
     np.testing.assert_array_equal(merged.positions, whole.positions)
     np.testing.assert_array_equal(merged.rows, X[whole.positions])
-    assert weighted_rows(merged)[1] == y[whole.positions].tolist()
+    assert weighted_rows(merged)[1].tolist() == y[whole.positions].tolist()
 
 
 @given(cut_tables())

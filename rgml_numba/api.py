@@ -130,7 +130,7 @@ def summarize(
         The chunk's place in the whole table. With it, errors and `set_aside.rows` count rows over the whole,
         and the merged sample does not depend on where the table was cut.
     rows_per_class
-        The most rows that a class keeps. The default is max(4096, 256p), four times the pairs that RGML draws.
+        The most rows that a class keeps. By default only `max_rows` bounds it.
     max_rows
         The most rows in all. The default is as many as fill 128 MB.
     columns

@@ -17,7 +17,7 @@ from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import gathered
 from rgml_numba.data.rows import require_width, rows_among
 from rgml_numba.data.sampling.summary import Summary, chunk_weights, in_proportion, is_unweighted, weighted_rows
-from rgml_numba.data.supervision.labels import as_label_array, label_array, notify_of_unlabelled, read_labels
+from rgml_numba.data.supervision.labels import label_array, notify_of_unlabelled, read_labels
 from rgml_numba.data.supervision.subsets import of_rows
 from rgml_numba.data.tables import as_source, learn, read_as
 
@@ -54,7 +54,7 @@ def of_summary(
     if y is not ...:
         y, weights = of_rows(y, positions, summary.n_rows), None if (summary.weights == 1).all() else weights
     else:
-        y = as_label_array(labels, len(table))
+        y = labels
         if not weighted and is_unweighted(summary):
             kept = in_proportion(summary)
             table, y, weights, positions = table[kept], y[kept], None, positions[kept]

@@ -63,7 +63,7 @@ def test_a_summary_is_a_frozen_value_that_owns_its_rows():
 
 def test_a_chunk_may_weigh_nothing_but_the_whole_may_not():
     nothing = rg.summarize(np.eye(3), [0, 0, 1], sample_weight=np.zeros(3))
-    assert weighted_rows(rg.merge(nothing, rg.summarize(np.eye(3), [0, 2, 2])))[1] == [0, 2, 2]
+    assert weighted_rows(rg.merge(nothing, rg.summarize(np.eye(3), [0, 2, 2])))[1].tolist() == [0, 2, 2]
     with pytest.raises(ValueError, match="all zero"):
         weighted_rows(nothing)
 

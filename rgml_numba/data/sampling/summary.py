@@ -18,7 +18,7 @@ from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.rows import as_finite_rows, rows_among, rows_counted_from
 from rgml_numba.data.sampling.priorities import class_quota, smallest_by_class, uniform_keys
-from rgml_numba.data.supervision.labels import Labels, encode_labels, read_labels
+from rgml_numba.data.supervision.labels import Labels, encode_labels, label_array, read_labels
 from rgml_numba.data.supervision.weak import PartlyLabelled
 from rgml_numba.data.tables import as_source, ignored_by, learn, require_values
 
@@ -159,7 +159,7 @@ def merge(*summaries: Summary) -> Summary:
     """
     if not summaries or not all(isinstance(summary, Summary) for summary in summaries):
         raise ValueError("merge takes one or more results of summarize, as separate arguments")
-    table = _stacked(summaries)
+    tables = _alike(summaries)
     labels = sorted({label for summary in summaries for label in summary.classes}, key=repr)
     merged, classes = encode_labels(labels, len(labels))
     code_of = dict(zip(labels, merged.tolist(), strict=True))
@@ -177,15 +177,21 @@ def merge(*summaries: Summary) -> Summary:
 
     codes, keys, positions = np.concatenate(recoded), joined("keys"), joined("positions")
     kept = smallest_by_class(keys, codes, class_quota(counts, rows_per_class, max_rows))
-    kept = kept[np.argsort(positions[kept], kind="stable")]
-    if not np.diff(positions[kept]).all():  # chunks that were not told their first rows
-        kept = kept[np.lexsort((codes[kept], keys[kept], positions[kept]))]
+    if not (in_order := bool((positions[1:] > positions[:-1]).all())):
+        kept = kept[np.argsort(positions[kept], kind="stable")]
+        if not np.diff(positions[kept]).all():  # chunks that were not told their first rows
+            kept = kept[np.lexsort((codes[kept], keys[kept], positions[kept]))]
+    rows = slice(None) if in_order and len(kept) == len(keys) else kept
+    if isinstance(tables[0], Cells):
+        table: Any = stack(tables)[rows]
+    else:
+        table = _rows_of(tables, kept) if in_order else np.concatenate(tables).take(kept, axis=0)
     return Summary(
-        **_fields_of(table[kept]),
-        codes=codes[kept],
-        weights=joined("weights")[kept],
-        positions=positions[kept],
-        keys=keys[kept],
+        **_fields_of(table),
+        codes=codes[rows],
+        weights=joined("weights")[rows],
+        positions=positions[rows],
+        keys=keys[rows],
         classes=classes,
         counts=counts,
         totals=tuple(totals),
@@ -207,7 +213,7 @@ def ignoring(summary: Summary, names: Iterable[str]) -> Summary:
     return replace(summary, **_fields_of(table.blanked(ignored_by(columns, table))), columns=columns)
 
 
-def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
+def weighted_rows(summary: Summary) -> tuple[Floats, NDArray[Any], Floats | None]:
     """Rows, labels and weights that stand for all the data: each class's weights add up to its true total.
 
     The weights are None where the sample is the unweighted data itself.
@@ -215,7 +221,7 @@ def weighted_rows(summary: Summary) -> tuple[Floats, list[Any], Floats | None]:
     if not len(summary.rows):
         raise ValueError("sample_weight is all zero: at least one weight must be positive")
     codes, n_classes = summary.codes, len(summary.classes)
-    labels = [summary.classes[code] for code in codes.tolist()]
+    labels = label_array(summary.classes)[codes]
     is_whole = np.bincount(codes, minlength=n_classes) == summary.counts
     if is_whole.all():
         return summary.rows, labels, None if is_unweighted(summary) else summary.weights
@@ -280,8 +286,18 @@ def chunk_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return as_weights(weights, n_rows)
 
 
-def _stacked(summaries: tuple[Summary, ...]) -> Any:
-    """All their rows. A chunk that came as an array takes the column names of the others."""
+def _rows_of(tables: list[Floats], kept: Ints) -> Floats:
+    """Ascending rows of the tables joined, copied only once."""
+    rows, first = np.empty((len(kept), tables[0].shape[1])), 0
+    for table in tables:
+        own = slice(*kept.searchsorted([first, first + len(table)]))
+        table.take(kept[own] - first, axis=0, out=rows[own], mode="clip")  # the default mode buffers `out`
+        first += len(table)
+    return rows
+
+
+def _alike(summaries: tuple[Summary, ...]) -> list[Any]:
+    """Their tables. A chunk that came as an array takes the column names of the others."""
     tables = [summary._table for summary in summaries]
     header = next((table.header for table in tables if isinstance(table, Cells)), None)
     if len(widths := [*{table.shape[1]: None for table in tables}]) > 1:
@@ -289,11 +305,11 @@ def _stacked(summaries: tuple[Summary, ...]) -> Any:
     if any(summary.columns != summaries[0].columns for summary in summaries):
         raise ValueError("the chunks were summarised with different values of columns=")
     if header is None:
-        return np.concatenate(tables)
+        return tables
     plain = Header.of_numbers(header.names, header.named)
     tables = [table if isinstance(table, Cells) else Cells(plain, table) for table in tables]
     for table in tables:
         for column, (name, other) in enumerate(zip(table.header.names, header.names, strict=True)):
             if name != other:
                 raise ValueError(f"column {column} is {name!r} in one chunk, but {other!r} in another")
-    return stack(tables)
+    return tables
