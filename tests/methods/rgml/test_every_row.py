@@ -182,3 +182,19 @@ def test_a_stream_uses_its_whole_budget_with_rare_classes_first():
         for i in (0, 20_000, 40_000)
     ]
     assert np.bincount(rg.merge(*parts).codes).tolist() == [8400, 600]
+
+
+@pytest.mark.parametrize("method", [rg.RGML(), GAUSSIAN])
+def test_a_column_that_varies_only_outside_the_sample_keeps_its_weight(method):
+    X, y = student_table(60_000, 5)
+    X[:, 2:], weights = 0, np.ones(len(X))
+    X[-2, 2] = X[-1, 3] = 1
+    weights[-1] = 0
+    assert rg.fit(method, X, y).set_aside.columns == (4,)
+    assert rg.fit(method, X, y, sample_weight=weights).set_aside.columns == (3, 4)
+
+
+def test_weights_made_from_the_seed_do_not_steer_the_sample_of_random_pairs():
+    X, y = student_table(30_000, 3, seed=1)
+    weights = np.random.default_rng(0).random(len(X))
+    assert shape_distance(rg.fit(rg.RGML(n_pairs=2000), X, y, sample_weight=weights, seed=0)) < 0.3

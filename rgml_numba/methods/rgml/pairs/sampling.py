@@ -94,8 +94,10 @@ def draw(
     if weights is not None or n > FEWEST_ROWS_KEPT:
         quota = partial(_rows_per_class, p=p, n_pairs=n_pairs, longest=longest)
         # Labels or weights that were themselves made from this seed must not steer the sample.
-        stream = seed if n_pairs > 0 else (seed, _SEEDS)
-        positions, weights = _thin(codes, class_count, weights, quota, stream)
+        positions, thinned = _thin(codes, class_count, weights, quota, (seed, _SEEDS))
+        if n_pairs <= 0 and positions is not None and thinned is not None:
+            positions, thinned = _with_rare_values(X, codes, weights, positions, thinned)
+        weights = thinned
         n = n if positions is None else len(positions)
     if n * p > 1 << 20 or class_count * p * p > 1 << 20 or n_pairs > 1 << 20:
         _require_room(n, p, codes, class_count, n_pairs, joined)
@@ -182,6 +184,29 @@ def _thin(
         weights = shares[kept] / np.minimum(1.0, enough * shares[kept] / divisors[codes])
     weights *= totals[codes] / np.bincount(codes, weights, class_count)[codes]
     return kept if positions is None else positions[kept], weights
+
+
+def _with_rare_values(
+    X: Rows, codes: Ints, weights: Floats | None, positions: Ints, thinned: Floats
+) -> tuple[Ints, Floats]:
+    """The sample and one more row for each column that varies only outside it, lest that pass for constant."""
+    usual, columns, found = X[positions[0]], np.arange(X.shape[1]), [_NO_ROWS]
+    for rows in np.array_split(positions, range(64, len(positions), FEWEST_ROWS_KEPT)):
+        if not len(columns := columns[(X[np.ix_(rows, columns)] == usual[columns]).all(axis=0)]):
+            return positions, thinned
+    shares = np.broadcast_to(1.0, len(X)) if weights is None else weights / weights.max()
+    for block in row_blocks(X):
+        differs = X[block].take(columns, axis=1) != usual[columns]
+        differs[shares[block] == 0] = False
+        varies = differs.any(axis=0)
+        found.append(block.start + differs[:, varies].argmax(axis=0))
+        columns = columns[~varies]
+    if not len(rare := np.unique(np.concatenate(found))):
+        return positions, thinned
+    totals, places = np.bincount(codes[positions], thinned, codes.max() + 1), positions.searchsorted(rare)
+    positions, thinned = np.insert(positions, places, rare), np.insert(thinned, places, shares[rare])
+    own = codes[positions]
+    return positions, thinned * totals[own] / np.bincount(own, thinned)[own]
 
 
 def _require_room(n: int, p: int, codes: Ints, class_count: int, n_pairs: int, joined: bool) -> None:
