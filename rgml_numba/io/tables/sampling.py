@@ -30,7 +30,8 @@ class Training:
     def row_numbers(self, positions: Iterable[int]) -> Ints:
         """The numbers in the file of rows, given their positions as a fitted model records them."""
         kept = self.summary.positions if self.summary else np.arange(len(self.table.X))
-        numbers = (self.found_later.get(i) or self.table.row_numbers[kept.searchsorted(i)] for i in positions)
+        later, held = self.found_later, self.table.row_numbers
+        numbers = (later[i] if i in later else held[kept.searchsorted(i)] for i in positions)
         return np.fromiter(numbers, np.int64)
 
     def sum_over(self, read: Callable[[], Iterable[Table]], task: Any) -> Any:
