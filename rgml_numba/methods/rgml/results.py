@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from rgml_numba._compiler.threads import blas_guard, single_threaded_blas
 from rgml_numba.core.generic import warn_if_unconverged
+from rgml_numba.core.limits import require_features
 from rgml_numba.core.values import Floats, freeze
 from rgml_numba.data.rows import as_table
 from rgml_numba.data.supervision.labels import Labels, encode_labels
@@ -87,6 +88,8 @@ def pooled_covariance(X: ArrayLike, y: "Labels | None" = None, method: RGML | No
     X, method = as_table(X), method or RGML()
     if not isinstance(method, RGML):
         raise ValueError(f"pooled_covariance needs rg.RGML() as its method, not a {type(method).__name__}")
+    n, p = X.shape
+    require_features(p, 8.0 * (4 * n + 44 * p) * p, f"pooled_covariance of {n:,} rows and {p:,} features")
     if unused := [
         name for name in ("n_pairs", "stretch", "normalize", "n_components") if getattr(method, name)
     ]:

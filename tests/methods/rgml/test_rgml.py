@@ -131,6 +131,11 @@ def test_class_metrics_whiten_their_own_class(wine):
         rg.class_metrics(rg.fit(rg.SCM(), *wine))
 
 
+def test_the_pooled_covariance_refuses_too_many_features():
+    with pytest.raises(ValueError, match="4,097 features are past the limit"):
+        rg.pooled_covariance(np.eye(3, 4097))
+
+
 def test_the_pooled_covariance_shrugs_off_outliers():
     rng, truth = np.random.default_rng(0), np.array([[4.0, 1, 0], [1, 2, 0], [0, 0, 1]])
     X = rng.multivariate_normal(np.zeros(3), truth, 6000)
