@@ -70,8 +70,8 @@ def minimise_flat(
         if done + len(record) > max_iter:
             return here.x, record, Status.MAX_ITER
         if (outcome := descent.step(0.0, _ROUNDING * size)).found is None:
-            # With no curvature known, the first length is arbitrary, and so is what it promised.
-            gain = outcome.gain if descent.history.count or outcome.blocked else 0.0
+            # With no curvature known, the first length is arbitrary, so judge by a curvature of 1.
+            gain = outcome.gain if descent.history.count else min(outcome.gain, here.gradient_norm**2)
             return here.x, record, Status.CONVERGED if gain < tol * size else Status.STALLED
         if progress:
             progress(done + len(record) - 1, max_iter)
