@@ -10,6 +10,8 @@ import pytest
 from scipy.linalg import eigvalsh
 
 import rgml_numba as rg
+from rgml_numba.methods.rgml.pairs.drawing import CYCLES
+from rgml_numba.methods.rgml.pairs.sampling import draw, pair_positions
 
 GAUSSIAN = rg.RGML(rg.Gaussian())
 
@@ -50,10 +52,7 @@ def test_the_gaussian_fit_is_that_of_all_pairs_for_any_seed(n, weighted):
 @pytest.mark.parametrize("m", [2, 3, 8, 9, 200, 1500])
 def test_cycles_use_each_row_equally_and_no_pair_twice(m):
     X = np.random.default_rng(0).normal(size=(m, 1))
-    (differences,) = rg.sample_differences(X, np.zeros(m, int)).groups
-    table = (X - X.T).ravel()
-    order = table.argsort()
-    pairs = np.column_stack(np.divmod(order[table[order].searchsorted(differences[:, 0])], m))
+    (pairs,) = pair_positions(draw(X, np.zeros(m, np.int64), 1, None, CYCLES, 0, drop_wild=False))
     assert len({frozenset(pair) for pair in pairs.tolist()}) == len(pairs) >= min(1024 - m, m * (m - 1) // 2)
     assert np.ptp(np.bincount(pairs.ravel(), minlength=m)) == 0
 

@@ -11,8 +11,8 @@ from rgml_numba.core.validation import as_count, as_seed, as_weights
 from rgml_numba.core.values import ArrayValue, Floats, Seed, freeze
 from rgml_numba.data.rows import as_finite_rows, as_table
 from rgml_numba.data.supervision.labels import Labels
-from rgml_numba.methods.rgml.pairs.drawing import CYCLES
 from rgml_numba.methods.rgml.pairs.sampling import draw, encode, pair_positions
+from rgml_numba.methods.rgml.pairs.whitening import random_pairs_per_class
 
 
 @storable("rgml.Differences")
@@ -81,7 +81,7 @@ def differences(groups: Iterable[ArrayLike], weights: ArrayLike | None = None) -
 def sample_differences(
     X: ArrayLike, y: Labels, n_pairs: int | None = None, seed: Seed = 0, sample_weight: ArrayLike | None = None
 ) -> Differences:
-    """The data of a `Problem`: the differences of the pairs that `fit` draws when `ridge=0`.
+    """The data of a `Problem`: the differences of the pairs that `fit` draws with `n_pairs` and `ridge=0`.
 
     π_k is a class's share of the rows. Classes come in sorted order, less those without two distinct rows.
 
@@ -90,8 +90,8 @@ def sample_differences(
     X, y
         The rows (n, p), and a label for each.
     n_pairs
-        The number of random pairs, shared equally among the classes. The default is the shuffled cycles of a
-        robust `RGML`, which for a long class are those of its sample before calibration.
+        The number of random pairs, shared equally among the classes. The default grows with p, and gives
+        every class the same number, so that the groups can be stacked.
     seed
         An integer or a NumPy `Generator`.
     sample_weight
@@ -106,7 +106,12 @@ def sample_differences(
     rows = as_finite_rows(X)
     codes, classes = encode(y, len(rows))
     weights = None if sample_weight is None else as_weights(sample_weight, len(rows))
-    count = CYCLES if n_pairs is None else as_count(n_pairs, "n_pairs")
+    sizes = np.bincount(codes, None if weights is None else weights > 0)
+    paired = max(1, np.count_nonzero(sizes > 1))
+    each = random_pairs_per_class(rows.shape[1], int(sizes.max()), paired)
+    count = int(paired * each) if n_pairs is None else as_count(n_pairs, "n_pairs")
     sample = draw(rows, codes, len(classes), weights, count, as_seed(seed), drop_wild=False)
     groups = [np.subtract(*rows[pairs.T], dtype=np.float64) for pairs in pair_positions(sample)]
+    if n_pairs is None:  # a class of copies leaves its pairs to the others
+        groups = [group[:each] for group in groups]
     return Differences(groups, sample.blocks.priors[: len(groups)])

@@ -92,12 +92,11 @@ def _mark_redundant(table: Moments, share: float, redundant: Pointer) -> bool:
     return found
 
 
-@inner
-def _pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
-    """The default: enough for p, fewer where many classes inform the centre, and no more than the rows bear."""
+@register_jitable  # type: ignore[untyped-decorator]
+def random_pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
+    """Enough for p, fewer where many classes inform the centre, and no more than the rows bear."""
     enough = min(max(1024, 64 * p), max(4 * p, (1 << 20) // class_count))
-    enough = max(32, min(enough, 16 * largest_class))
-    return min(enough, max(enough // 2, _POOLED_PAIRS // class_count))
+    return max(32, min(enough, 16 * largest_class))
 
 
 @inner
@@ -109,7 +108,9 @@ def _share_pairs(blocks: indexed.Blocks, used: int, largest: int, pair_total: in
         if pair_total == CONTRASTS:
             count = rows - 1
         elif pair_total == CYCLES:
-            count = rows * max(1, (_pairs_per_class(blocks.p, largest, used) + 3 * rows // 4) // rows)
+            enough = random_pairs_per_class(blocks.p, largest, used)
+            enough = min(enough, max(enough // 2, _POOLED_PAIRS // used))
+            count = rows * max(1, (enough + 3 * rows // 4) // rows)
             count = count if weighted else min(count, rows * (rows - 1) // 2)
         layout[k, FIRST_PAIR], layout[k, PAIR_COUNT] = end, count
         end, total = end + padded(count), total + count
