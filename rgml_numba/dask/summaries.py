@@ -24,7 +24,8 @@ from rgml_numba.methods.rgml.method import reads_every_row, sampling_seed
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 _ROWS_WITH_TARGETS = 1 << 16
-_ROWS_BEFORE_REREADING = 1 << 15  # of each class
+_CELLS_PER_CLASS, _FEWEST_PER_CLASS, _ROWS_PER_FEATURE = 1 << 18, 4096, 256
+"""A worker holds several samples at once, so those of a fit stay far under a summary's own bound."""
 _READING = 0.5  # its share of a fit's progress
 
 
@@ -57,8 +58,10 @@ def fit_collection(
         named = np.zeros(n_rows, bool)
         named[y.named_rows()] = True
         options |= {"sample_weight": named, "rows_per_class": n_rows + 1, "max_rows": n_rows + 1}
-    if rereads := are_labels and reads_every_row(method):
-        options["rows_per_class"] = _ROWS_BEFORE_REREADING
+    if are_labels:
+        p = chunks.as_row_chunked(X).shape[1]
+        options["rows_per_class"] = max(_CELLS_PER_CLASS // (p + 4), _FEWEST_PER_CLASS, _ROWS_PER_FEATURE * p)
+    rereads = are_labels and reads_every_row(method)
     first_end = _READING / 2 if rereads else _READING
     with _counting_tasks(stage(progress, 0, first_end)):
         data = _Chunks(X, labels, options.pop("sample_weight"))
