@@ -31,7 +31,6 @@ from .covariance.losses import Loss as Loss
 from .covariance.losses import StudentT as StudentT
 from .covariance.losses import Tyler as Tyler
 from .covariance.windows import Covariances as Covariances
-from .covariance.windows import covariances as covariances
 from .data.boundary import encode as encode
 from .data.columns.options import Columns as Columns
 from .data.columns.schema import Schema as Schema
@@ -116,6 +115,7 @@ from .metric.importance import feature_importance as feature_importance
 from .metric.linear import Metric as Metric
 from .metric.linear import SetAside as SetAside
 from .metric.linear import mahalanobis_matrix as mahalanobis_matrix
+from .signals.covariances import covariances as covariances
 from .solvers.checks import Check as Check
 from .solvers.checks import check_geodesic_convexity as check_geodesic_convexity
 from .solvers.checks import check_gradient as check_gradient

@@ -18,7 +18,7 @@ from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance.estimation import Plan, estimate
 from rgml_numba.covariance.gaussian import estimate_directly
 from rgml_numba.covariance.interleaved import rounding_of
-from rgml_numba.covariance.losses import Loss, Tyler, reach_of
+from rgml_numba.covariance.losses import Loss, reach_of
 from rgml_numba.covariance.repeats import repeats_in
 from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
@@ -33,7 +33,6 @@ _NEAR = 0.9
 """The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
 _ACCURACY = 1e-5
 """The most that rounding may move a Gaussian estimate that is found in one pass, in its own metric."""
-_TYLER = Tyler()
 
 _REASONS_WITH_RIDGE = {
     Outcome.NO_MINIMISER: "its matrix is singular up to rounding, as this ridge is too small",
@@ -62,6 +61,10 @@ class Covariances(ArrayValue):
     pilots
         The scatter matrices that went with the locations, if the loss could not find those itself. They let
         this result serve as a `start`.
+    lam
+        How strongly each matrix was pulled toward `center`.
+    center
+        The common centre, of shape (p, p), or None if each window was estimated separately.
 
     Examples
     --------
@@ -78,6 +81,8 @@ class Covariances(ArrayValue):
     outcomes: Ints
     ridge: float = 0.0
     pilots: Floats | None = None
+    lam: float = 0.0
+    center: Floats | None = None
 
     _shown = ("matrices", "converged", "ridge")
 
@@ -95,55 +100,16 @@ class Covariances(ArrayValue):
         return {index: reasons.get(outcome, outcome.value) for index, outcome in failed.items()}
 
 
-def covariances(
+def separate_covariances(
     windows: ArrayLike,
-    loss: Loss = _TYLER,
-    centered: bool = False,
-    ridge: float = 0.0,
-    tol: float = 1e-6,
-    max_iter: int = 500,
-    start: Covariances | ArrayLike | None = None,
+    loss: Loss,
+    centered: bool,
+    ridge: float,
+    tol: float,
+    max_iter: int,
+    start: Covariances | ArrayLike | None,
 ) -> Covariances:
-    """For each window, the location μ and matrix A that minimise mean ρ((x − μ)ᵀA⁻¹(x − μ)) + log|A|.
-
-    A window with no estimate raises nothing and spoils no other: see `converged` and `failures` in the result.
-
-    Parameters
-    ----------
-    windows
-        An array of shape (N, n, p): N windows of n rows, with p up to 512. A strided view of overlapping
-        windows is not copied.
-    loss
-        `Gaussian()` gives the mean and the covariance with divisor n. `Huber()` and `Tyler()` are robust, and
-        estimate the covariance of normal rows too: Tyler's matrix is scaled until the median of xᵀA⁻¹x is that
-        of χ²_p. `StudentT()` gives a scatter matrix. Tyler's loss, and any other whose tails are no lighter
-        than Cauchy's, cannot find μ and takes that of a Student's t. Both allow for rows that repeat.
-    centered
-        Whether the location is known to be zero.
-    ridge
-        Shrinks toward a diagonal matrix T, which holds the window's squared median absolute deviations: each
-        x·xᵀ becomes (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge). This gives an estimate to a window that has a
-        constant column, fewer rows than columns, or any share of repeated rows short of all.
-    tol
-        The norm of the Riemannian gradient at which to stop.
-    max_iter
-        The most steps for each window. No window takes more than 10,000.
-    start
-        An earlier result, or matrices of shape (N, p, p) or (p, p), to start from. It saves steps, and does not
-        change the answer. A window whose start is NaN or far off begins afresh.
-
-    Returns
-    -------
-    Covariances
-
-    Examples
-    --------
-    >>> signal = np.random.default_rng(0).standard_normal((1000, 3))
-    >>> windows = np.lib.stride_tricks.sliding_window_view(signal, 100, axis=0).mT
-    >>> result = rg.covariances(windows, rg.Tyler())
-    >>> result.matrices.shape, bool(result.converged.all())
-    ((901, 3, 3), True)
-    """
+    """Each window's own estimate. `covariances` describes the arguments."""
     given = as_numbers(windows, "windows")
     if given.ndim != 3 or given.shape[2] == 0:
         hint = "; for one window, pass windows[None]" if given.ndim == 2 else ""
