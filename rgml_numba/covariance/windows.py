@@ -1,7 +1,7 @@
 """Robust covariance matrices of many windows in one call."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +13,9 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.outcomes import CONVERGED, OUTCOMES, Outcome
 from rgml_numba.core.precision import DOUBLE, negligible, precision_of
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_count, as_numbers, as_real
+from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
+from rgml_numba.covariance.batches import Windows
 from rgml_numba.covariance.estimation import Plan, estimate
 from rgml_numba.covariance.gaussian import estimate_directly
 from rgml_numba.covariance.interleaved import rounding_of
@@ -27,13 +28,18 @@ from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.runs import in_runs
 
 _MOST_CELLS_IN_A_LANE = 1 << 13
-_MOST_COLUMNS = 512
 _USUAL_ITERATIONS = 12
 _NEAR = 0.9
 """The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
 _ACCURACY = 1e-5
 """The most that rounding may move a Gaussian estimate that is found in one pass, in its own metric."""
 
+_REASONS = {
+    Outcome.TOO_FEW_ROWS: (
+        "it has too few rows for its channels: if its axes are swapped, change channels_first, "
+        "and otherwise use a ridge"
+    )
+}
 _REASONS_WITH_RIDGE = {
     Outcome.NO_MINIMISER: "its matrix is singular up to rounding, as this ridge is too small",
     Outcome.TOO_FEW_ROWS: "it has too few rows",
@@ -43,15 +49,15 @@ _REASONS_WITH_RIDGE = {
 @tagged("rgml.Covariances")
 @dataclass(frozen=True, eq=False)
 class Covariances(ArrayValue):
-    """What `covariances` found for each of N windows. The arrays are read-only.
+    """What `covariances` found for each window. The arrays are read-only, and have the windows' leading axes.
 
     Parameters
     ----------
     matrices
-        The estimates, of shape (N, p, p). A window that has none gets NaN, and one that ran out of steps gets
+        The estimates, of shape (..., p, p). A window that has none gets NaN, and one that ran out of steps gets
         the last that was reached.
     locations
-        The estimated centres, of shape (N, p); zero if the windows were `centered`, and NaN as above.
+        The estimated centres, of shape (..., p); zero if the windows were `centered`, and NaN as above.
     iterations
         How many steps each window took.
     outcomes
@@ -89,19 +95,32 @@ class Covariances(ArrayValue):
     @cached_property
     def converged(self) -> NDArray[np.bool_]:
         """Whether each window has a minimiser, and its estimate reached the tolerance."""
-        converged: NDArray[np.bool_] = self.outcomes == CONVERGED
+        converged: NDArray[np.bool_] = np.asarray(self.outcomes == CONVERGED)
         return freeze(converged)
 
     @property
-    def failures(self) -> dict[int, str]:
-        """The index of each window that did not converge, and why it did not."""
-        reasons = _REASONS_WITH_RIDGE if self.ridge else {}
-        failed = {int(index): OUTCOMES[self.outcomes[index]] for index in np.flatnonzero(~self.converged)}
-        return {index: reasons.get(outcome, outcome.value) for index, outcome in failed.items()}
+    def failures(self) -> dict[Any, str]:
+        """The index of each window that did not converge, and why. It is a tuple unless there is one axis."""
+        reasons = _REASONS_WITH_RIDGE if np.any(self.ridge) else _REASONS
+        failed = {
+            index: OUTCOMES[self.outcomes[index]] for index in map(tuple, np.argwhere(~self.converged).tolist())
+        }
+        return {
+            i[0] if len(i) == 1 else i: reasons.get(outcome, outcome.value) for i, outcome in failed.items()
+        }
+
+
+def with_leading_axes(result: Covariances, shape: tuple[int, ...]) -> Covariances:
+    """A flat result, laid out as its windows were."""
+    if len(shape) == 1:
+        return result
+    names = "matrices", "locations", "iterations", "outcomes", "ridge", "pilots"
+    parts = {name: part for name in names if np.ndim(part := getattr(result, name))}
+    return replace(result, **{name: part.reshape(shape + part.shape[1:]) for name, part in parts.items()})
 
 
 def separate_covariances(
-    windows: ArrayLike,
+    windows: Windows,
     loss: Loss,
     centered: bool,
     ridge: float,
@@ -109,41 +128,29 @@ def separate_covariances(
     max_iter: int,
     start: Covariances | ArrayLike | None,
 ) -> Covariances:
-    """Each window's own estimate. `covariances` describes the arguments."""
-    given = as_numbers(windows, "windows")
-    if given.ndim != 3 or given.shape[2] == 0:
-        hint = "; for one window, pass windows[None]" if given.ndim == 2 else ""
-        raise ValueError(f"windows must have shape (N, n, p), but has shape {given.shape}{hint}")
-    count, n, p = given.shape
+    """Each window's own estimate, as a flat result. `covariances` describes the arguments."""
+    count, n, p = windows.count, windows.n, windows.p
     cost = _cost_of(loss, centered, ridge, p)
     tol = as_real(tol, "tol", at_least=0)
     max_iter = min(as_count(max_iter, "max_iter", at_least=0), MOST_STEPS)
-    if p > _MOST_COLUMNS:
-        raise ValueError(
-            f"windows of {p:,} columns are past the limit of {_MOST_COLUMNS}: check that the shape is "
-            "(N, n, p), with the rows before the columns, or use pooled_covariance on each"
-        )
     require_memory(8 * n * (p + 20), f"a window of {n:,} rows", "use shorter windows")
     require_memory(8 * (1 + cost.pilot) * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
-    plan, starts = _plan_of(given, loss, cost, tol, max_iter), _starts_of(start, count, p, cost)
+    plan, starts = _plan_of(windows, loss, cost, tol, max_iter), _starts_of(start, windows, cost)
     matrices, locations = np.empty((count, p, p)), np.empty((count, p))
     pilots = np.empty((count * cost.pilot, p, p))
     outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
     counts_repeats = cost.pilot or (plan.headroom < n and not cost.centered)
     outputs = matrices, locations, pilots, outcomes, iterations
-    work, cells = (
-        (n + p) * (p + 4) ** 2 // 16,
-        0 if given.dtype == np.float64 and given.flags.aligned else n * p,
-    )
+    work, cells = (n + p) * (p + 4) ** 2 // 16, 0 if windows.is_plain else n * p
 
     def directly(run: slice) -> None:
-        rows, limit = np.require(given[run], np.float64, "A"), min(tol, _ACCURACY) / rounding_per_condition(p)
+        rows, limit = windows.take(run), min(tol, _ACCURACY) / rounding_per_condition(p)
         estimate_directly(
             rows, cost.centered, plan.rounding, limit, matrices[run], locations[run], outcomes[run]
         )
 
     def fill(run: slice | Ints) -> None:
-        rows = np.require(given[run], np.float64, "A")
+        rows = windows.take(run)
         repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
         first, first_locations, later = (
             np.array(part[run] if len(part) else part, np.float64, order="C") for part in starts
@@ -181,8 +188,8 @@ def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:
     return Cost(rho, loss.scale_invariant, bool(centered), ridge, pilot)
 
 
-def _plan_of(windows: NDArray[Any], loss: Loss, cost: Cost, tol: float, max_iter: int) -> Plan:
-    _, n, p = windows.shape
+def _plan_of(windows: Windows, loss: Loss, cost: Cost, tol: float, max_iter: int) -> Plan:
+    n, p = windows.n, windows.p
     # Where the cost may have several minima, the answer is the one below the medians of all the rows.
     convex = cost.centered or cost.pilot or cost.rho.kind == LINEAR
     unique = convex or (cost.rho.kind == LOGARITHMIC and not cost.ridge)
@@ -196,26 +203,37 @@ def _plan_of(windows: NDArray[Any], loss: Loss, cost: Cost, tol: float, max_iter
         max_iter=max_iter,
         median_length=float(chdtri(p, 0.5)),
         headroom=math.sqrt(reach / p) if reach > p else math.inf,
-        rounding=rounding_of(precision_of(windows), n, p, cost.ridge),
+        rounding=rounding_of(precision_of(windows.array), n, p, cost.ridge),
     )
 
 
 def _starts_of(
-    start: Covariances | ArrayLike | None, count: int, p: int, cost: Cost
+    start: Covariances | ArrayLike | None, windows: Windows, cost: Cost
 ) -> tuple[Floats, Floats, Floats]:
     """The starts, locations and later starts that `estimate` takes."""
+    shape, count, p = windows.shape, windows.count, windows.p
     no_matrices, no_locations = np.empty((0, p, p)), np.empty((0, p))
     if start is None:
         return no_matrices, no_locations, no_matrices
     batch = Batch.of(start.matrices if isinstance(start, Covariances) else start, "start")
-    if batch.p != p or batch.shape not in ((), (1,), (count,)):
-        shape = (*batch.shape, batch.p, batch.p)
-        raise ValueError(f"start must have shape ({count}, {p}, {p}) or ({p}, {p}), but has shape {shape}")
-    matrices = np.broadcast_to(batch.array, (count, p, p))
+    given = batch.shape if batch.count != 1 else ()
+    if (
+        batch.p != p
+        or len(given) > len(shape)
+        or any(a not in (1, b) for a, b in zip(given[::-1], shape[::-1], strict=False))
+    ):
+        raise ValueError(
+            f"start must have shape {(*shape, p, p)}, or broadcast to it, but has shape {batch.array.shape}"
+        )
+
+    def flat(part: NDArray[Any], *item: int) -> Floats:
+        return np.broadcast_to(part.reshape(*given, *item), (*shape, *item)).reshape(count, *item)
+
+    matrices = flat(batch.array, p, p)
     if not isinstance(start, Covariances):
         require_all_definite(batch, np.flatnonzero(~np.isnan(batch.array[..., 0, 0])))
         return matrices, no_locations, no_matrices
-    locations = no_locations if cost.centered else np.broadcast_to(start.locations, (count, p))
+    locations = no_locations if cost.centered else flat(start.locations, p)
     if cost.pilot and start.pilots is not None:
-        return np.broadcast_to(start.pilots, (count, p, p)), locations, matrices
+        return flat(start.pilots, p, p), locations, matrices
     return matrices, locations, no_matrices

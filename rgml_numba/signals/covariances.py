@@ -2,8 +2,9 @@
 
 from numpy.typing import ArrayLike
 
+from rgml_numba.covariance.batches import Windows
 from rgml_numba.covariance.losses import Loss, Tyler
-from rgml_numba.covariance.windows import Covariances, separate_covariances
+from rgml_numba.covariance.windows import Covariances, separate_covariances, with_leading_axes
 
 _TYLER = Tyler()
 
@@ -16,6 +17,8 @@ def covariances(
     tol: float = 1e-6,
     max_iter: int = 500,
     start: Covariances | ArrayLike | None = None,
+    *,
+    channels_first: bool = False,
 ) -> Covariances:
     """For each window, the location μ and matrix A that minimise mean ρ((x − μ)ᵀA⁻¹(x − μ)) + log|A|.
 
@@ -24,8 +27,8 @@ def covariances(
     Parameters
     ----------
     windows
-        An array of shape (N, n, p): N windows of n rows, with p up to 512. A strided view of overlapping
-        windows is not copied.
+        An array of shape (..., n, p): windows of n rows and up to 512 channels, under any leading axes. It is
+        never copied whole, whatever its strides and precision.
     loss
         `Gaussian()` gives the mean and the covariance with divisor n. `Huber()` and `Tyler()` are robust, and
         estimate the covariance of normal rows too: Tyler's matrix is scaled until the median of xᵀA⁻¹x is that
@@ -42,8 +45,11 @@ def covariances(
     max_iter
         The most steps for each window. No window takes more than 10,000.
     start
-        An earlier result, or matrices of shape (N, p, p) or (p, p), to start from. It saves steps, and does not
-        change the answer. A window whose start is NaN or far off begins afresh.
+        An earlier result, or matrices that broadcast to (..., p, p), to start from. It saves steps, and does
+        not change the answer. A window whose start is NaN or far off begins afresh.
+    channels_first
+        Whether the shape is (..., p, n), as in MNE and pyRiemann. Windows that are read as having ten times
+        as many channels as rows get a warning that their axes may be swapped.
 
     Returns
     -------
@@ -57,4 +63,7 @@ def covariances(
     >>> result.matrices.shape, bool(result.converged.all())
     ((901, 3, 3), True)
     """
-    return separate_covariances(windows, loss, centered, ridge, tol, max_iter, start)
+    given = Windows.of(windows, channels_first)
+    return with_leading_axes(
+        separate_covariances(given, loss, centered, ridge, tol, max_iter, start), given.shape
+    )

@@ -413,12 +413,14 @@ def test_the_result_is_a_frozen_value_even_for_no_windows():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"windows": np.ones((9, 2))}, r"windows\[None\]"),
+        ({"windows": np.ones(9)}, "times, channels"),
         ({"windows": np.ones((1, 9, 0))}, "shape"),
         ({"windows": np.ones((1, 9, 513))}, "limit of 512"),
         ({"windows": np.ones((1, 9, 2), complex)}, "real numbers"),
         ({"loss": "tyler"}, "loss"),
         ({"centered": "no"}, "centered"),
+        ({"channels_first": "yes"}, "channels_first"),
+        ({"start": np.ones((3, 1, 1)) * np.eye(2)}, "start must have shape"),
         ({"ridge": -1}, "ridge"),
         ({"tol": np.nan}, "tol"),
         ({"max_iter": 1.5}, "max_iter"),

@@ -1,0 +1,75 @@
+"""A user's windows, under any leading axes, as the kernels read them: a run at a time, in double precision."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rgml_numba.core.validation import as_numbers
+from rgml_numba.core.values import Floats, Ints
+
+_MOST_CHANNELS = 512
+_SUSPECT_CHANNELS_PER_ROW = 10
+"""Only the shape can hint at swapped axes: smooth signals, read across, look like correlated channels."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A view (..., n, p) of the caller's own array, whose values are not yet checked.
+
+    A window's position counts along the leading axes, as if they were flat. `shape` gives those axes.
+    """
+
+    array: NDArray[Any]
+    shape: tuple[int, ...]
+
+    @staticmethod
+    def of(windows: ArrayLike, channels_first: bool) -> "Windows":
+        if not isinstance(channels_first, bool | np.bool_):
+            raise ValueError(f"channels_first must be True or False, not {channels_first!r}")
+        given = as_numbers(windows, "windows")
+        layout = "(..., channels, times)" if channels_first else "(..., times, channels)"
+        if given.ndim < 2 or not (array := given.mT if channels_first else given).shape[-1]:
+            raise ValueError(f"windows must have shape {layout}, but has shape {given.shape}")
+        shape, (n, p) = array.shape[:-2], array.shape[-2:]
+        doubt = (
+            f"windows of shape {given.shape} are read as {layout}, so each has {p:,} channels and {n:,} rows. "
+            f"If those axes are swapped, pass channels_first={not channels_first}"
+        )
+        if p > _MOST_CHANNELS:
+            raise ValueError(
+                f"{doubt}. Otherwise they are past the limit of {_MOST_CHANNELS} channels: "
+                "use pooled_covariance on each"
+            )
+        if p >= _SUSPECT_CHANNELS_PER_ROW * max(n, 2):
+            warnings.warn(doubt, stacklevel=3)
+        flat = not shape or given.flags.c_contiguous
+        return Windows(array.reshape(math.prod(shape), n, p) if flat else array, shape)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def n(self) -> int:
+        return int(self.array.shape[-2])
+
+    @property
+    def p(self) -> int:
+        return int(self.array.shape[-1])
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `take` makes no copy of a slice."""
+        return self.array.ndim == 3 and self.array.dtype == np.float64 and self.array.flags.aligned
+
+    def take(self, chosen: slice | Ints) -> Floats:
+        """The windows at these positions, as a stack with any strides."""
+        index: Any = chosen
+        if self.array.ndim > 3:
+            positions = np.arange(*chosen.indices(self.count)) if isinstance(chosen, slice) else chosen
+            index = np.unravel_index(positions, self.shape)
+        return np.require(self.array[index], np.float64, "A")
