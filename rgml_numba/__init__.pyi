@@ -16,6 +16,8 @@ from .auditing.annotations import Annotator as Annotator
 from .auditing.findings import Audit as Audit
 from .auditing.findings import next_review as next_review
 from .auditing.judging import audit as audit
+from .auditing.labels import Action as Action
+from .auditing.predictions import Predictions as Predictions
 from .classifier import Classifier as Classifier
 from .classifier import NoiseAware as NoiseAware
 from .classifier import predict as predict

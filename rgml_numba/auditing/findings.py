@@ -8,11 +8,20 @@ from numpy.typing import NDArray
 
 from rgml_numba.auditing.annotations import Annotator
 from rgml_numba.classifier import Classifier
+from rgml_numba.classifier.quality import DOUBTFUL
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_count, as_generator
-from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze_fields
+from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze, freeze_fields
 
-_RANDOM_SHARE = 0.1
+_RANDOM_SHARE = 1 / 3
+_NO_EVIDENCE = (
+    " on which the model has no evidence, as when a class has one row or lies in one group, or the features "
+    "say nothing of the label"
+)
+
+
+def _no_rows() -> Ints:
+    return freeze(np.empty(0, np.int64))
 
 
 @tagged("rgml.Audit")
@@ -25,21 +34,22 @@ class Audit(ArrayValue):
     given
         Each row's label as it came, or None if it had none. With `Annotations` it is the commonest answer.
     trust
-        The probability that each given label is right. It is 1 or 0 for a verified row, and NaN for a row with
-        no label.
+        The probability that each given label is right. It is 1 or 0 for a verified row, and NaN for a row that
+        has no label, is removed or cannot be judged.
     suggested
-        The checked label of a verified row, the likeliest other class of a doubtful one, and else the given
-        label. With `Annotations` it is the consensus.
+        The checked label of a verified row, the likeliest other class if the trust is ½ or less, and else the
+        given label. With `Annotations` it is the consensus.
     order
-        Every row, the most doubtful first. Rows with no label come last.
+        Every row, the most doubtful first. Rows with no trust come last.
     doubtful
-        The rows that we advise checking, worst first. None of them is verified.
+        The rows that we advise checking, worst first. None of them is verified, unsure or removed.
     verified
-        The rows that were checked.
+        The rows whose labels were checked.
     noise_rate
         The estimated share of the given labels that is wrong, counting those that checks have corrected.
     noise_interval
-        A 95% interval (low, high) for that share. Its top is what an overlap of the classes could hide.
+        A 95% interval (low, high) for that share, whatever the pattern of the mistakes. It rests on the
+        `sample`. Without one, its top is every label that was not confirmed, and its bottom is the model's.
     classes
         The classes, in the order of `confusion`.
     confusion
@@ -53,7 +63,24 @@ class Audit(ArrayValue):
     annotators
         With `Annotations`, an `Annotator` for each column of the answers.
     model
-        The classifier that was fitted, or that was passed in.
+        The classifier that was fitted, or that was passed in. With `Predictions` it is None.
+    model_interval
+        The least share that the model sees, and the most that an overlap of the classes could hide. It is no
+        confidence interval, since it misses any mistake that the model has learned.
+    checks_to_halve
+        About how many more rows drawn at random would halve `noise_interval`, or None if no number would.
+    sample
+        The rows that count as drawn at random.
+    undrawn
+        The rows that are left, in the order in which `next_review` draws them.
+    unsure, removed
+        The rows for which `verified` held each `Action`.
+    unjudged
+        The rows on which the model has no evidence, such as those of a class that lies in one group.
+    alternative
+        Each row's likeliest class apart from its given label, however unlikely it is.
+    uncertain_outcome
+        Whether the features leave many labels open, as they do for an outcome that is partly chance.
 
     Examples
     --------
@@ -78,11 +105,21 @@ class Audit(ArrayValue):
     conflicts: tuple[Ints, ...]
     outliers: Ints
     annotators: tuple[Annotator, ...]
-    model: Classifier = field(repr=False)
+    model: Classifier | None = field(repr=False)
+    model_interval: tuple[float, float] = (0.0, 1.0)
+    checks_to_halve: int | None = None
+    sample: Ints = field(default_factory=_no_rows)
+    undrawn: Ints = field(default_factory=_no_rows)
+    unsure: Ints = field(default_factory=_no_rows)
+    removed: Ints = field(default_factory=_no_rows)
+    unjudged: Ints = field(default_factory=_no_rows)
+    alternative: NDArray[Any] = field(default_factory=_no_rows)
+    uncertain_outcome: bool = False
 
     _shown = (
         "noise_rate",
         "noise_interval",
+        "model_interval",
         "doubtful",
         "given",
         "classes",
@@ -95,44 +132,110 @@ class Audit(ArrayValue):
         freeze_fields(vars(self))
 
     def __str__(self) -> str:
-        headline = f"Doubtful labels: {len(self.doubtful):,} of {np.isfinite(self.trust).sum():,}."
+        if not (judged := int(np.isfinite(self.trust).sum())):
+            return "\n".join(["No label could be judged.", *remarks(self)])
+        headline = f"Doubtful labels: {len(self.doubtful):,} of {judged:,}."
         return "\n".join([f"{headline} Estimated share wrong: {percent(self.noise_rate)}.", *remarks(self)])
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a line for each row of X, in X's order and indexed by position.
+
+        Its columns are `given`, `suggested`, `trust`, `rank` (the place in `order`), `duplicate_set` (the place
+        in `duplicates`, or NA), and a flag for each of `doubtful`, `verified`, `unsure`, `removed`, `unjudged`,
+        `sample`, `conflict` and `outlier`.
+
+        Examples
+        --------
+        >>> frame = rg.audit(rg.NoiseAware(), X, rg.evaluation.mislabel(y, 0.1)).to_frame()
+        >>> worst = frame[frame.doubtful].sort_values("rank")
+        >>> bool(worst.trust.is_monotonic_increasing)
+        True
+        """
+        import pandas as pd
+
+        rows = pd.RangeIndex(len(self.trust), name="row")
+        sets = {row: place for place, copies in enumerate(self.duplicates) for row in copies.tolist()}
+        flags = {
+            name: getattr(self, name)
+            for name in ("doubtful", "verified", "unsure", "removed", "unjudged", "sample")
+        }
+        flags |= {"conflict": np.concatenate([_no_rows(), *self.conflicts]), "outlier": self.outliers}
+        columns = {
+            "given": self.given,
+            "suggested": self.suggested,
+            "trust": self.trust,
+            "rank": self.order.argsort(),
+        }
+        columns |= {name: rows.isin(some) for name, some in flags.items()}
+        return pd.DataFrame(columns | {"duplicate_set": pd.Series(sets, dtype="Int64")}, rows)
 
 
 def remarks(audit: Audit) -> list[str]:
     """What the figures mean, and what else was found."""
-    labelled, (low, high) = np.isfinite(audit.trust), audit.noise_interval
-    n, checked = int(labelled.sum()), audit.trust[audit.verified][labelled[audit.verified]]
-    corrected = int((checked == 0).sum())
+    judged = np.isfinite(audit.trust)
+    n, checked = int(judged.sum()) + len(audit.unjudged), audit.trust[audit.verified][judged[audit.verified]]
+    corrected, likely = int((checked == 0).sum()), int(np.sum(audit.trust[audit.doubtful] <= DOUBTFUL))
     lines = []
+    if likely < len(audit.doubtful):
+        lines.append(
+            f"Likelier wrong than right: {likely:,}. The other doubtful labels are only worth a check, "
+            "and no correction is suggested for them."
+        )
+    if audit.uncertain_outcome:
+        lines.append(
+            "This label looks like an uncertain outcome: rows that are alike often have different labels, so "
+            "an unexpected label need not be a wrong one. Change none without checking it."
+        )
     if len(checked):
         lines.append(f"Checked: {_count(len(checked), 'label')}, of which {corrected:,} had to be corrected.")
     if len(checked) < n:
-        fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
-        lines += [
-            f"The share lies between {percent(low)} and {percent(high)} (a 95% interval): "
-            f"{fewest:,} to {most:,} wrong labels{' are still to be found' if len(checked) else ''}.",
-            "Where classes overlap, a wrong label looks like a right one, so the estimate may be too low: "
-            "the top of the range is what overlap could hide. Checking rows, some at random, narrows it.",
-        ]
+        lines += _on_the_interval(audit, n, corrected)
     if audit.duplicates:
         lines.append(
             f"Duplicates: {_count(len(audit.duplicates), 'set')} of copies or near copies, "
             f"{len(audit.conflicts):,} with labels that conflict."
         )
-    if len(audit.outliers):
-        lines.append(f"Outliers: {_count(len(audit.outliers), 'row')} far from all others.")
-    if n < len(labelled):
-        lines.append(f"Not judged: {_count(len(labelled) - n, 'row')} with no label.")
+    for title, count, more in (
+        ("Outliers", len(audit.outliers), " far from all others"),
+        ("Unsure", len(audit.unsure), ", not to be asked about again"),
+        ("Removed", len(audit.removed), ", left out of every figure"),
+        ("Not judged", len(audit.unjudged), _NO_EVIDENCE),
+        ("Not judged", len(judged) - n - len(audit.removed), " with no label"),
+    ):
+        lines += [f"{title}: {_count(count, 'row')}{more}."] * (count > 0)
     return lines
 
 
-def next_review(audit: Audit, count: int, seed: Seed = 0) -> Ints:
-    """The rows to check next, worst first: the most doubtful, and then some drawn at random.
+def _on_the_interval(audit: Audit, n: int, corrected: int) -> list[str]:
+    if not len(audit.sample):
+        low, high = audit.model_interval
+        return [
+            *[f"By the model alone, {percent(low)} to {percent(high)} may be wrong."] * (high < 1),
+            "No rows have been checked at random, so the share has no upper limit yet: a mistake that is made "
+            "consistently looks right to any model. next_review, or --next, draws such rows.",
+        ]
+    low, high = audit.noise_interval
+    fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
+    lines = [
+        f"The share lies between {percent(low)} and {percent(high)} (a 95% interval, from "
+        f"{_count(len(audit.sample), 'row')} drawn at random): "
+        f"{fewest:,} to {most:,} wrong labels are still to be found."
+    ]
+    if undecided := int(np.sum(~np.isin(audit.sample, audit.verified) & (audit.trust[audit.sample] != 0))):
+        lines.append(
+            f"Its top counts as wrong the {undecided:,} of those rows that were unsure, removed or skipped."
+        )
+    if audit.checks_to_halve is not None:
+        lines.append(f"About {audit.checks_to_halve:,} more random checks would halve the interval.")
+    return lines
 
-    Only the random rows can show how many wrong labels the ranking misses, so they narrow `noise_interval`.
-    They are a tenth of the rows, and half of any that are wanted beyond the doubtful ones. No row is verified
-    or lacks a label, so fewer than `count` come back when fewer are left.
+
+def next_review(audit: Audit, count: int, seed: Seed = 0, *, random: float | None = None) -> Ints:
+    """The rows to check next: the most doubtful, worst first, and then some drawn at random.
+
+    Only the random rows can show the wrong labels that the model misses, so they narrow `noise_interval`. Check
+    them in their order: one that you skip is drawn again. No row is verified, unsure or removed, or lacks a
+    label, so fewer than `count` come back when fewer are left.
 
     Parameters
     ----------
@@ -141,7 +244,10 @@ def next_review(audit: Audit, count: int, seed: Seed = 0) -> Ints:
     count
         How many rows to check.
     seed
-        Decides the random rows.
+        Has no effect. The labels fix the order of the random rows, so that a later audit knows which they were.
+    random
+        The share of the rows to draw at random. The default is a third, or all beyond the doubtful ones if
+        those are more.
 
     Examples
     --------
@@ -149,26 +255,26 @@ def next_review(audit: Audit, count: int, seed: Seed = 0) -> Ints:
     >>> first = rg.audit(rg.NoiseAware(), X, labels)
     >>> verified = {row: y[row] for row in rg.next_review(first, 30)}
     >>> second = rg.audit(rg.NoiseAware(), X, labels, verified=verified)
-    >>> verified.keys().isdisjoint(rg.next_review(second, 30))
+    >>> rows = rg.next_review(second, second.checks_to_halve, random=1)
+    >>> verified.keys().isdisjoint(rows)
     True
     """
-    return np.concatenate(review_parts(audit, count, seed))
+    return np.concatenate(review_parts(audit, count, random))
 
 
-def review_parts(audit: Audit, count: int, seed: Seed) -> tuple[Ints, Ints]:
+def review_parts(audit: Audit, count: int, random: float | None = None) -> tuple[Ints, Ints]:
     """The rows of `next_review` that are chosen for their rank, and those that are drawn."""
     if not isinstance(audit, Audit):
         raise ValueError(f"next_review takes what rg.audit returned, not a {type(audit).__name__}")
-    left = audit.order[np.isfinite(audit.trust[audit.order]) & ~np.isin(audit.order, audit.verified)]
-    count = min(as_count(count, "count", at_least=0), len(left))
-    random = max(round(_RANDOM_SHARE * count), (count - len(audit.doubtful)) // 2)
-    ranked, rest = left[: count - random], left[count - random :]
-    if not random:
-        return ranked, rest[:0]
-    # Draws go where wrong labels are likely, by the model or by the rank alone, so that few checks are wasted.
-    trust = audit.trust[rest].clip(1e-4)
-    odds = (1 - trust) / trust + 0.1 / np.sqrt(1 + np.arange(len(rest)) / count)
-    return ranked, rest[np.sort(as_generator(seed).choice(len(rest), random, False, odds / odds.sum()))]
+    count = as_count(count, "count", at_least=0)
+    share = _RANDOM_SHARE if random is None else as_real(random, "random", at_least=0, at_most=1)
+    wanted = count - round(share * count)
+    wanted = min(wanted, len(audit.doubtful)) if random is None else wanted
+    left = audit.order[
+        np.isfinite(audit.trust[audit.order]) & ~np.isin(audit.order, [*audit.verified, *audit.unsure])
+    ]
+    drawn = audit.undrawn[~np.isin(audit.undrawn, left[:wanted])][: count - len(left[:wanted])]
+    return left[~np.isin(left, drawn)][: count - len(drawn)], drawn
 
 
 def percent(share: float) -> str:

@@ -1,84 +1,134 @@
-"""The share of wrong labels, once some rows are checked.
+"""A 95% interval for the share of wrong labels, which rests on checks alone.
 
-People check the doubtful rows first, so the share that is wrong among checked rows says little about the rest.
-But they choose by the doubt, which we have: a checked row speaks for the rows that are about as doubtful.
+The labelled rows stand in one random order, and `next_review` always draws the first that are left. So the
+start of that order is a simple random sample, whatever else was checked and however the model has changed.
+The most doubtful rows are counted one by one, and the sample speaks for the rest, by the hypergeometric law.
 """
 
+from bisect import bisect_left
+from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaln, expit, logit, softmax
+from scipy.special import gammaln, ndtri, softmax
 
+from rgml_numba.classifier.quality import TAIL
 from rgml_numba.core.values import Floats, Ints
 
-_BAND_WIDTH, _MOST_LOG_ODDS = 0.5, 20.0
-_SLOPES = (0.35, 0.6, 1.0, 1.7, 3.0, 6.0)
-_HIDDEN = (0.002, 0.01, 0.04, 0.12, 0.3)
-"""Parts of the wrong labels that the doubt may miss altogether."""
-_LIKENESS = 10.0
-"""A curve says as much about a band as this many checks in it would."""
-_TAIL = 0.03
-_DRAWS = 4000
+
+class Checks(NamedTuple):
+    """What is known of each labelled row. One that is `answered` but neither wrong nor right may be either."""
+
+    wrong: NDArray[np.bool_]
+    right: NDArray[np.bool_]
+    answered: NDArray[np.bool_]
+
+    def take(self, rows: Ints) -> "Checks":
+        """Some of the rows."""
+        return Checks(*(mask[rows] for mask in self))
 
 
-class Share(NamedTuple):
-    """An estimate of the share of wrong labels, inside its 95% interval."""
+class Bounds(NamedTuple):
+    """On the number of labels that are not right."""
 
-    low: float
-    estimate: float
-    high: float
+    interval: tuple[int, int]
+    middle: tuple[int, int]
+    """The 50% interval."""
+    sample: Ints
+    checks_to_halve: int | None
 
 
-def after_checks(before: Share, doubt: Floats, checked: NDArray[np.bool_], wrong: NDArray[np.bool_]) -> Share:
-    """The model's own share, narrowed or overruled by the `checked` rows, of which some were `wrong`.
+def random_order(given: Ints, first: Ints) -> Ints:
+    """The rows `first`, and then the others, shuffled by a digest of which rows share a label.
 
-    `doubt` is each label's chance of being wrong if its own check is left out.
+    Every round must find the same order, so no seed or feature has a part in it, and it must never change.
+    Labels that were corrected in place get another order, for their old sample would give a false all-clear.
     """
-    shares = _draw_shares(before, doubt, checked, wrong)
-    low, lower, upper, high = np.quantile(shares, [0.02, 0.25, 0.75, 0.98], method="nearest").tolist()
-    # An end of the model's interval stands until the checks put a quarter of the chances past it.
-    low = max(low, before.low) if before.low <= lower else low
-    high = min(high, before.high) if upper <= before.high else high
-    return Share(low, min(max(before.estimate, lower), upper), high)
+    firsts, numbers = np.unique(given, return_index=True, return_inverse=True)[1:]
+    digest = sha256(firsts[numbers].astype("<i8").tobytes()).digest()
+    # NumPy keeps the raw stream of a bit generator the same in every version.
+    order = np.argsort(np.random.PCG64(int.from_bytes(digest)).random_raw(len(given)), kind="stable")
+    return np.concatenate([first, order[~np.isin(order, first)]])
 
 
-def _draw_shares(before: Share, doubt: Floats, checked: NDArray[np.bool_], wrong: NDArray[np.bool_]) -> Floats:
-    """Draws from the posterior of the share.
+def bounds_on_wrong(order: Ints, declared: int, doubt: Floats, checks: Checks) -> Bounds:
+    """From the `checks`, of which those at the start of `order` were drawn at random: at least `declared`.
 
-    Rows fall into bands by their doubt. Each band's rate of wrong labels is a beta variable about an unknown
-    curve, which is one of a grid.
+    A row's `doubt` must not depend on its own check. It only makes the interval narrower.
     """
-    n, scores = len(doubt), logit(doubt).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
-    levels, bands = np.unique(np.round(scores / _BAND_WIDTH), return_inverse=True)
-    sizes, checks, found = (np.bincount(bands[rows], minlength=len(levels)) for rows in (..., checked, wrong))
-    curves = _curves(levels * _BAND_WIDTH, sizes / n)
-    unchecked = _LIKENESS * curves, _LIKENESS * (1 - curves)
-    after = unchecked[0] + found, unchecked[1] + checks - found
-    evidence = (betaln(*after) - betaln(*unchecked)).sum(axis=1)
-    generator, totals = np.random.default_rng(0), curves @ sizes / n
-    prior = _plausibility(totals, before, n) / _crowding(totals)
-    drawn = generator.choice(len(curves), _DRAWS, p=softmax(evidence + np.log(prior)))
-    unseen = generator.binomial(sizes - checks, generator.beta(after[0][drawn], after[1][drawn]))
-    return np.asarray((found.sum() + unseen.sum(axis=1)) / n)
+    sample = order[: max(_sample_size(checks.answered[order]), declared)]
+    drawn, ranking = np.isin(np.arange(len(order)), sample), np.argsort(-doubt, kind="stable")
+    # A wrong label that is counted no longer adds to the sample's error, but an unchecked one might be wrong.
+    gains = np.where(drawn, 0, checks.wrong.astype(np.int64) - ~checks.answered)
+    head, rest = np.split(ranking, [np.r_[0, gains[ranking].cumsum()].argmax()])
+    counted, beyond, seen = (_Tally.of(checks.take(rows)) for rows in (head, rest, rest[drawn[rest]]))
+
+    def limits(tail: float, further: float = 0.0) -> tuple[int, int]:
+        """If this share of the rows that are left were drawn too, and proved like the sample."""
+        known = _Tally(*(a + further * (b - a) for a, b in zip(beyond, seen.scaled(beyond.rows), strict=True)))
+        sampled = seen.scaled(seen.rows + further * (beyond.rows - seen.rows)) if further else seen
+        low, high = _limits(known, sampled, tail)
+        return int(counted.wrong + low), int(counted.possible - further * counted.skipped + high)
+
+    (low, high), left = limits(TAIL), int(np.count_nonzero(~checks.answered))
+    more = 1 + bisect_left(
+        range(1, left + 1), True, key=lambda j: 2 * np.ptp(limits(TAIL, j / left)) <= high - low
+    )
+    return Bounds((low, high), limits(1 / 4), sample, more if more <= left else None)
 
 
-def _curves(scores: Floats, shares: Floats) -> Floats:
-    """Rates for the bands: logistic in the doubt's log odds, over a floor of wrong labels that it misses."""
-    middles = np.arange(scores[0], scores[-1] + 8, _BAND_WIDTH)
-    middle, slope, hidden = (grid.reshape(-1, 1) for grid in np.meshgrid(middles, _SLOPES, _HIDDEN))
-    seen = expit(slope * (scores - middle))
-    return np.asarray(seen + (1 - seen) * hidden * (seen @ shares)[:, None]).clip(1e-9, 1 - 1e-4)
+def _sample_size(answered: NDArray[np.bool_]) -> int:
+    """How far the sample reaches along the order: past a skipped row, if the rows after it make up for it.
+
+    The cost is the interval's width at worst, so what the checks found has no say. The whole table stands for
+    no sample at all, unless every row is answered.
+    """
+    sizes, n = np.arange(1, len(answered) + 1), len(answered)
+    widths = np.cumsum(~answered) / sizes - ndtri(TAIL) * np.sqrt(1 / sizes - 1 / n)
+    size = int(widths.argmin()) + 1
+    return size if answered[:size].all() or size < n else 0
 
 
-def _crowding(totals: Floats) -> Floats:
-    """How thickly the grid lies about each total. Dividing by it gives a prior near Jeffreys's."""
-    cells: Ints = (np.sqrt(totals) * 40).astype(np.int64)
-    return np.bincount(cells)[cells].astype(np.float64)
+class _Tally(NamedTuple):
+    rows: float
+    wrong: float
+    unsure: float
+    skipped: float
+
+    @classmethod
+    def of(cls, checks: Checks) -> "_Tally":
+        wrong, right, answered = map(np.count_nonzero, checks)
+        return cls(len(checks.wrong), wrong, answered - wrong - right, len(checks.wrong) - answered)
+
+    @property
+    def possible(self) -> float:
+        """The rows that may be wrong."""
+        return self.wrong + self.unsure + self.skipped
+
+    def scaled(self, rows: float) -> "_Tally":
+        """So many rows, all answered as these were."""
+        factor = rows / max(self.rows - self.skipped, 1)
+        return _Tally(rows, factor * self.wrong, factor * self.unsure, 0)
 
 
-def _plausibility(shares: Floats, before: Share, n: int) -> Floats:
-    """Even within the model's interval. Past them it falls, but slowly enough for the checks to overrule it."""
-    low, _, high = before
-    beyond = np.maximum(low - shares, shares - high).clip(0) / max(high - low, 2 / n)
-    return np.asarray(1 / (1 + (beyond / _TAIL) ** 2))
+def _limits(known: _Tally, seen: _Tally, tail: float) -> tuple[float, float]:
+    """On the wrong labels among some rows, from what is `known` of them all and was `seen` in their sample."""
+    n, drawn = round(known.rows), round(seen.rows)
+    low = n - most_marked(n, drawn, drawn - round(seen.wrong), tail)
+    high = most_marked(n, drawn, min(round(seen.possible), drawn), tail)
+    # Other checks may find as many as an unlucky sample allows, which is no proof that none is left.
+    unseen = most_marked(round(known.skipped) + drawn, drawn, 0, tail)
+    high = min(max(high, known.wrong + known.unsure + unseen), known.possible)
+    return min(max(low, known.wrong), high), high
+
+
+def most_marked(n: int, drawn: int, seen: int, tail: float) -> int:
+    """The most marked rows among n with which a sample has over this chance of showing no more than `seen`."""
+
+    def is_too_many(marked: int) -> bool:
+        counts = np.arange(max(0, drawn + marked - n), min(drawn, marked) + 1)
+        cells = np.array([counts, marked - counts, drawn - counts, n - marked - drawn + counts])
+        return bool(softmax(-gammaln(cells + 1).sum(axis=0))[counts <= seen].sum() <= tail)
+
+    return bisect_left(range(n + 1), True, lo=seen, key=is_too_many) - 1

@@ -1,6 +1,7 @@
 """An audit's labels, checks and groups, as codes for every row."""
 
 from collections.abc import Sequence
+from enum import Enum
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,12 +10,32 @@ from numpy.typing import NDArray
 
 from rgml_numba.auditing.annotations import Annotations
 from rgml_numba.classifier.labels import UNCHECKED
+from rgml_numba.core.storable import tagged
 from rgml_numba.core.values import Ints
 from rgml_numba.data.notices import listed, notify
-from rgml_numba.data.supervision.labels import encode_labels, read_labels, spelled_as
+from rgml_numba.data.supervision.labels import encode_labels, label_array, matched, read_labels, spelled_as
 from rgml_numba.data.supervision.weak import PartlyLabelled
 
 NONE = UNCHECKED
+
+
+@tagged("rgml.Action")
+class Action(Enum):
+    """What `verified` may hold for a row in place of a label. The values are those of a review's `action`.
+
+    `UNSURE` teaches nothing, and the row is not asked about again. `REMOVE` leaves the row out of the audit,
+    and every other row keeps its number. If such a row was drawn at random, the rows that it speaks for count
+    as wrong in the top of `noise_interval`, and as right in its bottom.
+
+    Examples
+    --------
+    >>> found = rg.audit(rg.NoiseAware(), X, y, verified={3: 0, 7: rg.Action.UNSURE, 9: rg.Action.REMOVE})
+    >>> found.verified.tolist(), found.unsure.tolist(), found.removed.tolist()
+    ([3], [7], [9])
+    """
+
+    UNSURE = "unsure"
+    REMOVE = "remove"
 
 
 class CodedLabels(NamedTuple):
@@ -24,6 +45,8 @@ class CodedLabels(NamedTuple):
     class_count: int
     given: Ints
     checks: Ints
+    unsure: NDArray[np.bool_]
+    removed: NDArray[np.bool_]
     renumbered: Ints
     """The code here of each of y's own classes, and last `NONE`."""
 
@@ -40,11 +63,16 @@ class CodedLabels(NamedTuple):
     @property
     def codes(self) -> Ints:
         """The class to judge: the given one or, for a row that has none, the checked one."""
-        return np.where((self.given == NONE) | self.foreign, self.checks, self.given)
+        return np.where((self.given == NONE) | self.foreign | self.removed, self.checks, self.given)
 
 
-def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: Any) -> CodedLabels:
-    """The codes of `y` and of `verified`, with `NONE` for no label. `classes` are those of a fitted model."""
+def coded_labels(
+    y: Any, n_rows: int, classes: Sequence[Any] | None, verified: Any, loosely: bool
+) -> CodedLabels:
+    """The codes of `y` and of `verified`, with `NONE` for no label. `classes` are those of a model.
+
+    They are matched `loosely` if they may be column names, in which "1" stands for 1.
+    """
     if isinstance(y, Annotations):
         if len(y.codes) != n_rows:
             raise ValueError(f"X has {n_rows} rows but the answers have {len(y.codes)}: they must match")
@@ -54,6 +82,8 @@ def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: A
     if (codes == NONE).all():
         raise ValueError("y has no labelled row")
     classes = found if classes is None else classes
+    if loosely and len({*(spelled := matched(label_array(classes), found).tolist())}) == len(classes):
+        classes = spelled
     found = (*spelled_as(classes, found),)
     code_of = {label: code for code, label in enumerate(dict.fromkeys([*classes, *found]))}
     if unknown := [*code_of][len(classes) :]:
@@ -63,25 +93,40 @@ def coded_labels(y: Any, n_rows: int, classes: Sequence[Any] | None, verified: A
         notify(f"some rows count as wrong, since they have {problem}")
     renumbered = np.array([*map(code_of.get, found), NONE])
     checks = _checks({} if verified is None else verified, n_rows, classes)
-    return CodedLabels((*code_of,), len(classes), renumbered[codes], checks, renumbered)
+    return CodedLabels((*code_of,), len(classes), renumbered[codes], *checks, renumbered)
 
 
-def _checks(verified: Any, n_rows: int, classes: Sequence[Any]) -> Ints:
-    """Each row's checked code, or `NONE`."""
+def _checks(
+    verified: Any, n_rows: int, classes: Sequence[Any]
+) -> tuple[Ints, NDArray[np.bool_], NDArray[np.bool_]]:
+    """Each row's checked code or `NONE`, whether it is unsure, and whether it is removed."""
     if not hasattr(verified, "items"):
         raise ValueError(f"verified must map a row's position to its checked label, not {verified!r:.60}")
     codes, code_of = np.full(n_rows, NONE), {label: code for code, label in enumerate(classes)}
+    marked = {action: np.zeros(n_rows, bool) for action in Action}
     labels = spelled_as(classes, [label for _, label in verified.items()])
-    for (row, _), label in zip(verified.items(), labels, strict=True):
-        if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < n_rows:
-            raise ValueError(f"verified names row {row!r}, but the rows of X are 0 to {n_rows - 1}")
+    for row, label in zip(as_positions(verified.keys(), n_rows, "verified"), labels, strict=True):
+        if isinstance(label, Action):
+            marked[label][row] = True
+            continue
         try:
-            codes[int(row)] = code_of[label]
+            codes[row] = code_of[label]
         except (KeyError, TypeError):
             raise ValueError(
-                f"verified gives row {row} the label {label!r}, but the classes are {listed(classes)}"
+                f"verified gives row {row} the label {label!r}, but the classes are {listed(classes)}. "
+                "For a row that gets none, pass rg.Action.UNSURE or rg.Action.REMOVE"
             ) from None
-    return codes
+    return codes, marked[Action.UNSURE], marked[Action.REMOVE]
+
+
+def as_positions(rows: Any, n_rows: int, name: str) -> Ints:
+    """Positions of rows in X."""
+    if not np.iterable(rows):
+        raise ValueError(f"{name} must list the positions of rows, not {rows!r:.60}")
+    for row in (rows := [*rows]):
+        if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < n_rows:
+            raise ValueError(f"{name} names row {row!r}, but the rows of X are 0 to {n_rows - 1}")
+    return np.array(rows, np.int64)
 
 
 def coded_groups(groups: Any, n_rows: int) -> Ints:

@@ -27,7 +27,7 @@ INNER_FOLDS = 4
 _MOST_TRAINING_ROWS, _FEWEST_PER_CLASS = 25_000, 64
 """Past this many rows the folds' experts train on a sample, so that the time grows only linearly."""
 
-_MOST_CELLS = 1 << 18
+MOST_CELLS = 1 << 18
 """A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
 
 _INNER_EFFORT, _OUTER_EFFORT = 0.15, 0.4
@@ -121,13 +121,30 @@ def _inner_trust(
 def blend_evidence(
     cv: CrossValidation, rows: NDArray[np.bool_], evidence: Floats, folds: Ints, doubt: float
 ) -> tuple[Blend, Floats]:
-    """The blend of the evidence on some rows, and P(class | row). A class that lies in one fold is believed."""
-    labels = cv.labels.take(rows)
-    counts = np.zeros((cv.class_count, folds.max() + 1))
+    """The blend of the evidence on some rows, and P(class | row), as `blend_sample` gives them.
+
+    A label can be judged if the other folds hold at least half of the rows of its class that an even deal would
+    give them. If that fails for most of a fold, the experts have not met its kind, and none of it is judged.
+    """
+    labels, count = cv.labels.take(rows), folds.max() + 1
+    counts = np.zeros((cv.class_count, count))
     np.add.at(counts, (labels.best, folds), labels.weights > 0)
-    judged = counts.sum(axis=1)[labels.best] > counts[labels.best, folds]
-    fitted = judged & cv.sample(_MOST_CELLS / cv.class_count, 1)[rows]
+    totals = counts.sum(axis=1, keepdims=True)
+    known = 2 * (totals - counts) > totals * (1 - 1 / count)
+    known &= 2 * (known * counts).sum(axis=0) >= counts.sum(axis=0)
+    sampled = cv.sample(MOST_CELLS / cv.class_count, 1)[rows]
+    return blend_sample(evidence, labels, known[labels.best, folds], sampled, doubt)
+
+
+def blend_sample(
+    evidence: Floats, labels: Labelling, judged: NDArray[np.bool_], sampled: NDArray[np.bool_], doubt: float
+) -> tuple[Blend, Floats]:
+    """The blend that fits the `sampled` rows, and P(class | row).
+
+    A row that cannot be `judged` is believed: its other classes get exactly 0, as those of no other row do.
+    """
+    fitted = judged & sampled
     blend = fit_blend(evidence.compress(fitted, axis=1), labels.take(fitted), doubt)
     probabilities = class_probabilities(blend.weights, blend.offsets, evidence)
-    probabilities[~judged] = np.eye(cv.class_count)[labels.best[~judged]]
+    probabilities[~judged] = np.eye(evidence.shape[2])[labels.best[~judged]]
     return blend, probabilities

@@ -68,7 +68,7 @@ def judge_labels(
     """Out of fold, or by a model that has not seen the rows, whose noise is then estimated afresh."""
     if isinstance(method, Classifier):
         probabilities = probabilities_of(method, data.X)
-        return judge(probabilities, data.labels, fit_confusion(probabilities, data.labels, _DOUBT))
+        return judge(probabilities, data.labels, fit_confusion(probabilities, data.labels, _DOUBT), is_new=True)
     table, cv, *_ = _prepare(method, data, as_seed(seed))
     blend, probabilities = cross_validate(cv, _DOUBT, progress)
     return judge(probabilities[table.places], data.labels, blend.confusion)

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.classifier.labels import UNCHECKED, Labelling
-from rgml_numba.classifier.noise import class_shares, given_labels, row_sums, with_guesses
+from rgml_numba.classifier.noise import class_by_label, class_shares, row_sums, with_guesses
 from rgml_numba.core.values import ArrayValue, Floats, Ints
 
 DOUBTFUL = 0.5
 """At this trust or less, a label is likelier wrong than right."""
+
+TAIL = 0.025
+"""The chance that is left beyond each end of an interval."""
 
 _LISTED_DISPUTES, _USUAL_DISPUTES = 0.9, 0.015
 """The list is this share of the disputes, less the share of rows that even a clean table has in dispute."""
@@ -25,57 +28,122 @@ class LabelQuality(ArrayValue):
     """P(true class | row) (n, K), from experts that have not seen the row."""
     posterior: Floats
     """The same given the row's label, and certain for a verified row."""
-    trust: Floats
-    """The probability that each given label is right."""
     doubt: Floats
-    """The probability that it is wrong, if its own check is left out."""
-    suggested_codes: Ints
-    """The verified class, or the likeliest other class of a doubtful row, or the given label."""
-    confusion: Floats
-    """P(label j | true class i) (K, K)."""
-    order: Ints
-    """Every row, the least trusted first."""
-    doubtful: Ints
-    """The unverified rows that are worth checking: the first so many of them in `order`."""
-    noise_rate: float
-    """The expected share of wrong labels."""
+    """The probability that each given label is wrong, if its own check is left out."""
+    judged: NDArray[np.bool_]
+    """The rows of which the experts can say anything. The labels of the others are believed."""
+    listed: NDArray[np.bool_]
+    """The unverified rows that are worth checking."""
+    labels: Labelling
     noise_bounds: tuple[float, float]
     """The least share of wrong labels that the data allows, and the most that overlap could hide."""
 
+    @property
+    def trust(self) -> Floats:
+        """The probability that each given label is right."""
+        return self.posterior[np.arange(len(self.posterior)), self.labels.given]
 
-def judge(probabilities: Floats, labels: Labelling, confusion: Floats) -> LabelQuality:
+    @property
+    def suggested_codes(self) -> Ints:
+        """The given label if it is likelier right than wrong, and otherwise the likeliest other class."""
+        given = self.labels.given
+        return np.where(self.trust > DOUBTFUL, given, likeliest_other(self.posterior, given))
+
+    @property
+    def confusion(self) -> Floats:
+        """P(label j | true class i) (K, K). A class with no row keeps its label."""
+        counts = class_by_label(self.posterior, self.labels)
+        counts += np.diag(row_sums(counts) == 0)
+        return counts / row_sums(counts)[:, None]
+
+    @property
+    def order(self) -> Ints:
+        """Every row, the least trusted first."""
+        return np.lexsort((-self.doubt, self.trust))
+
+    @property
+    def doubtful(self) -> Ints:
+        """The listed rows, in that order."""
+        return (order := self.order)[self.listed[order]]
+
+    @property
+    def noise_rate(self) -> float:
+        """The expected share of wrong labels, with the rows that are not judged taken to be like the others."""
+        wrong, known = 1 - self.trust, self.judged | (self.labels.verified != UNCHECKED)
+        usual = wrong[self.judged].mean() if self.judged.any() else 0
+        return float(np.where(known, wrong, usual).mean())
+
+
+def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: bool = False) -> LabelQuality:
     """From P(class | row), by experts that have not seen the rows, and the confusion that was fitted to it.
 
     People err on the hard rows, where a wrong label looks like overlap, so the fitted noise is near the least
     that the data allows. The list also covers the rows that the experts dispute, and the confusion is raised
-    until half of so long a list is expected to be wrong.
+    until half of so long a list is expected to be wrong. The checks then correct that guess. Experts must show
+    their skill on these rows, unless the rows are a batch that `is_new` to a fitted model.
     """
-    (n, classes), unchecked = probabilities.shape, labels.verified == UNCHECKED
-    shares = class_shares(labels, classes)
-    least_doubts = chance_of_others(given_labels(probabilities, labels, confusion)[0], labels.given)
-    disputes = np.count_nonzero(_disputed(probabilities, labels, shares) & unchecked)
-    count = max(
-        int(np.count_nonzero(unchecked & (least_doubts >= 1 - DOUBTFUL))),
-        int(_LISTED_DISPUTES * disputes - _USUAL_DISPUTES * unchecked.sum()),
+    classes, checked = probabilities.shape[1], labels.verified != UNCHECKED
+    judged = probabilities.all(axis=1)
+    judged &= is_new or _beats_chance(probabilities[judged], labels.best[judged])
+    posterior, doubt, listed = np.eye(classes)[labels.best], np.zeros(len(judged)), np.zeros(len(judged), bool)
+    low = high = 0.0
+    if judged.any():
+        chances, some = probabilities[judged], labels.take(judged)
+        joint, doubt[judged], count, least = _before_checks(chances, some, confusion)
+        followed = _following_checks(doubt[judged], some, count)
+        joint *= (followed / doubt[judged])[:, None]
+        joint[np.arange(len(joint)), some.given] = 1 - followed
+        posterior[judged & ~checked] = joint[~checked[judged]]
+        listed[judged] = followed >= np.sort(doubt[judged])[len(joint) - count :].min(initial=DOUBTFUL)
+        low, high = _least_noise(chances, some, least), _most_noise(chances, some)
+    share = float(judged.mean())
+    bounds = low * share, high * share + 1 - share
+    return LabelQuality(probabilities, posterior, doubt, judged, listed & ~checked, labels, bounds)
+
+
+def _beats_chance(probabilities: Floats, codes: Ints) -> bool:
+    """Whether the labels get more probability on their own rows than on any rows, by a one-sided z-test."""
+    from scipy.special import ndtri
+
+    if not len(codes) or not np.ptp(codes):
+        return bool(len(codes))
+    excess = probabilities[np.arange(len(codes)), codes] - probabilities.mean(axis=0)[codes]
+    return bool(excess.mean() > -ndtri(TAIL) * excess.std() / np.sqrt(len(codes)))
+
+
+def _before_checks(
+    probabilities: Floats, labels: Labelling, confusion: Floats
+) -> tuple[Floats, Floats, int, float]:
+    """P(class | row, label), each label's doubt, the list's length, and the fitted share of wrong labels."""
+    shares = class_shares(labels, len(confusion))
+
+    def joint(guessing: float) -> Floats:
+        return probabilities * with_guesses(confusion, shares, guessing).T[labels.given]
+
+    least = chance_of_others(joint(0), labels.given)
+    disputes = np.count_nonzero(_disputed(probabilities, labels, shares))
+    count = max(int(np.sum(least >= DOUBTFUL)), int(_LISTED_DISPUTES * disputes - _USUAL_DISPUTES * len(least)))
+    odds = joint(
+        _least_root(lambda guessing: count / 2 - chance_of_others(joint(guessing), labels.given).sum())
     )
+    return odds / row_sums(odds)[:, None], chance_of_others(odds, labels.given), count, float(least.mean())
 
-    def shortfall(guessing: float) -> float:
-        posterior = given_labels(probabilities, labels, with_guesses(confusion, shares, guessing))[0]
-        return count / 2 - float(chance_of_others(posterior, labels.given)[unchecked].sum())
 
-    confusion = with_guesses(confusion, shares, _least_root(shortfall))
-    posterior = given_labels(probabilities, labels, confusion)[0]
-    trust, doubts = posterior[np.arange(n), labels.given], chance_of_others(posterior, labels.given)
-    order = np.lexsort((-doubts, trust))
-    doubtful = order[unchecked[order]][: max(count, np.count_nonzero(unchecked & (trust <= DOUBTFUL)))]
-    suggested = labels.best
-    suggested[doubtful] = likeliest_other(posterior[doubtful], labels.given[doubtful])
-    rate = 1 - float(trust.mean())
-    low, high = _least_noise(probabilities, labels, least_doubts.mean()), _most_noise(probabilities, labels)
-    bounds = min(low, rate), max(high, rate)
-    doubt = chance_of_others(probabilities * confusion.T[labels.given], labels.given)
-    return LabelQuality(
-        probabilities, posterior, trust, doubt, suggested, confusion, order, doubtful, rate, bounds
+def _following_checks(doubt: Floats, labels: Labelling, count: int) -> Floats:
+    """The isotonic regression of the checks' outcomes on the doubt, with the doubt itself for the other rows.
+
+    A label that proves right so lowers the doubt of the rows ranked below it, and one that proves wrong raises
+    that of the rows above. A list of `count` rows weighs as much as √count checks.
+    """
+    from scipy.optimize import isotonic_regression
+
+    if not (checked := labels.verified != UNCHECKED).any():
+        return doubt
+    levels = np.unique(doubt, return_inverse=True)[1]
+    weights = np.where(checked, 1, 1 / np.sqrt(count + 1))
+    outcomes, masses = np.where(checked, labels.best != labels.given, doubt), np.bincount(levels, weights)
+    return np.asarray(
+        isotonic_regression(np.bincount(levels, weights * outcomes) / masses, weights=masses).x[levels]
     )
 
 
@@ -112,7 +180,7 @@ def _least_noise(probabilities: Floats, labels: Labelling, fitted: float) -> flo
     n, certainty = len(probabilities), probabilities.max(axis=1)
     clear = np.argsort(-certainty, kind="stable")[: (n + 1) // 2]
     wrong = np.count_nonzero(probabilities[clear].argmax(axis=1) != labels.given[clear])
-    seen = betaincinv(wrong, len(clear) - wrong + 1, 0.025) if wrong else 0.0
+    seen = betaincinv(wrong, len(clear) - wrong + 1, TAIL) if wrong else 0.0
     return float(max(min(seen, fitted - 2 * np.sqrt(fitted / n)) - (1 - certainty.mean()) / 4, 0))
 
 
@@ -122,4 +190,4 @@ def _most_noise(probabilities: Floats, labels: Labelling) -> float:
 
     n = len(probabilities)
     agreeing = probabilities[np.arange(n), labels.given].sum()
-    return float(betaincinv(n - agreeing + 1, max(agreeing, 1e-9), 0.975))
+    return float(betaincinv(n - agreeing + 1, max(agreeing, 1e-9), 1 - TAIL))

@@ -23,7 +23,7 @@ def chosen_rows(
     if threshold is not None:
         rows = audit.order[audit.trust[audit.order] <= threshold]
     elif count is not None:
-        ranked, drawn = review_parts(audit, count, seed)
+        ranked, drawn = review_parts(audit, count)
         rows = np.concatenate([ranked, drawn])
     notes: dict[int, str] = {}
 

@@ -20,7 +20,7 @@ def test_the_wrong_labels_are_listed_with_their_right_ones(first):
     assert WRONG[first.doubtful].sum() >= 16
     assert len(first.doubtful) <= 22
     assert (first.suggested == TRUTH)[first.doubtful[:15]].all()
-    assert first.noise_interval[0] <= WRONG.mean() <= first.noise_interval[1] < 0.25
+    assert first.model_interval[0] <= WRONG.mean() <= first.model_interval[1] < 0.25
     assert first.noise_rate == pytest.approx(0.1, abs=0.03)
 
 
@@ -31,7 +31,6 @@ def test_the_fields_agree_with_one_another(first):
     assert (first.suggested != GIVEN).sum() == len(first.doubtful)
     np.testing.assert_allclose(first.confusion.sum(axis=1), np.ones(3))
     assert (first.duplicates, first.outliers.size, first.trust.flags.writeable) == ((), 0, False)
-    assert "overlap could hide" in str(first)
 
 
 def test_the_model_is_the_one_that_fit_gives(first):
@@ -42,7 +41,9 @@ def test_the_model_is_the_one_that_fit_gives(first):
 def test_a_clean_table_gets_a_short_list_and_no_all_clear():
     found = rg.audit(rg.NoiseAware(), X, TRUTH)
     assert len(found.doubtful) < 0.02 * len(X)
-    assert found.noise_interval[0] == 0 < found.noise_interval[1]
+    assert found.noise_interval == (0, 1)
+    assert "no upper limit" in str(found)
+    assert "95%" not in str(found)
 
 
 def test_checked_labels_are_trusted_and_narrow_the_interval(first):
@@ -61,7 +62,7 @@ def test_the_next_review_is_the_worst_rows_and_some_random_ones(first):
     rows = rg.next_review(first, 40)
     assert len({*rows}) == 40
     assert {*first.doubtful} < {*rows} != {*first.order[:40]}
-    assert rows.tolist() == rg.next_review(first, 40).tolist() != rg.next_review(first, 40, seed=1).tolist()
+    assert rows.tolist() == rg.next_review(first, 40, 1).tolist()
     assert rg.next_review(first, 0).size == 0
 
 
