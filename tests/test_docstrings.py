@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from enum import Enum
 from importlib import import_module
 
 import pytest
@@ -17,7 +18,7 @@ def undocumented(value):
     text = inspect.cleandoc(value.__doc__ or "")
     entries = re.findall(r"^([\w*][\w*, ]*)(?: : .*)?\n +\S", text, re.M)
     listed = {name.strip(" *") for entry in entries for name in entry.split(",")}
-    plain = inspect.isclass(value) and issubclass(value, Exception | str)
+    plain = inspect.isclass(value) and issubclass(value, Exception | Enum)
     wanted = [] if plain else [name for name in inspect.signature(value).parameters if name[0] != "_"]
     # Every model has these fields, which `Model` documents.
     listed |= set(inspect.signature(rg.Model).parameters) if inspect.isclass(value) else set()

@@ -105,7 +105,7 @@ class Audit(ArrayValue):
     conflicts: tuple[Ints, ...]
     outliers: Ints
     annotators: tuple[Annotator, ...]
-    model: Classifier | None = field(repr=False)
+    model: Classifier | Any = field(repr=False)
     model_interval: tuple[float, float] = (0.0, 1.0)
     checks_to_halve: int | None = None
     sample: Ints = field(default_factory=_no_rows)

@@ -98,7 +98,7 @@ class _Tally(NamedTuple):
 
     @classmethod
     def of(cls, checks: Checks) -> "_Tally":
-        wrong, right, answered = map(np.count_nonzero, checks)
+        wrong, right, answered = (int(mask.sum()) for mask in checks)
         return cls(len(checks.wrong), wrong, answered - wrong - right, len(checks.wrong) - answered)
 
     @property
@@ -116,7 +116,7 @@ def _limits(known: _Tally, seen: _Tally, tail: float) -> tuple[float, float]:
     """On the wrong labels among some rows, from what is `known` of them all and was `seen` in their sample."""
     n, drawn = round(known.rows), round(seen.rows)
     low = n - most_marked(n, drawn, drawn - round(seen.wrong), tail)
-    high = most_marked(n, drawn, min(round(seen.possible), drawn), tail)
+    high: float = most_marked(n, drawn, min(round(seen.possible), drawn), tail)
     # Other checks may find as many as an unlucky sample allows, which is no proof that none is left.
     unseen = most_marked(round(known.skipped) + drawn, drawn, 0, tail)
     high = min(max(high, known.wrong + known.unsure + unseen), known.possible)

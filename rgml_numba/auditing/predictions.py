@@ -72,10 +72,10 @@ class Predictions(ArrayValue):
 def _as_classes(classes: Any, count: int) -> tuple[Any, ...]:
     if isinstance(classes, str | bytes | set | frozenset) or not np.iterable(classes):
         raise ValueError(f"classes must list the class of each column in order, not {classes!r:.60}")
-    if len(classes) != count:
+    if len(classes := [*classes]) != count:
         raise ValueError(f"there are {len(classes)} classes for {count} columns of probabilities")
     try:
-        codes, found = encode_labels(np.asarray(classes) if hasattr(classes, "__array__") else classes, count)
+        codes, found = encode_labels([k.item() if isinstance(k, np.generic) else k for k in classes], count)
     except ValueError:
         raise ValueError(f"each of classes must be one label, but they are {classes!r:.60}") from None
     if len(found) < count:
@@ -129,7 +129,7 @@ def check_against_labels(probabilities: Floats, codes: Ints, classes: Sequence[A
         raise ValueError(
             f"the columns of probabilities seem to be in another order than classes: they agree with "
             f"{theirs.mean():.0%} of the labels, but with {ours.mean():.0%} if they stand for "
-            f"{listed([classes[code] for code in better])}. Pass the model's own classes_"
+            f"{listed([classes[code] for code in better.tolist()])}. Pass the model's own classes_"
         )
     if np.count_nonzero(guesses != codes) < _ROUNDING * len(codes) - 1 / 2:
         notify(

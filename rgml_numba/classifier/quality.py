@@ -83,7 +83,7 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: b
     their skill on these rows, unless the rows are a batch that `is_new` to a fitted model.
     """
     classes, checked = probabilities.shape[1], labels.verified != UNCHECKED
-    judged = probabilities.all(axis=1)
+    judged = probabilities.min(axis=1) > 0
     judged &= is_new or _beats_chance(probabilities[judged], labels.best[judged])
     posterior, doubt, listed = np.eye(classes)[labels.best], np.zeros(len(judged)), np.zeros(len(judged), bool)
     low = high = 0.0

@@ -22,6 +22,7 @@ def chosen_rows(
     rows, drawn = audit.doubtful, audit.doubtful[:0]
     if threshold is not None:
         rows = audit.order[audit.trust[audit.order] <= threshold]
+        rows = np.concatenate([rows, audit.unjudged]) if threshold == 1 else rows
     elif count is not None:
         ranked, drawn = review_parts(audit, count)
         rows = np.concatenate([ranked, drawn])

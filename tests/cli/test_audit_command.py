@@ -45,7 +45,7 @@ def test_doubtful_rows_come_worst_first_with_their_line_and_id(flowers, capsys):
     assert trust == sorted(trust)
     assert {(row["a"], row["decision"]) for row in rows[:2]} == {("5.0", ""), ("6.9", "")}
     assert "of 150" in err
-    assert "overlap could hide" in err
+    assert "no upper limit" in err
     assert flowers.read_bytes() == before
 
 
