@@ -11,28 +11,14 @@ from rgml_numba.linalg.bisection import bisection_routines
 
 
 @kernel
-def run(
-    own: int,
-    sytrd: int,
-    stedc: int,
-    a: OutMatrix,
-    values: OutVector,
-    rows: OutMatrix,
-    skew: float,
-    room: OutVector,
-) -> bool:
-    return call_kernel(
-        own, (sytrd, stedc, at(a, 0), len(values), at(values, 0), at(rows, 0), skew, at(room, 0))
-    )
+def run(own: int, stedc: int, a: OutMatrix, values: OutVector, rows: OutMatrix, skew: float) -> bool:
+    return call_kernel(own, (stedc, at(a, 0), len(values), at(values, 0), at(rows, 0), skew))
 
 
-def decomposed(A, skew):
-    """With just the scratch that is asked for, and a margin behind it that must stay as it is."""
-    p = len(A)
-    a, room = np.pad(A, (0, -p % 4)), np.full(p * max(p, 48) + 16 * p + 32 + 64, np.nan)
+def decomposed(A, skew=EPSILON):
+    p, a = len(A), np.pad(A, (0, -len(A) % 4))
     values, rows = np.empty(p), np.zeros_like(a)
-    assert not run(*bisection_routines(), a, values, rows, skew, room)
-    assert np.isnan(room[-64:]).all()
+    assert not run(*bisection_routines(p), a, values, rows, skew)
     assert not rows[p:].any()
     assert not rows[:, p:].any()
     return values, rows[:p, :p]
@@ -59,13 +45,13 @@ def matrices(p):
         yield f"times {scale}", scale * sym(Q)
 
 
-@pytest.mark.parametrize("p", [112, 113, 130])
+@pytest.mark.parametrize("p", [58, 112, 113, 130])
 @pytest.mark.parametrize("skew", [EPSILON, 1e-10])
 def test_repeated_and_clustered_eigenvalues_get_orthogonal_vectors(p, skew):
     for name, A in matrices(p):
         values, V = decomposed(A, skew)
         allowed, largest = 20 * (skew + p * EPSILON), np.linalg.norm(A, 2) + 1e-295
-        assert np.abs(values - np.linalg.eigvalsh(A)).max() <= p * EPSILON * largest, name
+        assert np.abs(np.sort(values) - np.linalg.eigvalsh(A)).max() <= p * EPSILON * largest, name
         assert np.abs(V @ V.T - np.eye(p)).max() <= allowed, name
         assert np.abs(V.T * values @ V - A).max() <= allowed * largest, name
 

@@ -41,8 +41,8 @@ def holds_weights(problem):
     return problem.loss != rg.Gaussian() and (smaller or not problem.ridge)
 
 
-def by_lapack():
-    return patch.multiple(driver, routines_for=lambda p: routines_for(1000), _OWN_PRODUCTS_BELOW=0)
+def as_if_wide():
+    return patch.multiple(driver, is_wide=lambda p: True, gemm_for=lambda p: routines_for(1000).gemm)
 
 
 def follow(problem, start, steps=14, share=1e-4):
@@ -81,7 +81,7 @@ def follow(problem, start, steps=14, share=1e-4):
 def test_every_iterate_and_its_trace_agree(loss, shape, ridge, lam, spread, lapack, seed):
     problem, start = draw(loss, shape, ridge, lam, spread, seed)
     exact = loss == rg.Gaussian() or holds_weights(problem)
-    with by_lapack() if lapack or not exact else nullcontext():
+    with as_if_wide() if lapack or not exact else nullcontext():
         follow(problem, start)
 
 

@@ -7,32 +7,19 @@ from hypothesis import strategies as st
 
 import rgml_numba as rg
 from property_tests.samples import EPSILON, seeds, symmetric_stacks
-from rgml_numba._compiler.kernels import OutMatrix, OutVector, kernel
+from property_tests.test_bisection_laws import decomposed
+from rgml_numba._compiler.foreign import kernel_address
+from rgml_numba._compiler.kernels import OutMatrix, kernel
 from rgml_numba._compiler.simd import at
-from rgml_numba.linalg.bisection import bisection_routines, decompose
+from rgml_numba.linalg import packed
+from rgml_numba.linalg.routines import factor_and_invert, product_of
 from rgml_numba.methods.rgml.descent.triangles import times_upper, upper_times
 
 
-@kernel
-def in_kernel(
-    sytrd: int, stedc: int, a: OutMatrix, values: OutVector, vectors: OutMatrix, skew: float, scratch: OutVector
-) -> None:
-    decompose(sytrd, stedc, at(a, 0), len(values), at(values, 0), at(vectors, 0), skew, at(scratch, 0))
-
-
-def bisect(a, skew=EPSILON):
-    p, square = len(a), np.pad(a, (0, -len(a) % 4))
-    values, vectors, scratch = np.empty(p), np.zeros_like(square), np.empty(p * max(p, 48) + 16 * p + 32)
-    in_kernel(*bisection_routines()[1:], square, values, vectors, skew, scratch)
-    assert not vectors[p:].any()
-    assert not vectors[:, p:].any()
-    return values, vectors[:p, :p]
-
-
 def assert_decomposes(a, skew):
-    values, vectors = bisect(a, skew)
+    values, vectors = decomposed(a, skew)
     allowed = 20 * len(a) * EPSILON * np.abs(a).sum(axis=1).max() + 1e-300
-    assert np.abs(values - np.linalg.eigvalsh(a)).max() <= allowed
+    assert np.abs(np.sort(values) - np.linalg.eigvalsh(a)).max() <= allowed
     assert np.abs(vectors @ a - values[:, None] * vectors).max() <= allowed
     assert np.abs(vectors @ vectors.T - np.eye(len(a))).max() <= 20 * max(skew, 1000 * EPSILON)
 
@@ -64,7 +51,7 @@ def test_bisection_takes_pivots_that_vanish(diagonal, off):
 def test_bisection_fails_on_what_is_not_finite(entry, place):
     a = np.eye(60)
     a[place] = a[place[::-1]] = entry
-    assert np.isnan(bisect(a)[0][0])
+    assert np.isnan(decomposed(a)[0][0])
 
 
 @kernel
@@ -86,7 +73,7 @@ def test_triangular_products_are_plain_ones_at_every_width():
 @pytest.mark.parametrize(("p", "pairs"), [(57, 40), (76, 4000), (113, 60), (124, 1200)])
 @pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
 def test_a_wide_solution_is_stationary_by_the_plain_gradient(p, pairs, loss):
-    """Few pairs leave clusters of eigenvalues, and many leave the products to BLAS."""
+    """Few pairs leave clusters of eigenvalues, and many take a product several runs of rows."""
     rng = np.random.default_rng(p)
     groups = rng.standard_t(5, (3, pairs, p)) * rng.uniform(0.5, 2, (3, 1, p))
     problem = rg.Problem(rg.differences(list(groups)), loss, ridge=0.02)
@@ -95,3 +82,46 @@ def test_a_wide_solution_is_stationary_by_the_plain_gradient(p, pairs, loss):
     assert solution.converged
     assert rg.norm(M, x, rg.gradient(problem, x)) < 1.1e-10
     assert solution.cost == pytest.approx(rg.cost(problem, x), rel=1e-12)
+
+
+@kernel
+def any_product(gemm: int, form: int, a: OutMatrix, b: OutMatrix, out: OutMatrix) -> None:
+    product_of(gemm, form, at(a, 0), at(b, 0), at(out, 0), len(a), a.shape[1])
+
+
+@kernel
+def both_factors(gemm: int, a: OutMatrix, inverse: OutMatrix, p: int) -> float:
+    return factor_and_invert(gemm, at(a, 0), at(inverse, 0), p)
+
+
+@pytest.mark.parametrize("size", [16, 20, 56, 60, 68, 300])
+@pytest.mark.parametrize("rows", [0, 4, 12, 1204])
+def test_packed_products_are_plain_ones(size, rows):
+    rng = np.random.default_rng(size)
+    a, b, weights = (rng.standard_normal(shape) for shape in ((rows, size), (size, size), (rows, 1)))
+    for form, left, right in (
+        (packed.GENERAL, a, b),
+        (packed.TRIANGULAR, a, np.triu(b)),
+        (packed.UPPER_FIRST, np.triu(b), b),
+        (packed.SYMMETRIC, a, weights * a),
+    ):
+        expected = (left.T if form == packed.SYMMETRIC else left) @ right
+        out = np.full_like(expected, np.nan)
+        any_product(-kernel_address(packed.packed), form, left, right, out)
+        np.testing.assert_allclose(out, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("p", [56, 57, 58, 59, 60, 131])
+def test_packed_factors_are_plain_ones_and_refuse_what_is_not_definite(p):
+    gemm, S = -kernel_address(packed.packed), np.cov(np.random.default_rng(p).standard_normal((p, 3 * p)))
+    R, padding = np.linalg.cholesky(S).T, (0, -p % 4)
+    a = np.pad(S, padding)
+    inverse = np.full_like(a, np.nan)
+    assert both_factors(gemm, a, inverse, p) == pytest.approx(np.linalg.slogdet(S).logabsdet)
+    np.testing.assert_allclose(a, np.pad(R, padding), atol=1e-12)
+    np.testing.assert_allclose(inverse, np.pad(np.linalg.inv(R), padding), atol=1e-12)
+    for bad in 0.0, -1.0, np.inf, np.nan:
+        a = np.pad(np.eye(p), padding)
+        a[p - 2, p - 2] = bad
+        assert np.isnan(both_factors(gemm, a, inverse, p))
+        assert np.flatnonzero(~(a.diagonal() > 0))[0] == p - 2

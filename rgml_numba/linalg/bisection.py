@@ -1,6 +1,6 @@
 """The eigendecomposition of one large matrix, with an eigenvalue in each lane of a vector.
 
-LAPACK reduces the matrix to tridiagonal form. Each lane then finds its eigenvalue by bisection on Sturm's
+Reflections reduce the matrix to tridiagonal form. Each lane then brackets its eigenvalue by Sturm's
 sequence, finds its eigenvector by a twisted factorisation (Parlett and Dhillon, 1997), and reflects it back.
 A strip holds `WIDE` vectors, entry by entry. Errors are relative to the largest eigenvalue.
 
@@ -10,30 +10,49 @@ It is called by address, so that a program with small matrices never compiles it
 import math
 from functools import cache
 
+import numpy as np
+
 from rgml_numba._compiler.foreign import call_fortran, kernel_address, routine_address
 from rgml_numba._compiler.kernels import inlined, inner, kernel
 from rgml_numba._compiler.simd import (
+    LANES,
     WIDE,
     Lanes,
     Pointer,
     at,
+    binary_exponent,
     copysign,
     fma,
+    keep_alive,
+    lane_max,
     larger,
+    load,
     load_like,
+    power_of_two,
+    smaller,
+    splat,
     splat_wide,
     store,
     where_above,
 )
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.linalg.dense import add_scaled, dot, padded, scale
+from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale
+from rgml_numba.linalg.lanes import copy_strided
+from rgml_numba.linalg.packed import add_outer
+from rgml_numba.linalg.triangular import row_stride
+from rgml_numba.linalg.wide_ql import _iterate, _reduce
 
-_LOWER, _OF_TRIDIAGONAL = b"LI"
-_HALVINGS = 53
+_OF_TRIDIAGONAL = ord("I")
+_HALVINGS, _GUESSES = 54, 48
+"""Halving alone always ends, and takes over after this many turns."""
+_SHORT = 4.0
+"""Over a bracket of this many times 1/p, the determinant is near enough to a line."""
 _RUN = 8
 """Sturm's sequence is rescaled after this many terms, each of which may be ε times the last."""
 _CLUSTER = 1e-10
-"""Eigenvalues this close would get nearly the same vector, so LAPACK's divide and conquer takes over."""
+"""Eigenvalues this close would get nearly the same vector, so `_solve_clustered` takes over."""
+_STEDC_FROM = 112
+"""From this p, LAPACK's divide and conquer takes the place of the QL iteration, and SciPy is imported."""
 _APART = 1e-3
 """Vectors of eigenvalues this far apart are orthogonal to rounding."""
 
@@ -52,20 +71,51 @@ def _normalise(d: Pointer, e: Pointer, squares: Pointer, p: int) -> float:
 
 
 @inner
-def _bisect(d: Pointer, squares: Pointer, p: int, ranks: Lanes) -> Lanes:
-    """The eigenvalues that have `ranks` others below them: as many as the leading minors' changes of sign."""
-    x, step = splat_wide(0.0), 0.5
-    for _ in range(_HALVINGS):
-        before, minor, agreement = splat_wide(0.0), splat_wide(1.0), splat_wide(0.0)
-        for first in range(0, p, _RUN):
-            unit = 1.0 / (abs(before) + abs(minor))
-            before, minor = unit * before, unit * minor
-            for i in range(first, min(first + _RUN, p)):
-                before, minor = minor, fma(d[i] - x, minor, -squares[i] * before)
-                agreement += copysign(1.0, before * minor)
-        x += where_above(0.5 * (p - agreement), ranks, -step, step)
-        step *= 0.5
-    return x
+def _sturm(d: Pointer, squares: Pointer, p: int, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The number of eigenvalues below x, and the determinant at x as a factor and a power of two.
+
+    That number is how often the leading minors change sign.
+    """
+    before = agreement = exponent = splat_wide(0.0)
+    minor = splat_wide(1.0)
+    for first in range(0, p, _RUN):
+        # The scale is applied a run late, so that the recurrence does not wait for it.
+        shift = binary_exponent(abs(before) + abs(minor))
+        for i in range(first, min(first + _RUN, p)):
+            before, minor = minor, fma(d[i] - x, minor, -squares[i] * before)
+            agreement += copysign(1.0, before * minor)
+        unit = power_of_two(-shift)
+        before, minor, exponent = unit * before, unit * minor, exponent + shift
+    return 0.5 * (p - agreement), minor, exponent
+
+
+@inner
+def _eigenvalues(d: Pointer, squares: Pointer, p: int, ranks: Lanes) -> Lanes:
+    """Those that have `ranks` others below them. Each stays between the latest point and an older one.
+
+    The bracket is halved until it is short and holds one eigenvalue. Then the determinants at its ends, of
+    which `ratio` is the older over the latest, guide Anderson and Björck's false position.
+    """
+    zero = splat_wide(0.0)
+    older, latest, older_count, latest_count = zero - 1.0, zero + 1.0, zero, zero + p
+    ratio = last_minor = last_exponent = splat_wide(math.nan)
+    for turn in range(_GUESSES + _HALVINGS):
+        width = abs(older - latest)
+        if not lane_max(width) > DOUBLE:
+            break
+        guesses = where_above(1.5, abs(older_count - latest_count), where_above(0.0, ratio, 1.0, zero), 0.0)
+        guesses = where_above(_SHORT / p * (turn < _GUESSES), width, guesses, 0.0)
+        reach = larger(0.5 * DOUBLE, smaller(width / (1.0 - ratio), width - 0.5 * DOUBLE))
+        x = latest + copysign(smaller(where_above(guesses, 0.0, reach, 0.5 * width), width), older - latest)
+        count, minor, exponent = _sturm(d, squares, p, x)
+        change = minor / last_minor * power_of_two(larger(-1000.0, smaller(1000.0, exponent - last_exponent)))
+        damping = where_above(guesses, 0.0, where_above(1.0, change, 1.0 - change, 0.5), 1.0)
+        stays = (count - ranks - 0.5) * (latest_count - ranks - 0.5)
+        older = where_above(stays, 0.0, older, latest)
+        older_count = where_above(stays, 0.0, older_count, latest_count)
+        ratio = where_above(stays, 0.0, ratio * damping, 1.0) / change
+        latest, latest_count, last_minor, last_exponent = x, count, minor, exponent
+    return 0.5 * (older + latest)
 
 
 @inlined
@@ -109,19 +159,28 @@ def _twisted_vectors(d: Pointer, e: Pointer, p: int, x: Lanes, strip: Pointer) -
 
 
 @inner
-def _reflect_back(a: Pointer, taus: Pointer, p: int, strip: Pointer) -> None:
-    """Apply the reflections in the rows of a. The pass that applies one also projects onto the next."""
-    size, along = padded(p), splat_wide(0.0)
-    for j in range(p - 1, 0, -1):
-        this, following = at(a, j * size), at(a, (j - 1) * size)
-        total = load_like(strip, j * WIDE, along)
-        for i in range(j + 1, p):
-            z = fma(this[i], along, load_like(strip, i * WIDE, along))
-            store(strip, i * WIDE, z)
-            total = fma(following[i], z, total)
-        along = -taus[j - 1] * total
-    for i in range(1, p):
-        store(strip, i * WIDE, fma(a[i], along, load_like(strip, i * WIDE, along)))
+def _overlap(a: Pointer, p: int, stride: int, out: Pointer) -> None:
+    """Each reflection's products with the earlier ones of its group of four."""
+    for i in range(padded(p)):
+        for j in range(i & -4, i):
+            out[4 * i + (j & 3)] = dot(at(a, i * stride), at(a, j * stride), padded(i))
+
+
+@inner
+def _reflect_back(a: Pointer, p: int, stride: int, overlaps: Pointer, strip: Pointer) -> None:
+    """Apply the reflections I − v·vᵀ in the rows of a, four at a time."""
+    zero = splat_wide(0.0)
+    for i in range(0, p, 4):
+        v, g, end, sums = at(a, i * stride), at(overlaps, 4 * i), min(i + 3, p), (zero, zero, zero, zero)
+        for j in range(end):
+            sums = add_outer(at(v, j), stride, load_like(strip, j * WIDE, zero), sums)
+        s0 = -sums[0]
+        s1 = -fma(g[4], s0, sums[1])
+        s2 = -fma(g[9], s1, fma(g[8], s0, sums[2]))
+        s3 = -fma(g[14], s2, fma(g[13], s1, fma(g[12], s0, sums[3])))
+        for j in range(end):
+            z = fma(v[j + stride], s1, fma(v[j], s0, load_like(strip, j * WIDE, zero)))
+            store(strip, j * WIDE, fma(v[j + 3 * stride], s3, fma(v[j + 2 * stride], s2, z)))
 
 
 @inner
@@ -137,58 +196,81 @@ def _orthogonalise(values: Pointer, vectors: Pointer, p: int, reach: float) -> N
             scale(1.0 / math.sqrt(dot(row, row, size)), row, row, size)
 
 
-@kernel
-def decompose(
-    sytrd: int, stedc: int, a: Pointer, p: int, values: Pointer, vectors: Pointer, skew: float, scratch: Pointer
-) -> None:
-    """a = Vᵀ diag(values) V, in ascending order and with rows of V that are orthogonal to about `skew`.
+@inner
+def _solve_clustered(stedc: int, d: Pointer, e: Pointer, p: int, rows: Pointer) -> bool:
+    """Put the tridiagonal's eigenvalues in d and its vectors in `rows`, with as much scratch after them."""
+    stride = row_stride(p)
+    spare, room = at(rows, p * stride), p * p + 4 * p + 1
+    if stedc:
+        space = (spare, room, at(spare, room), 5 * p + 3, 0)
+        return not call_fortran(stedc, (_OF_TRIDIAGONAL, p, d, e, rows, stride) + space)  # noqa: RUF005
+    fill(rows, p * stride, 0.0)
+    for i in range(p):
+        rows[i * (stride + 1)] = 1.0
+    return _iterate(d, e, p, rows, p, stride, spare)
 
-    a is a padded square, and is overwritten. The padding of V must be zero, and the scratch holds
-    p·max(p, 48) + 16p + 32 values. The first value is NaN if it failed.
-    """
-    size = padded(p)
-    d, e, taus, squares = scratch, at(scratch, size), at(scratch, 2 * size), at(scratch, 3 * size)
-    strip, room = at(scratch, (4 * size + 7) & -8), p * p + 4 * p + 1
-    failed = call_fortran(sytrd, (_LOWER, p, a, size, d, e, taus, strip, room, 0))
-    bound = _normalise(d, e, squares, p)
-    if failed or not bound < math.inf:
+
+@inner
+def _decompose(
+    stedc: int, matrix: Pointer, p: int, values: Pointer, vectors: Pointer, skew: float, a: Pointer
+) -> None:
+    size, stride = padded(p), row_stride(p)
+    d, e, squares = at(a, size * stride), at(a, (size + 1) * stride), at(a, (size + 2) * stride)
+    overlaps, strip, solved = at(squares, stride), at(squares, 5 * stride), at(squares, (5 + 3 * WIDE) * stride)
+    largest = splat(0.0)
+    for i in range(0, size * size, LANES):
+        largest = larger(abs(load(matrix, i)), largest)
+    unit = power_of_two(max(-1022.0, min(1022.0, -binary_exponent(lane_max(largest)))))
+    for i in range(size):
+        end = min(size, (i | (CACHE_LINE - 1)) + 1)
+        scale(unit, at(matrix, i * size), at(a, i * stride), end)
+        fill(at(a, i * stride + end), min(stride - end, CACHE_LINE), 0.0)
+    _reduce(a, p, stride, d, e, strip)
+    bound, failed = _normalise(d, e, squares, p), False
+    if not bound < math.inf:
         values[0] = math.nan
         return
+    _overlap(a, p, stride, overlaps)
+    clustered = False
     for first in range(0, p, WIDE):
         for lane in range(WIDE):
             strip[lane] = min(first + lane, p - 1)
-        store(strip, 0, _bisect(d, squares, p, load_like(strip, 0, splat_wide(0.0))))
-        for lane in range(min(WIDE, p - first)):
-            values[first + lane] = strip[lane]
-    clustered = False
-    for i in range(p - 1):
-        a[i * (size + 1) + 1] = 1.0
-        clustered |= not values[i + 1] - values[i] > _CLUSTER
-    if clustered:
-        space = (strip, room, at(strip, room), 5 * p + 3, 0)
-        failed = call_fortran(stedc, (_OF_TRIDIAGONAL, p, d, e, vectors, size) + space)  # noqa: RUF005
+        store(strip, 0, _eigenvalues(d, squares, p, load_like(strip, 0, splat_wide(0.0))))
+        for i in range(first, min(first + WIDE, p)):
+            values[i] = strip[i - first]
+            clustered |= i > 0 and not values[i] - values[i - 1] > _CLUSTER
+        if clustered:
+            failed = not _solve_clustered(stedc, d, e, p, solved)
+            copy_strided(d, 1, values, 1, p)
+            break
     for first in range(0, p, WIDE):
-        count = min(WIDE, p - first)
         for lane in range(WIDE):
             row = min(first + lane, p - 1)
             strip[lane] = values[row]
-            for i in range(p * clustered):
-                strip[i * WIDE + lane] = vectors[row * size + i]
+            copy_strided(at(solved, row * stride), 1, at(strip, lane), WIDE, p * clustered)
         if not clustered:
             _twisted_vectors(d, e, p, load_like(strip, 0, splat_wide(0.0)), strip)
-        _reflect_back(a, taus, p, strip)
-        for lane in range(count):
-            out = at(vectors, (first + lane) * size)
-            for i in range(p):
-                out[i] = strip[i * WIDE + lane]
+        _reflect_back(a, p, stride, overlaps, strip)
+        for lane in range(min(WIDE, p - first)):
+            copy_strided(at(strip, lane), WIDE, at(vectors, (first + lane) * size), 1, p)
     if not clustered:
         _orthogonalise(values, vectors, p, min(_APART, DOUBLE / skew))
     for i in range(p):
-        values[i] *= bound
-    values[0] = math.nan if failed else values[0]
+        values[i] = math.nan if failed else values[i] * bound / unit
+
+
+@kernel
+def decompose(stedc: int, a: Pointer, p: int, values: Pointer, vectors: Pointer, skew: float) -> None:
+    """a = Vᵀ diag(values) V, with rows of V that are orthogonal to about `skew`.
+
+    a is a padded square, and the padding of V must be zero. The first value is NaN if it failed.
+    """
+    memory = np.empty((3 * padded(p) + 3 * WIDE + 18) * row_stride(p) + CACHE_LINE)
+    _decompose(stedc, a, p, values, vectors, skew, aligned(memory))
+    keep_alive(memory)
 
 
 @cache
-def bisection_routines() -> tuple[int, int, int]:
-    """The addresses of `decompose`, dsytrd and dstedc."""
-    return kernel_address(decompose), routine_address("lapack", "dsytrd"), routine_address("lapack", "dstedc")
+def bisection_routines(p: int) -> tuple[int, int]:
+    """The addresses of `decompose` and of dstedc, or 0."""
+    return kernel_address(decompose), routine_address("lapack", "dstedc") if p >= _STEDC_FROM else 0

@@ -7,20 +7,21 @@ from typing import NamedTuple
 from rgml_numba._compiler.foreign import call_fortran, call_kernel, kernel_address, routine_address
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
-from rgml_numba._compiler.simd import LANES, Pointer, at
-from rgml_numba.linalg.dense import mirror_lower, padded, product, product_rows
-from rgml_numba.linalg.eigensolvers import LAPACK, QL, eigensolver
+from rgml_numba._compiler.simd import LANES, WIDE, Pointer, at
+from rgml_numba.linalg.dense import cholesky, invert_upper, mirror_lower, padded, product, product_rows
+from rgml_numba.linalg.eigensolvers import KERNEL_LANES_UP_TO, LAPACK, QL, eigensolver
+from rgml_numba.linalg.packed import FACTORS, GENERAL, UPPER_FIRST, packed
+from rgml_numba.linalg.packed import SYMMETRIC as SYMMETRIC
+from rgml_numba.linalg.packed import TRIANGULAR as TRIANGULAR
 from rgml_numba.linalg.wide_ql import decompose_in_place
 
 BLAS_FROM = 128
 """The p from which kernels leave products to BLAS."""
 
 _PLAIN, _TRANSPOSED, _WITH_VECTORS, _LOWER = b"NTVL"
+_PACKED_FAULT = IndexError if CHECKED else MemoryError
 _PANEL = 96
 """A triangle is covered by about four rectangles of at least this many rows, which BLAS takes at speed."""
-
-GENERAL, TRIANGULAR, SYMMETRIC = range(3)
-"""The forms of a product: a·b for a square b, a·b for an upper triangular b, and a symmetric aᵀ·b."""
 
 
 class Routines(NamedTuple):
@@ -44,6 +45,19 @@ def routines_for(p: int) -> Routines:
     )
 
 
+def is_wide(p: int) -> bool:
+    """Whether a kernel takes such matrices one by one, with routines that it calls by address."""
+    return p > KERNEL_LANES_UP_TO
+
+
+@cache
+def gemm_for(p: int) -> int:
+    """The fastest `gemm` for `product_of`: minus the address of `packed` if AVX-512 gives it 32 registers."""
+    if WIDE > 8 and is_wide(p):
+        return -kernel_address(packed)
+    return routine_address("blas", "dgemm") if p >= BLAS_FROM else 0
+
+
 @inner
 def _require_span(memory: Pointer, count: int) -> tuple[float, float]:
     """Read both ends of what BLAS is about to use, since its own accesses are not checked."""
@@ -57,7 +71,7 @@ def _blas_product(gemm: int, form: int, a: Pointer, b: Pointer, out: Pointer, ro
         _require_span(a, rows * size)
         _require_span(b, (rows if form == SYMMETRIC else size) * size)
         _require_span(out, (size if form == SYMMETRIC else rows) * size)
-    panel = size if form == GENERAL else padded(max(_PANEL, size // 4))
+    panel = size if form in (GENERAL, UPPER_FIRST) else padded(max(_PANEL, size // 4))
     for first in range(0, size, panel):
         last = min(first + panel, size)
         if form == SYMMETRIC:
@@ -72,7 +86,10 @@ def _blas_product(gemm: int, form: int, a: Pointer, b: Pointer, out: Pointer, ro
 @inner
 def product_of(gemm: int, form: int, a: Pointer, b: Pointer, out: Pointer, rows: int, size: int) -> None:
     """out = the product of this form, for a of `rows` rows."""
-    if gemm:
+    if gemm < 0:
+        if call_kernel(-gemm, (form, a, b, out, rows, size)):
+            raise _PACKED_FAULT
+    elif gemm:
         _blas_product(gemm, form, a, b, out, rows, size)
     elif form == SYMMETRIC:
         for i in range(0, size, LANES):
@@ -100,6 +117,20 @@ def congruence(gemm: int, basis: Pointer, a: Pointer, out: Pointer, scratch: Poi
     """out = basisᵀ·a·basis. `out` may be `a`."""
     multiply(gemm, a, basis, scratch, size, size)
     cross(gemm, basis, scratch, out, size, size)
+
+
+@inner
+def factor_and_invert(gemm: int, a: Pointer, inverse: Pointer, p: int) -> float:
+    """Replace a by R with RᵀR = a, and write R⁻¹. Returns log|a|, or NaN if a is not definite."""
+    if gemm >= 0:
+        log_det = cholesky(a, p)
+        invert_upper(a, inverse, p)
+        return log_det
+    product_of(gemm, FACTORS, a, a, inverse, p, padded(p))
+    log_det = 0.0
+    for i in range(p):
+        log_det += 2.0 * math.log(a[i * (padded(p) + 1)])
+    return log_det if math.isfinite(log_det) else math.nan
 
 
 @inner

@@ -13,7 +13,7 @@ from rgml_numba._compiler.threads import blas_guard, thread_count
 from rgml_numba.core.outcomes import CONVERGED
 from rgml_numba.core.values import assemble, freeze
 from rgml_numba.data.supervision.labels import encode_labels
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import is_wide
 from rgml_numba.methods.rgml.batch_kernel import fit_members
 from rgml_numba.methods.rgml.cost_options import kernel_cost
 from rgml_numba.methods.rgml.descent.driver import as_solution
@@ -30,7 +30,7 @@ _MOST_PAIRS, _MOST_CLASSES, _MOST_ITERATIONS = 1 << 16, 64, 40
 
 def chunk_size(method: object, table: NDArray[Any], subsets: Sequence[Any]) -> int:
     """How many members to fit in one compiled call; 1 if the shortcut does not apply."""
-    if type(method) is not RGML or method.solver != BlockDescent() or any(routines_for(table.shape[1])):
+    if type(method) is not RGML or method.solver != BlockDescent() or is_wide(table.shape[1]):
         return 1
     if not has_kernel(method.divergence) or table.dtype == np.float16:
         return 1

@@ -16,7 +16,7 @@ from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.data.arguments import Rereadable
 from rgml_numba.data.supervision.targets import Targets
 from rgml_numba.data.supervision.weak import UNLABELLED, Pairs, Supervision
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import gemm_for
 from rgml_numba.methods.rgml.cost_options import check_cost_options, needs_robust_target
 from rgml_numba.methods.rgml.divergences import Divergence, Riemannian
 from rgml_numba.methods.rgml.pairs.drawing import CONTRASTS, CYCLES
@@ -206,7 +206,7 @@ def _draw_in_classes(
 
 def _with_target(method: RGML, sample: Sample) -> Sample:
     if needs_robust_target(method, p := sample.blocks.p):
-        with blas_guard(gemm := routines_for(p).gemm):
+        with blas_guard((gemm := gemm_for(p)) > 0):
             discount_far_pairs(sample.blocks, gemm)
     return sample
 

@@ -18,7 +18,7 @@ from rgml_numba.covariance.losses import Gaussian, Loss, Tyler
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.linalg.definite import Definite, congruence, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum, require_in_range
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import gemm_for, is_wide
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project
 from rgml_numba.manifolds.products import SPDProduct, UnitDetProduct, new_tangent, require_point
@@ -86,16 +86,14 @@ class Problem(ArrayValue):
         """The factors of T. Without a ridge they only whiten, so the user's T is beside the point."""
         if self.target is not None and self.ridge:
             return require_definite(np.asarray(self.target)[None], "target")
-        with blas_guard(
-            sum(group.size for group in self.data.groups) > 4096 or any(routines_for(self._manifold.p))
-        ):
+        with blas_guard(sum(group.size for group in self.data.groups) > 4096 or is_wide(self._manifold.p)):
             # The Gaussian loss counts a wild difference in full, so what only whitens must count it too.
             scatter = _pooled_scatter(self.data, screened=self.ridge > 0 or type(self.loss) is not Gaussian)
             plain = require_definite(scatter[None], "the pooled scatter of the differences")
             if not needs_robust_target(self, len(scatter)):
                 return plain
             blocks = blocks_of(self.data.groups, self.data.weights, plain.factor[0], plain.inverse_factor[0])
-            discount_far_pairs(blocks, routines_for(blocks.p).gemm)
+            discount_far_pairs(blocks, gemm_for(blocks.p))
             factor = target_factors(blocks)[0]
             return require_definite((factor.T @ factor)[None], "the pooled scatter of the differences")
 

@@ -14,7 +14,7 @@ from rgml_numba.core.progress import Progress
 from rgml_numba.core.storable import storable
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import is_wide
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions
 from rgml_numba.methods.rgml.degeneracy import diagnosed
@@ -131,7 +131,7 @@ def solve_problem(
 ) -> Solution:
     """Minimise over a problem's own differences."""
     data, target, p = problem.data, problem._target, problem.data.groups[0].shape[1]
-    with blas_guard(any(routines_for(p)) or p * p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
+    with blas_guard(is_wide(p) or p * p * max(map(len, data.groups)) > _WORK_FOR_BLAS):
         blocks = blocks_of(data.groups, data.weights, target.factor[0], target.inverse_factor[0])
         return minimiser(solver, problem)(blocks, problem, tol, max_iter, start, None)[0]
 

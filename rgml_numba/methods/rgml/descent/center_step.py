@@ -6,8 +6,7 @@ from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, RUNNING, STALLED
 from rgml_numba.covariance.rho import LINEAR
-from rgml_numba.linalg.dense import add_scaled, dot, fill, padded, remove_trace, scale, set_identity
-from rgml_numba.linalg.retraction import retract
+from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, padded, remove_trace, scale
 from rgml_numba.linalg.routines import cross
 from rgml_numba.methods.rgml.descent.anderson import anderson_weights
 from rgml_numba.methods.rgml.descent.coordinates import export_center, factorise
@@ -85,10 +84,12 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
     squarings, part = 0, 1.0
     while part * rate * length > 1.0:
         squarings, part = squarings + 1, 0.5 * part
-    moved, spare, identity = scratch.square, scratch.other, scratch.spare
-    scale(part, step, spare, square)
-    set_identity(identity, p)
-    retract(work.gemm, identity, spare, spare, moved, size)
+    moved, spare = scratch.square, scratch.other
+    # At the identity, eq. 23 is ½(I + (I + ξ)²).
+    scale(math.sqrt(0.5) * part, step, spare, square)
+    add_to_diagonal(math.sqrt(0.5), spare, p)
+    cross(work.gemm, spare, spare, moved, size, size)
+    add_to_diagonal(0.5, moved, p)
     for _ in range(squarings):
         cross(work.gemm, moved, moved, spare, size, size)
         moved, spare = spare, moved

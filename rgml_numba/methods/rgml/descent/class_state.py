@@ -63,7 +63,7 @@ def ridged_scatter(work: Work, block: Block, weights: Pointer, out: Pointer, thr
 def start_class(work: Work, k: int, thread: int) -> None:
     """The first state, at the starting A_k. For a linear loss it is final."""
     block, scratch = block_of(work, k), scratch_of(work, thread)
-    if work.syevd:  # narrower rows are all in the cache
+    if work.eigensolver:  # narrower rows are all in the cache
         sort_pairs(block, scratch.rotated, scratch.q, scratch.slopes)
     if work.rho.kind == LINEAR:
         fill(scratch.q, block.pair_span, 1.0 / block.pair_count)

@@ -21,7 +21,7 @@ from rgml_numba.linalg.dense import (
     transpose,
 )
 from rgml_numba.linalg.jacobi import diagonalise_lanes, put_lane, take_lane
-from rgml_numba.linalg.routines import congruence, cross, lapack_eigh, multiply
+from rgml_numba.linalg.routines import congruence, cross, multiply
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
     mix_state,
@@ -84,15 +84,13 @@ def _jacobi_tolerance(work: Work) -> float:
 def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
     """Eigenvalues c and eigenvectors V of the whitened S_k, for up to `together` classes from `first` on."""
     p, size, scratch = work.p, work.size, scratch_of(work, thread)
-    if work.syevd:
+    if work.eigensolver:
         values, vectors = eigenvalues_of(work, first), square_of(work, work.eigenvectors, first)
-        _whitened_scatter(work, first, scratch.whitened, scratch.square if work.bisection else vectors, thread)
-        if not work.bisection:
-            return lapack_eigh(work.syevd, vectors, values, scratch.spare, p)
-        task = work.sytrd, work.stedc, scratch.square, p, values, vectors, _skew(work), scratch.spare
-        if call_kernel(work.bisection, task) and CHECKED:
+        _whitened_scatter(work, first, scratch.whitened, scratch.square, thread)
+        failed = call_kernel(work.eigensolver, (work.stedc, scratch.square, p, values, vectors, _skew(work)))
+        if failed and CHECKED:
             raise IndexError("the eigensolver reached outside an array")
-        return not math.isnan(values[0])
+        return not (failed or math.isnan(values[0]))
     matrices, rotations = scratch.spare, square_of(work, scratch.spare, LANES)
     if count < LANES:
         fill(matrices, 2 * LANES * size * size, 0.0)

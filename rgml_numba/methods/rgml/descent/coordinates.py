@@ -4,8 +4,8 @@ import math
 
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at
-from rgml_numba.linalg.dense import cholesky, fill, invert_upper, scale, scale_rows, set_identity
-from rgml_numba.linalg.routines import congruence, cross
+from rgml_numba.linalg.dense import fill, scale, scale_rows, set_identity
+from rgml_numba.linalg.routines import congruence, cross, factor_and_invert
 from rgml_numba.linalg.stacks import copy_square
 from rgml_numba.methods.rgml.descent.triangles import times_upper
 from rgml_numba.methods.rgml.descent.workspace import Work, scratch_of, spectrum_of, square_of
@@ -26,13 +26,13 @@ def factorise(work: Work, a: Pointer, factor: Pointer, whitener: Pointer) -> flo
     """U and U⁻¹ with UᵀU = a, after scaling a onto the manifold. Returns log|a|, or NaN if not definite."""
     square = work.size * work.size
     scale(1.0, a, factor, square)
-    log_det = cholesky(factor, work.p)
+    log_det = factor_and_invert(work.gemm, factor, whitener, work.p)
     if work.penalty.unit_det:
         root = math.exp(-0.5 * log_det / work.p)
         scale(root, factor, factor, square)
+        scale(1.0 / root, whitener, whitener, square)
         scale(root * root, a, a, square)
         log_det *= 0.0
-    invert_upper(factor, whitener, work.p)
     return log_det
 
 

@@ -6,27 +6,20 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from rgml_numba._compiler.foreign import routine_address
 from rgml_numba._compiler.sharing import pool_for
-from rgml_numba._compiler.simd import WIDE
 from rgml_numba._compiler.threads import claim_threads, report_crowding
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, OUTCOMES, RUNNING, STALLED
 from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, assemble, freeze
-from rgml_numba.linalg.routines import BLAS_FROM, routines_for
+from rgml_numba.linalg.routines import gemm_for, is_wide
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import CostOptions, kernel_cost
 from rgml_numba.methods.rgml.descent.iteration import MOST_ITERATIONS, descend
-from rgml_numba.methods.rgml.pairs.indexed import ROW_COUNT, Blocks
+from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
 
 _STATUS = {code: Status[OUTCOMES[code].name] for code in (CONVERGED, MAX_ITER, STALLED)}
 _NO_START, _NO_MEMORY, _ONE_THREAD = np.empty((0, 0, 0)), np.empty(0), nullcontext(1)
-
-_OWN_PRODUCTS_BELOW = 448 if WIDE > 8 else BLAS_FROM
-_CACHED_VALUES = 1 << 18
-_BISECTION_FROM = 112
-"""Below this p, the QL iteration is faster."""
 
 # Work is counted in units of about a nanosecond.
 _WORTH_THREADS = 200_000
@@ -34,14 +27,10 @@ _PER_CALL = 100_000_000
 _TIME_SLICE = 0.002
 
 
-def _wide_routines(blocks: Blocks) -> tuple[int, ...]:
-    """Our own products skip more zeros than BLAS can, and so win while a class stays in the cache."""
+def _wide_routines(p: int) -> tuple[int, ...]:
     from rgml_numba.linalg.bisection import bisection_routines
 
-    p, longest = blocks.p, blocks.layout[: blocks.class_count, ROW_COUNT].max()
-    is_cached = p < _OWN_PRODUCTS_BELOW and p * longest <= _CACHED_VALUES
-    gemm = 0 if is_cached else routine_address("blas", "dgemm")
-    return gemm, routines_for(p).syevd, *(bisection_routines() if p >= _BISECTION_FROM else (0, 0, 0))
+    return gemm_for(p), *bisection_routines(p)
 
 
 def minimise(
@@ -49,11 +38,11 @@ def minimise(
 ) -> tuple[Solution, Floats]:
     """The solution, and L with LᵀL = A⁻¹. `start` is a centre, or a centre and every class matrix.
 
-    The caller holds BLAS at one thread wherever `routines_for` gives any routine.
+    The caller holds BLAS at one thread if the problem `is_wide`.
     """
     p, count = blocks.p, blocks.class_count
     cost, first = kernel_cost(options, p), _NO_START if start is None else start
-    routines = _wide_routines(blocks) if routines_for(p).syevd else (0, 0, 0, 0, 0)
+    routines = _wide_routines(p) if is_wide(p) else (0, 0, 0)
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
     trace = np.empty((min(max_iter, MOST_ITERATIONS) + 1, 2))
     work = count * p * p * (p + 30) + (len(blocks.rows) * (p + 8) + len(blocks.pairs) * (p + 16)) // 4

@@ -23,14 +23,14 @@ from rgml_numba.methods.rgml.pairs.indexed import Blocks
 MOST_ITERATIONS = 1_000_000
 """The longest trace that a caller allocates."""
 
-Plan: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.int64, 9)]
-"""How one call works: (gemm, syevd, *bisection_routines(), pool, threads, batch, turns), or 0 if unused.
+Plan: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.int64, 7)]
+"""How one call works: (gemm, *bisection_routines(p), pool, threads, batch, turns), or 0 if unused.
 
 A call takes `turns` turns of `batch` classes each. The tuple is plain because Numba takes a microsecond to
 recognise a named one, which a small fit would notice.
 """
 
-AT_ONCE = 0, 0, 0, 0, 0, 0, 1, 1 << 32, 1 << 62
+AT_ONCE = 0, 0, 0, 0, 1, 1 << 32, 1 << 62
 """To the end in one call, on one thread and by our own loops, as compiled callers need."""
 
 
@@ -41,7 +41,7 @@ def _carve_for(work: Work, blocks: Blocks, cost: Cost, plan: Plan, memory: Point
     work.layout, work.priors, work.factors = at(blocks.layout, 0), at(blocks.priors, 0), at(blocks.factors, 0)
     work.rows, work.pairs = aligned(blocks.rows), at(blocks.pairs, 0)
     work.rho, work.penalty, work.ridge = cost
-    work.gemm, work.syevd, work.bisection, work.sytrd, work.stedc, _, threads, _, _ = plan
+    work.gemm, work.eigensolver, work.stedc, _, threads, _, _ = plan
     return carve(work, memory, threads)
 
 
@@ -101,7 +101,7 @@ def descend(
         work.matrices, work.components, work.trace = at(matrices, 0), at(components, 0), at(trace, 0)
         _begin(work)
     work = work_at(address(memory))
-    _, _, _, _, _, pool, threads, work.batch, turns = plan
+    _, _, _, pool, threads, work.batch, turns = plan
     while turns > 0 and not work.finished:
         share_out(_updating(), address(memory), pool, threads)
         work.next_class += work.batch

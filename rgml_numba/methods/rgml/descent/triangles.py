@@ -3,7 +3,8 @@
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import WIDE, Pointer, at
 from rgml_numba.linalg.dense import product_rows
-from rgml_numba.linalg.routines import TRIANGULAR, cross, multiply, product_of
+from rgml_numba.linalg.packed import UPPER_FIRST
+from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
 
 
 @inner
@@ -22,7 +23,7 @@ def times_upper(gemm: int, a: Pointer, upper: Pointer, out: Pointer, rows: int, 
 def upper_times(gemm: int, upper: Pointer, b: Pointer, out: Pointer, size: int) -> None:
     """out = upper·b."""
     if gemm:
-        multiply(gemm, upper, b, out, size, size)
+        product_of(gemm, UPPER_FIRST, upper, b, out, size, size)
         return
     for i in range(0, size, 4):
         product_rows(

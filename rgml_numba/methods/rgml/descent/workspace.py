@@ -48,9 +48,7 @@ class Work:
     tol: float
     max_iter: int
     gemm: int
-    syevd: int
-    bisection: int
-    sytrd: int
+    eigensolver: int
     stedc: int
     batch: int
     by_weights: bool
@@ -143,7 +141,7 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
         block = block_of(work, k)
         work.row_span, work.pair_span = max(work.row_span, block.row_span), max(work.pair_span, block.pair_span)
         pair_capacity = block.first_pair + block.pair_span
-    work.together = 1 if work.syevd else LANES
+    work.together = 1 if work.eigensolver else LANES
     # With no ridge S_k can be nearly singular, and then its rows know it to twice the digits that it does.
     work.by_weights = not linear and (work.ridge == 0.0 or count * square > 4 * pair_capacity)
     work.state_capacity = pair_capacity if work.by_weights else count * square

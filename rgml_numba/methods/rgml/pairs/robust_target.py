@@ -18,17 +18,15 @@ from rgml_numba.linalg.dense import (
     add_scaled,
     add_to_diagonal,
     aligned,
-    cholesky,
     dot,
     fill,
-    invert_upper,
     padded,
     scale,
     total,
     trace,
     transpose,
 )
-from rgml_numba.linalg.routines import TRIANGULAR, cross, product_of
+from rgml_numba.linalg.routines import TRIANGULAR, cross, factor_and_invert, product_of
 from rgml_numba.methods.rgml.pairs.indexed import Blocks, block_in, squared_lengths, transform, weighted_scatter
 
 _BULK = 0.75
@@ -69,10 +67,7 @@ def _factorise(squares: _Squares, shift: float) -> bool:
     """R and R⁻¹ of the scatter plus shift·I. False if that is not definite."""
     scale(1.0, squares.scatter, squares.factor, padded(squares.p) * padded(squares.p))
     add_to_diagonal(shift, squares.factor, squares.p)
-    if math.isnan(cholesky(squares.factor, squares.p)):
-        return False
-    invert_upper(squares.factor, squares.inverse, squares.p)
-    return True
+    return not math.isnan(factor_and_invert(squares.gemm, squares.factor, squares.inverse, squares.p))
 
 
 @inner

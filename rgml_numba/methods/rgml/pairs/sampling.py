@@ -21,7 +21,7 @@ from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.rounding import rounding_errors
 from rgml_numba.data.screening import find_wild_rows
 from rgml_numba.data.supervision.labels import Labels, encode_labels
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import gemm_for
 from rgml_numba.methods.rgml.pairs import whitening as kernels
 from rgml_numba.methods.rgml.pairs.blocks import blocks_of, class_pairs, target_factors
 from rgml_numba.methods.rgml.pairs.indexed import FIRST_ROW, Blocks
@@ -139,8 +139,8 @@ def pair_positions(sample: Sample) -> list[Ints]:
 
 
 def _whiten_and_draw(rows: Floats, *arguments: Any) -> tuple[int, Any, Floats, Ints, bool]:
-    gemm, sharing = routines_for(rows.shape[1]).gemm, rows.size >= _CELLS_FOR_THREADS
-    with blas_guard(gemm), claim_threads() if sharing else _ONE_THREAD as threads:
+    gemm, sharing = gemm_for(rows.shape[1]), rows.size >= _CELLS_FOR_THREADS
+    with blas_guard(gemm > 0), claim_threads() if sharing else _ONE_THREAD as threads:
         arguments += gemm, pool_for(threads), threads
         return kernels.whiten_and_draw(rows, *arguments)
 
@@ -286,7 +286,12 @@ def _span(X: Floats, errors: Floats) -> Floats:
     centred -= centred.mean(axis=0)
     deviations = np.sqrt(np.mean(centred**2, axis=0))
     scales = np.where(deviations > errors, 1 / deviations, 0.0)
-    _, lengths, directions = np.linalg.svd(centred * scales, full_matrices=False)
+    centred *= scales
+    # The Gram matrix errs by ε times its largest eigenvalue, which is far below what counts as none.
+    squares, combinations = np.linalg.eigh(centred @ centred.T)
+    none = kernels.DEPENDENT * squares[-1]
+    kept = np.flatnonzero(squares > none)[::-1]
+    directions = (combinations[:, kept] / np.sqrt(squares[kept])).T @ centred
     rounding = len(X) * directions**2 @ (errors * scales) ** 2
-    basis: Floats = directions[lengths**2 > kernels.DEPENDENT * lengths[0] ** 2 + rounding] * scales
+    basis: Floats = directions[squares[kept] > none + rounding] * scales
     return basis

@@ -24,12 +24,11 @@ from rgml_numba.linalg.dense import (
     add_scaled,
     address,
     aligned,
-    cholesky,
     eliminate,
-    invert_upper,
     padded,
     scale,
 )
+from rgml_numba.linalg.routines import factor_and_invert
 from rgml_numba.methods.rgml.pairs import indexed, moments, stages
 from rgml_numba.methods.rgml.pairs.drawing import CONTRASTS, CYCLES, Urn
 from rgml_numba.methods.rgml.pairs.indexed import DISTINCT, FIRST_PAIR, FIRST_ROW, LABEL, PAIR_COUNT, ROW_COUNT
@@ -137,14 +136,13 @@ def _factorise_target(table: Moments, screen: bool, factors: Pointer, redundant:
             return REDUNDANT_COLUMNS
     scale(2.0 + 2.0 * _TOTAL_SHARE, table.within, factors, size * size)
     add_scaled(2.0 * _TOTAL_SHARE * share, table.between, factors, size * size)
-    if math.isnan(cholesky(factors, p)):
+    if math.isnan(factor_and_invert(table.gemm, factors, at(factors, size * size), p)):
         # After nearly dependent columns, rounding can leave a later one no variance of its own.
         j = 0
         while j < p - 1 and factors[j * size + j] > 0.0:
             j += 1
         redundant[j] = 1.0
         return REDUNDANT_COLUMNS
-    invert_upper(factors, at(factors, size * size), p)
     return CONVERGED
 
 
