@@ -1,5 +1,6 @@
-"""Independent jobs spread over a running cluster."""
+"""A running cluster: the room on its workers, and independent jobs spread over them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import call
@@ -7,6 +8,13 @@ from typing import Any
 
 import dask
 from distributed import Client
+
+
+def memory_per_thread() -> float:
+    """The bytes of the smallest worker of the current cluster, or infinity if nothing limits them."""
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    workers = client.scheduler_info()["workers"].values() if isinstance(client, Client) else ()
+    return min(((w["memory_limit"] or math.inf) / w["nthreads"] for w in workers), default=math.inf)
 
 
 @contextmanager

@@ -15,17 +15,19 @@ from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.validation import as_seed, require_fixed_order
 from rgml_numba.core.values import Seed
 from rgml_numba.dask import chunks
+from rgml_numba.dask.cluster import memory_per_thread
 from rgml_numba.data.boundary import fit, read_summary, require_labels
 from rgml_numba.data.notices import gathered, notify, notify_all
-from rgml_numba.data.sampling.summary import Summary, merge, summarize
+from rgml_numba.data.sampling.summary import SUMMARY_BYTES, Summary, merge, rows_that_fill, summarize
 from rgml_numba.data.sources import with_all_rows
 from rgml_numba.data.supervision.weak import PartlyLabelled, Supervision, Tuples, index_of
 from rgml_numba.methods.rgml.method import reads_every_row, sampling_seed
 
 _FAN_IN = 4  # a merge holds this many summaries at once
 _ROWS_WITH_TARGETS = 1 << 16
-_CELLS_PER_CLASS, _FEWEST_PER_CLASS, _ROWS_PER_FEATURE = 1 << 18, 4096, 256
-"""A worker holds several samples at once, so those of a fit stay far under a summary's own bound."""
+_ROWS_BEFORE_REREADING = 1 << 15  # of each class
+_SAMPLES_IN_MEMORY = 32
+"""A merge holds about nine samples, which leaves most of a worker to its libraries and its chunks."""
 _READING = 0.5  # its share of a fit's progress
 
 
@@ -58,10 +60,8 @@ def fit_collection(
         named = np.zeros(n_rows, bool)
         named[y.named_rows()] = True
         options |= {"sample_weight": named, "rows_per_class": n_rows + 1, "max_rows": n_rows + 1}
-    if are_labels:
-        p = chunks.as_row_chunked(X).shape[1]
-        options["rows_per_class"] = max(_CELLS_PER_CLASS // (p + 4), _FEWEST_PER_CLASS, _ROWS_PER_FEATURE * p)
-    rereads = are_labels and reads_every_row(method)
+    if rereads := are_labels and reads_every_row(method):
+        options["rows_per_class"] = _ROWS_BEFORE_REREADING
     first_end = _READING / 2 if rereads else _READING
     with _counting_tasks(stage(progress, 0, first_end)):
         data = _Chunks(X, labels, options.pop("sample_weight"))
@@ -99,9 +99,10 @@ def summarize_collection(
     y, sample_weight
         Each is a Dask array or series, values in memory, or the name of a column of `X`.
     seed
-        The same seed and chunks give the same summary, on any scheduler.
+        The same seed, chunks and `max_rows` give the same summary, on any scheduler.
     **options
-        `rows_per_class`, `max_rows` and `columns`, as for `rg.summarize`.
+        `rows_per_class`, `max_rows` and `columns`, as for `rg.summarize`. Small workers lower the default of
+        `max_rows`.
 
     Examples
     --------
@@ -156,7 +157,11 @@ class _Chunks:
 
 
 def _summary_of(data: _Chunks, seed: int, options: dict[str, Any]) -> Summary:
-    summary: Summary = data.reduce(partial(_summarize, seed, options | {"may_lack": data.may_lack}), _merged)
+    options = options | {"may_lack": data.may_lack}
+    if options.get("max_rows") is None and (room := memory_per_thread() / _SAMPLES_IN_MEMORY) < SUMMARY_BYTES:
+        width = data.columns if isinstance(data.columns, int) else len(data.columns)
+        options["max_rows"] = rows_that_fill(int(room), width)
+    summary: Summary = data.reduce(partial(_summarize, seed, options), _merged)
     return summary
 
 

@@ -26,7 +26,8 @@ METRIC = rg.Metric(np.array([[1.0, 2, 3], [0, 1, -1]]), np.ones(3), feature_name
 
 @pytest.fixture(scope="module")
 def cluster():
-    with dask.config.set(PATIENT), LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": None}
+    with dask.config.set(PATIENT), LocalCluster(**options, **LOOPBACK) as cluster:
         yield cluster
 
 
@@ -262,6 +263,16 @@ def test_fit_on_a_sample_depends_on_the_seed_and_not_on_the_scheduler(client):
     with dask.config.set(scheduler="sync"):
         assert rg.fit(rg.RGML(), X, y, seed=1) == on_cluster
         assert rg.fit(rg.RGML(), X, y, seed=2) != on_cluster
+
+
+def test_a_sample_fills_its_budget_unless_the_workers_are_too_small_for_it(table):
+    X, y, _ = table
+    lazy = da.from_array(X, chunks=300)
+    assert rg.summarize(lazy, y).max_rows == rg.summarize(X, y).max_rows
+    small = LocalCluster(n_workers=1, threads_per_worker=4, memory_limit=3_584_000_000, **LOOPBACK)
+    with dask.config.set(PATIENT), small, Client(small):
+        assert rg.summarize(lazy, y).max_rows == 3_584_000_000 // 4 // 32 // (8 * 7)
+        assert rg.summarize(lazy, y, max_rows=10**7).max_rows == 10**7
 
 
 def test_a_parquet_file_with_other_columns_is_named_as_a_chunk(table, tmp_path):

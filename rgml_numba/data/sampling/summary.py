@@ -22,7 +22,7 @@ from rgml_numba.data.supervision.labels import Labels, encode_labels, label_arra
 from rgml_numba.data.supervision.weak import PartlyLabelled
 from rgml_numba.data.tables import as_source, ignored_by, learn, require_values
 
-_DEFAULT_CELLS = 1 << 24  # 128 MB
+SUMMARY_BYTES = 1 << 27
 _FEWEST_PER_CLASS = 20
 
 
@@ -109,9 +109,8 @@ def summarize(
         table = _checked(as_source(X, columns), columns)
         codes, classes, labelled = _classes_of(y, len(table), may_lack or isinstance(table, Cells))
         weights = chunk_weights(sample_weight, len(table)) * labelled
-    n_features = table.shape[1]
     if max_rows is None:
-        max_rows = max(2, _DEFAULT_CELLS // (n_features + 4))
+        max_rows = rows_that_fill(SUMMARY_BYTES, table.shape[1])
     max_rows = min(as_count(max_rows, "max_rows", at_least=2), 1 << 62)
     rows_per_class = (
         max_rows if rows_per_class is None else as_count(rows_per_class, "rows_per_class", at_least=2)
@@ -139,6 +138,11 @@ def summarize(
         rows_per_class=rows_per_class,
         max_rows=max_rows,
     )
+
+
+def rows_that_fill(n_bytes: int, n_features: int) -> int:
+    """Each kept row has a code, a weight, a position and a key beside its cells."""
+    return max(2, n_bytes // (8 * (n_features + 4)))
 
 
 def merge(*summaries: Summary) -> Summary:
