@@ -136,10 +136,14 @@ class _Chunks:
 
     def reduce(self, task: Callable[..., Any], join: Callable[..., Any]) -> Any:
         """Run `task(X, y, sample_weight, index, first_row)` on each chunk that has rows, and join up a tree."""
-        run = dask.delayed(_OnChunk(self.columns, self.named, task).run)
+        # As a node of the graph, the task and the sample that it holds reach each worker once.
+        work, run = (
+            dask.delayed(_OnChunk(self.columns, self.named, task), traverse=False),
+            dask.delayed(_OnChunk.run),
+        )
         level = [
-            run(chunk, index, first_row, **{role: pieces[index] for role, pieces in self.pieces.items()})
-            for index, (chunk, first_row) in enumerate(zip(self.rows, self.first_rows, strict=True))
+            run(work, chunk, index, first, **{role: pieces[index] for role, pieces in self.pieces.items()})
+            for index, (chunk, first) in enumerate(zip(self.rows, self.first_rows, strict=True))
         ]
         while len(level) > 1:
             level = [
@@ -153,7 +157,9 @@ class _Chunks:
         return whole.result
 
     def sum_over(self, task: Callable[..., Any]) -> Any:
-        return self.reduce(partial(_without_first_row, task), _added)
+        # The graph is large by our own sample. The first reading has warned of any data that the user put in it.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            return self.reduce(partial(_without_first_row, task), _added)
 
 
 def _summary_of(data: _Chunks, seed: int, options: dict[str, Any]) -> Summary:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rgml_numba.core.values import Floats
 from rgml_numba.dask import chunks
@@ -41,7 +40,7 @@ def transform_collection(model: object, X: Any) -> Any:
     # Wrong columns are refused before any work starts.
     with gathered():
         blank = np.full((1, X.shape[1]), None if isinstance(getattr(model, "schema", None), Schema) else 0.0)
-        read_for(model, blank if chunks.is_array(X) else pd.DataFrame(blank, columns=X.columns))
+        read_for(model, blank if chunks.is_array(X) else _frame(blank, None, X.columns))
     width = output_width(model, X.shape[1])
     # The model travels with every task, so leave behind the large parts that transform does not read.
     model = model.metric if isinstance(model, Classifier) else model
@@ -58,7 +57,7 @@ def _transform_block(model: object, width: int, X: Any, block_info: Any) -> Floa
     return _transform_chunk(X, model, width, index, int(first_row) if is_known else None)
 
 
-def _transform_partition(model: object, width: int, X: pd.DataFrame, partition_info: Any) -> pd.DataFrame:
+def _transform_partition(model: object, width: int, X: Any, partition_info: Any) -> Any:
     return _as_frame(_transform_chunk(X, model, width, partition_info["number"], None), X.index)
 
 
@@ -67,5 +66,11 @@ def _transform_chunk(X: Any, model: object, width: int, index: int, first_row: i
         return transform(model, X) if len(X) else np.empty((0, width))
 
 
-def _as_frame(Z: Floats, index: Any) -> pd.DataFrame:
-    return pd.DataFrame(Z, index=index, columns=[f"z{column + 1}" for column in range(Z.shape[1])])
+def _as_frame(Z: Floats, index: Any) -> Any:
+    return _frame(Z, index, [f"z{column + 1}" for column in range(Z.shape[1])])
+
+
+def _frame(values: Any, index: Any, columns: Any) -> Any:
+    import pandas as pd  # here, since it costs each worker on an array 60 MB
+
+    return pd.DataFrame(values, index, columns)
