@@ -157,7 +157,7 @@ class _Chunks:
         return whole.result
 
     def sum_over(self, task: Callable[..., Any]) -> Any:
-        # The graph is large by our own sample. The first reading has warned of any data that the user put in it.
+        # Our own sample makes this graph large. The first reading has warned of any data in it.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             return self.reduce(partial(_without_first_row, task), _added)
 

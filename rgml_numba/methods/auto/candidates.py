@@ -46,13 +46,15 @@ class TrainingSet:
     """The targets' `points`."""
     ranges: Floats
     """Of the columns. Unlike variances, they do not magnify a column that is rarely non-zero."""
+    units: Floats
+    """The map that takes these rows back to the user's units."""
     _relevant_maps: list[Floats] = field(default_factory=list)
 
     def of(self, rows: Ints) -> "TrainingSet":
         """These rows alone."""
         targets, points = (None if part is None else part[rows] for part in (self.targets, self.points))
         arrays = self.rows[rows], dense(self.codes[rows]), self.weights[rows]
-        return TrainingSet(*arrays, targets, points, self.ranges)  # type: ignore[arg-type]
+        return TrainingSet(*arrays, targets, points, self.ranges, self.units)  # type: ignore[arg-type]
 
     @cached_property
     def means(self) -> Floats:
@@ -94,7 +96,7 @@ def first_map(training: TrainingSet, choice: Choice) -> Floats:
         y = training.codes if training.targets is None else training.targets
         trial = fit(_TRIAL_RGML, training.rows, y, seed=SEED, sample_weight=training.weights)
         return np.asarray(trial.components)
-    return np.eye(training.rows.shape[1])
+    return training.units if choice.base == "units" else np.eye(training.rows.shape[1])
 
 
 def as_base(training: TrainingSet, mapping: Floats) -> Base:

@@ -11,6 +11,7 @@ from rgml_numba.methods.shared.training import check_choice
 _MOST_ROUNDS = 100
 _IN_WORDS = {
     "standardise": "standardising",
+    "units": "the columns' own units",
     "rgml": "RGML with Tyler's loss",
     "pooled": "the pooled covariance (Gaussian loss)",
     "relevance": "the relevance of each direction",
@@ -25,9 +26,9 @@ class Choice:
     Parameters
     ----------
     base
-        The first map. "standardise" gives each column variance 1, "rgml" is that of `RGML()`, "pooled" whitens
-        the covariance within the classes, and "relevance" weighs each direction by how fast a kernel regression
-        of `y` changes along it.
+        The first map. "standardise" gives each column variance 1, "units" scales all columns alike, "rgml" is
+        that of `RGML()`, "pooled" whitens the covariance within the classes, and "relevance" weighs each
+        direction by how fast a kernel regression of `y` changes along it.
     shrinkage
         For "pooled", how far the covariance moves toward a diagonal, from 0 to 1.
     rounds

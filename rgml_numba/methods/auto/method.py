@@ -30,16 +30,16 @@ _WIDE = 512
 class Auto(Learner[Metric]):
     """A metric that tunes itself. Use it when you just want a good metric.
 
-    The candidates start from standardising, from RGML with Tyler's loss, from the shrunk covariance within the
-    classes (the Gaussian loss), or from the relevance of each direction to a kernel regression. Each may be
-    stretched along the class centres, cut to fewer dimensions, scaled to unit length, or refined on a proxy
-    loss. Rows that were held out of a candidate's fit score it by
+    The candidates start from standardising, from the columns' own units, from RGML with Tyler's loss, from the
+    shrunk covariance within the classes (the Gaussian loss), or from the relevance of each direction to a
+    kernel regression. Each may be stretched along the class centres, cut to fewer dimensions, scaled to unit
+    length, or refined on a proxy loss. Rows that were held out of a candidate's fit score it by
 
         0.7 · (precision at 10) + 0.3 · (accuracy of a vote of the 5 nearest).
 
-    The winner has the largest gain, less half its standard error, over the better of standardising and plain
-    RGML. It is fitted again on all the rows, and returned as an ordinary `Metric` whose `method.chosen`
-    describes it.
+    The winner has the largest gain, less half its standard error, over the best of standardising, the own units
+    and plain RGML. It is fitted again on all the rows, and returned as an ordinary `Metric` whose
+    `method.chosen` describes it.
 
     `fit` takes labels as `y`, or `PartlyLabelled`, `Continuous`, `MultiLabel` or `Hierarchy`.
 
@@ -76,6 +76,13 @@ def _fit_auto(method: Auto, X: Rows, y: Any = None, progress: Progress = None, *
         _require_classes_to_hold_out(training_set)
     choice = method.chosen or choose(training_set, method.unseen_classes, stage(progress, 0, _SEARCHING))
     solved = None
+    if (
+        choice.base == "units" and span is not None
+    ):  # new rows must meet the span at right angles in those units
+        training = replace(
+            training, rows=training.rows * _units(training), spread=training.spread / _units(training)
+        )
+        training_set, span = _training_set(training)
     if choice.base == "rgml":
         solved = fit(RGML(), X, y, progress=stage(progress, _SEARCHING, 1), **options | {"seed": training.seed})
         first = solved.components[:, training.columns] * training.spread
@@ -100,11 +107,18 @@ def _training_set(training: Training) -> tuple[TrainingSet, Floats | None]:
     """The rows to learn from, and the orthonormal axes that they are given in, if those are not the columns."""
     rows, targets = training.rows, training.y
     points = None if targets is None else targets.points(np.random.default_rng(SEED))
-    span, ranges = None, np.ptp(rows, axis=0)
+    span, ranges, units = None, np.ptp(rows, axis=0), _units(training)
     if rows.shape[1] > max(len(rows), _WIDE):
         span = np.linalg.qr(rows.T)[0].T
         rows, ranges = rows @ span.T, np.ones(len(span))
-    return TrainingSet(rows, training.codes, training.weights, targets, points, ranges), span
+    own = np.diag(units) if span is None else np.linalg.qr((span * units).T, "r")
+    return TrainingSet(rows, training.codes, training.weights, targets, points, ranges, own), span
+
+
+def _units(training: Training) -> Floats:
+    """The columns' spreads, with a mean square of 1 as standardised columns have."""
+    units = training.spread / training.spread.max()
+    return np.asarray(units / np.sqrt(np.mean(units**2)))
 
 
 def _require_classes_to_hold_out(training_set: TrainingSet) -> None:

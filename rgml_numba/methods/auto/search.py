@@ -13,7 +13,7 @@ from rgml_numba.methods.auto.candidates import Base, TrainingSet, as_base, first
 from rgml_numba.methods.auto.choice import Choice
 from rgml_numba.methods.auto.retrieval import Fold, deal, query_scores
 
-STANDARDISE, PLAIN_RGML = Choice(), Choice("rgml")
+STANDARDISE, OWN_UNITS, PLAIN_RGML = Choice(), Choice("units"), Choice("rgml")
 
 
 class _Grid(NamedTuple):
@@ -61,9 +61,9 @@ class _Trials:
         return float(self.shares @ self.scores[choice])
 
     def best(self) -> Choice:
-        """The surest gain over standardising or plain RGML, whichever is better. The earliest wins a tie."""
+        """The surest gain over the best of the plain maps. The earliest wins a tie."""
         plain = self.scores[
-            max((each for each in (STANDARDISE, PLAIN_RGML) if each in self.scores), key=self.mean)
+            max((each for each in (STANDARDISE, OWN_UNITS, PLAIN_RGML) if each in self.scores), key=self.mean)
         ]
 
         def sure_gain(choice: Choice) -> float:
@@ -99,6 +99,7 @@ def _first_maps(training: TrainingSet, grid: _Grid) -> list[Choice]:
     matrices = len(training.means) if training.targets is None else 1
     return [
         STANDARDISE,
+        OWN_UNITS,
         *[PLAIN_RGML] * (matrices * training.rows.shape[1] ** 3 <= _MOST_RGML_WORK),
         *(Choice("pooled", shrinkage=shrinkage) for shrinkage in grid.shrinkages),
         *(Choice("relevance", rounds=rounds) for rounds in grid.rounds),

@@ -113,7 +113,9 @@ def test_unseen_classes_keeps_what_new_classes_need():
 @pytest.mark.parametrize("unseen", [False, True])
 def test_no_query_is_learned_from(unseen):
     table, labels = many_classes()
-    for fold in scoring.deal(TrainingSet(table, labels, np.ones(1200), None, None, np.ones(24), 0), unseen):
+    for fold in scoring.deal(
+        TrainingSet(table, labels, np.ones(1200), None, None, np.ones(24), np.eye(24)), unseen
+    ):
         learned = np.isin(table[:, 0], fold.training.rows[:, 0])
         asked = np.isin(table[:, 0], fold.rows[: fold.query_count, 0])
         assert not (learned & asked).any()
@@ -192,3 +194,20 @@ def test_neither_the_seed_nor_the_order_of_the_rows_picks_the_neighbours(telco):
 def test_relevance_hardly_moves_when_a_few_rows_go(telco):
     (X, y), method = telco, rg.Auto(chosen=rg.Choice("relevance", rounds=3))
     assert shared_neighbours([rg.fit(method, X, y), rg.fit(method, X[70:], y[70:])], X) > 0.8
+
+
+@pytest.mark.parametrize("p", [300, 700])
+def test_columns_that_share_a_unit_are_not_standardised(p):
+    rng, labels = np.random.default_rng(0), np.arange(240) % 4
+    table = 0.1 * rng.normal(size=(240, p))
+    table[:, :6] = rng.normal(size=(240, 6)) + 3 * np.eye(6)[labels]
+    known, asked = table[:40], table[40:]
+    metric = rg.fit(rg.Auto(), known, labels[:40])
+    error = rg.evaluation.knn_error(
+        *(rg.transform(metric, asked), labels[40:]), rg.transform(metric, known), labels[:40]
+    )
+    assert metric.method.chosen.base == "units"
+    assert error <= rg.evaluation.knn_error(asked, labels[40:], known, labels[:40]) + 0.02
+    plain = rg.fit(rg.Auto(chosen=rg.Choice("units")), known, labels[:40])
+    nearest = rg.neighbors(plain, asked, known, k=5)[0]
+    assert (nearest == np.linalg.norm(asked[:, None] - known, axis=2).argsort(axis=1)[:, :5]).all()
