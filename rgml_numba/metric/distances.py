@@ -10,13 +10,14 @@ from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import Model, transform
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_count, as_frozen, require_finite, require_fixed_order
+from rgml_numba.core.validation import as_count, as_frozen, require_finite, require_fixed_order, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Rows, freeze
 from rgml_numba.data import boundary
 from rgml_numba.data.boundary import read_for, require_model
 from rgml_numba.data.notices import once_each
 from rgml_numba.data.rounding import OF_SINGLE
 from rgml_numba.data.rows import as_finite_rows, as_rows, first_copies
+from rgml_numba.metric.linear import Metric
 
 if TYPE_CHECKING:
     from rgml_numba.metric.neighbours import Layout
@@ -160,8 +161,15 @@ def pair_distance(model: Model, A: Any, B: Any) -> Floats:
         raise ValueError(
             f"A has {len(A)} rows but B has {0 if B is None else len(B)}: their lengths must match"
         )
-    with blas_guard(True), np.errstate(over="ignore"):
-        distances: Floats = np.linalg.norm(transform(model, A) - transform(model, B), axis=1)
+    distances = np.empty(len(A))
+    with blas_guard(True), np.errstate(all="ignore"):
+        if type(model) is Metric and not model.normalize:  # one product serves, and near rows lose no digits
+            for block in row_blocks(A):
+                gaps = np.subtract(A[block], B[block], dtype=np.float64) @ model.components.T
+                np.sqrt(np.einsum("ij,ij->i", gaps, gaps), out=distances[block])
+            if np.isfinite(distances).all():
+                return distances
+        distances = np.linalg.norm(transform(model, A) - transform(model, B), axis=1)
     require_finite(distances, "the rows are too far apart: their distance")
     return distances
 
