@@ -1,22 +1,21 @@
 """Rows that are copies of one another, and rows that are like no other. Neither depends on the labels."""
 
 import math
+from itertools import product
 
 import numpy as np
 
+from rgml_numba.classifier.copies import discovery_level, is_ordinary
+from rgml_numba.classifier.experts.centroids import two_valued
 from rgml_numba.core.values import Floats, Ints, Rows
-from rgml_numba.data.sampling.folds import connected
 from rgml_numba.metric.neighbours import nearest
 
 _NEIGHBOURS = 32
 _NEAR = 0.25
 """A near copy is at most this part of the way to a row's 32nd neighbour."""
-_FALSE_DISCOVERIES = 0.05
-"""The share of the near copies that may be expected to be unrelated rows, close by chance."""
 _SAMPLE = 2048
 _TREES, _LEAF = 16, 256
 _ROUNDING = 1e-12
-_FEWEST_ROWS = 20
 
 
 def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
@@ -24,13 +23,30 @@ def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
     points = _in_spreads(X)
     as_bytes = points.view(np.dtype((np.void, points.strides[0]))).ravel()
     _, firsts, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-    if len(firsts) < _FEWEST_ROWS:
-        return copy_of, np.empty(0, np.int64)
-    points = points[firsts]
-    sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
-    remoteness = _remoteness(points, sample)[copy_of]
-    outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
-    return connected(*_near_pairs(points, sample[: _SAMPLE // 4]), len(points))[copy_of], outliers
+    ordinary, outliers = is_ordinary(points, copy_of), np.empty(0, np.int64)
+    numbers, points = copy_of, points[firsts]
+    if len(points) > _NEIGHBOURS:
+        sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
+        remoteness = _remoteness(points, sample)[copy_of]
+        outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
+        numbers = _cliques(*_near_pairs(points, sample[: _SAMPLE // 4]), points)[copy_of]
+    return np.where(ordinary, len(points) + np.arange(len(X)), numbers), outliers
+
+
+def _cliques(left: Ints, right: Ints, points: Floats) -> Ints:
+    """A number for each point. Sets join along the pairs, nearest first, if every two members are a pair."""
+    left, right = left[left != right], right[left != right]
+    order = np.argsort(np.linalg.norm(points[left] - points[right], axis=1), kind="stable")
+    pairs = [*zip(left[order].tolist(), right[order].tolist(), strict=True)]
+    near, numbers = {*pairs} | {pair[::-1] for pair in pairs}, [*range(len(points))]
+    members = {point: [point] for point, _ in near}
+    for one, other in pairs:
+        kept, joined = numbers[one], numbers[other]
+        if kept != joined and near.issuperset(product(members[kept], members[joined])):
+            for point in members[joined]:
+                numbers[point] = kept
+            members[kept] += members.pop(joined)
+    return np.array(numbers)
 
 
 def sets_of(numbers: Ints) -> list[Ints]:
@@ -59,8 +75,16 @@ def _in_spreads(X: Rows) -> Floats:
 def _near_pairs(points: Floats, sample: Ints) -> tuple[Ints, Ints]:
     """Pairs of distinct points that are far closer than their other neighbours, and than chance would allow."""
     k = min(_NEIGHBOURS, len(points) // 2)
-    reach = np.sqrt(nearest(points[sample], points, k + 1)[1]).clip(1e-150)
-    part = min(_NEAR, _beyond_chance(reach, len(points)))
+    reach = _reach(points, sample, k)
+    dimension = _dimension(reach)
+    # Rows that are close share their categories, and then only the measurements are left to part them.
+    if (is_flag := two_valued(points)).any() and not is_flag.all():
+        measurements = np.unique(points[:, ~is_flag], axis=0)
+        some = np.arange(len(measurements))[:: math.ceil(len(measurements) / len(sample))]
+        dimension = min(dimension, _dimension(_reach(measurements, some, min(k, len(measurements) - 1))))
+    # In d dimensions, the first neighbour lies within a part t of the way to the k-th with a chance of k·t^d.
+    level = discovery_level(k * (reach[:, 1] / reach[:, k]) ** dimension, len(points))
+    part = min(_NEAR, (level / k) ** (1 / dimension))
     radius = part * np.median(reach[:, k])
     if len(candidates := _within(points, radius)) < 2:
         return candidates[:0], candidates[:0]
@@ -123,16 +147,15 @@ def _leaves(points: Floats, count: int, rng: np.random.Generator) -> tuple[list[
     return [rows for rows, _ in cells], margins
 
 
-def _beyond_chance(reach: Floats, n: int) -> float:
-    """The part t of the way to the k-th neighbour within which the first is seldom there by chance.
+def _reach(points: Floats, sample: Ints, k: int) -> Floats:
+    """The distances from some of the points to themselves and their k nearest others."""
+    return np.asarray(np.sqrt(nearest(points[sample], points, k + 1)[1]).clip(1e-150))
 
-    In d dimensions the chance is k·t^d, and Benjamini and Hochberg's rule says how much of it to allow.
-    """
+
+def _dimension(reach: Floats) -> float:
+    """In d dimensions, twice as many neighbours reach 2^(1/d) times as far."""
     k = reach.shape[1] - 1
-    dimension = 1 / max(float(np.median(np.log2(reach[:, k] / reach[:, k // 2]))), 1e-3)
-    chances = np.sort(k * (reach[:, 1] / reach[:, k]) ** dimension)
-    allowed = _FALSE_DISCOVERIES * np.arange(len(chances)) / len(chances)
-    return float((allowed[chances <= allowed].max(initial=_FALSE_DISCOVERIES / n) / k) ** (1 / dimension))
+    return 1 / max(float(np.median(np.log2(reach[:, k] / reach[:, k // 2]))), _ROUNDING)
 
 
 def _remoteness(points: Floats, sample: Ints) -> Floats:
