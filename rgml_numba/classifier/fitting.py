@@ -123,7 +123,9 @@ def _metric(
     X, codes = table.X[used], table.labels.best[used]
     masses = (np.maximum(trust, LEAST_TRUST) * table.labels.weights)[used]
     tuned: Metric = fit(Auto(), X, codes, seed=seed, sample_weight=masses, progress=progress)
-    solved = fit(RGML(tol=1e-2), X, codes, seed=seed, sample_weight=masses)
+    firsts, classes = np.unique(codes, return_index=True, return_inverse=True)[1:]
+    has_spread = (X[firsts[classes]] != X).any()  # there is none where each class is one product
+    solved = fit(RGML(tol=1e-2), X, codes, seed=seed, sample_weight=masses) if has_spread else tuned
     # The mean of the trusted rows, taken from that of all rows, would be a row that alone is doubted.
     offset = tuned.offset.copy()
     offset[scaling.columns] = scaling.means

@@ -84,7 +84,8 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: b
     """
     classes, checked = probabilities.shape[1], labels.verified != UNCHECKED
     judged = probabilities.min(axis=1) > 0
-    judged &= is_new or _beats_chance(probabilities[judged], labels.best[judged])
+    if not is_new and len(np.unique(codes := labels.best[judged])) > 1:
+        judged &= beats_chance(probabilities[judged], codes, probabilities[judged].mean(axis=0))
     posterior, doubt, listed = np.eye(classes)[labels.best], np.zeros(len(judged)), np.zeros(len(judged), bool)
     low = high = 0.0
     if judged.any():
@@ -101,13 +102,11 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: b
     return LabelQuality(probabilities, posterior, doubt, judged, listed & ~checked, labels, bounds)
 
 
-def _beats_chance(probabilities: Floats, codes: Ints) -> bool:
-    """Whether the labels get more probability on their own rows than on any rows, by a one-sided z-test."""
+def beats_chance(probabilities: Floats, codes: Ints, usual: Floats) -> bool:
+    """Whether the labels get more probability on their own rows than their `usual` one, by a one-sided z-test."""
     from scipy.special import ndtri
 
-    if not len(codes) or not np.ptp(codes):
-        return bool(len(codes))
-    excess = probabilities[np.arange(len(codes)), codes] - probabilities.mean(axis=0)[codes]
+    excess = probabilities[np.arange(len(codes)), codes] - usual[codes]
     return bool(excess.mean() > -ndtri(TAIL) * excess.std() / np.sqrt(len(codes)))
 
 
