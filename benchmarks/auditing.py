@@ -6,10 +6,11 @@ import pandas as pd
 import rgml_numba as rg
 from benchmarks import data
 from benchmarks.classifier_peers import cleanlab_verdict
-from benchmarks.wrong_labels import at_random, glance, next_class, novices
+from benchmarks.wrong_labels import at_random, glance, mixed, next_class, novices, segment
 
 MOST_ROWS, ROUNDS, PER_ROUND = 700, 3, 50
 REVIEWED = ("music, majority", "vehicle, next class", "one class holds 90%", "segmentation, glance")
+HABITS = ("as advised", "stops early", "adds own rows", "skips hard rows", "unsure of hard rows")
 
 
 def _songs():
@@ -57,8 +58,8 @@ def _show(title, lines):
     print(f"\n{title}\n{pd.DataFrame(lines).T.to_string()}", flush=True)
 
 
-def _interval(audit):
-    return "{:.1%} to {:.1%}".format(*audit.noise_interval)
+def _range(interval):
+    return "{:.1%} to {:.1%}".format(*interval)
 
 
 def honesty():
@@ -69,7 +70,7 @@ def honesty():
         line = {
             "wrong": f"{wrong.mean():.1%}",
             "estimate": f"{audit.noise_rate:.1%}",
-            "interval": _interval(audit),
+            "model's range": _range(audit.model_interval),
         }
         for whose, rows in ("", audit.doubtful), (", cleanlab", cleanlab_verdict(X, given)[1]):
             f1 = 200 * wrong[rows].sum() / (len(rows) + wrong.sum())
@@ -80,7 +81,7 @@ def honesty():
     _show(
         "Clean labels",
         {
-            k: {"listed": f"{len(a.doubtful) / len(a.trust):.1%}", "interval": _interval(a)}
+            k: {"listed": f"{len(a.doubtful) / len(a.trust):.1%}", "model's range": _range(a.model_interval)}
             for k, a in clean.items()
         },
     )
@@ -111,23 +112,57 @@ def _review(first, X, truth, given, choose):
 
 def reviews():
     """The wrong labels that three rounds find, and what becomes of the interval."""
-    lines, held = {}, []
+    lines = {}
     scenes = {name: scene for name, scene in _scenes() if name in REVIEWED}
-    for seed, (name, (X, truth, given)) in enumerate(scenes.items()):
+    for name, (X, truth, given) in scenes.items():
         first, wrong = rg.audit(rg.NoiseAware(), X, given), given != truth
         worst = _review(first, X, truth, given, lambda a: a.order[~np.isin(a.order, a.verified)][:PER_ROUND])
-        mixed = _review(first, X, truth, given, lambda a, seed=seed: rg.next_review(a, PER_ROUND, seed))
-        held += [audit.noise_interval[0] <= wrong.mean() <= audit.noise_interval[1] for audit in worst + mixed]
+        advised = _review(first, X, truth, given, lambda a: rg.next_review(a, PER_ROUND))
         lines[name] = {
             "first list": wrong[first.order[: ROUNDS * PER_ROUND]].sum(),
             "rounds by order": wrong[worst[-1].verified].sum(),
-            "rounds by next_review": wrong[mixed[-1].verified].sum(),
+            "rounds by next_review": wrong[advised[-1].verified].sum(),
             "wrong": f"{wrong.mean():.1%}",
-            "interval before": _interval(first),
-            "after next_review": _interval(mixed[-1]),
+            "model's range": _range(first.model_interval),
+            "interval after next_review": _range(advised[-1].noise_interval),
         }
     _show(f"Wrong labels found in {ROUNDS} rounds of {PER_ROUND}", lines)
-    print(f"The interval held the truth after {sum(held)} of {len(held)} rounds.")
 
 
-SECTIONS = {section.__name__: section for section in (honesty, annotators, reviews)}
+def _decisions(habit, audit, truth, given, generator):
+    """One round of a simulated reviewer who has one of the `HABITS`."""
+    rows = rg.next_review(audit, PER_ROUND)
+    if habit == "stops early":
+        rows = rows[: -PER_ROUND // 6]
+    if habit == "adds own rows":  # easy ones, which flatter the table
+        rows = np.r_[rows, generator.choice(np.flatnonzero(given == truth), PER_ROUND)]
+    hard = (given != truth)[rows] & (generator.random(len(rows)) < 0.3)
+    if habit == "skips hard rows":
+        rows, hard = rows[~hard], hard[~hard]
+    unsure = rows[hard] if habit == "unsure of hard rows" else ()
+    return {row: truth[row] for row in rows} | dict.fromkeys(unsure, rg.Action.UNSURE)
+
+
+def coverage(runs=200):
+    """How often the interval holds the true share after each round, with the model fitted again every time."""
+    kinds, lines = (at_random, glance, novices, segment, mixed), []
+    for seed in range(runs):
+        generator, kind, habit = np.random.default_rng(seed), kinds[seed % 5], HABITS[seed // 5 % 5]
+        name = generator.choice(["vehicle", "segmentation", "breast_cancer", "pima"])
+        X, truth, given = _made_wrong(name, kind, generator.uniform(0.02, 0.3), seed)
+        audit, verified, share = rg.audit(rg.NoiseAware(), X, given), {}, np.mean(given != truth)
+        line = {"noise": kind.__name__, "habit": habit}
+        line["model's range held"] = audit.model_interval[0] <= share <= audit.model_interval[1]
+        for done in range(ROUNDS + 1):
+            if done:
+                verified |= _decisions(habit, audit, truth, given, generator)
+                audit = rg.audit(rg.NoiseAware(), X, given, verified=verified)
+            low, high = audit.noise_interval
+            line |= {f"held {done}": low <= share <= high, f"width {done}": high - low}
+        lines.append(line)
+    table = pd.DataFrame(lines).assign(all="all")
+    means = pd.concat(table.groupby(by).mean(numeric_only=True) for by in ("noise", "habit", "all"))
+    _show(f"Coverage and width, in %, over {runs} runs after each round of {PER_ROUND}", 100 * means.T.round(3))
+
+
+SECTIONS = {section.__name__: section for section in (honesty, annotators, reviews, coverage)}

@@ -1,4 +1,4 @@
-"""Ways of making labels wrong that imitate people, who err on the hard rows and toward particular classes."""
+"""Ways of making labels wrong that imitate people, who err on the hard rows, and faulty processes."""
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -36,6 +36,22 @@ def novices(X, y, rate, seed):
         examples = np.concatenate([generator.choice(np.flatnonzero(y == k), 2) for k in np.unique(y)])
         answers[rows] = KNeighborsClassifier(1).fit(X[examples], y[examples]).predict(X[rows])
     return _changed(y, answers, (answers != y) + generator.random(len(y)), rate)
+
+
+def segment(X, y, rate, seed):
+    """A whole segment, cut by one column, is always recorded as one class. A model learns that as the truth."""
+    generator = np.random.default_rng(seed)
+    column, label = generator.choice(np.flatnonzero(X.std(axis=0))), generator.choice(y)
+    ranks = np.lexsort((generator.random(len(y)), X[:, column])).argsort()
+    return _changed(y, label, np.where(y == label, -1, ranks), rate)
+
+
+def mixed(X, y, rate, seed):
+    """Uniform, human-like and systematic mistakes, in random proportions."""
+    given, rates = y, rate * np.random.default_rng(seed).dirichlet(np.ones(3))
+    for kind, part in zip((at_random, glance, segment), rates, strict=True):
+        given = np.where(given == y, kind(X, y, part, seed), given)
+    return given
 
 
 def _changed(y, answers, urge, rate):

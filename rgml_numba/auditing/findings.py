@@ -246,8 +246,8 @@ def next_review(audit: Audit, count: int, seed: Seed = 0, *, random: float | Non
     seed
         Has no effect. The labels fix the order of the random rows, so that a later audit knows which they were.
     random
-        The share of the rows to draw at random. The default is a third, or all beyond the doubtful ones if
-        those are more.
+        The share of the rows to draw at random. The default is a third, or two thirds for an uncertain outcome,
+        or all beyond the doubtful ones if those are more.
 
     Examples
     --------
@@ -267,7 +267,8 @@ def review_parts(audit: Audit, count: int, random: float | None = None) -> tuple
     if not isinstance(audit, Audit):
         raise ValueError(f"next_review takes what rg.audit returned, not a {type(audit).__name__}")
     count = as_count(count, "count", at_least=0)
-    share = _RANDOM_SHARE if random is None else as_real(random, "random", at_least=0, at_most=1)
+    usual = 1 - _RANDOM_SHARE if audit.uncertain_outcome else _RANDOM_SHARE
+    share = usual if random is None else as_real(random, "random", at_least=0, at_most=1)
     wanted = count - round(share * count)
     wanted = min(wanted, len(audit.doubtful)) if random is None else wanted
     left = audit.order[

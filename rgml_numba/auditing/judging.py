@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.auditing.annotations import Annotations
@@ -21,12 +22,15 @@ from rgml_numba.classifier.model import probabilities_of
 from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, likeliest_other
 from rgml_numba.core.progress import Progress, reported
 from rgml_numba.core.validation import as_seed
-from rgml_numba.core.values import Floats, Ints, Seed
+from rgml_numba.core.values import Floats, Ints, Rows, Seed
 from rgml_numba.data import boundary
+from rgml_numba.data.columns.encodings import Category
 from rgml_numba.data.columns.options import Columns
 from rgml_numba.data.columns.records import as_later_table
+from rgml_numba.data.columns.schema import Schema
 from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.sampling.folds import fold_groups
+from rgml_numba.data.spelling import RARE
 from rgml_numba.data.supervision.labels import label_array
 from rgml_numba.data.tables import as_source, learn
 
@@ -123,7 +127,8 @@ def audit(
         copies[kept], outliers = duplicates_and_outliers(X[kept] if len(kept) < n else X)
         folds = fold_groups(copies[used], group_codes[used])
         rows = slice(None) if used.all() else used
-        data = LabelledRows(X[rows], codes[rows], coded.classes, folds, coded.checks[rows])
+        pooled = _pooled(fields.get("schema"), X)[rows]
+        data = LabelledRows(X[rows], codes[rows], coded.classes, folds, coded.checks[rows], pooled=pooled)
         if isinstance(y, Annotations):
             answers = coded.renumbered[y.codes[rows]]
             model, quality, annotators = run(judge_with_answers, judge, data, answers, y.names)
@@ -145,6 +150,17 @@ def audit(
         annotators=annotators,
         model=model,
     )
+
+
+def _pooled(schema: object, X: Rows) -> NDArray[np.bool_]:
+    """The rows with a level that the schema has pooled with other rare ones."""
+    parts = zip(schema.encodings, schema.slices, strict=True) if isinstance(schema, Schema) else ()
+    places = [
+        part.stop - len(encoding.levels) + encoding.levels.index(RARE)
+        for encoding, part in parts
+        if isinstance(encoding, Category) and RARE in encoding.levels[part.start - part.stop :]
+    ]
+    return np.asarray((X[:, places] == 1).any(axis=1))
 
 
 def _judge(

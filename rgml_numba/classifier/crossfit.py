@@ -17,7 +17,7 @@ from rgml_numba.classifier.experts.centroids import two_valued
 from rgml_numba.classifier.experts.interface import Points, TrainingSet
 from rgml_numba.classifier.labels import Labelling
 from rgml_numba.classifier.noise import class_shares, given_labels
-from rgml_numba.classifier.quality import beats_chance
+from rgml_numba.classifier.quality import believing
 from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.sampling.folds import is_common
@@ -73,18 +73,15 @@ class CrossValidation:
 
 
 def cross_validate(cv: CrossValidation, doubt: float, progress: Progress = None) -> tuple[Blend, Floats]:
-    """The blend, and P(class | row) out of fold.
-
-    Rows with a level that no other fold has are believed, unless the experts beat chance on those rows too.
-    """
-    evidence, codes, used = out_of_fold_evidence(cv, progress), cv.labels.best, cv.labels.weights > 0
-    blend, probabilities = blend_evidence(cv, np.ones(len(codes), bool), evidence, cv.folds, doubt)
-    columns = cv.points.columns[: used.sum()]  # rows of weight zero come last
-    flags, folds = (columns > columns.min(axis=0))[:, two_valued(columns)], cv.folds[used]
-    spread = sum(flags[folds == fold].any(axis=0) for fold in range(cv.fold_count))
-    novel = np.flatnonzero(flags[:, spread == 1].any(axis=1))
-    if len(novel) and not beats_chance(probabilities[novel], codes[novel], probabilities[used].mean(axis=0)):
-        probabilities[novel] = np.eye(cv.class_count)[codes[novel]]
+    """The blend, and P(class | row) out of fold. A row with a level that no other fold has may be believed."""
+    evidence, used = out_of_fold_evidence(cv, progress), cv.labels.weights > 0
+    blend, probabilities = blend_evidence(cv, np.ones(len(used), bool), evidence, cv.folds, doubt)
+    columns, folds = cv.points.columns[: used.sum()], cv.folds[used]  # rows of weight zero come last
+    flags = (columns > columns.min(axis=0))[:, two_valued(columns)]
+    in_one_fold = np.sum([flags[folds == fold].any(axis=0) for fold in range(cv.fold_count)], axis=0) == 1
+    probabilities[used] = believing(
+        probabilities[used], cv.labels.best[used], flags[:, in_one_fold].any(axis=1)
+    )
     return blend, probabilities
 
 

@@ -14,7 +14,7 @@ from rgml_numba.classifier.experts.centroids import originals_of
 from rgml_numba.classifier.labels import LabelledRows
 from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
 from rgml_numba.classifier.noise import given_labels
-from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, judge, likeliest_other
+from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, believing, judge, likeliest_other
 from rgml_numba.classifier.scaling import Scaling, fit_scaling, scaled
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
@@ -59,7 +59,9 @@ def fit_and_judge(
     if isinstance(method, Classifier):
         return method, judge_labels(method, data)
     model, probabilities = _train(method, data, seed, progress)
-    return model, judge(probabilities, data.labels, model.blend.confusion)
+    return model, judge(
+        believing(probabilities, data.labels.best, data.pooled), data.labels, model.blend.confusion
+    )
 
 
 def judge_labels(
@@ -71,7 +73,9 @@ def judge_labels(
         return judge(probabilities, data.labels, fit_confusion(probabilities, data.labels, _DOUBT), is_new=True)
     table, cv, *_ = _prepare(method, data, as_seed(seed))
     blend, probabilities = cross_validate(cv, _DOUBT, progress)
-    return judge(probabilities[table.places], data.labels, blend.confusion)
+    return judge(
+        believing(probabilities[table.places], data.labels.best, data.pooled), data.labels, blend.confusion
+    )
 
 
 def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progress) -> tuple[Classifier, Floats]:

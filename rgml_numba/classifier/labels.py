@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats, Ints, Rows
 
@@ -15,7 +16,8 @@ class LabelledRows:
     """Checked rows `X`, with their given labels as `codes` into `classes`. A class may have no row.
 
     Rows with equal `groups` stay in one fold. `verified` holds the code that a person found for a row, or
-    `UNCHECKED`. A row of weight zero teaches nothing, but its label is judged.
+    `UNCHECKED`. A row of weight zero teaches nothing, but its label is judged. The `pooled` rows have a
+    level too rare to be told from others.
     """
 
     X: Rows
@@ -24,6 +26,7 @@ class LabelledRows:
     groups: Ints | None = None
     verified: Ints | None = None
     weights: Floats | None = None
+    pooled: NDArray[np.bool_] | None = None
 
     @property
     def labels(self) -> "Labelling":

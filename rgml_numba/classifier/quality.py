@@ -85,7 +85,7 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: b
     classes, checked = probabilities.shape[1], labels.verified != UNCHECKED
     judged = probabilities.min(axis=1) > 0
     if not is_new and len(np.unique(codes := labels.best[judged])) > 1:
-        judged &= beats_chance(probabilities[judged], codes, probabilities[judged].mean(axis=0))
+        judged &= _mean_limits(_skills(probabilities[judged], codes))[0] > 0
     posterior, doubt, listed = np.eye(classes)[labels.best], np.zeros(len(judged)), np.zeros(len(judged), bool)
     low = high = 0.0
     if judged.any():
@@ -102,12 +102,27 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: b
     return LabelQuality(probabilities, posterior, doubt, judged, listed & ~checked, labels, bounds)
 
 
-def beats_chance(probabilities: Floats, codes: Ints, usual: Floats) -> bool:
-    """Whether the labels get more probability on their own rows than their `usual` one, by a one-sided z-test."""
-    from scipy.special import ndtri
+def believing(probabilities: Floats, codes: Ints, strange: NDArray[np.bool_] | None) -> Floats:
+    """With the `strange` rows believed, if the experts do plainly worse on them and no better than chance."""
+    if strange is None or strange.all() or strange.sum() < 2:
+        return probabilities
+    skills = _skills(probabilities, codes)
+    low, high = _mean_limits(skills[strange])
+    believed = strange & (low <= 0) & (high < skills[~strange].mean())
+    return np.where(believed[:, None], np.eye(probabilities.shape[1])[codes], probabilities)
 
-    excess = probabilities[np.arange(len(codes)), codes] - usual[codes]
-    return bool(excess.mean() > -ndtri(TAIL) * excess.std() / np.sqrt(len(codes)))
+
+def _skills(probabilities: Floats, codes: Ints) -> Floats:
+    """How much more probability each label gets on its own row than on any row. By chance the mean is 0."""
+    return np.asarray(probabilities[np.arange(len(codes)), codes] - probabilities.mean(axis=0)[codes])
+
+
+def _mean_limits(values: Floats) -> tuple[float, float]:
+    """Student's interval for the mean."""
+    from scipy.special import stdtrit
+
+    margin = stdtrit(len(values) - 1, 1 - TAIL) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean() - margin), float(values.mean() + margin)
 
 
 def _before_checks(
