@@ -1,8 +1,8 @@
 """Functions to call inside your own `numba.njit` code, also under `prange` and with `cache=True`.
 
-They take float64 arrays with any strides, return new C-ordered ones, and can be called from Python too. A wrong
-shape raises a ValueError. Bad values give NaN instead, since an exception in a `prange` loop would spoil the
-other iterations.
+They take float64 arrays with any strides, or complex128 for Hermitian matrices, return new C-ordered ones, and
+can be called from Python too. A wrong shape raises a ValueError. Bad values give NaN instead, since an
+exception in a `prange` loop would spoil the other iterations.
 """
 
 from collections.abc import Callable
@@ -13,11 +13,24 @@ from numba.extending import register_jitable
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.estimation import tyler_shape
 from rgml_numba.linalg import jit_kernels
-from rgml_numba.linalg.jit_kernels import EXP, INVERSE_SQRT, LOG, SQRT, matrix_function
+from rgml_numba.linalg.jit_kernels import EXP, INVERSE_SQRT, LOG, POWER, SQRT, function_at, matrix_function
 from rgml_numba.manifolds.newton import plain_mean
 from rgml_numba.methods.rgml.in_kernel import centre_of
 
-__all__ = ["distance", "eigh", "expm", "invsqrtm", "logm", "mean", "rgml", "sqrtm", "tyler"]
+__all__ = [
+    "distance",
+    "eigh",
+    "exp",
+    "expm",
+    "geodesic",
+    "invsqrtm",
+    "log",
+    "logm",
+    "mean",
+    "rgml",
+    "sqrtm",
+    "tyler",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -29,7 +42,7 @@ def _jitable(function: _Function) -> _Function:
 
 @_jitable
 def eigh(S: Floats) -> tuple[Floats, Floats]:
-    """S = V diag(w) Vᵀ, laid out as by `numpy.linalg.eigh`.
+    """S = V diag(w) Vᴴ, laid out as by `numpy.linalg.eigh`.
 
     Unlike NumPy's, the small eigenvalues of a positive definite matrix stay accurate when its rows and columns
     are on very different scales.
@@ -37,7 +50,7 @@ def eigh(S: Floats) -> tuple[Floats, Floats]:
     Parameters
     ----------
     S
-        A symmetric matrix, of shape (p, p).
+        A symmetric or Hermitian matrix, of shape (p, p).
 
     Returns
     -------
@@ -56,7 +69,7 @@ def eigh(S: Floats) -> tuple[Floats, Floats]:
 
 @_jitable
 def sqrtm(S: Floats) -> Floats:
-    """S^½ = V diag(√w) Vᵀ.
+    """S^½ = V diag(√w) Vᴴ.
 
     Parameters
     ----------
@@ -73,7 +86,7 @@ def sqrtm(S: Floats) -> Floats:
 
 @_jitable
 def invsqrtm(S: Floats) -> Floats:
-    """S^−½ = V diag(1/√w) Vᵀ, which whitens rows whose covariance is S.
+    """S^−½ = V diag(1/√w) Vᴴ, which whitens rows whose covariance is S.
 
     Parameters
     ----------
@@ -90,7 +103,7 @@ def invsqrtm(S: Floats) -> Floats:
 
 @_jitable
 def logm(S: Floats) -> Floats:
-    """V diag(log w) Vᵀ, the matrix logarithm.
+    """V diag(log w) Vᴴ, the matrix logarithm.
 
     Parameters
     ----------
@@ -107,12 +120,12 @@ def logm(S: Floats) -> Floats:
 
 @_jitable
 def expm(S: Floats) -> Floats:
-    """V diag(exp w) Vᵀ, the matrix exponential.
+    """V diag(exp w) Vᴴ, the matrix exponential.
 
     Parameters
     ----------
     S
-        A symmetric matrix, of shape (p, p). Any other gives NaN, and so does a result that overflows.
+        A symmetric or Hermitian matrix, of shape (p, p). Any other gives NaN, and so does an overflow.
 
     Examples
     --------
@@ -140,21 +153,80 @@ def distance(A: Floats, B: Floats) -> float:
 
 
 @_jitable
-def mean(As: Floats) -> Floats:
-    """The matrix A that minimises Σ d²(A, A_k), as `spd.mean` gives it.
+def log(A: Floats, B: Floats) -> Floats:
+    """Log_A(B) = A^½ logm(A^−½ B A^−½) A^½, the tangent at A that leads to B, as `spd.log` gives it.
+
+    Parameters
+    ----------
+    A, B
+        Positive definite matrices, both of shape (p, p). Any others give NaN.
+
+    Examples
+    --------
+    >>> rg.jit.log(2 * np.eye(2), np.diag([2 * np.e, 2.0])).round(9).tolist()
+    [[2.0, 0.0], [0.0, 0.0]]
+    """
+    return function_at(A, B, LOG, 0.0)
+
+
+@_jitable
+def exp(A: Floats, U: Floats) -> Floats:
+    """Exp_A(U) = A^½ expm(A^−½ U A^−½) A^½, the inverse of `log`, as `spd.exp` gives it.
+
+    Parameters
+    ----------
+    A
+        A positive definite matrix, of shape (p, p). Any other gives NaN.
+    U
+        A symmetric or Hermitian matrix of that shape. Any other gives NaN, as does too long a step.
+
+    Examples
+    --------
+    >>> A, B = np.cov(X[y == 0].T), np.cov(X[y == 1].T)
+    >>> np.allclose(rg.jit.exp(A, rg.jit.log(A, B)), B)
+    True
+    """
+    return function_at(A, U, EXP, 0.0)
+
+
+@_jitable
+def geodesic(A: Floats, B: Floats, t: float) -> Floats:
+    """A #_t B = A^½ (A^−½ B A^−½)ᵗ A^½, as `spd.geodesic` gives it.
+
+    Parameters
+    ----------
+    A, B
+        Positive definite matrices, both of shape (p, p). Any others give NaN.
+    t
+        0 gives A, 1 gives B, and a number outside them goes beyond. A step too long for float64 gives NaN.
+
+    Examples
+    --------
+    >>> rg.jit.geodesic(np.eye(2), np.diag([16.0, 1.0]), 0.25).round(9).tolist()
+    [[2.0, 0.0], [0.0, 1.0]]
+    """
+    return function_at(A, B, POWER, t)
+
+
+@_jitable
+def mean(As: Floats, weights: Floats | None = None) -> Floats:
+    """The matrix A that minimises Σ w_k d²(A, A_k), as `spd.mean` gives it.
 
     Parameters
     ----------
     As
         Positive definite matrices, of shape (count, p, p). If any is not, or if `spd.mean` would warn that it
         stopped short, the result is NaN.
+    weights
+        One float64 for each, equal by default. They need not sum to 1. The result is NaN if any is negative or
+        not finite, or if all are zero.
 
     Examples
     --------
     >>> rg.jit.mean(np.array([[[1.0]], [[2.0]], [[4000.0]]])).round(6).tolist()
     [[20.0]]
     """
-    return plain_mean(As)
+    return plain_mean(As, weights)
 
 
 @_jitable

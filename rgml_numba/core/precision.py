@@ -22,11 +22,11 @@ def precision_of(values: Any) -> float:
     Integers are as exact as float64.
     """
     if isinstance(dtype := getattr(values, "dtype", None), np.dtype):
-        return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else DOUBLE
+        return float(np.finfo(dtype).eps) if dtype.char in "efF" else DOUBLE
     if isinstance(values, list | tuple):
         one_of_each = {getattr(item, "dtype", None): item for item in values}
         return max(map(precision_of, one_of_each.values()), default=DOUBLE)
-    if hasattr(type(values), "is_floating_point") and values.is_floating_point():
+    if hasattr(type(values), "is_floating_point") and (values.is_floating_point() or values.is_complex()):
         return float(sys.modules["torch"].finfo(values.dtype).eps)
     return precision_of(values.to_numpy()) if hasattr(type(values), "to_numpy") else DOUBLE
 

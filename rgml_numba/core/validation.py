@@ -27,7 +27,7 @@ def in_memory(values: Any, name: str = "X") -> Any:
     What NumPy would read wrongly is refused: masked values, and rows that come in no fixed order.
     """
     if hasattr(type(values), "detach"):
-        values = values.detach().cpu()
+        values = values.detach().cpu().resolve_conj()
         return values.float() if values.is_floating_point() and values.itemsize < 4 else values
     if isinstance(values, list | tuple) and values and hasattr(type(values[0]), "detach"):
         return [np.asarray(in_memory(item)).tolist() for item in values]
@@ -78,8 +78,8 @@ def is_shuffle_barrier(key: object) -> bool:
     return "barrier" in str(key)
 
 
-def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
-    """A real array of any precision and layout, not copied if it already is one."""
+def as_numbers(values: ArrayLike, name: str, allow_complex: bool = False) -> NDArray[Any]:
+    """An array of any precision and layout, not copied if it already is one."""
     if type(values) is np.ndarray and values.dtype.kind == "f":
         return values
     if hasattr(values, "toarray"):
@@ -89,7 +89,7 @@ def as_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: its rows differ in length") from error
-    if array.dtype.kind in "fiub":
+    if array.dtype.kind in ("fiubc" if allow_complex else "fiub"):
         return array
     if array.dtype.kind not in "OUS":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")

@@ -1,4 +1,4 @@
-"""Functions of symmetric matrices, or of stacks of them."""
+"""Functions of symmetric or Hermitian matrices, or of stacks of them."""
 
 import lazy_loader
 

@@ -40,7 +40,7 @@ from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, 
 from rgml_numba.linalg.lanes import copy_strided
 from rgml_numba.linalg.packed import add_outer
 from rgml_numba.linalg.triangular import row_stride
-from rgml_numba.linalg.wide_ql import _iterate, _reduce
+from rgml_numba.linalg.wide_ql import _reduce, iterate
 
 _OF_TRIDIAGONAL = ord("I")
 _HALVINGS, _GUESSES = 54, 48
@@ -207,7 +207,7 @@ def _solve_clustered(stedc: int, d: Pointer, e: Pointer, p: int, rows: Pointer) 
     fill(rows, p * stride, 0.0)
     for i in range(p):
         rows[i * (stride + 1)] = 1.0
-    return _iterate(d, e, p, rows, p, stride, spare)
+    return iterate(d, e, p, rows, p, stride, spare)
 
 
 @inner

@@ -16,7 +16,8 @@ from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigensolvers import QL, eigensolver
-from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
+from rgml_numba.linalg.fused_distance import is_fused, quick_distances
+from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.linalg.runs import in_runs
 from rgml_numba.linalg.shapes import as_squares
 
@@ -53,9 +54,14 @@ class Batch:
         return int(self.array.shape[-1])
 
     @property
+    def dtype(self) -> type[Any]:
+        """That which its matrices are taken in."""
+        return double_of(self.array)
+
+    @property
     def is_plain(self) -> bool:
         """Whether kernels can read it where it lies."""
-        return self.array.dtype == np.float64 and (flags := self.array.flags).c_contiguous and flags.aligned
+        return self.array.dtype == self.dtype and (flags := self.array.flags).c_contiguous and flags.aligned
 
     def positions(self, shape: tuple[int, ...], run: slice) -> Ints:
         """Those of a run of items, once the batch is broadcast to this shape."""
@@ -69,13 +75,13 @@ class Batch:
         """A stack of the matrices at these positions."""
         array = self.array if self.shape else self.array[None]
         index = chosen if array.ndim == 3 else np.unravel_index(chosen, self.shape)
-        return np.ascontiguousarray(array[index], np.float64)
+        return np.ascontiguousarray(array[index], self.dtype)
 
-    def locate(self, chosen: Ints) -> tuple[Floats, Ints]:
+    def locate(self, chosen: Ints, dtype: type[Any]) -> tuple[Floats, Ints]:
         """A stack and where in it those matrices are, with no copy if none is needed."""
-        if self.is_plain:
+        if self.is_plain and dtype is self.dtype:
             return self.array.reshape(-1, self.p, self.p), chosen
-        return self.take(chosen), np.arange(len(chosen))
+        return np.asarray(self.take(chosen), dtype), np.arange(len(chosen))
 
     def label(self, position: int) -> str:
         """One matrix, in words."""
@@ -113,24 +119,26 @@ def common_shape(*batches: Batch) -> tuple[int, ...]:
         raise ValueError(f"the leading shapes do not broadcast: {given}") from None
 
 
-def allocate(shape: tuple[int, ...]) -> Floats:
+def allocate(shape: tuple[int, ...], dtype: type[Any] = np.float64) -> Floats:
     """Room for a result, if there is memory for it."""
-    require_memory(8 * math.prod(shape), f"a result of shape {shape}", "pass fewer matrices at a time")
-    return np.empty(shape)
+    size = (16 if dtype is np.complex128 else 8) * math.prod(shape)
+    require_memory(size, f"a result of shape {shape}", "pass fewer matrices at a time")
+    return np.empty(shape, dtype)
 
 
 def run_distances(measure: Callable[[slice], None], count: int, a: Batch, b: Batch) -> None:
     """Call `measure` on runs that cover `count` pairs of these batches."""
-    p, cells = a.p, 8 if a.is_plain and b.is_plain else 8 + 2 * a.p**2
-    with blas_guard(p > LARGEST_FUSED):
-        in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, cells, in_lanes=p <= LARGEST_FUSED)
+    p, in_lanes = a.p, is_fused(a.p, double_of(a.array, b.array))
+    cells = 8 if a.is_plain and b.is_plain and a.dtype is b.dtype else 8 + 2 * p * p
+    with blas_guard(not in_lanes):
+        in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, cells, in_lanes)
 
 
 def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> None:
     """The distances of some pairs: by the fused kernel, and by the general route where that declines."""
-    if a.p > LARGEST_FUSED:
+    if not is_fused(a.p, dtype := double_of(a.array, b.array)):
         out[:] = math.nan
-    elif quick_distances(*a.locate(left), *b.locate(right), out, (a.precision, b.precision)):
+    elif quick_distances(*a.locate(left, dtype), *b.locate(right, dtype), out, (a.precision, b.precision)):
         return
     declined = np.flatnonzero(np.isnan(out))
 
@@ -139,22 +147,22 @@ def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> N
 
     def general(run: slice) -> None:
         chosen, found = declined[run], np.empty(run.stop - run.start)
-        _fill(found, exact, (a, b), left[chosen], right[chosen])
+        fill_items(found, exact, (a, b), left[chosen], right[chosen])
         out[chosen] = found
 
-    _run_matrices(general, len(declined), a.p)
+    run_matrices(general, len(declined), a.p)
 
 
 def map_matrices(function: Callable[..., Floats], *batches: Batch) -> Floats:
     """Broadcast a function that takes positions in each batch, and returns a matrix for each."""
     shape, p = common_shape(*batches), batches[0].p
-    out = allocate((*shape, p, p))
+    out = allocate((*shape, p, p), double_of(*(batch.array for batch in batches)))
     flat = out.reshape(-1, p, p)
 
     def each(run: slice) -> None:
-        _fill(flat[run], function, batches, *(batch.positions(shape, run) for batch in batches))
+        fill_items(flat[run], function, batches, *(batch.positions(shape, run) for batch in batches))
 
-    _run_matrices(each, len(flat), p)
+    run_matrices(each, len(flat), p)
     return out
 
 
@@ -163,18 +171,23 @@ def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
     roundings = np.empty(len(chosen))
 
     def check(run: slice) -> None:
-        _fill(roundings[run], lambda i: batch.definite(i, ("condition",)).rounding(), (batch,), chosen[run])
+        fill_items(
+            roundings[run], lambda i: batch.definite(i, ("condition",)).rounding(), (batch,), chosen[run]
+        )
 
-    _run_matrices(check, len(chosen), batch.p)
+    run_matrices(check, len(chosen), batch.p)
     return roundings
 
 
-def _run_matrices(function: Callable[[slice], None], count: int, p: int) -> None:
+def run_matrices(function: Callable[[slice], None], count: int, p: int) -> None:
+    """Call `function` on runs that cover `count` items, each of which decomposes a p×p matrix or so."""
     with blas_guard(not (in_lanes := eigensolver(p) == QL)):
         in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p, in_lanes)
 
 
-def _fill(out: Floats, function: Callable[..., Floats], batches: tuple[Batch, ...], *positions: Ints) -> None:
+def fill_items(
+    out: Floats, function: Callable[..., Floats], batches: tuple[Batch, ...], *positions: Ints
+) -> None:
     """out = `function(*positions)`. If that fails the items are halved, until the failure is one item's own."""
     try:
         with np.errstate(all="ignore"):
@@ -184,7 +197,7 @@ def _fill(out: Floats, function: Callable[..., Floats], batches: tuple[Batch, ..
         cause = str(error)
     if len(out) > 1:
         for half in slice(len(out) // 2), slice(len(out) // 2, None):
-            _fill(out[half], function, batches, *(chosen[half] for chosen in positions))
+            fill_items(out[half], function, batches, *(chosen[half] for chosen in positions))
     elif batches[0].strict:
         names = [batch.label(chosen[0]) for batch, chosen in zip(batches[:2], positions, strict=False)]
         raise ValueError(cause if cause.startswith(tuple(names)) else f"for {' and '.join(names)}, {cause}")

@@ -1,6 +1,7 @@
 """Whether stacked matrices are symmetric and positive definite, and their Cholesky factors if so.
 
 No test here changes its answer when rows and columns are rescaled, as they are by a change of units.
+Of complex matrices, "symmetric" means Hermitian, here and in the modules that build on this one.
 """
 
 import math
@@ -13,6 +14,8 @@ from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.validation import require_finite
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
+from rgml_numba.linalg.hermitian import adjoint, is_complex
+from rgml_numba.linalg.hermitian_factor import factorise_hermitian
 from rgml_numba.linalg.lanes import regular_below
 from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 
@@ -24,7 +27,7 @@ LARGEST_COMPILED = 512
 
 
 class Definite(NamedTuple):
-    """Positive definite matrices A = RᵀR, with R upper triangular as `require_definite` makes it."""
+    """Positive definite matrices A = RᴴR, with R upper triangular as `require_definite` makes it."""
 
     matrices: Floats
     factor: Floats
@@ -41,8 +44,8 @@ class Definite(NamedTuple):
         return Definite(*arrays)._replace(precision=self.precision)
 
     def whiten(self, symmetric: Floats) -> Floats:
-        """R⁻ᵀ S R⁻¹: S in the coordinates where A is the identity."""
-        return self.inverse_factor.mT @ symmetric @ self.inverse_factor
+        """R⁻ᴴ S R⁻¹: S in the coordinates where A is the identity."""
+        return adjoint(self.inverse_factor) @ symmetric @ self.inverse_factor
 
     def rounding(self) -> Floats:
         """A bound on the relative error that storing matrices at A's scale causes in those coordinates."""
@@ -56,15 +59,15 @@ def rounding_per_condition(p: int) -> float:
 
 
 def symmetric_part(stack: Floats) -> Floats:
-    """sym(S) = ½(S + Sᵀ)."""
-    result = np.empty(stack.shape)
+    """sym(S) = ½(S + Sᴴ)."""
+    result = np.empty(stack.shape, stack.dtype)
     stacks.symmetrise(stack, result)
     return result
 
 
 def congruence(basis: Floats, symmetric: Floats) -> Floats:
-    """Bᵀ S B, exactly symmetric."""
-    return symmetric_part(basis.mT @ symmetric @ basis)
+    """Bᴴ S B, exactly symmetric."""
+    return symmetric_part(adjoint(basis) @ symmetric @ basis)
 
 
 def require_symmetric(
@@ -73,21 +76,26 @@ def require_symmetric(
     """sym(S), if S is symmetric up to rounding: on its own scale, or as a tangent `at` a point."""
     if at is not None and at.precision > precision:
         precision = at.precision
-    result = np.empty(stack.shape)
+    result = np.empty(stack.shape, stack.dtype)
     share = tolerance(precision, p := stack.shape[1])
     if stacks.symmetrise(stack, result) <= share**2:
         return result
     with np.errstate(all="ignore"):
-        scales = np.sqrt(_row_scales(stack) if at is None else at.matrices.diagonal(0, 1, 2))
+        scales = np.sqrt(_row_scales(stack) if at is None else at.matrices.diagonal(0, 1, 2).real)
         scaled = stack / scales[:, :, None] / scales[:, None, :]
         allowed = share * np.abs(scaled).max(axis=(1, 2), keepdims=True) + NOISE + negligible(precision, p)
-        excess = np.abs(scaled - scaled.mT) - allowed
+        excess = np.abs(scaled - adjoint(scaled)) - allowed
     if excess.max() <= 0:
         return result
     k, i, j = np.unravel_index(np.argmax(excess), excess.shape)
+    fault, held = "is not symmetric", f"row {j}, column {i} holds {stack[k, j, i]:.9g}"
+    if is_complex(stack):
+        fault = "is not Hermitian"
+        held = "the diagonal must be real" if i == j else f"{held}, which is not its conjugate"
+        if (np.abs(scaled[k] - scaled[k].T) <= allowed[k]).all() and np.triu(scaled[k].imag, 1).any():
+            fault = "is complex symmetric, but not Hermitian, as when X @ X.T stands for X @ X.conj().T"
     raise ValueError(
-        f"{which(name, k, stack)} is not symmetric: row {i}, column {j} holds {stack[k, i, j]:.9g}, "
-        f"but row {j}, column {i} holds {stack[k, j, i]:.9g}"
+        f"{which(name, k, stack)} {fault}: row {i}, column {j} holds {stack[k, i, j]:.9g}, but {held}"
     )
 
 
@@ -99,11 +107,11 @@ def require_definite(
     Fields that are not among `only` are left empty, but for `condition`, which may then be an upper bound.
     """
     count, p, _ = shape = stack.shape
-    floor, none = eigenvalue_floor(precision), np.empty((0, p, p))
+    floor, none = eigenvalue_floor(precision), np.empty((0, p, p), dtype := stack.dtype)
     parts = Definite(
-        np.empty(shape) if "matrices" in only else none,
-        np.empty(shape) if "factor" in only else none,
-        np.empty(shape) if "inverse_factor" in only else none,
+        np.empty(shape, dtype) if "matrices" in only else none,
+        np.empty(shape, dtype) if "factor" in only else none,
+        np.empty(shape, dtype) if "inverse_factor" in only else none,
         np.empty(count if "log_determinant" in only else 0),
         np.empty(count),
         precision,
@@ -137,7 +145,7 @@ def which(name: str, index: int | np.intp, stack: Floats) -> str:
 
 def _row_scales(stack: Floats) -> Floats:
     """The diagonal where it is positive throughout, and otherwise each row's or column's largest entry."""
-    diagonal, sizes = stack.diagonal(0, 1, 2), np.abs(stack)
+    diagonal, sizes = stack.diagonal(0, 1, 2).real, np.abs(stack)
     largest = np.maximum(sizes.max(axis=1), sizes.max(axis=2))
     return np.where((diagonal > 0).all(axis=1, keepdims=True), diagonal, np.where(largest > 0, largest, 1.0))
 
@@ -145,24 +153,24 @@ def _row_scales(stack: Floats) -> Floats:
 def _factorise(stack: Floats, enough: float, *outputs: Floats) -> tuple[float, float]:
     """`stacks.factorise`, or the same by LAPACK for large matrices."""
     if stack.shape[1] <= LARGEST_COMPILED:
-        return stacks.factorise(stack, enough, *outputs)
-    from scipy.linalg.lapack import dtrtri
+        return (factorise_hermitian if is_complex(stack) else stacks.factorise)(stack, enough, *outputs)
+    from scipy.linalg.lapack import dtrtri, ztrtri
 
-    symmetric, conditions = np.empty(stack.shape), outputs[-1]
+    symmetric, conditions = np.empty(stack.shape, stack.dtype), outputs[-1]
     asymmetry, conditions[:] = math.sqrt(stacks.symmetrise(stack, symmetric)), math.inf
     for k, matrix in enumerate(symmetric):
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             factor = np.linalg.cholesky(matrix, upper=True)
-            inverse = dtrtri(factor)[0]
-            condition = np.fmin(np.square(np.sqrt(matrix.diagonal())[:, None] * inverse).sum(), math.inf)
-            found = matrix, factor, inverse, 2 * np.log(factor.diagonal()).sum(), condition
+            inverse = (ztrtri if is_complex(stack) else dtrtri)(factor)[0]
+            condition = np.fmin(np.square(abs(np.sqrt(matrix.diagonal())[:, None] * inverse)).sum(), math.inf)
+            found = matrix, factor, inverse, 2 * np.log(factor.diagonal().real).sum(), condition
             for output, part in zip(outputs, found, strict=True):
                 output[k : k + 1] = part
     return float(conditions.max()), asymmetry
 
 
 def _why_not_definite(matrix: Floats) -> str:
-    i = np.argmin(matrix.diagonal())
-    if matrix[i, i] <= 0:
-        return f"row {i}, column {i} holds {matrix[i, i]:g}"
+    i = np.argmin(diagonal := matrix.diagonal().real)
+    if diagonal[i] <= 0:
+        return f"row {i}, column {i} holds {diagonal[i]:g}"
     return "it has an eigenvalue that is negative, or zero up to rounding"

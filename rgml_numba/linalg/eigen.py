@@ -1,4 +1,4 @@
-"""Eigendecompositions of stacked matrices, S = Vᵀ diag(values) V: eigenvectors are rows, in no order."""
+"""Eigendecompositions of stacked matrices, S = Vᴴ diag(values) V: eigenvectors are rows, in no order."""
 
 import math
 from typing import Any, TypeVar
@@ -9,53 +9,85 @@ from numpy.typing import NDArray
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import stacks
-from rgml_numba.linalg.definite import LARGEST_COMPILED, Definite, require_definite, symmetric_part
+from rgml_numba.linalg.definite import LARGEST_COMPILED, Definite, congruence, require_definite, symmetric_part
 from rgml_numba.linalg.eigensolvers import (
+    COMPLEX_LANES_UP_TO,
     EXTREME_SPREAD,
     JACOBI_SVD,
+    LANES_UP_TO,
     LAPACK,
+    LAPACK_JACOBI_SVD,
     LAPACK_SVD,
     QL,
     SECOND_PASS,
+    SINGLE_LANES_UP_TO,
     eigensolver,
 )
-from rgml_numba.linalg.jacobi import MAX_SWEEPS, sweep
+from rgml_numba.linalg.hermitian import adjoint, is_complex
+from rgml_numba.linalg.hermitian_ql import decompose_hermitian
+from rgml_numba.linalg.jacobi import MAX_SWEEPS, WORKING_EXPONENT, sweep
 from rgml_numba.linalg.jacobi_svd import refine_stack
 from rgml_numba.linalg.tridiagonal import decompose_stack
 from rgml_numba.linalg.wide_ql import decompose_wide
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
 _SECOND_ORDER = 64 * DOUBLE
+_EVEN = 16.0
+"""The spread of D² up to which QL is about as accurate on D·A·D as Jacobi's method is."""
 
 
-def spectrum(stack: Floats) -> tuple[Floats, Floats]:
+def spectrum(stack: Floats, lanes_up_to: int = LANES_UP_TO) -> tuple[Floats, Floats]:
     """(values, V) by the fastest solver for this p. Errors are relative to the largest eigenvalue."""
-    if (solver := eigensolver(stack.shape[1])) == LAPACK:
+    if eigensolver(p := stack.shape[1]) == LAPACK:
         values, columns = np.linalg.eigh(stack)
         # One layout on every route, since BLAS rounds a transposed product differently.
-        return values, np.ascontiguousarray(columns.mT)
-    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
-    (decompose_stack if solver == QL else decompose_wide)(stack, values, vectors)
+        return values, np.ascontiguousarray(adjoint(columns))
+    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape, stack.dtype)
+    if is_complex(stack):
+        solver = decompose_stack if p <= min(lanes_up_to, COMPLEX_LANES_UP_TO) else decompose_hermitian
+    else:
+        solver = decompose_stack if p <= lanes_up_to else decompose_wide
+    solver(stack, values, vectors)
     return values, vectors
 
 
 def graded_spectrum(stack: Floats) -> tuple[Floats, Floats]:
-    """(values, V) with the accuracy of Jacobi's method, which keeps the small eigenvalues of D·A·D.
+    """(values, V) with the accuracy of Jacobi's method, which keeps the small eigenvalues of D·A·D."""
+    squares = np.empty(stack.shape[:2])
+    if stacks.measure_grading(stack, squares) <= _EVEN:
+        return spectrum(stack, SINGLE_LANES_UP_TO)
+    with np.errstate(all="ignore"):
+        graded = squares.max(axis=1) / squares.min(axis=1) > _EVEN
+    if graded.all():
+        return jacobi_spectrum(stack)
+    values, vectors = squares, np.empty(stack.shape, stack.dtype)
+    values[graded], vectors[graded] = jacobi_spectrum(stack[graded])
+    values[~graded], vectors[~graded] = spectrum(stack[~graded], SINGLE_LANES_UP_TO)
+    return values, vectors
 
-    A wide matrix gets the fastest solver first. Whatever V that finds, entry (i, j) of V·S·Vᵀ is computed to
+
+@np.errstate(all="ignore")
+def jacobi_spectrum(stack: Floats, basis: Floats | None = None) -> tuple[Floats, Floats]:
+    """(values, V) by Jacobi's method, which starts from the columns of a unitary `basis` if there is one.
+
+    A wide matrix gets the fastest solver first. Whatever V that finds, entry (i, j) of V·S·Vᴴ is computed to
     ε·‖D·v_i‖·‖D·v_j‖, which is all that rounding A leaves of it. If it is diagonal within that, V is right.
     """
-    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape)
+    parts = stack.view(np.float64)
+    shift = WORKING_EXPONENT - np.frexp(np.abs(parts).max(axis=(1, 2)))[1][:, None]
+    stack = np.ldexp(parts, shift[:, :, None]).view(stack.dtype)
+    stack = stack if basis is None else congruence(basis, stack)
+    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape, stack.dtype)
     if eigensolver(stack.shape[1]) == QL:
         _require_converged(stacks.diagonalise_stack(stack, values, vectors))
     else:
         for k, matrix in enumerate(stack):
             values[k], vectors[k] = _checked_spectrum(matrix)
-    return values, vectors
+    return np.ldexp(values, -shift), vectors if basis is None else vectors @ adjoint(basis)
 
 
 def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats, Floats]:
-    """(values, V) of each GᵀG, with even the smallest eigenvalue accurate relative to itself."""
+    """(values, V) of each GᴴG, with even the smallest eigenvalue accurate relative to itself."""
     values, vectors = spectrum(_gram(factors) if grams is None else grams)
     if _next_solver(values) == (first := eigensolver(factors.shape[1])):
         return values, vectors
@@ -65,7 +97,8 @@ def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats,
     for k, solver in enumerate(map(_next_solver, values)):
         if solver == SECOND_PASS:
             values[k], vectors[k] = _second_pass(factors[k], vectors[k])
-        elif solver == JACOBI_SVD:
+        # SciPy has LAPACK's Jacobi SVD for real matrices only.
+        elif solver == JACOBI_SVD or (solver == LAPACK_JACOBI_SVD and is_complex(factors)):
             refine_stack(np.ascontiguousarray(factors[k, None]), values[k, None], vectors[k, None])
         elif solver != first:
             *_, singular_values, vectors[k] = (np.linalg.svd if solver == LAPACK_SVD else _dgejsv)(factors[k])
@@ -89,23 +122,23 @@ def relative_values(a: Definite, b: Definite) -> Floats:
 
 
 def relative_spectrum(a: Definite, b: Definite) -> tuple[Definite, Floats, Floats]:
-    """Factors A = RᵀR, and (values, V) of R⁻ᵀ B R⁻¹. With F = V R, A = FᵀF and B = Fᵀ diag(values) F."""
+    """Factors A = RᴴR, and (values, V) of R⁻ᴴ B R⁻¹. With F = V R, A = FᴴF and B = Fᴴ diag(values) F."""
     values, vectors = gram_spectrum(b.factor @ a.inverse_factor)
     if values.min() * EXTREME_SPREAD > values.max():
         return a, values, vectors
     if (extreme := values.min(axis=1) * EXTREME_SPREAD <= values.max(axis=1)).any():
         # A and B may be in wildly different units. The product of their factors is then accurate only if
         # elimination takes the rows in falling order of b_ii / a_ii.
-        order = np.argsort(a.matrices.diagonal(0, 1, 2) / b.matrices.diagonal(0, 1, 2))
+        order = np.argsort(a.matrices.diagonal(0, 1, 2).real / b.matrices.diagonal(0, 1, 2).real)
         a, b = _refactor(a, extreme, order[extreme]), _refactor(b, extreme, order[extreme])
         values[extreme], vectors[extreme] = gram_spectrum(b.factor[extreme] @ a.inverse_factor[extreme])
     return a, values, vectors
 
 
 def compose(basis: Floats, values: Floats) -> Floats:
-    """Bᵀ diag(values) B, exactly symmetric and finite."""
-    if basis.shape[1] > LARGEST_COMPILED:
-        return require_in_range(symmetric_part(basis.mT @ (values[:, :, None] * basis)))
+    """Bᴴ diag(values) B, exactly symmetric and finite."""
+    if basis.shape[1] > LARGEST_COMPILED or is_complex(basis):
+        return require_in_range(symmetric_part(adjoint(basis) @ (values[:, :, None] * basis)))
     result = np.empty(basis.shape)
     finite = stacks.compose_stack(np.ascontiguousarray(basis), values, result)
     return result if finite else require_in_range(result)
@@ -138,36 +171,36 @@ def _gram(factors: Floats) -> Floats:
 
 
 def _gram_values(factors: Floats) -> Floats:
-    """The eigenvalues of each wide GᵀG, in rising order."""
+    """The eigenvalues of each wide GᴴG, in rising order."""
     grams, values = _gram(factors), np.empty(factors.shape[:2])
     if eigensolver(factors.shape[1]) == LAPACK:
         values[:] = np.linalg.eigvalsh(grams)
     else:
-        decompose_wide(grams, values, grams[:0])
+        (decompose_hermitian if is_complex(grams) else decompose_wide)(grams, values, grams[:0])
     return np.sort(values)
 
 
 @np.errstate(all="ignore")
 def _checked_spectrum(matrix: Floats) -> tuple[Floats, Floats]:
-    p, sizes = len(matrix), np.abs(matrix)
-    # D², which is the diagonal if the matrix is definite. In that order, QL meets the large entries first.
-    squares = (sizes * (sizes / np.maximum(sizes, sizes.diagonal() + 5e-324))).max(axis=1)
+    p, squares = len(matrix), np.empty(len(matrix))
+    stacks.measure_grading(matrix[None], squares[None])
+    # In this order, QL meets the large entries first.
     order = squares.argsort(kind="stable")
     vectors = spectrum(matrix.take(order, 0).take(order, 1)[None])[1][0].take(order.argsort(), 1)
-    turned = vectors @ matrix @ vectors.T
-    if found := _corrected(turned, vectors, np.sqrt(np.square(vectors) @ squares)):
+    turned = vectors @ matrix @ adjoint(vectors)
+    if found := _corrected(turned, vectors, np.sqrt(np.square(abs(vectors)) @ squares)):
         return found
     roots = np.sqrt(np.abs(turned.diagonal()))
     # Jacobi may go on from there if the diagonal dominates. Else it must start again.
     if np.linalg.norm((turned - np.diag(turned.diagonal())) / roots / roots[:, None]) < 0.5:
-        return _jacobi_spectrum(turned, vectors)
-    return _jacobi_spectrum(matrix, np.eye(p))
+        return _sweep_to_the_end(turned, vectors)
+    return _sweep_to_the_end(matrix, np.eye(p, dtype=matrix.dtype))
 
 
 def _second_pass(factor: Floats, vectors: Floats) -> tuple[Floats, Floats]:
-    """The columns of G·Vᵀ are nearly orthogonal, so their Gram matrix loses nothing of the short ones."""
-    (turned,) = _gram(factor[None] @ vectors.T)
-    if found := _corrected(turned, vectors, np.sqrt(turned.diagonal())):
+    """The columns of G·Vᴴ are nearly orthogonal, so their Gram matrix loses nothing of the short ones."""
+    (turned,) = _gram(factor[None] @ adjoint(vectors))
+    if found := _corrected(turned, vectors, np.sqrt(turned.diagonal().real)):
         return found
     values, turn = _checked_spectrum(turned)
     return values, turn @ vectors
@@ -175,9 +208,9 @@ def _second_pass(factor: Floats, vectors: Floats) -> tuple[Floats, Floats]:
 
 @np.errstate(all="ignore")
 def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats, Floats] | None:
-    """(values, V), if V·S·Vᵀ is diagonal but for rounding on these scales, or for a turn of first order."""
+    """(values, V), if V·S·Vᴴ is diagonal but for rounding on these scales, or for a turn of first order."""
     values, settled = (
-        turned.diagonal(),
+        turned.diagonal().real,
         np.abs(turned) <= (8 * len(turned) * DOUBLE * lengths)[:, None] * lengths,
     )
     np.fill_diagonal(settled, True)
@@ -186,18 +219,18 @@ def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats
     angles = np.triu(np.where(settled, 0.0, turned / (values[:, None] - values)))
     # An angle counts for more between eigenvalues that are further apart.
     ratios = np.abs(values[:, None] / values)
-    if not np.vdot(angles * angles, ratios + ratios.T) < _SECOND_ORDER:
+    if not np.vdot(np.square(abs(angles)), ratios + ratios.T) < _SECOND_ORDER:
         return None
-    return values, vectors + (angles - angles.T) @ vectors
+    return values, vectors + (angles - adjoint(angles)) @ vectors
 
 
-def _jacobi_spectrum(matrix: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+def _sweep_to_the_end(matrix: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """Returns to Python after each sweep, so that Ctrl-C is seen."""
     p = len(matrix)
     # With an odd size, a column is spread over all the cache's sets.
     work, vectors = (np.pad(square, (0, 1 - p % 2)) for square in (matrix, vectors))
     _require_converged(any(not sweep(work, vectors) for _ in range(MAX_SWEEPS)))
-    return work.diagonal()[:p], vectors[:p, :p]
+    return work.diagonal()[:p].real, vectors[:p, :p]
 
 
 def _require_converged(converged: bool) -> None:

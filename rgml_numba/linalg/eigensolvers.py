@@ -6,6 +6,7 @@ from rgml_numba._compiler.kernels import inlined
 
 QL, WIDE_QL, LAPACK, JACOBI, JACOBI_SVD, SECOND_PASS, LAPACK_SVD, LAPACK_JACOBI_SVD = range(8)
 
+COMPLEX_LANES_UP_TO, SINGLE_LANES_UP_TO = 24, 12
 LANES_UP_TO, KERNEL_LANES_UP_TO, JACOBI_SVD_UP_TO, WIDE_QL_UP_TO = 32, 55, 128, 384
 WIDE_SPREAD, EXTREME_SPREAD = 1e5, 1e12
 _GRADED = 100.0
@@ -27,8 +28,10 @@ def eigensolver(
     that faster for a wide G, and the plain SVD keeps ten digits of a large one. Without a factor there is
     two-sided Jacobi, which can gain only the spread of the diagonal, its `grading`.
 
-    Some callers have less choice. `jit` and the fused distance keep to QL in lanes. In its place `linalg.eigh`
-    takes Jacobi for its accuracy, and so does block descent, since Jacobi can start from earlier vectors.
+    Some callers choose otherwise. Complex matrices leave the lanes past `COMPLEX_LANES_UP_TO`. `linalg.eigh` is
+    often given one matrix, so it leaves them past `SINGLE_LANES_UP_TO`, and for a graded one it takes Jacobi in
+    their place. So does block descent, since Jacobi can start from earlier vectors, and from p = 112 it takes
+    `bisection`, which has an eigenvalue in each lane. `jit` and the fused distance keep to QL in lanes.
     """
     in_lanes = p <= (KERNEL_LANES_UP_TO if in_kernel else LANES_UP_TO)
     if spread > WIDE_SPREAD and factored:

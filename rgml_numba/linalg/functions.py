@@ -1,33 +1,42 @@
-"""Functions of symmetric matrices. Each takes one (p, p) matrix, or a stack (..., p, p)."""
+"""Functions of symmetric or Hermitian matrices. Each takes one (p, p) matrix, or a stack (..., p, p)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.precision import DOUBLE, precision_of
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_floats, as_real, require_finite
+from rgml_numba.core.validation import as_real, require_finite
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.definite import Definite, congruence, require_definite, require_symmetric
-from rgml_numba.linalg.eigen import compose, graded_spectrum, gram_spectrum, require_in_range, spectrum
-from rgml_numba.linalg.jacobi import WORKING_EXPONENT
+from rgml_numba.linalg import stacks
+from rgml_numba.linalg.definite import Definite, require_definite, require_symmetric
+from rgml_numba.linalg.eigen import (
+    compose,
+    graded_spectrum,
+    gram_spectrum,
+    jacobi_spectrum,
+    require_in_range,
+    spectrum,
+)
+from rgml_numba.linalg.hermitian import adjoint, double_of
 from rgml_numba.linalg.rounding import tolerance
 from rgml_numba.linalg.shapes import as_squares
+
+_Result = TypeVar("_Result")
 
 
 @tagged("rgml.linalg.Eigen")
 class Eigen(NamedTuple):
-    """S = V diag(eigenvalues) Vᵀ, with eigenvalues ascending and eigenvectors as the columns of V."""
+    """S = V diag(eigenvalues) Vᴴ, with eigenvalues ascending and eigenvectors as the columns of V."""
 
     eigenvalues: Floats
     eigenvectors: Floats
 
 
-@np.errstate(all="ignore")
 def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
-    """S = V diag(w) Vᵀ with the accuracy of Jacobi's method, laid out as by `numpy.linalg.eigh`.
+    """S = V diag(w) Vᴴ with the accuracy of Jacobi's method, laid out as by `numpy.linalg.eigh`.
 
     If S = D A D with D diagonal and A positive definite, each eigenvalue has a relative error near ε·cond(A),
     whatever D is.
@@ -35,7 +44,7 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     Parameters
     ----------
     S
-        A symmetric matrix, or a stack of them, of shape (..., p, p).
+        A symmetric or Hermitian matrix, or a stack of them, of shape (..., p, p).
     start
         The eigenvectors of a nearby S, in its shape. They give up that guarantee, and save time
         for p up to 32.
@@ -51,28 +60,23 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     >>> f"{w[0]:.6g}"
     '7.5e-41'
     """
-    stack, shape = _as_stack(S, "S")
-    stack = require_symmetric(stack, "S", precision_of(S))
-    shift = WORKING_EXPONENT - np.frexp(np.abs(stack).max(axis=(1, 2)))[1][:, None]
-    stack = np.ldexp(stack, shift[:, :, None])
+    stack, shape = _as_symmetric(S)
     if start is None:
         values, vectors = graded_spectrum(stack)
     else:
-        basis = _as_orthogonal(start, shape)
-        values, vectors = graded_spectrum(congruence(basis, stack))
-        vectors = vectors @ basis.mT
-    ascending = np.arange(len(stack))[:, None], values.argsort(axis=1, kind="stable")
-    values = require_in_range(np.ldexp(values[ascending], -shift))
-    return Eigen(values.reshape(shape[:-1]), vectors[ascending].mT.reshape(shape))
+        values, vectors = jacobi_spectrum(stack, _as_unitary(start, shape))
+    if not stacks.arrange(vectors, values):
+        require_in_range(values)
+    return Eigen(values.reshape(shape[:-1]), vectors.reshape(shape).mT)
 
 
 def sqrtm(S: ArrayLike) -> Floats:
-    """S^½ = V diag(√w) Vᵀ, the positive definite square root.
+    """S^½ = V diag(√w) Vᴴ, the positive definite square root.
 
     Parameters
     ----------
     S
-        A positive definite matrix, or a stack of them, of shape (..., p, p).
+        A real or complex positive definite matrix, or a stack of them, of shape (..., p, p).
 
     Examples
     --------
@@ -83,12 +87,12 @@ def sqrtm(S: ArrayLike) -> Floats:
 
 
 def invsqrtm(S: ArrayLike) -> Floats:
-    """S^−½ = V diag(1/√w) Vᵀ, which whitens rows whose covariance is S.
+    """S^−½ = V diag(1/√w) Vᴴ, which whitens rows whose covariance is S.
 
     Parameters
     ----------
     S
-        A positive definite matrix, or a stack of them, of shape (..., p, p).
+        A real or complex positive definite matrix, or a stack of them, of shape (..., p, p).
 
     Examples
     --------
@@ -99,12 +103,12 @@ def invsqrtm(S: ArrayLike) -> Floats:
 
 
 def logm(S: ArrayLike) -> Floats:
-    """V diag(log w) Vᵀ, the matrix logarithm.
+    """V diag(log w) Vᴴ, the matrix logarithm.
 
     Parameters
     ----------
     S
-        A positive definite matrix, or a stack of them, of shape (..., p, p).
+        A real or complex positive definite matrix, or a stack of them, of shape (..., p, p).
 
     Examples
     --------
@@ -115,12 +119,12 @@ def logm(S: ArrayLike) -> Floats:
 
 
 def powm(S: ArrayLike, t: float) -> Floats:
-    """Sᵗ = V diag(wᵗ) Vᵀ.
+    """Sᵗ = V diag(wᵗ) Vᴴ.
 
     Parameters
     ----------
     S
-        A positive definite matrix, or a stack of them, of shape (..., p, p).
+        A real or complex positive definite matrix, or a stack of them, of shape (..., p, p).
     t
         Any real exponent.
 
@@ -135,30 +139,30 @@ def powm(S: ArrayLike, t: float) -> Floats:
 
 @np.errstate(all="ignore")
 def expm(S: ArrayLike) -> Floats:
-    """V diag(exp w) Vᵀ, the matrix exponential. A result that overflows raises a ValueError.
+    """V diag(exp w) Vᴴ, the matrix exponential. A result that overflows raises a ValueError.
 
     Parameters
     ----------
     S
-        A symmetric matrix, or a stack of them, of shape (..., p, p).
+        A symmetric or Hermitian matrix, or a stack of them, of shape (..., p, p).
 
     Examples
     --------
     >>> np.allclose(rg.linalg.expm(rg.linalg.logm(np.cov(X.T))), np.cov(X.T))
     True
     """
-    stack, shape = _as_stack(S, "S")
-    values, vectors = spectrum(require_symmetric(stack, "S", precision_of(S)))
+    stack, shape = _as_symmetric(S)
+    values, vectors = spectrum(stack)
     return compose(vectors, np.exp(values)).reshape(shape)
 
 
 def cholesky(S: ArrayLike) -> Floats:
-    """The lower triangular L with L Lᵀ = S.
+    """The lower triangular L with L Lᴴ = S.
 
     Parameters
     ----------
     S
-        A positive definite matrix, or a stack of them, of shape (..., p, p).
+        A real or complex positive definite matrix, or a stack of them, of shape (..., p, p).
 
     Examples
     --------
@@ -166,16 +170,16 @@ def cholesky(S: ArrayLike) -> Floats:
     [[2.0, 0.0], [1.0, 3.0]]
     """
     parts, shape = _as_definite(S, "factor")
-    return parts.factor.mT.reshape(shape)
+    return adjoint(parts.factor).reshape(shape)
 
 
 def logdet(S: ArrayLike) -> float | Floats:
-    """log|S| = 2 Σ log l_ii for S = L Lᵀ, which is in range where |S| itself is not.
+    """log|S| = 2 Σ log l_ii for S = L Lᴴ, which is in range where |S| itself is not.
 
     Parameters
     ----------
     S
-        A positive definite matrix, or a stack of them, of shape (..., p, p).
+        A real or complex positive definite matrix, or a stack of them, of shape (..., p, p).
 
     Returns
     -------
@@ -200,30 +204,42 @@ def _of_definite(S: ArrayLike, function: Callable[[Floats], Floats]) -> Floats:
 
 
 def _as_definite(S: ArrayLike, *fields: str) -> tuple[Definite, tuple[int, ...]]:
-    array = np.asarray(as_squares(S, "S"), np.float64, order="C")
+    return _checked(require_definite, S, fields)
+
+
+def _as_symmetric(S: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
+    return _checked(require_symmetric, S)
+
+
+def _checked(
+    require: Callable[..., _Result], S: ArrayLike, *options: object
+) -> tuple[_Result, tuple[int, ...]]:
+    """What a check makes of S as a stack, and the shape that S came in."""
+    array = _as_doubles(S, "S")
     try:
-        return require_definite(array.reshape(-1, *array.shape[-2:]), "S", precision_of(S), fields), array.shape
+        return require(array.reshape(-1, *array.shape[-2:]), "S", precision_of(S), *options), array.shape
     except ValueError:
         # A NaN is named by its place in the caller's own shape.
         require_finite(array, "S")
         raise
 
 
-def _as_stack(matrices: ArrayLike, name: str) -> tuple[Floats, tuple[int, ...]]:
-    """The matrices as a (count, p, p) stack, and the shape that they came in."""
-    array = as_floats(as_squares(matrices, name), name)
-    return array.reshape(-1, *array.shape[-2:]), array.shape
+def _as_doubles(matrices: ArrayLike, name: str) -> Floats:
+    array = as_squares(matrices, name)
+    return np.asarray(array, double_of(array), order="C")
 
 
-def _as_orthogonal(start: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    basis, given = _as_stack(start, "start")
-    if given != shape:
-        raise ValueError(f"start must have the shape of S, {shape}, but has shape {given}")
-    error, allowed = basis.mT @ basis - np.eye(shape[-1]), tolerance(precision_of(start), shape[-1])
+@np.errstate(all="ignore")
+def _as_unitary(start: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    require_finite(basis := _as_doubles(start, "start"), "start")
+    if basis.shape != shape:
+        raise ValueError(f"start must have the shape of S, {shape}, but has shape {basis.shape}")
+    basis, identity = basis.reshape(-1, *shape[-2:]), np.eye(shape[-1])
+    error, allowed = adjoint(basis) @ basis - identity, tolerance(precision_of(start), shape[-1])
     if not np.abs(error).max() <= allowed or np.linalg.norm(error, axis=(1, 2)).max() >= 1:
         raise ValueError("start must have orthonormal columns")
     # Newton's steps restore orthogonality, so that error does not build up over a chain of starts.
     while np.abs(error).max() > tolerance(DOUBLE, shape[-1]):
         basis = basis - 0.5 * basis @ error
-        error = basis.mT @ basis - np.eye(shape[-1])
+        error = adjoint(basis) @ basis - identity
     return basis - 0.5 * basis @ error

@@ -8,12 +8,13 @@ from functools import cache
 
 import numpy as np
 
+from rgml_numba._compiler.complex_kernels import Squares, real_or_complex
+from rgml_numba._compiler.complex_lanes import part_count, parts_at, real, zero_for
 from rgml_numba._compiler.elementary import log
-from rgml_numba._compiler.kernels import Indices, OutVector, Stack, compact, inlined, kernel
+from rgml_numba._compiler.kernels import Indices, OutVector, compact, inlined
 from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
-    at,
     fma,
     keep_alive,
     lane_max,
@@ -32,7 +33,12 @@ from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 from rgml_numba.linalg.tridiagonal import decompose
 
-LARGEST_FUSED = 64
+_LARGEST_FUSED = {np.float64: 64, np.complex128: 40}
+
+
+def is_fused(p: int, dtype: type) -> bool:
+    """Whether the lanes of such matrices fit in the cache."""
+    return p <= _LARGEST_FUSED[dtype]
 
 
 @inlined
@@ -42,10 +48,11 @@ def distance_space(p: int) -> int:
 
 
 @compact
-def _eigenvalues(g: Pointer, p: int, square: Pointer, values: Pointer, zero: Lanes) -> tuple[Lanes, Lanes]:
-    """Those of G·Gᵀ, followed by 2p entries of scratch. Returns the least and the greatest."""
-    lanes.gram(g, square, p, zero)
-    decompose(square, p, values, square, False, entry(values, p, zero), zero)
+def _eigenvalues(g: Pointer, p: int, square: Pointer, values: Pointer, kind: Lanes) -> tuple[Lanes, Lanes]:
+    """Those of G·Gᴴ, followed by 2p entries of scratch. Returns the least and the greatest."""
+    zero = real(kind)
+    lanes.gram(g, square, p, kind)
+    decompose(square, p, values, square, False, entry(values, p, zero), kind)
     least, greatest = zero + math.inf, zero
     for i in range(p):
         least, greatest = smaller(get(values, i, zero), least), larger(get(values, i, zero), greatest)
@@ -54,17 +61,17 @@ def _eigenvalues(g: Pointer, p: int, square: Pointer, values: Pointer, zero: Lan
 
 @compact
 def _relative_eigenvalues(
-    g: Pointer, p: int, spare: Pointer, square: Pointer, values: Pointer, zero: Lanes
+    g: Pointer, p: int, spare: Pointer, square: Pointer, values: Pointer, kind: Lanes
 ) -> Lanes:
-    """The eigenvalues of G·Gᵀ, to a relative ε·√spread if they are spread wide. Returns the spread."""
-    least, greatest = _eigenvalues(g, p, square, values, zero)
+    """The eigenvalues of G·Gᴴ, to a relative ε·√spread if they are spread wide. Returns the spread."""
+    (least, greatest), zero = _eigenvalues(g, p, square, values, kind), real(kind)
     wide = where_above(least * WIDE_SPREAD, greatest, 0.0, 1.0)
     if lane_max(wide) == 0.0:
         return greatest / least
     # The small eigenvalues are the large ones of the inverse.
     inverses = entry(values, p, zero)
-    lanes.invert(g, spare, p, zero)
-    spread = greatest * _eigenvalues(spare, p, square, inverses, zero)[1]
+    lanes.invert(g, spare, p, kind)
+    spread = greatest * _eigenvalues(spare, p, square, inverses, kind)[1]
     lanes.sort(values, p, wide, zero)
     lanes.sort(inverses, p, wide, zero)
     for i in range(p):
@@ -100,25 +107,25 @@ def quick_distance(
     spread = _relative_eigenvalues(b, p, a, square, values, zero)
     # B's condition is at most A's times the spread.
     limit = where_above(asymmetry, 0.0, 0.0, smaller(EXTREME_SPREAD, lanes.singular_from(p) / condition))
-    return where_above(limit, spread, log_norm(values, p, zero), math.nan), condition, condition * spread
+    return where_above(limit, spread, log_norm(values, p, real(zero)), math.nan), condition, condition * spread
 
 
 @compact
-def _gather(stack: Stack, chosen: Indices, first: int, out: Pointer) -> None:
+def _gather(stack: Squares, chosen: Indices, first: int, out: Pointer) -> None:
     """Put the matrices from `chosen[first]` on in the lanes. Lanes past the end repeat the last."""
     entries = stack.shape[1] * stack.shape[2]
     for lane in range(WIDTH):
-        matrix = at(stack, chosen[min(first + lane, len(chosen) - 1)] * entries)
-        for i in range(entries):
+        matrix = parts_at(stack, chosen[min(first + lane, len(chosen) - 1)] * entries)
+        for i in range(entries * part_count(stack)):
             out[i * WIDTH + lane] = matrix[i]
 
 
 @compact
 def _spoil_singular(
-    stack: Stack, chosen: Indices, first: int, floor: float, condition: Lanes, lengths: Lanes, space: Pointer
+    stack: Squares, chosen: Indices, first: int, floor: float, condition: Lanes, lengths: Lanes, space: Pointer
 ) -> Lanes:
     """The lengths, with NaN for the matrices that `require_definite` finds to be under this floor."""
-    p, zero = stack.shape[1], splat8(0.0)
+    p, zero = stack.shape[1], zero_for(stack, splat8(0.0))
     if lane_max(where_above(condition * floor, 1.0, 1.0, 0.0)) == 0.0:
         return lengths
     _gather(stack, chosen, first, space)
@@ -126,7 +133,7 @@ def _spoil_singular(
     for i in range(p):
         put(space, i * (p + 1), (1.0 - floor) * get(space, i * (p + 1), zero))
     lanes.cholesky(space, p, 0.0, zero)
-    return fma(0.0, get(space, p * p - 1, zero), lengths)
+    return fma(0.0, real(get(space, p * p - 1, zero)), lengths)
 
 
 def quick_distances(
@@ -137,7 +144,10 @@ def quick_distances(
     out: Floats,
     precisions: tuple[float, float] = (DOUBLE, DOUBLE),
 ) -> bool:
-    """out[k] = d(As[left[k]], Bs[right[k]]), for stacks that came in these precisions. False if any is NaN."""
+    """out[k] = d(As[left[k]], Bs[right[k]]), for stacks of one dtype that came in these precisions.
+
+    Returns False if any is NaN.
+    """
     return _distances(As, left, Bs, right, out, *_limits(precisions, As.shape[1]))
 
 
@@ -146,11 +156,11 @@ def _limits(precisions: tuple[float, float], p: int) -> tuple[float, ...]:
     return *(tolerance(precision, p) for precision in precisions), *map(eigenvalue_floor, precisions)
 
 
-@kernel
+@real_or_complex
 def _distances(
-    As: Stack,
+    As: Squares,
     left: Indices,
-    Bs: Stack,
+    Bs: Squares,
     right: Indices,
     out: OutVector,
     a_tolerance: float,
@@ -158,13 +168,13 @@ def _distances(
     a_floor: float,
     b_floor: float,
 ) -> bool:
-    p, complete = As.shape[1], True
-    memory = np.empty(WIDTH * distance_space(p) + CACHE_LINE)
+    p, complete, zero = As.shape[1], True, zero_for(As, splat8(0.0))
+    memory = np.empty(WIDTH * part_count(zero) * distance_space(p) + CACHE_LINE)
     space = aligned(memory)
     for first in range(0, len(out), WIDTH):
         _gather(As, left, first, space)
-        _gather(Bs, right, first, at(space, WIDTH * p * p))
-        lengths, a_condition, b_condition = quick_distance(space, p, a_tolerance, b_tolerance, splat8(0.0))
+        _gather(Bs, right, first, entry(space, p * p, zero))
+        lengths, a_condition, b_condition = quick_distance(space, p, a_tolerance, b_tolerance, zero)
         lengths = _spoil_singular(As, left, first, a_floor, a_condition, lengths, space)
         store(space, 0, _spoil_singular(Bs, right, first, b_floor, b_condition, lengths, space))
         for lane in range(min(WIDTH, len(out) - first)):

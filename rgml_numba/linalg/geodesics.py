@@ -8,14 +8,17 @@ import numpy as np
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import compose, relative_spectrum, relative_values, require_in_range, spectrum
-from rgml_numba.linalg.fused_distance import LARGEST_FUSED, quick_distances
+from rgml_numba.linalg.fused_distance import is_fused, quick_distances
+from rgml_numba.linalg.hermitian import double_of
 
 
 def distances(a: Definite, b: Definite) -> Floats:
     """‖logm(A^−½ B A^−½)‖ (eq. 12)."""
     lengths: Floats = np.full(len(a.matrices), np.nan)
-    each = np.arange(len(lengths))
-    if a.matrices.shape[1] <= LARGEST_FUSED and quick_distances(a.matrices, each, b.matrices, each, lengths):
+    each, dtype = np.arange(len(lengths)), double_of(a.matrices, b.matrices)
+    if is_fused(a.matrices.shape[1], dtype) and quick_distances(
+        np.asarray(a.matrices, dtype), each, np.asarray(b.matrices, dtype), each, lengths
+    ):
         return lengths
     np.copyto(lengths, np.linalg.norm(np.log(relative_values(a, b)), axis=1), where=np.isnan(lengths))
     return require_in_range(lengths)

@@ -7,21 +7,22 @@ it was, so a matrix's result does not depend on which others share its vector.
 
 import math
 
-from rgml_numba._compiler.kernels import OutMatrix, inlined, inner, kernel
+from rgml_numba._compiler.complex_kernels import OutSquare, real_or_complex
+from rgml_numba._compiler.complex_lanes import conj, fma, larger_part, lifted, parts_at, polar, real, zero_for
+from rgml_numba._compiler.kernels import inlined, inner
 from rgml_numba._compiler.simd import (
     LANES,
     Lanes,
     Pointer,
     at,
     copysign,
-    fma,
     lane_max,
     larger,
     splat,
     where_above,
 )
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.linalg.lanes import copy_strided, entry, get, put, rotate
+from rgml_numba.linalg.lanes import copy_strided, entry, get, put, rotate, rotated
 
 MAX_SWEEPS = 60
 
@@ -52,38 +53,41 @@ def _pair(total: int, step: int, p: int) -> tuple[int, int]:
 @inner
 def sweep_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: Lanes) -> bool:
     """Visit every pair once, and say whether any was rotated. Entries are as wide as `like`."""
-    rotated = False
+    turned = False
     for total in range(p):
         pairs = (p - 1 + total % 2) // 2
         # All the angles first, so that their square roots overlap. Each sine waits in the lower triangle.
         for step in range(pairs):
             i, j = _pair(total, step, p)
-            top, bottom, off = get(a, i * (p + 1), like), get(a, j * (p + 1), like), get(a, i * p + j, like)
+            top, bottom = real(get(a, i * (p + 1), like)), real(get(a, j * (p + 1), like))
+            off, phase = polar(get(a, i * p + j, like))
             threshold = larger(tolerance * (math.sqrt(abs(top)) * math.sqrt(abs(bottom))), 1e-300)
             if not lane_max(abs(off) - threshold) > 0.0:
-                put(a, j * p + i, 0.0 * off)
+                put(a, j * p + i, phase * (0.0 * off))
                 continue
             tangent, cosine = _rotation(top, bottom, off, threshold)
-            put(a, j * p + i, tangent * cosine)
-            put(a, i * (p + 1), top - tangent * off)
-            put(a, j * (p + 1), bottom + tangent * off)
-            put(a, i * p + j, where_above(abs(off), threshold, 0.0, off))
+            put(a, j * p + i, phase * (tangent * cosine))
+            put(a, i * (p + 1), lifted(top - tangent * off, like))
+            put(a, j * (p + 1), lifted(bottom + tangent * off, like))
+            put(a, i * p + j, get(a, i * p + j, like) * where_above(abs(off), threshold, 0.0, 1.0))
         for step in range(pairs):
             i, j = _pair(total, step, p)
             sine = get(a, j * p + i, like)
-            if not lane_max(abs(sine)) > 0.0:
+            if not lane_max(larger_part(sine)) > 0.0:
                 continue
-            rotated = True
-            cosine = math.sqrt(fma(-sine, sine, 1.0))
+            turned = True
+            cosine = math.sqrt(real(fma(-sine, conj(sine), 1.0)))
             for k in range(i):
-                rotate(entry(a, k * p + i, like), entry(a, k * p + j, like), cosine, sine)
+                rotate(entry(a, k * p + i, like), entry(a, k * p + j, like), cosine, conj(sine))
             for k in range(i + 1, j):
-                rotate(entry(a, i * p + k, like), entry(a, k * p + j, like), cosine, sine)
+                x, y = rotated(get(a, i * p + k, like), conj(get(a, k * p + j, like)), cosine, sine)
+                put(a, i * p + k, x)
+                put(a, k * p + j, conj(y))
             for k in range(j + 1, p):
                 rotate(entry(a, i * p + k, like), entry(a, j * p + k, like), cosine, sine)
             for k in range(p):
                 rotate(entry(vectors, i * p + k, like), entry(vectors, j * p + k, like), cosine, sine)
-    return rotated
+    return turned
 
 
 @inlined
@@ -91,7 +95,7 @@ def diagonalise(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: La
     """Diagonalise a matrix in each lane of `like`, from its upper triangle. False if it failed.
 
     The rows of `vectors` receive the same rotations: start them at the identity, or at earlier
-    eigenvectors V with `a` = V S Vᵀ.
+    eigenvectors V with `a` = V S Vᴴ.
     """
     sweeps = 0
     while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, tolerance, like):
@@ -119,7 +123,7 @@ def take_lane(lanes: Pointer, lane: int, p: int, matrix: Pointer, stride: int) -
         copy_strided(at(lanes, i * p * LANES + lane), LANES, at(matrix, i * stride), 1, p)
 
 
-@kernel
-def sweep(a: OutMatrix, vectors: OutMatrix) -> bool:
+@real_or_complex
+def sweep(a: OutSquare, vectors: OutSquare) -> bool:
     """One sweep over one matrix, as in `diagonalise`. Repeat it until it returns False."""
-    return sweep_lanes(at(a, 0), at(vectors, 0), len(a), DOUBLE, 0.0)
+    return sweep_lanes(parts_at(a, 0), parts_at(vectors, 0), len(a), DOUBLE, zero_for(a, 0.0))

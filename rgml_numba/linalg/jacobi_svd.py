@@ -1,30 +1,37 @@
-"""One-sided Jacobi: the eigenvalues of GᵀG, each accurate relative to itself.
+"""One-sided Jacobi: the eigenvalues of GᴴG, each accurate relative to itself.
 
-Forming GᵀG rounds away whatever lies 16 digits below its largest entries. Rotating G does not: V is turned
-until the rows of V·Gᵀ are orthogonal, and their squared lengths are then the eigenvalues.
+Forming GᴴG rounds away whatever lies 16 digits below its largest entries. Rotating G does not: V is turned
+until the rows of V·Gᴴ are orthogonal, and their squared lengths are then the eigenvalues.
 """
 
 import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, compact, inlined, kernel
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, splat
+from rgml_numba._compiler.complex_kernels import OutSquares, Squares, real_or_complex
+from rgml_numba._compiler.complex_lanes import conj, fma, larger_part, part_count, parts_at, polar, zero_for
+from rgml_numba._compiler.kernels import OutMatrix, compact, inlined
+from rgml_numba._compiler.simd import LANES, Lanes, Pointer, at, keep_alive, splat
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import dot, fill, padded
 from rgml_numba.linalg.eigensolvers import EXTREME_SPREAD, JACOBI_SVD, compiled_eigensolver
 from rgml_numba.linalg.jacobi import MAX_SWEEPS
-from rgml_numba.linalg.lanes import rotate
+from rgml_numba.linalg.lanes import get, put, rotate, vdot
 
 
 @compact
-def _sweep(rows: Pointer, p: int) -> bool:
-    """Visit every pair of the rows [V·Gᵀ, V], whose halves are padded, and say whether any was rotated."""
-    size, rotated = padded(p), False
+def _sweep(rows: Pointer, p: int, zero: Lanes) -> bool:
+    """Visit every pair of the rows [V·Gᴴ, V], whose halves are padded, and say whether any was rotated."""
+    size, rotated = padded(p * part_count(zero)), False
     for i in range(p):
         x = at(rows, 2 * i * size)
         for j in range(i + 1, p):
             y = at(rows, 2 * j * size)
+            if part_count(zero) == 2:
+                # This phase makes the rows' product real, and then they turn as real rows do.
+                phase = polar(vdot(y, x, p, zero))[1]
+                for k in range(size):
+                    put(y, k, phase * get(y, k, zero))
             top, bottom, off = dot(x, x, size), dot(y, y, size), dot(x, y, size)
             if abs(off) > size * DOUBLE * math.sqrt(top) * math.sqrt(bottom) + 1e-320:
                 half_gap, rotated = 0.5 * (bottom - top), True
@@ -48,41 +55,45 @@ def spread_of(values: Pointer, p: int) -> float:
 
 @inlined
 def refining_space(p: int) -> int:
-    """The scratch that `refine` needs."""
+    """The scratch that `refine` needs, for each part of a number."""
     return 2 * p * padded(p)
 
 
 @compact
-def refine(g: Pointer, p: int, stride: int, values: Pointer, vectors: Pointer, scratch: Pointer) -> None:
-    """Improve (values, V) of GᵀG if they spread too far to be trusted. Rows are `stride` apart.
+def refine(
+    g: Pointer, p: int, stride: int, values: Pointer, vectors: Pointer, scratch: Pointer, zero: Lanes
+) -> None:
+    """Improve (values, V) of GᴴG if they spread too far to be trusted. Rows are `stride` apart.
 
     Values that are not all positive ask for a start from nothing. They are NaN if this fails.
     """
-    spread, size = spread_of(values, p), padded(p)
+    spread, size = spread_of(values, p), padded(p * part_count(zero))
     if compiled_eigensolver(p, True, spread, True, 1.0) != JACOBI_SVD:
         return
-    fill(scratch, refining_space(p), 0.0)
+    fill(scratch, 2 * p * size, 0.0)
     for i in range(p):
         row = at(scratch, 2 * i * size)
         for k in range(p):
-            row[size + k] = vectors[i * stride + k] if spread < EXTREME_SPREAD else 1.0 * (i == k)
-            for j in range(p if row[size + k] else 0):
-                row[j] = fma(row[size + k], g[j * stride + k], row[j])
+            v = get(vectors, i * stride + k, zero) if spread < EXTREME_SPREAD else zero + 1.0 * (i == k)
+            put(at(row, size), k, v)
+            for j in range(p if larger_part(v) else 0):
+                put(row, j, fma(v, conj(get(g, j * stride + k, zero)), get(row, j, zero)))
     sweeps = 0
-    while sweeps < MAX_SWEEPS and _sweep(scratch, p):
+    while sweeps < MAX_SWEEPS and _sweep(scratch, p, zero):
         sweeps += 1
     for i in range(p):
         row = at(scratch, 2 * i * size)
         values[i] = dot(row, row, size) if sweeps < MAX_SWEEPS else math.nan
         for k in range(p):
-            vectors[i * stride + k] = row[size + k]
+            put(vectors, i * stride + k, get(at(row, size), k, zero))
 
 
-@kernel
-def refine_stack(factors: Stack, values: OutMatrix, vectors: OutStack) -> None:
+@real_or_complex
+def refine_stack(factors: Squares, values: OutMatrix, vectors: OutSquares) -> None:
     """`refine` each G."""
-    count, p = values.shape
-    scratch = np.empty(refining_space(p))
+    (count, p), zero = values.shape, zero_for(factors, 0.0)
+    scratch = np.empty(part_count(zero) * refining_space(p))
     for k in range(count):
-        refine(at(factors, k * p * p), p, p, at(values, k * p), at(vectors, k * p * p), at(scratch, 0))
+        g, out = parts_at(factors, k * p * p), parts_at(vectors, k * p * p)
+        refine(g, p, p, at(values, k * p), out, at(scratch, 0), zero)
     keep_alive(scratch)

@@ -1,7 +1,8 @@
 """Triangular algebra on several small matrices at once, one in each lane of a vector.
 
 A matrix is a pointer to (p, p) entries that are each as wide as `zero`, so a plain 0.0 there gives the
-same algebra on one C-ordered matrix. Only lower triangles are used, and lanes never mix.
+same algebra on one C-ordered matrix, and a complex zero gives it for Hermitian ones. Only lower triangles
+are used, and lanes never mix.
 """
 
 import math
@@ -9,8 +10,9 @@ from typing import Annotated, Any, TypeAlias
 
 from numba import types
 
+from rgml_numba._compiler.complex_lanes import conj, fma, lifted, part_count, real
 from rgml_numba._compiler.kernels import compact, inlined
-from rgml_numba._compiler.simd import Lanes, Pointer, at, fma, lane_count, larger, load_like, store, where_above
+from rgml_numba._compiler.simd import Lanes, Pointer, at, lane_count, larger, load_like, store, where_above
 from rgml_numba.core.precision import DOUBLE
 
 AnyVector: TypeAlias = Annotated[Any, types.Array(types.float64, 1, "A", readonly=True)]
@@ -58,11 +60,26 @@ def dot(x: Pointer, y: Pointer, stride: int, count: int, zero: Lanes) -> Lanes:
 
 
 @inlined
+def vdot(x: Pointer, y: Pointer, count: int, zero: Lanes) -> Lanes:
+    """Σ conj(x[k])·y[k]."""
+    total = zero
+    for k in range(count):
+        total = fma(conj(get(x, k, zero)), get(y, k, zero), total)
+    return total
+
+
+@inlined
+def rotated(first: Lanes, second: Lanes, cosine: Lanes, sine: Lanes) -> tuple[Lanes, Lanes]:
+    """Two values turned in their plane. The sine may have a phase."""
+    return fma(cosine, first, -(sine * second)), fma(cosine, second, conj(sine) * first)
+
+
+@inlined
 def rotate(x: Pointer, y: Pointer, cosine: Lanes, sine: Lanes) -> None:
-    """Turn two entries, each as wide as `cosine`, in their plane."""
-    first, second = get(x, 0, cosine), get(y, 0, cosine)
-    put(x, 0, fma(cosine, first, -(sine * second)))
-    put(y, 0, fma(cosine, second, sine * first))
+    """Turn two entries, each as wide as `sine`, in their plane."""
+    first, second = rotated(get(x, 0, sine), get(y, 0, sine), cosine, sine)
+    put(x, 0, first)
+    put(y, 0, second)
 
 
 @compact
@@ -96,28 +113,29 @@ def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
 
 @compact
 def symmetrise(a: Pointer, p: int, tolerance: float, zero: Lanes) -> Lanes:
-    """Put ½(a + aᵀ) in the lower triangle. The result is positive unless a is symmetric within `tolerance`."""
-    excess = zero
+    """Put ½(a + aᴴ) in the lower triangle. The result is positive unless a is Hermitian within `tolerance`."""
+    # A complex ½ carries a NaN from the diagonal's imaginary part to its real part.
+    excess, half = real(zero), zero + 0.5
     for j in range(p):
-        unit = 1.0 / (tolerance * get(a, j * (p + 1), zero))
-        for i in range(j + 1, p):
-            gap = get(a, j * p + i, zero) - get(a, i * p + j, zero)
-            put(a, i * p + j, fma(0.5, gap, get(a, i * p + j, zero)))
-            excess = larger(fma(gap * unit, gap, -tolerance * get(a, i * (p + 1), zero)), excess)
+        unit = 1.0 / (tolerance * real(get(a, j * (p + 1), zero)))
+        for i in range(j + 2 - part_count(zero), p):
+            gap = conj(get(a, j * p + i, zero)) - get(a, i * p + j, zero)
+            put(a, i * p + j, fma(half, gap, get(a, i * p + j, zero)))
+            excess = larger(real(fma(gap * unit, conj(gap), -tolerance * get(a, i * (p + 1), zero))), excess)
     return excess
 
 
 @compact
 def cholesky(a: Pointer, p: int, floor: float, zero: Lanes) -> None:
-    """Replace a by L with L·Lᵀ = a, raising each squared pivot to `floor`·a_jj. NaN where that fails."""
+    """Replace a by L with L·Lᴴ = a, raising each squared pivot to `floor`·a_jj. NaN where that fails."""
     for j in range(p):
-        row, diagonal = entry(a, j * p, zero), get(a, j * (p + 1), zero)
-        pivot = math.sqrt(larger(floor * diagonal, diagonal - dot(row, row, 1, j, zero)))
+        row, diagonal = entry(a, j * p, zero), real(get(a, j * (p + 1), zero))
+        pivot = math.sqrt(larger(floor * diagonal, diagonal - real(vdot(row, row, j, zero))))
         reciprocal = 1.0 / pivot
-        put(row, j, fma(0.0, reciprocal, pivot))
+        put(row, j, lifted(fma(0.0, reciprocal, pivot), zero))
         for i in range(j + 1, p):
             other = entry(a, i * p, zero)
-            put(other, j, (get(other, j, zero) - dot(row, other, 1, j, zero)) * reciprocal)
+            put(other, j, (get(other, j, zero) - vdot(row, other, j, zero)) * reciprocal)
 
 
 @compact
@@ -125,7 +143,7 @@ def solve(factor: Pointer, b: Pointer, p: int, zero: Lanes) -> None:
     """Replace the triangular b by L⁻¹·b."""
     for i in range(p):
         row = entry(factor, i * p, zero)
-        reciprocal = 1.0 / get(row, i, zero)
+        reciprocal = 1.0 / real(get(row, i, zero))
         for j in range(i + 1):
             known = dot(entry(row, j, zero), entry(b, j * (p + 1), zero), p, i - j, zero)
             put(b, i * p + j, (get(b, i * p + j, zero) - known) * reciprocal)
@@ -140,26 +158,26 @@ def invert(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
 
 @compact
 def gram(factor: Pointer, out: Pointer, p: int, zero: Lanes) -> None:
-    """out = L·Lᵀ."""
+    """out = L·Lᴴ."""
     for i in range(p):
         for j in range(i + 1):
-            put(out, i * p + j, dot(entry(factor, i * p, zero), entry(factor, j * p, zero), 1, j + 1, zero))
+            put(out, i * p + j, vdot(entry(factor, j * p, zero), entry(factor, i * p, zero), j + 1, zero))
 
 
 @compact
 def condition(factor: Pointer, inverse: Pointer, p: int, zero: Lanes) -> Lanes:
-    """Σ a_jj·(A⁻¹)_jj for A = L·Lᵀ, as in `Definite`."""
-    total = zero
+    """Σ a_jj·(A⁻¹)_jj for A = L·Lᴴ, as in `Definite`."""
+    total = real(zero)
     for j in range(p):
         # In units of l_jj, so that no square overflows.
         row, column = zero, zero
         for k in range(j + 1):
-            scaled = get(factor, j * p + k, zero) * get(inverse, j * (p + 1), zero)
-            row = fma(scaled, scaled, row)
+            scaled = get(factor, j * p + k, zero) * real(get(inverse, j * (p + 1), zero))
+            row = fma(scaled, conj(scaled), row)
         for i in range(j, p):
-            scaled = get(inverse, i * p + j, zero) * get(factor, j * (p + 1), zero)
-            column = fma(scaled, scaled, column)
-        total = fma(row, column, total)
+            scaled = get(inverse, i * p + j, zero) * real(get(factor, j * (p + 1), zero))
+            column = fma(scaled, conj(scaled), column)
+        total = fma(real(row), real(column), total)
     return total
 
 

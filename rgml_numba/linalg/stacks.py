@@ -1,9 +1,11 @@
-"""Work on stacks of small symmetric matrices, in NumPy's (count, p, p) layout."""
+"""Work on stacks of small symmetric or Hermitian matrices, in NumPy's (count, p, p) layout."""
 
 import math
 
 import numpy as np
 
+from rgml_numba._compiler.complex_kernels import OutSquares, Squares, real_or_complex
+from rgml_numba._compiler.complex_lanes import conj, larger_part, part_count, parts_at, real, zero_for
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, inlined, inner, kernel
 from rgml_numba._compiler.shuffles import transposed
 from rgml_numba._compiler.simd import (
@@ -42,18 +44,20 @@ def copy_square(source: Pointer, source_stride: int, target: Pointer, target_str
             store(out, min(j, p - LANES), load(row, min(j, p - LANES)))
 
 
-@kernel
-def symmetrise(stack: Stack, out: OutStack) -> float:
-    """out = ½(S + Sᵀ). Returns the largest (s_ij − s_ji)² / |s_ii·s_jj|, which may be infinite."""
-    worst = 0.0
+@real_or_complex
+def symmetrise(stack: Squares, out: OutSquares) -> float:
+    """out = ½(S + Sᴴ). Returns the largest |s_ij − s̄_ji|² / |s_ii·s_jj|, which is not finite unless S is."""
+    worst = poison = 0.0
     for k in range(len(stack)):
         for i in range(stack.shape[1]):
             for j in range(i + 1):
-                gap = stack[k, j, i] - stack[k, i, j]
-                out[k, i, j] = out[k, j, i] = stack[k, i, j] + 0.5 * gap
+                gap = conj(stack[k, j, i]) - stack[k, i, j]
+                out[k, i, j] = value = stack[k, i, j] + 0.5 * gap
+                out[k, j, i] = conj(value)
                 if gap != 0.0:
-                    worst = max(worst, abs(gap / stack[k, i, i] * (gap / stack[k, j, j])))
-    return worst
+                    size, poison = abs(gap), poison + larger_part(0.0 * gap)
+                    worst = max(worst, abs(size / real(stack[k, i, i]) * (size / real(stack[k, j, j]))))
+    return worst + poison
 
 
 @inlined
@@ -150,24 +154,27 @@ def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
 
 
 @inner
-def _diagonalise_group(stack: Stack, values: OutMatrix, vectors: OutStack, work: Pointer, zero: Lanes) -> bool:
-    """Diagonalise the first matrices, one in each lane of `zero`. Lanes past the end repeat the last."""
-    (count, p), width = values.shape, lane_count(zero)
-    rotations = at(work, p * p * width)
+def _diagonalise_group(
+    stack: Squares, values: OutMatrix, vectors: OutSquares, work: Pointer, like: Lanes
+) -> bool:
+    """Diagonalise the first matrices, one in each lane of `like`. Lanes past the end repeat the last."""
+    (count, p), width, zero = values.shape, lane_count(like), zero_for(stack, like)
+    parts = part_count(zero)
+    rotations = at(work, p * p * width * parts)
     for lane in range(width):
-        copy_strided(at(stack, min(lane, count - 1) * p * p), 1, at(work, lane), width, p * p)
+        copy_strided(parts_at(stack, min(lane, count - 1) * p * p), 1, at(work, lane), width, p * p * parts)
     set_identity(rotations, p, zero)
     converged = diagonalise(work, rotations, p, DOUBLE, zero)
     for lane in range(min(width, count)):
-        copy_strided(at(rotations, lane), width, at(vectors, lane * p * p), 1, p * p)
-        copy_strided(at(work, lane), (p + 1) * width, at(values, lane * p), 1, p)
+        copy_strided(at(rotations, lane), width, parts_at(vectors, lane * p * p), 1, p * p * parts)
+        copy_strided(at(work, lane), (p + 1) * width * parts, at(values, lane * p), 1, p)
     return converged
 
 
-@kernel
-def diagonalise_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> bool:
-    """S = Vᵀ diag(values) V for each S, in no order. False if Jacobi failed."""
-    memory, converged = np.empty(2 * stack.shape[1] ** 2 * WIDTH + CACHE_LINE), True
+@real_or_complex
+def diagonalise_stack(stack: Squares, values: OutMatrix, vectors: OutSquares) -> bool:
+    """S = Vᴴ diag(values) V for each S, in no order. False if Jacobi failed."""
+    memory, converged = np.empty(2 * stack.shape[1] ** 2 * WIDTH * part_count(stack) + CACHE_LINE), True
     for k in range(0, len(stack), WIDTH):
         rest = stack[k:], values[k:], vectors[k:], aligned(memory)
         if len(stack) - k > LANES:
@@ -176,3 +183,38 @@ def diagonalise_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> boo
             converged &= _diagonalise_group(*rest, splat(0.0))
     keep_alive(memory)
     return converged
+
+
+@real_or_complex
+def measure_grading(stack: Squares, squares: OutMatrix) -> float:
+    """Write each S as D·A·D, and fill in D², which is the diagonal if S is definite.
+
+    Returns the largest ratio between two of one matrix.
+    """
+    (count, p), worst = squares.shape, 1.0
+    for k in range(count):
+        least, greatest = math.inf, 0.0
+        for i in range(p):
+            square = 0.0
+            for j in range(p):
+                size = larger_part(stack[k, i, j])
+                square = larger(size * (size / larger(size, abs(real(stack[k, j, j])))), square)
+            squares[k, i], least, greatest = square, smaller(square, least), larger(square, greatest)
+        worst = larger(greatest / least, worst)
+    return worst
+
+
+@real_or_complex
+def arrange(vectors: OutSquares, values: OutMatrix) -> bool:
+    """Sort the values with their vectors, and conjugate those. False unless all are finite."""
+    (count, p), finite = values.shape, True
+    for k in range(count):
+        for i in range(p):
+            least = i
+            for j in range(i + 1, p):
+                least = j if values[k, j] < values[k, least] else least
+            values[k, i], values[k, least] = values[k, least], values[k, i]
+            finite &= math.isfinite(values[k, i])
+            for j in range(p):
+                vectors[k, least, j], vectors[k, i, j] = vectors[k, i, j], conj(vectors[k, least, j])
+    return finite

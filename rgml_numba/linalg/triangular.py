@@ -83,19 +83,27 @@ def _invert(r: Pointer, out: Pointer, p: int, stride: int, known: Pointer) -> No
         _substitute(at(out, (i + 3) * stride), up, known, i, size, triangle)
 
 
+@inlined
+def condition_bound(r: Pointer, step: int, roots: Pointer, p: int) -> float:
+    """A bound on `condition_of`, from R's diagonal, whose entries are `step` apart, and each √a_ii.
+
+    With the diagonal scaled to 1, no eigenvalue is under the determinant over e.
+    """
+    root_determinant = 1.0
+    for i in range(p):
+        root_determinant *= r[i * step] / roots[i]
+    return math.exp(1.0) * p / (root_determinant * root_determinant)
+
+
 @inner
 def condition_of(
     r: Pointer, inverse: Pointer, roots: Pointer, p: int, stride: int, known: Pointer, enough: float
 ) -> float:
     """Σ a_ii·(A⁻¹)_ii, from R and each √a_ii. It is infinite if A has no factor.
 
-    A bound that is under `enough` stands in for it, and `inverse` is then not filled: with the diagonal scaled
-    to 1, no eigenvalue is under the determinant over e.
+    A bound that is under `enough` stands in for it, and `inverse` is then not filled.
     """
-    root_determinant, total = 1.0, splat(0.0)
-    for i in range(p):
-        root_determinant *= r[i * (stride + 1)] / roots[i]
-    bound = math.exp(1.0) * p / (root_determinant * root_determinant)
+    bound, total = condition_bound(r, stride + 1, roots, p), splat(0.0)
     if bound < enough:
         return bound
     _invert(r, inverse, p, stride, known)

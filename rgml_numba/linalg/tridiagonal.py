@@ -1,21 +1,32 @@
 """Eigendecomposition by Householder's reduction and the QL iteration, in the layout of `lanes`.
 
 It takes a fraction of Jacobi's work, but its errors are relative to the largest eigenvalue. A lane that has
-converged is left as it is, so a matrix's result does not depend on which others share its vector.
+converged is left as it is, so a matrix's result does not depend on which others share its vector. Phases
+make the tridiagonal of a complex matrix real, so the iteration is the same for both.
 """
 
 import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import OutMatrix, OutStack, Stack, compact, inlined, inner, kernel
+from rgml_numba._compiler.complex_kernels import OutSquares, Squares, real_or_complex
+from rgml_numba._compiler.complex_lanes import (
+    conj,
+    fma,
+    larger_part,
+    part_count,
+    parts_at,
+    polar,
+    real,
+    zero_for,
+)
+from rgml_numba._compiler.kernels import OutMatrix, compact, inlined, inner
 from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
     at,
     binary_exponent,
     copysign,
-    fma,
     keep_alive,
     lane_max,
     larger,
@@ -26,7 +37,7 @@ from rgml_numba._compiler.simd import (
 )
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
-from rgml_numba.linalg.lanes import WIDTH, dot, entry, get, put, rotate, set_identity
+from rgml_numba.linalg.lanes import WIDTH, entry, fill, get, put, rotate, vdot
 
 NEGLIGIBLE_SQUARE = 1e-200
 """Beside a largest entry near 1. Its reciprocal can be multiplied by any entry without overflow."""
@@ -37,52 +48,62 @@ MAX_STEPS = 60
 @compact
 def rescale(a: Pointer, p: int, exponent: float, zero: Lanes) -> tuple[Lanes, Lanes]:
     """Bring the largest entry near 2^`exponent`. Returns the factor, a power of two, and then that entry."""
-    largest = zero
+    largest = real(zero)
     for i in range(p):
         for j in range(i + 1):
-            largest = larger(abs(get(a, i * p + j, zero)), largest)
+            largest = larger(larger_part(get(a, i * p + j, zero)), largest)
     factor = power_of_two(larger(-1022.0, smaller(1022.0, exponent - binary_exponent(largest))))
     for i in range(p):
         for j in range(i + 1):
-            put(a, i * p + j, factor * get(a, i * p + j, zero))
+            put(a, i * p + j, get(a, i * p + j, zero) * factor)
     return factor, factor * largest
 
 
 @inner
-def _reflect(a: Pointer, i: int, p: int, w: Pointer, zero: Lanes) -> tuple[Lanes, Lanes]:
-    """Clear row i but for its subdiagonal by I − τ·u·uᵀ, leaving u in its place. Returns that entry, and τ."""
+def _reflect(a: Pointer, i: int, p: int, w: Pointer, zero: Lanes) -> Lanes:
+    """Clear row i but for its subdiagonal by I − τ·uᴴ·u, and return that entry without its phase.
+
+    The row is replaced by u, its phase goes above the diagonal, and τ goes in entry i of w.
+    """
     u = entry(a, i * p, zero)
-    last, rest = get(u, i - 1, zero), dot(u, u, 1, i - 1, zero)
+    (last, phase), rest = polar(get(u, i - 1, zero)), real(vdot(u, u, i - 1, zero))
     square = fma(last, last, rest)
     off = where_above(rest, NEGLIGIBLE_SQUARE, -copysign(math.sqrt(square), last), last)
     tau = where_above(rest, NEGLIGIBLE_SQUARE, 1.0 / fma(-last, off, square), 0.0)
-    put(u, i - 1, last - off)
-    for j in range(i):
-        row, scaled = entry(a, j * p, zero), tau * get(u, j, zero)
+    put(u, i - 1, phase * (last - off))
+    put(u, i - p, phase)
+    put(entry(w, i, zero), 0, tau)
+    for j in range(i if i > 1 else 0):
+        row, scaled = entry(a, j * p, zero), get(u, j, zero) * tau
         total = zero
         for k in range(j):
-            total = fma(get(row, k, zero), get(u, k, zero), total)
+            total = fma(conj(get(row, k, zero)), get(u, k, zero), total)
             put(w, k, fma(get(row, k, zero), scaled, get(w, k, zero)))
-        put(w, j, fma(get(row, j, zero), scaled, tau * total))
-    half = 0.5 * tau * dot(u, w, 1, i, zero)
-    for j in range(i):
+        put(w, j, fma(real(get(row, j, zero)), scaled, total * tau))
+    half = 0.5 * tau * real(vdot(u, w, i, zero))
+    for j in range(i if i > 1 else 0):
         row, uj = entry(a, j * p, zero), get(u, j, zero)
         wj = fma(-half, uj, get(w, j, zero))
         put(w, j, wj)
+        uj, wj = -conj(uj), -conj(wj)
         for k in range(j + 1):
-            put(row, k, fma(-uj, get(w, k, zero), fma(-wj, get(u, k, zero), get(row, k, zero))))
-    return off, tau
+            put(row, k, fma(uj, get(w, k, zero), fma(wj, get(u, k, zero), get(row, k, zero))))
+    return off
 
 
 @inner
 def _accumulate(a: Pointer, taus: Pointer, vectors: Pointer, p: int, zero: Lanes) -> None:
-    """The product of the reflections."""
-    set_identity(vectors, p, zero)
-    for i in range(2, p):
+    """The product of the phases and the reflections."""
+    fill(vectors, p * p, zero)
+    turn = zero + 1.0
+    put(vectors, 0, turn)
+    for i in range(1, p):
         u = entry(a, i * p, zero)
-        for j in range(i):
+        turn = turn * conj(get(u, i - p, zero))
+        put(vectors, i * (p + 1), turn)
+        for j in range(i if i > 1 else 0):
             row = entry(vectors, j * p, zero)
-            along = -get(taus, i, zero) * dot(row, u, 1, i, zero)
+            along = vdot(u, row, i, zero) * -real(get(taus, i, zero))
             for k in range(i):
                 put(row, k, fma(along, get(u, k, zero), get(row, k, zero)))
 
@@ -118,36 +139,37 @@ def _step(
         below = fma(sine, fma(cosine, g, sine * diagonal), h) - drop + top
         put(d, i + 1, where_above(excess, 0.0, below, get(d, i + 1, zero)))
         for k in range(columns):
-            rotate(entry(vectors, i * p + k, zero), entry(vectors, (i + 1) * p + k, zero), cosine, sine)
+            rotate(
+                entry(vectors, i * columns + k, zero), entry(vectors, (i + 1) * columns + k, zero), cosine, sine
+            )
     put(e, first, where_above(excess, 0.0, sine * pivot, get(e, first, zero)))
     put(d, first, where_above(excess, 0.0, fma(cosine, pivot, -drop) + top, top))
 
 
 @compact
 def decompose(
-    a: Pointer, p: int, values: Pointer, vectors: Pointer, with_vectors: bool, work: Pointer, zero: Lanes
+    a: Pointer, p: int, values: Pointer, vectors: Pointer, with_vectors: bool, work: Pointer, kind: Lanes
 ) -> None:
-    """a = Vᵀ diag(values) V, in no order. Overwrites a, and 2p entries of `work`. NaN where it fails."""
-    e, w = work, entry(work, p, zero)
-    factor, largest = rescale(a, p, 0.0, zero)
+    """a = Vᴴ diag(values) V, in no order, for entries like the zero `kind`. NaN where it fails.
+
+    It overwrites a, and 2p entries of `work`. The values are real.
+    """
+    e, w, zero = work, entry(work, p, kind), real(kind)
+    factor, largest = rescale(a, p, 0.0, kind)
     put(e, p - 1, zero)
-    for i in range(p - 1, 1, -1):
-        off, tau = _reflect(a, i, p, w, zero)
-        put(e, i - 1, off)
-        put(w, i, tau)
-    if p > 1:
-        put(e, 0, get(a, p, zero))
+    for i in range(p - 1, 0, -1):
+        put(e, i - 1, _reflect(a, i, p, w, kind))
     for i in range(p):
-        put(values, i, get(a, i * (p + 1), zero))
+        put(values, i, real(get(a, i * (p + 1), kind)))
     if with_vectors:
-        _accumulate(a, w, vectors, p, zero)
+        _accumulate(a, w, vectors, p, kind)
     for first in range(p - 1):
         for _ in range(MAX_STEPS):
             # A NaN would hide the other lanes from `lane_max`.
             excess = where_above(abs(get(e, first, zero)), DOUBLE * largest, 1.0, 0.0)
             if lane_max(excess) == 0.0:
                 break
-            _step(values, e, first, p, vectors, p * with_vectors, excess, zero)
+            _step(values, e, first, p, vectors, p * part_count(kind) * with_vectors, excess, zero)
     unit = 1.0 / factor
     for i in range(p):
         off = abs(get(e, i, zero))
@@ -157,35 +179,44 @@ def decompose(
 
 @inlined
 def group_space(p: int) -> int:
-    """The scratch that `decompose_group` needs."""
+    """The scratch that `decompose_group` needs, for each part of a number."""
     return WIDTH * (2 * p * p + 3 * p)
 
 
 @compact
 def decompose_group(
-    squares: Pointer, count: int, p: int, stride: int, values: Pointer, vectors: Pointer, scratch: Pointer
+    squares: Pointer,
+    count: int,
+    p: int,
+    stride: int,
+    values: Pointer,
+    vectors: Pointer,
+    scratch: Pointer,
+    zero: Lanes,
 ) -> None:
     """`decompose` up to `WIDTH` plain squares of `stride` rows. `vectors` may be `squares`."""
-    rotations, found = at(scratch, WIDTH * p * p), at(scratch, 2 * WIDTH * p * p)
+    rotations, found, parts = entry(scratch, p * p, zero), entry(scratch, 2 * p * p, zero), part_count(zero)
     for lane in range(WIDTH):
-        square = at(squares, min(lane, count - 1) * stride * stride)
+        square = at(squares, min(lane, count - 1) * stride * stride * parts)
         for i in range(p):
-            for j in range(i + 1):
-                scratch[(i * p + j) * WIDTH + lane] = square[i * stride + j]
-    decompose(scratch, p, found, rotations, True, at(found, WIDTH * p), splat8(0.0))
+            for j in range((i + 1) * parts):
+                scratch[(i * p * parts + j) * WIDTH + lane] = square[i * stride * parts + j]
+    decompose(scratch, p, found, rotations, True, entry(found, p, zero), zero)
     for lane in range(count):
         for i in range(p):
             values[lane * stride + i] = found[i * WIDTH + lane]
-            for j in range(p):
-                vectors[(lane * stride + i) * stride + j] = rotations[(i * p + j) * WIDTH + lane]
+            for j in range(p * parts):
+                vectors[(lane * stride + i) * stride * parts + j] = rotations[
+                    (i * p * parts + j) * WIDTH + lane
+                ]
 
 
-@kernel
-def decompose_stack(stack: Stack, values: OutMatrix, vectors: OutStack) -> None:
-    """S = Vᵀ diag(values) V for each S, in no order."""
-    count, p = values.shape
-    memory = np.empty(group_space(p) + CACHE_LINE)
+@real_or_complex
+def decompose_stack(stack: Squares, values: OutMatrix, vectors: OutSquares) -> None:
+    """S = Vᴴ diag(values) V for each S, in no order."""
+    (count, p), zero = values.shape, zero_for(stack, splat8(0.0))
+    memory = np.empty(part_count(zero) * group_space(p) + CACHE_LINE)
     for k in range(0, count, WIDTH):
-        left, first = min(WIDTH, count - k), k * p * p
-        decompose_group(at(stack, first), left, p, p, at(values, k * p), at(vectors, first), aligned(memory))
+        squares, out = parts_at(stack, k * p * p), parts_at(vectors, k * p * p)
+        decompose_group(squares, min(WIDTH, count - k), p, p, at(values, k * p), out, aligned(memory), zero)
     keep_alive(memory)

@@ -21,10 +21,8 @@ from rgml_numba._compiler.simd import (
     lane_max,
     lane_sum,
     larger,
-    load,
     load_like,
     power_of_two,
-    splat,
     splat8,
     splat_wide,
     store,
@@ -79,6 +77,16 @@ def _update_and_multiply(
         y[i], y[i + 1], y[i + 2], y[i + 3] = lane_sum(s0), lane_sum(s1), lane_sum(s2), lane_sum(s3)
 
 
+@inlined
+def reflection(last: float, rest: float) -> tuple[float, float]:
+    """What a reflection leaves of a row, from its last entry and the others' squares, and what scales its v."""
+    if not rest > NEGLIGIBLE_SQUARE:
+        return last, 0.0
+    square = fma(last, last, rest)
+    off = -math.copysign(math.sqrt(square), last)
+    return off, 1.0 / math.sqrt(fma(-last, off, square))
+
+
 @inner
 def _reduce(a: Pointer, p: int, stride: int, d: Pointer, e: Pointer, lines: Pointer) -> None:
     """Leave the tridiagonal in d and e, and in row i the v of the reflection I − v·vᵀ that cleared it."""
@@ -94,11 +102,7 @@ def _reduce(a: Pointer, p: int, stride: int, d: Pointer, e: Pointer, lines: Poin
             v[j] = 0.0
         if i == 0:
             return
-        rest, e[before], unit = dot(v, v, end), last, 0.0
-        if rest > NEGLIGIBLE_SQUARE:
-            square = fma(last, last, rest)
-            e[before] = -math.copysign(math.sqrt(square), last)
-            unit = 1.0 / math.sqrt(fma(-last, e[before], square))
+        e[before], unit = reflection(last, dot(v, v, end))
         scale(unit, v, v, end)
         v[before] = unit * (last - e[before])
         _update_and_multiply(a, i, stride, u, w, v, y)
@@ -186,9 +190,10 @@ def _is_coupled(d: Pointer, e: Pointer, i: int) -> bool:
 
 
 @inner
-def _iterate(
+def iterate(
     d: Pointer, e: Pointer, p: int, vectors: Pointer, columns: int, stride: int, lines: Pointer
 ) -> bool:
+    """Diagonalise the tridiagonal matrix, and turn this many columns of the vectors. False if it failed."""
     cosines, sines = lines, at(lines, stride)
     for first in range(p - 1):
         last, steps = first, 0
@@ -206,6 +211,17 @@ def _iterate(
     return True
 
 
+@inner
+def normalise(a: Pointer, count: int) -> float:
+    """Bring the largest of `count` values near 1. Returns the factor, a power of two."""
+    largest = splat_wide(0.0)
+    for i in range(0, count, WIDE):
+        largest = larger(abs(load_like(a, i, largest)), largest)
+    factor: float = power_of_two(max(-1022.0, min(1022.0, -binary_exponent(lane_max(largest)))))
+    scale(factor, a, a, count)
+    return factor
+
+
 @inlined
 def _space(p: int) -> int:
     return (padded(p) + 6) * row_stride(p)
@@ -218,20 +234,15 @@ def _decompose(
     stride, size = row_stride(p), padded(p)
     d, e, lines = at(a, size * stride), at(a, (size + 1) * stride), at(a, (size + 2) * stride)
     fill(a, _space(p), 0.0)
-    largest = splat(0.0)
     for i in range(p):
         row, block = at(a, i * stride), i & -CACHE_LINE
         copy_strided(at(matrix, i * apart), 1, row, 1, i + 1)
         copy_strided(at(matrix, i * apart + block), 1, at(a, block * stride + i), stride, i - block)
-    for i in range(p):
-        for j in range(0, i + 1, LANES):
-            largest = larger(abs(load(a, i * stride + j)), largest)
-    factor = power_of_two(max(-1022.0, min(1022.0, -binary_exponent(lane_max(largest)))))
-    scale(factor, a, a, size * stride)
+    factor = normalise(a, size * stride)
     _reduce(a, p, stride, d, e, lines)
     if columns:
         _accumulate(a, p, stride, lines)
-    usable = math.isfinite(dot(d, d, 2 * stride)) and _iterate(d, e, p, a, columns, stride, lines)
+    usable = math.isfinite(dot(d, d, 2 * stride)) and iterate(d, e, p, a, columns, stride, lines)
     for i in range(p):
         values[i] = d[i] / factor if usable else math.nan
         copy_strided(at(a, i * stride), 1, at(vectors, i * apart), 1, columns)

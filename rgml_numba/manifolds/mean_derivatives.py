@@ -1,21 +1,37 @@
 """The gradient and the Hessian at A = FᵀF of the mean's cost ½ Σ w_k d²(A, A_k), and of the median's.
 
 In the coordinates that whiten A, A_k = V_kᵀ diag(values_k) V_k. Squares are padded, as in `linalg.dense`.
+Complex matrices are loaded in their `real_form`, and the means and medians of those correspond.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+from numba import types
 
 from rgml_numba._compiler.kernels import Indices, compact, inlined
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import header_of, header_reader, share_of, share_out
-from rgml_numba._compiler.simd import LANES, Pointer, at, load, store, where_above
+from rgml_numba._compiler.simd import LANES, Pointer, at, load, splat8, store, where_above
 from rgml_numba.linalg import dense, triangular
 from rgml_numba.linalg.dense import add_scaled, dot, fill, padded
 from rgml_numba.linalg.jacobi_svd import refine
 from rgml_numba.linalg.lanes import WIDTH, AnyStack
 from rgml_numba.linalg.routines import congruence, cross, lapack_eigh, multiply
 from rgml_numba.linalg.tridiagonal import decompose_group, group_space
+
+AnyStack32: TypeAlias = Annotated[Any, types.Array(types.float32, 3, "A", readonly=True)]
+
+
+class Source(NamedTuple):
+    """A user's stack where it lies, and empty arrays of the other precision. If real, it is in both parts."""
+
+    real: AnyStack
+    imaginary: AnyStack
+    real32: AnyStack32
+    imaginary32: AnyStack32
+    # Where matrix k of the problem is in the stack.
+    chosen: Indices
 
 
 class Workspace(NamedTuple):
@@ -28,6 +44,8 @@ class Workspace(NamedTuple):
     syevd: int
     pool: int
     threads: int
+    source: int
+    """The address of a `Source`."""
     p: int
     matrix_count: int
     kept: int
@@ -53,8 +71,6 @@ class Sum(NamedTuple):
 
     kind: int
     work: Workspace
-    matrices: AnyStack
-    chosen: Indices
     weights: Pointer
     number: float
     direction: Pointer
@@ -65,7 +81,7 @@ SCALED_MATRICES, LOGARITHMS, HESSIANS = range(3)
 _MOST_PARTS = 32
 """A sum is cut into parts that do not depend on the threads, and those are added in order."""
 
-_sum_at = header_reader(Sum)
+_sum_at, _source_at = header_reader(Sum), header_reader(Source)
 
 
 @inlined
@@ -99,59 +115,67 @@ def space_needed(p: int, count: int, kept: int, syevd: int, threads: int) -> int
 
 
 @compact
-def carve(
-    memory: Pointer, gemm: int, syevd: int, pool: int, threads: int, p: int, count: int, kept: int, thread: int
-) -> Workspace:
-    """Name the parts of `memory`, which must have begun as zeros."""
+def carve(memory: Pointer, problem: tuple[int, ...], thread: int) -> Workspace:
+    """Name the parts of `memory`, which must have begun as zeros, for the fields up to `kept`."""
+    gemm, syevd, pool, threads, source, p, count, kept = problem
     size, slots, own = padded(p), kept + threads * _group(syevd), _scratch_space(p, syevd)
     square = size * size
     vectors = at(memory, (3 + _parts(count, syevd)) * square)
     values = at(vectors, slots * square)
     distances = at(values, 2 * slots * size + threads * own)
     return Workspace(
-        gemm, syevd, pool, threads, p, count, kept, kept + thread * _group(syevd),
+        gemm, syevd, pool, threads, source, p, count, kept, kept + thread * _group(syevd),
         memory, at(memory, square), at(memory, 2 * square), vectors, values, at(values, slots * size),
         distances, at(distances, count), at(memory, 3 * square), at(values, 2 * slots * size + thread * own),
     )  # fmt: skip
 
 
 @compact
-def load_square(matrices: AnyStack, k: int, out: Pointer) -> None:
+def load_square(work: Workspace, k: int, out: Pointer) -> None:
     """The symmetric part of matrix k, padded."""
-    p, size = matrices.shape[1], padded(matrices.shape[1])
+    source, size = _source_at(work.source), padded(work.p)
+    k, p = source.chosen[k], source.real.shape[1]
+    parts = work.p // p
     fill(out, size * size, 0.0)
-    for i in range(p):
-        for j in range(i + 1):
-            gap = matrices[k, j, i] - matrices[k, i, j]
-            out[i * size + j] = out[j * size + i] = matrices[k, i, j] + 0.5 * gap
+    for part in range(parts):
+        double, single = (source.imaginary, source.imaginary32) if part else (source.real, source.real32)
+        sign = 1.0 - 2.0 * part
+        for i in range(p):
+            for j in range(i + 1):
+                if len(double):
+                    lower, upper = double[k, i, j], double[k, j, i]
+                else:
+                    lower, upper = single[k, i, j], single[k, j, i]
+                value, row, column = lower + 0.5 * (sign * upper - lower), parts * i, parts * j + part
+                out[row * size + column] = out[column * size + row] = value
+                if parts == 2:
+                    out[(row + 1) * size + (column ^ 1)] = out[(column ^ 1) * size + row + 1] = sign * value
 
 
 @compact
 def decompose(work: Workspace, squares: Pointer, count: int, values: Pointer, scratch: Pointer) -> None:
     """Replace a group of squares by their eigenvectors."""
     if not work.syevd:
-        decompose_group(squares, count, work.p, padded(work.p), values, squares, scratch)
+        decompose_group(squares, count, work.p, padded(work.p), values, squares, scratch, splat8(0.0))
     elif not lapack_eigh(work.syevd, squares, values, scratch, work.p):
         values[0] = math.nan
 
 
 @compact
-def decompose_run(
-    work: Workspace, matrices: AnyStack, chosen: Indices, first: int, count: int, slot: int
-) -> None:
+def decompose_run(work: Workspace, first: int, count: int, slot: int) -> None:
     """Fill in the distances of a group of the chosen matrices, and the slots from this one on."""
     p, size = work.p, padded(work.p)
     square, spare = size * size, at(work.scratch, count * size * size)
     for k in range(count):
         whitened = at(work.scratch, k * square)
-        load_square(matrices, chosen[first + k], spare)
+        load_square(work, first + k, spare)
         triangular.factor(spare, p, size, whitened)
         multiply(work.gemm, spare, work.inverse, whitened, size, size)
         cross(work.gemm, whitened, whitened, at(work.vectors, (slot + k) * square), size, size)
     decompose(work, at(work.vectors, slot * square), count, at(work.values, slot * size), spare)
     for k in range(count):
         values, logs = at(work.values, (slot + k) * size), at(work.logs, (slot + k) * size)
-        refine(at(work.scratch, k * square), p, size, values, at(work.vectors, (slot + k) * square), spare)
+        refine(at(work.scratch, k * square), p, size, values, at(work.vectors, (slot + k) * square), spare, 0.0)
         for i in range(p):
             logs[i] = math.log(values[i])
         work.distances[first + k] = norm(logs, size)
@@ -197,7 +221,7 @@ def add_hessian(work: Workspace, slot: int, share: float, flattening: float, xi:
 def _add_scaled_matrix(terms: Sum, work: Workspace, k: int, out: Pointer) -> None:
     """out += w_k·A_k over its size, whose logarithm is left in `distances`."""
     square, log_size = padded(work.p) ** 2, 0.0
-    load_square(terms.matrices, terms.chosen[k], work.scratch)
+    load_square(work, k, work.scratch)
     for i in range(work.p):
         log_size += math.log(work.scratch[i * (padded(work.p) + 1)]) / work.p
     # In two halves, since the reciprocal of a tiny size overflows.
@@ -215,8 +239,7 @@ def _count_of(terms: Sum) -> int:
 def _sum_parts(header: int, thread: int, threads: int) -> None:
     terms = _sum_at(header)
     shared, count, floor = terms.work, _count_of(terms), terms.number
-    gemm, syevd, pool, room, p, matrix_count, kept = shared[:7]
-    work = carve(shared.factor, gemm, syevd, pool, room, p, matrix_count, kept, thread)
+    work = carve(shared.factor, shared[:8], thread)
     square, group, parts = padded(work.p) ** 2, _group(work.syevd), _parts(count, work.syevd)
     first, last = share_of(parts, thread, threads)
     for part in range(first, last):
@@ -230,7 +253,7 @@ def _sum_parts(header: int, thread: int, threads: int) -> None:
             else:
                 slot = k if k < work.kept else work.spare + k % group
                 if k % group == 0:
-                    decompose_run(work, terms.matrices, terms.chosen, k, min(group, count - k), slot)
+                    decompose_run(work, k, min(group, count - k), slot)
                 work.shares[k] = terms.weights[k] / (max(work.distances[k], floor) if floor else 1.0)
                 add_logarithm(work, slot, work.shares[k], out)
 
@@ -249,11 +272,11 @@ def add_up(terms: Sum, factor: float, out: Pointer) -> None:
 
 
 @compact
-def evaluate(work: Workspace, matrices: AnyStack, chosen: Indices, weights: Pointer, floor: float) -> float:
+def evaluate(work: Workspace, weights: Pointer, floor: float) -> float:
     """Decompose every matrix, and return the norm of `log_sum`.
 
     The shares are the weights w_k, or if `floor` is positive, w_k / max(d_k, floor). `log_sum` is then
     minus the gradient of ½ Σ w_k d_k², or of Σ w_k d_k.
     """
-    add_up(Sum(LOGARITHMS, work, matrices, chosen, weights, floor, weights), 1.0, work.log_sum)
+    add_up(Sum(LOGARITHMS, work, weights, floor, weights), 1.0, work.log_sum)
     return norm(work.log_sum, padded(work.p) ** 2)

@@ -1,11 +1,26 @@
 """Newton's method for the mean, which minimises Σ w_k d²(A, A_k), and the median, which minimises Σ w_k d."""
 
 import math
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
+from numba import types
 
-from rgml_numba._compiler.kernels import Indices, OutMatrix, OutVector, Vector, compact, inlined, kernel
-from rgml_numba._compiler.simd import Lanes, Pointer, at, keep_alive
+from rgml_numba._compiler.complex_kernels import AnySquares, real_or_complex
+from rgml_numba._compiler.complex_lanes import last_part, part_count, parts_at, zero_for
+from rgml_numba._compiler.kernels import (
+    Indices,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    Vector,
+    compact,
+    inlined,
+    kernel,
+)
+from rgml_numba._compiler.sharing import header_of
+from rgml_numba._compiler.simd import Lanes, Pointer, at, keep_alive, larger
 from rgml_numba.core.outcomes import CONVERGED, RUNNING, STALLED
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import dense, lanes, triangular
@@ -18,6 +33,8 @@ from rgml_numba.manifolds import mean_derivatives as derivatives
 from rgml_numba.manifolds.mean_derivatives import (
     HESSIANS,
     SCALED_MATRICES,
+    AnyStack32,
+    Source,
     Sum,
     Workspace,
     add_hessian,
@@ -28,6 +45,8 @@ from rgml_numba.manifolds.mean_derivatives import (
 )
 
 TOL, MAX_ITER = 1e-10, 100
+
+MaybeVector: TypeAlias = Annotated[Any, types.Optional(types.Array(types.float64, 1, "A", readonly=True))]
 
 _HALVINGS = 8
 _COST_NOISE = 1e-10
@@ -40,41 +59,40 @@ _OWN_SQUARES = 4
 _rounding = inlined(rounding_per_condition)
 
 
+@inlined
+def _space(p: int, count: int, kept: int, syevd: int, threads: int) -> int:
+    return _OWN_SQUARES * padded(p) ** 2 + padded(derivatives.space_needed(p, count, kept, syevd, threads))
+
+
 @kernel
 def new_memory(p: int, count: int, kept: int, syevd: int, threads: int) -> Floats:
     """What `descend` works in, and keeps between calls."""
-    return np.zeros(
-        _OWN_SQUARES * padded(p) ** 2 + derivatives.space_needed(p, count, kept, syevd, threads) + CACHE_LINE
-    )
+    return np.empty(_space(p, count, kept, syevd, threads) + CACHE_LINE)
 
 
 @compact
-def _start(work: Workspace, matrices: AnyStack, chosen: Indices, weights: Vector) -> None:
-    """The arithmetic mean of the matrices, once each is scaled to the geometric mean of their sizes."""
-    p, size, shares = work.p, padded(work.p), at(weights, 0)
-    add_up(Sum(SCALED_MATRICES, work, matrices, chosen, shares, 0.0, shares), 1.0, work.factor)
+def _start(work: Workspace, weights: Pointer, given: bool) -> None:
+    """Factor the matrix that is `given` in `factor`, or else an arithmetic mean.
+
+    That is of the matrices once each is scaled to the geometric mean of their sizes.
+    """
+    p, size = work.p, padded(work.p)
+    if not given:
+        add_up(Sum(SCALED_MATRICES, work, weights, 0.0, weights), 1.0, work.factor)
     triangular.factor(work.factor, p, size, work.scratch)
     scale(math.exp(0.5 * _weighted_distance(work, weights)), work.factor, work.factor, size * size)
     dense.invert_upper(work.factor, work.inverse, p)
 
 
 @compact
-def _solve(
-    work: Workspace,
-    matrices: AnyStack,
-    chosen: Indices,
-    spare_share: float,
-    flattening: float,
-    allowed: float,
-    step: Pointer,
-) -> None:
+def _solve(work: Workspace, spare_share: float, flattening: float, allowed: float, step: Pointer) -> None:
     """Solve H·step = log_sum by conjugate gradients, until the remainder is this short.
 
     H is a mean of Hessians: `spare_share` of that in the spare slot, and the rest from those that are kept.
     """
     square, total = padded(work.p) ** 2, 1e-300
     remainder, direction, image = at(step, square), at(step, 2 * square), at(step, 3 * square)
-    hessians = Sum(HESSIANS, work, matrices, chosen, work.shares, flattening, direction)
+    hessians = Sum(HESSIANS, work, work.shares, flattening, direction)
     for k in range(work.kept):
         total += work.shares[k]
     scale(1.0, work.log_sum, remainder, square)
@@ -120,53 +138,44 @@ def _move(work: Workspace, step: Pointer, share: float) -> None:
 
 
 @compact
-def _aim_at_mean(
-    work: Workspace, matrices: AnyStack, chosen: Indices, mean_distance: float, tol: float, step: Pointer
-) -> bool:
+def _aim_at_mean(work: Workspace, mean_distance: float, tol: float, step: Pointer) -> bool:
     """Find Newton's step. Returns whether what it leaves, which is of second order, needs no test."""
     # Along the identity the cost is an exact parabola, so only the rest needs solving for.
     log_size = dense.trace(work.log_sum, work.p) / work.p
     dense.add_to_diagonal(-log_size, work.log_sum, work.p)
     rest = norm(work.log_sum, padded(work.p) ** 2)
-    _solve(work, matrices, chosen, 0.0, 0.0, max(rest * min(0.01, 0.1 * rest), tol / 4), step)
+    _solve(work, 0.0, 0.0, max(rest * min(0.01, 0.1 * rest), tol / 4), step)
     dense.add_to_diagonal(log_size, step, work.p)
     return work.kept == work.matrix_count and rest * rest * (1 + mean_distance) <= tol / 2
 
 
 @compact
-def _are_equal(matrices: AnyStack, first: int, second: int) -> bool:
-    for i in range(matrices.shape[1]):
-        for j in range(matrices.shape[1]):
-            if matrices[first, i, j] != matrices[second, i, j]:
-                return False
-    return True
+def _are_equal(work: Workspace, first: int, second: int) -> bool:
+    square, equal = padded(work.p) ** 2, True
+    derivatives.load_square(work, first, work.scratch)
+    derivatives.load_square(work, second, at(work.scratch, square))
+    for i in range(square):
+        equal &= work.scratch[i] == work.scratch[square + i]
+    return equal
 
 
 @compact
-def _separation(
-    work: Workspace, matrices: AnyStack, chosen: Indices, k: int, other: int, out: Pointer
-) -> float:
+def _separation(work: Workspace, k: int, other: int, out: Pointer) -> float:
     """out = logm(A_k) − logm(A_other). Returns its norm, which is how far apart the two look from A."""
     square = padded(work.p) ** 2
     fill(out, square, 0.0)
-    if _are_equal(matrices, chosen[k], chosen[other]):
+    if k == other or _are_equal(work, k, other):
         return 0.0
     for one, sign in (k, 1.0), (other, -1.0):
         if one >= work.kept:
-            derivatives.decompose_run(work, matrices, chosen, one, 1, work.kept)
+            derivatives.decompose_run(work, one, 1, work.kept)
         add_logarithm(work, min(one, work.kept), sign, out)
     return norm(out, square)
 
 
 @compact
 def _aim_at_median(
-    work: Workspace,
-    matrices: AnyStack,
-    chosen: Indices,
-    weights: Vector,
-    floor: float,
-    tol: float,
-    step: Pointer,
+    work: Workspace, weights: Pointer, floor: float, tol: float, step: Pointer
 ) -> tuple[bool, int]:
     """Find the next step. Returns whether A is the median already, and the index of a matrix that it is, or −1.
 
@@ -175,83 +184,72 @@ def _aim_at_median(
     """
     square, nearest = padded(work.p) ** 2, 0
     gradient = norm(work.log_sum, square)
-    for k in range(len(chosen)):
+    for k in range(work.matrix_count):
         nearest = k if work.distances[k] < work.distances[nearest] else nearest
     gap, own_weight, others = work.distances[nearest], 0.0, 1e-300
     reach, apart = _ONE_CUSP * gap, at(step, square)
     scale(1.0, work.log_sum, step, square)
-    for k in range(len(chosen)):
+    for k in range(work.matrix_count):
         touches = work.distances[k] <= floor
         if touches or work.distances[k] <= gap + reach:
-            separation = _separation(work, matrices, chosen, k, nearest, apart)
+            separation = _separation(work, k, nearest, apart)
             if touches and separation:  # its direction is only rounding, so it pulls as the nearest does
                 add_scaled(-work.shares[k], apart, step, square)
             if touches or separation <= reach:
                 own_weight, work.shares[k] = own_weight + weights[k], 0.0
         others += work.shares[k]
     own = own_weight / max(gap, floor)
-    derivatives.decompose_run(work, matrices, chosen, nearest, 1, work.kept)
+    derivatives.decompose_run(work, nearest, 1, work.kept)
     add_logarithm(work, work.kept, -own - others, step)
     surplus = norm(step, square) - own_weight
     if gap <= floor and surplus <= tol + others * floor:
-        return True, chosen[nearest]
+        return True, nearest
     if gap > floor and gradient <= tol + (own + others) * floor:
         return True, -1
     if surplus > 0.0 and (own < others or 2.0 * gap * others > surplus):
         scale(1.0 / (own + others), work.log_sum, work.log_sum, square)
         allowed = min(0.1, math.sqrt(gradient)) * gradient / (own + others)
-        _solve(work, matrices, chosen, own / (own + others), 1.0 - min(gradient, 1.0), allowed, step)
+        _solve(work, own / (own + others), 1.0 - min(gradient, 1.0), allowed, step)
     else:
         away = max(surplus, 0.0) / (max(surplus, 0.0) + own_weight)
         scale(away / others, step, work.log_sum, square)
         add_logarithm(work, work.kept, 1.0, work.log_sum)
-        _solve(work, matrices, chosen, 1.0 - away, 0.0, 0.01 * norm(work.log_sum, square), step)
+        _solve(work, 1.0 - away, 0.0, 0.01 * norm(work.log_sum, square), step)
     return False, -1
 
 
 @inlined
-def _weighted_distance(work: Workspace, weights: Vector) -> Lanes:
-    return lanes.dot(at(weights, 0), work.distances, 1, len(weights), 0.0)
+def _weighted_distance(work: Workspace, weights: Pointer) -> Lanes:
+    return lanes.dot(weights, work.distances, 1, work.matrix_count, 0.0)
 
 
-@kernel
-def descend(
-    gemm: int,
-    syevd: int,
-    pool: int,
-    threads: int,
-    matrices: AnyStack,
-    chosen: Indices,
-    weights: Vector,
-    kept: int,
-    floor: float,
-    tol: float,
-    steps: int,
-    fresh: bool,
-    memory: OutVector,
-    out: OutMatrix,
-) -> tuple[int, float]:
+@compact
+def _descend(
+    problem: tuple[int, ...], weights: Pointer, floor: float, tol: float, steps: int, fresh: bool,
+    start: Pointer, start_size: int, step: Pointer, out: Pointer, parts: int,
+) -> tuple[int, float]:  # fmt: skip
     """Take up to `steps` steps, from a `fresh` memory or the last. Returns the outcome and the gradient's norm.
 
-    The chosen matrices are definite, and their weights are positive and sum to 1. `kept` is their number, or a
-    multiple of `WIDTH`. `floor` is 0 for the mean; for the median, the distance that is lost in rounding.
-    The memory is for this many `threads`, of which only one works if `pool` is 0.
+    The matrices are definite, and their weights are positive and sum to 1. `floor` is 0 for the mean; for the
+    median, the distance that is lost in rounding. The memory begins at `step`.
     """
-    p, size, count, step = len(out), padded(len(out)), len(chosen), aligned(memory)
-    work = derivatives.carve(
-        at(step, _OWN_SQUARES * size * size), gemm, syevd, pool, threads, p, count, kept, 0
-    )
+    _, syevd, _, threads, _, p, count, kept = problem
+    size = padded(p)
+    work = derivatives.carve(at(step, _OWN_SQUARES * size * size), problem, 0)
     if fresh:
-        _start(work, matrices, chosen, weights)
-        evaluate(work, matrices, chosen, at(weights, 0), floor)
+        fill(step, _space(p, count, kept, syevd, threads), 0.0)
+        for i in range(start_size):
+            lanes.copy_strided(at(start, i * p), 1, at(work.factor, i * size), 1, p)
+        _start(work, weights, start_size > 0)
+        evaluate(work, weights, floor)
     gradient, found, outcome = norm(work.log_sum, size * size), -1, RUNNING
     while steps and outcome == RUNNING and math.isfinite(gradient):
         steps, cost, done = steps - 1, _weighted_distance(work, weights), gradient <= tol
         final = False
         if floor:
-            done, found = _aim_at_median(work, matrices, chosen, weights, floor, tol, step)
+            done, found = _aim_at_median(work, weights, floor, tol, step)
         elif not done:
-            final = _aim_at_mean(work, matrices, chosen, cost, tol, step)
+            final = _aim_at_mean(work, cost, tol, step)
         if done:
             outcome = CONVERGED
             break
@@ -263,7 +261,7 @@ def descend(
             if final:
                 outcome = CONVERGED
                 break
-            reached = evaluate(work, matrices, chosen, at(weights, 0), floor)
+            reached = evaluate(work, weights, floor)
             closer = _weighted_distance(work, weights) <= cost + noise
             if closer if floor else reached <= (1 - 0.25 * 0.5**halving) * gradient:
                 gradient = reached
@@ -271,33 +269,81 @@ def descend(
         else:
             _move(work, step, 0.0)
             outcome = STALLED
-    cross(gemm, work.factor, work.factor, step, size, size)
+    cross(work.gemm, work.factor, work.factor, step, size, size)
     if found >= 0:
-        derivatives.load_square(matrices, found, step)
-    for i in range(p):
-        for j in range(i + 1):
-            out[i, j] = out[j, i] = step[i * size + j]
+        derivatives.load_square(work, found, step)
+    _write(step, p // parts, parts, out)
     return (outcome if math.isfinite(gradient) else STALLED), gradient
 
 
+@compact
+def _write(square: Pointer, p: int, parts: int, out: Pointer) -> None:
+    """The exactly symmetric p×p matrix that a padded square is, or that it is the `real_form` of."""
+    size = padded(parts * p)
+    for i in range(p):
+        for j in range(i + 1):
+            block, lower, upper = at(square, parts * (i * size + j)), parts * (i * p + j), parts * (j * p + i)
+            out[lower] = out[upper] = block[0] + 0.5 * (block[(parts - 1) * (size + 1)] - block[0])
+            if parts == 2:
+                out[lower + 1] = (i > j) * (block[1] - 0.5 * (block[size] + block[1]))
+                out[upper + 1] = 0.0 - out[lower + 1]
+
+
 @kernel
-def plain_mean(matrices: AnyStack) -> Floats:
-    """The mean of unchecked matrices with equal weights, or NaN."""
-    count, p, columns = matrices.shape
+def descend(
+    gemm: int, syevd: int, pool: int, threads: int, room: int,
+    real: AnyStack, imaginary: AnyStack, real32: AnyStack32, imaginary32: AnyStack32,
+    chosen: Indices, weights: Vector, bounds: Indices, floors: Vector, starts: Stack, tol: float,
+    groups: Indices, steps: int, fresh: bool, memory: OutVector, out: OutStack, ends: OutMatrix,
+) -> None:  # fmt: skip
+    """`_descend` in each of some groups. Group g has the `chosen` and the `weights` from `bounds[g]` on.
+
+    `out` gets its centre as float64 values, and `ends` its outcome and gradient. There are no `starts`, one, or
+    one for each group. `room`, a multiple of `WIDTH`, is the most matrices that the Hessian keeps. The memory
+    is for this many `threads`, of which only one works if `pool` is 0.
+    """
+    _, rows, p = out.shape
+    for g in groups:
+        first, count = bounds[g], bounds[g + 1] - bounds[g]
+        source = header_of(Source(real, imaginary, real32, imaginary32, chosen[first:]))
+        problem = gemm, syevd, pool, threads, source, p, count, min(count, room)
+        start, centre = at(starts, min(g, len(starts) - 1) * p * p), at(out, g * rows * p)
+        ends[g, 0], ends[g, 1] = _descend(
+            problem, at(weights, first), floors[g], tol, steps, fresh,
+            start, p if len(starts) else 0, aligned(memory), centre, p // rows,
+        )  # fmt: skip
+
+
+@real_or_complex
+def plain_mean(matrices: AnySquares, weights: MaybeVector) -> Floats:
+    """The mean of unchecked matrices, or NaN. They have equal weights if there are none."""
+    (total, p, columns), zero, parts = matrices.shape, zero_for(matrices, 0.0), part_count(matrices)
     if p != columns or matrices.size == 0:
         raise ValueError("As must have shape (count, p, p), and not be empty")
-    chosen, weights, out = np.empty(count, np.int64), np.empty(count), np.empty((p, p))
-    scratch, worst = np.empty(2 * p * p), 0.0
+    if weights is not None and len(weights) != total:
+        raise ValueError("weights must have one value for each matrix")
+    chosen, shares, out = np.empty(total, np.int64), np.empty(total), np.empty((p, p), matrices.dtype)
+    memory = np.empty(_space(parts * p, total, total, 0, 1) + CACHE_LINE)
+    count, worst, largest, whole, none = 0, 0.0, 0.0, 0.0, np.empty((0, 0, 0), np.float32)
+    for k in range(total):
+        shares[k] = 1.0 if weights is None else weights[k]
+        condition = condition_of(matrices[k], at(memory, 0), zero) if 0.0 <= shares[k] < math.inf else math.inf
+        worst, largest = larger(condition, worst), larger(shares[k], largest)
+    for k in range(total):
+        share = shares[k] / largest
+        if share > 0.0:
+            chosen[count], shares[count], count, whole = k, share, count + 1, whole + share
     for k in range(count):
-        chosen[k], weights[k], worst = k, 1.0 / count, max(worst, condition_of(matrices[k], at(scratch, 0)))
-    keep_alive(scratch)
-    usable = worst < math.inf
+        shares[k] /= whole
+    usable = worst < math.inf and count > 0
     if usable:
-        memory = new_memory(p, count, count, 0, 1)
-        outcome, gradient = descend(
-            0, 0, 0, 1, matrices, chosen, weights, count, 0.0, TOL, MAX_ITER, True, memory, out
-        )
-        usable = outcome == CONVERGED or gradient <= max(TOL, _rounding(p) * worst)
+        source = header_of(Source(matrices.real, last_part(matrices), none, none, chosen))
+        outcome, gradient = _descend(
+            (0, 0, 0, 1, source, parts * p, count, count), at(shares, 0), 0.0, TOL, MAX_ITER, True,
+            at(memory, 0), 0, aligned(memory), parts_at(out, 0), parts,
+        )  # fmt: skip
+        usable = outcome == CONVERGED or gradient <= max(TOL, _rounding(parts * p) * parts * worst)
     if not usable:
-        lanes.fill(at(out, 0), p * p, math.nan)
+        lanes.fill(parts_at(out, 0), p * p, zero + math.nan)
+    keep_alive((memory, chosen, shares))
     return out

@@ -21,7 +21,7 @@ class NotFiniteError(ValueError):
 
 def as_stack(matrices: ArrayLike, name: str) -> Floats:
     """A finite, C-ordered float64 array of one or more square matrices."""
-    stack = np.asarray(as_squares(matrices, name, leading=1), np.float64, order="C")
+    stack = np.asarray(as_squares(matrices, name, leading=1, allow_complex=False), np.float64, order="C")
     try:
         require_finite(stack, name)
     except ValueError as error:
