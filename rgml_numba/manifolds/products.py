@@ -69,7 +69,7 @@ PRODUCTS = (SPDProduct, UnitDetProduct)
 def require_point(M: Manifold, x: Point | ArrayLike, name: str = "x") -> Definite:
     """The factors of x, or a ValueError that says why it is not a point of M."""
     at = require_definite(matrices_of(M, x, Point, name), name, precision_in(x))
-    allowed = tolerance(at.precision, M.p)
+    allowed = tolerance(at.precision, at.matrices.shape[1])
     if M.unit_determinant and max(map(abs, at.log_determinant.tolist())) > allowed:
         k = np.argmax(excess := np.abs(at.log_determinant) - _rounding(at, at.precision))
         if excess[k] > allowed:
@@ -110,7 +110,8 @@ def matrices_of(M: Manifold, value: object, kind: type[Point] | type[Tangent], n
         raise ValueError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")
     else:
         matrices = as_stack(value, name)  # type: ignore[arg-type]
-    if matrices.shape != M.shape:
+    # A geometry need not have a size.
+    if M.p and matrices.shape != M.shape:
         raise ValueError(f"{name} does not belong to {M}: it has shape {matrices.shape}, not {M.shape}")
     return matrices
 

@@ -1,0 +1,123 @@
+"""The groups of a batch that each get a centre, and weighted sums over them in an order that never changes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from rgml_numba._compiler.threads import blas_guard, map_in_threads
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.linalg.broadcasting import Batch, allocate, require_all_definite
+from rgml_numba.linalg.eigensolvers import LANES_UP_TO
+from rgml_numba.linalg.lanes import WIDTH
+from rgml_numba.linalg.packing import add_rows
+from rgml_numba.manifolds.geometries.operands import Operand, operands
+
+_RUN_CELLS, _KEPT_CELLS, _WAVE = 1 << 16, 1 << 20, 64
+
+
+@dataclass(slots=True)
+class Groups:
+    """Group g is the matrices at the positions `members[bounds[g]:bounds[g + 1]]` of a batch.
+
+    There is a positive weight for each member, and those of a group sum to 1.
+    """
+
+    batch: Batch
+    members: Ints
+    bounds: Ints
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def between(self, first: int, last: int) -> "Groups":
+        """Those from `first` up to `last`."""
+        bounds = self.bounds[first : last + 1]
+        span = slice(bounds[0], bounds[-1])
+        return Groups(self.batch, self.members[span], bounds - bounds[0], self.weights[span])
+
+
+class Block:
+    """Groups that are worked on together: some that fit in one run, or one that is cut into runs."""
+
+    def __init__(self, groups: Groups, first: int, last: int) -> None:
+        self.span, self.groups = slice(first, last), groups.between(first, last)
+        count, length = len(self.groups.members), _run_length(groups.batch.p)
+        self.owners = np.repeat(np.arange(last - first), np.diff(self.groups.bounds))
+        self._runs = [np.arange(start, min(start + length, count)) for start in range(0, count, length)]
+        self._kept: dict[int, Operand] = {}
+
+    def operand(self, items: Ints) -> Operand:
+        """These members."""
+        try:
+            return operands(self.groups.batch)(self.groups.members[items])
+        except ValueError:
+            require_all_definite(self.groups.batch, self.groups.members[items])
+            raise
+
+    def add_up(
+        self,
+        terms: Callable[[Operand, Ints], tuple[Floats, Floats, Ints]],
+        rows: int,
+        wanted: Any = None,
+        keep: bool = True,
+    ) -> Floats:
+        """Σ weight·vector in each of some rows, where `terms(matrices, items)` gives vectors, weights and rows.
+
+        Only the groups that are `wanted` take part. The first few runs `keep` their factors for the next sum.
+        """
+
+        def partial_sum(items: Ints) -> Floats:
+            matrices = self._kept.get(first := int(items[0])) or self.operand(items)
+            if keep and first * self.groups.batch.p**2 < _KEPT_CELLS:
+                self._kept[first] = matrices
+            if wanted is not None and not (chosen := wanted[self.owners[items]]).all():
+                matrices, items = matrices.take(np.flatnonzero(chosen)), items[chosen]
+            with np.errstate(all="ignore"):
+                vectors, weights, places = terms(matrices, items)
+            add_rows(vectors, weights, places, out := np.zeros((rows, vectors.shape[1])))
+            return out
+
+        waves = (self._runs[first : first + _WAVE] for first in range(0, len(self._runs), _WAVE))
+        sums = (part for wave in waves for part in map_in_threads(partial_sum, wave))
+        return sum(sums, next(sums))
+
+    def average(self, function: Callable[[Operand], Floats], keep: bool = False) -> Floats:
+        """For each group, the weighted mean of a vector that each matrix gives."""
+        weights, owners = self.groups.weights, self.owners
+        return self.add_up(
+            lambda a, items: (function(a), weights[items], owners[items]), len(self.groups), None, keep
+        )
+
+
+def map_blocks(function: Callable[[Block], Floats], groups: Groups) -> Floats:
+    """A matrix for each group. Threads share the small blocks, and the runs of each large one."""
+    p, length = groups.batch.p, _run_length(groups.batch.p)
+    out, spans = allocate((len(groups), p, p), groups.batch.dtype), list(_spans(groups.bounds, length))
+
+    def solve(span: tuple[int, int]) -> None:
+        with np.errstate(all="ignore"):
+            out[slice(*span)] = function(Block(groups, *span))
+
+    is_large = [groups.bounds[last] - groups.bounds[first] > length for first, last in spans]
+    with blas_guard(p > LANES_UP_TO):
+        map_in_threads(solve, [span for span, large in zip(spans, is_large, strict=True) if not large])
+        for span in compress(spans, is_large):
+            solve(span)
+    return out
+
+
+def _spans(bounds: Ints, length: int) -> Iterator[tuple[int, int]]:
+    first = 0
+    while first < len(bounds) - 1:
+        last = max(first + 1, int(np.searchsorted(bounds, bounds[first] + length, "right")) - 1)
+        yield first, last
+        first = last
+
+
+def _run_length(p: int) -> int:
+    length = _RUN_CELLS // (p * p + 16)
+    return max(1, length - length % WIDTH if length > WIDTH else length)

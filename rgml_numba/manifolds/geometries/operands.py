@@ -1,0 +1,146 @@
+"""Checked matrices that remember what formulas derive from them, so that a shared base is decomposed once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.linalg.broadcasting import Batch
+from rgml_numba.linalg.definite import Definite, require_definite
+from rgml_numba.linalg.eigen import compose, gram_spectrum
+
+FIELDS = "matrices", "factor", "inverse_factor", "condition"
+_SHARED_CELLS = 1 << 18
+
+
+class Operand:
+    """A stack of positive definite matrices."""
+
+    __slots__ = "_derived", "_index", "_last", "_source"
+
+    def __init__(self, source: "Definite | Operand", index: Any = None) -> None:
+        self._source, self._index = source, index
+        self._derived: dict[Callable[[Operand], Floats], Floats] = {}
+        self._last: tuple[Any, Any] = None, None
+
+    @staticmethod
+    def checked(stack: Floats, name: str, precision: float) -> "Operand":
+        return Operand(require_definite(stack, name, precision, FIELDS))
+
+    def take(self, index: Ints) -> "Operand":
+        """These of the matrices. What is derived from them is derived once, for all of the stack."""
+        return Operand(self, index)
+
+    def derive(self, function: Callable[["Operand"], Floats]) -> Floats:
+        """`function(self)`, which has an entry for each matrix. It is shared, so do not write to it."""
+        if (found := self._derived.get(function)) is None:
+            if isinstance(self._source, Operand):
+                found = self._source.derive(function).take(self._index, axis=0)
+            else:
+                # One layout on either route, since BLAS rounds a transposed product differently.
+                found = np.ascontiguousarray(function(self))
+            self._derived[function] = found
+        return found
+
+    def derive_each(self, function: Callable[..., Floats], *arguments: Any) -> Iterator[Floats]:
+        """`function(matrix, *arguments)` for one matrix at a time. Only the last result is kept, as it is large."""
+        source, index = self, np.arange(len(self.condition))
+        while isinstance(source._source, Operand):
+            source, index = source._source, source._index[index]
+        for k in index:
+            key, found = source._last
+            if key != (function, k):
+                found = function(source.take(k[None]), *arguments)
+                source._last = (function, k), found
+            yield found
+
+    def _field(self, name: str) -> Any:
+        if isinstance(self._source, Operand):
+            return self._source._field(name).take(self._index, axis=0)
+        return getattr(self._source, name)
+
+    @property
+    def matrices(self) -> Floats:
+        return self._field("matrices")
+
+    @property
+    def factor(self) -> Floats:
+        return self._field("factor")
+
+    @property
+    def inverse_factor(self) -> Floats:
+        return self._field("inverse_factor")
+
+    @property
+    def condition(self) -> Floats:
+        return self._field("condition")
+
+    @property
+    def parts(self) -> Definite:
+        if isinstance(self._source, Definite):
+            return self._source
+        return Definite(
+            self.matrices, self.factor, self.inverse_factor, np.empty(0), self.condition, self.precision
+        )
+
+    @property
+    def precision(self) -> float:
+        return self._source.precision
+
+    @property
+    def values(self) -> Floats:
+        """The eigenvalues, each accurate relative to itself."""
+        return self.derive(_values)
+
+    @property
+    def vectors(self) -> Floats:
+        """The eigenvectors, as rows."""
+        return self.derive(_vectors)
+
+    @property
+    def logarithm(self) -> Floats:
+        return self.derive(_logarithm)
+
+    @property
+    def inverse_root(self) -> Floats:
+        return self.derive(_inverse_root)
+
+
+def _values(a: Operand) -> Floats:
+    values, vectors = gram_spectrum(a.factor, a.matrices)
+    a._derived[_vectors] = np.ascontiguousarray(vectors)
+    return values
+
+
+def _vectors(a: Operand) -> Floats:
+    a.derive(_values)
+    return a._derived[_vectors]
+
+
+def _logarithm(a: Operand) -> Floats:
+    return compose(a.vectors, np.log(a.values))
+
+
+def _inverse_root(a: Operand) -> Floats:
+    return compose(a.vectors, 1 / np.sqrt(a.values))
+
+
+def operands(batch: Batch, uses: int = 0) -> Callable[[Ints], Operand]:
+    """A function from positions in a batch to its checked matrices. It will be asked for `uses` in all."""
+
+    def each(chosen: Ints) -> Operand:
+        return Operand(batch.definite(chosen, FIELDS))
+
+    def distinct(chosen: Ints) -> Operand:
+        positions, index = np.unique(chosen, return_inverse=True)
+        return each(positions).take(index)
+
+    if batch.count >= uses:
+        return each
+    if batch.count == 1 or batch.count * batch.p**2 <= _SHARED_CELLS:
+        # A bad matrix is met again in its own run, which names it.
+        with suppress(ValueError):
+            return each(np.arange(batch.count)).take
+    return distinct

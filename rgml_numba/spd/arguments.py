@@ -1,0 +1,70 @@
+"""How a user's arguments reach a geometry's formula: checked, broadcast, and a run at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.linalg.broadcasting import Batch, allocate, common_shape, fill_items, run_matrices
+from rgml_numba.linalg.definite import require_symmetric
+from rgml_numba.linalg.geodesics import require_reached
+from rgml_numba.linalg.hermitian import double_of
+from rgml_numba.manifolds.geometries.affine_invariant import AffineInvariant
+from rgml_numba.manifolds.geometries.formulas import Formula
+from rgml_numba.manifolds.geometries.geometry import Geometry
+from rgml_numba.manifolds.geometries.operands import Operand, operands
+
+DEFAULT = AffineInvariant()
+
+
+def require_geometry(geometry: Geometry, formula: Formula, *batches: Batch) -> type[Any]:
+    """Raise unless the geometry has this formula for these matrices. Returns the dtype of the work."""
+    if not isinstance(geometry, Geometry):
+        raise ValueError(
+            "geometry must be a value such as spd.AffineInvariant(), spd.LogEuclidean() or "
+            f"spd.BuresWasserstein(), or of your own subclass of spd.Geometry, not {geometry!r:.100}"
+        )
+    formula.require(geometry)
+    if geometry.p not in (None, p := batches[0].p):
+        raise ValueError(f"{batches[0].name} holds {p}×{p} matrices, but the geometry is {geometry}")
+    dtype = double_of(*(batch.array for batch in batches))
+    if dtype is np.complex128 and not geometry.takes_complex:
+        raise ValueError(
+            f"{geometry} takes only real matrices: set takes_complex if its formulas allow for more"
+        )
+    return dtype
+
+
+def broadcast(
+    function: Callable[..., Floats], tail: tuple[int, ...], dtype: type[Any], *batches: Batch, points: int = 2
+) -> Floats:
+    """`function` gives an array of shape `tail` for each item.
+
+    It gets an `Operand` from each of the first batches, which hold `points`, and positions in the others.
+    """
+    shape = common_shape(*batches)
+    out, count = allocate((*shape, *tail), dtype), math.prod(shape)
+    flat, sources = out.reshape(count, *tail), [operands(batch, count) for batch in batches[:points]]
+
+    def call(*positions: Ints) -> Floats:
+        return function(
+            *(source(i) for source, i in zip(sources, positions, strict=False)), *positions[points:]
+        )
+
+    def each(run: slice) -> None:
+        fill_items(flat[run], call, batches, *(batch.positions(shape, run) for batch in batches))
+
+    run_matrices(each, count, batches[0].p)
+    return out
+
+
+def tangents_in(batch: Batch, chosen: Ints, at: Operand) -> Floats:
+    """These matrices, if they are symmetric."""
+    return require_symmetric(*batch.finite(chosen), batch.precision, at.parts)
+
+
+def reached(matrices: Floats) -> Floats:
+    """The end of a step, if it is positive definite in float64."""
+    return require_reached(matrices).matrices
