@@ -18,8 +18,8 @@ def gram(factors: Floats) -> Floats:
 def gram_root(factors: Floats) -> Floats:
     """(GᴴG)^½ for each regular G.
 
-    The fastest eigensolver errs by ε times the largest eigenvalue, which is a share `error` of the least. Each of
-    Newton's steps in its eigenvectors multiplies what remains by that share, for less than Jacobi's method costs.
+    The fastest eigensolver errs by ε times the largest eigenvalue, which is some share of the least. Each of
+    Newton's steps in its eigenvectors multiplies the error by that share, for less than Jacobi's method costs.
     """
     values, vectors = spectrum(gram(factors))
     errors = DOUBLE * values.max(axis=1) / np.abs(values.min(axis=1))

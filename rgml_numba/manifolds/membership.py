@@ -144,6 +144,8 @@ def random_point(M: Manifold, seed: Seed = 0) -> Point:
 def random_tangent(M: Manifold, x: Point, seed: Seed = 0) -> Tangent:
     """A direction that is uniform on the sphere ‖u‖_x = 1, or zero if M has dimension 0.
 
+    On an `spd.Geometry` it is that of `SPDProduct`, scaled to unit length.
+
     Parameters
     ----------
     M

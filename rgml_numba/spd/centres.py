@@ -61,8 +61,8 @@ def mean(
     geometry
         A `Geometry`, such as `LogEuclidean()`.
     tol
-        The result is about this near to the mean, or as near as rounding allows. If distances have units, as for
-        `BuresWasserstein`, it is a share of the mean's size.
+        The result is about this near to the mean, or as near as rounding allows. If distances have units, as
+        for `BuresWasserstein`, it is a share of the mean's size.
     max_iter
         The most steps to take. If they are too few, a `ConvergenceWarning` says so.
     strict
@@ -142,8 +142,8 @@ def recenter(
     """Move each group so that its mean is the identity, as is done to pool subjects or sessions.
 
     By default A becomes M^−½ A M^−½, where M is its group's mean, and for `LogEuclidean` it becomes
-    expm(logm A − logm M). Both keep the distances within a group. `BuresWasserstein` has no such map, and whitens
-    by the one matrix that leaves a mean of I. Any other geometry keeps the `tangent_vectors` at the mean.
+    expm(logm A − logm M). Both keep the distances within a group. `BuresWasserstein` has no such map, and
+    whitens by the one matrix that leaves a mean of I. Any other geometry keeps the `tangent_vectors`.
 
     Parameters
     ----------

@@ -25,8 +25,8 @@ def tangent_vectors(
     """The `coordinates` of the tangent from a base to each matrix. A vector's length is the distance.
 
     Each is the upper triangle of a symmetric matrix, by rows, times √2 off the diagonal. That matrix is
-    logm(base^−½ A base^−½) by default, and logm A − logm base for `LogEuclidean`. If it is complex, its real parts
-    come first, and then √2 times the imaginary parts above the diagonal, also by rows.
+    logm(base^−½ A base^−½) by default, and logm A − logm base for `LogEuclidean`. If it is complex, its real
+    parts come first, and then √2 times the imaginary parts above the diagonal, also by rows.
 
     Parameters
     ----------
@@ -85,8 +85,8 @@ def from_tangent_vectors(
     p, real = at.p, packed_length(at.p, False)
     if array.shape[-1:] not in ((p * p,), (real if at.dtype is np.float64 else p * p,)):
         raise ValueError(
-            f"vectors has shape {array.shape}, but a vector for {p}×{p} matrices has {real} numbers if they and "
-            f"base are real, and {p * p} if either is complex"
+            f"vectors has shape {array.shape}, but a vector for {p}×{p} matrices has {real} numbers if they "
+            f"and base are real, and {p * p} if either is complex"
         )
     if array.shape[-1] > real and at.dtype is np.float64:
         at = replace(at, array=at.array.astype(np.result_type(at.array, 1j)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from rgml_numba.core.validation import as_real
 from rgml_numba.manifolds.dispatch import has
+from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.manifold import Manifold, require_manifold
 from rgml_numba.manifolds.membership import dimension, is_point, is_tangent, project, random_tangent
 from rgml_numba.manifolds.operations import (
@@ -24,6 +26,7 @@ from rgml_numba.manifolds.operations import (
 )
 from rgml_numba.manifolds.products import PRODUCTS
 from rgml_numba.manifolds.values import Point, Tangent
+from rgml_numba.testing.geometry_laws import GEOMETRY_LAWS
 from rgml_numba.testing.laws import laws_in, require, require_close, run_laws
 from rgml_numba.testing.samples import ManifoldSample
 from rgml_numba.testing.strategies import samples_on
@@ -36,7 +39,8 @@ def check_manifold(M: Manifold, examples: int = 25, tol: float = 1e-8) -> tuple[
 
     The laws tie the operations to each other: `distance` is a metric, `exp` and `log` are inverses that agree
     with it and with `inner`, `transport` is an isometry, and so on. A law is left out if it needs an operation
-    that M has not registered.
+    that M has not registered. An `spd.Geometry` must also obey the laws of the `spd` functions, on complex
+    matrices too if it takes them. If it has no size, it is tried at several.
 
     Parameters
     ----------
@@ -66,8 +70,10 @@ def check_manifold(M: Manifold, examples: int = 25, tol: float = 1e-8) -> tuple[
       the law that distance obeys the triangle inequality: ...
     """
     only, tol = st.just(require_manifold(M)), as_real(tol, "tol", at_least=0)
+    if isinstance(M, Geometry):
+        only = only if M.p else st.sampled_from([replace(M, p=p) for p in (3, 1, 2, 5)])
     places = samples_on(only) if type(M) in PRODUCTS else samples_on(only, (1.0, 10.0, 100.0), (0.0,), tol)
-    return run_laws(M, MANIFOLD_LAWS, places, examples)
+    return run_laws(M, MANIFOLD_LAWS + GEOMETRY_LAWS * isinstance(M, Geometry), places, examples)
 
 
 def inner_is_symmetric_bilinear_and_positive(sample: ManifoldSample) -> None:

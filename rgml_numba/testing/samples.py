@@ -9,9 +9,10 @@ from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats
 from rgml_numba.covariance.losses import Loss
 from rgml_numba.manifolds.dispatch import has
+from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import project, random_point, random_tangent
-from rgml_numba.manifolds.products import PRODUCTS
+from rgml_numba.manifolds.products import PRODUCTS, SPDProduct
 from rgml_numba.manifolds.values import Point, Tangent
 from rgml_numba.methods.rgml.divergences import Divergence
 from rgml_numba.methods.rgml.pairs.differences import differences
@@ -97,7 +98,7 @@ class ManifoldSample:
     def point(self, draw: int = 0) -> Point:
         """A user's manifold draws its own if it can. If not, it is tried on positive definite matrices."""
         rng, (count, p, _) = self.rng(draw), self.M.shape
-        if type(self.M) not in PRODUCTS and has(self.M, random_point):
+        if type(self.M) not in PRODUCTS and not isinstance(self.M, Geometry) and has(self.M, random_point):
             return random_point(self.M, int(rng.integers(2**32)))
         matrices = np.array([definite(rng, p, self.condition, self.structure) for _ in range(count)])
         if not self.M.unit_determinant:
@@ -108,6 +109,9 @@ class ManifoldSample:
         """Of length at most 3 on our manifolds, and short on a user's, whose geodesics may meet again."""
         rng = self.rng(draw)
         share = rng.random()
+        if isinstance(self.M, Geometry):
+            # Its own unit of length may reach past the singular matrices.
+            return 0.5 * share * random_tangent(SPDProduct(self.M.shape[1], self.M.K), x, rng)
         if has(self.M, random_tangent):
             reach = 3.0 if type(self.M) in PRODUCTS else 1.0
             return reach * share * random_tangent(self.M, x, int(rng.integers(2**32)))

@@ -6,7 +6,7 @@ from inspect import getsource
 
 import pytest
 
-from examples import log_euclidean, own_method
+from examples import log_cholesky, own_method
 
 
 def printed(example, capsys):
@@ -24,16 +24,16 @@ def test_one_registration_makes_a_method_work_everywhere(capsys):
     assert lines["Dask"] == "same result True"
 
 
-def test_the_log_euclidean_manifold_obeys_the_laws_and_is_solved_on(capsys):
-    lines = printed(log_euclidean, capsys)
-    status, gap = lines["mean"].split()[:2]
-    assert lines["laws"] == "12 hold"
-    assert status == "converged,"
-    assert float(gap) < 1e-7
-    assert lines["not registered"].startswith("LogEuclidean has no geodesic")
+def test_three_formulas_make_a_geometry_work_everywhere(capsys):
+    lines = printed(log_cholesky, capsys)
+    assert lines["laws"] == "24 hold"
+    assert float(lines["mean"].split()[0]) < 1e-9
+    assert float(lines["solve"].split()[1]) < 1e-6
+    assert lines["tangent vectors"] == "(10, 10), as long as the distances True"
+    assert lines["not registered"].startswith("LogCholesky has no certify_mean")
 
 
-@pytest.mark.parametrize("example", [own_method, log_euclidean], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("example", [own_method, log_cholesky], ids=lambda module: module.__name__)
 def test_they_use_public_names_only(example):
     for node in ast.walk(ast.parse(getsource(example))):
         if isinstance(node, ast.Attribute):

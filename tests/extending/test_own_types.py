@@ -9,7 +9,6 @@ import pytest
 
 import rgml_numba as rg
 from benchmarks import data
-from examples.log_euclidean import LogEuclidean
 
 WINE = data.load("wine")
 SOLVERS = (rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS())
@@ -19,7 +18,15 @@ OPERATIONS = [
 ]
 
 
-@pytest.mark.parametrize("parent", [rg.Manifold, rg.SPDProduct, rg.UnitDetProduct, LogEuclidean])
+class Borrower(rg.Manifold):
+    pass
+
+
+for operation in OPERATIONS:
+    operation.register(Borrower, lambda M, *rest, borrowed=operation: borrowed(rg.SPDProduct(M.p), *rest))
+
+
+@pytest.mark.parametrize("parent", [rg.Manifold, rg.SPDProduct, rg.UnitDetProduct, Borrower])
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.__name__)
 def test_a_manifold_never_gets_anothers_formula(parent, operation):
     x, u = rg.Point([np.eye(2)]), rg.Tangent([np.diag([1.0, -1.0])])

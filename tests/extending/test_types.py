@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-EXAMPLES = ("examples/own_method.py", "examples/log_euclidean.py")
+EXAMPLES = ("examples/own_method.py", "examples/log_cholesky.py")
 PROGRAM = """\
 from dataclasses import dataclass
 from typing import assert_type

@@ -166,7 +166,7 @@ def descend(
 
 @dataclass
 class _History:
-    """For each live group, its best centre's plain step, and the last few changes of the centre and the step."""
+    """For each live group, its best centre's plain step, and the last few changes of centre and step."""
 
     cost: Floats
     size: Floats
@@ -231,7 +231,7 @@ def _advance(chart: Chart, at: Operand, steps: Floats) -> tuple[Floats, Operand]
 
 
 def _usual(kind: str, block: Block) -> Floats:
-    """The arithmetic mean. For a median each matrix is weighted down by its trace, so that no outlier leads."""
+    """The arithmetic mean. For a median each weight is divided by the trace, so that no outlier leads."""
     p, weights, owners = block.groups.batch.p, block.groups.weights, block.owners
     shares = weights.copy()
 

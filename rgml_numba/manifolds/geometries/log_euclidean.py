@@ -38,7 +38,8 @@ class LogEuclidean(Geometry):
 
     Examples
     --------
-    >>> rg.spd.mean([np.diag([1.0, 2.0]), np.diag([9.0, 8.0])], geometry=rg.spd.LogEuclidean()).round(9).tolist()
+    >>> As = [np.diag([1.0, 2.0]), np.diag([9.0, 8.0])]
+    >>> rg.spd.mean(As, geometry=rg.spd.LogEuclidean()).round(9).tolist()
     [[3.0, 0.0], [0.0, 4.0]]
     """
 

@@ -45,7 +45,7 @@ class Operand:
         return found
 
     def derive_each(self, function: Callable[..., Floats], *arguments: Any) -> Iterator[Floats]:
-        """`function(matrix, *arguments)` for one matrix at a time. Only the last result is kept, as it is large."""
+        """`function(matrix, *arguments)` for each matrix in turn. Results are large, so only one is kept."""
         source, index = self, np.arange(len(self.condition))
         while isinstance(source._source, Operand):
             source, index = source._source, source._index[index]
