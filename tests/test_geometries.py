@@ -282,7 +282,7 @@ class Child(spd.LogEuclidean):
 
 
 spd.distance.register(Wrong, lambda geometry, A, B: np.linalg.norm(A - B))
-A, I = definite(4, 2), np.eye(2)  # noqa: E741
+A, I = definite(4, 2), np.eye(2)
 
 
 def test_a_formula_of_the_wrong_shape_is_not_laid_to_the_matrices():

@@ -1,4 +1,4 @@
-"""The laws of the `spd` functions in any geometry. Each is tried on real matrices, and on complex if allowed."""
+"""The laws of the `spd` functions in any geometry. Each is tried on complex matrices too, if it takes them."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -215,7 +215,7 @@ _RIDGE = 1e-10 * np.eye(_MEMORY)
 
 
 def _advance(chart: Chart, at: Operand, steps: Floats) -> tuple[Floats, Operand]:
-    """The matrices that the steps reach. One that leaves the positive definite matrices is cut short, in place."""
+    """The matrices that the steps reach. A step that reaches no definite one is cut short, in place."""
     try:
         reached = require_reached(chart.advance(at, steps))
     except ValueError:
