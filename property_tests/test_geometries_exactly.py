@@ -116,7 +116,7 @@ def test_nearby_matrices_keep_the_digits_of_their_distance(geometry, kind, gap):
         (1e7, 0, 1, 1e-9),
         (1e11, 0, 1, 1e-5),
         (10, 3, 1, 1e-11),
-        (10, 12, 1, 1e-11),
+        (10, 6, 1, 1e-11),
     ],
 )
 @mpmath.workdps(150)

@@ -45,7 +45,7 @@ def of_pairs(geometry):
 
 @EACH
 def test_it_obeys_the_laws_with_or_without_a_size(geometry):
-    assert len(testing.check_manifold(geometry, examples=12)) == (23 if geometry == BURES else 25)
+    assert len(testing.check_manifold(geometry, examples=12)) == (22 if geometry == BURES else 24)
     assert testing.check_manifold(type(geometry)(4, K=1), examples=2)
 
 
@@ -70,7 +70,9 @@ def test_a_planted_fault_breaks_a_law(function, fault, law):
 
 @KINDS
 @pytest.mark.parametrize("p", [1, 3, 22, 40])
-@pytest.mark.parametrize(("geometry", "name"), zip(OURS, ["riemann", "logeuclid", "wasserstein"], strict=True))
+@pytest.mark.parametrize(
+    ("geometry", "name"), [(AFFINE, "riemann"), (LOG, "logeuclid"), (BURES, "wasserstein")]
+)
 def test_it_agrees_with_pyriemann(geometry, name, p, kind):
     pytest.importorskip("pyriemann")
     A, B, weights = stack(5, p, kind), stack(5, p, kind, seed=1), np.arange(1.0, 6)

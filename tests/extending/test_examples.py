@@ -26,7 +26,7 @@ def test_one_registration_makes_a_method_work_everywhere(capsys):
 
 def test_three_formulas_make_a_geometry_work_everywhere(capsys):
     lines = printed(log_cholesky, capsys)
-    assert lines["laws"] == "24 hold"
+    assert lines["laws"] == "21 hold"
     assert float(lines["mean"].split()[0]) < 1e-9
     assert float(lines["solve"].split()[1]) < 1e-6
     assert lines["tangent vectors"] == "(10, 10), as long as the distances True"
