@@ -44,6 +44,9 @@ _REASONS_WITH_RIDGE = {
     Outcome.NO_MINIMISER: "its matrix is singular up to rounding, as this ridge is too small",
     Outcome.TOO_FEW_ROWS: "it has too few rows",
 }
+_REASONS_WITH_LAM = {
+    Outcome.NO_MINIMISER: "its matrix is singular up to rounding; use a larger lam, or a ridge"
+}
 
 
 @tagged("rgml.Covariances")
@@ -71,6 +74,8 @@ class Covariances(ArrayValue):
         How strongly each matrix was pulled toward `center`.
     center
         The common centre, of shape (p, p), or None if each window was estimated separately.
+    loss, fixed_center
+        For `certify`: the loss if it is built in, and whether `center` was given.
 
     Examples
     --------
@@ -89,6 +94,8 @@ class Covariances(ArrayValue):
     pilots: Floats | None = None
     lam: float = 0.0
     center: Floats | None = None
+    loss: Loss | None = None
+    fixed_center: bool = False
 
     _shown = ("matrices", "converged", "ridge")
 
@@ -102,6 +109,8 @@ class Covariances(ArrayValue):
     def failures(self) -> dict[Any, str]:
         """The index of each window that did not converge, and why. It is a tuple unless there is one axis."""
         reasons = _REASONS_WITH_RIDGE if np.any(self.ridge) else _REASONS
+        if self.lam:
+            reasons = reasons | _REASONS_WITH_LAM
         failed = {
             index: OUTCOMES[self.outcomes[index]] for index in map(tuple, np.argwhere(~self.converged).tolist())
         }

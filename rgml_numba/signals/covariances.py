@@ -1,9 +1,12 @@
 """`covariances`, the one entry point for the covariance matrices of many windows."""
 
+from typing import Literal
+
 from numpy.typing import ArrayLike
 
+from rgml_numba.core.validation import as_real
 from rgml_numba.covariance.batches import Windows
-from rgml_numba.covariance.losses import Loss, Tyler
+from rgml_numba.covariance.losses import BUILT_IN_LOSSES, Loss, Tyler
 from rgml_numba.covariance.windows import Covariances, separate_covariances, with_leading_axes
 
 _TYLER = Tyler()
@@ -19,6 +22,8 @@ def covariances(
     start: Covariances | ArrayLike | None = None,
     *,
     channels_first: bool = False,
+    lam: float | Literal["auto"] = 0.0,
+    center: ArrayLike | None = None,
 ) -> Covariances:
     """For each window, the location μ and matrix A that minimise mean ρ((x − μ)ᵀA⁻¹(x − μ)) + log|A|.
 
@@ -50,6 +55,15 @@ def covariances(
     channels_first
         Whether the shape is (..., p, n), as in MNE and pyRiemann. Windows that are read as having ten times
         as many channels as rows get a warning that their axes may be swapped.
+    lam
+        A positive λ adds λ·d²(center, A) to each window's cost, and finds the centre too: each window is a
+        class of RGML (eq. 13). Short windows then borrow strength from the others, and need no ridge, even with
+        fewer rows than channels. "auto" takes the λ with which each half of a window best predicts the other.
+        A scale-free loss's scales are pulled too.
+        Locations, and a ridge of "auto", are those of the separate estimates. A `start` saves nothing.
+    center
+        The `center` of an earlier result, to go with its `lam`. Each window is then estimated alone (eq. 10),
+        so that no test trial informs another.
 
     Returns
     -------
@@ -62,8 +76,31 @@ def covariances(
     >>> result = rg.covariances(windows, rg.Tyler())
     >>> result.matrices.shape, bool(result.converged.all())
     ((901, 3, 3), True)
+    >>> short = rg.covariances(windows[:600:4, :4], rg.Gaussian(), lam="auto")
+    >>> later = rg.covariances(windows[600::4, :4], rg.Gaussian(), lam=short.lam, center=short.center)
+    >>> bool(later.converged.all())
+    True
     """
     given = Windows.of(windows, channels_first)
-    return with_leading_axes(
-        separate_covariances(given, loss, centered, ridge, tol, max_iter, start), given.shape
-    )
+    strength = _checked_lam(lam, center)
+    if strength == 0:
+        result = separate_covariances(given, loss, centered, ridge, tol, max_iter, start)
+    else:
+        from rgml_numba.signals.across import across_trials
+
+        result = across_trials(given, loss, centered, ridge, tol, max_iter, start, strength, center)
+    # A loss of the user's own may not pickle.
+    vars(result).update(loss=loss if type(loss) in BUILT_IN_LOSSES else None, fixed_center=center is not None)
+    return with_leading_axes(result, given.shape)
+
+
+def _checked_lam(lam: float | str, center: ArrayLike | None) -> float | None:
+    """None stands for "auto"."""
+    if isinstance(lam, str) and lam != "auto":
+        raise ValueError(f'lam must be a number or "auto", not {lam!r}')
+    strength = None if isinstance(lam, str) else as_real(lam, "lam", at_least=0)
+    if center is not None and not strength:
+        raise ValueError(
+            f"center needs the positive lam that it was found with, as in lam=result.lam, not {lam!r}"
+        )
+    return strength

@@ -51,7 +51,7 @@ def fit_members(
         if cost.ridge > 0.0 and cost.rho.kind != LINEAR:
             discount_far_pairs(blocks, 0)
         outcome, taken, spread, _ = descend(
-            blocks, cost, tol, no_start, AT_ONCE, empty, matrices[i], components[i], traces[i]
+            blocks, cost, X[:0], tol, no_start, AT_ONCE, empty, matrices[i], components[i], traces[i]
         )
         suspect = cost.ridge == 0.0 and may_lack_minimiser(spread, p, tol)
         iterations[i] = taken if outcome == CONVERGED and not suspect else -1

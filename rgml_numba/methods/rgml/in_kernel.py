@@ -136,7 +136,7 @@ def centre_of(
         if not usable:
             break
         outcome, iterations, traces, _ = descend(
-            blocks, cost, tol, matrices[:0], AT_ONCE, priors[:0], matrices, components, history
+            blocks, cost, history[:0], tol, matrices[:0], AT_ONCE, priors[:0], matrices, components, history
         )
         usable, gradient = outcome != NOT_FINITE, history[max(iterations, 0), 1]
         if attempt:

@@ -3,7 +3,7 @@
 import math
 
 from rgml_numba._compiler.kernels import inner
-from rgml_numba._compiler.simd import Pointer, at
+from rgml_numba._compiler.simd import Pointer, at, larger
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, RUNNING, STALLED
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, padded, remove_trace, scale
@@ -14,6 +14,7 @@ from rgml_numba.methods.rgml.descent.triangles import upper_congruence
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
+    FIXED_CENTER,
     HISTORY,
     NOISE,
     OVERLAPS,
@@ -21,6 +22,7 @@ from rgml_numba.methods.rgml.descent.workspace import (
     REPORT_SIZE,
     SLOTS,
     SQUARED_GRADIENT,
+    WHOLE,
     Work,
     scratch_of,
     square_of,
@@ -58,11 +60,17 @@ def center_descent(priors: Pointer, pulls: Pointer, count: int, unit_det: bool, 
 
 @inner
 def gradient_norm(work: Work, of_center: Pointer) -> float:
-    """Eq. 19's norm of the whole gradient, from the centre's part and the classes' reports."""
-    squared_norm = 0.0
+    """Eq. 19's norm of the whole gradient, from the centre's part and the classes' reports.
+
+    Unless the rule is WHOLE, the worst class counts in full, and a small λ does not hide the centre's error.
+    """
+    squared_norm, worst, center = 0.0, 0.0, dot(of_center, of_center, work.size * work.size)
     for k in range(work.class_count):
-        squared_norm += work.priors[k] * work.priors[k] * work.reports[k * REPORT_SIZE + SQUARED_GRADIENT]
-    return math.sqrt(squared_norm + dot(of_center, of_center, work.size * work.size))
+        own = work.reports[k * REPORT_SIZE + SQUARED_GRADIENT]
+        squared_norm, worst = squared_norm + work.priors[k] * work.priors[k] * own, larger(own, worst)
+    if work.rule == WHOLE or math.isnan(squared_norm):
+        return math.sqrt(squared_norm + center)
+    return math.sqrt(worst + center / min(1.0, 2.0 * work.penalty.lam) ** 2)
 
 
 @inner
@@ -79,6 +87,8 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
         if work.rho.kind != LINEAR:
             overlap += _weighted_report(work, OVERLAPS + other)
         work.overlaps[slot * HISTORY + other] = work.overlaps[other * HISTORY + slot] = overlap
+    if work.rule == FIXED_CENTER:
+        return
 
     # The retraction of a short part of the step, squared until it covers all of it.
     squarings, part = 0, 1.0
@@ -141,6 +151,8 @@ def _mix_center(work: Work) -> bool:
         _mix_between(work.center_mix, work, 1.0 / (1 << 2 * work.rejections))
         reach = 1.0 if work.iterations == 0 and not work.cold else 1.0 / OVERSHOOT
         _mix_between(work.state_mix, work, reach / (1 << max(0, work.rejections - 2)))
+    if work.rule == FIXED_CENTER and work.iterations >= 0:
+        return True
     square, center = work.size * work.size, square_of(work, work.centers, work.trial)
     fill(center, square, 0.0)
     for slot in range(SLOTS):
@@ -189,7 +201,8 @@ def propose(work: Work) -> None:
 def advance(work: Work) -> None:
     """Judge the trial, once every class has reported on it."""
     pull = square_of(work, work.center_residuals, (work.newest + 1) % HISTORY)
-    center_descent(work.priors, work.pulls, work.class_count, work.penalty.unit_det, pull, work.p)
+    pulling = 0 if work.rule == FIXED_CENTER else work.class_count
+    center_descent(work.priors, work.pulls, pulling, work.penalty.unit_det, pull, work.p)
     cost, norm = total_cost(work), gradient_norm(work, pull)
     noise = _weighted_report(work, NOISE) + 2.0**-51 * abs(cost)
     finite = abs(cost) + norm < math.inf

@@ -1,11 +1,14 @@
 """A class's part of the solver's state: S_k, or the weights that give it."""
 
+import math
+
 from rgml_numba._compiler.kernels import inner
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, smaller, splat, store
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, lane_sum, larger, load, smaller, splat, store
 from rgml_numba.covariance.rho import LINEAR, apply_rho
 from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, total, trace
 from rgml_numba.linalg.routines import multiply
 from rgml_numba.methods.rgml.descent.coordinates import factorise, import_start
+from rgml_numba.methods.rgml.descent.samples import lengths_of, scatter_of
 from rgml_numba.methods.rgml.descent.workspace import (
     HISTORY,
     OVERLAPS,
@@ -14,9 +17,10 @@ from rgml_numba.methods.rgml.descent.workspace import (
     SLOTS,
     Work,
     block_of,
+    ridge_of,
     scratch_of,
 )
-from rgml_numba.methods.rgml.pairs.indexed import Block, sort_pairs, squared_lengths, weighted_scatter
+from rgml_numba.methods.rgml.pairs.indexed import Block, sort_pairs
 
 
 @inner
@@ -43,34 +47,54 @@ def weigh(work: Work, block: Block, q: Pointer, weights: Pointer) -> float:
 
 
 @inner
-def measure_pairs(work: Work, block: Block, root: Pointer, thread: int) -> None:
+def measure_pairs(work: Work, k: int, root: Pointer, thread: int) -> None:
     """Leave each pair's sᵀA_k⁻¹s in the thread's `q`, ridge included, where A_k⁻¹ = root·rootᵀ."""
-    scratch, size = scratch_of(work, thread), work.size
+    block, scratch, size = block_of(work, k), scratch_of(work, thread), work.size
     multiply(work.gemm, block.rows, root, scratch.rotated, block.row_span, size)
-    squared_lengths(scratch.rotated, block.pairs, scratch.q, block.pair_span, size)
-    share = work.ridge / work.p * dot(root, root, size * size)
-    add_scaled(share, at(work.lengths, block.first_pair), scratch.q, block.pair_span)
+    lengths_of(work, block, scratch.rotated, scratch.q)
+    (ridge, target), traces = ridge_of(work, k), splat(0.0)
+    for i in range(work.p):
+        row = splat(0.0)
+        for j in range(i * size, (i + 1) * size, LANES):
+            row = fma(load(root, j), load(root, j), row)
+        traces = fma(target[i], row, traces)
+    add_scaled(ridge * lane_sum(traces), at(work.lengths, block.first_pair), scratch.q, block.pair_span)
 
 
 @inner
-def ridged_scatter(work: Work, block: Block, weights: Pointer, out: Pointer, thread: int) -> None:
+def ridged_scatter(work: Work, k: int, weights: Pointer, out: Pointer, thread: int) -> None:
     """out = S_k for these weights."""
-    weighted_scatter(work.gemm, block, block.rows, weights, out, scratch_of(work, thread).pulled, work.size)
-    add_to_diagonal(work.ridge / work.p * trace(out, work.p), out, work.p)
+    block, (ridge, target), spread = block_of(work, k), ridge_of(work, k), 0.0
+    scatter_of(work, block, block.rows, weights, out, scratch_of(work, thread).pulled)
+    for i in range(work.p):
+        spread += out[i * (work.size + 1)] / target[i]
+    for i in range(work.p):
+        out[i * (work.size + 1)] += ridge * spread * target[i]
+
+
+@inner
+def _measure_by_target(work: Work, k: int, out: Pointer, spare: Pointer) -> None:
+    """Each sᵀT⁻¹s."""
+    block, size, target = block_of(work, k), work.size, ridge_of(work, k)[1]
+    for j in range(0, size * work.own_ridges, LANES):
+        units = 1.0 / math.sqrt(load(target, j))
+        for i in range(j, block.row_span * size, size):
+            store(spare, i, units * load(block.rows, i))
+    lengths_of(work, block, spare if work.own_ridges else block.rows, out)
 
 
 @inner
 def start_class(work: Work, k: int, thread: int) -> None:
     """The first state, at the starting A_k. For a linear loss it is final."""
     block, scratch = block_of(work, k), scratch_of(work, thread)
-    if work.eigensolver:  # narrower rows are all in the cache
+    if work.eigensolver and work.paired:  # narrower rows are all in the cache
         sort_pairs(block, scratch.rotated, scratch.q, scratch.slopes)
     if work.rho.kind == LINEAR:
         fill(scratch.q, block.pair_span, 1.0 / block.pair_count)
-        ridged_scatter(work, block, scratch.q, state_of(work, k, 0), thread)
+        ridged_scatter(work, k, scratch.q, state_of(work, k, 0), thread)
         return
     lengths, first = at(work.lengths, block.first_pair), state_of(work, k, work.accepted)
-    squared_lengths(block.rows, block.pairs, lengths, block.pair_span, work.size)
+    _measure_by_target(work, k, lengths, scratch.rotated)
     scale(1.0 + work.ridge, lengths, scratch.q, block.pair_span)
     guesses = work.by_weights and work.ridge > 0.0
     if work.start_count:
@@ -78,15 +102,15 @@ def start_class(work: Work, k: int, thread: int) -> None:
     elif guesses:
         # Here a pass costs far less than a decomposition, so start from A_k ≈ (S_k + 2λI)/(1 + 2λ).
         weigh(work, block, scratch.q, scratch.slopes)
-        ridged_scatter(work, block, scratch.slopes, scratch.square, thread)
+        ridged_scatter(work, k, scratch.slopes, scratch.square, thread)
         add_to_diagonal(2.0 * work.penalty.lam, scratch.square, work.p)
         scale(1.0 / (1.0 + 2.0 * work.penalty.lam), scratch.square, scratch.square, work.size * work.size)
     if work.start_count or guesses:
         factorise(work, scratch.square, scratch.other, scratch.spare)
-        measure_pairs(work, block, scratch.spare, thread)
+        measure_pairs(work, k, scratch.spare, thread)
     weigh(work, block, scratch.q, first if work.by_weights else scratch.slopes)
     if not work.by_weights:
-        ridged_scatter(work, block, scratch.slopes, first, thread)
+        ridged_scatter(work, k, scratch.slopes, first, thread)
     scale(1.0, first, state_of(work, k, work.newest), _extent(work, k)[1])
 
 

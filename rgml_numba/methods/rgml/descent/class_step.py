@@ -32,6 +32,7 @@ from rgml_numba.methods.rgml.descent.class_state import (
     weigh,
 )
 from rgml_numba.methods.rgml.descent.coordinates import export_class
+from rgml_numba.methods.rgml.descent.samples import lengths_of, scatter_of
 from rgml_numba.methods.rgml.descent.triangles import times_upper, upper_congruence, upper_times
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
@@ -43,11 +44,11 @@ from rgml_numba.methods.rgml.descent.workspace import (
     Work,
     block_of,
     eigenvalues_of,
+    ridge_of,
     scratch_of,
     spectrum_of,
     square_of,
 )
-from rgml_numba.methods.rgml.pairs.indexed import squared_lengths, weighted_scatter
 from rgml_numba.methods.rgml.penalty import Spectrum, best_class_spectrum, mean_curvature
 
 
@@ -59,9 +60,13 @@ def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, threa
         upper_congruence(work.gemm, work.whitener, state, out, scratch.rotated, size)
         return
     times_upper(work.gemm, block.rows, work.whitener, whitened, block.row_span, size)
-    weighted_scatter(work.gemm, block, whitened, state, out, scratch.pulled, size)
+    scatter_of(work, block, whitened, state, out, scratch.pulled)
+    ridge, diagonal = ridge_of(work, k)
+    if work.own_ridges:
+        scale_rows(diagonal, work.whitener, scratch.pulled, size, size)
+        cross(work.gemm, work.whitener, scratch.pulled, scratch.rotated, size, size)
     spread = dot(state, at(work.lengths, block.first_pair), block.pair_span)
-    add_scaled(work.ridge / work.p * spread, work.target, out, size * size)
+    add_scaled(ridge * spread, scratch.rotated if work.own_ridges else work.target, out, size * size)
 
 
 @inner
@@ -128,7 +133,7 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
     ratio = 0.0
     if work.by_weights:
         multiply(work.gemm, whitened, scratch.other, scratch.rotated, block.row_span, size)
-        squared_lengths(scratch.rotated, block.pairs, scratch.q, count, size)
+        lengths_of(work, block, scratch.rotated, scratch.q)
         lengths = at(work.lengths, block.first_pair)
         spread = dot(old, lengths, count)
         if work.ridge > 0.0:
@@ -138,13 +143,13 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
         ratio = dot(new, lengths, count) / spread if work.ridge > 0.0 else 0.0
         for i in range(0, count, LANES):
             store(scratch.slopes, i, fma(-ratio, load(old, i), load(new, i)))
-        weighted_scatter(work.gemm, block, scratch.rotated, scratch.slopes, moment, scratch.pulled, size)
+        scatter_of(work, block, scratch.rotated, scratch.slopes, moment, scratch.pulled)
     else:
         root = scratch.spare
         upper_times(work.gemm, work.whitener, scratch.other, root, size)
-        measure_pairs(work, block, root, thread)
+        measure_pairs(work, k, root, thread)
         mean_rho = weigh(work, block, scratch.q, scratch.slopes)
-        ridged_scatter(work, block, scratch.slopes, new, thread)
+        ridged_scatter(work, k, scratch.slopes, new, thread)
         congruence(work.gemm, root, new, moment, scratch.rotated, size)
     record_update(work, k, old, new)
     return mean_rho, ratio

@@ -13,13 +13,15 @@ from rgml_numba.core.progress import Progress
 from rgml_numba.core.values import Floats, assemble, freeze
 from rgml_numba.linalg.routines import gemm_for, is_wide
 from rgml_numba.manifolds.values import Point
-from rgml_numba.methods.rgml.cost_options import CostOptions, kernel_cost
+from rgml_numba.methods.rgml.cost_options import Cost, CostOptions, kernel_cost
 from rgml_numba.methods.rgml.descent.iteration import MOST_ITERATIONS, descend
+from rgml_numba.methods.rgml.descent.workspace import WHOLE
 from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
 
 _STATUS = {code: Status[OUTCOMES[code].name] for code in (CONVERGED, MAX_ITER, STALLED)}
 _NO_START, _NO_MEMORY, _ONE_THREAD = np.empty((0, 0, 0)), np.empty(0), nullcontext(1)
+_NO_RIDGES = np.empty((0, 0))
 
 # Work is counted in units of about a nanosecond.
 _WORTH_THREADS = 200_000
@@ -27,7 +29,10 @@ _PER_CALL = 100_000_000
 _TIME_SLICE = 0.002
 
 
-def _wide_routines(p: int) -> tuple[int, ...]:
+def solver_routines(p: int) -> tuple[int, ...]:
+    """How a `Plan` begins."""
+    if not is_wide(p):
+        return 0, 0, 0
     from rgml_numba.linalg.bisection import bisection_routines
 
     return gemm_for(p), *bisection_routines(p)
@@ -40,9 +45,31 @@ def minimise(
 
     The caller holds BLAS at one thread if the problem `is_wide`.
     """
+    cost, first = kernel_cost(options, blocks.p), _NO_START if start is None else start
+    outcome, iterations, matrices, components, trace = drive(blocks, cost, tol, max_iter, first, progress)
+    if outcome == NOT_FINITE:
+        advice = "check the loss and the scale of X" if start is None else "check the start and the loss"
+        if options.ridge == 0:
+            advice += ", or use a positive ridge, in case a class's differences do not span all features"
+        where = "at the starting point" if iterations < 0 else f"after {iterations} iterations"
+        raise ValueError(f"the cost is not finite {where}: {advice}")
+    trace = freeze(trace[: iterations + 1].T.copy())
+    return as_solution(freeze(matrices), trace[0], trace[1], outcome), components
+
+
+def drive(
+    blocks: Blocks,
+    cost: Cost,
+    tol: float,
+    max_iter: int,
+    start: Floats,
+    progress: Progress,
+    ridges: Floats = _NO_RIDGES,
+    rule: int = WHOLE,
+) -> tuple[int, int, Floats, Floats, Floats]:
+    """`descend` to the end: its outcome, iterations, matrices, components and trace."""
     p, count = blocks.p, blocks.class_count
-    cost, first = kernel_cost(options, p), _NO_START if start is None else start
-    routines = _wide_routines(p) if is_wide(p) else (0, 0, 0)
+    routines = solver_routines(p)
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
     trace = np.empty((min(max_iter, MOST_ITERATIONS) + 1, 2))
     work = count * p * p * (p + 30) + (len(blocks.rows) * (p + 8) + len(blocks.pairs) * (p + 16)) // 4
@@ -53,9 +80,9 @@ def minimise(
         # Shared calls are timed, so the first only compiles and allocates, and the next ones are short.
         turns = 0 if threads > 1 else most_turns or 1
         while outcome == RUNNING:
-            plan, began = (*routines, pool_for(threads), threads, batch, turns), time.perf_counter()
+            plan, began = (*routines, pool_for(threads), threads, batch, turns, rule), time.perf_counter()
             outcome, iterations, _, memory = descend(
-                blocks, cost, tol, first, plan, memory, matrices, components, trace
+                blocks, cost, ridges, tol, start, plan, memory, matrices, components, trace
             )
             if threads > 1:
                 seconds = time.perf_counter() - began
@@ -65,14 +92,7 @@ def minimise(
                 turns = min(2 * turns, most_turns) or 1
             if progress:
                 progress(_percent_done(trace[: iterations + 1, 1], tol, max_iter), 100)
-    if outcome == NOT_FINITE:
-        advice = "check the loss and the scale of X" if start is None else "check the start and the loss"
-        if options.ridge == 0:
-            advice += ", or use a positive ridge, in case a class's differences do not span all features"
-        where = "at the starting point" if iterations < 0 else f"after {iterations} iterations"
-        raise ValueError(f"the cost is not finite {where}: {advice}")
-    trace = freeze(trace[: iterations + 1].T.copy())
-    return as_solution(freeze(matrices), trace[0], trace[1], outcome), components
+    return outcome, iterations, matrices, components, trace
 
 
 def _percent_done(norms: Floats, tol: float, max_iter: int) -> int:

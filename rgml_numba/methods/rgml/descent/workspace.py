@@ -26,6 +26,9 @@ OVERSHOOT = 4.0 / 3.0
 COST, NOISE, SQUARED_GRADIENT, CURVATURE, OVERLAPS = range(5)
 REPORT_SIZE = 16
 
+WHOLE, EACH_CLASS, FIXED_CENTER = range(3)
+"""What `tol` is held to: eq. 19's norm, that of every class however many there are, or the classes' alone."""
+
 
 @struct
 class Work:
@@ -35,6 +38,8 @@ class Work:
     rho: Rho
     penalty: Penalty
     ridge: float
+    ridges: Pointer
+    own_ridges: bool
     p: int
     size: int
     class_count: int
@@ -42,10 +47,12 @@ class Work:
     priors: Pointer
     rows: Pointer
     pairs: IndexPointer
+    paired: bool
     factors: Pointer
     target_log_det: float
     # How to solve it.
     tol: float
+    rule: int
     max_iter: int
     gemm: int
     eigensolver: int
@@ -180,6 +187,15 @@ def scratch_of(work: Work, thread: int) -> Scratch:
 def block_of(work: Work, k: int) -> Block:
     """Class k's rows and pairs."""
     return block_at(work.layout, k, work.rows, work.pairs, work.size)
+
+
+@inlined
+def ridge_of(work: Work, k: int) -> tuple[float, Pointer]:
+    """Class k's ridge over p, and the diagonal of its target."""
+    if not work.own_ridges:
+        return work.ridge / work.p, work.live
+    own = at(work.ridges, k * (work.size + 1))
+    return own[work.size] / work.p, own
 
 
 @inlined

@@ -1,0 +1,268 @@
+"""`covariances` with a positive `lam`, held to the paper's equations as NumPy computes them."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy.special import chdtri
+
+import rgml_numba as rg
+from rgml_numba import spd
+from rgml_numba.signals import pooling
+
+LOSSES = [rg.Gaussian(), rg.Tyler(), rg.StudentT(3.0), rg.Huber()]
+each_loss = pytest.mark.parametrize("loss", LOSSES, ids=repr)
+
+
+def recording(count=30, n=14, p=5, spread=0.2, seed=0):
+    rng = np.random.default_rng(seed)
+    own = np.eye(p) + spread * rng.standard_normal((count, p, p))
+    return rng.standard_t(6, (count, n, p)) @ own @ (rng.standard_normal((p, p)) + 2 * np.eye(p))
+
+
+def apart(A, B):
+    return np.max(spd.distance(A, B))
+
+
+def gradients(windows, result, loss, ridge=0.0, centered=True):
+    """The norms of eq. 10's gradient for each window, and of eq. 11's."""
+    p, norms, pulls = windows.shape[2], [], []
+    lower = np.linalg.inv(np.linalg.cholesky(result.center))
+    free = lambda M: M - loss.scale_invariant * np.trace(M) / p * np.eye(p)  # noqa: E731
+    for window, location, A in zip(windows, result.locations, result.matrices, strict=True):
+        middle = np.quantile(window, 0.5, axis=0, method="lower")
+        deviations = np.abs(window if centered else window - middle)
+        T = np.array([np.quantile(d[d > 0], 0.5, method="lower") for d in deviations.T]) ** 2
+        x = window - location
+        outer = (x[:, :, None] * x[:, None] + ridge / p * (x * x / T).sum(1)[:, None, None] * np.diag(T)) / (
+            1 + ridge
+        )
+        own = np.linalg.inv(np.linalg.cholesky(A))
+        outer = own @ outer @ own.T
+        S = np.mean(loss.slope(outer.trace(0, 1, 2), p)[:, None, None] * outer, axis=0)
+        norms.append(
+            np.linalg.norm(free(np.eye(p) - S - 2 * result.lam * rg.linalg.logm(own @ result.center @ own.T)))
+        )
+        pulls.append(rg.linalg.logm(lower @ A @ lower.T))
+    return np.array(norms), np.linalg.norm(free(np.mean(pulls, axis=0)))
+
+
+@each_loss
+@pytest.mark.parametrize("centered", [True, False])
+@pytest.mark.parametrize(("n", "ridge"), [(15, 0.0), (15, 0.2), (3, 0.0), (3, 0.1), (61, 0.05)])
+def test_the_gradient_vanishes_and_a_refit_about_the_centre_agrees(loss, centered, n, ridge):
+    windows = recording(n=n) + (not centered) * 7.0
+    result = rg.covariances(windows, loss, centered, ridge, lam=0.4)
+    again = rg.covariances(windows, loss, centered, ridge, lam=result.lam, center=result.center)
+    for found in result, again:
+        assert found.converged.all()
+        norms, of_center = gradients(windows, found, loss, ridge, centered)
+        assert norms.max() < 2e-6
+        assert of_center < 3e-6
+    assert apart(result.matrices, again.matrices) < 1e-5
+
+
+@each_loss
+def test_it_is_the_problem_of_the_paper(loss):
+    windows = recording(count=6)
+    result = rg.covariances(windows, loss, centered=True, tol=1e-9, lam=0.1)
+    point = rg.solve(rg.LBFGS(), rg.Problem(rg.differences(list(windows)), loss, lam=0.1), tol=1e-9).point
+    found = np.concatenate([result.center[None], result.matrices])
+    if loss.scale_invariant:
+        found /= np.linalg.det(found)[:, None, None] ** (1 / 5)
+    assert apart(found, point.matrices) < 1e-6
+
+
+@each_loss
+@pytest.mark.parametrize("centered", [True, False])
+@pytest.mark.parametrize("ridge", [0.0, 0.1])
+def test_a_vanishing_lam_gives_the_separate_estimates_with_their_scale(loss, centered, ridge):
+    windows = recording(count=8, n=40)
+    separate, pulled = (rg.covariances(windows, loss, centered, ridge, lam=lam) for lam in (0, 1e-7))
+    assert pulled.converged.all()
+    assert apart(separate.matrices, pulled.matrices) < 1e-4
+    assert apart(spd.mean(separate.matrices), pulled.center) < 1e-4
+    assert np.array_equal(separate.locations, pulled.locations)
+    assert separate.center is None
+
+
+def test_tylers_scales_are_pulled_as_variances_are_and_loud_windows_do_not_inflate_the_rest():
+    windows, gains = recording(n=15), np.where(np.arange(30) % 5, 1.0, 1e6)[:, None, None]
+    plain, loud = (rg.covariances(each, centered=True, lam=4.0) for each in (windows, gains * windows))
+    growth = (np.linalg.det(loud.matrices) / np.linalg.det(plain.matrices)) ** (1 / 5)
+    assert apart(plain.matrices * growth[:, None, None], loud.matrices) < 1e-5
+    assert np.all(np.where(np.arange(30) % 5, growth < 1.6, growth > 1e9))
+    q = np.einsum("kni,kij,knj->kn", windows, np.linalg.inv(plain.matrices), windows)
+    t = np.log(np.linalg.det(plain.matrices) / np.linalg.det(plain.center)) / 5
+    assert np.median(q, axis=1) / chdtri(5, 0.5) == pytest.approx(1 + 2 * 4.0 * t)
+
+
+@each_loss
+def test_a_change_of_coordinates_carries_over(loss):
+    windows, G = recording(), np.random.default_rng(1).standard_normal((5, 5)) * np.logspace(-9, 9, 5)
+    one, other = (rg.covariances(each, loss, lam="auto") for each in (windows, (windows + 3) * G[0]))
+    assert other.lam == pytest.approx(one.lam, rel=1e-3)
+    other = rg.covariances((windows + 3) @ G, loss, lam=one.lam)
+    assert apart(G.T @ one.matrices @ G, other.matrices) < 1e-3
+
+
+@each_loss
+@pytest.mark.parametrize("centered", [True, False])
+def test_a_bad_window_is_named_and_changes_no_other(loss, centered):
+    windows = recording()
+    spoilt = np.insert(windows, [3, 3, 10, 20], windows[:4], axis=0)
+    spoilt[3, 2, 1], spoilt[4, 0, 0], spoilt[12] = np.nan, np.inf, 0.0
+    spoilt[23] *= 1e200
+    clean, result = (rg.covariances(each, loss, centered, lam="auto") for each in (windows, spoilt))
+    assert list(result.failures) == [3, 4, 12, 23]
+    assert np.isnan(result.matrices[[3, 4, 12, 23]]).all()
+    assert np.array_equal(result.matrices[result.converged], clean.matrices)
+    assert result.lam == clean.lam
+
+
+def test_a_window_that_ends_singular_has_no_say_in_the_centre():
+    windows = recording(n=30)
+    windows[4, :, 2] = windows[4, :, 1]
+    result, rest = (
+        rg.covariances(each, rg.Gaussian(), lam=0.005) for each in (windows, np.delete(windows, 4, 0))
+    )
+    assert list(result.failures) == [4]
+    assert "lam" in result.failures[4]
+    assert np.array_equal(result.center, rest.center)
+
+
+@pytest.mark.parametrize("shape", [(0, 9, 3), (4, 0, 3), (4, 1, 3)])
+def test_with_no_usable_window_there_is_no_centre(shape):
+    result = rg.covariances(np.ones(shape), lam="auto")
+    assert result.center is None
+    assert len(result.failures) == shape[0]
+
+
+@each_loss
+def test_neither_order_nor_threads_change_a_bit(loss, on_threads):
+    windows, order = recording(count=600, n=9), np.random.default_rng(2).permutation(600)
+    result = on_threads(1, lambda: rg.covariances(windows, loss, lam="auto"))
+    shuffled = on_threads(2, lambda: rg.covariances(windows[order], loss, lam="auto"))
+    assert np.array_equal(result.matrices[order], shuffled.matrices)
+
+
+@each_loss
+@pytest.mark.parametrize("ridge", [0.0, 0.1])
+def test_about_a_given_centre_no_window_informs_another(loss, ridge):
+    center, later = rg.covariances(recording(), loss, lam=0.5).center, recording(count=11, seed=5)
+    later[6] *= np.logspace(-3, 3, 5)
+    later[7] = np.nan
+    whole = rg.covariances(later, loss, ridge=ridge, lam=0.5, center=center)
+    assert list(whole.failures) == [7]
+    assert np.array_equal(whole.center, center)
+    for k in (0, 5, 10):
+        assert np.array_equal(
+            rg.covariances(later[k], loss, ridge=ridge, lam=0.5, center=center).matrices, whole.matrices[k]
+        )
+
+
+@each_loss
+@pytest.mark.parametrize("fault", ["reference", "single", "dead channel", "nearly all", "few windows"])
+def test_rank_deficient_recordings_get_regular_matrices(loss, fault):
+    windows = recording(count=60, n=20) + 5
+    faulty = windows - windows.mean(axis=2, keepdims=True)
+    if fault == "single":
+        faulty = faulty.astype(np.float32)
+    elif fault == "dead channel":
+        faulty = np.concatenate([windows[:, :, :4], np.full((60, 20, 1), 3.3)], axis=2)
+    elif fault == "nearly all":
+        faulty[7] = windows[7]
+    elif fault == "few windows":
+        faulty = windows[:2, :2]
+    result = rg.covariances(faulty, loss, lam="auto")
+    assert result.converged.all()
+    again = rg.covariances(faulty, loss, lam=result.lam, center=result.center)
+    assert apart(result.matrices, again.matrices) < 1e-5
+    if loss == rg.Gaussian() and fault in ("reference", "single", "dead channel"):
+        # The channel that says nothing changes no distance between windows.
+        fewer = rg.covariances(faulty[:, :, :4], loss, lam=result.lam).matrices
+        assert spd.distance(result.matrices[1:], result.matrices[0]) == pytest.approx(
+            spd.distance(fewer[1:], fewer[0]), rel=1e-4
+        )
+
+
+def test_rows_of_zeros_have_no_say_in_tylers_shape():
+    windows = recording()
+    padded = np.insert(windows, [0, 5, 5], 0.0, axis=1)
+    plain, found = (rg.covariances(each, centered=True, lam=0.3) for each in (windows, padded))
+    assert apart(plain.matrices * 14 / 17, found.matrices) < 1e-5
+
+
+@each_loss
+@pytest.mark.parametrize("ridge", [0.0, 0.1])
+def test_past_the_solvers_memory_the_answer_is_the_same(loss, ridge, monkeypatch):
+    windows = recording(count=50)
+    whole = rg.covariances(windows, loss, ridge=ridge, lam=0.2)
+    monkeypatch.setattr(pooling, "MOST_BYTES", 30_000)
+    in_runs = rg.covariances(windows, loss, ridge=ridge, lam=0.2)
+    assert in_runs.converged.all()
+    assert 0 < apart(whole.matrices, in_runs.matrices) < 1e-5
+    assert apart(whole.center, in_runs.center) < 1e-5
+
+
+def test_overlapping_windows_are_not_copied_whole(monkeypatch):
+    signal = np.random.default_rng(0).standard_normal((4000, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(signal, 2000, axis=0).mT
+    monkeypatch.setattr(pooling, "MOST_BYTES", 1 << 21)
+    rg.covariances(windows[:200], rg.Gaussian(), lam=1.0)
+    tracemalloc.start()
+    result = rg.covariances(windows, rg.Gaussian(), lam=1.0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.converged.all()
+    assert peak < windows.nbytes / 3
+
+
+def test_running_out_of_steps_is_reported():
+    result = rg.covariances(recording(), max_iter=2, lam=0.1)
+    assert set(result.failures.values()) == {"it did not reach tol within max_iter steps"}
+    assert np.isfinite(result.matrices).all()
+
+
+def test_leading_axes_pickles_and_losses_of_ones_own():
+    windows = recording(count=12)
+    flat = rg.covariances(windows, rg.StudentT(4.0), centered=True, lam=0.3)
+    own = rg.CustomLoss(lambda q: 9 * np.log1p(q / 4), lambda q: 9 / (4 + q))
+    nested = rg.covariances(windows.reshape(3, 4, 14, 5).mT, own, centered=True, lam=0.3, channels_first=True)
+    assert apart(nested.matrices, flat.matrices.reshape(3, 4, 5, 5)) < 1e-5
+    assert pickle.loads(pickle.dumps(nested)) == nested
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lam": -1}, "lam must be at least 0"),
+        ({"lam": "best"}, 'a number or "auto"'),
+        ({"lam": np.nan}, "finite"),
+        ({"center": np.eye(5)}, "needs the positive lam"),
+        ({"center": np.eye(5), "lam": "auto"}, "needs the positive lam"),
+        ({"center": np.eye(4), "lam": 1}, r"center must have shape \(5, 5\)"),
+        ({"center": np.ones((5, 5)), "lam": 1}, "center is not positive definite"),
+        ({"start": np.eye(4), "lam": 1}, "start must"),
+        ({"loss": "tyler", "lam": 1}, "loss must"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        rg.covariances(recording(), **options)
+
+
+@each_loss
+def test_auto_pulls_harder_the_more_alike_the_windows_are(loss):
+    lams = [rg.covariances(recording(count=80, n=40, spread=s), loss, lam="auto").lam for s in (0, 0.1, 0.4)]
+    assert lams[0] > 3 * lams[1] > 9 * lams[2]
+
+
+def test_auto_is_not_fooled_by_samples_that_repeat_their_neighbours():
+    """Each window is a few cycles of three tones, whose amplitudes say nothing of the next window's."""
+    rng = np.random.default_rng(0)
+    phases = np.arange(24)[:, None] * [0.7, 1.2, 1.9]
+    tones = np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
+    windows = tones @ rng.standard_normal((100, 6, 10)) + 0.01 * rng.standard_normal((100, 24, 10))
+    assert rg.covariances(windows, rg.Gaussian(), centered=True, lam="auto").lam > 4
