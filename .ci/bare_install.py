@@ -18,6 +18,12 @@ y = np.arange(90) % 3
 X = np.random.default_rng(0).normal(size=(90, 4)) + 4 * y[:, None]
 assert rg.fit(rg.RGML(), X, y).solution.converged
 assert np.mean(rg.predict(rg.fit(rg.NoiseAware(), X, y), X) == y) > 0.95
+assert "lightgbm" not in sys.modules
+
+X = np.random.default_rng(0).normal(size=(3000, 2))
+y = np.digitize(X[:, 0], [0, 0.1]) % 2 ^ (X[:, 1] > 1)
+assert np.mean(rg.predict(rg.fit(rg.NoiseAware(), X, y), X) == y) > 0.95
+assert "lightgbm" in sys.modules
 
 command = subprocess.run([Path(sys.executable).with_name("rgml"), "--help"], capture_output=True, text=True)
 assert command.returncode == 2

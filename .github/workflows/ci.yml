@@ -33,6 +33,9 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
           cache: pip
+      # LightGBM's wheel leaves OpenMP to the system.
+      - if: runner.os == 'macOS'
+        run: brew install libomp
       - run: python -m pip install -e ".[test]"
       - run: python -m pytest -n auto
 

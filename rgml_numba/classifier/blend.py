@@ -23,6 +23,9 @@ from rgml_numba.classifier.noise import (
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import ArrayValue, Floats, assemble
 
+IDLE = 1e-6
+"""The weight of an expert that has no say."""
+
 _USUAL_TOTAL = 1.4
 _EQUAL_PULL = 6.0
 _OFFSET_PULL = 10.0
@@ -116,7 +119,7 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
         return value / n, slopes * units / n
 
     first = np.r_[weights, np.zeros(classes)]
-    free = np.array([(1e-6, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
+    free = np.array([(IDLE / 2, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
     bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.noise.bounds] / units[:, None]
     options: Any = {"maxcor": 50, "ftol": 1e-15 if evidence[0].size <= _FEW_CELLS else 1e-7, "gtol": 1e-8}
     search = partial(minimize, scaled_cost, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

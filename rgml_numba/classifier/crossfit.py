@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
-from rgml_numba.classifier.ensemble import EXPERTS, INNER_EXPERTS, Ensemble, evidence_of, train
+from rgml_numba.classifier.ensemble import INNER_EXPERTS, SMALL_TABLE_EXPERTS, Ensemble, evidence_of, train
 from rgml_numba.classifier.experts.centroids import two_valued
 from rgml_numba.classifier.experts.interface import Points, TrainingSet
 from rgml_numba.classifier.labels import Labelling
@@ -26,13 +26,13 @@ LEAST_TRUST = 1e-4
 """So that a class whose labels are all doubted keeps its place."""
 
 INNER_FOLDS = 4
-_MOST_TRAINING_ROWS, _FEWEST_PER_CLASS = 25_000, 64
+MOST_TRAINING_ROWS, FEWEST_PER_CLASS = 25_000, 64
 """Past this many rows the folds' experts train on a sample, so that the time grows only linearly."""
 
 MOST_CELLS = 1 << 18
 """A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
 
-_INNER_EFFORT, _OUTER_EFFORT = 0.15, 0.4
+_INNER_EFFORT, OUTER_EFFORT = 0.15, 0.4
 _LEAST_SKILL = 0.2
 """Inner experts that agree with the labels less than this (Cohen's κ) have no say, and at twice this all."""
 
@@ -52,6 +52,10 @@ class CrossValidation:
     ranks: Ints
     fold_count: int
     seed: int
+    kinds: tuple[str, ...] = SMALL_TABLE_EXPERTS
+    inner_kinds: tuple[str, ...] = INNER_EXPERTS
+    """The experts that give the evidence, and those that find the trust with which each fold's are trained."""
+    path: float = 1.0
 
     @property
     def folds(self) -> Ints:
@@ -69,7 +73,9 @@ class CrossValidation:
         """These rows, with this trust in each row's best label."""
         labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_TRUST)
         chosen = self.points.take(rows), self.originals[rows], labels.best
-        return TrainingSet(*chosen, self.class_count, labels.weights, trust, self.seed, effort, is_kept)
+        return TrainingSet(
+            *chosen, self.class_count, labels.weights, trust, self.seed, effort, is_kept, self.path
+        )
 
 
 def cross_validate(cv: CrossValidation, doubt: float, progress: Progress = None) -> tuple[Blend, Floats]:
@@ -87,8 +93,8 @@ def cross_validate(cv: CrossValidation, doubt: float, progress: Progress = None)
 
 def out_of_fold_evidence(cv: CrossValidation, progress: Progress = None) -> Floats:
     """Evidence (E, n, K) on each row from the other folds, whose rows first judge one another."""
-    sampled, parts = cv.sample(_MOST_TRAINING_ROWS, _FEWEST_PER_CLASS), cv.parts
-    evidence = np.zeros((len(EXPERTS), len(parts), cv.class_count))
+    sampled, parts = cv.sample(MOST_TRAINING_ROWS, FEWEST_PER_CLASS), cv.parts
+    evidence = np.zeros((len(cv.kinds), len(parts), cv.class_count))
     # Inner experts are not stored. Unless they can tell common values apart, all labels of one may be doubted.
     inner = replace(cv, originals=np.where(is_common(cv.originals), np.arange(len(parts)), cv.originals))
 
@@ -96,14 +102,14 @@ def out_of_fold_evidence(cv: CrossValidation, progress: Progress = None) -> Floa
     @lru_cache(maxsize=INNER_FOLDS**2)
     def trained_without(left_out: frozenset[int]) -> Ensemble:
         rows = sampled & ~np.isin(parts, list(left_out))
-        return train(inner.training_set(rows, np.ones(len(parts)), _INNER_EFFORT, False), INNER_EXPERTS)
+        return train(inner.training_set(rows, np.ones(len(parts)), _INNER_EFFORT, False), cv.inner_kinds)
 
     for fold in counted(range(cv.folds.max() + 1), progress):
         held_out = cv.folds == fold
         rows, trust = sampled & ~held_out, np.ones(len(parts))
         if len(np.unique(parts[rows])) > 1 and rows.sum() >= _FEWEST_TO_NEST * cv.class_count:
             trust[rows] = _inner_trust(cv, rows, np.unique(parts[held_out]), trained_without)
-        experts = train(cv.training_set(rows, trust, _OUTER_EFFORT, False))
+        experts = train(cv.training_set(rows, trust, OUTER_EFFORT, False), cv.kinds)
         evidence[:, held_out] = evidence_of(experts, cv.points.take(held_out))
     return evidence
 
@@ -114,12 +120,12 @@ def _inner_trust(
     """The trust in some rows' labels, from their own inner folds. No expert has seen the parts `held_out`."""
     parts, places = np.unique(cv.parts[rows], return_inverse=True)
     folds, points, labels = places % INNER_FOLDS, cv.points.take(rows), cv.labels.take(rows)
-    evidence = np.empty((len(INNER_EXPERTS), len(folds), cv.class_count))
+    evidence = np.empty((len(cv.inner_kinds), len(folds), cv.class_count))
     for fold in range(folds.max() + 1):
         experts = trained_without(frozenset([*held_out, *parts[fold::INNER_FOLDS]]))
         evidence[:, folds == fold] = evidence_of(experts, points.take(folds == fold))
     # No pull of the noise toward zero yet: these experts are vague, and it would stay there.
-    blend, probabilities = blend_evidence(cv, rows, evidence, folds, doubt=0.0)
+    blend, probabilities = blend_evidence(cv, rows, evidence, folds, 0.0, _INNER_EFFORT * MOST_TRAINING_ROWS)
     trust = given_labels(probabilities, labels, blend.confusion)[0][np.arange(len(folds)), labels.best]
     # Inner experts that barely beat chance would only teach the outer ones their own mistakes.
     shares = class_shares(labels, cv.class_count)
@@ -129,9 +135,14 @@ def _inner_trust(
 
 
 def blend_evidence(
-    cv: CrossValidation, rows: NDArray[np.bool_], evidence: Floats, folds: Ints, doubt: float
+    cv: CrossValidation,
+    rows: NDArray[np.bool_],
+    evidence: Floats,
+    folds: Ints,
+    doubt: float,
+    most: float = np.inf,
 ) -> tuple[Blend, Floats]:
-    """The blend of the evidence on some rows, and P(class | row), as `blend_sample` gives them.
+    """The blend of the evidence on some rows, and P(class | row), from a `blend_sample` of `most` rows.
 
     A label can be judged if the other folds hold at least half of the rows of its class that an even deal would
     give them. If that fails for most of a fold, the experts have not met its kind, and none of it is judged.
@@ -142,7 +153,7 @@ def blend_evidence(
     totals = counts.sum(axis=1, keepdims=True)
     known = 2 * (totals - counts) > totals * (1 - 1 / count)
     known &= 2 * (known * counts).sum(axis=0) >= counts.sum(axis=0)
-    sampled = cv.sample(MOST_CELLS / cv.class_count, 1)[rows]
+    sampled = cv.sample(min(MOST_CELLS / cv.class_count, most), 1)[rows]
     return blend_sample(evidence, labels, known[labels.best, folds], sampled, doubt)
 
 

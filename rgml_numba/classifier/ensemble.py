@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from rgml_numba.classifier.experts.boosting import fit_boosted
 from rgml_numba.classifier.experts.centres import fit_centres
 from rgml_numba.classifier.experts.forest import fit_forest
 from rgml_numba.classifier.experts.interface import Expert, Points, TrainingSet
@@ -20,14 +21,18 @@ EXPERTS: dict[str, Callable[[TrainingSet], Expert]] = {
     "forest": fit_forest,
     "ridge": fit_ridge,
     "scaled ridge": fit_scaled_ridge,
+    "boosting": fit_boosted,
 }
+SMALL_TABLE_EXPERTS = tuple(kind for kind in EXPERTS if kind != "boosting")
+"""A large table chooses among them all."""
+
 INNER_EXPERTS = ("centres", "shapes", "ridge")
 """Those that find the trust with which each fold's experts are trained."""
 
 Ensemble: TypeAlias = tuple[Expert, ...]
 
 
-def train(training: TrainingSet, kinds: Iterable[str] = EXPERTS) -> Ensemble:
+def train(training: TrainingSet, kinds: Iterable[str]) -> Ensemble:
     """One expert of each kind."""
     return tuple(EXPERTS[kind](training) for kind in kinds)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.classifier.blend import fit_confusion
+from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.copies import DistinctRows, merge_copies
 from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, CrossValidation, cross_validate
 from rgml_numba.classifier.ensemble import EXPERTS, train
@@ -16,6 +16,7 @@ from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
 from rgml_numba.classifier.noise import given_labels
 from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, believing, judge, likeliest_other
 from rgml_numba.classifier.scaling import Scaling, fit_scaling, scaled
+from rgml_numba.classifier.selection import with_chosen_experts, without_idle_experts
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
 from rgml_numba.core.progress import Progress, stage
@@ -72,7 +73,7 @@ def judge_labels(
         probabilities = probabilities_of(method, data.X)
         return judge(probabilities, data.labels, fit_confusion(probabilities, data.labels, _DOUBT), is_new=True)
     table, cv, *_ = _prepare(method, data, as_seed(seed))
-    blend, probabilities = cross_validate(cv, _DOUBT, progress)
+    blend, probabilities = _cross_validate(cv, progress)[1:]
     return judge(
         believing(probabilities[table.places], data.labels.best, data.pooled), data.labels, blend.confusion
     )
@@ -81,17 +82,26 @@ def judge_labels(
 def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progress) -> tuple[Classifier, Floats]:
     """The classifier, and P(class | row) out of fold."""
     table, cv, scaling, set_aside = _prepare(method, data, as_seed(seed))
-    blend, probabilities = cross_validate(cv, _DOUBT, stage(progress, 0, _FOLDS_SHARE))
+    cv, blend, probabilities = _cross_validate(cv, stage(progress, 0, _FOLDS_SHARE))
     posterior = given_labels(probabilities, table.labels, blend.confusion)[0]
     rows, labels = np.arange(len(posterior)), table.labels
     best_trust = posterior[rows, labels.best]
-    experts = train(cv.training_set(labels.weights > 0, best_trust, 1, is_kept=True))
+    kinds, blend = without_idle_experts(cv, blend)
+    training = cv.training_set(labels.weights > 0, best_trust, 1, is_kept=True)
+    experts = train(replace(training, progress=stage(progress, _FOLDS_SHARE, _EXPERTS_SHARE)), kinds)
     metric = _metric(data, table, scaling, best_trust, cv.seed, stage(progress, _EXPERTS_SHARE, 1))
     trust = posterior[rows, labels.given]
     suggested = np.where(trust > DOUBTFUL, labels.given, likeliest_other(posterior, labels.given))
     by_row = trust[table.places], suggested[table.places]
     model = Classifier(method, data.classes, set_aside, *by_row, metric, scaling, experts, blend)
     return model, probabilities[table.places]
+
+
+def _cross_validate(cv: CrossValidation, progress: Progress) -> tuple[CrossValidation, Blend, Floats]:
+    """With the experts that a trial chooses, which takes about as long as a fold."""
+    share = 1 / (cv.fold_count + 1)
+    cv = with_chosen_experts(cv, stage(progress, 0, share))
+    return cv, *cross_validate(cv, _DOUBT, stage(progress, share, 1))
 
 
 def _prepare(

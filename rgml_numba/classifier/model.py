@@ -27,7 +27,8 @@ class NoiseAware(Supervised["Classifier"]):
     """A classifier that tunes itself and estimates how far to trust each label.
 
     Six experts (class centres, RGML's class matrices, near clusters' votes, a forest and two kernel
-    regressions) each give every class a score, and a matrix T says how labels go wrong:
+    regressions) each give every class a score. Past 2,500 rows boosted trees join them, and only the experts
+    that help are kept. A matrix T says how labels go wrong:
 
         P(class k | x) ∝ exp(b_k + Σ_e w_e · score_ek(x)),    P(label j | x) = Σ_k P(class k | x) · T_kj.
 

@@ -13,7 +13,6 @@ from rgml_numba.methods.shared.coordinates import whitening
 from rgml_numba.methods.shared.training import Training
 
 _TAIL = 4.0
-_LARGEST = 1e300
 
 
 @storable("rgml.Scaling")
@@ -54,6 +53,7 @@ def scaled(scaling: Scaling, X: Rows) -> Points:
     """The rows as the experts see them."""
     with np.errstate(over="ignore"):
         values = (X[:, scaling.columns] - scaling.means) / scaling.spreads
-    bulk = values.clip(-scaling.tail, scaling.tail)
-    columns = np.ascontiguousarray(bulk + np.arcsinh((values - bulk).clip(-_LARGEST, _LARGEST)))
+    columns = np.ascontiguousarray(values.clip(-scaling.tail, scaling.tail))
+    far = columns != values
+    columns[far] += np.arcsinh(np.nan_to_num(values[far] - columns[far]))
     return Points(columns, columns @ scaling.axes)

@@ -277,7 +277,7 @@ def test_wild_rows_are_set_aside(halves, value):
 
 
 def test_a_sample_of_the_folds_keeps_a_small_class(monkeypatch):
-    monkeypatch.setattr(crossfit, "_MOST_TRAINING_ROWS", 200)
+    monkeypatch.setattr(crossfit, "MOST_TRAINING_ROWS", 200)
     X, y = datasets.make_blobs([1000, 1000, 8], centers=[[0, 0], [8, 0], [4, 8]], random_state=0)
     assert np.mean(fit(X, y).suggested_labels[y == 2] == 2) == 1
 

@@ -93,7 +93,7 @@ def test_the_forests_kernel_agrees_with_a_walk_in_python(blobs):
             while forest.tests[node] >= 0:
                 node = root + forest.links[node] + (row[forest.tests[node]] > forest.values[node])
             while node is not None:
-                votes[-1 - forest.tests[node]] += forest.values[node] / len(forest.roots)
+                votes[-1 - forest.tests[node]] += float(forest.values[node]) / len(forest.roots)
                 node = root + forest.links[node] if forest.links[node] else None
     assert shares.sum(axis=1) == pytest.approx(1)
     assert forest.evidence(Points(X, X)) == pytest.approx(np.log(shares + forest.floor))
@@ -113,7 +113,7 @@ def test_the_forests_kernel_agrees_with_a_walk_in_python(blobs):
 )
 def test_a_damaged_forest_never_reaches_the_kernel(blobs, field, value):
     forest = fit_forest(replace(training_of(*blobs), effort=0.05))
-    damaged = getattr(forest, field).copy()
+    damaged = getattr(forest, field).astype(np.int64)
     damaged[0] = value
     with pytest.raises(ValueError, match=field[:-1]):
         replace(forest, **{field: damaged})

@@ -31,8 +31,8 @@ def coarsened(columns: Floats, codes: Ints, masses: Floats) -> Floats:
     return np.where(exposed[:, None] & ~two_valued(columns), columns.round(), columns)
 
 
-def clusters_of(rows: Floats, groups: Ints) -> Ints:
-    """Each row's cluster: three to five near rows of one group. A group too small for that joins the largest.
+def clusters_of(rows: Floats, groups: Ints, size: int = FEWEST_ROWS) -> Ints:
+    """Each row's cluster: `size` near rows of one group, or under twice that. A group of two joins the largest.
 
     Each group is halved again and again, as in a ball tree, across the line from its first row to the farthest.
     """
@@ -43,11 +43,11 @@ def clusters_of(rows: Floats, groups: Ints) -> Ints:
     while True:
         sizes = np.diff(starts, append=len(rows))
         clusters = np.arange(len(starts)).repeat(sizes)
-        if sizes.max() < 2 * FEWEST_ROWS:
+        if sizes.max() < 2 * size:
             return clusters[np.argsort(order)]
         offsets = rows[order]
         offsets -= offsets[starts[clusters]]
         squares = np.einsum("ij,ij->i", offsets, offsets).round(TIE_DECIMALS)
         lines = offsets[np.lexsort((-squares, clusters))[starts[clusters]]]
         order = order[np.lexsort((np.einsum("ij,ij->i", offsets, lines).round(TIE_DECIMALS), clusters))]
-        starts = np.union1d(starts, starts + sizes // (2 * FEWEST_ROWS) * FEWEST_ROWS)
+        starts = np.union1d(starts, starts + sizes // (2 * size) * size)

@@ -12,12 +12,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from rgml_numba.classifier.experts.centroids import clusters_of
+from rgml_numba.classifier.experts.centroids import clusters_of, coarsened
+from rgml_numba.core.progress import Progress
 from rgml_numba.core.validation import as_count, as_frozen, as_real, row_blocks
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.data.sampling.folds import is_common
-from rgml_numba.data.shares import with_loans
+from rgml_numba.data.shares import FEWEST_ROWS, with_loans
 from rgml_numba.data.supervision.subsets import means_by_code
+
+_MEGABYTE = 1 << 20
 
 FLOOR = 0.02
 """Added to a share of the votes before its logarithm is taken, so that no expert can veto a class."""
@@ -50,11 +53,25 @@ class TrainingSet:
     """From 0 to 1. An expert that averages random parts needs fewer of them to score a fold."""
     is_kept: bool
     """Whether the expert goes into the model. One that only scores a fold need not hide a small class."""
+    path: float = 1.0
+    """How far boosting goes, as its rounds times their step, in units of LightGBM's default."""
+    progress: Progress = None
 
     @property
     def masses(self) -> Floats:
         """How much each row counts in the class of its label."""
         return self.weights * self.trust
+
+    @property
+    def room(self) -> int:
+        """How many numbers an expert may store: a megabyte, or a point for each parameter of a linear model."""
+        p, classes = self.points.columns.shape[1], self.class_count
+        return max(_MEGABYTE // 8, p * classes * (p + classes))
+
+    @property
+    def cut_columns(self) -> Floats:
+        """The columns as a tree may see them."""
+        return coarsened(self.points.columns, self.codes, self.masses) if self.is_kept else self.points.columns
 
     @cached_property
     def clusters(self) -> tuple[Points, Ints]:
@@ -64,7 +81,8 @@ class TrainingSet:
         """
         firsts, numbers = np.unique(self.originals, return_index=True, return_inverse=True)[1:]
         groups = np.where(self.trust > 0.5, self.codes, self.class_count)[firsts]
-        clusters = clusters_of(self.points.columns[firsts], groups)
+        size = max(FEWEST_ROWS, len(firsts) * (self.points.columns.shape[1] + self.class_count) // self.room)
+        clusters = clusters_of(self.points.columns[firsts], groups, size)
         means = (means_by_code(part, clusters, np.ones(len(firsts))) for part in self.points.take(firsts))
         return Points(*means), clusters[numbers]
 
