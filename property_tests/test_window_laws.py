@@ -1,4 +1,4 @@
-"""A window has one answer, on data with ties, copies, mostly-zero columns and low precision."""
+"""A real or complex window has one answer, with ties, copies, mostly-zero columns and low precision."""
 
 from unittest.mock import patch
 
@@ -13,7 +13,7 @@ from property_tests.problems import LOSSES, name
 from property_tests.samples import seeds
 
 every_loss = pytest.mark.parametrize("loss", [*LOSSES, rg.StudentT(0.5), rg.Huber(0.4)], ids=name)
-ridges = st.sampled_from([0, 0.01, 0.3, 5])
+RIDGES = 0, 0.01, 0.3, 5, "auto"
 COUNT, TOL = 9, 1e-9
 
 FAULTS = {
@@ -31,16 +31,19 @@ FAULTS = {
 @st.composite
 def batches(draw):
     n, p, rng = draw(st.integers(2, 70)), draw(st.integers(1, 6)), np.random.default_rng(draw(seeds))
+    is_complex = draw(st.booleans())
+    p += is_complex * (p % 2)
     windows = rng.standard_t(3, (COUNT, n, p)) @ (np.eye(p) + np.triu(rng.standard_normal((p, p)), 1) / 2)
     fault = FAULTS[draw(st.sampled_from(list(FAULTS)))]
-    return fault(windows, rng).astype(draw(st.sampled_from([np.float64, np.float32])))
+    windows = fault(windows, rng).astype(draw(st.sampled_from([np.float64, np.float32])), order="C")
+    return windows.view(np.result_type(windows, 1j)) if is_complex else windows
 
 
 @st.composite
-def options(draw, loss):
+def options(draw, loss, ridges=RIDGES):
     """Centred rows can split evenly between subspaces. Tyler's loss then needs a ridge to have one answer."""
-    ridge = draw(ridges)
-    centered = draw(st.booleans()) and (ridge > 0 or not loss.scale_invariant)
+    ridge = draw(st.sampled_from(ridges))
+    centered = draw(st.booleans()) and (ridge != 0 or not loss.scale_invariant)
     return {"loss": loss, "centered": centered, "ridge": ridge, "tol": TOL, "max_iter": 10_000}
 
 
@@ -49,13 +52,15 @@ def assert_same(one, other):
     A, B = one.matrices[one.converged], other.matrices[one.converged]
     shifts = (one.locations - other.locations)[one.converged]
     assert (rg.spd.distance(A, B) < 1e-4).all()
-    assert (np.abs(shifts) < 1e-4 * np.sqrt(A.diagonal(0, 1, 2))).all()
+    assert (np.abs(shifts) < 1e-4 * np.sqrt(A.diagonal(0, 1, 2).real)).all()
 
 
 @every_loss
 @given(batches(), st.data(), seeds)
 def test_the_order_of_the_rows_does_not_matter(loss, windows, data, seed):
-    chosen, order = data.draw(options(loss)), np.random.default_rng(seed).permutation(windows.shape[1])
+    """Except to the choice of a ridge, which allows for autocorrelation."""
+    chosen = data.draw(options(loss, RIDGES[:-1]))
+    order = np.random.default_rng(seed).permutation(windows.shape[1])
     assert_same(rg.covariances(windows, **chosen), rg.covariances(windows[:, order], **chosen))
 
 
@@ -73,7 +78,7 @@ def test_the_start_does_not_matter(loss, windows, data, change, seed):
 def test_the_batch_changes_no_bit(loss, windows, data, picked):
     chosen = data.draw(options(loss))
     whole, part = rg.covariances(windows, **chosen), rg.covariances(windows[picked], **chosen)
-    for field in "matrices", "locations", "iterations", "outcomes":
+    for field in "matrices", "locations", "iterations", "outcomes", *["ridge"] * (chosen["ridge"] == "auto"):
         assert_array_equal(getattr(part, field), getattr(whole, field)[picked])
 
 
@@ -87,7 +92,7 @@ def test_a_window_may_take_one_lane_or_all(loss, windows, data):
 
 
 @every_loss
-@given(batches(), st.booleans(), ridges.filter(bool))
+@given(batches(), st.booleans(), st.sampled_from(RIDGES[1:]))
 def test_with_a_ridge_every_window_that_varies_has_an_answer(loss, windows, centered, ridge):
     varies = (windows != (0 if centered else windows[:, :1])).any(axis=(1, 2))
     assert_array_equal(rg.covariances(windows, loss, centered, ridge).converged, varies)
@@ -96,8 +101,10 @@ def test_with_a_ridge_every_window_that_varies_has_an_answer(loss, windows, cent
 @given(batches(), seeds)
 def test_tylers_estimate_follows_an_affine_map_of_the_rows(windows, seed):
     p, rng = windows.shape[2], np.random.default_rng(seed)
-    frame, shift = np.linalg.qr(rng.standard_normal((p, p))).Q * rng.uniform(0.5, 2, p), rng.standard_normal(p)
-    moved = (windows[..., None].astype(float) * frame).sum(axis=2) + shift
-    one, other = (rg.covariances(given, tol=TOL, max_iter=10_000) for given in (windows.astype(float), moved))
-    mapped = frame.T @ one.matrices @ frame, one.locations @ frame + shift
+    windows = windows.astype(np.result_type(windows, np.float64))
+    noise = rng.standard_normal((p + 1, p * windows.itemsize // 8)).view(windows.dtype)
+    frame, shift = np.linalg.qr(noise[:p]).Q * rng.uniform(0.5, 2, p), noise[p]
+    moved = (windows[..., None] * frame).sum(axis=2) + shift
+    one, other = (rg.covariances(given, tol=TOL, max_iter=10_000) for given in (windows, moved))
+    mapped = frame.T @ one.matrices @ frame.conj(), one.locations @ frame + shift
     assert_same(rg.Covariances(*mapped, one.iterations, one.outcomes), other)

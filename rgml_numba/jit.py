@@ -9,9 +9,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 from rgml_numba.core.values import Floats
-from rgml_numba.covariance.estimation import tyler_shape
+from rgml_numba.covariance.in_kernel import start_or_empty, tyler_shape
 from rgml_numba.linalg import jit_kernels
 from rgml_numba.linalg.jit_kernels import EXP, INVERSE_SQRT, LOG, POWER, SQRT, function_at, matrix_function
 from rgml_numba.manifolds.newton import plain_mean
@@ -230,17 +231,29 @@ def mean(As: Floats, weights: Floats | None = None) -> Floats:
 
 
 @_jitable
-def tyler(X: Floats, tol: float = 1e-6, max_iter: int = 500) -> tuple[Floats, bool]:
-    """Tyler's shape matrix: the A of determinant 1 with A ∝ Σ x·xᵀ / (xᵀA⁻¹x).
+def tyler(
+    X: NDArray[Any],
+    tol: float = 1e-6,
+    max_iter: int = 500,
+    start: NDArray[Any] | None = None,
+    ridge: float = 0.0,
+) -> tuple[NDArray[Any], bool]:
+    """Tyler's shape matrix: the A of determinant 1 with A ∝ Σ x·xᴴ / (xᴴA⁻¹x).
 
     Parameters
     ----------
     X
-        Centred rows x, of shape (n, p). Rows of zeros are left out, and more than p others are needed.
+        Centred rows x, of shape (n, p), real or complex. Rows of zeros are left out, and without a ridge more
+        than p others are needed.
     tol
         The norm of the Riemannian gradient at which to stop.
     max_iter
         The most steps to take.
+    start
+        A matrix of shape (p, p) and of any scale, such as the last window's. It saves steps, and does not
+        change the answer. One that is NaN, not positive definite or far off is ignored.
+    ridge
+        Shrinks toward a diagonal matrix, as in `covariances`.
 
     Returns
     -------
@@ -253,7 +266,7 @@ def tyler(X: Floats, tol: float = 1e-6, max_iter: int = 500) -> tuple[Floats, bo
     >>> converged, round(float(np.linalg.det(A)), 6)
     (True, 1.0)
     """
-    return tyler_shape(X, tol, max_iter)
+    return tyler_shape(X, tol, max_iter, start_or_empty(start, X), ridge)
 
 
 @_jitable

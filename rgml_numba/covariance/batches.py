@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.validation import as_numbers
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.linalg.hermitian import is_complex
 
 _MOST_CHANNELS = 512
 _SUSPECT_CHANNELS_PER_ROW = 10
@@ -30,7 +31,7 @@ class Windows:
     def of(windows: ArrayLike, channels_first: bool) -> "Windows":
         if not isinstance(channels_first, bool | np.bool_):
             raise ValueError(f"channels_first must be True or False, not {channels_first!r}")
-        given = as_numbers(windows, "windows")
+        given = as_numbers(windows, "windows", allow_complex=True)
         layout = "(..., channels, times)" if channels_first else "(..., times, channels)"
         if given.ndim < 2 or not (array := given.mT if channels_first else given).shape[-1]:
             raise ValueError(f"windows must have shape {layout}, but has shape {given.shape}")
@@ -62,14 +63,21 @@ class Windows:
         return int(self.array.shape[-1])
 
     @property
+    def parts(self) -> int:
+        """How many real columns each of the p channels takes."""
+        return 2 if is_complex(self.array) else 1
+
+    @property
     def is_plain(self) -> bool:
         """Whether `take` makes no copy of a slice."""
         return self.array.ndim == 3 and self.array.dtype == np.float64 and self.array.flags.aligned
 
     def take(self, chosen: slice | Ints) -> Floats:
-        """The windows at these positions, as a stack with any strides."""
+        """These windows, as a stack with any strides. Complex rows are laid out as in `circular`."""
         index: Any = chosen
         if self.array.ndim > 3:
             positions = np.arange(*chosen.indices(self.count)) if isinstance(chosen, slice) else chosen
             index = np.unravel_index(positions, self.shape)
+        if self.parts > 1:
+            return np.require(self.array[index], np.complex128, "CA").view(np.float64)
         return np.require(self.array[index], np.float64, "A")

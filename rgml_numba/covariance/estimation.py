@@ -6,7 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rgml_numba._compiler.elementary import exp, log
-from rgml_numba._compiler.kernels import Matrix, OutIndices, OutMatrix, OutStack, Stack, compact, kernel
+from rgml_numba._compiler.foreign import call_kernel
+from rgml_numba._compiler.kernels import (
+    Matrix,
+    OutIndices,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    compact,
+    inlined,
+    kernel,
+)
+from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
@@ -30,8 +42,7 @@ from rgml_numba.core.outcomes import (
     RUNNING,
     TOO_FEW_ROWS,
 )
-from rgml_numba.core.precision import DOUBLE
-from rgml_numba.core.values import Floats
+from rgml_numba.covariance.circular import make_circular, scale_by_modulus
 from rgml_numba.covariance.interleaved import (
     BLOCK,
     Rounding,
@@ -39,19 +50,29 @@ from rgml_numba.covariance.interleaved import (
     carve,
     drop_zero_rows,
     median,
+    move_to_mean,
     place,
-    rounding_of,
     space_size,
     standardise,
     surplus_of,
     window_sum,
 )
 from rgml_numba.covariance.pilot import is_crowded, weigh_for_loss, weigh_for_pilot
-from rgml_numba.covariance.reweighting import MOST_STEPS, Cost, iterate, unless_singular
-from rgml_numba.covariance.rho import LOGARITHMIC, Rho
+from rgml_numba.covariance.reweighting import (
+    ROUGH_RIDGE,
+    ROUGH_STEPS,
+    Cost,
+    iterate,
+    ridge_of,
+    unless_singular,
+)
+from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
-from rgml_numba.linalg.lanes import WIDTH, AnyMatrix, AnyStack, get, put
+from rgml_numba.linalg.lanes import WIDTH, AnyStack, get, put
+
+NEAR = 0.9
+"""The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
 
 _SAMPLED_ROWS = 12
 _MAD_TO_SIGMA = 1.4826
@@ -63,6 +84,7 @@ class Plan(NamedTuple):
     A start is kept if its gradient's norm is under `trust`. `sampled` lets the cold start depend on the order
     of the rows. A scale-free loss's matrix is scaled until the median of xᵀA⁻¹x is `median_length`, or if that
     is 0, to determinant 1. Another loss's mean counts the rows that do not repeat, `headroom` times, up to n.
+    `chooser` is the address of `choose_ridge`, or 0 if the ridges are given.
     """
 
     together: bool
@@ -73,6 +95,8 @@ class Plan(NamedTuple):
     median_length: float
     headroom: float
     rounding: Rounding
+    parts: int
+    chooser: int
 
 
 @compact
@@ -103,8 +127,17 @@ def _spread_out(space: Space, source: Pointer, count: int, first: int, size: int
 
 
 @compact
-def _fewest_rows(cost: Cost, p: int) -> int:
-    return 1 if cost.ridge else p + (not cost.centered) + (cost.scale_free and p > 1)
+def _fewest_rows(space: Space, cost: Cost) -> int:
+    p = space.p // space.parts
+    return 1 if cost.ridged else p + (not cost.centered) + (cost.scale_free and p > 1)
+
+
+@compact
+def _go_to_target(space: Space) -> None:
+    p, zero = space.p, splat8(0.0)
+    lanes.fill(space.whitener, p * (p + 1), zero)
+    for j in range(p):
+        put(space.whitener, j * (p + 1), 1.0 / get(space.scales, j, zero))
 
 
 @compact
@@ -113,25 +146,26 @@ def _start_cold(space: Space, cost: Cost, plan: Plan) -> Lanes:
     p, zero = space.p, splat8(0.0)
     sampled = _SAMPLED_ROWS // 4 if space.together else _SAMPLED_ROWS
     standardise(space, cost.centered, max(1, space.depth // sampled) if plan.sampled else 1, plan.rounding)
+    if space.parts > 1:
+        scale_by_modulus(space)
     largest, outcomes = zero, zero + RUNNING
     for j in range(p):
         largest = larger(get(space.scales, j, zero), largest)
-    lanes.fill(space.whitener, p * (p + 1), zero)
     for j in range(p):
         size = get(space.scales, j, zero)
-        size = _MAD_TO_SIGMA * where_above(size, 0.0, size, largest if cost.ridge else zero)
+        size = _MAD_TO_SIGMA * where_above(size, 0.0, size, largest if cost.ridged else zero)
         outcomes = where_above(size, 0.0, outcomes, where_above(largest, 0.0, NO_MINIMISER, CONSTANT))
         put(space.scales, j, size)
-        put(space.whitener, j * (p + 1), 1.0 / size)
+    _go_to_target(space)
     # With a known centre, only zeros count as repeats. Else they are the copies that differed by rounding.
-    others = drop_zero_rows(space) if cost.centered or cost.ridge else zero + space.n
+    others = drop_zero_rows(space) if cost.centered or cost.ridged else zero + space.n
     if not cost.centered:
         lanes.copy(space.live, space.shares, space.depth, zero)
         others = smaller(others, space.n - get(space.repeats, 0, zero))
     put(space.repeats, 0, space.n - others)
     put(space.total_share, 0, others)
     put(space.divisor, 0, smaller(plan.headroom * others, space.n))
-    return outcomes if space.n >= _fewest_rows(cost, p) else zero + TOO_FEW_ROWS
+    return outcomes if space.n >= _fewest_rows(space, cost) else zero + TOO_FEW_ROWS
 
 
 @compact
@@ -142,6 +176,23 @@ def _start_warm(space: Space, matrices: Pointer, count: int, first: int) -> None
     _spread_out(space, matrices, count, first, p * p, space.scatter)
     lanes.cholesky(space.scatter, p, 0.0, zero)
     lanes.invert(space.scatter, space.whitener, p, zero)
+    if space.parts > 1:
+        make_circular(space.whitener, p, 0.0)
+
+
+@inlined
+def _choose_ridge(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> None:
+    """From the cold start, to which it returns, so that no other start changes the choice."""
+    zero = splat8(0.0)
+    put(space.ridge, 0, zero + ROUGH_RIDGE)
+    lanes.fill(space.lengths, space.depth, zero)
+    if cost.pilot:
+        weigh_for_pilot(space, ridge_of(space, cost))
+    if cost.rho.kind != LINEAR:
+        iterate(space, cost, 0.0, math.inf, outcomes, zero + ROUGH_STEPS)
+    if call_kernel(plan.chooser, (space, cost, plan.rounding.combination**2)) and CHECKED:
+        raise IndexError("the choice of a ridge reached outside an array")
+    _go_to_target(space)
 
 
 @compact
@@ -156,7 +207,7 @@ def _resize(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> 
         put(space.lengths, row, where_above(get(space.live, row, zero), 0.0, q, math.nan))
     middle = median(space.lengths, space.depth, space.together, skipped)
     if cost.centered:
-        outcomes = where_above(_fewest_rows(cost, space.p), space.n - skipped, TOO_FEW_ROWS, outcomes)
+        outcomes = where_above(_fewest_rows(space, cost), space.n - skipped, TOO_FEW_ROWS, outcomes)
     return math.sqrt(middle / median_length * (1.0 - skipped / space.n)), outcomes
 
 
@@ -182,11 +233,11 @@ def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
     """Put A in `scatter`, and return the outcomes, now that it is known whether A can be used."""
     p, zero = space.p, splat8(0.0)
     size, verdict = zero + 1.0, unless_singular(space, outcomes)
-    if cost.pilot and not cost.ridge:
+    if cost.pilot and not cost.ridged:
         verdict = where_above(is_crowded(space) * (MAX_ITER - outcomes), 0.0, NO_MINIMISER, verdict)
     if cost.scale_free:
         size, verdict = _resize(space, cost, plan.median_length or 1.0, verdict)
-    if not cost.ridge:
+    if not cost.ridged:
         verdict = where_above(_rounding_in(space, size, plan.rounding), 1.0, NO_MINIMISER, verdict)
     if not plan.median_length:
         log_size = zero
@@ -207,6 +258,8 @@ def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
 def _gather(space: Space, outcomes: Lanes, count: int, first: int, out: Pointer) -> None:
     """Copy `scatter` out for the windows from `first` on, or NaN if they have no estimate."""
     p = space.p
+    if space.parts > 1:
+        make_circular(space.scatter, p, 0.5)
     put(space.block, 0, where_above(outcomes, MAX_ITER, math.nan, 0.0))
     for lane in range(1 if space.together else min(WIDTH, count - first)):
         matrix = at(out, (first + lane) * p * p)
@@ -226,6 +279,7 @@ def estimate(
     starts: Stack,
     start_locations: Matrix,
     later_starts: Stack,
+    ridges: OutVector,
     matrices: OutStack,
     locations: OutMatrix,
     pilots: OutStack,
@@ -235,30 +289,35 @@ def estimate(
     """Estimate each window. Its matrix and location are NaN unless its outcome is CONVERGED or MAX_ITER.
 
     Each array is empty, or holds one item for each window. If there is a pilot, `starts` are for it, and
-    `later_starts` for the loss.
+    `later_starts` for the loss. `ridges` are read, or written if the plan chooses them.
     """
     count, n, p = windows.shape
     memory, zero = np.zeros(space_size(n, p, plan.together) + CACHE_LINE), splat8(0.0)
-    space, group = carve(aligned(memory), n, p, plan.together), 1 if plan.together else WIDTH
+    space, group = carve(aligned(memory), n, p, plan.together, plan.parts), 1 if plan.together else WIDTH
+    pilot = Cost(cost.rho, False, False, cost.ridged, True)
     for first in range(0, count, group):
         lanes.fill(space.repeats, 2, zero)
         if len(repeats):
             _spread_out(space, at(repeats, 0), count, first, 2, space.repeats)
         finite = _load(space, windows, first)
         found = where_above(1.0, finite, _start_cold(space, cost, plan), NOT_FINITE)
+        if plan.chooser:
+            _choose_ridge(space, pilot if cost.pilot else cost, plan, found)
+        elif len(ridges):
+            _spread_out(space, at(ridges, 0), count, first, 1, space.ridge)
         own, trust, located = cost, plan.trust if len(starts) else math.inf, zero + CONVERGED
         left = zero + plan.max_iter
+        if cost.rho.kind == LINEAR and not cost.centered:
+            move_to_mean(space, space.shares)
         if len(starts):
             _start_warm(space, at(starts, 0), count, first)
-        if len(start_locations):
+        if len(start_locations) and cost.rho.kind != LINEAR:
             _spread_out(space, at(start_locations, 0), count, first, p, space.location)
             for j in range(p):
                 put(space.location, j, get(space.location, j, zero) - get(space.origin, j, zero))
         if cost.pilot:
-            # A stronger ridge would level the weights of wild rows with the rest.
-            pilot = Cost(cost.rho, False, False, min(cost.ridge, 1.0), True)
-            if cost.ridge:
-                weigh_for_pilot(space, pilot.ridge)
+            if cost.ridged:
+                weigh_for_pilot(space, ridge_of(space, pilot))
             # The location is a small part of the pilot's gradient, and gets each of its p coordinates to `tol`.
             # Some steps are kept back, so that the last estimate is the loss's even if the pilot runs out.
             kept = plan.max_iter // 4
@@ -269,7 +328,7 @@ def estimate(
             weigh_for_loss(space)
             if len(later_starts):
                 _start_warm(space, at(later_starts, 0), count, first)
-            own, trust = Cost(cost.rho, cost.scale_free, True, cost.ridge, False), math.inf
+            own, trust = Cost(cost.rho, cost.scale_free, True, cost.ridged, False), math.inf
             found, left = where_above(located, MAX_ITER, located, RUNNING), left + kept
         found, left = iterate(space, own, plan.tol, plan.tol if len(later_starts) else trust, found, left)
         found = _finish(space, cost, plan, larger(found, located))
@@ -279,26 +338,9 @@ def estimate(
         for lane in range(min(group, count - first)):
             k = first + lane
             outcomes[k], iterations[k] = int(space.block[lane]), int(space.block[WIDTH + lane])
+            if plan.chooser:
+                ridges[k] = space.ridge[lane]
             spoilt = 0.0 if outcomes[k] <= MAX_ITER else math.nan
             for i in range(p):
                 locations[k, i] = space.origin[i * WIDTH + lane] + space.location[i * WIDTH + lane] + spoilt
     keep_alive(memory)
-
-
-@kernel
-def tyler_shape(X: AnyMatrix, tol: float, max_iter: int) -> tuple[Floats, bool]:
-    """`estimate` for one centred window and Tyler's loss, with determinant 1."""
-    n, p = X.shape
-    if p == 0:
-        raise ValueError("X must have shape (n, p), with at least one column")
-    if not (tol >= 0.0 and max_iter >= 0):
-        raise ValueError("tol and max_iter must be at least 0")
-    cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), True, True, 0.0, False)
-    plan = Plan(True, True, 0.0, tol, min(max_iter, MOST_STEPS), 0.0, 1.0, rounding_of(DOUBLE, n, p, 0.0))
-    matrices, locations, counts = np.empty((1, p, p)), np.empty((1, p)), np.empty(2, np.int64)
-    none = matrices[:0]
-    estimate(
-        X[None], cost, plan, locations[:0], none, locations[:0], none,
-        matrices, locations, none, counts[:1], counts[1:],
-    )  # fmt: skip
-    return matrices[0], counts[0] == CONVERGED

@@ -14,6 +14,7 @@ from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
     at,
+    fma,
     lane_max,
     lane_sum,
     larger,
@@ -22,6 +23,7 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.core.precision import CELL_TERMS, DOUBLE, negligible
+from rgml_numba.linalg import lanes
 from rgml_numba.linalg.lanes import WIDTH, get, put
 
 BLOCK = 4
@@ -53,22 +55,26 @@ register_jitable(negligible)
 
 
 @register_jitable  # type: ignore[untyped-decorator]
-def rounding_of(precision: float, n: int, p: int, ridge: float) -> Rounding:
+def rounding_of(precision: float, n: int, p: int, ridged: bool) -> Rounding:
     """For windows of this type and shape. Filters work in double precision, whatever they are stored in."""
     residue = negligible(DOUBLE, n * p)
     # A quarter of the digits may have gone with what was subtracted, such as a common reference.
     combination = negligible(precision, lost=0.25)
-    cell, least_residue = negligible(precision, min(p, CELL_TERMS)), 0.0 if ridge else residue * residue
+    cell, least_residue = negligible(precision, min(p, CELL_TERMS)), 0.0 if ridged else residue * residue
     return Rounding(precision, negligible(precision), cell, combination, residue, least_residue)
 
 
 class Space(NamedTuple):
-    """`depth` rows in each lane, of which `live` marks the real ones. The estimate is A = (WᵀW)⁻¹."""
+    """`depth` rows in each lane, of which `live` marks the real ones. The estimate is A = (WᵀW)⁻¹.
+
+    Each channel takes `parts` of the p columns: two if it is complex.
+    """
 
     p: int
     n: int
     depth: int
     together: bool
+    parts: int
     # One entry for each row: the rows less their `origin`, their weights in the cost, and their xᵀA⁻¹x.
     rows: Pointer
     live: Pointer
@@ -98,6 +104,7 @@ class Space(NamedTuple):
     repeats: Pointer
     total_share: Pointer
     divisor: Pointer
+    ridge: Pointer
 
 
 @inlined
@@ -110,7 +117,7 @@ def depth_of(n: int, together: bool) -> int:
 @inlined
 def space_size(n: int, p: int, together: bool) -> int:
     """How many values a `Space` takes."""
-    return WIDTH * (depth_of(n, together) * (p + 4) + 6 * p * p + (8 + RUN) * p + 3 * RUN + 4)
+    return WIDTH * (depth_of(n, together) * (p + 4) + 6 * p * p + (8 + RUN) * p + 3 * RUN + 5)
 
 
 @inlined
@@ -120,7 +127,7 @@ def place(row: int, column: int, p: int) -> int:
 
 
 @compact
-def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
+def carve(memory: Pointer, n: int, p: int, together: bool, parts: int) -> Space:
     """Name the parts of `memory`, which must be zero, and mark the live rows."""
     depth = depth_of(n, together)
     run, square, line = WIDTH * depth, WIDTH * p * p, WIDTH * p
@@ -133,11 +140,12 @@ def carve(memory: Pointer, n: int, p: int, together: bool) -> Space:
     weights = at(lines, (6 + RUN) * line)
     counts = at(weights, 3 * RUN * WIDTH)
     return Space(
-        p, n, depth, together, memory, live, at(live, run), at(live, 2 * run), at(live, 3 * run),
+        p, n, depth, together, parts, memory, live, at(live, run), at(live, 2 * run), at(live, 3 * run),
         whitener, at(whitener, square), at(whitener, square + line),
         squares, at(squares, square), at(squares, 2 * square), at(squares, 3 * square),
         lines, at(lines, line), at(lines, 2 * line), at(lines, 3 * line), at(lines, 4 * line),
         at(lines, 5 * line), at(lines, 6 * line), weights, counts, at(counts, 2 * WIDTH), at(counts, 3 * WIDTH),
+        at(counts, 4 * WIDTH),
     )  # fmt: skip
 
 
@@ -229,6 +237,22 @@ def drop_zero_rows(space: Space) -> Lanes:
         put(space.shares, row, where_above(size, 0.0, 1.0, 0.0))
         count += get(space.shares, row, zero)
     return window_sum(count, space.together)
+
+
+@compact
+def move_to_mean(space: Space, weights: Pointer) -> None:
+    """Put the location at the weighted mean of the rows."""
+    mass = zero = splat8(0.0)
+    lanes.fill(space.location, space.p, zero)
+    for row in range(space.depth):
+        weight = get(weights, row, zero)
+        mass += weight
+        for j in range(space.p):
+            cell = get(space.rows, place(row, j, space.p), zero)
+            put(space.location, j, fma(weight, cell, get(space.location, j, zero)))
+    mass = window_sum(mass, space.together)
+    for j in range(space.p):
+        put(space.location, j, window_sum(get(space.location, j, zero), space.together) / mass)
 
 
 @compact

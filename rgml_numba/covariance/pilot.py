@@ -3,7 +3,7 @@
 The location is that of the pilot: Student's t with ν > 1, fitted to the window with a scatter B of its own. Its
 cost is strictly geodesically convex in p + 1 dimensions, so it has one minimiser (Kent and Tyler, 1991). With
 a ridge, which adds the same matrix to every x·xᵀ, it always has one. The loss then finds its own matrix about
-that point.
+that point. For complex rows ν counts twice, as p does.
 
 A row that repeats would draw the pilot onto itself, and the loss's matrix onto its direction. So both yield to
 the share τ by which the commonest row exceeds the rarest.
@@ -28,13 +28,13 @@ _MOST_DISAGREEMENT = 30.0
 @inlined
 def pilot_dof(space: Space) -> Lanes:
     """ν. It stays low while the copies are few enough to be borne as wild rows, and then rises to hold them."""
-    reach = space.p + _LEAST_DOF
+    reach = space.p // space.parts + _LEAST_DOF
     growth = larger((1.0 - 1.0 / reach) / (1.0 - surplus_of(space) / space.n), 1.0)
-    return reach * growth * growth - space.p
+    return space.parts * reach * growth * growth - space.p
 
 
 @compact
-def weigh_for_pilot(space: Space, ridge: float) -> None:
+def weigh_for_pilot(space: Space, ridge: Lanes) -> None:
     """Give each row the weight 1/(1 + ridge·xᵀT⁻¹x/p), with x measured from the columns' medians.
 
     A ridge lets the loss bear any minority of wild rows, and this lets the pilot bear them too.
@@ -58,7 +58,7 @@ def weigh_for_loss(space: Space) -> None:
     1/p at which he breaks down.
     """
     total = zero = splat8(0.0)
-    softness = pilot_dof(space) * smaller(2.0 * space.p * surplus_of(space) / space.n, 1.0)
+    softness = pilot_dof(space) * smaller(2.0 * (space.p // space.parts) * surplus_of(space) / space.n, 1.0)
     for row in range(space.depth):
         q = get(space.lengths, row, zero)
         weight = get(space.live, row, zero) * q / larger(q + softness, _AT_THE_CENTRE)

@@ -22,13 +22,18 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NO_MINIMISER, OUT_OF_RANGE, RUNNING
+from rgml_numba.core.precision import DOUBLE
+from rgml_numba.covariance.circular import make_circular
 from rgml_numba.covariance.interleaved import BLOCK, RUN, Space, window_sum
 from rgml_numba.covariance.pilot import pilot_dof
-from rgml_numba.covariance.rho import Rho, apply_slope
+from rgml_numba.covariance.rho import LINEAR, Rho, apply_slope
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 
 MOST_STEPS = 10_000
+
+ROUGH_RIDGE, ROUGH_STEPS = 0.1, 2
+"""Of the rough estimate, from which a ridge is chosen."""
 
 Four = tuple[Lanes, Lanes, Lanes, Lanes]
 _IN_PAIRS = WIDE > WIDTH
@@ -51,8 +56,14 @@ class Cost(NamedTuple):
     rho: Rho
     scale_free: bool
     centered: bool
-    ridge: float
+    ridged: bool
     pilot: bool
+
+
+@inlined
+def ridge_of(space: Space, cost: Cost) -> Lanes:
+    """Each window's ridge. A stronger one for the pilot would level the weights of wild rows with the rest."""
+    return smaller(get(space.ridge, 0, splat8(0.0)), 1.0 if cost.pilot else math.inf)
 
 
 @inlined
@@ -123,7 +134,7 @@ def _whiten(rows: Pointer, centre: Pointer, whitener: Pointer, p: int, block: Po
 
 
 @compact
-def _add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull: Pointer) -> None:
+def add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull: Pointer) -> None:
     """scatter += Σ w·z·zᵀ and pull += Σ w·z."""
     alone = p & 1 if _IN_PAIRS else p
     for i in range(alone):
@@ -140,7 +151,7 @@ def _add_block(block: Pointer, weights: Pointer, p: int, scatter: Pointer, pull:
 
 
 @inlined
-def _weigh(cost: Cost, dof: Lanes, q: Pointer, shares: Pointer, weights: Pointer, count: int) -> None:
+def weigh(cost: Cost, dof: Lanes, q: Pointer, shares: Pointer, weights: Pointer, count: int) -> None:
     """The rows' weights. Tyler's and the pilot's lack their factor. A length that overflowed gives NaN."""
     zero, reciprocal = splat8(0.0), cost.scale_free or cost.pilot
     if not reciprocal:
@@ -152,7 +163,8 @@ def _weigh(cost: Cost, dof: Lanes, q: Pointer, shares: Pointer, weights: Pointer
 
 
 @compact
-def _trace(a: Pointer, p: int) -> Lanes:
+def trace(a: Pointer, p: int) -> Lanes:
+    """Tr a."""
     total = splat8(0.0)
     for i in range(p):
         total += get(a, i * (p + 1), total)
@@ -167,7 +179,7 @@ def _whiten_target(space: Space) -> Lanes:
         for j in range(i + 1):
             put(space.spare, i * p + j, get(space.whitener, i * p + j, zero) * get(space.scales, j, zero))
     lanes.gram(space.spare, space.target, p, zero)
-    return _trace(space.target, p)
+    return trace(space.target, p)
 
 
 @compact
@@ -202,16 +214,17 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
     (x·xᵀ + ridge·size·T) / (1 + ridge), which has the same mean when T has the shape of the data. The size is
     xᵀT⁻¹x/p, or 1 for the pilot.
     """
-    p, zero, shrink = space.p, splat8(0.0), 1.0 / (1.0 + cost.ridge)
+    p, zero, ridge = space.p, splat8(0.0), ridge_of(space, cost)
+    shrink = 1.0 / (1.0 + ridge)
     sizes, ridged = entry(space.weights, RUN, zero), entry(space.weights, 2 * RUN, zero)
-    growth = cost.ridge * _whiten_target(space) if cost.ridge else zero
+    growth = ridge * _whiten_target(space) if cost.ridged else zero
     lanes.fill(sizes, RUN, zero + 1.0)
     lanes.fill(space.scatter, p * p, zero)
     for i in range(p):
         put(space.pull, i, zero)
         row = entry(space.whitener, i * p, zero)
         put(space.whitened_location, i, lanes.dot(row, space.location, 1, i + 1, zero))
-        if cost.ridge:
+        if cost.ridged:
             put(space.spare, i, (1.0 / math.sqrt(p)) / get(space.scales, i, zero))
     mass, load, dof = zero, zero, pilot_dof(space) if cost.pilot else zero
     for first in range(0, space.depth, RUN):
@@ -219,28 +232,30 @@ def _sum_rows(space: Space, cost: Cost) -> Lanes:
         for r in range(0, count, BLOCK):
             rows, block = entry(space.rows, (first + r) * p, zero), entry(space.block, r * p, zero)
             _whiten(rows, space.whitened_location, space.whitener, p, block, entry(q, r, zero))
-            if cost.ridge and not cost.pilot:
+            if cost.ridged and not cost.pilot:
                 _ridge_sizes(rows, space.location, space.spare, p, entry(sizes, r, zero))
-        for r in range(count if cost.ridge else 0):
+        for r in range(count if cost.ridged else 0):
             put(ridged, r, shrink * fma(get(sizes, r, zero), growth, get(q, r, zero)))
-        _weigh(cost, dof, ridged if cost.ridge else q, entry(space.shares, first, zero), space.weights, count)
+        weigh(cost, dof, ridged if cost.ridged else q, entry(space.shares, first, zero), space.weights, count)
         for r in range(0, count, BLOCK):
             block = entry(space.block, r * p, zero)
-            _add_block(block, entry(space.weights, r, zero), p, space.scatter, space.pull)
+            add_block(block, entry(space.weights, r, zero), p, space.scatter, space.pull)
         for r in range(count):
             w = get(space.weights, r, zero)
             mass, load = mass + w, fma(w, get(sizes, r, zero), load)
-    mass, load = window_sum(mass, space.together), cost.ridge * window_sum(load, space.together)
+    mass, load = window_sum(mass, space.together), ridge * window_sum(load, space.together)
     for i in range(p):
         shift = zero if cost.centered else window_sum(get(space.pull, i, zero), space.together) / mass
         put(space.pull, i, shift)
         for j in range(i + 1):
             total = window_sum(get(space.scatter, i * p + j, zero), space.together)
-            if cost.ridge:
+            if cost.ridged:
                 total = fma(load, get(space.target, i * p + j, zero), total)
             put(space.scatter, i * p + j, fma(-mass * shift, get(space.pull, j, zero), total))
+    if space.parts > 1:
+        make_circular(space.scatter, p, 0.5)
     divisor = _divisor(space, cost, mass)
-    unit = p / _trace(space.scatter, p) if cost.scale_free else shrink / divisor
+    unit = p / trace(space.scatter, p) if cost.scale_free else shrink / divisor
     for i in range(p):
         for j in range(i + 1):
             put(space.scatter, i * p + j, unit * get(space.scatter, i * p + j, zero))
@@ -282,6 +297,9 @@ def _move(space: Space, multiplier: Lanes) -> None:
             put(space.scatter, i * p + j, where_above(multiplier, 0.0, reached, 1.0 * (i == j)))
     lanes.cholesky(space.scatter, p, _PIVOT_FLOOR, zero)
     lanes.solve(space.scatter, space.whitener, p, zero)
+    if space.parts > 1:
+        # No later step would undo what rounding does to this form.
+        make_circular(space.whitener, p, 0.0)
 
 
 @compact
@@ -315,6 +333,8 @@ def iterate(
     """
     multiplier = elapsed = last_slope = zero = splat8(0.0)
     iteration, reach = 0, zero + _LONGEST_STEP
+    # Near Tyler's solution, as from a good start, the plain step goes p/(p + 2) of the way on average.
+    opening = 1.0 + 2.0 / space.p * (cost.scale_free or cost.pilot)
     while lane_max(outcomes) == RUNNING:
         norm, slope, overlap = _slopes(space, _sum_rows(space, cost))
         if trust < math.inf:
@@ -324,7 +344,7 @@ def iterate(
                     before, given = get(space.fallback, i, zero), get(space.whitener, i, zero)
                     put(space.whitener, i, where_above(doubted, 0.0, before, given))
                 continue
-        verdict = _judge(norm, elapsed, tol, iteration, steps_left, not cost.ridge)
+        verdict = _judge(norm, elapsed, tol, iteration, steps_left, not cost.ridged)
         iteration += 1
         if iteration % _STEPS_BETWEEN_CHECKS == 0:
             verdict = unless_singular(space, verdict)
@@ -335,8 +355,13 @@ def iterate(
             reach *= where_above(multiplier, 1.0, where_above(-overlap, last_slope, 0.5, _RECOVERY), 1.0)
             reach, fall = smaller(reach, _LONGEST_STEP), last_slope - overlap
             guess = where_above(fall, 0.0, multiplier * fall / (fall + slope - overlap), 2.0 * multiplier)
-            guess = smaller(guess, smaller(reach / norm, 2.0 * elapsed))
+            guess = smaller(guess, 2.0 * elapsed)
+            guess = smaller(where_above(elapsed, 0.0, guess, opening), reach / norm)
             multiplier = where_above(running, 0.0, larger(guess, 1.0), 0.0)
             _move(space, multiplier)
             steps_left, elapsed, last_slope = steps_left - running, elapsed + multiplier, slope
+            if cost.rho.kind == LINEAR:
+                # From the mean one step is exact, and a ridge bounds its rounding, so it needs no check.
+                exact = running * ridge_of(space, cost) * tol
+                outcomes = where_above(exact, 100.0 * space.p * DOUBLE, CONVERGED, outcomes)
     return outcomes, steps_left

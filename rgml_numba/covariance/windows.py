@@ -1,36 +1,39 @@
 """Robust covariance matrices of many windows in one call."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import chdtri
 
+from rgml_numba._compiler.foreign import kernel_address
 from rgml_numba.core.limits import require_memory
 from rgml_numba.core.outcomes import CONVERGED, OUTCOMES, Outcome
 from rgml_numba.core.precision import DOUBLE, negligible, precision_of
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.validation import as_count, as_floats, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance.batches import Windows
-from rgml_numba.covariance.estimation import Plan, estimate
+from rgml_numba.covariance.circular import from_parts, to_parts
+from rgml_numba.covariance.estimation import NEAR, Plan, estimate
 from rgml_numba.covariance.gaussian import estimate_directly
 from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.losses import Loss, reach_of
 from rgml_numba.covariance.repeats import repeats_in
 from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
+from rgml_numba.covariance.shrinkage import choose_ridge
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
 from rgml_numba.linalg.definite import rounding_per_condition
+from rgml_numba.linalg.hermitian import double_of, is_complex
 from rgml_numba.linalg.runs import in_runs
 
 _MOST_CELLS_IN_A_LANE = 1 << 13
 _USUAL_ITERATIONS = 12
-_NEAR = 0.9
-"""The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
 _ACCURACY = 1e-5
 """The most that rounding may move a Gaussian estimate that is found in one pass, in its own metric."""
 
@@ -66,7 +69,7 @@ class Covariances(ArrayValue):
     outcomes
         A code for how each window ended, which `converged` and `failures` interpret.
     ridge
-        The ridge that was used.
+        The ridge that was used: one number, or one for each window if it was chosen or given so.
     pilots
         The scatter matrices that went with the locations, if the loss could not find those itself. They let
         this result serve as a `start`.
@@ -86,12 +89,12 @@ class Covariances(ArrayValue):
     ([True, False, True], {1: 'it holds NaN or infinity'})
     """
 
-    matrices: Floats
-    locations: Floats
+    matrices: NDArray[Any]
+    locations: NDArray[Any]
     iterations: Ints
     outcomes: Ints
-    ridge: float = 0.0
-    pilots: Floats | None = None
+    ridge: float | Floats = 0.0
+    pilots: NDArray[Any] | None = None
     lam: float = 0.0
     center: Floats | None = None
     loss: Loss | None = None
@@ -132,87 +135,118 @@ def separate_covariances(
     windows: Windows,
     loss: Loss,
     centered: bool,
-    ridge: float,
+    ridge: ArrayLike,
     tol: float,
     max_iter: int,
     start: Covariances | ArrayLike | None,
 ) -> Covariances:
     """Each window's own estimate, as a flat result. `covariances` describes the arguments."""
-    count, n, p = windows.count, windows.n, windows.p
-    cost = _cost_of(loss, centered, ridge, p)
+    count, n, channels, parts = windows.count, windows.n, windows.p, windows.parts
+    p, ridges = parts * channels, _ridges_of(ridge, windows.shape)
+    cost = _cost_of(loss, centered, bool(np.any(ridges)), p, parts)
     tol = as_real(tol, "tol", at_least=0)
     max_iter = min(as_count(max_iter, "max_iter", at_least=0), MOST_STEPS)
     require_memory(8 * n * (p + 20), f"a window of {n:,} rows", "use shorter windows")
-    require_memory(8 * (1 + cost.pilot) * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
-    plan, starts = _plan_of(windows, loss, cost, tol, max_iter), _starts_of(start, windows, cost)
-    matrices, locations = np.empty((count, p, p)), np.empty((count, p))
-    pilots = np.empty((count * cost.pilot, p, p))
+    require_memory(
+        8 * (1 + cost.pilot) * count * channels * p, f"{count:,} matrices", "pass fewer windows at a time"
+    )
+    plan = _plan_of(windows, loss, cost, tol, max_iter, isinstance(ridge, str))
+    starts, dtype = _starts_of(start, windows, cost), double_of(windows.array)
+    matrices, locations = np.empty((count, channels, channels), dtype), np.empty((count, channels), dtype)
+    pilots = np.empty((count * cost.pilot, channels, channels), dtype)
     outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
+    each_ridge = ridges if isinstance(ridges, np.ndarray) else np.full(count * cost.ridged, ridges)
     counts_repeats = cost.pilot or (plan.headroom < n and not cost.centered)
-    outputs = matrices, locations, pilots, outcomes, iterations
-    work, cells = (n + p) * (p + 4) ** 2 // 16, 0 if windows.is_plain else n * p
+    work, cells = (n + p) * (p + 4) ** 2 // 16, (0 if windows.is_plain else n * p) + (parts - 1) * 4 * p * p
 
     def directly(run: slice) -> None:
-        rows, limit = windows.take(run), min(tol, _ACCURACY) / rounding_per_condition(p)
-        estimate_directly(
-            rows, cost.centered, plan.rounding, limit, matrices[run], locations[run], outcomes[run]
-        )
+        limit = min(tol, _ACCURACY) / rounding_per_condition(p)
+        kernel = partial(estimate_directly, windows.take(run), cost.centered, plan.rounding, limit)
+        _write(kernel, run, matrices, locations, outcomes)
 
     def fill(run: slice | Ints) -> None:
         rows = windows.take(run)
         repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
-        first, first_locations, later = (
-            np.array(part[run] if len(part) else part, np.float64, order="C") for part in starts
-        )
-        found: list[Any] = [output[run] if len(output) else output for output in outputs]
-        estimate(rows, cost, plan, repeats, first, first_locations, later, *found)
-        for output, part in zip(outputs, found, strict=True):
-            if len(output) and not isinstance(run, slice):
-                output[run] = part
+        firsts = (_in_parts(part[run] if len(part) else part, parts) for part in starts)
+        kernel = partial(estimate, rows, cost, plan, repeats, *firsts)
+        _write(kernel, run, each_ridge, matrices, locations, pilots, outcomes, iterations)
 
-    if cost.rho.kind == LINEAR and not cost.ridge and start is None and max_iter and n > p:
+    if cost.rho.kind == LINEAR and not cost.ridged and start is None and max_iter and n > p:
         iterations[:] = 1
         in_runs(directly, count, work, max(cells, 1), in_lanes=False)
         doubted = np.flatnonzero(outcomes != CONVERGED)
-        in_runs(
-            lambda run: fill(doubted[run]),
-            len(doubted),
-            _USUAL_ITERATIONS * work,
-            (n + p) * p,
-            not plan.together,
-        )
+        work, cells = _USUAL_ITERATIONS * work, (n + parts * p) * p
+        in_runs(lambda run: fill(doubted[run]), len(doubted), work, cells, not plan.together)
     else:
         in_runs(fill, count, _USUAL_ITERATIONS * work, cells + p * p + n * counts_repeats, not plan.together)
     found = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
-    return Covariances(*found, cost.ridge, freeze(pilots) if cost.pilot else None)
+    used = freeze(ridges) if isinstance(ridges, np.ndarray) else ridges
+    return Covariances(*found, used, freeze(pilots) if cost.pilot else None)
 
 
-def _cost_of(loss: Loss, centered: Any, ridge: float, p: int) -> Cost:
+def _in_parts(items: NDArray[Any], parts: int) -> Floats:
+    """Matrices or locations, as the kernels read them."""
+    if parts > 1 and items.ndim == 3 and len(items):
+        return to_parts(items)
+    return np.array(items, np.complex128 if parts > 1 else np.float64, order="C").view(np.float64)
+
+
+def _write(kernel: Callable[..., None], run: slice | Ints, *outputs: NDArray[Any]) -> None:
+    """Have a kernel fill in a run of each output that is not empty."""
+    places = [output[run] if len(output) else output for output in outputs]
+    written = [
+        place if not is_complex(place) else np.empty((len(place), *(2 * size for size in place.shape[1:])))
+        for place in places
+    ]
+    kernel(*written)
+    for output, part in zip(outputs, written, strict=True):
+        if len(output) and is_complex(output):
+            output[run] = from_parts(part) if part.ndim == 3 else part.view(np.complex128)
+        elif len(output) and not isinstance(run, slice):
+            output[run] = part
+
+
+def _ridges_of(ridge: Any, shape: tuple[int, ...]) -> float | Floats:
+    """One number, or a flat array with one for each window, which for "auto" is yet to be filled in."""
+    if isinstance(ridge, str):
+        if ridge != "auto":
+            raise ValueError(f'ridge must be a number or "auto", not {ridge!r}')
+        return np.ones(math.prod(shape))
+    if not isinstance(ridge, np.ndarray | list | tuple):
+        return as_real(ridge, "ridge", at_least=0)
+    if (ridges := as_floats(ridge, "ridge")).shape != shape or not (ridges > 0).all():
+        raise ValueError(f"an array for ridge must be positive, and have the windows' leading shape {shape}")
+    return ridges.flatten()
+
+
+def _cost_of(loss: Loss, centered: Any, ridged: bool, p: int, parts: int) -> Cost:
     if not isinstance(loss, Loss):
         raise ValueError(f"loss must be one such as rg.Tyler() or rg.Gaussian(), not {loss!r}")
     if not isinstance(centered, bool | np.bool_):
         raise ValueError(f"centered must be True or False, not {centered!r}")
-    rho, ridge = loss._rho(p), as_real(ridge, "ridge", at_least=0)
-    pilot = not centered and reach_of(loss, p) < (p + 1) * (1 + negligible(DOUBLE))
-    return Cost(rho, loss.scale_invariant, bool(centered), ridge, pilot)
+    rho = loss._rho(p)
+    pilot = not centered and reach_of(loss, p) < (p + parts) * (1 + negligible(DOUBLE))
+    return Cost(rho, loss.scale_invariant, bool(centered), ridged, pilot)
 
 
-def _plan_of(windows: Windows, loss: Loss, cost: Cost, tol: float, max_iter: int) -> Plan:
-    n, p = windows.n, windows.p
+def _plan_of(windows: Windows, loss: Loss, cost: Cost, tol: float, max_iter: int, chooses: bool) -> Plan:
+    n, p = windows.n, windows.parts * windows.p
     # Where the cost may have several minima, the answer is the one below the medians of all the rows.
     convex = cost.centered or cost.pilot or cost.rho.kind == LINEAR
-    unique = convex or (cost.rho.kind == LOGARITHMIC and not cost.ridge)
+    unique = convex or (cost.rho.kind == LOGARITHMIC and not cost.ridged)
     # A ridge cannot keep A from collapsing onto a row if the others pull with less than p. They get √(p·reach).
-    reach = reach_of(loss, p) if cost.ridge and not cost.scale_free else 0.0
+    reach = reach_of(loss, p) if cost.ridged and not cost.scale_free else 0.0
     return Plan(
         together=n * p > _MOST_CELLS_IN_A_LANE,
-        sampled=convex and not cost.ridge,
-        trust=_NEAR if unique else tol,
+        sampled=convex and not cost.ridged,
+        trust=NEAR if unique else tol,
         tol=tol,
         max_iter=max_iter,
         median_length=float(chdtri(p, 0.5)),
         headroom=math.sqrt(reach / p) if reach > p else math.inf,
-        rounding=rounding_of(precision_of(windows.array), n, p, cost.ridge),
+        rounding=rounding_of(precision_of(windows.array), n, p, cost.ridged),
+        parts=windows.parts,
+        chooser=kernel_address(choose_ridge) if chooses else 0,
     )
 
 
@@ -225,6 +259,8 @@ def _starts_of(
     if start is None:
         return no_matrices, no_locations, no_matrices
     batch = Batch.of(start.matrices if isinstance(start, Covariances) else start, "start")
+    if is_complex(batch.array) and windows.parts == 1:
+        raise ValueError("start is complex, but the windows are real")
     given = batch.shape if batch.count != 1 else ()
     if (
         batch.p != p

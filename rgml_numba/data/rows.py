@@ -14,12 +14,21 @@ from rgml_numba.core.values import Floats, Ints, Rows
 
 def as_rows(X: ArrayLike, name: str = "X") -> NDArray[Any]:
     """A real (n, p) array with n, p ≥ 1, neither copied nor yet checked for NaN."""
-    array = as_numbers(X, name)
+    if (array := as_numbers(X, name, allow_complex=True)).dtype.kind == "c":
+        raise complex_error(name)
     if array.ndim != 2:
         raise ValueError(f"{name} must be 2-dimensional (rows, columns), but has shape {array.shape}")
     if array.size == 0:
         raise ValueError(f"{name} is empty: it has shape {array.shape}")
     return array
+
+
+def complex_error(name: str) -> ValueError:
+    """The refusal of complex rows."""
+    return ValueError(
+        f"{name} must hold real numbers, not complex ones. For Hermitian covariance matrices use "
+        "rg.covariances and rg.spd. To learn a metric, pass the real and imaginary parts as separate columns"
+    )
 
 
 def as_float_rows(X: ArrayLike, name: str = "X") -> Rows:

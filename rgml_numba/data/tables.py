@@ -24,7 +24,7 @@ from rgml_numba.data.columns.reduction import Reduction, as_sparse_rows, fit_red
 from rgml_numba.data.columns.schema import Schema, encode, with_drawn_levels
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.data.profile import MANY_ROWS, Profile, profile_of
-from rgml_numba.data.rows import as_finite_rows, as_rows, require_width
+from rgml_numba.data.rows import as_finite_rows, as_rows, complex_error, require_width
 
 WIDEST_DENSE = 1024
 """A sparse matrix with more columns than this is reduced."""
@@ -38,7 +38,11 @@ def as_source(X: Any, columns: Any = None) -> Any:
     if columns is not None and not isinstance(columns, Columns | Schema | Reduction):
         raise ValueError(f"columns must be rg.Columns(...) or a model's schema, not {columns!r:.100}")
     if is_frame(X):
-        return read_frame(X)
+        cells = read_frame(X)
+        for name, kind in zip(cells.header.names, getattr(X, "dtypes", ()), strict=False):
+            if getattr(kind, "kind", None) == "c" and name not in ignored_by(columns, cells):
+                raise complex_error(f"column {name!r} of X")
+        return cells
     if are_dicts(X):
         return read_records(X)
     if is_sparse(X):

@@ -16,7 +16,7 @@ def covariances(
     windows: ArrayLike,
     loss: Loss = _TYLER,
     centered: bool = False,
-    ridge: float = 0.0,
+    ridge: ArrayLike | Literal["auto"] = 0.0,
     tol: float = 1e-6,
     max_iter: int = 500,
     start: Covariances | ArrayLike | None = None,
@@ -33,7 +33,8 @@ def covariances(
     ----------
     windows
         An array of shape (..., n, p): windows of n rows and up to 512 channels, under any leading axes. It is
-        never copied whole, whatever its strides and precision.
+        never copied whole, whatever its strides and precision. Complex rows give Hermitian matrices, such as
+        mean x·xᴴ, and the loss takes each as 2p real numbers whose squared length is 2xᴴA⁻¹x.
     loss
         `Gaussian()` gives the mean and the covariance with divisor n. `Huber()` and `Tyler()` are robust, and
         estimate the covariance of normal rows too: Tyler's matrix is scaled until the median of xᵀA⁻¹x is that
@@ -44,7 +45,9 @@ def covariances(
     ridge
         Shrinks toward a diagonal matrix T, which holds the window's squared median absolute deviations: each
         x·xᵀ becomes (x·xᵀ + (ridge/p)(xᵀT⁻¹x)·T) / (1 + ridge). This gives an estimate to a window that has a
-        constant column, fewer rows than columns, or any share of repeated rows short of all.
+        constant column, fewer rows than columns, or any share of repeated rows short of all. "auto" chooses
+        for each window the ridge that would best predict new rows, allowing for autocorrelation. An array, such
+        as an earlier `result.ridge`, gives each window its own.
     tol
         The norm of the Riemannian gradient at which to stop.
     max_iter
