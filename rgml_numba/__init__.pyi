@@ -89,7 +89,6 @@ from .methods.mmc import MMC as MMC
 from .methods.nca import NCA as NCA
 from .methods.rca import RCA as RCA
 from .methods.rgml.certificates.certify import Certificate as Certificate
-from .methods.rgml.certificates.certify import certify as certify
 from .methods.rgml.curvature import hessian as hessian
 from .methods.rgml.divergences import Divergence as Divergence
 from .methods.rgml.divergences import KullbackLeibler as KullbackLeibler
@@ -117,6 +116,7 @@ from .metric.importance import feature_importance as feature_importance
 from .metric.linear import Metric as Metric
 from .metric.linear import SetAside as SetAside
 from .metric.linear import mahalanobis_matrix as mahalanobis_matrix
+from .proofs import certify as certify
 from .signals.covariances import covariances as covariances
 from .solvers.checks import Check as Check
 from .solvers.checks import check_geodesic_convexity as check_geodesic_convexity

@@ -113,6 +113,10 @@ class Problem(ArrayValue):
         whitener = self._target.inverse_factor[0]
         return [self.ridge / len(whitener) * np.square(s @ whitener).sum(axis=1) for s in self.data.groups]
 
+    def _target_of(self, k: int) -> Definite:
+        """Class k's T. The windows of `covariances` each have their own."""
+        return self._target
+
 
 def manifold(problem: Problem | Objective) -> Manifold:
     """Where the cost is minimised: SM_{p,K} for a loss that ignores scale (eq. 18), or else M_{p,K} (eq. 15).
@@ -227,7 +231,7 @@ def class_terms(problem: Problem, k: int, whitener: Floats) -> ClassTerms:
     z = problem.data.groups[k] @ whitener
     if not problem.ridge:
         return ClassTerms(z, None, None)
-    root = problem._target.factor[0] @ whitener
+    root = problem._target_of(k).factor[0] @ whitener
     return ClassTerms(z, problem._ridge_sizes[k], root.T @ root)
 
 

@@ -41,22 +41,22 @@ class Anchor:
             [self.data_error(k, self.whiteners[k + 1], own) for k, own in enumerate(self.terms.classes)]
         )
 
-    def gradient_bound(self) -> float:
-        """At least the exact norm of the gradient."""
+    def gradient_bound(self, fixed_center: bool = False) -> float:
+        """At least the exact norm of the gradient, or of its part for the classes."""
         problem, terms, priors = self.problem, self.terms, self.problem.data.weights
         slopes, identity = slopes_at(problem.divergence, self.logs), np.eye(terms.M.p)
         class_axes, axes_errors = self._class_axes()
         center = -np.tensordot(priors, compose(terms.axes, problem.lam * slopes), 1)
         classes = identity - self.scatters + compose(class_axes, problem.lam * slopes)
-        white = np.concatenate([center[None], priors[:, None, None] * classes])
+        white = np.concatenate([center[None], priors[:, None, None] * classes])[int(fixed_center) :]
         if self.unit_determinant:
             white -= white.trace(0, 1, 2)[:, None, None] / terms.M.p * identity
         of_losses = 3 * self.data_errors * (1 + self.scatters.trace(0, 1, 2))
         of_divergence = 8 * problem.lam * (1 + np.abs(slopes).max(axis=1)) * axes_errors
         return float(np.linalg.norm(white) + priors @ (of_losses + of_divergence))
 
-    def distance_bound(self, matrices: Floats, transform: Floats) -> float:
-        """At least the exact distance to the anchor from a point's matrices, or from its centre alone.
+    def distance_bounds(self, matrices: Floats, transform: Floats) -> Floats:
+        """At least the exact distance to the anchor's from each of a point's matrices, or from its centre.
 
         The triangular `transform` G takes A to the problem's Gᵀ·A·G, up to scale if that is free.
         """
@@ -66,15 +66,16 @@ class Anchor:
         whiteners = transform @ own
         white, errors = _whitened(matrices, whiteners, np.abs(transform) @ np.abs(own))
         if not np.isfinite(errors).all():
-            return math.inf
+            return np.full(len(own), math.inf)
         values = np.linalg.eigvalsh(white)
         slack = (errors + eigenvalue_error(values))[:, None]
         if not (values > slack).all():
-            return math.inf
+            return np.full(len(own), math.inf)
         logs = np.maximum(np.abs(np.log(values - slack)), np.abs(np.log(values + slack)))
         diagonals = 2 * np.log(whiteners.diagonal(0, 1, 2))
         drifts = np.abs(diagonals.sum(axis=1)) + _gamma(p) * np.abs(diagonals).sum(axis=1)
-        return float(np.linalg.norm(logs) + self.unit_determinant * np.linalg.norm(drifts) / math.sqrt(p))
+        bounds: Floats = np.linalg.norm(logs, axis=1) + self.unit_determinant * drifts / math.sqrt(p)
+        return bounds
 
     def _class_axes(self) -> tuple[Floats, Floats]:
         """The common eigenvectors of A and each A_k, as A_k sees them, and how far both sets are from exact."""
@@ -98,7 +99,9 @@ class Anchor:
             )
         error = 3 * _row_error(s, whitener, own.z) + _gamma(len(s) + 3 * len(whitener) + 16)
         if own.sizes is not None and own.target is not None:
-            of_target = _product_error(self.problem._target.factor[0], whitener) / math.sqrt(own.target.trace())
+            of_target = _product_error(self.problem._target_of(k).factor[0], whitener) / math.sqrt(
+                own.target.trace()
+            )
             share = (own.sizes * own.target.trace() / q).max()
             error += 3 * share * _require_small(self._size_errors[k] + of_target)
         return float(_require_small(np.array(error)))
@@ -106,11 +109,17 @@ class Anchor:
     @cached_property
     def _size_errors(self) -> Floats:
         """What the target's factors add to each class's error, whatever whitens it."""
-        target = self.problem._target
-        inverse = target.inverse_factor[0]
-        white, rounding = _whitened(target.matrices, target.inverse_factor, np.abs(target.inverse_factor))
-        of_factors = _sizes(white - np.eye(len(inverse)))[0] + rounding[0] + _inverse_error(target)
-        return np.array([of_factors + _row_error(s, inverse, s @ inverse) for s in self.problem.data.groups])
+        errors, last, of_factors = [], None, 0.0
+        for k, s in enumerate(self.problem.data.groups):
+            inverse = (target := self.problem._target_of(k)).inverse_factor
+            if target is not last:
+                white, rounding = _whitened(target.matrices, inverse, np.abs(inverse))
+                last, of_factors = (
+                    target,
+                    _sizes(white - np.eye(s.shape[1]))[0] + rounding[0] + _inverse_error(target),
+                )
+            errors.append(of_factors + _row_error(s, inverse[0], s @ inverse[0]))
+        return np.array(errors)
 
 
 def eigenvalue_error(values: NDArray[np.floating[Any]]) -> Floats:

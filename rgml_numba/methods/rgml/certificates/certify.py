@@ -1,10 +1,10 @@
-"""`certify`, for a point of a problem and for a fitted metric."""
+"""Certificates for a point of a problem and for a fitted metric."""
 
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, overload
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,7 +32,7 @@ from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.objective import Objective
 from rgml_numba.solvers.solution import Status
 
-_ANCHOR_TOL = 1e-11
+ANCHOR_TOL = 1e-11
 _COPIES = 7
 """Of the differences, which the proof holds at once."""
 _MARGIN = 1.01
@@ -70,66 +70,24 @@ class Certificate:
         return self.message
 
 
-@overload
-def certify(problem: Problem | Objective, x: Point) -> Certificate: ...
-@overload
-def certify(
-    problem: Metric, x: Any, y: Any = None, *, seed: Seed = 0, sample_weight: ArrayLike | None = None
-) -> Certificate: ...
-def certify(
-    problem: Problem | Objective | Metric,
-    x: Any,
-    y: Any = None,
-    *,
-    seed: Seed = 0,
-    sample_weight: ArrayLike | None = None,
-) -> Certificate:
-    """Prove that the cost has one minimiser x*, and bound the Riemannian distance from x to it.
-
-    A solver proposes an anchor near x*. If the gradient there has norm at most g, and the Hessian is at least μ
-    on a ball of radius over g/μ about it, then d(x, x*) ≤ d(x, anchor) + g/μ. Each of the three allows for
-    rounding. Each Mahalanobis distance under x is then within a factor exp(bound/2) of that under x*.
-
-    The bound is infinite where that cannot be shown: with no minimiser or several, for matrices that are nearly
-    singular, and for a loss, divergence or `Objective` of your own.
-
-    Parameters
-    ----------
-    problem
-        A `Problem`. Or a `Metric` that `RGML` fitted, whose `solution.point` is then held to the problem that
-        its method makes of the arguments below. That point comes before any shrinkage, stretch or reduction.
-    x
-        A point of `manifold(problem)`. For a metric, the X that `fit` was given.
-    y, seed, sample_weight
-        For a metric, what `fit` was given.
-
-    Examples
-    --------
-    >>> problem = rg.Problem(rg.sample_differences(X, y), rg.Tyler())
-    >>> rg.certify(problem, rg.solve(rg.BlockDescent(), problem).point).bound < 1e-4
-    True
-    >>> rg.certify(rg.fit(rg.RGML(), X, y, seed=3), X, y, seed=3).bound < 1e-4
-    True
-    """
-    if isinstance(problem, Metric):
-        if not isinstance(problem.method, RGML):
-            fitter = "no stored method" if problem.method is None else type(problem.method).__name__
-            raise ValueError(f"only a metric that RGML fitted can be certified: this one has {fitter}")
-        if not (problem.solution and problem.solution.point):
-            raise ValueError("this metric holds no solution: certify the one that `fit` returned")
-        found: Certificate = boundary.fit(
-            _Redraw(), x, y, seed=seed, sample_weight=sample_weight, start=problem
-        )
-        return found
-    if not isinstance(problem, Problem | Objective):
-        raise ValueError(f"certify takes an rg.Problem or a Metric from RGML, not a {type(problem).__name__}")
-    if y is not None or sample_weight is not None:
-        raise ValueError("a problem holds its own data: y and sample_weight are for a fitted metric")
+def certify_point(problem: Problem | Objective, x: Point) -> Certificate:
+    """`certify` for a problem."""
     if isinstance(problem, Objective):
         require_member(problem.M, x)
-        return _no_bound("nothing is known of an Objective between the points where it is called")
+        return no_bound("nothing is known of an Objective between the points where it is called")
     _require_room(sum(map(len, problem.data.groups)), manifold(problem).p)
     return _certify(problem, matrices_of(manifold(problem), x, Point, "x"), np.eye(manifold(problem).p))
+
+
+def certify_fit(metric: Metric, X: Any, y: Any, seed: Seed, sample_weight: ArrayLike | None) -> Certificate:
+    """`certify` for a metric."""
+    if not isinstance(metric.method, RGML):
+        fitter = "no stored method" if metric.method is None else type(metric.method).__name__
+        raise ValueError(f"only a metric that RGML fitted can be certified: this one has {fitter}")
+    if not (metric.solution and metric.solution.point):
+        raise ValueError("this metric holds no solution: certify the one that `fit` returned")
+    found: Certificate = boundary.fit(_Redraw(), X, y, seed=seed, sample_weight=sample_weight, start=metric)
+    return found
 
 
 class _Redraw(Supervised[Any]):
@@ -163,11 +121,16 @@ def _certify(problem: Problem, matrices: Floats, transform: Floats) -> Certifica
             start = congruence(transform[None], matrices) if is_point(M, matrices) else None
             anchor, curvature, radius = _locate(problem, start)
         except ValueError as error:
-            return _no_bound(str(error))
+            return no_bound(str(error))
         # Only now is a singular x the caller's fault: with no minimiser, it is where a solver ends.
-        distance = anchor.distance_bound(require_point(M, matrices).matrices, transform)
-    if not (bound := _MARGIN * (distance + radius)) < math.inf:
-        return _no_bound("x is too far from the minimiser, or too near singular, for float64")
+        distances = anchor.distance_bounds(require_point(M, matrices).matrices, transform)
+    return certificate_of(float(np.linalg.norm(distances)) + radius, curvature)
+
+
+def certificate_of(distance: float, curvature: float) -> Certificate:
+    """From a bound whose last sums were rounded."""
+    if not (bound := _MARGIN * float(distance)) < math.inf:
+        return no_bound("x is too far from the minimiser, or too near singular, for float64")
     # Two digits are shown, so they are rounded up.
     unit = 10.0 ** (math.floor(math.log10(bound)) - 1)
     return Certificate(bound, f"within {math.ceil(bound / unit) * unit:.2g} of the exact minimiser", curvature)
@@ -178,18 +141,23 @@ def _locate(problem: Problem, start: Floats | None) -> tuple[Anchor, float, floa
     if type(problem.loss) not in BUILT_IN_LOSSES or not has_kernel(problem.divergence):
         raise NoProofError("the proof covers only the built-in losses and divergences")
     anchor = Anchor(problem, _propose_anchor(problem, start))
-    curvature, gradient = least_curvature(anchor), anchor.gradient_bound()
+    return anchor, *curvature_and_radius(anchor)
+
+
+def curvature_and_radius(anchor: Anchor, fixed_center: bool = False) -> tuple[float, float]:
+    """The least curvature near an anchor, and a radius about it that holds the minimiser."""
+    curvature, gradient = least_curvature(anchor, fixed_center), anchor.gradient_bound(fixed_center)
     if not gradient < REACH * curvature:
         raise NoProofError(
             f"the cost is too flat, or has no minimiser: where the solver ends, its gradient may be "
             f"{gradient:.2g} and its curvature as low as {curvature:.2g}"
         )
-    return anchor, curvature, gradient / curvature
+    return curvature, gradient / curvature
 
 
 def _propose_anchor(problem: Problem, start: Floats | None) -> Point:
     """The proof does not rest on the solver: a poor anchor only makes the bound larger."""
-    found, solve = [], partial(solve_problem, BlockDescent(), problem, _ANCHOR_TOL, MAX_ITER)
+    found, solve = [], partial(solve_problem, BlockDescent(), problem, ANCHOR_TOL, MAX_ITER)
     if start is not None:
         with suppress(ValueError):
             found.append(solve(start))
@@ -207,5 +175,6 @@ def _require_room(count: int, p: int) -> None:
     require_memory(_COPIES * 8 * count * p, f"a certificate for {count:,} pairs", "fit with a smaller n_pairs")
 
 
-def _no_bound(cause: str) -> Certificate:
+def no_bound(cause: str) -> Certificate:
+    """The certificate of a proof that failed."""
     return Certificate(math.inf, f"no bound can be shown: {cause}")

@@ -21,12 +21,14 @@ _POOR = 1e-4
 _PAIRS_AT_ONCE = 1000
 
 
-def least_curvature(anchor: Anchor) -> float:
+def least_curvature(anchor: Anchor, fixed_center: bool = False) -> float:
     """The losses hold the centre through the divergence, and the centre holds each class in the same way."""
     problem, priors, scatters = anchor.problem, anchor.problem.data.weights, anchor.scatters
     if not priors.all():
         raise NoProofError("a class has no weight, so the minimiser is not unique")
     on_center, on_classes = problem.lam * _coupling(problem.divergence, anchor.logs)
+    if fixed_center:
+        return float(_KEPT * (priors * on_classes).min())
     widest = np.linalg.eigvalsh(scatters)[:, -1] + 3 * anchor.data_errors * scatters.trace(0, 1, 2)
     center = _of_center(anchor, priors / (np.exp(anchor.logs.max(axis=1)) + widest / on_center))
     classes = (priors * on_classes).min() ** -0.5 + math.sqrt(len(priors) / center)
@@ -50,22 +52,29 @@ def _of_center(anchor: Anchor, class_weights: Floats) -> float:
     """
     problem, p, whitener = anchor.problem, anchor.terms.M.p, anchor.whiteners[0]
     groups = [class_terms(problem, k, whitener) for k in range(len(class_weights))]
-    sizes = None if groups[0].sizes is None else np.concatenate([np.asarray(own.sizes) for own in groups])
-    pooled = ClassTerms(np.concatenate([own.z for own in groups]), sizes, groups[0].target)
-    n, counts = len(pooled.z), np.array([len(own.z) for own in groups])
+    counts = np.array([len(own.z) for own in groups])
     far = (1 + 2 * REACH) * anchor.terms.q
-    weights = np.repeat(n * class_weights / counts, counts) * anchor.terms.slopes
+    weights = np.repeat(class_weights / counts, counts) * anchor.terms.slopes
     shares = -far * problem.loss.curvature(far, p) / problem.loss.slope(far, p)
+    pools = list(zip(groups, problem._spans, strict=True))
+    if not problem.ridge or problem._target_of(0) is problem._target_of(-1):
+        sizes = np.concatenate([np.asarray(own.sizes) for own in groups]) if problem.ridge else None
+        pools = [(ClassTerms(np.concatenate([own.z for own in groups]), sizes, groups[0].target), slice(None))]
 
-    scatter = pooled.mean(weights)
+    def total(weights: Floats) -> Floats:
+        return np.asarray(sum(len(own.z) * own.mean(weights[span]) for own, span in pools))
+
+    scatter = total(weights)
     errors = [anchor.data_error(k, whitener, own) for k, own in enumerate(groups)]
-    rounding = 8 * (max(errors) + n * DOUBLE) * scatter.trace()
-    least = _least(pooled.mean(weights * (1 - shares)))
-    if anchor.unit_determinant and sizes is not None and pooled.target is not None:
-        least += float(np.mean(weights * shares * sizes)) * _least(pooled.target)
+    rounding = 8 * (max(errors) + len(far) * DOUBLE) * scatter.trace()
+    least = _least(total(weights * (1 - shares)))
+    subtracted = weights * shares
+    for own, span in pools:
+        if anchor.unit_determinant and own.sizes is not None and own.target is not None:
+            least += float(subtracted[span] @ own.sizes) * _least(own.target)
     is_poor = least - rounding < _POOR * (ceiling := _least(scatter))
     if shares.any() and ceiling > rounding and p <= (_MOST_SHARP if is_poor else _ALWAYS_SHARP):
-        taken = _share_taken(pooled, weights * shares / n, scatter, anchor.unit_determinant)
+        taken = _share_taken(pools, subtracted, scatter, anchor.unit_determinant)
         least = max(least, (1 - taken) * ceiling)
     if not least > rounding:
         beyond = f", or past {_MOST_SHARP} features it needs a ridge to show it" * (p > _MOST_SHARP)
@@ -73,34 +82,41 @@ def _of_center(anchor: Anchor, class_weights: Floats) -> float:
     return float(least - rounding)
 
 
-def _share_taken(pooled: ClassTerms, weights: Floats, scatter: Floats, traceless: bool) -> float:
-    """The most that Σ weight·Tr(s·sᵀU)²/q can be of Tr(S·U²): the top eigenvalue of a Gram matrix."""
+def _share_taken(
+    pools: list[tuple[ClassTerms, slice]], weights: Floats, scatter: Floats, traceless: bool
+) -> float:
+    """The most that Σ weight·Tr(s·sᵀU)²/q can be of Tr(S·U²): the top eigenvalue of a Gram matrix.
+
+    Each pool holds differences that have one target, and their place among the `weights`.
+    """
     values, axes = np.linalg.eigh(scatter)
     i, j = np.triu_indices(len(values))
     # Entries of s·sᵀ, times these, give Tr(s·sᵀU) in the coordinates where Tr(S·U²) is a squared length.
     scales = np.sqrt(np.where(i == j, 2.0, 4.0) / (values[i] + values[j]))
     trace = (i == j) * scales / np.linalg.norm(scales[i == j])
-    roots = np.sqrt(weights / pooled.traces())
-    ridged, target = np.zeros(len(roots)), np.zeros(len(i))
-    if pooled.sizes is not None and pooled.target is not None:
-        unit = pooled.target.trace()
-        ridged, target = roots * (unit * pooled.sizes), scales * (axes.T @ pooled.target @ axes / unit)[i, j]
-    moments = _fourth_moments((axes.T @ pooled.z.T) * np.sqrt(roots), ridged)
-    gram = moments[:-1, :-1] * scales * scales[:, None]
-    total = 2 * (gram.trace() + moments[-1, -1] * (target @ target))
-    # Adding the ridge to each s·sᵀ, and removing its trace, each change the Gram matrix by rank two.
-    gram += _both_ways(scales * moments[-1, :-1] + 0.5 * moments[-1, -1] * target, target)
+    gram, total = np.zeros((len(i), len(i))), 0.0
+    for own, span in pools:
+        roots = np.sqrt(weights[span] / own.traces())
+        ridged, target = np.zeros(len(roots)), np.zeros(len(i))
+        if own.sizes is not None and own.target is not None:
+            unit = own.target.trace()
+            ridged, target = roots * (unit * own.sizes), scales * (axes.T @ own.target @ axes / unit)[i, j]
+        moments = _fourth_moments((axes.T @ own.z.T) * np.sqrt(roots), ridged)
+        plain = moments[:-1, :-1] * scales * scales[:, None]
+        total += 2 * (plain.trace() + moments[-1, -1] * (target @ target))
+        # Adding the ridge to each s·sᵀ, and removing its trace, each change the Gram matrix by rank two.
+        gram += plain + _both_ways(scales * moments[-1, :-1] + 0.5 * moments[-1, -1] * target, target)
     if traceless:
         along = gram @ trace
         gram -= _both_ways(along - 0.5 * (along @ trace) * trace, trace)
     spectrum = np.linalg.eigvalsh(gram)
-    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(roots) + len(i)) * DOUBLE * total)
+    return float(spectrum[-1] + eigenvalue_error(spectrum) + 4 * (len(weights) + len(i)) * DOUBLE * total)
 
 
 def _fourth_moments(z: Floats, last: Floats) -> Floats:
     """Σ f·fᵀ over the columns z, where f lists the upper triangle of z·zᵀ and then that column's `last`."""
     p, count = len(z), len(z) * (len(z) + 1) // 2 + 1
-    moments, buffer = np.zeros((count, count)), np.empty((count, _PAIRS_AT_ONCE))
+    moments, buffer = np.zeros((count, count)), np.empty((count, min(len(last), _PAIRS_AT_ONCE)))
     for start in range(0, len(last), _PAIRS_AT_ONCE):
         part, row = z[:, start : start + _PAIRS_AT_ONCE], 0
         features = buffer[:, : part.shape[1]]
