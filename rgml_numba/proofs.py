@@ -1,18 +1,16 @@
 """`certify`, the one entry point for proofs of how near an answer is to the exact minimiser."""
 
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
 from rgml_numba.core.values import Seed
+from rgml_numba.covariance.windows import Covariances
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.certificates.certify import Certificate, certify_fit, certify_point
 from rgml_numba.methods.rgml.problem import Problem
 from rgml_numba.metric.linear import Metric
 from rgml_numba.solvers.objective import Objective
-
-if TYPE_CHECKING:
-    from rgml_numba.covariance.windows import Covariances
 
 
 @overload
@@ -22,9 +20,9 @@ def certify(
     problem: Metric, x: Any, y: Any = None, *, seed: Seed = 0, sample_weight: ArrayLike | None = None
 ) -> Certificate: ...
 @overload
-def certify(problem: "Covariances", x: ArrayLike, *, channels_first: bool = False) -> Certificate: ...
+def certify(problem: Covariances, x: ArrayLike, *, channels_first: bool = False) -> Certificate: ...
 def certify(
-    problem: "Problem | Objective | Metric | Covariances",
+    problem: Problem | Objective | Metric | Covariances,
     x: Any,
     y: Any = None,
     *,
@@ -67,14 +65,13 @@ def certify(
     """
     if isinstance(problem, Metric):
         return certify_fit(problem, x, y, seed, sample_weight)
-    if y is not None or sample_weight is not None:
-        raise ValueError("a problem holds its own data: y and sample_weight are for a fitted metric")
-    if isinstance(problem, Problem | Objective):
-        return certify_point(problem, x)
-    from rgml_numba.covariance.windows import Covariances
-    from rgml_numba.signals.proof import certify_windows
-
-    if not isinstance(problem, Covariances):
+    if not isinstance(problem, Problem | Objective | Covariances):
         kind = type(problem).__name__
         raise ValueError(f"certify takes an rg.Problem, a Metric from RGML or Covariances, not a {kind}")
+    if y is not None or sample_weight is not None:
+        raise ValueError("a problem holds its own data: y and sample_weight are for a fitted metric")
+    if not isinstance(problem, Covariances):
+        return certify_point(problem, x)
+    from rgml_numba.signals.proof import certify_windows
+
     return certify_windows(problem, x, channels_first)
