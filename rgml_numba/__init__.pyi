@@ -117,6 +117,8 @@ from .metric.linear import Metric as Metric
 from .metric.linear import SetAside as SetAside
 from .metric.linear import mahalanobis_matrix as mahalanobis_matrix
 from .proofs import certify as certify
+from .report import read_review as read_review
+from .report import write_report as write_report
 from .signals.covariances import covariances as covariances
 from .solvers.checks import Check as Check
 from .solvers.checks import check_geodesic_convexity as check_geodesic_convexity

@@ -133,6 +133,17 @@ def on_disk(function, *size):
     return lambda: function(model, path("ours")), lambda: path("theirs").write_bytes(pickle.dumps(model))
 
 
+def on_a_page(function, *size):
+    """The page of an audit, or a review of a tenth of the rows. The call keeps the folder alive."""
+    (X, y), folder = synthetic(*size), TemporaryDirectory()
+    if function is rg.write_report:
+        audit = rg.audit(rg.NoiseAware(), X, y)
+        return lambda: function(audit, X, Path(folder.name, "audit.html")), None
+    lines = "".join(f"{row},{y[row]},{X[row, 0]}\n" for row in range(0, len(y), 10))
+    Path(folder.name, "review.csv").write_text(f"row,decision,column 0\n{lines}")
+    return lambda: function(Path(folder.name, "review.csv"), X, y), None
+
+
 def search_for_copies(_, n, p):
     """The audit's first step alone, where one row in a hundred is a near copy."""
     X = synthetic(n, p, 5)[0]
@@ -147,5 +158,7 @@ def cases():
     yield from family("audit", "", "{:,} × {}", search_for_copies, *sizes, work="the audit's search for copies")
     for name in "save", "load":
         yield from family(name, "pickle", TABLE, on_disk, *WIDTHS)
+    for name in "write_report", "read_review":
+        yield from family(name, "", TABLE, on_a_page, *LENGTHS)
     for name in ONCE:
         yield from family(name, "", "", once, middling())

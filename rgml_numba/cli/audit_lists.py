@@ -1,60 +1,34 @@
 """An audit as the command line gives it: a list of rows, a summary for programs, and one in words."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rgml_numba.auditing.findings import Audit, review_parts
-from rgml_numba.cli.reviews import CARRIED, own_values
+from rgml_numba.auditing.findings import Audit
 from rgml_numba.core.values import Ints
+from rgml_numba.io.reviews.layout import CARRIED, own_values
 from rgml_numba.io.tables.table import Table
-
-_MOST_NAMED = 5
-
-
-def chosen_rows(
-    audit: Audit, table: Table, count: int | None, threshold: float | None, seed: int
-) -> tuple[Ints, dict[int, str]]:
-    """The rows to list, and a note on each row of which there is more to say than its trust."""
-    rows, drawn = audit.doubtful, audit.doubtful[:0]
-    if threshold is not None:
-        rows = audit.order[audit.trust[audit.order] <= threshold]
-        rows = np.concatenate([rows, audit.unjudged]) if threshold == 1 else rows
-    elif count is not None:
-        ranked, drawn = review_parts(audit, count)
-        rows = np.concatenate([ranked, drawn])
-    notes: dict[int, str] = {}
-
-    def note(some: Ints, text: str) -> None:
-        notes.update({row: f"{notes.get(row, '')} {text}".lstrip() for row in some.tolist()})
-
-    note(audit.verified, "Checked.")
-    note(drawn, "Drawn at random.")
-    note(audit.outliers, "An outlier.")
-    for index, copies in enumerate(audit.duplicates):
-        verdict = ", and their labels conflict" if index < len(audit.conflicts) else ""
-        note(copies, f"Rows {_named(table.row_numbers[copies])} are copies or near copies{verdict}.")
-    return rows, notes
+from rgml_numba.report.listing import GONE, Listing, still_there
 
 
-def with_checked(audit: Audit, rows: Ints, notes: Mapping[int, str]) -> tuple[Ints, dict[int, str]]:
-    """The rows and then all other checked ones, whose given labels a corrected table no longer tells."""
-    others = np.setdiff1d(audit.verified, rows)
-    return np.concatenate([rows, others]), {**notes, **dict.fromkeys(audit.verified.tolist(), CARRIED)}
+def with_reviewed(audit: Audit, table: Table, listing: Listing) -> Listing:
+    """With all the reviewed rows too, since a corrected table no longer tells what their labels were."""
+    parts = {"": audit.verified, "unsure": audit.unsure, "remove": still_there(audit.removed, table)}
+    carried = {row: CARRIED[action] for action, rows in parts.items() for row in rows.tolist()}
+    others = np.setdiff1d(np.array([*carried], np.int64), listing.rows)
+    return listing._replace(drawn=np.r_[listing.drawn, others], notes=listing.notes | carried)
 
 
-def list_of(
-    audit: Audit, table: Table, rows: Ints, notes: Mapping[int, str], original: NDArray[Any] | None
-) -> dict[str, Any]:
+def list_of(audit: Audit, table: Table, listing: Listing, original: NDArray[Any] | None) -> dict[str, Any]:
     """The list's columns. The features follow `decision`, so that it is in sight however many they are."""
+    rows = listing.rows
     values = [(name, cells.take(rows)) for name, cells in own_values(table).items()]
     findings = {
         "given": audit.given[rows],
         "suggested": audit.suggested[rows],
-        "trust": audit.trust[rows].round(4),
+        "trust": pa.array(audit.trust[rows].round(4), from_pandas=True),
     }
     if original is not None:
         findings["original"] = original[rows]
@@ -63,8 +37,9 @@ def list_of(
         **dict(values[: len(table.carried)]),
         **findings,
         "decision": pa.nulls(len(rows), pa.string()),
+        "action": pa.nulls(len(rows), pa.string()),
         **{name: cells for name, cells in values[len(table.carried) :] if name not in findings},
-        "audit_note": pa.array([notes.get(row) for row in rows.tolist()], pa.string()),
+        "audit_note": pa.array([listing.note(row) or None for row in rows.tolist()], pa.string()),
     }
 
 
@@ -72,11 +47,18 @@ def summary(audit: Audit, table: Table, rows: Ints) -> dict[str, Any]:
     """What `--json` prints before the rows."""
     numbers = table.row_numbers
     return {
-        "rows": len(numbers),
+        "rows": int(np.sum(numbers != GONE)),
         "doubtful": len(rows),
         "noise_rate": audit.noise_rate,
         "noise_interval": audit.noise_interval,
+        "model_interval": audit.model_interval,
+        "checks_to_halve": audit.checks_to_halve,
+        "uncertain_outcome": audit.uncertain_outcome,
         "verified": len(audit.verified),
+        "sample": len(audit.sample),
+        "unsure": numbers[audit.unsure],
+        "removed": numbers[still_there(audit.removed, table)],
+        "unjudged": numbers[audit.unjudged],
         "classes": audit.classes,
         "confusion": audit.confusion.round(4),
         "duplicates": [numbers[copies] for copies in audit.duplicates],
@@ -97,9 +79,3 @@ def in_words(audit: Audit) -> str:
         for annotator in sorted(audit.annotators, key=lambda annotator: annotator.accuracy):
             lines.append(f"{annotator.name!s:{width}}  {annotator.answers:7,}  {annotator.accuracy:8.1%}")
     return "\n".join(lines)
-
-
-def _named(numbers: Ints) -> str:
-    words = [*map(str, numbers[:_MOST_NAMED])]
-    last = f"{len(numbers) - _MOST_NAMED:,} more" if len(numbers) > _MOST_NAMED else words.pop()
-    return f"{', '.join(words)} and {last}"

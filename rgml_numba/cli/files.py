@@ -93,7 +93,7 @@ def _are_one(path: Path, other: Path) -> bool:
 def spare_reviews(path: Path, data: Data | None, table_columns: Collection[str] = ()) -> None:
     """Refuse to replace a filled-in review. The table's columns tell a reviewer's own from the list's."""
     if path.is_file():
-        from rgml_numba.cli.review_files import require_no_decisions
+        from rgml_numba.io.reviews.files import require_no_decisions
 
         require_no_decisions(path, Path(data.source) if data else None, table_columns)
 

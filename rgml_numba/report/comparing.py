@@ -1,6 +1,7 @@
-"""A row beside its neighbours and its classes, with the columns that drive the doubt first."""
+"""A row beside the nearest rows of two classes, with the columns that drive the doubt first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -14,70 +15,118 @@ from rgml_numba.data.supervision.subsets import dense, means_by_code
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.table import Table
 from rgml_numba.metric.neighbours import nearest
+from rgml_numba.report.space import Space
 
-MOST_COLUMNS, MOST_CHARACTERS = 40, 600
-_NEIGHBOURS, _MOST_CARRIED = 5, 6
+MOST_COLUMNS, MOST_COPIES = 40, 6
+_NEIGHBOURS, _MOST_CARRIED = 3, 6
+
+
+class Shown:
+    """The cells that the page shows, each held once. Columns are numbered with the features first."""
+
+    def __init__(self, table: Table, schema: object) -> None:
+        self.table, self.names = table, [*table.feature_names, *table.carried]
+        self.texts = [as_text(table.cells[name]).fill_null("") for name in self.names]
+        self.gaps = gaps_in(table.X, schema).T
+        others = range(len(self.gaps), len(self.names))
+        self.carried = [c for c in others if pc.any(pc.not_equal(self.texts[c], "")).as_py()][:_MOST_CARRIED]
+        self._wanted = defaultdict[int, set[int]](set)
+
+    def add(self, rows: Iterable[int], columns: Iterable[int]) -> list[int]:
+        """Show these cells. It returns the rows' numbers."""
+        for row in (rows := [*rows]):
+            self._wanted[row].update(columns)
+        return [*self.table.row_numbers[rows].tolist()]
+
+    def rows(self) -> dict[int, dict[str, Any]]:
+        """For each position, the texts of the cells by column, and which of them are gaps."""
+        found: dict[int, dict[str, Any]] = {row: {"cells": {}} for row in self._wanted}
+        for column in sorted(set().union(*self._wanted.values())):
+            rows = [row for row, columns in self._wanted.items() if column in columns]
+            for row, text in zip(rows, self.texts[column].take(rows).to_pylist(), strict=True):
+                found[row]["cells"][column] = text
+                if column < len(self.gaps) and self.gaps[column][row]:
+                    found[row].setdefault("gaps", []).append(column)
+        return found
+
+
+def copies_side_by_side(shown: Shown, rows: Ints) -> dict[str, Any]:
+    """The first rows of a set of copies, with the columns in which they differ first."""
+    some = rows[:MOST_COPIES]
+    is_alike = np.array([len(texts.take(some).unique()) == 1 for texts in shown.texts[: len(shown.gaps)]])
+    columns = [*shown.carried, *np.argsort(is_alike, kind="stable")[:MOST_COLUMNS].tolist()]
+    differing = [shown.names[column] for column in np.flatnonzero(~is_alike)[:4]]
+    return {
+        "rows": shown.add(some.tolist(), columns),
+        "columns": columns,
+        "differing": differing,
+        "more": len(rows) - len(some),
+    }
 
 
 def comparisons(
-    table: Table,
-    schema: object,
-    X: Floats,
-    sources: Ints,
-    Z: Floats,
+    shown: Shown,
+    space: Space,
     given: Ints,
+    checked: Ints,
     best: Ints,
     rivals: dict[int, int],
+    copies: dict[int, Ints],
 ) -> dict[int, dict[str, Any]]:
-    """The table that the page shows for each row of `rivals`, which names the other class that it may be.
+    """What the page shows beside each row of `rivals`, which names the other class that it may be.
 
-    Column j of X encodes the feature `sources[j]`, Z is X in the learned metric, and `best` corrects `given`.
-    Columns are numbered with the features first and the carried columns after them.
+    `checked` is `given` after the reviews, with -1 for a removed row, and `best` also follows the audit.
     """
     if not rivals:
         return {}
-    features, rows = table.feature_names, np.array([*rivals])
-    texts = [as_text(table.cells[name]).fill_null("") for name in (*features, *table.carried)]
-    gaps = gaps_in(table.X, schema).T
-    carried = [c for c in range(len(features), len(texts)) if pc.any(pc.not_equal(texts[c], "")).as_py()]
-    members = [np.flatnonzero(best == code) for code in range(max(given.max(), best.max()) + 1)]
-    pulls = _pulls(X, best, len(members), rows, given[rows], np.array([*rivals.values()]))
-    neighbours = nearest(Z[rows], Z, min(_NEIGHBOURS + 1, len(Z)))[0]
-
-    def cell(row: int, column: int) -> str | None:
-        if column < len(gaps) and gaps[column][row]:
-            return None
-        text: str = texts[column][row].as_py()
-        return text if len(text) <= MOST_CHARACTERS else text[:MOST_CHARACTERS] + "…"
+    rows, others, X = np.array([*rivals]), np.array([*rivals.values()]), shown.table.X
+    pulls = _pulls(space.X, best, max(given.max(), best.max(), others.max()) + 1, rows, given[rows], others)
+    near = {-1: _nearest_among(space.Z, rows, np.flatnonzero(checked >= 0))}
+    for code in {*given[rows].tolist(), *rivals.values()}:
+        asking = rows[(given[rows] == code) | (others == code)]
+        near[code] = _nearest_among(space.Z, asking, np.flatnonzero(checked == code))
 
     @cache
     def usual(code: int, column: int) -> str:
         """The median of a class's numbers, or else its commonest value if that is common."""
-        if column >= len(gaps):
+        if column >= len(shown.gaps) or not len(own := np.flatnonzero(best == code)):
             return ""
-        own = members[code]
-        known = own[~gaps[column][own]]
+        known, texts = own[~shown.gaps[column][own]], shown.texts[column]
         if 2 * len(known) < len(own):
             return f"empty ({1 - len(known) / len(own):.0%})"
-        if table.X.header.kinds[column] == NUMBER:
-            return cell(known[np.argsort(table.X.values[known, column])[len(known) // 2]], column) or ""
-        value, times = Counter(texts[column].take(known).to_pylist()).most_common(1)[0]
+        if X.header.kinds[column] == NUMBER:
+            return str(texts[known[np.argsort(X.values[known, column])[len(known) // 2]]].as_py())
+        value, times = Counter(texts.take(known).to_pylist()).most_common(1)[0]
         return f"{value:.60} ({times / len(own):.0%})" if times > max(len(own) / 10, 1) else ""
 
-    def compare(row: int, others: list[int], pull: Floats) -> dict[str, Any]:
-        near = [other for other in others if other != row][:_NEIGHBOURS]
-        compared = [code for code in dict.fromkeys([int(given[row]), rivals[row]]) if len(members[code])]
-        pull = np.bincount(sources, pull, len(texts)).astype(np.float64)
+    def compare(row: int, pull: Floats) -> dict[str, Any]:
+        pull = np.bincount(space.sources, pull, len(shown.names)).astype(np.float64)
         bars = (100 * pull.clip(0) / max(pull.max(), 1)).round().astype(int).tolist()
-        columns = np.argsort(-pull[: len(features)], kind="stable")[:MOST_COLUMNS].tolist()
-        lines = [
-            [c, bars[c], cell(row, c), *(usual(k, c) for k in compared), *(cell(other, c) for other in near)]
-            for c in [*carried[:_MOST_CARRIED], *columns]
-        ]
-        beside = [(int(table.row_numbers[other]), int(given[other])) for other in near]
-        return {"compared": compared, "neighbours": beside, "lines": lines}
+        columns = [*shown.carried, *np.argsort(-pull[: len(shown.gaps)], kind="stable")[:MOST_COLUMNS].tolist()]
+        shown.add(seen := {row, *copies.get(row, rows[:0])[:MOST_COPIES].tolist()}, columns)
 
-    return {row: compare(row, *rest) for row, *rest in zip(rivals, neighbours.tolist(), pulls, strict=True)}
+        def beside(code: int) -> list[int]:
+            return [other for other in near[code][row] if other not in seen][:_NEIGHBOURS]
+
+        codes = [*dict.fromkeys([int(given[row]), rivals[row]])]
+        return {
+            "columns": [(column, bars[column]) for column in columns],
+            "classes": [
+                {"code": k, "usual": [usual(k, c) for c in columns], "rows": shown.add(beside(k), columns)}
+                for k in codes
+            ],
+            "others": shown.add((other for other in beside(-1) if checked[other] not in codes), columns),
+        }
+
+    return {row: compare(row, pull) for row, pull in zip(rivals, pulls, strict=True)}
+
+
+def _nearest_among(Z: Floats, rows: Ints, members: Ints) -> dict[int, list[int]]:
+    """For each row, enough of the nearest members to leave out itself and its copies."""
+    if not len(members):
+        return defaultdict(list)
+    found = nearest(Z[rows], Z[members], min(_NEIGHBOURS + MOST_COPIES + 1, len(members)))[0]
+    return dict(zip(rows.tolist(), members[found].tolist(), strict=True))
 
 
 def _pulls(X: Floats, best: Ints, class_count: int, rows: Ints, given: Ints, rivals: Ints) -> Floats:

@@ -1,127 +1,160 @@
-"""What the page shows. Jinja escapes every value, and the script sets only text, so cells stay text."""
+"""What the page shows. Jinja escapes every value, and the scripts set only text, so cells stay text."""
 
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rgml_numba.auditing.findings import Audit, percent, remarks
-from rgml_numba.core import generic
+from rgml_numba.auditing.findings import Audit, percent, remarks, review_parts
 from rgml_numba.core.atomic import atomic_path
-from rgml_numba.core.values import Floats, Ints
-from rgml_numba.data import boundary, notices
+from rgml_numba.core.values import Ints
+from rgml_numba.io.reviews.layout import MOST_COMPARED, own_names
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.table import Table
-from rgml_numba.metric.linear import Metric
-from rgml_numba.report.comparing import MOST_CHARACTERS, MOST_COLUMNS, comparisons
+from rgml_numba.report.comparing import MOST_COLUMNS, MOST_COPIES, Shown, comparisons, copies_side_by_side
+from rgml_numba.report.listing import DRAWN, Listing, still_there
+from rgml_numba.report.space import map_of, space_of
 
-_MOST_LISTED, _MOST_OTHERS, _MOST_RINGED, _MOST_POINTS, _RECORD_COLUMNS = 2000, 300, 1000, 3000, 8
-_MAP_SIZE, _MAP_MARGIN = np.array([720, 400]), 14
+_MOST_LISTED, _MOST_OTHERS, _MOST_SETS, _MOST_RINGED, _OFFERED_AT_RANDOM = 2000, 300, 200, 1000, 100
+_UNSURE, _REMOVE = -2, -3  # as in common.js
+_SCRIPTS = ("common", "decisions", "download", "evidence", "chooser", "review", "controls")
 
 
-def write_report(
-    path: Path,
-    audit: Audit,
-    table: Table,
-    listed: Ints,
-    notes: Mapping[int, str],
-    values: Mapping[str, pa.Array],
-    title: str,
-    injected: float,
-) -> None:
-    """Write the audit of `table` as one page, whole or not at all.
+class Origin(NamedTuple):
+    """Where an audit came from."""
 
-    `listed` are the rows to review, with `notes` on some. `values` are the table's columns as a review names
-    them, and `injected` is the share of the labels that were made wrong on purpose.
-    """
-    classes = [*dict.fromkeys(map(str, [*audit.classes, *audit.given.tolist()]))]
-    code_of = {name: code for code, name in enumerate(classes)}
-    given, best = (np.array([code_of[str(k)] for k in y.tolist()]) for y in (audit.given, audit.suggested))
-    with notices.gathered():  # the audit has given them
-        X = np.asarray(boundary.read_for(audit.model, table.X), np.float64)
-    sources = audit.model.schema.sources if audit.model.schema else audit.model.feature_names
-    place_of = {name: place for place, name in enumerate(table.X.header.names)}
-    origins = np.array([place_of[name] for name in sources]) if sources else np.arange(X.shape[1])
+    title: str
+    stem: str
+    """Of the review's file name."""
+    saved: Mapping[int, float] | None
+    """For the command, when the file of each earlier decision was last changed. None from Python."""
+    first_row: int = 0
 
-    kinds, queues = _queues(audit, listed)
-    rivals = {row: int(best[row]) for rows in queues.values() for row in rows}
-    Z = generic.transform(audit.model, X)
-    compared = comparisons(table, audit.model.schema, X, origins, Z, given, best, rivals)
-    texts = {name: as_text(cells).fill_null("") for name, cells in [*values.items()][:_RECORD_COLUMNS]}
 
-    def record(row: int) -> dict[str, Any]:
-        """A line of the review, with enough of the row's own cells to tell it from another file's."""
-        cells = {name: text for name in texts if len(text := texts[name][row].as_py()) <= MOST_CHARACTERS}
-        return {"row": int(table.row_numbers[row]), "given": classes[given[row]], **cells}
+def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin: Origin) -> None:
+    """Write the audit of `table` as one page, whole or not at all."""
+    others = audit.alternative if len(audit.alternative) else audit.suggested  # an earlier release stored none
+    classes, (given, best, alternative) = _coded(audit, audit.given, audit.suggested, others)
+    reviewed = {row: int(best[row]) for row in audit.verified.tolist()}
+    reviewed |= dict.fromkeys(audit.unsure.tolist(), _UNSURE) | dict.fromkeys(
+        still_there(audit.removed, table).tolist(), _REMOVE
+    )
+    checked = given.copy()
+    checked[audit.verified], checked[audit.removed] = best[audit.verified], -1
+    sets, numbers = audit.duplicates[:_MOST_SETS], table.row_numbers.tolist()
+    kinds, queues = _queues(audit, listing, sets, [*reviewed])
+    asked = dict.fromkeys(row for rows in (*queues.values(), sorted(reviewed)[:_MOST_LISTED]) for row in rows)
+    rivals = {row: int((alternative if best[row] == given[row] else best)[row]) for row in asked}
 
+    space = space_of(audit.model, table)
+    shown, set_of = Shown(table, space.schema), {row: k for k, rows in enumerate(sets) for row in rows.tolist()}
+    copies = {row: sets[set_of[row]] for row in asked if row in set_of}
+    compared = comparisons(shown, space, given, checked, best, rivals, copies)
+    record = [(name, shown.names.index(own)) for name, own in [*own_names(table).items()][:MOST_COMPARED]]
+    shown.add([*asked, *reviewed], [column for _, column in record])
+    side_by_side = [copies_side_by_side(shown, rows) for rows in sets]
+    drawn = {*queues.get("random", ())} - {*listing.drawn.tolist()}
+    rows = {
+        numbers[row]: found
+        | {"given": int(given[row]), "note": f"{DRAWN * (row in drawn)} {listing.note(row)}".strip()}
+        for row, found in shown.rows().items()
+    }
     cases = [
         {
-            "row": int(table.row_numbers[row]),
-            "kinds": [kind for kind, rows in queues.items() if row in rows],
-            "given": int(given[row]),
-            "suggested": int(best[row]),
-            "trust": round(float(audit.trust[row]), 4),
-            "note": notes.get(row, ""),
-            "record": record(row),
+            "row": numbers[row],
+            "suggested": int((given if row in reviewed else best)[row]),
+            "trust": None
+            if row in reviewed or np.isnan(audit.trust[row])
+            else round(float(audit.trust[row]), 4),
+            "set": set_of.get(row),
             **compared[row],
         }
-        for row in rivals
+        for row in asked
     ]
+    digest, saved = _digest(table, classes, given), origin.saved
     data = {
-        "key": f"rgml review {_digest(table, classes, given)}",
-        "earlierKey": f"rgml audit {_sampled_digest(table, classes, given, [*texts])}",
-        "review": f"{Path(title).stem}-review.csv",
-        "header": ["row", "given", "decision", *texts],
+        "key": f"rgml decisions {digest}",
+        "codesKey": f"rgml review {digest}",
+        "linesKey": f"rgml audit {_sampled_digest(table, classes, given, [name for name, _ in record[:8]])}",
+        "review": f"{origin.stem}-review.csv",
+        "note": listing.common_note,
         "classes": classes,
-        "columns": [*table.feature_names, *table.carried],
+        "choosable": len(audit.classes),
+        "columns": shown.names,
+        "record": record,
+        "rows": rows,
         "cases": cases,
+        "sets": side_by_side,
+        "queues": {kind: [numbers[row] for row in some] for kind, some in queues.items()},
         "verified": {
-            int(table.row_numbers[row]): record(row) | {"decision": classes[best[row]]}
-            for row in audit.verified.tolist()
+            numbers[row]: (code, int(1000 * saved[row]) if saved else None) for row, code in reviewed.items()
         },
     }
     page = _render(
-        title=title,
+        title=origin.title,
+        steps=_steps(origin, f"{origin.stem}-review.csv"),
         audit=audit,
         remarks=remarks(audit),
         percent=percent,
-        injected=injected,
         data=data,
         kinds=kinds,
-        on_page=rivals,
-        numbers=table.row_numbers,
+        numbers=numbers,
+        n_rows=len(numbers) - len(audit.removed),
         given=given,
-        classes=_class_lines(given, best, audit.doubtful),
+        classes=_class_lines(given, best, audit),
         cut=MOST_COLUMNS * (len(table.feature_names) > MOST_COLUMNS),
-        **_map(audit, X, [*queues["listed"]][:_MOST_RINGED]),
+        is_learned=space.is_learned,
+        **map_of(space.flat, np.r_[audit.outliers, audit.removed], queues["listed"][:_MOST_RINGED]),
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, "utf-8", errors="replace", newline="\n")
 
 
+def _coded(audit: Audit, *labels: Any) -> tuple[list[str], list[Ints]]:
+    """The classes and then any other labels, with "" for none, and the labels as positions among them."""
+    texts = [["" if label is None else str(label) for label in some.tolist()] for some in labels]
+    classes = [*dict.fromkeys([*map(str, audit.classes), *(text for some in texts for text in some)])]
+    code_of = {name: code for code, name in enumerate(classes)}
+    return classes, [np.array([code_of[text] for text in some]) for some in texts]
+
+
+def _steps(origin: Origin, review: str) -> list[tuple[str, str]]:
+    """What to do with the download."""
+    if origin.saved is None:
+        first = f", first_row={origin.first_row}" * bool(origin.first_row)
+        return [("For the next round", f"rg.audit(…, verified=rg.read_review({review!r}, X, y{first}))")]
+    return [
+        ("For the next round", f"rgml audit {origin.title} … --verified {review}"),
+        ("For the corrected table", f"rgml correct {origin.title} {review} …"),
+    ]
+
+
 def _render(**values: Any) -> str:
-    template, style, script = (
-        files(__package__).joinpath(f"audit.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
-    )
+    def read(name: str) -> str:
+        return files(__package__).joinpath("static", name).read_text("utf-8")
+
+    script = "\n".join(read(f"{name}.js") for name in _SCRIPTS)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    digest = b64encode(sha256(script.encode()).digest()).decode()
-    return environment.from_string(template).render(style=style, script=script, script_digest=digest, **values)
+    digest, template = (
+        b64encode(sha256(script.encode()).digest()).decode(),
+        environment.from_string(read("audit.html")),
+    )
+    return template.render(style=read("audit.css"), script=script, script_digest=digest, **values)
 
 
 def _digest(table: Table, classes: list[str], given: Ints) -> str:
-    """What tells this table from every other, in whichever round it is audited."""
+    """What tells this table from every other, in whichever round it is audited. It must never change."""
     digest = sha256(repr((classes, [*table.cells])).encode() + table.row_numbers.tobytes() + given.tobytes())
     for cells in table.cells.values():
         text = as_text(cells).fill_null("")
@@ -138,42 +171,33 @@ def _sampled_digest(table: Table, classes: list[str], given: Ints, names: list[s
     return sha256(b"".join(parts)).hexdigest()
 
 
-def _queues(audit: Audit, listed: Ints) -> tuple[list[tuple[str, str, int, int]], dict[str, dict[int, None]]]:
-    """The page's lists of unverified rows: a name and two counts for each, and the rows that it holds."""
-    kinds, queues, conflicts = [], {}, np.concatenate([listed[:0], *audit.conflicts])
-    for kind, name, rows, most in (
-        ("listed", "Rows to check", listed, _MOST_LISTED),
-        ("conflict", "Copies whose labels conflict", conflicts, _MOST_OTHERS),
-        ("outlier", "Outliers", audit.outliers, _MOST_OTHERS),
-    ):
-        unchecked = rows[~np.isin(rows, audit.verified)]
-        if len(unchecked) or kind == "listed":
-            queues[kind] = dict.fromkeys(unchecked[:most].tolist())
-            kinds.append((kind, name, len(queues[kind]), len(unchecked)))
-    return kinds, queues
+def _queues(
+    audit: Audit, listing: Listing, sets: tuple[Ints, ...], reviewed: list[int]
+) -> tuple[list[tuple[str, str, int]], dict[str, list[int]]]:
+    """The page's lists: the name and the whole length of each, and the rows that it holds."""
+    ranked, outliers = (rows[~np.isin(rows, reviewed)] for rows in (listing.ranked, audit.outliers))
+    drawn = listing.drawn if len(listing.drawn) else review_parts(audit, _OFFERED_AT_RANDOM, random=1.0)[1]
+    copies = np.concatenate([ranked[:0], *(rows[:MOST_COPIES] for rows in sets)])
+    lists = {
+        "listed": (
+            "Rows to check",
+            np.r_[ranked[:_MOST_LISTED], listing.drawn],
+            len(ranked) + len(listing.drawn),
+        ),
+        "random": ("Drawn at random", drawn, len(drawn)),
+        "copies": ("Copies", copies, sum(map(len, audit.duplicates))),
+        "outlier": ("Outliers", outliers[:_MOST_OTHERS], len(outliers)),
+    }
+    kinds = [(kind, name, total) for kind, (name, _, total) in lists.items() if total or kind == "listed"]
+    return kinds, {kind: lists[kind][1].tolist() for kind, _, _ in kinds}
 
 
-def _class_lines(given: Ints, best: Ints, doubtful: Ints) -> list[tuple[int, int, int, list[tuple[int, int]]]]:
+def _class_lines(given: Ints, best: Ints, audit: Audit) -> list[tuple[int, int, int, list[tuple[int, int]]]]:
     """Each given class, its numbers of rows and of doubtful rows, and what those are most often taken for."""
-    lines = []
-    for code, rows in zip(*np.unique(given, return_counts=True), strict=True):
-        instead = Counter(best[doubtful[given[doubtful] == code]].tolist())
-        lines.append((int(code), int(rows), instead.total(), instead.most_common(2)))
+    lines, doubtful = [], audit.doubtful
+    for code, rows in zip(*np.unique(np.delete(given, audit.removed), return_counts=True), strict=True):
+        instead = best[doubtful[given[doubtful] == code]]
+        lines.append(
+            (int(code), int(rows), len(instead), Counter(instead[instead != code].tolist()).most_common(2))
+        )
     return sorted(lines, key=lambda line: -line[2])
-
-
-def _map(audit: Audit, X: Floats, ringed: list[int]) -> dict[str, Any]:
-    """A sample of the other rows, and every row's place on the page. Rows beyond the sample sit at the edge."""
-    metric: Metric = replace(audit.model.metric, normalize=False)
-    Z = generic.transform(metric, X)
-    sample = np.random.default_rng(0).permutation(np.delete(np.arange(len(Z)), audit.outliers))[:_MOST_POINTS]
-    directions = np.linalg.svd(Z[sample] - Z[sample].mean(axis=0), full_matrices=False)[2]
-    plane = Z @ np.resize(directions, (2, Z.shape[1])).T
-    # A class that lies far out would otherwise squeeze the others into a dot.
-    lower, middle, upper = np.quantile(plane[sample], [0.25, 0.5, 0.75], axis=0)
-    plane = np.arcsinh((plane - middle) / np.where(upper > lower, upper - lower, 1))
-    low, span = plane[sample].min(axis=0), np.ptp(plane[sample], axis=0)
-    shares = np.clip((plane - low) / np.where(span > 0, span, 1), 0, 1)
-    places = (_MAP_MARGIN + shares * (_MAP_SIZE - 2 * _MAP_MARGIN)).round(1)
-    background = sample[~np.isin(sample, ringed)]
-    return {"ringed": ringed, "background": background, "places": places, "map_size": _MAP_SIZE}

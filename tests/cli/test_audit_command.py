@@ -73,7 +73,7 @@ def test_nothing_doubtful_gives_a_header_and_a_page(tmp_path, capsys):
     path = tmp_path / "line.csv"
     path.write_text("x,class\n" + "".join(f"{i % 2 * 10 + i / 40},{i % 2}\n" for i in range(40)))
     status, out, _ = audit(capsys, path, "--label", "class", "--report", tmp_path / "page.html")
-    assert (status, out.strip()) == (0, "row,given,suggested,trust,decision,x,audit_note")
+    assert (status, out.strip()) == (0, "row,given,suggested,trust,decision,action,x,audit_note")
     assert "There are none" in (tmp_path / "page.html").read_text("utf-8")
 
 

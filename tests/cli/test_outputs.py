@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from rgml_numba.auditing import judging
-from rgml_numba.cli.review_files import read_list
+from rgml_numba.io.reviews.files import read_list
 
 REVIEW = "row,given,suggested,decision\n2,a,b,b\n"
 FRAME = pd.DataFrame({"row": [2, 3], "decision": ["b", "a"]})

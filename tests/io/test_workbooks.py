@@ -1,10 +1,17 @@
 """Correcting a workbook changes the label cells in its sheet, and nothing else."""
 
+import re
 import warnings
 import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.chart import BarChart, Reference
+from openpyxl.comments import Comment
+from openpyxl.formatting.rule import FormulaRule
+from openpyxl.workbook.defined_name import DefinedName
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.table import Table
 
 from rgml_numba.cli import main
 from rgml_numba.io.tables.options import Options
@@ -174,3 +181,94 @@ def test_a_label_is_taken_from_a_merged_cell(tmp_path, merged):
         with warnings.catch_warnings(action="ignore"):  # only the table is written to Parquet
             write_relabelled(path, Reader(str(path), Options(label="kind")), {2: "b"}, output)
         assert read_table(output, Options(label="kind")).y.tolist() == [*"bbba"]
+
+
+@pytest.fixture
+def without(tmp_path):
+    """A workbook with rows 2 to 8 under a header, once it has been `prepared` and has lost rows 2 and 5."""
+
+    def run(prepared):
+        book = openpyxl.Workbook()
+        book.active.title = "Bob's data"
+        for row in [["x", "kind", "twice"], *([n + 0.5, "ab"[n % 2], f"=A{n}*2"] for n in range(2, 9))]:
+            book.active.append(row)
+        prepared(book.active, book.create_sheet("Sums"))
+        book.save(path := tmp_path / "in.xlsx")
+        write_relabelled(
+            path, Reader(str(path), Options(label="kind")), {6: "b"}, tmp_path / "out.xlsx", {2, 5}
+        )
+        return openpyxl.load_workbook(tmp_path / "out.xlsx")
+
+    return run
+
+
+def test_removed_rows_go_and_all_that_refers_to_the_others_follows(without):
+    data = "'Bob''s data'!"
+    formulas = {
+        f"=SUM({data}$A$2:$A$8)+A7": f"=SUM({data}$A$2:$A$6)+A7",
+        f'=LOG10({data}A7)&"{data}A7"': f'=LOG10({data}A5)&"{data}A7"',
+        f"=SUM({data}3:5,{data}A:A)<Sums!A5": f"=SUM({data}2:3,{data}A:A)<Sums!A5",
+        f"=SUM({data}A3:A1048576)": f"=SUM({data}A2:A1048576)",
+        "=SUM(Pets[A7])+'[1]Bob''s data'!A5": "=SUM(Pets[A7])+'[1]Bob''s data'!A5",
+    }
+
+    def prepared(sheet, sums):
+        for formula in formulas:
+            sums.append([formula])
+        sheet.parent.defined_names["sizes"] = DefinedName("sizes", attr_text=f"{data}$A$2:$A$8")
+        sheet.add_table(Table(displayName="Pets", ref="A1:C8"))
+        sheet.conditional_formatting.add("A2:A8", FormulaRule(formula=["$A2>5"]))
+        sheet.add_data_validation(DataValidation(type="list", formula1='"a,b"', sqref="B5"))
+        for row in 5, 7:
+            sheet[f"A{row}"].comment, sheet[f"B{row}"].hyperlink = Comment(f"On {row}", ""), f"#Sums!A{row}"
+        chart = BarChart()
+        chart.add_data(Reference(sheet, 1, 2, 1, 8))
+        sheet.add_chart(chart, "E7")
+
+    sheet, sums = book = without(prepared)
+    assert [*sheet.values][1:] == [
+        (n + 0.5, k, f"=A{r}*2") for r, n, k in zip(range(2, 7), (3, 4, 6, 7, 8), "babba", strict=True)
+    ]
+    assert [formula for (formula,) in sums.values] == [*formulas.values()]
+    assert (book.defined_names["sizes"].value, sheet.tables["Pets"].ref) == (f"{data}$A$2:$A$6", "A1:C6")
+    assert [(str(f.sqref), f.rules[0].formula) for f in sheet.conditional_formatting] == [("A2:A6", ["$A2>5"])]
+    assert sheet.data_validations.dataValidation == []
+    assert {cell.row: cell.comment.text for cell in sheet["A"] if cell.comment} == {5: "On 7"}
+    assert [cell.row for cell in sheet["B"] if cell.hyperlink] == [5]
+    (chart,) = sheet._charts
+    assert (chart.series[0].val.numRef.f, chart.anchor._from.row) == (f"{data}$A$2:$A$6", 4)
+
+
+@pytest.mark.parametrize(
+    ("prepared", "cause"),
+    [
+        (lambda sheet, _: sheet.cell(6, 3, "=C5+A6"), "row 5: the formula =C5+A6 would lose C5"),
+        (lambda _, sums: sums.append(["='Bob''s data'!$A$2"]), "row 2: the formula"),
+        (lambda sheet, _: sheet.merge_cells("A2:A3"), "row 2: it is part of the merged cells A2:A3"),
+    ],
+)
+def test_a_row_that_others_need_is_not_removed(without, tmp_path, prepared, cause):
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        without(prepared)
+    assert not (tmp_path / "out.xlsx").exists()
+
+
+def test_merged_cells_shrink_with_their_rows(without):
+    def prepared(sheet, _):
+        sheet.merge_cells("A4:A5")
+        sheet.merge_cells("A7:A8")
+
+    assert str(without(prepared).active.merged_cells) == "A5:A6"
+
+
+def test_a_formula_that_was_filled_down_from_a_removed_row_stays_in_the_others(tmp_path):
+    first = '<{} t="str"><f t="shared" ref="B4:B6" si="0">IF(A4&lt;$C$6+5,"a","=b")</f><v>a</v></c>'
+    later = [f'<{{}} t="str"><f t="shared" si="0"/><v>{value}</v></c>' for value in ("a", "=b")]
+    with zipfile.ZipFile(path := tmp_path / "in.xlsm", "w") as archive:
+        for name, text in parts_with([first, *later]).items():
+            archive.writestr(name, text)
+    write_relabelled(path, Reader(str(path), Options(label="kind")), {}, output := tmp_path / "out.xlsm", {4})
+    formulas = [cell.value for cell in openpyxl.load_workbook(output)["R&D"]["B"][3:]]
+    assert formulas == [f'=IF(A{row}<$C$5+5,"a","=b")' for row in (4, 5)]
+    assert read_table(output, Options(label="kind")).y.tolist() == ["a", "=b"]
+    assert "xl/calcChain.xml" not in members(output)

@@ -1,4 +1,3 @@
-import csv
 import json
 import re
 from pathlib import Path
@@ -35,27 +34,18 @@ def run(folder, command, *arguments):
 
 
 @pytest.fixture
-def page(chromium, folder):
-    with chromium.new_context(offline=True) as context:
-        page, trouble = context.new_page(), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url.endswith(".html") or trouble.append(request.url))
-        page.goto((folder / "page.html").as_uri())
-        yield page
-    assert trouble == []
+def page(visit, folder):
+    return visit(folder / "page.html")
 
 
 def show(page, row):
-    page.locator(f'#queue li:has(> :first-child:text-is("{row + 2}"))').click()
+    page.show(row + 2)
 
 
 def download(page, path):
-    with page.expect_download() as started:
-        page.click("#download")
-    started.value.save_as(path)
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return {int(line["row"]) - 2: line["decision"] for line in csv.DictReader(file)}
+    found = page.download()
+    path.write_bytes((page.folder / "review.csv").read_bytes())
+    return {row - 2: decision for row, decision in found.items()}
 
 
 def test_a_row_stands_beside_its_neighbours_with_its_text_as_text(page):
@@ -63,16 +53,16 @@ def test_a_row_stands_beside_its_neighbours_with_its_text_as_text(page):
     assert page.inner_text("#heading") == f"Row 6: given {NAMES[2]}, suggested {NAMES[0]}"
     lines = [line.locator("> *").all_text_contents() for line in page.locator("#cells tbody tr").all()]
     own = {line[0]: line[1] for line in lines}
-    assert (own["id"], own["note"], own["<b>sepal"], own["sepal width"]) == ("F4", NOTE, "5.0", "filled in")
+    assert (own["id"], own["note"], own["<b>sepal"], own["sepal width"]) == ("F4", NOTE, "5.0", "no value")
     assert {*[*own][1:3]} == {"petal", "petal width"}
-    assert all(int(name[1:]) < 50 for name in lines[0][-5:])
+    assert all(int(name[1:]) < 50 for name in lines[0][-3:])
     assert page.locator("img, b, link, [src]").count() == 0
 
 
 def test_the_list_can_be_filtered_by_class(page):
     page.select_option("#class", label=NAMES[0])
     assert page.inner_text("#queue li > :first-child") == "122"
-    assert {*page.locator("#queue li .label:first-child").all_inner_texts()} == {NAMES[0]}
+    assert {*page.locator("#queue .labels > .label").all_inner_texts()} == {NAMES[0]}
 
 
 def test_decisions_survive_a_reload_and_go_round_to_the_corrected_table(page, folder):
@@ -83,7 +73,6 @@ def test_decisions_survive_a_reload_and_go_round_to_the_corrected_table(page, fo
     page.keyboard.type("r&d\n")
     show(page, 20)
     page.keyboard.press("2")
-    show(page, 20)
     page.keyboard.press("u")
     assert page.inner_text("#progress") == "2 of 12 decided"
     page.keyboard.press("k")
@@ -122,9 +111,10 @@ def test_the_browser_keeps_only_numbers_under_a_digest_of_every_cell(page, tmp_p
     for row in 3, 7:
         show(page, row)
         page.keyboard.press("a")
-    ((key, decisions),) = stored(page).items()
-    assert re.fullmatch("rgml review [0-9a-f]{64}", key)
-    assert decisions == {"5": 1, "9": 0}
+    page.download()
+    found = {re.sub("^rgml decisions [0-9a-f]{64} ", "", key): entry for key, entry in stored(page).items()}
+    assert found.keys() == {"row 5", "row 9", "downloads"}
+    assert {type(number) for entry in found.values() for number in entry} == {int}
 
     assert open_towns(page, tmp_path, "--next", 6, change=("Ü101,", "Ü999,")) == "0 of 6 decided"
     assert open_towns(page, tmp_path, "--next", 1) == "0 of 1 decided"

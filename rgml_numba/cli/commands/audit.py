@@ -13,6 +13,7 @@ from rgml_numba.cli.options import Data, Json, Output, Seed, option
 from rgml_numba.core.atomic import guarded_by
 
 if TYPE_CHECKING:
+    from rgml_numba.io.reviews.reading import Decisions
     from rgml_numba.io.tables.reading import Reader
     from rgml_numba.io.tables.table import Table
 
@@ -28,8 +29,15 @@ def audit(
     verified: Annotated[
         list[Path] | None, option("REVIEW", "A list with decisions. Repeat it for each round, oldest first.")
     ] = None,
+    sample: Annotated[
+        Path | None,
+        option("REVIEW", "A review of rows that you drew at random yourself, each with the same chance."),
+    ] = None,
     count: Annotated[
         int | None, option("N", "List the N rows to check next, some of them random.", "--next", min=1)
+    ] = None,
+    random: Annotated[
+        float | None, option("SHARE", "The share of the rows of --next that is drawn at random.")
     ] = None,
     threshold: Annotated[
         float | None, option("TRUST", "List the rows of this trust or less; 1 lists them all.")
@@ -43,6 +51,12 @@ def audit(
         option("TEXT", "An annotator's cell that is no answer, such as -1. It may be repeated."),
     ] = None,
     model: Annotated[Path | None, option("MODEL", "Judge DATA as a new batch with this classifier.")] = None,
+    probabilities: Annotated[
+        str | None,
+        option(
+            "PREFIX", "Judge by your own out-of-fold probabilities, in a column PREFIX+class for each class."
+        ),
+    ] = None,
     save: Annotated[Path | None, option("MODEL", "Keep the classifier, for --model or rgml predict.")] = None,
     noise: Annotated[float, option("RATE", "To try it out: first make this share of the labels wrong.")] = 0.0,
     seed: Seed = 0,
@@ -51,16 +65,19 @@ def audit(
     """List the rows whose labels look wrong, worst first.
 
     Each gets its row number in the file, the given and the suggested label, its trust (the probability that the
-    given label is right) and its own values. Write the right label in the decision column, then pass the list
-    to --verified or to rgml correct. DATA is never changed.
+    given label is right) and its own values. Write the right label in the decision column, or unsure or remove
+    in the action column, then pass the list to --verified or to rgml correct. DATA is never changed.
     """
     from rgml_numba.auditing import judging
     from rgml_numba.classifier import Classifier, NoiseAware
-    from rgml_numba.cli import audit_lists, reviews
+    from rgml_numba.cli import audit_lists
     from rgml_numba.core.validation import as_real
     from rgml_numba.evaluation import mislabel
     from rgml_numba.io import model_files
+    from rgml_numba.io.reviews.layout import own_values
+    from rgml_numba.io.reviews.reading import read_reviews, texts_beyond_ascii
     from rgml_numba.io.tables.writing import write_chunks
+    from rgml_numba.report.listing import listing_of
 
     if threshold is not None:
         as_real(threshold, "--threshold", at_least=0, at_most=1)
@@ -71,7 +88,16 @@ def audit(
         raise ValueError("--no-answer is for the columns of --annotators: for other columns, pass --gap")
     if count and threshold is not None:
         raise ValueError("--next and --threshold both choose the rows to list: pass one of them")
-    check_outputs(output, report, save, inputs=[data.source, *(verified or ()), *([model] if model else ())])
+    if random is not None:
+        as_real(random, "--random", at_least=0, at_most=1)
+        if not count:
+            raise ValueError("--random is a share of the rows of --next, so it needs --next")
+    if probabilities is not None and (model or save or annotators):
+        raise ValueError(
+            "--probabilities fits no classifier, so it cannot be used with --model, --save or --annotators"
+        )
+    reviews = [*filter(None, [sample]), *(verified or ())]
+    check_outputs(output, report, save, inputs=[data.source, *reviews, *([model] if model else ())])
 
     fitted: Any = model and model_files.load(model)
     if model and not isinstance(fitted, Classifier):
@@ -80,36 +106,39 @@ def audit(
         )
     annotators = [*(annotators or ()), *(more_annotators or ())]
     apart, labelled = (*filter(None, [group]), *annotators), not annotators or data.options.label is not None
-    reader = open_data(data.having(apart=apart, labelled=labelled), fitted)
+    chances = () if probabilities is None else _columns_from(probabilities, data)
+    reader = open_data(data.having(apart=(*apart, *chances), labelled=labelled), fitted)
     original, answers = _with_labels(load(reader), fitted, bool(group), annotators, no_answer or [])
     if answers is not None and noise:
         raise ValueError("--noise changes one column of labels, so it cannot be used with --annotators")
     table = replace(original, y=mislabel(original.y, noise, seed)) if noise else original
-    values = reviews.own_values(table)
+    values = own_values(table)
     guard = partial(spare_reviews, data=data, table_columns=values)
     for path in filter(None, (output, report, save)):
         guard(path)
     classes = fitted.classes if fitted else answers.classes if answers else dict.fromkeys(table.y.tolist())
-    decisions, corrected = reviews.read_reviews(verified or (), table, classes)
-    if corrected:
-        notice(
-            f"Already corrected in the table, and judged as they were given: {len(corrected):,} of the labels."
-        )
-        table, answers = _as_given(table, answers, corrected)
+    if probabilities is not None:
+        classes = _predictions(table, probabilities, chances).classes
+    decided = read_reviews(reviews, table, classes)
+    if is_corrected := bool(decided.corrected or decided.gone):
+        table, answers, decided = _as_given(table, answers, decided)
+    if probabilities is not None:
+        fitted = _predictions(table, probabilities, chances)
     with progress_bar("Auditing") as progress:
         found = judging.audit(
             fitted or NoiseAware(),
             table.X,
             answers or table.y,
             seed=seed,
-            verified=decisions,
+            verified=decided.verified,
+            sample=decided.listed[0] if sample else None,
             groups=next(iter(table.apart.values())) if group else None,
             columns=table.columns,
             progress=progress,
         )
 
-    rows, notes = audit_lists.chosen_rows(found, table, count, threshold, seed)
-    summary = audit_lists.summary(found, table, rows)
+    listing = listing_of(found, table, count, threshold, random, bool(noise))
+    summary = audit_lists.summary(found, table, rows := listing.rows)
     notice(audit_lists.in_words(found))
     if noise:
         changed = table.y != original.y
@@ -118,33 +147,78 @@ def audit(
     true_labels = original.y if noise else None
     with guarded_by(guard):
         if output is not None or not as_json:
-            listed = audit_lists.with_checked(found, rows, notes) if corrected else (rows, notes)
-            columns = audit_lists.list_of(found, _typed_for(output, table, data, reader), *listed, true_labels)
-            write_chunks(output, [columns], marked=any(reviews.texts_beyond_ascii(table, classes)))
+            whole = audit_lists.with_reviewed(found, table, listing) if is_corrected else listing
+            columns = audit_lists.list_of(found, _typed_for(output, table, data, reader), whole, true_labels)
+            write_chunks(output, [columns], marked=any(texts_beyond_ascii(table, classes)))
         if save is not None:
             model_files.save(found.model, save)
         if report is not None:
-            from rgml_numba.report import write_report
+            from rgml_numba.report.page import Origin, write_page
 
-            write_report(report, found, table, rows, notes, values, Path(data.source).name, noise)
+            source = Path(data.source)
+            write_page(report, found, table, listing, Origin(source.name, source.stem, decided.saved))
     if as_json:
-        columns = audit_lists.list_of(found, table, rows, notes, true_labels)
+        columns = audit_lists.list_of(found, table, listing, true_labels)
         lines = zip(*(cells.tolist() for cells in columns.values()), strict=True)
         print_json(summary | {"doubtful_rows": [dict(zip(columns, cells, strict=True)) for cells in lines]})
 
 
-def _as_given(table: "Table", answers: Any, corrected: dict[int, Any]) -> "tuple[Table, Any]":
-    """With the labels that the reviews judged. Against the corrected ones, no check would find a mistake."""
-    from rgml_numba.auditing.annotations import Annotations
-    from rgml_numba.data.supervision.labels import label_array
+def _columns_from(prefix: str, data: Data) -> tuple[str, ...]:
+    """The columns whose names begin so, other than the label's."""
+    reader = open_data(data)
+    names = [name for c, name in enumerate(reader.names) if c not in reader.roles.labels]
+    if len(found := tuple(name for name in names if name.startswith(prefix) and name != prefix.strip())) < 2:
+        raise ValueError(f"--probabilities needs a column for each class, named {prefix!r} and the class")
+    return found
 
-    y = table.y.astype(object)
-    y[[*corrected]] = [*corrected.values()]
+
+def _predictions(table: "Table", prefix: str, names: tuple[str, ...]) -> Any:
+    from rgml_numba.auditing.predictions import Predictions
+    from rgml_numba.data.columns.amounts import with_numbers
+    from rgml_numba.data.columns.cells import Notation
+    from rgml_numba.data.supervision.labels import label_array, matched
+    from rgml_numba.io.tables.cells import first_cells
+
+    cells = first_cells(names, [table.cells[name] for name in names])
+    classes = matched(
+        label_array([name.removeprefix(prefix).strip() for name in names]), [*dict.fromkeys(table.y.tolist())]
+    )
+    return Predictions(with_numbers(cells, dict.fromkeys(names, Notation(""))).values, classes)
+
+
+def _as_given(table: "Table", answers: Any, decided: "Decisions") -> "tuple[Table, Any, Decisions]":
+    """The table that the reviews judged. Against the corrected labels, no check would find a mistake."""
+    import numpy as np
+
+    from rgml_numba.auditing.annotations import Annotations
+    from rgml_numba.auditing.labels import Action
+    from rgml_numba.data.supervision.labels import label_array
+    from rgml_numba.report.listing import GONE
+
+    verified, corrected, saved, gone, listed = decided
+    if corrected:
+        notice(
+            f"Already corrected in the table, and judged as they were given: {len(corrected):,} of the labels."
+        )
+    if gone:
+        notice(f"Rows already removed: {len(gone):,}. Keep passing their review: the interval needs it.")
+    # A row that is gone takes its old place again, with the cells of any other.
+    places = np.delete(np.arange(len(table.y) + len(gone)), [*gone]).tolist()
+    rows, numbers = np.zeros(len(places) + len(gone), np.int64), np.full(len(places) + len(gone), GONE)
+    rows[places], numbers[places] = range(len(places)), table.row_numbers
+    y = table.y[rows].astype(object)
+    for row, label in (gone | {places[row]: label for row, label in corrected.items()}).items():
+        y[row] = y[row] if label is None else label
     if answers is not None:
         answers = Annotations(
-            label_array((*answers.classes, None))[answers.codes], answers.names, y, missing=()
+            label_array((*answers.classes, None))[answers.codes[rows]], answers.names, y, missing=()
         )
-    return replace(table, y=y), answers
+    decided = decided._replace(
+        verified={places[row]: each for row, each in verified.items()} | dict.fromkeys(gone, Action.REMOVE),
+        saved={places[row]: time for row, time in saved.items()},
+        listed=[[places[row] for row in some] for some in listed],
+    )
+    return replace(table.take(rows), y=y, row_numbers=numbers), answers, decided
 
 
 def _typed_for(output: Path | None, table: "Table", data: Data, reader: "Reader") -> "Table":
@@ -153,7 +227,10 @@ def _typed_for(output: Path | None, table: "Table", data: Data, reader: "Reader"
     from rgml_numba.io.tables.writing import format_of
 
     cells = dict(zip(reader.roles.present, table.cells.values(), strict=True))
-    cells = retyped(Path(data.source), reader, table.row_numbers, cells, format_of(output))
+    numbers = table.row_numbers.clip(
+        table.row_numbers[table.row_numbers > 0][0]
+    )  # a row that is gone has the first's cells
+    cells = retyped(Path(data.source), reader, numbers, cells, format_of(output))
     return replace(table, cells=dict(zip(table.cells, cells.values(), strict=True)))
 
 

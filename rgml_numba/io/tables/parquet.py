@@ -100,18 +100,29 @@ def _entries(vectors: pa.Array, length: int, name: str, rows: Ints) -> list[pa.A
     return [values.take(pa.array(starts + entry, mask=lengths == 0)) for entry in range(length)]
 
 
-def copy_values(path: Path, name: str, copies: Mapping[int, int], output: Path) -> None:
-    """Write the file with each row of `copies` taking the other row's value in a column. Rows count from 1."""
+def copy_values(
+    path: Path, name: str, copies: Mapping[int, int], removed: Collection[int], output: Path
+) -> None:
+    """Write the file without the `removed` rows, and with those of `copies` taking another's value in a column.
+
+    Rows count from 1.
+    """
     with pq.ParquetFile(path, coerce_int96_timestamp_unit=_int96_unit(path)) as file:
         metadata, schema = file.metadata, file.schema_arrow
         index, done = schema.get_field_index(name), 0
         values = file.read([name])[name].combine_chunks()
         rows = np.arange(len(values))
         rows[[row - 1 for row in copies]] = [donor - 1 for donor in copies.values()]
+        is_kept = ~np.isin(np.arange(len(values)) + 1, [*removed])
         with pq.ParquetWriter(output, schema, store_schema=False, **_settings(metadata, name)) as writer:
             for group in map(file.read_row_group, range(file.num_row_groups)):
-                own = values.take(rows[done : (done := done + len(group))])
-                writer.write_table(group.set_column(index, schema.field(index), own), max(1, len(group)))
+                part = slice(done, done := done + len(group))
+                group = group.set_column(index, schema.field(index), values.take(rows[part]))
+                if not is_kept[part].all():  # slices, since not every type can be filtered
+                    edges = np.flatnonzero(np.diff(is_kept[part], prepend=False, append=False)).reshape(-1, 2)
+                    group = pa.concat_tables([group[:0], *(group[start:stop] for start, stop in edges)])
+                if len(group) or part.start == part.stop:
+                    writer.write_table(group, max(1, len(group)))
             if metadata.metadata:
                 writer.add_key_value_metadata(metadata.metadata)
 

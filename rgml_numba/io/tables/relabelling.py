@@ -1,10 +1,10 @@
-"""A user's table again, with some labels changed and all else as it was."""
+"""A user's table again, with some labels changed, some rows left out, and all else as it was."""
 
 import codecs
 import gzip
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,10 @@ _ROWS_AT_A_TIME = 1 << 14
 _ACTIVE_FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
 
 
-def write_relabelled(path: Path, reader: Reader, labels: Mapping[int, Any], output: Path | None) -> None:
-    """Write the table with new labels in the rows of these numbers, to a file or to standard output."""
+def write_relabelled(
+    path: Path, reader: Reader, labels: Mapping[int, Any], output: Path | None, removed: Collection[int] = ()
+) -> None:
+    """Write the table with new labels in some rows and without others, to a file or to standard output."""
     source, column, copies = reader.source, reader.roles.labels[0], _donors(reader, labels)
     if not _keeps_format(path, source, output):
         if source.format == "xlsx":
@@ -35,24 +37,37 @@ def write_relabelled(path: Path, reader: Reader, labels: Mapping[int, Any], outp
         columns = {c: pa.concat_arrays([block.columns[c] for block in blocks]) for c in reader.roles.present}
         columns = retyped(path, reader, rows, columns, writing.format_of(output))
         columns[column] = columns[column].take(np.searchsorted(rows, [copies.get(r, r) for r in rows.tolist()]))
-        named = {reader.names[c]: cells for c, cells in columns.items()}
+        kept = np.flatnonzero(~np.isin(rows, [*removed]))
+        named = {reader.names[c]: cells.take(kept) for c, cells in columns.items()}
         writing.write_chunks(output, [named], formula=_ACTIVE_FORMULA)
     elif output is None:
-        writing.print_bytes([_edited_text(path, source, column, copies)[0]])
+        writing.print_bytes([_edited_text(path, source, column, copies, removed)[0]])
     else:
         with atomic_path(output) as temporary:
             if source.format == "xlsx":
-                from rgml_numba.io.tables.workbooks import copy_cells
-
-                copy_cells(path, str(source.sheet), column + 1, copies, temporary)
+                _edit_workbook(path, str(source.sheet), column, copies, removed, temporary)
             elif source.format == "parquet":
                 from rgml_numba.io.tables.parquet import copy_values
 
-                copy_values(path, source.header[column], copies, temporary)
+                copy_values(path, source.header[column], copies, removed, temporary)
             else:
-                contents, was_zipped = _edited_text(path, source, column, copies)
+                contents, was_zipped = _edited_text(path, source, column, copies, removed)
                 is_zipped = output.suffix.lower() == ".gz" or (was_zipped and output.suffix == path.suffix)
                 temporary.write_bytes(gzip.compress(contents, mtime=0) if is_zipped else contents)
+
+
+def _edit_workbook(
+    path: Path, sheet: str, column: int, copies: Mapping[int, int], removed: Collection[int], output: Path
+) -> None:
+    from rgml_numba.io.tables import workbook_rows, workbooks
+
+    with workbooks.edited(path, output) as parts:
+        if copies:
+            workbooks.copy_cells(parts, sheet, column + 1, copies)
+        if removed:
+            workbook_rows.remove_rows(parts, sheet, removed)
+        if copies or removed:
+            workbooks.ask_to_recalculate(parts, sheet)
 
 
 def _keeps_format(path: Path, source: Source, output: Path | None) -> bool:
@@ -88,8 +103,10 @@ def _donors(reader: Reader, labels: Mapping[int, Any]) -> dict[int, int]:
     return {row: first_with[str(label)] for row, label in labels.items() if given[row] != str(label)}
 
 
-def _edited_text(path: Path, source: Source, column: int, copies: Mapping[int, int]) -> tuple[bytes, bool]:
-    """The file's bytes with the labels replaced, and whether they were gzipped."""
+def _edited_text(
+    path: Path, source: Source, column: int, copies: Mapping[int, int], removed: Collection[int]
+) -> tuple[bytes, bool]:
+    """The file's bytes with labels replaced and rows left out, and whether they were gzipped."""
     assert source.separator
     assert source.encoding
     with opened(path, source.encoding) as (file, _):
@@ -100,10 +117,11 @@ def _edited_text(path: Path, source: Source, column: int, copies: Mapping[int, i
     cell, spaced = cell_pattern(source.separator, source.unquoted), source.separator == " "
     margin, gap = (r"[ \t]*", r"[ \t]+") if spaced else ("", re.escape(source.separator))
     label = re.compile(f"\ufeff?{margin}(?:{cell}{gap}){{{column}}}({cell})")
+    whole = re.compile(f"\ufeff?({margin}{cell}(?:{gap}{cell})*+[^\r\n]*(?:\r\n?|\n|$))")
     decoder, n_bytes, n_characters = codecs.getincrementaldecoder(encoding)("surrogateescape"), 0, 0
 
-    def label_in(row: int) -> re.Match[str]:
-        found = label.match(text, starts[row])
+    def find(pattern: re.Pattern[str], row: int) -> re.Match[str]:
+        found = pattern.match(text, starts[row])
         assert found, "the row was read by the same pattern"
         return found
 
@@ -117,9 +135,12 @@ def _edited_text(path: Path, source: Source, column: int, copies: Mapping[int, i
         return n_bytes
 
     pieces, done = [], 0
-    for row in sorted(copies):
-        start, end = map(byte_at, label_in(row).span(1))
-        pieces += [contents[done:start], label_in(copies[row])[1].encode(encoding)]
+    for row in sorted({*copies, *removed}):
+        start, end = map(byte_at, find(whole if row in removed else label, row).span(1))
+        pieces += [
+            contents[done:start],
+            b"" if row in removed else find(label, copies[row])[1].encode(encoding),
+        ]
         done = end
     return b"".join([*pieces, contents[done:]]), is_zipped
 

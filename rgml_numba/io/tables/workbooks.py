@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape, unescape
@@ -16,21 +17,22 @@ _ATTRIBUTE = re.compile(r"""\s+([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
 _Element = re.Match[str]
 
 
-def _element(name: str) -> re.Pattern[str]:
+def element_pattern(name: str) -> re.Pattern[str]:
+    """An element of this name, with its `prefix`, `attributes` and `content`."""
     tag = rf"<(?P<prefix>(?:[\w.-]+:)?+){name}(?P<attributes>(?:{_ATTRIBUTE.pattern})*+)\s*"
     return re.compile(rf"{tag}(?:/>|>(?P<content>.*?)</(?P=prefix){name}\s*>)", re.DOTALL)
 
 
-_ROW, _CELL, _FORMULA, _VALUE, _MERGE = map(_element, ("row", "c", "f", "v", "mergeCell"))
+ROW, _CELL, FORMULA, _VALUE, MERGE = map(element_pattern, ("row", "c", "f", "v", "mergeCell"))
 
 
-def copy_cells(path: Path, sheet: str, column: int, copies: Mapping[int, int], output: Path) -> None:
-    """Write the file with each row of `copies` taking the other row's value in `column`. All count from 1."""
+@contextmanager
+def edited(path: Path, output: Path) -> Iterator[dict[str, bytes]]:
+    """The file's members by name. They are written to `output` as the block leaves them."""
     with zipfile.ZipFile(path) as archive:
         members, comment = archive.infolist(), archive.comment
         parts = {member.filename: archive.read(member) for member in members}
-    if copies:
-        _edit(parts, sheet, column, copies)
+    yield parts
     with zipfile.ZipFile(output, "w") as archive:
         archive.comment = comment
         for member in members:
@@ -41,14 +43,20 @@ def copy_cells(path: Path, sheet: str, column: int, copies: Mapping[int, int], o
 def merged_ranges(xml: str) -> list[tuple[int, int, int, int]]:
     """The left, top, right and bottom of each merged cell in a sheet."""
     after = xml.rpartition("sheetData>")[2]
-    return [range_boundaries(_attributes(element)["ref"]) for element in _MERGE.finditer(after)]
+    return [range_boundaries(attributes_of(element)["ref"]) for element in MERGE.finditer(after)]
 
 
-def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int, int]) -> None:
-    book = _related(parts, "").get("officeDocument", "xl/workbook.xml")
-    related, entries = _related(parts, book), ElementTree.fromstring(parts[book]).iterfind("*/{*}sheet")
+def locate(parts: Mapping[str, bytes], sheet: str) -> tuple[str, dict[str, str], str]:
+    """The workbook's own member, those that it refers to, and the sheet's."""
+    book = related_to(parts, "").get("officeDocument", "xl/workbook.xml")
+    related, entries = related_to(parts, book), ElementTree.fromstring(parts[book]).iterfind("*/{*}sheet")
     entry = next(entry for entry in entries if entry.get("name") == sheet)
-    name = related[next(value for key, value in entry.items() if key.endswith("}id"))]
+    return book, related, related[next(value for key, value in entry.items() if key.endswith("}id"))]
+
+
+def copy_cells(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int, int]) -> None:
+    """Give each row of `copies` the other row's value in `column`. All count from 1."""
+    _, related, name = locate(parts, sheet)
     styles = ElementTree.fromstring(parts.get(related.get("styles", ""), b"<none/>"))
     formats = {str(index): style.get("numFmtId") for index, style in enumerate(styles.iterfind("{*}cellXfs/*"))}
     xml = parts[name].decode(errors="surrogateescape")
@@ -58,7 +66,7 @@ def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int,
     for left, top, right, bottom in merged_ranges(xml):
         donors |= {row: (top, left) for row in donors if top <= row <= bottom and left <= column <= right}
     rows: dict[int, dict[int, _Element]] = {row: {} for row in (*copies, *(top for top, _ in donors.values()))}
-    for row, place, cell in _cells(xml, rows):
+    for row, place, cell in cells_in(xml, rows):
         rows[row][place] = cell
     if not all(rows.values()):
         raise ValueError(f"the sheet {sheet!r} is stored in a way that cannot be edited: save it again as xlsx")
@@ -70,13 +78,18 @@ def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int,
         top, left = donors[copies[row]]
         pieces += [xml[done:start], _with_value(own, rows[top][left], address, formats)]
         done = end
-        if own and (formula := _FORMULA.search(own[0])):
+        if own and (formula := FORMULA.search(own[0])):
             replaced[address] = formula
     xml = "".join([*pieces, xml[done:]])
     if replaced:
-        xml = _unshared(xml, replaced)
-        _drop_calculation_chain(parts, related.get("calcChain"))
+        xml = unshared(xml, replaced)
+        drop_calculation_chain(parts, related.get("calcChain"))
     parts[name] = xml.encode(errors="surrogateescape")
+
+
+def ask_to_recalculate(parts: dict[str, bytes], sheet: str) -> None:
+    """After a change to the sheet, if the workbook has formulas."""
+    book, related, name = locate(parts, sheet)
     if any(re.search(rb"<(\w+:)?f[\s>]", parts.get(part, b"")) for part in related.values()):
         warnings.warn(
             "formulas keep their saved values until they are recalculated (in LibreOffice, by Ctrl+Shift+F9)",
@@ -87,7 +100,7 @@ def _edit(parts: dict[str, bytes], sheet: str, column: int, copies: Mapping[int,
             parts[name] = re.sub(rb"</([\w.-]+:|)sheetData>(?:\s*<\1sheetCalcPr[^>]*/>)?", ask, parts[name])
 
 
-def _related(parts: Mapping[str, bytes], part: str) -> dict[str, str]:
+def related_to(parts: Mapping[str, bytes], part: str) -> dict[str, str]:
     """The members that a part refers to, by their id and by their kind."""
     folder, name = posixpath.split(part)
     links = ElementTree.fromstring(parts.get(posixpath.join(folder, "_rels", f"{name}.rels"), b"<none/>"))
@@ -98,29 +111,30 @@ def _related(parts: Mapping[str, bytes], part: str) -> dict[str, str]:
     }
 
 
-def _attributes(element: _Element) -> dict[str, str]:
+def attributes_of(element: _Element) -> dict[str, str]:
+    """As they are written."""
     return {name: quoted[1:-1] for name, quoted in _ATTRIBUTE.findall(element["attributes"])}
 
 
-def _cells(xml: str, wanted: Container[int] | None = None) -> Iterator[tuple[int, int, _Element]]:
+def cells_in(xml: str, wanted: Container[int] | None = None) -> Iterator[tuple[int, int, _Element]]:
     """Each cell of the wanted rows, after its row and column. One that names neither follows the one before."""
     row = 0
-    for line in _ROW.finditer(xml):
-        row, column = int(float(_attributes(line).get("r", row + 1))), 0
+    for line in ROW.finditer(xml):
+        row, column = int(float(attributes_of(line).get("r", row + 1))), 0
         for cell in _CELL.finditer(xml, *line.span()) if wanted is None or row in wanted else ():
-            address = _attributes(cell).get("r")
+            address = attributes_of(cell).get("r")
             column = coordinate_to_tuple(address)[1] if address else column + 1
             yield row, column, cell
 
 
 def _refuse_ranges(xml: str, column: int, rows: Mapping[int, int]) -> None:
     """A cell that is one with other cells cannot change alone."""
-    for kind, pattern in ("merged cells", _MERGE), ("array formula", _FORMULA):
-        for found in (_attributes(element) for element in pattern.finditer(xml) if "ref" in element[0]):
+    for kind, pattern in ("merged cells", MERGE), ("array formula", FORMULA):
+        for found in (attributes_of(element) for element in pattern.finditer(xml) if "ref" in element[0]):
             if "ref" not in found or found.get("t") == "shared":
                 continue
             left, top, right, bottom = range_boundaries(found["ref"])
-            is_alone = top == bottom and left == column and (left == right or pattern is _MERGE)
+            is_alone = top == bottom and left == column and (left == right or pattern is MERGE)
             covered = range(top, bottom + 1) if left <= column <= right and not is_alone else ()
             if row := next((row for row in covered if row in rows), None):
                 raise ValueError(
@@ -131,9 +145,9 @@ def _refuse_ranges(xml: str, column: int, rows: Mapping[int, int]) -> None:
 
 def _with_value(own: _Element | None, donor: _Element, address: str, formats: Mapping[str, str | None]) -> str:
     """A cell with its own style and the donor's value, which stays text if it is text."""
-    theirs, prefix = _attributes(donor), donor["prefix"]
-    ours = _attributes(own) if own else theirs | {"r": address}
-    kind, style, content = theirs.get("t", "n"), theirs.get("s", "0"), _FORMULA.sub("", donor["content"])
+    theirs, prefix = attributes_of(donor), donor["prefix"]
+    ours = attributes_of(own) if own else theirs | {"r": address}
+    kind, style, content = theirs.get("t", "n"), theirs.get("s", "0"), FORMULA.sub("", donor["content"])
     if kind == "str" and (text := _VALUE.search(content)):  # the result of a formula
         kind = "inlineStr"
         content = f'<{prefix}is><{prefix}t xml:space="preserve">{text["content"]}</{prefix}t></{prefix}is>'
@@ -144,24 +158,24 @@ def _with_value(own: _Element | None, donor: _Element, address: str, formats: Ma
     return f"<{prefix}c{written}>{content}</{prefix}c>"
 
 
-def _unshared(xml: str, replaced: Mapping[str, _Element]) -> str:
+def unshared(xml: str, replaced: Mapping[str, _Element]) -> str:
     """A formula that was filled down is stored in its first cell only. If that is gone, the others need it."""
     lost = {
         found["si"]: Translator("=" + unescape(formula["content"], {"&quot;": '"', "&apos;": "'"}), address)
         for address, formula in replaced.items()
-        if formula["content"] and (found := _attributes(formula)).get("t") == "shared"
+        if formula["content"] and (found := attributes_of(formula)).get("t") == "shared"
     }
     pieces, done = [], 0
-    for row, column, cell in _cells(xml) if lost else ():
-        formula = _FORMULA.search(xml, *cell.span())
-        if formula and (first := lost.get(_attributes(formula).get("si", ""))):
+    for row, column, cell in cells_in(xml) if lost else ():
+        formula = FORMULA.search(xml, *cell.span())
+        if formula and (first := lost.get(attributes_of(formula).get("si", ""))):
             own = escape(first.translate_formula(f"{get_column_letter(column)}{row}")[1:])
             pieces += [xml[done : formula.start()], f"<{formula['prefix']}f>{own}</{formula['prefix']}f>"]
             done = formula.end()
     return "".join([*pieces, xml[done:]])
 
 
-def _drop_calculation_chain(parts: dict[str, bytes], chain: str | None) -> None:
+def drop_calculation_chain(parts: dict[str, bytes], chain: str | None) -> None:
     """Excel takes a chain that names a cell with no formula for damage, and rebuilds one that is absent."""
     if chain in parts:
         del parts[chain]

@@ -9,12 +9,10 @@ from contextlib import suppress
 from gzip import BadGzipFile
 from pathlib import Path
 
+from rgml_numba.io.reviews.layout import CARRIED, OWN_COLUMNS
 from rgml_numba.io.tables.delimited import opened
 from rgml_numba.io.tables.reading import read_cells, read_header
 from rgml_numba.io.tables.source import name_key
-
-OWN_COLUMNS = ("row", "given", "suggested", "trust", "original", "decision", "audit_note")
-"""The list's columns that are not the table's. Those of the table stand after the first and before the last."""
 
 _EXPECTED = ("row", "decision", "suggested")
 _RESULTS = {"z1", "predicted", "query"}  # a column each of transform, predict and similar
@@ -121,8 +119,11 @@ def _work_in(path: Path, known: set[str]) -> str | None:
             if first in keys and last in keys:
                 known.update(keys[keys.index(first) : keys.index(last)])
     decisions = column_of(columns, "decision")
-    for (name, cells), key in zip(columns.items(), keys, strict=True):
-        if (cells is decisions or key not in (*OWN_COLUMNS, *known)) and any(cells):
+    for (name, cells), key, before in zip(columns.items(), keys, ["", *keys], strict=False):
+        is_theirs = cells is decisions or key not in (*OWN_COLUMNS, *known)
+        if key == "action":  # elsewhere than after `decision`, it may be the table's
+            is_theirs = before == "decision" or any(cell and name_key(cell) in CARRIED for cell in cells)
+        if is_theirs and any(cells):
             return f"what someone has written in its column {name!r}"
     return None
 
