@@ -18,6 +18,7 @@ from tests.test_spd import clusters, definite
 AFFINE, LOG, BURES = OURS = spd.AffineInvariant(), spd.LogEuclidean(), spd.BuresWasserstein()
 EACH = pytest.mark.parametrize("geometry", OURS, ids=repr)
 AND_A_USERS = pytest.mark.parametrize("geometry", [*OURS, LogCholesky()], ids=repr)
+OPERANDS = "manifolds.geometries.operands"
 KINDS = pytest.mark.parametrize("kind", [float, complex])
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -117,8 +118,9 @@ def test_broadcasting_and_neighbours_in_a_batch_change_no_bit(geometry, monkeypa
         assert_array_equal(function(*np.broadcast_arrays(np.asfortranarray(A), B)), expected)
         assert np.shape(function(A[:0], B)) == (0, *np.shape(expected)[1:])
         with monkeypatch.context() as patch:
-            patch.setattr("rgml_numba.manifolds.geometries.operands._SHARED_CELLS", 0)
-            assert_array_equal(function(A, B), expected)
+            for limit in "spd.arguments._ONE_RUN", *(f"{OPERANDS}._{name}_CELLS" for name in ("FEW", "SHARED")):
+                patch.setattr(f"rgml_numba.{limit}", 0)
+                assert_array_equal(function(A, B), expected)
 
 
 @KINDS
@@ -201,6 +203,19 @@ def test_no_step_from_the_median_lowers_its_cost(As, first_weight, geometry):
     lengths = np.linalg.norm(vectors := spd.tangent_vectors(As, median, geometry=geometry), axis=1)
     apart = lengths > 1e-6
     assert np.linalg.norm(weights[apart] / lengths[apart] @ vectors[apart]) < weights[~apart].sum() + 1e-4
+
+
+@pytest.mark.parametrize("geometry", [LOG, BURES], ids=repr)
+@pytest.mark.parametrize("count", [2, 4, 30])
+def test_a_median_of_numbers_is_the_weighted_median_even_in_a_near_tie(count, geometry):
+    As, weights = (
+        np.sort(definite(200 * count, 1).reshape(200, -1)),
+        np.random.default_rng(0).random((200, count)),
+    )
+    middles = (weights.cumsum(axis=1) < weights.sum(axis=1, keepdims=True) / 2).sum(axis=1)
+    assert_array_equal(
+        spd.median(As[..., None, None], weights, geometry=geometry).ravel(), As[range(200), middles]
+    )
 
 
 @AND_A_USERS

@@ -33,6 +33,9 @@ def calls(task, geometry, A, B):
         return partial(pyriemann(name.format(metric)), *arguments, **options)
 
     def recentred():
+        if metric == "logeuclid":
+            logs = pyriemann("base:logm")(A)
+            return pyriemann("base:expm")(logs - logs.mean(axis=0))
         whitener = pyriemann("base:invsqrtm")(theirs("mean:mean_{}", A)())
         return whitener @ A @ whitener
 

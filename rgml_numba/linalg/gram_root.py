@@ -22,6 +22,8 @@ def gram_root(factors: Floats) -> Floats:
     Newton's steps in its eigenvectors multiplies the error by that share, for less than Jacobi's method costs.
     """
     values, vectors = spectrum(gram(factors))
+    if DOUBLE * values.max() < 0.5 * _ACCURACY * values.min():
+        return compose(vectors, np.sqrt(values))
     errors = DOUBLE * values.max(axis=1) / np.abs(values.min(axis=1))
     if (hopeless := ~((errors < _HOPELESS) & (values.min(axis=1) > 0))).any():
         values[hopeless], vectors[hopeless] = gram_spectrum(factors[hopeless])

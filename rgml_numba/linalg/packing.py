@@ -8,8 +8,18 @@ import math
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import Indices, Matrix, OutMatrix, OutStack, OutVector, Stack, Vector, kernel
-from rgml_numba._compiler.simd import LANES, at
+from rgml_numba._compiler.kernels import (
+    Indices,
+    Matrix,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    Vector,
+    inner,
+    kernel,
+)
+from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.dense import dot
 
@@ -41,7 +51,7 @@ def flatten(stack: Floats) -> Floats:
 
 
 def lengths(vectors: Floats) -> Floats:
-    """The Euclidean length of each row, in range where its square is not."""
+    """The Euclidean length of each row."""
     out = np.empty(len(vectors))
     _lengths(np.ascontiguousarray(vectors), out)
     return out
@@ -78,19 +88,31 @@ def _unpack(vectors: Matrix, out: OutStack) -> None:
                     out[k, i, parts * j + part], out[k, j, parts * i + part] = value, (1 - 2 * part) * value
 
 
+@inner
+def dot_of(x: Pointer, y: Pointer, count: int) -> float:
+    """Σ x·y, over any number of values."""
+    total = dot(x, y, count & -LANES)
+    for j in range(count & -LANES, count):
+        total += x[j] * y[j]
+    return total
+
+
+@inner
+def length_of(x: Pointer, count: int) -> float:
+    """√Σ x², in range where the sum is not."""
+    total, unit = dot_of(x, x, count), 1.0
+    if not 1e-280 < total < 1e280:
+        unit, total = 2.0**-600 if total > 1.0 else 2.0**600, 0.0
+        for j in range(count):
+            total += (unit * x[j]) ** 2
+    return math.sqrt(total) / unit
+
+
 @kernel
 def _lengths(vectors: Matrix, out: OutVector) -> None:
     count, width = vectors.shape
     for k in range(count):
-        row, unit = at(vectors, k * width), 1.0
-        total = dot(row, row, width & -LANES)
-        for j in range(width & -LANES, width):
-            total += row[j] * row[j]
-        if not 1e-280 < total < 1e280:
-            unit, total = 2.0**-600 if total > 1.0 else 2.0**600, 0.0
-            for j in range(width):
-                total += (unit * row[j]) ** 2
-        out[k] = math.sqrt(total) / unit
+        out[k] = length_of(at(vectors, k * width), width)
 
 
 @kernel

@@ -26,7 +26,7 @@ from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.geometries.groups import Block
 from rgml_numba.manifolds.geometries.operands import operands
 from rgml_numba.manifolds.newton import MAX_ITER, TOL
-from rgml_numba.spd.arguments import DEFAULT, reached, require_geometry
+from rgml_numba.spd.arguments import DEFAULT, require_geometry
 from rgml_numba.spd.grouping import Grouping, group
 
 if TYPE_CHECKING:
@@ -183,7 +183,9 @@ def recenter(
     out[~(usable := grouping.usable[owners])] = math.nan
 
     def move(chosen: Ints) -> Floats:
-        return reached(formulas.recenter(geometry, each(chosen), means(owners[chosen]), identity(0 * chosen)))
+        return formulas.reached(
+            formulas.recenter(geometry, each(chosen), means(owners[chosen]), identity(0 * chosen))
+        )
 
     def fill(run: slice) -> None:
         if len(chosen := np.flatnonzero(usable[run]) + run.start):

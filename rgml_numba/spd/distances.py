@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,10 @@ from rgml_numba.manifolds.geometries import formulas
 from rgml_numba.manifolds.geometries.affine_invariant import AffineInvariant
 from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.geometries.log_euclidean import LogEuclidean
-from rgml_numba.manifolds.geometries.operands import operands
+from rgml_numba.manifolds.geometries.operands import Operand, operands
 from rgml_numba.metric.distance_tiles import tabulate
 from rgml_numba.metric.tree import panels_of
-from rgml_numba.spd.arguments import DEFAULT, require_geometry
+from rgml_numba.spd.arguments import DEFAULT, broadcast, require_geometry
 
 _HELD_CELLS = 1 << 20
 
@@ -61,6 +61,10 @@ def distance(A: ArrayLike, B: ArrayLike, *, geometry: Geometry = DEFAULT, strict
     [0.0, 5.0]
     """
     a, b = Batch.of(A, "A", strict=strict), Batch.of(B, "B")
+    if type(geometry) is not AffineInvariant:
+        require_geometry(geometry, formulas.distance, a, b)
+        found = broadcast(partial(formulas.distance, geometry), (), np.float64, a, b)
+        return found if found.ndim else float(found)
     out = allocate(shape := common_shape(a, b))
     pairs, flat = _Pairs(geometry, a, b, out.size), out.reshape(-1)
     pairs.cover(lambda run: pairs.measure(a.positions(shape, run), b.positions(shape, run), flat[run]))
@@ -125,8 +129,11 @@ class _Pairs:
         self.dtype = require_geometry(geometry, formulas.distance, a, b)
         self.geometry, self.a, self.b, self.count = geometry, a, b, count
         self.is_fused = type(geometry) is AffineInvariant
-        self.left = operands(a, 0 if self.is_fused else count)
-        self.right = self.left if b is a else operands(b, 0 if self.is_fused else count)
+
+    @cached_property
+    def sources(self) -> tuple[Callable[[Ints], Operand], ...]:
+        uses = 0 if type(self.geometry) in (AffineInvariant, LogEuclidean) else self.count
+        return (left := operands(self.a, uses)), left if self.b is self.a else operands(self.b, uses)
 
     def cover(self, function: Callable[[slice], None]) -> None:
         if self.is_fused:
@@ -145,7 +152,7 @@ class _Pairs:
     def again(self, left: Ints, right: Ints) -> Floats:
         """For pairs that a kernel found to be near, where the geometry's formula is more accurate."""
         found = np.zeros(len(left))
-        apart = np.flatnonzero((left != right) | (self.a is not self.b))
+        apart = (left != right).nonzero()[0] if self.a is self.b else np.arange(len(left))
 
         def each(run: slice) -> None:
             chosen, part = apart[run], np.empty(run.stop - run.start)
@@ -157,7 +164,7 @@ class _Pairs:
         return found
 
     def _by_formula(self, left: Ints, right: Ints) -> Any:
-        return formulas.distance(self.geometry, self.left(left), self.right(right))
+        return formulas.distance(self.geometry, self.sources[0](left), self.sources[1](right))
 
 
 def _tabulate_logarithms(pairs: _Pairs, out: Floats) -> None:

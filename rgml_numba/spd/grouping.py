@@ -37,6 +37,11 @@ def group(
     if count == 0:
         raise ValueError("As is empty: a centre needs at least one matrix")
     stacks, members = math.prod(outer), np.arange(batch.count)
+    if labels is None and weights is None and strict:
+        bounds, shares = np.arange(0, len(members) + 1, count), np.full(len(members), 1 / count)
+        return Grouping(
+            Groups(batch, members, bounds, shares, True), tuple(outer), bounds[1:] > 0, members // count
+        )
     if labels is None:
         shape, owners = tuple(outer), members // count
     else:
@@ -64,9 +69,8 @@ def group(
             require_all_definite(batch, members[shares == 0])
         members, shares = members[shares > 0], shares[shares > 0]
         sizes = np.bincount(owners[members], minlength=total)[usable]
-    return Grouping(
-        Groups(batch, members, np.concatenate([[0], sizes.cumsum()]), shares), shape, usable, owners
-    )
+    groups = Groups(batch, members, np.concatenate([[0], sizes.cumsum()]), shares, weights is None)
+    return Grouping(groups, shape, usable, owners)
 
 
 def _codes(labels: ArrayLike, count: int) -> tuple[list[Any], Ints]:

@@ -11,7 +11,7 @@ from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.manifolds.geometries import formulas
 from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.geometries.operands import Operand
-from rgml_numba.spd.arguments import DEFAULT, broadcast, reached, require_geometry, tangents_in
+from rgml_numba.spd.arguments import DEFAULT, broadcast, require_geometry, tangents_in
 
 
 @entry_point_for(formulas.log)
@@ -73,7 +73,7 @@ def exp(A: ArrayLike, U: ArrayLike, *, geometry: Geometry = DEFAULT, strict: boo
     a, u = Batch.of(A, "A", strict=strict), Batch.of(U, "U")
 
     def step(at: Operand, chosen: Ints) -> Floats:
-        return reached(formulas.exp(geometry, at, tangents_in(u, chosen, at)))
+        return formulas.reached(formulas.exp(geometry, at, tangents_in(u, chosen, at)))
 
     return broadcast(step, (a.p, a.p), require_geometry(geometry, formulas.exp, a, u), a, u, points=1)
 
@@ -111,6 +111,6 @@ def geodesic(
     times = Batch(as_floats(t, "t")[..., None, None], "t")
 
     def between(first: Operand, second: Operand, chosen: Ints) -> Floats:
-        return reached(formulas.geodesic(geometry, first, second, times.take(chosen)[:, 0, 0]))
+        return formulas.reached(formulas.geodesic(geometry, first, second, times.take(chosen)[:, 0, 0]))
 
     return broadcast(between, (a.p, a.p), require_geometry(geometry, formulas.geodesic, a, b), a, b, times)

@@ -15,7 +15,7 @@ from rgml_numba.linalg.packing import packed_length
 from rgml_numba.manifolds.geometries import formulas
 from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.geometries.operands import Operand
-from rgml_numba.spd.arguments import DEFAULT, broadcast, reached, require_geometry, tangents_in
+from rgml_numba.spd.arguments import DEFAULT, broadcast, require_geometry, tangents_in
 
 
 @entry_point_for(formulas.tangent_vectors)
@@ -93,7 +93,7 @@ def from_tangent_vectors(
     rows = _Vectors(array[..., None, :], "vectors", size=p)
 
     def step(first: Operand, chosen: Ints) -> Floats:
-        return reached(formulas.from_tangent_vectors(geometry, rows.finite(chosen)[0][:, 0], first))
+        return formulas.reached(formulas.from_tangent_vectors(geometry, rows.finite(chosen)[0][:, 0], first))
 
     return broadcast(
         step, (p, p), require_geometry(geometry, formulas.from_tangent_vectors, at), at, rows, points=1

@@ -99,7 +99,7 @@ def _gradient(_: Geometry, a: Operand, euclidean: Floats) -> Floats:
 
 @centres.centres.define(AffineInvariant)
 def _centres(_: Geometry, kind: str, groups: Groups, start: Batch | None, tol: float, max_iter: int) -> Floats:
-    problem = groups.batch, groups.members, groups.bounds, groups.weights
+    problem = groups.batch, groups.members, groups.bounds, None if groups.are_equal else groups.weights
     return find_centres(kind, *problem, tol, max_iter, start, stacklevel=centres.CALLER)
 
 

@@ -56,8 +56,9 @@ def _frames(a: Operand) -> Floats:
     F is Cholesky's factor. If the units differ widely, the large come first, so that F's rows are graded too.
     """
     factor, inverse, diagonal = a.factor, a.inverse_factor, a.matrices.diagonal(0, 1, 2).real
-    largest = diagonal.max(axis=1)
-    if (graded := largest > _GRADED * diagonal.min(axis=1)).any():
+    largest = np.maximum.reduce(diagonal, axis=1)
+    if np.count_nonzero(small := _GRADED * diagonal < largest[:, None]):
+        graded = small.any(axis=1)
         order = np.eye(diagonal.shape[1])[np.argsort(-np.frexp(diagonal[graded])[1], kind="stable")]
         permuted = require_definite(order @ a.matrices[graded] @ order.mT, "the point")
         factor, inverse = factor.copy(), inverse.copy()
@@ -102,7 +103,7 @@ def _rates(a: Operand) -> Floats:
 
 
 def _plus_identity(fresh: Floats, times: float = 1.0) -> Floats:
-    np.einsum("kii->ki", fresh)[:] += times
+    fresh.reshape(len(fresh), -1)[:, :: fresh.shape[1] + 1] += times
     return fresh
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.broadcasting import Batch
-from rgml_numba.linalg.geodesics import require_reached
 from rgml_numba.linalg.packing import flatten, lengths, packed_length
 from rgml_numba.manifolds.geometries import formulas
 from rgml_numba.manifolds.geometries.descent import Chart, descend
@@ -46,7 +45,7 @@ def closed_mean(geometry: Manifold, block: Block) -> Floats:
     groups = block.groups
     stacks = np.split(np.arange(len(groups.members)), groups.bounds[1:-1])
     means = [formulas.mean(geometry, block.operand(items), groups.weights[items]) for items in stacks]
-    return require_reached(np.array(means)).matrices
+    return formulas.reached(np.array(means))
 
 
 @formula("")

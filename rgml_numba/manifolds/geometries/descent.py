@@ -11,12 +11,20 @@ import numpy as np
 
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.linalg.geodesics import require_reached
 from rgml_numba.linalg.packing import flatten, lengths
+from rgml_numba.manifolds.geometries.acceleration import (
+    DAMPING,
+    IMPROVED,
+    REMAINING,
+    SIZE,
+    TAKEN,
+    extrapolate,
+    new_searches,
+)
 from rgml_numba.manifolds.geometries.groups import Block
 from rgml_numba.manifolds.geometries.operands import Operand
 
-_MEMORY, _HALVINGS = 5, 10
+_LEAST_DAMPING, _LEAST_NOISE = 1e-3, 1e-13
 _ONE_CUSP, _LEAST_CUSP = 1e-5, 1e-10
 """Matrices make one cusp if they are this close, as a share of their distance or else of the chart's scale."""
 
@@ -41,8 +49,8 @@ class _Aim(NamedTuple):
     step: Floats
     allowed: Any
     """The length of a step that is as good as none."""
-    smooth: Any = True
-    """Whether the step may be compared with the last one."""
+    smooth: Floats
+    """1 where the step may be compared with its neighbours, and otherwise 0."""
 
 
 @dataclass
@@ -56,8 +64,11 @@ class _Mean:
 
     def measure(self, at: Operand, live: Ints, weigh: Callable[..., Any], rows: int) -> Floats:
         """Sums of the directions from the live centres, with the weights and rows that `weigh` gives them."""
-        places = np.full(len(self.block.groups), -1)
-        places[live] = np.arange(len(live))
+        places, wanted = live, None
+        if len(live) < len(self.block.groups):
+            places = np.full(len(self.block.groups), -1)
+            places[live] = np.arange(len(live))
+            wanted = places >= 0
 
         def terms(matrices: Operand, items: Ints) -> tuple[Floats, Floats, Ints]:
             owners = places[self.block.owners[items]]
@@ -65,7 +76,7 @@ class _Mean:
             self.distances[items] = lengths(directions[:, : self.chart.width])
             return directions, *weigh(directions, items, owners)
 
-        return self.block.add_up(terms, rows, None if len(live) == len(places) else places >= 0)
+        return self.block.add_up(terms, rows, wanted)
 
     def total(self, values: Floats, live: Ints) -> Floats:
         return np.bincount(self.block.owners, values)[live]
@@ -73,9 +84,17 @@ class _Mean:
     def aim(self, at: Operand, live: Ints, scale: Any, noise: Floats) -> _Aim:
         weights = self.block.groups.weights
         step = self.measure(at, live, lambda _, items, owners: (weights[items], owners), len(live))
-        return _Aim(np.sqrt(self.total(weights * self.distances**2, live)), step, self.tol * scale + noise)
+        return _Aim(
+            np.sqrt(self.total(weights * self.distances**2, live)),
+            step,
+            self.tol * scale + noise,
+            np.ones(len(live)),
+        )
 
-    def finish(self, centres: Floats) -> Floats:
+    def accept(self, live: Ints, improved: Any) -> None:
+        pass
+
+    def finish(self, centres: Floats, groups: Ints) -> Floats:
         return centres
 
 
@@ -97,9 +116,8 @@ class _Median(_Mean):
         def weigh(directions: Floats, items: Ints, owners: Ints) -> tuple[Floats, Ints]:
             apart = lengths(directions[:, :width] - cusps[owners, :width])
             joined[items] = same = apart <= (_ONE_CUSP * gaps + 2 * floors)[owners]
-            shares[items] = weights[items] / np.where(
-                same, 1.0, np.maximum(self.distances[items], floors[owners])
-            )
+            reach = np.maximum(self.distances[items], floors[owners])
+            shares[items] = weights[items] / np.where(same, 1.0, reach)
             return shares[items], 2 * owners + same
 
         sums = self.measure(at, live, weigh, 2 * len(live))
@@ -108,20 +126,23 @@ class _Median(_Mean):
         pulls = sums[::2] - others[:, None] * cusps
         surplus = np.maximum(0.0, 1 - own / lengths(pulls[:, :width]))
         step = cusps + np.where(surplus > 0, surplus / others, 0.0)[:, None] * pulls
-        nearest = np.lexsort((np.where(joined, np.inf, self.distances), block.owners))[
-            block.groups.bounds[live]
-        ]
+        order = np.lexsort((np.where(joined, np.inf, self.distances), block.owners))
+        nearest = order[block.groups.bounds[live]]
         stays = joined[nearest] | (self.distances[nearest] >= 0.9 * gaps)
-        self.anchors[live], self.on_anchor[live] = (
-            np.where(stays, self.anchors[live], nearest),
-            stays & (surplus == 0),
-        )
+        if (touched := ~stays & (self.distances[nearest] <= floors)).any():
+            # The direction to that matrix is only rounding.
+            self.anchors[live[touched]] = nearest[touched]
+            return self.aim(at, live, scale, noise)
+        self.proposed, self.on_anchor[live] = np.where(stays, self.anchors[live], nearest), surplus == 0
         allowed = np.where(stays, self.tol / others + np.where(surplus > 0, noise, floors), -1.0)
-        return _Aim(self.total(weights * self.distances, live), step, allowed, stays & (surplus > 0))
+        return _Aim(self.total(weights * self.distances, live), step, allowed, 1.0 * (stays & (surplus > 0)))
 
-    def finish(self, centres: Floats) -> Floats:
-        if self.on_anchor.any():
-            centres[self.on_anchor] = self.block.operand(self.anchors[self.on_anchor]).matrices
+    def accept(self, live: Ints, improved: Any) -> None:
+        self.anchors[live[improved]] = self.proposed[improved]
+
+    def finish(self, centres: Floats, groups: Ints) -> Floats:
+        if (landed := self.on_anchor[groups]).any():
+            centres[landed] = self.block.operand(self.anchors[groups[landed]]).matrices
         return centres
 
 
@@ -131,103 +152,47 @@ def descend(
     """The "mean" or "median" of each group, and the longest relative step that one had yet to take, or 0."""
     goal = (_Mean if kind == "mean" else _Median)(chart, block, tol)
     centres = _usual(kind, block) if start is None else start.astype(block.groups.batch.dtype)
-    live, at, left = np.arange(len(centres)), Operand.checked(centres, "the start", DOUBLE), 0.0
-    history = None
+    live, at, left = np.arange(len(centres)), Operand.checked(centres, "the start"), 0.0
     for iteration in range(max_iter):
         scale = chart.scale(at)
-        noise = 2 * DOUBLE * at.condition**chart.loss * scale
-        aim = goal.aim(at, live, scale, noise)
-        size = lengths(aim.step[:, : chart.width])
-        history = history or _History.before(aim.step)
-        # Near a mean the cost is too flat to tell progress, so a shorter step counts too.
-        better = (aim.cost <= history.cost * (1 + 1e-13) + noise) | ((size < history.size) & (kind == "mean"))
-        if better.all():
+        noise = (_LEAST_NOISE + 2 * DOUBLE * at.condition**chart.loss) * scale
+        cost, step, allowed, smooth = goal.aim(at, live, scale, noise)
+        if iteration == 0:
+            records, rows = new_searches(*step.shape)
+        extrapolate(step, cost, smooth, noise, kind == "mean", chart.width or step.shape[1], records, rows)
+        if np.count_nonzero(improved := records[:, IMPROVED] > 0) == len(live):
             centres[live] = at.matrices
         else:
-            centres[live[better]] = at.matrices[better]
-            at = Operand.checked(centres[live], "the centre", DOUBLE)
-        step = history.extrapolate(aim, size, better, iteration % _MEMORY, chart.width)
-        done = better & (np.maximum(size, lengths(step[:, : chart.width])) <= aim.allowed)
-        ended = done | (history.damping < 0.5**_HALVINGS) | (iteration + 1 == max_iter)
-        reached, at = _advance(chart, at, step)
-        if ended.any():
-            centres[live[done]] = reached[done]
-            unmet = ended & ~done & ~(history.size <= 4 * centres.shape[1] * noise)
-            left = max(left, float(np.where(unmet, history.size / scale, 0.0).max()))
+            centres[live[improved]] = at.matrices[improved]
+            at = Operand.checked(centres[live], "the centre")
+        goal.accept(live, improved)
+        at, done = _advance(chart, at, rows[:, TAKEN]), records[:, REMAINING] <= allowed
+        ended = done | (records[:, DAMPING] < _LEAST_DAMPING) | (iteration + 1 == max_iter)
+        if np.count_nonzero(ended):
+            centres[live[done]] = goal.finish(at.matrices[done], live[done])
+            unmet = ended & ~done & ~(records[:, SIZE] <= 4 * centres.shape[1] * noise)
+            left = max(left, float(np.where(unmet, records[:, SIZE] / scale, 0.0).max()))
             if ended.all():
                 break
-            live, history, at = (
-                live[~ended],
-                history.of(~ended),
-                Operand.checked(reached[~ended], "the centre", DOUBLE),
-            )
-    return goal.finish(centres), left
+            live, records, rows = live[~ended], records[~ended], rows[~ended]
+            at = Operand.checked(at.matrices[~ended], "the centre")
+    return centres, left
 
 
-@dataclass
-class _History:
-    """For each live group, its best centre's plain step, and the last few changes of centre and step."""
-
-    cost: Floats
-    size: Floats
-    damping: Floats
-    smooth: Any
-    plain: Floats
-    taken: Floats
-    moves: Floats
-    changes: Floats
-
-    @staticmethod
-    def before(step: Floats) -> "_History":
-        count, width = step.shape
-        never, rows, past = np.full(count, np.inf), np.zeros(step.shape), np.zeros((2, count, _MEMORY, width))
-        return _History(never, never.copy(), np.ones(count), np.zeros(count, bool), rows, rows, *past)
-
-    def of(self, chosen: Any) -> "_History":
-        return _History(*(part[chosen] for part in vars(self).values()))
-
-    def extrapolate(self, aim: _Aim, size: Floats, better: Any, slot: int, width: int | None) -> Floats:
-        """The next step from the best centre: that which its linear model of the plain step would make zero."""
-        change = aim.step - self.plain
-        unit = 1 / (lengths(change[:, :width])[:, None] + 1e-300)
-        if not better.all():
-            # If even a plain step failed, it was too long.
-            self.damping[~better & ~self.changes.any(axis=(1, 2))] /= 2
-        self.changes[:, slot] = change * unit
-        self.moves[:, slot] = (self.taken + self.damping[:, None] * change) * unit
-        self.plain[better], self.cost[better], self.size[better] = (
-            aim.step[better],
-            aim.cost[better],
-            size[better],
-        )
-        forgotten, self.smooth = (
-            ~(better & self.smooth & aim.smooth),
-            self.smooth & ~better | better & aim.smooth,
-        )
-        self.changes[forgotten] = self.moves[forgotten] = 0.0
-        measured = self.changes[:, :, :width]
-        mix = np.linalg.solve(measured @ measured.mT + _RIDGE, measured @ self.plain[:, :width, None])
-        self.taken = self.damping[:, None] * self.plain - (mix.mT @ self.moves)[:, 0]
-        return self.taken
-
-
-_RIDGE = 1e-10 * np.eye(_MEMORY)
-
-
-def _advance(chart: Chart, at: Operand, steps: Floats) -> tuple[Floats, Operand]:
+def _advance(chart: Chart, at: Operand, steps: Floats) -> Operand:
     """The matrices that the steps reach. A step that reaches no definite one is cut short, in place."""
     try:
-        reached = require_reached(chart.advance(at, steps))
+        return Operand.checked(chart.advance(at, steps), "the centre")
     except ValueError:
-        if len(steps) > 1:
-            each = [_advance(chart, at.take(np.array([k])), steps[k : k + 1])[0] for k in range(len(steps))]
-            reached = require_reached(np.concatenate(each))
-        elif steps.any() and np.isfinite(steps).all():
-            steps *= 0.25 * (np.abs(steps).max() > DOUBLE * chart.scale(at))
-            return _advance(chart, at, steps)
-        else:
+        if len(steps) == 1 and not (steps.any() and np.isfinite(steps).all()):
             raise
-    return reached.matrices, Operand(reached)
+    if len(steps) > 1:
+        each = [_advance(chart, at.take(np.array([k])), steps[k : k + 1]) for k in range(len(steps))]
+        return Operand.checked(np.concatenate([reached.matrices for reached in each]), "the centre")
+    # The share falls with the step's length, so that even a wild one takes few tries.
+    size = float(np.abs(steps).max() / np.max(chart.scale(at)))
+    steps *= min(0.25, size**-0.5) * (size > DOUBLE)
+    return _advance(chart, at, steps)
 
 
 def _usual(kind: str, block: Block) -> Floats:

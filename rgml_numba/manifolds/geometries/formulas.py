@@ -14,6 +14,7 @@ from rgml_numba.core.limits import require_memory
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.definite import require_definite, symmetric_part
 from rgml_numba.linalg.eigen import require_in_range
+from rgml_numba.linalg.geodesics import require_reached
 from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.linalg.packing import flatten, lengths, pack, packed_length, unpack
 from rgml_numba.manifolds.geometries.operands import Operand
@@ -31,8 +32,8 @@ class Formula:
     def __init__(self, fallback: Callable[..., Any], result: str, needs: tuple["Formula", ...]) -> None:
         self._fallback, self._result, self._needs, self._name = fallback, result, needs, fallback.__name__
         self._ours: dict[type, Callable[..., Any]] = {}
-        self._table = singledispatch(fallback)
-        self.register = self._table.register
+        table = singledispatch(fallback)
+        self.register, self._theirs = table.register, table.registry
 
     def define(self, *kinds: type) -> Callable[[_Function], _Function]:
         """`register` a formula that takes operands."""
@@ -45,7 +46,7 @@ class Formula:
 
     def is_given(self, geometry: Manifold) -> bool:
         """Whether this geometry has a formula of its own."""
-        return type(geometry) in self._ours or type(geometry) in self._table.registry
+        return type(geometry) in self._ours or type(geometry) in self._theirs
 
     def require(self, geometry: Manifold) -> None:
         """Raise unless the geometry has this formula, or those that it follows from."""
@@ -60,7 +61,7 @@ class Formula:
             need.require(geometry)
 
     def __call__(self, geometry: Manifold, *arguments: Any) -> Any:
-        if (theirs := self._table.registry.get(type(geometry))) is not None:
+        if (theirs := self._theirs.get(type(geometry))) is not None:
             return self._call_on_arrays(theirs, geometry, arguments)
         if (ours := self._ours.get(type(geometry))) is None:
             self.require(geometry)
@@ -178,9 +179,18 @@ def _inverse_basis(a: Operand, geometry: Manifold, length: int) -> Floats:
     return np.linalg.inv(np.concatenate(images))
 
 
+def reached(symmetric: Floats) -> Floats:
+    """The end of a step, if it is positive definite in float64."""
+    try:
+        require_definite(symmetric, "the result", only=())
+    except ValueError:
+        require_reached(symmetric)
+    return symmetric
+
+
 def refine_nearby(geometry: Manifold, a: Operand, b: Operand, distances: Floats, scale: Any = 1.0) -> Floats:
     """The distances, with those of nearly equal matrices found again from B − A, which does not cancel."""
-    if not len(near := np.flatnonzero(distances < NEARBY * scale)):
+    if not len(near := (distances < NEARBY * scale).nonzero()[0]):
         return distances
     first = a.matrices[near]
     gaps = b.matrices[near] - first

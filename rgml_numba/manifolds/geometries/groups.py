@@ -13,7 +13,7 @@ from rgml_numba.linalg.broadcasting import Batch, allocate, require_all_definite
 from rgml_numba.linalg.eigensolvers import LANES_UP_TO
 from rgml_numba.linalg.lanes import WIDTH
 from rgml_numba.linalg.packing import add_rows
-from rgml_numba.manifolds.geometries.operands import Operand, operands
+from rgml_numba.manifolds.geometries.operands import FIELDS, Operand
 
 _RUN_CELLS, _KEPT_CELLS, _WAVE = 1 << 16, 1 << 20, 64
 
@@ -29,15 +29,19 @@ class Groups:
     members: Ints
     bounds: Ints
     weights: Floats
+    are_equal: bool
+    """Whether the weights are known to be equal within each group."""
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
     def between(self, first: int, last: int) -> "Groups":
         """Those from `first` up to `last`."""
+        if last - first == len(self):
+            return self
         bounds = self.bounds[first : last + 1]
         span = slice(bounds[0], bounds[-1])
-        return Groups(self.batch, self.members[span], bounds - bounds[0], self.weights[span])
+        return Groups(self.batch, self.members[span], bounds - bounds[0], self.weights[span], self.are_equal)
 
 
 class Block:
@@ -46,14 +50,14 @@ class Block:
     def __init__(self, groups: Groups, first: int, last: int) -> None:
         self.span, self.groups = slice(first, last), groups.between(first, last)
         count, length = len(self.groups.members), _run_length(groups.batch.p)
-        self.owners = np.repeat(np.arange(last - first), np.diff(self.groups.bounds))
+        self.owners = np.arange(last - first).repeat(self.groups.bounds[1:] - self.groups.bounds[:-1])
         self._runs = [np.arange(start, min(start + length, count)) for start in range(0, count, length)]
         self._kept: dict[int, Operand] = {}
 
     def operand(self, items: Ints) -> Operand:
         """These members."""
         try:
-            return operands(self.groups.batch)(self.groups.members[items])
+            return Operand(self.groups.batch.definite(self.groups.members[items], FIELDS))
         except ValueError:
             require_all_definite(self.groups.batch, self.groups.members[items])
             raise
@@ -76,26 +80,29 @@ class Block:
                 self._kept[first] = matrices
             if wanted is not None and not (chosen := wanted[self.owners[items]]).all():
                 matrices, items = matrices.take(np.flatnonzero(chosen)), items[chosen]
-            with np.errstate(all="ignore"):
-                vectors, weights, places = terms(matrices, items)
+            vectors, weights, places = terms(matrices, items)
             add_rows(vectors, weights, places, out := np.zeros((rows, vectors.shape[1])))
             return out
 
+        if len(self._runs) == 1:
+            return partial_sum(self._runs[0])
+        quietly = np.errstate(all="ignore")(partial_sum)
         waves = (self._runs[first : first + _WAVE] for first in range(0, len(self._runs), _WAVE))
-        sums = (part for wave in waves for part in map_in_threads(partial_sum, wave))
+        sums = (part for wave in waves for part in map_in_threads(quietly, wave))
         return sum(sums, next(sums))
 
-    def average(self, function: Callable[[Operand], Floats], keep: bool = False) -> Floats:
+    def average(self, function: Callable[[Operand], Floats]) -> Floats:
         """For each group, the weighted mean of a vector that each matrix gives."""
-        weights, owners = self.groups.weights, self.owners
-        return self.add_up(
-            lambda a, items: (function(a), weights[items], owners[items]), len(self.groups), None, keep
-        )
+        weights, owners, count = self.groups.weights, self.owners, len(self.groups)
+        return self.add_up(lambda a, items: (function(a), weights[items], owners[items]), count, keep=False)
 
 
 def map_blocks(function: Callable[[Block], Floats], groups: Groups) -> Floats:
     """A matrix for each group. Threads share the small blocks, and the runs of each large one."""
     p, length = groups.batch.p, _run_length(groups.batch.p)
+    if len(groups) == 1:
+        with blas_guard(p > LANES_UP_TO), np.errstate(all="ignore"):
+            return function(Block(groups, 0, 1))
     out, spans = allocate((len(groups), p, p), groups.batch.dtype), list(_spans(groups.bounds, length))
 
     def solve(span: tuple[int, int]) -> None:

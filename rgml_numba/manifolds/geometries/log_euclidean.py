@@ -10,7 +10,6 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import congruence
 from rgml_numba.linalg.eigen import compose, require_in_range, spectrum
-from rgml_numba.linalg.geodesics import require_reached
 from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.packing import flatten, lengths, pack, unpack
 from rgml_numba.manifolds import operations
@@ -116,7 +115,7 @@ def _gradient(_: Geometry, a: Operand, euclidean: Floats) -> Floats:
 def _mean(_: Geometry, block: Block) -> Floats:
     batch = block.groups.batch
     logs = block.average(lambda a: flatten(a.logarithm)).view(batch.dtype)
-    return require_reached(_expm(logs.reshape(-1, batch.p, batch.p))).matrices
+    return formulas.reached(_expm(logs.reshape(-1, batch.p, batch.p)))
 
 
 @centres.chart.define(LogEuclidean)

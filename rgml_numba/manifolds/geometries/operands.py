@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum
 
 FIELDS = "matrices", "factor", "inverse_factor", "condition"
-_SHARED_CELLS = 1 << 18
+_FEW_CELLS, _SHARED_CELLS = 256, 1 << 18
 
 
 class Operand:
@@ -26,7 +27,7 @@ class Operand:
         self._last: tuple[Any, Any] = None, None
 
     @staticmethod
-    def checked(stack: Floats, name: str, precision: float) -> "Operand":
+    def checked(stack: Floats, name: str, precision: float = DOUBLE) -> "Operand":
         return Operand(require_definite(stack, name, precision, FIELDS))
 
     def take(self, index: Ints) -> "Operand":
@@ -127,6 +128,16 @@ def _inverse_root(a: Operand) -> Floats:
     return compose(a.vectors, 1 / np.sqrt(a.values))
 
 
+def all_of(batch: Batch, shape: tuple[int, ...], count: int) -> Operand:
+    """A small batch, broadcast to this shape of `count` items. Its errors name no matrix."""
+    array, p = batch.array, batch.p
+    if array.ndim == 2 and count * p * p <= _FEW_CELLS:
+        array = array[None].repeat(count, axis=0)
+    stack = np.ascontiguousarray(array, batch.dtype).reshape(-1, p, p)
+    whole = Operand(require_definite(stack, batch.name, batch.precision, FIELDS))
+    return whole if len(stack) == count else whole.take(batch.positions(shape, slice(0, count)))
+
+
 def operands(batch: Batch, uses: int = 0) -> Callable[[Ints], Operand]:
     """A function from positions in a batch to its checked matrices. It will be asked for `uses` in all."""
 
@@ -137,7 +148,7 @@ def operands(batch: Batch, uses: int = 0) -> Callable[[Ints], Operand]:
         positions, index = np.unique(chosen, return_inverse=True)
         return each(positions).take(index)
 
-    if batch.count >= uses:
+    if batch.count >= uses or uses * batch.p**2 <= _FEW_CELLS:
         return each
     if batch.count == 1 or batch.count * batch.p**2 <= _SHARED_CELLS:
         # A bad matrix is met again in its own run, which names it.
