@@ -46,4 +46,5 @@ def _corrected(factors: Floats, sizes: Floats, vectors: Floats, errors: Floats) 
     while (rough := left > _ACCURACY).any():
         roots[rough] += (squares[rough] - gram(roots[rough])) * slopes[rough]
         left *= errors
-    return adjoint(vectors) @ (roots @ vectors)
+    turned: Floats = adjoint(vectors) @ (roots @ vectors)
+    return turned

@@ -178,7 +178,11 @@ def recenter(
     require_geometry(geometry, formulas.recenter, a)
     kind = "reference" if centres.references.is_given(geometry) else "mean"
     found = Batch(_find(kind, geometry, grouping, None, tol, max_iter), "the means")
-    each, means, identity = operands(a), operands(found, a.count), operands(Batch(np.eye(a.p), "I"), a.count)
+    each, means, identity = (
+        operands(a),
+        operands(found, a.count),
+        operands(Batch(np.eye(a.p, dtype=a.dtype), "I"), a.count),
+    )
     out = allocate((a.count, a.p, a.p), a.dtype)
     out[~(usable := grouping.usable[owners])] = math.nan
 

@@ -129,7 +129,8 @@ def coordinates(A: ArrayLike, U: ArrayLike, *, geometry: Geometry = DEFAULT, str
     length = packed_length(a.p, require_geometry(geometry, formulas.coordinates, a, u) is np.complex128)
 
     def measure(at: Operand, chosen: Ints) -> Floats:
-        return require_in_range(formulas.coordinates(geometry, at, tangents_in(u, chosen, at)))
+        vectors: Floats = formulas.coordinates(geometry, at, tangents_in(u, chosen, at))
+        return require_in_range(vectors)
 
     return broadcast(measure, (length,), np.float64, a, u, points=1)
 

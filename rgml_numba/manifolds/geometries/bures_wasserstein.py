@@ -89,11 +89,12 @@ def stretch(a: Operand, b: Operand) -> Floats:
 
 
 def _columns(a: Operand) -> Floats:
-    return adjoint(a.vectors) * (np.sqrt(a.values) / a.values.max(axis=1, keepdims=True))[:, None, :]
+    sizes: Floats = np.sqrt(a.values) / a.values.max(axis=1, keepdims=True)
+    return adjoint(a.vectors) * sizes[:, None, :]
 
 
 def _reciprocals(a: Operand) -> Floats:
-    inverses = np.sqrt(a.values.max(axis=1, keepdims=True) / a.values)
+    inverses: Floats = np.sqrt(a.values.max(axis=1, keepdims=True) / a.values)
     return inverses[:, :, None] * inverses[:, None, :]
 
 

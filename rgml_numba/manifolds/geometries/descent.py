@@ -74,12 +74,13 @@ class _Mean:
             owners = places[self.block.owners[items]]
             directions = self.chart.directions(at.take(owners), matrices)
             self.distances[items] = lengths(directions[:, : self.chart.width])
-            return directions, *weigh(directions, items, owners)
+            shares, rows = weigh(directions, items, owners)
+            return directions, shares, rows
 
         return self.block.add_up(terms, rows, wanted)
 
     def total(self, values: Floats, live: Ints) -> Floats:
-        return np.bincount(self.block.owners, values)[live]
+        return np.asarray(np.bincount(self.block.owners, values)[live], np.float64)
 
     def aim(self, at: Operand, live: Ints, scale: Any, noise: Floats) -> _Aim:
         weights = self.block.groups.weights
@@ -135,7 +136,9 @@ class _Median(_Mean):
             return self.aim(at, live, scale, noise)
         self.proposed, self.on_anchor[live] = np.where(stays, self.anchors[live], nearest), surplus == 0
         allowed = np.where(stays, self.tol / others + np.where(surplus > 0, noise, floors), -1.0)
-        return _Aim(self.total(weights * self.distances, live), step, allowed, 1.0 * (stays & (surplus > 0)))
+        return _Aim(
+            self.total(weights * self.distances, live), step, allowed, np.where(stays & (surplus > 0), 1.0, 0.0)
+        )
 
     def accept(self, live: Ints, improved: Any) -> None:
         self.anchors[live[improved]] = self.proposed[improved]
@@ -205,5 +208,5 @@ def _usual(kind: str, block: Block) -> Floats:
             shares[items] /= a.matrices.trace(0, 1, 2).real
         return flatten(a.matrices), shares[items], owners[items]
 
-    sums = block.add_up(terms, len(block.groups)) / np.bincount(owners, shares)[:, None]
+    sums: Floats = block.add_up(terms, len(block.groups)) / np.bincount(owners, shares)[:, None]
     return sums.view(block.groups.batch.dtype).reshape(-1, p, p)

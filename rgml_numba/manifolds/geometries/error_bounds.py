@@ -144,4 +144,4 @@ def _if_small(residual: Floats, bound: Any) -> Floats:
 
 def _norm(stack: Floats) -> Floats:
     """Frobenius's, rounded up."""
-    return lengths(flatten(stack)) * (1 + (stack[0].size + 8) * DOUBLE)
+    return lengths(flatten(stack)) * (1 + (math.prod(stack.shape[1:]) + 8) * DOUBLE)

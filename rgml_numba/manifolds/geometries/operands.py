@@ -53,14 +53,15 @@ class Operand:
         for k in index:
             key, found = source._last
             if key != (function, k):
-                found = function(source.take(k[None]), *arguments)
+                found = function(source.take(np.array([k])), *arguments)
                 source._last = (function, k), found
             yield found
 
-    def _field(self, name: str) -> Any:
+    def _field(self, name: str) -> Floats:
         if isinstance(self._source, Operand):
             return self._source._field(name).take(self._index, axis=0)
-        return getattr(self._source, name)
+        field: Floats = getattr(self._source, name)
+        return field
 
     @property
     def matrices(self) -> Floats:
