@@ -96,7 +96,7 @@ class Covariances(ArrayValue):
     ridge: float | Floats = 0.0
     pilots: NDArray[Any] | None = None
     lam: float = 0.0
-    center: Floats | None = None
+    center: NDArray[Any] | None = None
     loss: Loss | None = None
     fixed_center: bool = False
 

@@ -5,22 +5,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
 from rgml_numba.core.outcomes import MAX_ITER, NO_MINIMISER, OUT_OF_RANGE
 from rgml_numba.core.precision import negligible, precision_of
-from rgml_numba.core.validation import as_count, as_floats, as_real
+from rgml_numba.core.validation import as_count, as_numbers, as_real
 from rgml_numba.core.values import Floats, freeze
 from rgml_numba.covariance.batches import Windows
+from rgml_numba.covariance.circular import from_parts
 from rgml_numba.covariance.losses import Loss
 from rgml_numba.covariance.reweighting import MOST_STEPS
 from rgml_numba.covariance.windows import Covariances, separate_covariances
 from rgml_numba.linalg.definite import congruence, require_definite
+from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.signals.pooling import Fit, alone, room_for, together
 from rgml_numba.signals.scales import common_scale, own_scales, pulled_scales
 from rgml_numba.signals.strength import choose_lam
-from rgml_numba.signals.trials import Trials, trials_of
+from rgml_numba.signals.trials import Trials, in_parts, trials_of
 
 _SAMPLED = 256
 """So many windows choose λ, and give the first centre."""
@@ -46,7 +48,8 @@ def across_trials(
     """A flat result. `covariances` describes the arguments, but here a `lam` of None is to be chosen."""
     tol = as_real(tol, "tol", at_least=0)
     max_iter = min(as_count(max_iter, "max_iter", at_least=0), MOST_STEPS)
-    given = None if center is None else _checked_center(center, windows)
+    center = None if center is None else _checked_center(center, windows)
+    given = None if center is None else in_parts(center, windows)
     if start is not None:
         separate_covariances(windows, loss, centered, ridge, tol, 0, start)
     trials, outcomes, ridge = trials_of(windows, loss, centered, ridge, tol)
@@ -54,7 +57,7 @@ def across_trials(
         np.full((windows.count, trials.p, trials.p), np.nan),
         np.zeros(windows.count, np.int64),
     )
-    used, found = lam or 0.0, given
+    used, found = lam or 0.0, None
     with single_threaded_blas(), np.errstate(all="ignore"):
         while len(trials):
             if given is None:
@@ -69,7 +72,7 @@ def across_trials(
                 if loss.scale_invariant:
                     level = common_scale(own, used) if given is None else np.linalg.slogdet(given)[1] / trials.p
                     fit.matrices[:] *= np.exp(pulled_scales(own, used, level))[:, None, None]
-                    found = found * np.exp(level) if given is None else given
+                    found = found * np.exp(level)
                 matrices[trials.chosen] = fit.matrices
                 break
             # A window that has no estimate must have had no say in the centre.
@@ -79,17 +82,26 @@ def across_trials(
         OUT_OF_RANGE
     )
     matrices[outcomes > MAX_ITER] = trials.locations[outcomes > MAX_ITER] = np.nan
-    arrays = freeze(matrices), freeze(trials.locations), freeze(iterations), freeze(outcomes)
+    if windows.parts > 1:
+        matrices, found = from_parts(matrices), None if found is None else from_parts(found)
+    found = found if center is None else center
+    arrays = (
+        freeze(matrices),
+        freeze(trials.locations.view(matrices.dtype)),
+        freeze(iterations),
+        freeze(outcomes),
+    )
     return Covariances(*arrays, ridge, None, used, None if found is None else freeze(found))
 
 
-def _checked_center(center: ArrayLike, windows: Windows) -> Floats:
-    matrix, p = as_floats(center, "center"), windows.p
+def _checked_center(center: ArrayLike, windows: Windows) -> NDArray[Any]:
+    matrix, p = as_numbers(center, "center", allow_complex=windows.parts > 1), windows.p
     if matrix.shape != (p, p):
         raise ValueError(
             f"center must have shape ({p}, {p}), as these windows' matrices do, not {matrix.shape}"
         )
-    checked: Floats = require_definite(matrix[None], "center", precision_of(center)).matrices[0]
+    stack = np.array(matrix[None], double_of(windows.array), order="C")
+    checked: NDArray[Any] = require_definite(stack, "center", precision_of(center)).matrices[0]
     return checked
 
 

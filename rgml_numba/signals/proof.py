@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from rgml_numba.covariance.batches import Windows
 from rgml_numba.covariance.losses import Gaussian
 from rgml_numba.covariance.windows import Covariances, separate_covariances
 from rgml_numba.linalg.definite import Definite, require_definite
+from rgml_numba.linalg.hermitian import is_complex
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.certificates.anchor import Anchor, NoProofError
 from rgml_numba.methods.rgml.certificates.certify import (
@@ -30,7 +31,7 @@ from rgml_numba.methods.rgml.pairs.differences import Differences
 from rgml_numba.methods.rgml.problem import Problem
 from rgml_numba.signals.pooling import alone, together
 from rgml_numba.signals.scales import common_scale, factors_of, median_scales, net_pull, pulled_scales
-from rgml_numba.signals.trials import Trials, trials_of
+from rgml_numba.signals.trials import Trials, in_parts, trials_of
 
 _STEPS = 1000
 _COPIES = 8
@@ -79,8 +80,15 @@ def certify_windows(result: Covariances, windows: ArrayLike, channels_first: boo
     if lacking := [index for index in result.failures if result.outcomes[index] > MAX_ITER]:
         return no_bound(f"window {lacking[0]} has no estimate, so leave it out")
     trials = trials_of(given, result.loss, True, result.ridge, ANCHOR_TOL)[0]
+    if is_complex(result.matrices) != (given.parts > 1):
+        raise ValueError("the result and the windows must be both real or both complex")
     if len(trials) < given.count:
         return no_bound("some of these windows can have no estimate")
+    result = replace(
+        result,
+        matrices=in_parts(result.matrices, given),
+        center=None if result.center is None else in_parts(result.center, given),
+    )
     with single_threaded_blas(), np.errstate(all="ignore"):
         try:
             return _prove(trials, result)
@@ -123,9 +131,9 @@ def _prove(trials: Trials, result: Covariances) -> Certificate:
         distance, curvature = max(distance, apart.max()), min(curvature, least)
         radius = max(radius, reach + 3 * trials.loss.scale_invariant * anchor.data_errors.max())
     # No logarithm of a length moves by more than the radius, and so no logarithm of a scale does.
-    return certificate_of(
-        distance + radius + trials.loss.scale_invariant * math.sqrt(p) * (radius + scale_error), curvature
-    )
+    distance += radius + trials.loss.scale_invariant * math.sqrt(p) * (radius + scale_error)
+    # The real form of a complex matrix has each eigenvalue twice.
+    return certificate_of(distance / math.sqrt(trials.windows.parts), curvature)
 
 
 def _runs(trials: Trials) -> Iterator[slice]:
@@ -140,7 +148,7 @@ def _proposals(trials: Trials, result: Covariances) -> Floats:
         found = np.concatenate([fit.center[None], fit.matrices])
     else:
         own = separate_covariances(trials.windows, trials.loss, True, result.ridge, ANCHOR_TOL, _STEPS, None)
-        found = np.concatenate([np.eye(trials.p)[None], own.matrices[trials.chosen]])
+        found = np.concatenate([np.eye(trials.p)[None], in_parts(own.matrices[trials.chosen], trials.windows)])
     if not factors_of(found)[2].all():
         raise NoProofError("there is no minimiser, or it is singular in float64: use a ridge")
     return found

@@ -45,7 +45,7 @@ def median_scales(trials: Trials, whiteners: Floats) -> Floats:
 
     The nearest rows, as many as repeat, are left out of the median, and shrink the matrix by their share.
     """
-    whitened = (rows := trials.rows()) @ whiteners
+    whitened = (rows := trials.rows()[:, :: trials.windows.parts]) @ whiteners
     q, n = np.einsum("kij,kij->ki", whitened, whitened), rows.shape[1]
     skipped = (q == 0).sum(axis=1) if trials.centered else -np.diff(repeats_in(rows))[:, 0].astype(int)
     q.sort()

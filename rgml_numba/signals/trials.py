@@ -5,14 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba._compiler.simd import LANES
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.covariance.batches import Windows
+from rgml_numba.covariance.circular import to_parts
 from rgml_numba.covariance.losses import Gaussian, Loss, evaluate
 from rgml_numba.covariance.windows import separate_covariances
 from rgml_numba.linalg.dense import CACHE_LINE
+from rgml_numba.linalg.hermitian import real_form
 from rgml_numba.linalg.runs import in_runs
 from rgml_numba.methods.rgml.cost_options import Cost
 from rgml_numba.methods.rgml.pairs.indexed import (
@@ -25,6 +28,7 @@ from rgml_numba.methods.rgml.pairs.indexed import (
 )
 from rgml_numba.methods.rgml.penalty import Penalty
 
+_STEPS, _MOST_CELLS = 500, 1 << 22
 _EXACT = 1e-11
 """A location that is found with a ridge must still lie in the span of its rows."""
 
@@ -34,7 +38,7 @@ class Trials:
     """The `chosen` windows, cut to a `stretch` of their rows, and times `basis` if there is one.
 
     The arrays have an item for every window. `variances` are robust, and are the diagonal of the ridge's
-    target wherever there is a ridge.
+    target wherever there is a ridge. A complex row x is two real ones, the parts of x and those of ix.
     """
 
     windows: Windows
@@ -55,7 +59,7 @@ class Trials:
 
     @property
     def n(self) -> int:
-        return len(range(self.windows.n)[self.stretch])
+        return self.windows.parts * len(range(self.windows.n)[self.stretch])
 
     @property
     def p(self) -> int:
@@ -68,13 +72,17 @@ class Trials:
     def in_runs(self, function: Callable[[slice], None], passes: int = 1) -> None:
         """Share runs of windows among threads, for work of so many passes over their rows."""
         work = passes * (self.n + 4 * self.p) * (self.p + 8) ** 2 // 16
-        in_runs(function, len(self), work, (self.windows.n + self.p) * self.p, in_lanes=False)
+        in_runs(
+            function, len(self), work, (self.windows.parts * self.windows.n + self.p) * self.p, in_lanes=False
+        )
 
     def rows(self) -> Floats:
         """A new array (count, n, p)."""
         rows = self.windows.take(self.chosen)[:, self.stretch]
         if not self.centered:
             rows -= self.locations[self.chosen, None]
+        if self.windows.parts > 1:
+            rows = real_form(rows.view(np.complex128))
         return rows if self.basis is None else rows @ self.basis
 
     def cost(self, lam: float) -> Cost:
@@ -121,24 +129,29 @@ def trials_of(windows: Windows, loss: Loss, centered: bool, ridge: Any, tol: flo
     A location is that of the window's separate estimate, with a ridge if it has none without. The windows come
     in an order that their values decide, so no result depends on the order in which they were passed.
     """
-    steps = 0 if isinstance(centered, bool | np.bool_) and centered else 500
+    # With no step to take, an estimate only checks its window, and ends at the target of a ridge.
+    steps = 0 if centered is True and not isinstance(ridge, str) else _STEPS
     own = separate_covariances(windows, loss, centered, ridge, min(tol, 1e-6), steps, None)
     ridges, outcomes = np.broadcast_to(own.ridge, windows.count), own.outcomes.copy()
-    locations, variances = own.locations.copy(), own.matrices.diagonal(0, 1, 2).copy()
+    locations, variances = own.locations.copy(), own.matrices.diagonal(0, 1, 2).real.copy()
     failed = np.flatnonzero(outcomes > (CONVERGED if steps else MAX_ITER))
-    length = max(1, (1 << 22) // max(1, windows.n * windows.p))
-    for run in np.split(failed, np.arange(length, len(failed), length)) if len(failed) else ():
-        again = separate_covariances(
-            Windows(windows.take(run), run.shape), loss, centered, 1.0, _EXACT, steps, None
-        )
-        locations[run], variances[run] = again.locations, again.matrices.diagonal(0, 1, 2)
+    length = max(1, _MOST_CELLS // max(1, windows.n * windows.p))
+    for run in (failed[first : first + length] for first in range(0, len(failed), length)):
+        some = Windows(windows.take(run).view(locations.dtype), run.shape)
+        again = separate_covariances(some, loss, centered, 1.0, _EXACT, steps, None)
+        locations[run], variances[run] = again.locations, again.matrices.diagonal(0, 1, 2).real
         outcomes[run] = again.outcomes
     if ridges.any():
-        # An estimate begins at the ridge's target.
-        targets = separate_covariances(windows, Gaussian(), centered, 1.0, tol, 0, None).matrices
-        variances = np.where(np.isnan(targets[:, :1, 0]), variances, targets.diagonal(0, 1, 2))
+        targets = separate_covariances(windows, Gaussian(), centered, 1.0, tol, 0, None)
+        variances, outcomes = targets.matrices.diagonal(0, 1, 2).real, np.maximum(outcomes, targets.outcomes)
+    locations, variances = locations.view(np.float64), np.repeat(variances / windows.parts, windows.parts, 1)
     good = np.flatnonzero(outcomes <= MAX_ITER)
     trials = Trials(windows, loss, bool(centered), locations, variances, ridges, good)
-    middles = replace(windows, array=windows.array[..., windows.n // 2 :, :][..., :1, :]).take(good)
+    middles = replace(windows, array=windows.array[..., windows.n // 2 : windows.n // 2 + 1, :]).take(good)
     order = np.lexsort([middles.sum(axis=(1, 2)), np.log(variances[good]).sum(axis=1)])
     return trials[order], outcomes, own.ridge
+
+
+def in_parts(matrices: NDArray[Any], windows: Windows) -> Floats:
+    """Matrices of these windows' channels, as those of the real rows that stand for them."""
+    return to_parts(matrices) if windows.parts > 1 else matrices

@@ -8,6 +8,7 @@ import pytest
 from scipy.special import chdtri
 
 import rgml_numba as rg
+from benchmarks import trials
 from rgml_numba import spd
 from rgml_numba.signals import pooling
 
@@ -266,3 +267,59 @@ def test_auto_is_not_fooled_by_samples_that_repeat_their_neighbours():
     tones = np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
     windows = tones @ rng.standard_normal((100, 6, 10)) + 0.01 * rng.standard_normal((100, 24, 10))
     assert rg.covariances(windows, rg.Gaussian(), centered=True, lam="auto").lam > 4
+
+
+def complex_recording(count=12, n=9, p=3):
+    parts = recording(count, n, 2 * p)
+    return parts[..., :p] + 1j * parts[..., p:]
+
+
+@each_loss
+@pytest.mark.parametrize("n", [2, 9])
+def test_complex_windows_solve_the_complex_problem(loss, n):
+    windows, logm = complex_recording(n=n), rg.linalg.logm
+    result = rg.covariances(windows, loss, centered=True, lam=0.4)
+    root = np.linalg.inv(np.linalg.cholesky(result.matrices))
+    z, free = (
+        windows @ root.mT,
+        lambda M: M - loss.scale_invariant * M.trace(0, -1, -2)[..., None, None] / 3 * np.eye(3),
+    )
+    S = (z.mT * loss.slope(2 * np.sum(np.abs(z) ** 2, axis=2), 6)[:, None]) @ z.conj() / n
+    assert np.abs(free(np.eye(3) - S - 0.8 * logm(root @ result.center @ root.mT.conj()))).max() < 2e-6
+    root = np.linalg.inv(np.linalg.cholesky(result.center))
+    assert np.abs(free(logm(root @ result.matrices @ root.mT.conj()).mean(axis=0))).max() < 2e-6
+
+
+@each_loss
+@pytest.mark.parametrize("is_complex", [False, True])
+@pytest.mark.parametrize("centered", [False, True])
+@pytest.mark.parametrize("ridge", [0.0, "auto"])
+def test_every_kind_of_input_meets_the_separate_estimate_and_its_own_refit(loss, is_complex, centered, ridge):
+    windows = complex_recording(n=30) if is_complex else recording(12, 30)
+    windows[5, 0, 0] = np.nan
+    separate, weak, auto = (
+        rg.covariances(windows, loss, centered, ridge, lam=lam) for lam in (0, 1e-7, "auto")
+    )
+    good = np.arange(12) != 5
+    assert weak.converged.tolist() == auto.converged.tolist() == good.tolist()
+    assert apart(separate.matrices[good], weak.matrices[good]) < 1e-4
+    assert np.array_equal(separate.ridge, auto.ridge, equal_nan=True)
+    again = rg.covariances(windows[6:], loss, centered, ridge, lam=auto.lam, center=auto.center)
+    assert apart(auto.matrices[6:], again.matrices) < 1e-5
+
+
+def test_complex_windows_may_be_rank_deficient_or_absent():
+    windows = complex_recording()
+    assert rg.covariances(windows - windows.mean(axis=2, keepdims=True), lam="auto").converged.all()
+    assert rg.covariances(windows[:0], lam=1).matrices.shape == (0, 3, 3)
+
+
+@pytest.mark.parametrize("loss", [rg.Gaussian(), rg.Tyler()], ids=repr)
+@pytest.mark.parametrize(
+    "title", ["SSVEP, 3 bands", "Muse SSVEP, 2 bands", "Muse P300", "Racket sports", "ERing"]
+)
+def test_auto_predicts_real_recordings_better_than_linear_shrinkage(shared, loss, title):
+    name, bands, lengths = trials.RECORDINGS[title]
+    windows, held_out = trials.cut(trials.trials_of(name, bands, most=100), lengths[1], middle=False)
+    found = rg.covariances(windows, loss, lam="auto").matrices
+    assert trials.scores(found, held_out)[0] < trials.best_peer(windows, held_out)[0]

@@ -8,7 +8,7 @@ import pytest
 import rgml_numba as rg
 from rgml_numba import spd
 from rgml_numba.signals import proof
-from tests.signals.test_across_trials import each_loss, recording
+from tests.signals.test_across_trials import complex_recording, each_loss, recording
 
 each_kind = pytest.mark.parametrize("kind", ["separate", "together", "alone"])
 WINDOWS = recording(count=7, n=25, p=4)
@@ -106,3 +106,13 @@ def test_what_cannot_be_proved_says_why():
         certificate = rg.certify(estimate("together", loss, windows=windows), windows)
         assert not certificate
         assert cause in certificate.message
+
+
+@each_loss
+@pytest.mark.parametrize("lam", [0.0, 0.3])
+@pytest.mark.parametrize("ridge", [0.0, "auto"])
+def test_complex_windows_and_chosen_ridges(loss, lam, ridge):
+    windows = complex_recording(6, 20).reshape(2, 3, 20, 3)
+    rough, close = (rg.covariances(windows, loss, True, ridge, tol, lam=lam) for tol in (1e-3, 1e-13))
+    assert gap(rough, close) <= rg.certify(rough, windows).bound < 1.02 * gap(rough, close) + 1e-7
+    assert rg.certify(replace(rough, matrices=rough.matrices.conj()), windows).bound > 0.1
