@@ -14,7 +14,7 @@ from rgml_numba.data.supervision.labels import as_label_array, encode_labels, is
 from rgml_numba.data.supervision.weak import index_of, keep_index
 
 _ROUNDS = 20
-_SKILL_PULL, _MATRIX_PULL = 5.0, 3.0
+_PULL = 4.0
 """The crowd's accuracy counts as this many of an annotator's answers, and its mistakes as this many a class."""
 _CORRELATION = 0.2
 """People err on the same rows: with this correlation, m answers are worth m / (1 + 0.2 (m − 1))."""
@@ -163,7 +163,7 @@ def consensus(answers: Ints, prior: Floats, verified: Ints) -> tuple[Floats, Flo
         posterior[checked] = np.eye(class_count)[verified[checked]]
         counts, own = np.zeros((annotator_count, class_count, class_count)), posterior[rows]
         np.add.at(counts.swapaxes(1, 2), (annotators, said), own)
-        counts += _MATRIX_PULL * _expected_confusions(counts)
+        counts += _PULL * _expected_confusions(counts)
         totals = counts.sum(axis=2)
         # An answer is left out of the counts that weigh it, or it would vouch for itself.
         likelihoods = (counts[annotators, :, said] - own).clip(1e-12) / (totals[annotators] - own)
@@ -184,7 +184,7 @@ def describe(
 
 def _skills(right: Floats, answered: Any) -> Floats:
     crowd = (right.sum() + 1) / (answered.sum() + 2)
-    return np.asarray((right + _SKILL_PULL * crowd) / (answered + _SKILL_PULL))
+    return np.asarray((right + _PULL * crowd) / (answered + _PULL))
 
 
 def _expected_confusions(counts: Floats) -> Floats:
@@ -193,7 +193,7 @@ def _expected_confusions(counts: Floats) -> Floats:
     right, answered = np.trace(counts, axis1=1, axis2=2), counts.sum(axis=(1, 2))
     skills, crowd = _skills(right, answered), _skills(right.sum(keepdims=True), answered.sum(keepdims=True))
     diagonal = np.eye(class_count, dtype=np.bool_)
-    common = counts.sum(axis=0) + _MATRIX_PULL * np.where(diagonal, crowd, (1 - crowd) / (class_count - 1))
+    common = counts.sum(axis=0) + _PULL * np.where(diagonal, crowd, (1 - crowd) / (class_count - 1))
     odds = skills / (1 - skills) / (crowd / (1 - crowd))
     expected = np.where(diagonal, odds[:, None, None], 1) * common
     return np.asarray(expected / expected.sum(axis=2, keepdims=True))

@@ -12,9 +12,6 @@ from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, chance_of_othe
 from rgml_numba.core.progress import Progress, stage
 from rgml_numba.core.values import Floats, Ints
 
-_FIRST_SHARE = 0.4
-"""Of the progress."""
-
 
 def judge_with_answers(
     judge: Callable[..., tuple[Any, LabelQuality]],
@@ -28,7 +25,7 @@ def judge_with_answers(
     The features are learned from the given labels, and then again from the consensus that this leads to.
     """
     checks = data.labels.verified
-    first = judge(data, stage(progress, 0, _FIRST_SHARE), is_last=False)[1]
+    first = judge(data, stage(progress, 0, 1 / 2), is_last=False)[1]
     silent = answers.max(axis=1, keepdims=True) < 0
 
     def weighed(quality: LabelQuality) -> tuple[Floats, Floats]:
@@ -38,7 +35,7 @@ def judge_with_answers(
 
     posterior = weighed(first)[0]
     agreed = replace(data, codes=posterior.argmax(axis=1))
-    model, second = judge(agreed, stage(progress, _FIRST_SHARE, 1))
+    model, second = judge(agreed, stage(progress, 1 / 2, 1))
     posterior, confusions = weighed(second)
 
     doubt, checked = chance_of_others(posterior, data.codes), checks != UNCHECKED

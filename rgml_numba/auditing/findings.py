@@ -211,8 +211,8 @@ def _on_the_interval(audit: Audit, n: int, corrected: int) -> list[str]:
         low, high = audit.model_interval
         return [
             *[f"By the model alone, {percent(low)} to {percent(high)} may be wrong."] * (high < 1),
-            "No rows have been checked at random, so the share has no upper limit yet: a mistake that is made "
-            "consistently looks right to any model. next_review, or --next, draws such rows.",
+            "Until enough rows are checked at random, there is no upper limit but the number left unchecked: a "
+            "mistake that is made consistently looks right to any model. next_review, or --next, draws them.",
         ]
     low, high = audit.noise_interval
     fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))

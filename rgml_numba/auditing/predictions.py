@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rgml_numba.auditing.labels import NONE
 from rgml_numba.classifier.crossfit import MOST_CELLS, blend_sample
-from rgml_numba.classifier.fitting import _DOUBT
 from rgml_numba.classifier.labels import LabelledRows
 from rgml_numba.classifier.quality import TAIL, LabelQuality, judge
 from rgml_numba.core.storable import tagged
@@ -20,6 +20,12 @@ from rgml_numba.data.supervision.weak import keep_index
 
 _ROUNDING = 0.005
 """How far each probability may be off, as it is when written with two decimals."""
+
+_TOO_GOOD = 0.05
+"""A model that makes only this share of the errors that it expects has probably seen the labels."""
+
+_SHARPER = 4.0
+"""Wrong labels make a model vague. Where the data cannot tell, the blend so blames them, and not an overlap."""
 
 
 @tagged("rgml.Predictions")
@@ -107,9 +113,9 @@ def judge_by_predictions(probabilities: Floats, data: LabelledRows) -> LabelQual
     # Zeros come of counting votes or of rounding, and n rows cannot show a chance of less than 1/n.
     evidence = np.log(np.nan_to_num(probabilities) + 1 / (n * len(data.classes)))
     # The blend starts from the labels' shares, whichever shares the model was trained or weighted for.
-    evidence -= np.log(np.exp(evidence[known if known.any() else ~known]).mean(axis=0))
+    evidence -= np.log(np.exp(evidence[known]).mean(axis=0))
     sampled = np.random.default_rng(0).permutation(n) < MOST_CELLS / len(data.classes)
-    blend, calibrated = blend_sample(evidence[None], data.labels, known, sampled, _DOUBT)
+    blend, calibrated = blend_sample(_SHARPER * evidence[None], data.labels, known, sampled, doubt=0.0)
     return judge(calibrated, data.labels, blend.confusion)
 
 
@@ -118,7 +124,13 @@ def check_against_labels(probabilities: Floats, codes: Ints, classes: Sequence[A
     from scipy.optimize import linear_sum_assignment
     from scipy.special import bdtr
 
-    known, count = ~np.isnan(probabilities[:, 0]), len(classes)
+    if len(probabilities) != len(codes):
+        raise ValueError(
+            f"X has {len(codes)} rows but the probabilities have {len(probabilities)}: they must match"
+        )
+    known, count = ~np.isnan(probabilities[:, 0]) & (codes != NONE), len(classes)
+    if not known.any():
+        raise ValueError("no row has both a label and a prediction")
     guesses, codes = probabilities[known].argmax(axis=1), codes[known]
     # The best order for half of the rows is put to the test on the other half, lest chance alone favour it.
     half = np.random.default_rng(0).permutation(len(codes)) % 2 == 0
@@ -131,7 +143,7 @@ def check_against_labels(probabilities: Floats, codes: Ints, classes: Sequence[A
             f"{theirs.mean():.0%} of the labels, but with {ours.mean():.0%} if they stand for "
             f"{listed([classes[code] for code in better.tolist()])}. Pass the model's own classes_"
         )
-    if np.count_nonzero(guesses != codes) < _ROUNDING * len(codes) - 1 / 2:
+    if np.mean(guesses != codes) <= _TOO_GOOD * np.mean(1 - probabilities[known].max(axis=1)):
         notify(
             f"the probabilities agree with {np.mean(guesses == codes):.1%} of the labels. If their model was "
             "fitted on these rows, it hides every wrong label: pass those of cross_val_predict"

@@ -36,9 +36,6 @@ _INNER_EFFORT, OUTER_EFFORT = 0.15, 0.4
 _LEAST_SKILL = 0.2
 """Inner experts that agree with the labels less than this (Cohen's κ) have no say, and at twice this all."""
 
-_FEWEST_TO_NEST = 5
-"""With fewer rows to a class than this, inner folds are too small to judge one another."""
-
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
@@ -107,7 +104,7 @@ def out_of_fold_evidence(cv: CrossValidation, progress: Progress = None) -> Floa
     for fold in counted(range(cv.folds.max() + 1), progress):
         held_out = cv.folds == fold
         rows, trust = sampled & ~held_out, np.ones(len(parts))
-        if len(np.unique(parts[rows])) > 1 and rows.sum() >= _FEWEST_TO_NEST * cv.class_count:
+        if len(np.unique(parts[rows])) > 1 and rows.sum() > INNER_FOLDS * cv.class_count:
             trust[rows] = _inner_trust(cv, rows, np.unique(parts[held_out]), trained_without)
         experts = train(cv.training_set(rows, trust, OUTER_EFFORT, False), cv.kinds)
         evidence[:, held_out] = evidence_of(experts, cv.points.take(held_out))

@@ -128,6 +128,10 @@ def test_a_mixed_frame_may_have_rows_with_no_label(tmp_path):
         ({"verified": {178: 0}}, "row 178"),
         ({"verified": {-1: 0}}, "row -1"),
         ({"verified": {5: "0"}}, "row 5 the label '0'"),
+        ({"verified": {5: "unsure"}}, "rg.Action.UNSURE"),
+        ({"verified": dict.fromkeys(range(178), rg.Action.REMOVE)}, "removes every row"),
+        ({"sample": [178]}, "sample names row 178"),
+        ({"sample": 50}, "sample must list"),
         ({"groups": "patient"}, "one value for each"),
         ({"groups": np.zeros(len(X))}, "one group"),
     ],
@@ -143,3 +147,85 @@ def test_labels_and_checks_match_a_class_whatever_their_spaces():
     tidy, untidy = (rg.audit(model, X, each[GIVEN], verified={0: each[1]}) for each in (names, padded))
     assert tidy == untidy
     assert untidy.suggested[0] == "dry "
+
+
+def test_an_unsure_row_teaches_nothing_and_is_not_asked_about_again(first):
+    rows = rg.next_review(first, 30)[[0, 5, -1]]
+    found = rg.audit(rg.NoiseAware(), X, GIVEN, verified=dict.fromkeys(rows, rg.Action.UNSURE))
+    np.testing.assert_array_equal(found.trust, first.trust)
+    assert found.doubtful.tolist() == [row for row in first.doubtful if row not in rows]
+    assert sorted([*rg.next_review(found, 1000), *found.unsure]) == [*range(len(X))]
+    assert (found.verified.size, found.unsure.tolist()) == (0, sorted(rows))
+
+
+def test_removed_rows_are_left_out_and_the_others_keep_their_numbers(first):
+    table, labels = np.r_[X[[0, 1]] * [[1], [50]], X], np.r_[2, 2, GIVEN]
+    found = rg.audit(rg.NoiseAware(), table, labels, verified=dict.fromkeys([0, 1], rg.Action.REMOVE))
+    np.testing.assert_array_equal(found.trust, np.r_[np.nan, np.nan, first.trust])
+    np.testing.assert_array_equal(found.doubtful, first.doubtful + 2)
+    assert (found.duplicates, found.outliers.size, found.order[-2:].tolist()) == ((), 0, [0, 1])
+    assert (found.noise_rate, found.noise_interval) == (first.noise_rate, first.noise_interval)
+    assert sorted(rg.next_review(found, 1000)) == [*range(2, len(table))]
+    assert "Removed: 2 rows" in str(found)
+    assert "no label" not in str(found)
+
+
+def test_the_frame_has_a_line_for_each_row():
+    verified = {3: TRUTH[3], 4: rg.Action.UNSURE, 5: rg.Action.REMOVE}
+    found = rg.audit(rg.NoiseAware(), np.r_[X, X[:1]], [*GIVEN, 2], verified=verified)
+    frame = found.to_frame()
+    assert frame.sort_values("rank").index.tolist() == found.order.tolist()
+    assert frame.trust.equals(pd.Series(found.trust))
+    marked = {name: frame.index[frame[name]].tolist() for name in ("verified", "unsure", "removed", "conflict")}
+    assert marked == {"verified": [3], "unsure": [4], "removed": [5], "conflict": [0, 178]}
+    assert frame.duplicate_set.dropna().to_dict() == {0: 0, 178: 0}
+    frame.loc[0, "trust"] = 2
+    assert found.trust[0] <= 1
+
+
+def test_an_uncertain_outcome_is_named_and_its_list_follows_the_checks(first):
+    generator = np.random.default_rng(0)
+    table = generator.normal(size=(800, 3))
+    outcome = table[:, 0] + generator.logistic(0, 0.6, 800) > 0.5
+    before = rg.audit(rg.NoiseAware(), table, outcome)
+    assert "uncertain outcome" in str(before)
+    assert "uncertain outcome" not in str(first)
+    np.testing.assert_array_equal(before.suggested != outcome, before.trust <= 0.5)
+    assert (before.alternative != outcome).all()
+    right, wrong = (
+        rg.audit(rg.NoiseAware(), table, outcome, verified={row: y[row] for row in before.order[:30]})
+        for y in (outcome, ~outcome)
+    )
+    assert len(right.doubtful) < 10 < 80 < min(len(before.doubtful), len(wrong.doubtful))
+    assert right.noise_rate < before.noise_rate < wrong.noise_rate
+
+
+@pytest.mark.parametrize(("products", "rows"), [(30, 300), (3, 300), (3, 12), (150, 300)])
+def test_the_sales_of_one_product_are_no_copies_and_are_not_doubted(products, rows):
+    product = np.arange(rows) % products
+    found = rg.audit(rg.NoiseAware(), pd.DataFrame({"product": [f"p{k}" for k in product]}), product % 3)
+    assert (found.doubtful.size, found.duplicates) == (0, ())
+
+
+def test_among_products_a_wrong_label_is_found_and_one_sold_once_is_not_judged():
+    product = np.r_[np.arange(300) % 30, 30:60]
+    labels = (product + (np.arange(330) < 10)) % 3
+    found = rg.audit(rg.NoiseAware(), pd.DataFrame({"product": [f"p{k}" for k in product]}), labels)
+    assert (sorted(found.doubtful), found.unjudged.tolist()) == ([*range(10)], [*range(300, 330)])
+
+
+def test_a_class_that_lies_in_one_group_is_not_judged():
+    found = rg.audit(rg.NoiseAware(), X, GIVEN, groups=np.where(TRUTH == 1, -1, np.arange(len(X))))
+    assert found.unjudged.tolist() == np.flatnonzero(TRUTH == 1).tolist()
+    assert np.isnan(found.trust[found.unjudged]).all()
+    assert WRONG[found.doubtful].mean() > 0.8
+    assert "Not judged: 71 rows on which the model has no evidence" in str(found)
+
+
+@pytest.mark.parametrize(("labels", "groups"), [(GIVEN, TRUTH), (np.arange(len(X)) % 2, None)])
+def test_with_no_evidence_nothing_is_doubted_and_random_checks_still_count(labels, groups):
+    found = rg.audit(rg.NoiseAware(), X, labels, groups=groups)
+    assert (len(found.unjudged), found.doubtful.size, found.noise_interval) == (len(X), 0, (0, 1))
+    assert str(found).startswith("No label could be judged.")
+    verified = {row: labels[row] for row in rg.next_review(found, 60)}
+    assert rg.audit(rg.NoiseAware(), X, labels, groups=groups, verified=verified).noise_interval[1] < 0.06

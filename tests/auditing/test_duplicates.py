@@ -38,3 +38,28 @@ def test_the_trees_find_the_copies_that_all_pairs_would(width, monkeypatch):
     monkeypatch.setattr(duplicates, "_LEAF", len(X))
     assert len(found[0]) > 150
     assert found == found_in(X)
+
+
+def test_near_copies_do_not_chain():
+    X = np.random.default_rng(0).standard_normal((500, 20))
+    X[:30] = X[0] + np.outer(np.arange(30), np.full(20, 0.1))
+    sets = found_in(X)[0]
+    assert len(sets) > 5
+    assert max(map(np.ptp, sets)) <= 3
+
+
+def test_customers_who_share_their_categories_are_not_near_copies():
+    generator = np.random.default_rng(0)
+    kinds = generator.integers(2, size=(300, 20))[generator.integers(300, size=2000)]
+    X = np.column_stack([kinds, generator.random((2000, 2))])
+    X[1] = X[0] + 1e-6 * (np.arange(22) == 21)
+    assert found_in(X)[0] == [[0, 1]]
+
+
+def test_repeats_are_copies_only_where_chance_does_not_explain_them():
+    generator = np.random.default_rng(0)
+    product, size = generator.integers(30, size=400), generator.integers(3, size=400)
+    sales = np.column_stack([np.eye(30)[product], generator.random(30)[product], np.eye(3)[size]])
+    assert found_in(sales)[0] == []
+    answers = generator.integers(2, size=(200, 30)).astype(float)
+    assert found_in(np.r_[answers, answers])[0] == [[row, row + 200] for row in range(200)]

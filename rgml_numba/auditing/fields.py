@@ -1,0 +1,84 @@
+"""The fields of an `Audit`, over all the rows of the table, from the judgement of those that have a class."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rgml_numba.auditing.interval import Checks, bounds_on_wrong, random_order
+from rgml_numba.auditing.labels import NONE, CodedLabels
+from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, likeliest_other
+from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.supervision.labels import label_array
+
+_OFTEN = 0.1
+"""An outcome looks uncertain if the model misses over this share of the labels, and blames fewer of those."""
+
+
+def on_labels(quality: LabelQuality, coded: CodedLabels, others: Floats) -> dict[str, Any]:
+    """`others` are the probabilities of the rows that have no class."""
+    used, checked, unlabelled = coded.codes != NONE, coded.checks != NONE, coded.given == NONE
+    foreign, chances = coded.foreign & ~coded.removed, np.empty((len(used), len(coded.classes)))
+    is_open = quality.judged & ~checked[used]
+    chances[used], chances[~used] = np.where(is_open[:, None], quality.posterior, quality.probabilities), others
+    alternative = likeliest_other(chances, coded.given)
+    suggested, trust = np.where(unlabelled | foreign, alternative, coded.given), np.full(len(used), np.nan)
+    suggested[used] = quality.suggested_codes
+    trust[used] = np.where(quality.judged | checked[used], quality.trust, np.nan)
+    unjudged = np.flatnonzero(used & np.isnan(trust))
+    trust[foreign], trust[unlabelled] = 0, np.nan
+
+    ranked, listed = np.flatnonzero(used)[quality.order], np.flatnonzero(used)[quality.doubtful]
+    ranked = np.r_[np.flatnonzero(foreign), ranked[(np.isfinite(trust) & ~foreign)[ranked]]]
+    listed = np.r_[np.flatnonzero(foreign & ~used), listed]
+    missed = quality.judged & (quality.probabilities.argmax(axis=1) != quality.labels.given)
+    return {
+        "given": label_array((*coded.labels, None) if unlabelled.any() else coded.labels)[coded.given],
+        "trust": trust,
+        "suggested": label_array(coded.labels[: max(suggested.max() + 1, coded.class_count)])[suggested],
+        "alternative": label_array(coded.classes)[alternative],
+        "order": np.r_[ranked, unjudged, np.flatnonzero(unlabelled | coded.removed)],
+        "doubtful": listed[~coded.unsure[listed]],
+        "verified": np.flatnonzero(checked),
+        "unsure": np.flatnonzero(coded.unsure),
+        "removed": np.flatnonzero(coded.removed),
+        "unjudged": unjudged,
+        "classes": coded.classes,
+        "confusion": quality.confusion,
+        "uncertain_outcome": bool(missed.mean() > _OFTEN > np.mean(quality.trust[missed] <= DOUBTFUL)),
+    }
+
+
+def on_duplicates(copies: list[Ints], coded: CodedLabels) -> dict[str, Any]:
+    """The sets of copies, with those whose labels conflict first."""
+    best = np.where(coded.checks == NONE, coded.given, coded.checks)
+    agreeing = [len({*best[each].tolist()} - {NONE}) <= 1 for each in copies]
+    duplicates = tuple(copies[place] for place in np.argsort(agreeing, kind="stable"))
+    return {"duplicates": duplicates, "conflicts": duplicates[: agreeing.count(False)]}
+
+
+def on_the_share_wrong(quality: LabelQuality, coded: CodedLabels, declared: Ints) -> dict[str, Any]:
+    """Of the labels that were given and are not removed. The user drew the `declared` rows at random."""
+    rows, used, checked = np.flatnonzero(coded.given != NONE), coded.codes != NONE, coded.checks != NONE
+    wrong = (checked & (coded.checks != coded.given)) | (coded.foreign & ~coded.removed)
+    checks = Checks(wrong, checked & ~wrong, checked | wrong | coded.unsure | coded.removed).take(rows)
+    doubt, first = np.zeros(len(used)), np.flatnonzero(np.isin(rows, declared))
+    doubt[used], doubt[coded.foreign] = quality.doubt, 1
+    order = random_order(coded.given[rows], first)
+    bounds = bounds_on_wrong(order, len(first), doubt[rows], checks)
+
+    # All are counts until the end. The bounds take a removed row for one that may be wrong.
+    removed, own = int(coded.removed[rows].sum()), int(np.sum(used & (coded.codes == coded.given)))
+    (low, high), middle = ((a, max(a, b - removed)) for a, b in (bounds.interval, bounds.middle))
+    foreign, n = int(np.sum(coded.foreign & wrong)), max(len(rows) - removed, 1)
+    fewest, most, expected = (foreign + own * share for share in (*quality.noise_bounds, quality.noise_rate))
+    estimate = float(np.clip(expected, *middle))
+    fewest = max(math.floor(min(fewest, expected, estimate)), int(checks.wrong.sum()))
+    return {
+        "noise_rate": estimate / n,
+        "noise_interval": ((low if len(bounds.sample) else fewest) / n, high / n),
+        "model_interval": (fewest / n, min(math.ceil(max(most, estimate)), high) / n),
+        "checks_to_halve": bounds.checks_to_halve,
+        "sample": rows[bounds.sample],
+        "undrawn": rows[order[~checks.answered[order]]],
+    }
