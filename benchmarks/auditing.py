@@ -150,6 +150,8 @@ def coverage(runs=200):
         generator, kind, habit = np.random.default_rng(seed), kinds[seed % 5], HABITS[seed // 5 % 5]
         name = generator.choice(["vehicle", "segmentation", "breast_cancer", "pima"])
         X, truth, given = _made_wrong(name, kind, generator.uniform(0.02, 0.3), seed)
+        firsts = np.unique(truth, return_index=True)[1]
+        given[firsts] = truth[firsts]  # a check can only name a class that some row has
         audit, verified, share = rg.audit(rg.NoiseAware(), X, given), {}, np.mean(given != truth)
         line = {"noise": kind.__name__, "habit": habit}
         line["model's range held"] = audit.model_interval[0] <= share <= audit.model_interval[1]
@@ -157,7 +159,7 @@ def coverage(runs=200):
             if done:
                 verified |= _decisions(habit, audit, truth, given, generator)
                 audit = rg.audit(rg.NoiseAware(), X, given, verified=verified)
-            low, high = audit.noise_interval
+            (low, high), line["last estimate's error"] = audit.noise_interval, abs(audit.noise_rate - share)
             line |= {f"held {done}": low <= share <= high, f"width {done}": high - low}
         lines.append(line)
     table = pd.DataFrame(lines).assign(all="all")

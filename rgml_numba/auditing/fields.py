@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rgml_numba.auditing.interval import Checks, bounds_on_wrong, random_order
+from rgml_numba.auditing.interval import Checks, bounds_on_wrong, estimate_wrong, random_order
 from rgml_numba.auditing.labels import NONE, CodedLabels
 from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, likeliest_other
 from rgml_numba.core.values import Floats, Ints
@@ -69,10 +69,10 @@ def on_the_share_wrong(quality: LabelQuality, coded: CodedLabels, declared: Ints
 
     # All are counts until the end. The bounds take a removed row for one that may be wrong.
     removed, own = int(coded.removed[rows].sum()), int(np.sum(used & (coded.codes == coded.given)))
-    (low, high), middle = ((a, max(a, b - removed)) for a, b in (bounds.interval, bounds.middle))
+    low, high = bounds.interval[0], max(bounds.interval[0], bounds.interval[1] - removed)
     foreign, n = int(np.sum(coded.foreign & wrong)), max(len(rows) - removed, 1)
     fewest, most, expected = (foreign + own * share for share in (*quality.noise_bounds, quality.noise_rate))
-    estimate = float(np.clip(expected, *middle))
+    estimate = min(max(estimate_wrong(expected, doubt[rows], checks, bounds.sample), low), high)
     fewest = max(math.floor(min(fewest, expected, estimate)), int(checks.wrong.sum()))
     return {
         "noise_rate": estimate / n,

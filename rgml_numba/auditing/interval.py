@@ -33,8 +33,6 @@ class Bounds(NamedTuple):
     """On the number of labels that are not right."""
 
     interval: tuple[int, int]
-    middle: tuple[int, int]
-    """The 50% interval."""
     sample: Ints
     checks_to_halve: int | None
 
@@ -64,18 +62,29 @@ def bounds_on_wrong(order: Ints, declared: int, doubt: Floats, checks: Checks) -
     head, rest = np.split(ranking, [np.r_[0, gains[ranking].cumsum()].argmax()])
     counted, beyond, seen = (_Tally.of(checks.take(rows)) for rows in (head, rest, rest[drawn[rest]]))
 
-    def limits(tail: float, further: float = 0.0) -> tuple[int, int]:
+    def limits(further: float = 0.0) -> tuple[int, int]:
         """If this share of the rows that are left were drawn too, and proved like the sample."""
         known = _Tally(*(a + further * (b - a) for a, b in zip(beyond, seen.scaled(beyond.rows), strict=True)))
         sampled = seen.scaled(seen.rows + further * (beyond.rows - seen.rows)) if further else seen
-        low, high = _limits(known, sampled, tail)
+        low, high = _limits(known, sampled)
         return int(counted.wrong + low), int(counted.possible - further * counted.skipped + high)
 
-    (low, high), left = limits(TAIL), int(np.count_nonzero(~checks.answered))
-    more = 1 + bisect_left(
-        range(1, left + 1), True, key=lambda j: 2 * np.ptp(limits(TAIL, j / left)) <= high - low
-    )
-    return Bounds((low, high), limits(1 / 4), sample, more if more <= left else None)
+    (low, high), left = limits(), int(np.count_nonzero(~checks.answered))
+    more = 1 + bisect_left(range(1, left + 1), True, key=lambda j: 2 * np.ptp(limits(j / left)) <= high - low)
+    return Bounds((low, high), sample, more if more <= left else None)
+
+
+def estimate_wrong(expected: float, doubt: Floats, checks: Checks, sample: Ints) -> float:
+    """The model's `expected` number, moved until it is within the probable error of the sample's.
+
+    That is the difference estimator: the sum of the doubts, corrected by how far they were off in the sample.
+    """
+    errors = (checks.wrong - doubt)[sample[(checks.wrong | checks.right)[sample]]]
+    if len(errors) < 2:
+        return expected
+    centre = doubt.sum() + len(doubt) * errors.mean()
+    margin = ndtri(3 / 4) * len(doubt) * errors.std(ddof=1) / np.sqrt(len(errors))
+    return float(np.clip(expected, centre - margin, centre + margin))
 
 
 def _sample_size(answered: NDArray[np.bool_]) -> int:
@@ -112,23 +121,23 @@ class _Tally(NamedTuple):
         return _Tally(rows, factor * self.wrong, factor * self.unsure, 0)
 
 
-def _limits(known: _Tally, seen: _Tally, tail: float) -> tuple[float, float]:
+def _limits(known: _Tally, seen: _Tally) -> tuple[float, float]:
     """On the wrong labels among some rows, from what is `known` of them all and was `seen` in their sample."""
     n, drawn = round(known.rows), round(seen.rows)
-    low = n - most_marked(n, drawn, drawn - round(seen.wrong), tail)
-    high: float = most_marked(n, drawn, min(round(seen.possible), drawn), tail)
+    low = n - most_marked(n, drawn, drawn - round(seen.wrong))
+    high: float = most_marked(n, drawn, min(round(seen.possible), drawn))
     # Other checks may find as many as an unlucky sample allows, which is no proof that none is left.
-    unseen = most_marked(round(known.skipped) + drawn, drawn, 0, tail)
+    unseen = most_marked(round(known.skipped) + drawn, drawn, 0)
     high = min(max(high, known.wrong + known.unsure + unseen), known.possible)
     return min(max(low, known.wrong), high), high
 
 
-def most_marked(n: int, drawn: int, seen: int, tail: float) -> int:
-    """The most marked rows among n with which a sample has over this chance of showing no more than `seen`."""
+def most_marked(n: int, drawn: int, seen: int) -> int:
+    """The most marked rows among n with which a sample is not unlikely to show as few as were `seen`."""
 
     def is_too_many(marked: int) -> bool:
         counts = np.arange(max(0, drawn + marked - n), min(drawn, marked) + 1)
         cells = np.array([counts, marked - counts, drawn - counts, n - marked - drawn + counts])
-        return bool(softmax(-gammaln(cells + 1).sum(axis=0))[counts <= seen].sum() <= tail)
+        return bool(softmax(-gammaln(cells + 1).sum(axis=0))[counts <= seen].sum() <= TAIL)
 
     return bisect_left(range(n + 1), True, lo=seen, key=is_too_many) - 1

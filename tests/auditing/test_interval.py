@@ -62,7 +62,7 @@ def test_the_interval_holds_whatever_the_mistakes_and_the_reviewer(habit):
     ("n", "drawn", "seen"), [(1000, 100, 0), (1000, 100, 7), (40, 39, 3), (10**7, 500, 499)]
 )
 def test_the_bound_is_that_of_the_hypergeometric_law(n, drawn, seen):
-    most = most_marked(n, drawn, seen, 0.025)
+    most = most_marked(n, drawn, seen)
     assert hypergeom.cdf(seen, n, most, drawn) > 0.025 >= hypergeom.cdf(seen, n, most + 1, drawn)
 
 

@@ -101,7 +101,7 @@ def test_predictions_take_texts_annotations_and_checks_and_can_be_pickled():
 
 def test_probabilities_of_the_training_rows_get_a_notice():
     with pytest.warns(rg.DataWarning, match="fitted on these rows"):
-        audited(RandomForestClassifier(30, random_state=0).fit(X, GIVEN).predict_proba(X))
+        audited(RandomForestClassifier(random_state=0).fit(X, GIVEN).predict_proba(X))
 
 
 def test_a_frame_in_another_order_gets_a_notice():
