@@ -7,6 +7,7 @@ import sys
 import types
 import typing
 from collections import ChainMap
+from enum import Enum
 from importlib import import_module
 
 import griffe
@@ -94,7 +95,7 @@ class AsAtRunTime(griffe.Extension):
 
     def describe(self, entry: griffe.Object, value: object) -> None:
         entry, function = entry.final_target if entry.is_alias else entry, None
-        if entry.is_function or (entry.is_class and not issubclass(value, Exception | str)):
+        if entry.is_function or (entry.is_class and not issubclass(value, Exception | Enum)):
             function = self.sign(entry, value)
         if entry.docstring:
             entry.docstring.parser = "numpy"

@@ -25,7 +25,7 @@ def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
     _, firsts, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
     ordinary, outliers = is_ordinary(points, copy_of), np.empty(0, np.int64)
     numbers, points = copy_of, points[firsts]
-    if len(points) > _NEIGHBOURS:
+    if len(points) > _NEIGHBOURS // 2:
         sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
         remoteness = _remoteness(points, sample)[copy_of]
         outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
