@@ -4,7 +4,10 @@ Needs the `bench` extra. Set RGML_CACHE_DIR to keep the peers' results between r
 """
 
 import argparse
+import time
 import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import numpy as np
@@ -14,9 +17,10 @@ from sklearn.metrics import average_precision_score
 import rgml_numba as rg
 from benchmarks import auditing, data
 from benchmarks import classifier_peers as peers
+from benchmarks.classifier_tables import LARGE_TABLES
 from rgml_numba.classifier import crossfit
 from rgml_numba.classifier.blend import class_probabilities
-from rgml_numba.classifier.ensemble import EXPERTS, evidence_of
+from rgml_numba.classifier.ensemble import SMALL_TABLE_EXPERTS, evidence_of
 from rgml_numba.classifier.scaling import scaled
 from rgml_numba.evaluation import mislabel
 
@@ -94,17 +98,33 @@ def paper(seeds):
     show(pd.DataFrame(errors).rename_axis("data"), "Test error, in percent")
 
 
+def _timed(work, *arguments):
+    start = time.process_time()
+    return work(*arguments), time.process_time() - start
+
+
 def large(seeds):
-    """Letters and the embeddings of Banking77, on one split."""
-    errors = {}
-    for name, ((X, y), (X_test, y_test)) in {
-        "letters": data.halves("letters"),
-        "banking77": data.banking77(),
-    }.items():
+    """Large tables beside LightGBM, on one split. Times are of the processor, so run this on one thread."""
+    records, (X, y), _ = [], *LARGE_TABLES["adult"]()
+    rg.predict(rg.fit(rg.NoiseAware(), X[:3000], y[:3000]), X[:1])  # loads the kernels
+    for name, read in LARGE_TABLES.items():
+        (X, y), (X_test, y_test) = read()
         for rate in RATES:
-            model = rg.fit(rg.NoiseAware(), X, mislabel(y, rate, 0))
-            errors.setdefault(name, {})[f"{rate:.0%}"] = _error(rg.predict(model, X_test), y_test)
-    show(pd.DataFrame(errors).rename_axis("wrong"), "Test error, in percent")
+            model, fit_time = _timed(rg.fit, rg.NoiseAware(), X, given := mislabel(y, rate, 0))
+            guesses, predict_time = _timed(rg.predict, model, X_test)
+            with TemporaryDirectory() as folder:
+                rg.save(model, path := Path(folder, "model"))
+                record = {"table": name, "wrong": f"{rate:.0%}", OURS: _error(guesses, y_test)}
+                record |= {"MB": path.stat().st_size / 1e6, "fit, s": fit_time}
+            if name != "banking77":  # on which LightGBM takes minutes
+                peer, peer_fit_time = _timed(peers.THREE_MODELS["LightGBM"]().fit, X, given)
+                guesses, peer_predict_time = _timed(peer.predict, X_test)
+                record |= {"LightGBM": _error(guesses, y_test), "fit, ×": fit_time / peer_fit_time}
+                record["predict, ×"] = predict_time / peer_predict_time
+            records.append(record | {"experts": ", ".join(type(each).__name__ for each in model.panel)})
+    show(
+        pd.DataFrame(records).set_index("table"), "Test error in percent, and times as multiples of LightGBM's"
+    )
 
 
 def _without_each_expert(X, given, X_test, y_test, seed):
@@ -113,26 +133,26 @@ def _without_each_expert(X, given, X_test, y_test, seed):
         model = rg.fit(rg.NoiseAware(), X, given, seed=seed)
     cv, rows, evidence, *rest = last_blend.call_args.args
     tested = evidence_of(model.panel, scaled(model.scaling, X_test))
-    for left_out in (None, *EXPERTS):
-        kept = [name != left_out for name in EXPERTS]
+    for left_out in (None, *SMALL_TABLE_EXPERTS):
+        kept = [name != left_out for name in SMALL_TABLE_EXPERTS]
         blend = crossfit.blend_evidence(cv, rows, evidence[kept], *rest)[0]
         probabilities = class_probabilities(blend.weights, blend.offsets, tested[kept])
         yield left_out, _error(np.take(model.classes, probabilities.argmax(axis=1)), y_test)
 
 
 def experts(seeds):
-    """What each expert is worth."""
+    """What each expert is worth on small tables. `large` shows which ones a large table keeps."""
     cases = []
     for _, seed, frame, train, test, y, given in _splits(seeds):
         X = peers.one_hot(frame, train)
         cases.append(("20 tables", X[train], given, X[test], y[test], seed))
-    for name, splits in {"wine": 10 * seeds, "vehicle": 4 * seeds, "letters": 1}.items():
+    for name, splits in {"wine": 10 * seeds, "vehicle": 4 * seeds}.items():
         for split in range(splits):
             (X, y), test = data.halves(name, split)
             cases.append((name, X, mislabel(y, 0.2, split), *test, split))
     records = [{"data": name} | dict(_without_each_expert(*case)) for name, *case in cases]
     means = pd.DataFrame(records).groupby("data").mean()
-    rises = means[list(EXPERTS)].sub(means.iloc[:, 0], axis=0).map("{:+.2f}".format)
+    rises = means[list(SMALL_TABLE_EXPERTS)].sub(means.iloc[:, 0], axis=0).map("{:+.2f}".format)
     show(rises, "The rise in test error without an expert, in points")
 
 

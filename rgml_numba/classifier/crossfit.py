@@ -75,9 +75,9 @@ class CrossValidation:
         )
 
 
-def cross_validate(cv: CrossValidation, doubt: float, progress: Progress = None) -> tuple[Blend, Floats]:
+def cross_validate(cv: CrossValidation, evidence: Floats, doubt: float) -> tuple[Blend, Floats]:
     """The blend, and P(class | row) out of fold. A row with a level that no other fold has may be believed."""
-    evidence, used = out_of_fold_evidence(cv, progress), cv.labels.weights > 0
+    used = cv.labels.weights > 0
     blend, probabilities = blend_evidence(cv, np.ones(len(used), bool), evidence, cv.folds, doubt)
     columns, folds = cv.points.columns[: used.sum()], cv.folds[used]  # rows of weight zero come last
     flags = (columns > columns.min(axis=0))[:, two_valued(columns)]

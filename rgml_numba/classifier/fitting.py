@@ -8,7 +8,13 @@ import numpy as np
 
 from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.copies import DistinctRows, merge_copies
-from rgml_numba.classifier.crossfit import INNER_FOLDS, LEAST_TRUST, CrossValidation, cross_validate
+from rgml_numba.classifier.crossfit import (
+    INNER_FOLDS,
+    LEAST_TRUST,
+    CrossValidation,
+    cross_validate,
+    out_of_fold_evidence,
+)
 from rgml_numba.classifier.ensemble import EXPERTS, train
 from rgml_numba.classifier.experts.centroids import originals_of
 from rgml_numba.classifier.labels import LabelledRows
@@ -86,9 +92,8 @@ def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progres
     posterior = given_labels(probabilities, table.labels, blend.confusion)[0]
     rows, labels = np.arange(len(posterior)), table.labels
     best_trust = posterior[rows, labels.best]
-    kinds, blend = without_idle_experts(cv, blend)
     training = cv.training_set(labels.weights > 0, best_trust, 1, is_kept=True)
-    experts = train(replace(training, progress=stage(progress, _FOLDS_SHARE, _EXPERTS_SHARE)), kinds)
+    experts = train(replace(training, progress=stage(progress, _FOLDS_SHARE, _EXPERTS_SHARE)), cv.kinds)
     metric = _metric(data, table, scaling, best_trust, cv.seed, stage(progress, _EXPERTS_SHARE, 1))
     trust = posterior[rows, labels.given]
     suggested = np.where(trust > DOUBTFUL, labels.given, likeliest_other(posterior, labels.given))
@@ -101,7 +106,8 @@ def _cross_validate(cv: CrossValidation, progress: Progress) -> tuple[CrossValid
     """With the experts that a trial chooses, which takes about as long as a fold."""
     share = 1 / (cv.fold_count + 1)
     cv = with_chosen_experts(cv, stage(progress, 0, share))
-    return cv, *cross_validate(cv, _DOUBT, stage(progress, share, 1))
+    cv, evidence = without_idle_experts(cv, out_of_fold_evidence(cv, stage(progress, share, 1)))
+    return cv, *cross_validate(cv, evidence, _DOUBT)
 
 
 def _prepare(

@@ -89,8 +89,8 @@ def test_an_expert_stays_only_if_it_adds_to_the_others():
     y = (parts[0] + parts[1] + rng.gumbel(size=(2000, 2))).argmax(axis=1)
     evidence = {"ridge": parts[0], "votes": parts[1], "forest": parts[2], "boosting": parts[0]}
     labels = LabelledRows(parts[0], y, (0, 1)).labels
-    assert selection.worth_their_price(evidence, labels, 0.002) == ("votes", "boosting")
-    assert selection.worth_their_price(evidence, labels, 9) == ("boosting",)
+    assert list(selection.worth_their_price(evidence, labels, 0.002).weights) == ["votes", "boosting"]
+    assert list(selection.worth_their_price(evidence, labels, 9).weights) == ["boosting"]
 
 
 @pytest.mark.parametrize("table", ["rules", "blobs"])

@@ -22,9 +22,9 @@ def pooled(rows: Floats, members: Floats, cautious: bool = False) -> tuple[Float
     """
     from scipy.linalg.lapack import dtrtri
 
-    masses, means = members.sum(axis=0) + TINY, weighted_means(rows, members)
+    masses, means = members.sum(axis=0), weighted_means(rows, members)
     scaled = rows * np.sqrt(members.sum(axis=1))[:, None]
-    scatter = (scaled.T @ scaled - (means.T * masses) @ means) / masses.sum()
+    scatter = (scaled.T @ scaled - (means.T * masses) @ means) / (masses.sum() or 1)
     shrinkage = min(max(RIDGE, least_shrinkage(len(rows), len(means), len(scatter))), 1)
     if cautious:
         shrinkage = max(shrinkage, _CAUTIOUS_SHRINKAGE, _oracle_shrinkage(scatter, len(rows)))
