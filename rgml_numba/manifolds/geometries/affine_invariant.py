@@ -10,8 +10,8 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import congruence
-from rgml_numba.linalg.eigen import compose, gram_spectrum, spectrum
-from rgml_numba.linalg.gram_root import gram
+from rgml_numba.linalg.eigen import compose, spectrum
+from rgml_numba.linalg.gram_functions import gram, gram_log
 from rgml_numba.linalg.packing import pack, unpack
 from rgml_numba.manifolds import operations
 from rgml_numba.manifolds.geometries import centres, formulas
@@ -72,8 +72,7 @@ def _geodesic(_: Geometry, a: Operand, b: Operand, t: Floats) -> Floats:
 
 @formulas.tangent_vectors.define(AffineInvariant)
 def _tangent_vectors(_: Geometry, b: Operand, base: Operand) -> Floats:
-    values, vectors = gram_spectrum(b.factor @ base.inverse_root)
-    return pack(compose(vectors, np.log(values)))
+    return pack(gram_log(b.factor @ base.inverse_root))
 
 
 @formulas.from_tangent_vectors.define(AffineInvariant)

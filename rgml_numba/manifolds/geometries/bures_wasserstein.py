@@ -14,7 +14,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import require_definite, symmetric_part
 from rgml_numba.linalg.eigen import require_in_range
-from rgml_numba.linalg.gram_root import gram, gram_root
+from rgml_numba.linalg.gram_functions import diagonals, gram, gram_root
 from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.packing import flatten, lengths, pack, unpack
 from rgml_numba.manifolds.geometries import centres, formulas
@@ -104,7 +104,7 @@ def _rates(a: Operand) -> Floats:
 
 
 def _plus_identity(fresh: Floats, times: float = 1.0) -> Floats:
-    fresh.reshape(len(fresh), -1)[:, :: fresh.shape[1] + 1] += times
+    diagonals(fresh)[:] += times
     return fresh
 
 

@@ -10,6 +10,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import congruence
 from rgml_numba.linalg.eigen import compose, require_in_range, spectrum
+from rgml_numba.linalg.gram_functions import logarithmic_means
 from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.packing import flatten, lengths, pack, unpack
 from rgml_numba.manifolds import operations
@@ -52,11 +53,12 @@ def _expm(symmetric: Floats) -> Floats:
 
 
 def _slopes(a: Operand) -> Floats:
-    """(λ_i − λ_j)/(log λ_i − log λ_j), written so that it holds where they are equal too."""
-    values, logs = a.values, np.log(a.values)
-    gaps = -1e-100 - np.abs(logs[:, :, None] - logs[:, None, :])
-    slopes: Floats = np.maximum(values[:, :, None], values[:, None, :]) * (np.expm1(gaps) / gaps)
-    return slopes
+    return logarithmic_means(a.values)
+
+
+def _logarithm(a: Operand) -> Floats:
+    """For a matrix whose eigenvectors are needed anyway."""
+    return compose(a.vectors, np.log(a.values))
 
 
 def _derivative(a: Operand, symmetric: Floats, inverse: bool = False) -> Floats:
@@ -68,12 +70,12 @@ def _derivative(a: Operand, symmetric: Floats, inverse: bool = False) -> Floats:
 
 @formulas.log.define(LogEuclidean)
 def _log(_: Geometry, a: Operand, b: Operand) -> Floats:
-    return require_in_range(_derivative(a, b.logarithm - a.logarithm))
+    return require_in_range(_derivative(a, b.logarithm - a.derive(_logarithm)))
 
 
 @formulas.exp.define(LogEuclidean)
 def _exp(_: Geometry, a: Operand, tangents: Floats) -> Floats:
-    return _expm(a.logarithm + _derivative(a, tangents, inverse=True))
+    return _expm(a.derive(_logarithm) + _derivative(a, tangents, inverse=True))
 
 
 @formulas.coordinates.define(LogEuclidean)

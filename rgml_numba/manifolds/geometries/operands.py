@@ -11,6 +11,7 @@ from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum
+from rgml_numba.linalg.gram_functions import gram_log
 
 FIELDS = "matrices", "factor", "inverse_factor", "condition"
 _FEW_CELLS, _SHARED_CELLS = 256, 1 << 18
@@ -122,7 +123,7 @@ def _vectors(a: Operand) -> Floats:
 
 
 def _logarithm(a: Operand) -> Floats:
-    return compose(a.vectors, np.log(a.values))
+    return gram_log(a.factor, a.matrices)
 
 
 def _inverse_root(a: Operand) -> Floats:
