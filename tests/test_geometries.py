@@ -44,6 +44,14 @@ def of_pairs(geometry):
     return [partial(function, geometry=geometry) for function in functions]
 
 
+def borrower():
+    """A new class of geometry, which has only the three formulas of the affine-invariant one."""
+    kind = type("Borrower", (spd.Geometry,), {"takes_complex": True})
+    for borrowed in spd.log, spd.exp, spd.coordinates:
+        borrowed.register(kind, lambda geometry, A, B, borrowed=borrowed: borrowed(A, B))
+    return kind
+
+
 @EACH
 def test_it_obeys_the_laws_with_or_without_a_size(geometry):
     assert len(testing.check_manifold(geometry, examples=12)) == (22 if geometry == BURES else 24)
@@ -61,10 +69,7 @@ def test_it_obeys_the_laws_with_or_without_a_size(geometry):
     ],
 )
 def test_a_planted_fault_breaks_a_law(function, fault, law):
-    kind = type("Faulty", (spd.Geometry,), {"takes_complex": True})
-    for borrowed in spd.log, spd.exp, spd.coordinates:
-        borrowed.register(kind, lambda g, A, B, borrowed=borrowed: borrowed(A, B))
-    function.register(kind, fault)
+    function.register(kind := borrower(), fault)
     with pytest.raises(AssertionError, match=law):
         testing.check_manifold(kind(p=2), examples=2)
 
@@ -216,6 +221,20 @@ def test_a_median_of_numbers_is_the_weighted_median_even_in_a_near_tie(count, ge
     assert_array_equal(
         spd.median(As[..., None, None], weights, geometry=geometry).ravel(), As[range(200), middles]
     )
+
+
+@KINDS
+@pytest.mark.parametrize("centre", [spd.mean, spd.median])
+def test_a_centre_from_log_and_exp_is_newtons_even_where_whole_steps_overshoot(centre, kind):
+    As = stack(6, 4, kind, 1e7)
+    assert spd.distance(centre(As, geometry=borrower()()), centre(As)) < 1e-7
+
+
+@EACH
+def test_weak_channels_survive_a_round_trip(geometry):
+    units = np.logspace(-5, 5, 4)[[1, 3, 0, 2]]
+    A, B = stack(2, 4) * np.outer(units, units)
+    assert spd.distance(spd.geodesic(A, B, 1, geometry=geometry), B) < 1e-9
 
 
 @AND_A_USERS

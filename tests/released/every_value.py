@@ -118,6 +118,7 @@ def every_value():
         "solvers": [rg.GradientDescent(), rg.ConjugateGradient(), rg.LBFGS(4)],
         "divergence": rg.KullbackLeibler(reverse=True),
         "manifolds": [M, rg.UnitDetProduct(2, 3)],
+        "geometries": [rg.spd.AffineInvariant(), rg.spd.LogEuclidean(2), rg.spd.BuresWasserstein()],
         "problem": problem,
         "objective": rg.Objective(M, cost, gradient),
         "solution": solution,

@@ -82,10 +82,9 @@ def _shift(a: Operand, b: Operand) -> Floats:
     return shifts
 
 
-def stretch(a: Operand, b: Operand) -> Floats:
-    """T − I in A's eigenvectors, where T = A⁻¹ # B is the optimal map: T A T = B."""
-    stretches: Floats = gram_root(b.factor @ a.derive(_columns)) * a.derive(_reciprocals)
-    return _plus_identity(stretches, -1.0)
+def optimal_map(a: Operand, b: Operand) -> Floats:
+    """The positive definite T with T A T = B, in A's eigenvectors."""
+    return gram_root(b.factor @ a.derive(_columns)) * a.derive(_reciprocals)
 
 
 def _columns(a: Operand) -> Floats:
@@ -175,7 +174,7 @@ def _geodesic(_: Geometry, a: Operand, b: Operand, t: Floats) -> Floats:
 
 @formulas.tangent_vectors.define(BuresWasserstein)
 def _tangent_vectors(_: Geometry, b: Operand, base: Operand) -> Floats:
-    return _packed(base, stretch(base, b))
+    return _packed(base, _plus_identity(optimal_map(base, b), -1.0))
 
 
 @formulas.from_tangent_vectors.define(BuresWasserstein)

@@ -17,7 +17,7 @@ from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.packing import flatten, lengths
 from rgml_numba.manifolds.geometries import formulas
 from rgml_numba.manifolds.geometries.affine_invariant import AffineInvariant
-from rgml_numba.manifolds.geometries.bures_wasserstein import BuresWasserstein, stretch
+from rgml_numba.manifolds.geometries.bures_wasserstein import BuresWasserstein, optimal_map
 from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.geometries.groups import Block
 from rgml_numba.manifolds.geometries.log_euclidean import LogEuclidean
@@ -107,7 +107,7 @@ def _logarithms(a: Operand, whitener: Floats, factor: Floats) -> tuple[Floats, F
 def _optimal_maps(centre: Operand, a: Operand) -> tuple[Floats, Floats, Floats]:
     """T with T M T = A, a bound on the spectral norm of its error, and one from below on its eigenvalues."""
     at, p = centre.take(np.zeros(len(a.condition), np.int64)), centre.matrices.shape[1]
-    maps, whitener = congruence(at.vectors, stretch(at, a)) + np.eye(p), a.inverse_factor
+    maps, whitener = congruence(at.vectors, optimal_map(at, a)), a.inverse_factor
     # The map is monotone in A, so it is within the share by which T M T misses A.
     share = _mismatch(whitener, a.matrices) + _mismatch(
         maps @ whitener, at.matrices, np.abs(maps) @ np.abs(whitener)
