@@ -23,12 +23,12 @@ class LogCholesky(spd.Geometry):
 
 def chart(A: Matrices) -> Matrices:
     factors = np.linalg.cholesky(A)
-    return np.tril(factors, -1) + np.log(factors.diagonal(0, 1, 2))[:, None] * np.eye(A.shape[-1])
+    return np.where(np.eye(A.shape[-1]), np.log(factors.diagonal(0, 1, 2))[:, None], factors)
 
 
 def from_chart(C: Matrices) -> Matrices:
-    factors = np.tril(C, -1) + np.exp(C.diagonal(0, 1, 2))[:, None] * np.eye(C.shape[-1])
-    return np.matmul(factors, factors.mT)
+    factors: Matrices = np.where(np.eye(C.shape[-1]), np.exp(C.diagonal(0, 1, 2))[:, None], C)
+    return factors @ factors.mT
 
 
 def velocity(A: Matrices, U: Matrices) -> Matrices:

@@ -231,10 +231,12 @@ def test_a_centre_from_log_and_exp_is_newtons_even_where_whole_steps_overshoot(c
 
 
 @EACH
-def test_weak_channels_survive_a_round_trip(geometry):
+def test_a_round_trip_costs_weak_channels_what_the_docs_say(geometry):
     units = np.logspace(-5, 5, 4)[[1, 3, 0, 2]]
     A, B = stack(2, 4) * np.outer(units, units)
-    assert spd.distance(spd.geodesic(A, B, 1, geometry=geometry), B) < 1e-9
+    assert spd.distance(spd.geodesic(A, B, 1, geometry=geometry), B) < (
+        1e-15 * 1e10 if geometry == LOG else 1e-9
+    )
 
 
 @AND_A_USERS

@@ -89,7 +89,8 @@ def optimal_map(a: Operand, b: Operand) -> Floats:
 
 def _columns(a: Operand) -> Floats:
     sizes: Floats = np.sqrt(a.values) / a.values.max(axis=1, keepdims=True)
-    return adjoint(a.vectors) * sizes[:, None, :]
+    columns: Floats = adjoint(a.vectors) * sizes[:, None, :]
+    return columns
 
 
 def _reciprocals(a: Operand) -> Floats:

@@ -208,5 +208,6 @@ def _usual(kind: str, block: Block) -> Floats:
             shares[items] /= a.matrices.trace(0, 1, 2).real
         return flatten(a.matrices), shares[items], owners[items]
 
-    sums: Floats = block.add_up(terms, len(block.groups)) / np.bincount(owners, shares)[:, None]
-    return sums.view(block.groups.batch.dtype).reshape(-1, p, p)
+    sums = block.add_up(terms, len(block.groups)) / np.bincount(owners, shares)[:, None]
+    means: Floats = sums.view(block.groups.batch.dtype).reshape(-1, p, p)
+    return means

@@ -60,8 +60,9 @@ class Operand:
 
     def _field(self, name: str) -> Floats:
         if isinstance(self._source, Operand):
-            return self._source._field(name).take(self._index, axis=0)
-        field: Floats = getattr(self._source, name)
+            field: Floats = self._source._field(name).take(self._index, axis=0)
+        else:
+            field = getattr(self._source, name)
         return field
 
     @property
