@@ -6,17 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, OUT_OF_RANGE, STALLED
+from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NO_MINIMISER, NOT_FINITE, OUT_OF_RANGE, STALLED
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.methods.rgml.descent.alone import descend_alone
 from rgml_numba.methods.rgml.descent.driver import drive, solver_routines
-from rgml_numba.methods.rgml.descent.workspace import EACH_CLASS, FIXED_CENTER, HISTORY, SLOTS
+from rgml_numba.methods.rgml.descent.workspace import EACH_CLASS, FIXED_CENTER, SHORT_HISTORY
+from rgml_numba.signals.scales import factors_of
 from rgml_numba.signals.trials import Trials
 
 MOST_BYTES = 1 << 29
 """Of the solver's memory. Past it, the windows are solved a run at a time for each centre."""
 _USUAL_PASSES = 16
+_WORTH_A_SAMPLE, _ROUGH = 2000, 0.01
+"""More windows than this start from the centre that a sample of them has, to this tolerance."""
 
 
 class Fit(NamedTuple):
@@ -50,27 +53,39 @@ def alone(
 
 def together(trials: Trials, lam: float, guess: Floats, tol: float, max_iter: int) -> Fit:
     """The minimiser of eq. 13, from a guess of its centre. If a window fails, the rest are not final."""
-    if len(trials) > (room := room_for(trials)):
-        center = together(trials.sample(room), lam, guess, math.sqrt(tol), max_iter).center
-        return _run_by_run(trials, lam, center, tol, max_iter)
+    room = room_for(trials)
+    if len(trials) > min(room, _WORTH_A_SAMPLE):
+        rough = together(trials.sample(min(room, len(trials) // 32 + 1)), lam, guess, _ROUGH, max_iter)
+        if (rough.outcomes == CONVERGED).all() and factors_of(rough.center[None])[2][0]:
+            guess = rough.center
+        elif len(trials) > room and (rough.outcomes == NO_MINIMISER).all():
+            count = len(trials)
+            return Fit(
+                rough.center,
+                np.zeros((count, *guess.shape)),
+                np.full(count, NO_MINIMISER),
+                np.zeros(count, int),
+            )
+    if len(trials) > room:
+        return _run_by_run(trials, lam, guess, tol, max_iter)
     blocks, ridges = trials.blocks(guess)
     outcome, taken, found, _, _ = drive(
         blocks, trials.cost(lam), tol, max_iter, guess[None], None, ridges, EACH_CLASS
     )
-    if outcome in (CONVERGED, MAX_ITER):
-        return Fit(found[0], found[1:], np.full(len(trials), outcome), np.full(len(trials), taken))
-    # One window may be to blame, and on their own they show which.
-    center = guess if outcome == NOT_FINITE else found[0]
-    with suppress(np.linalg.LinAlgError):
-        return _run_by_run(trials, lam, center, tol, max_iter - max(taken, 0))
-    return Fit(center, found[1:], np.full(len(trials), MAX_ITER), np.full(len(trials), taken))
+    if outcome == NOT_FINITE or (outcome == STALLED and factors_of(found[:1])[2][0]):
+        # One window may be to blame, and on their own they show which.
+        return _run_by_run(
+            trials, lam, found[0] if outcome == STALLED else guess, tol, max_iter - max(taken, 0)
+        )
+    outcomes = np.full(len(trials), MAX_ITER if outcome == STALLED else outcome)
+    return Fit(found[0], found[1:], outcomes, np.full(len(trials), taken))
 
 
 def room_for(trials: Trials) -> int:
     """How many windows the solver may hold at once."""
     n, p = trials.n + 3, trials.p + 3
-    state = 0 if trials.cost(1.0).rho.kind == LINEAR else (SLOTS + HISTORY + 1) * n
-    return max(1, MOST_BYTES // (8 * (n * p + state + (4 if not trials.ridges.any() else 22) * p * p)))
+    state = 0 if trials.cost(1.0).rho.kind == LINEAR else (2 * SHORT_HISTORY + 3) * n
+    return max(1, MOST_BYTES // (8 * (n * p + state + (4 if not trials.ridges.any() else 16) * p * p)))
 
 
 def _run_by_run(trials: Trials, lam: float, center: Floats, tol: float, max_iter: int) -> Fit:

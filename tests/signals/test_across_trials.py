@@ -188,6 +188,17 @@ def test_rank_deficient_recordings_get_regular_matrices(loss, fault):
         )
 
 
+@each_loss
+@pytest.mark.parametrize("lam", [0.1, 3.0, "auto"])
+@pytest.mark.parametrize("ordinary", [1, 4])
+def test_a_centre_that_runs_away_is_found_in_the_span_of_most_windows(loss, lam, ordinary):
+    for seed in range(6):
+        windows = recording(count=60, n=20, seed=seed)
+        windows[ordinary:] -= windows[ordinary:].mean(axis=2, keepdims=True) if seed % 2 else 0
+        windows[ordinary:, :, 3] *= seed % 2
+        assert rg.covariances(windows, loss, lam=lam).converged.all()
+
+
 def test_rows_of_zeros_have_no_say_in_tylers_shape():
     windows = recording()
     padded = np.insert(windows, [0, 5, 5], 0.0, axis=1)

@@ -4,7 +4,7 @@ import math
 
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import Pointer, at, larger
-from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NOT_FINITE, RUNNING, STALLED
+from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NO_MINIMISER, NOT_FINITE, RUNNING, STALLED
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, padded, remove_trace, scale
 from rgml_numba.linalg.routines import cross
@@ -14,16 +14,17 @@ from rgml_numba.methods.rgml.descent.triangles import upper_congruence
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
+    EACH_CLASS,
     FIXED_CENTER,
     HISTORY,
     NOISE,
     OVERLAPS,
-    OVERSHOOT,
     REPORT_SIZE,
     SLOTS,
     SQUARED_GRADIENT,
     WHOLE,
     Work,
+    following,
     scratch_of,
     square_of,
 )
@@ -31,6 +32,15 @@ from rgml_numba.methods.rgml.descent.workspace import (
 _MAX_REJECTIONS = 20
 _MAX_IDLE = 25
 """Iterations in a row that lower neither the cost, beyond rounding, nor the gradient norm."""
+_RUNAWAY = 1e18
+"""The `spread_of` a centre that is singular in float64, and on its way out of range."""
+
+
+@inner
+def spread_of(work: Work) -> float:
+    """Tr(A)·Tr(A⁻¹), where the target is the identity."""
+    square = work.size * work.size
+    return dot(work.factor, work.factor, square) * dot(work.whitener, work.whitener, square)
 
 
 @inner
@@ -82,7 +92,7 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
     rate = 1.0 / max(_weighted_report(work, CURVATURE), length / (2.0 * math.sqrt(p)), 1e-300)
     scale(rate, step, step, square)
     for age in range(work.kept):
-        other = (slot + HISTORY - age) % HISTORY
+        other = (slot + work.history - age) % work.history
         overlap = dot(step, square_of(work, work.center_residuals, other), square)
         if work.rho.kind != LINEAR:
             overlap += _weighted_report(work, OVERLAPS + other)
@@ -117,15 +127,17 @@ def _mix_between(mix: Pointer, work: Work, fraction: float) -> None:
 def _mix_kept_updates(work: Work) -> None:
     """The combination of the kept plain updates that `anderson_weights` gives."""
     count, width, gram = work.kept, padded(work.kept), scratch_of(work, 0).spare
-    oldest = work.newest + HISTORY + 1 - count
+    oldest = work.newest + work.history + 1 - count
     fill(gram, width * width, 0.0)
     for i in range(count):
         for j in range(count):
-            gram[i * width + j] = work.overlaps[(oldest + i) % HISTORY * HISTORY + (oldest + j) % HISTORY]
+            gram[i * width + j] = work.overlaps[
+                (oldest + i) % work.history * HISTORY + (oldest + j) % work.history
+            ]
     anderson_weights(gram, count, work.state_mix)
     fill(work.center_mix, padded(SLOTS), 0.0)
     for i in range(count):
-        work.center_mix[(oldest + i) % HISTORY] = work.state_mix[i]
+        work.center_mix[(oldest + i) % work.history] = work.state_mix[i]
     scale(1.0, work.center_mix, work.state_mix, padded(SLOTS))
 
 
@@ -149,7 +161,7 @@ def _mix_center(work: Work) -> bool:
         _mix_kept_updates(work)
     else:
         _mix_between(work.center_mix, work, 1.0 / (1 << 2 * work.rejections))
-        reach = 1.0 if work.iterations == 0 and not work.cold else 1.0 / OVERSHOOT
+        reach = 1.0 if work.iterations == 0 and not work.cold else 1.0 / work.overshoot
         _mix_between(work.state_mix, work, reach / (1 << max(0, work.rejections - 2)))
     if work.rule == FIXED_CENTER and work.iterations >= 0:
         return True
@@ -172,7 +184,7 @@ def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
     work.iterations += 1
     work.trace[2 * work.iterations], work.trace[2 * work.iterations + 1] = cost, norm
     work.accepted, work.trial = work.trial, work.accepted
-    work.newest, work.kept = (work.newest + 1) % HISTORY, min(work.kept + 1, HISTORY)
+    work.newest, work.kept = following(work, work.newest), min(work.kept + 1, work.history)
     work.rejections, work.cold = 0, False
     if norm <= work.tol:
         work.outcome = CONVERGED
@@ -180,6 +192,8 @@ def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
         work.outcome = MAX_ITER
     elif work.idle >= _MAX_IDLE:
         work.outcome = STALLED
+    elif work.rule == EACH_CLASS and spread_of(work) > _RUNAWAY:
+        work.outcome = NO_MINIMISER
 
 
 @inner
@@ -200,7 +214,7 @@ def propose(work: Work) -> None:
 @inner
 def advance(work: Work) -> None:
     """Judge the trial, once every class has reported on it."""
-    pull = square_of(work, work.center_residuals, (work.newest + 1) % HISTORY)
+    pull = square_of(work, work.center_residuals, following(work, work.newest))
     pulling = 0 if work.rule == FIXED_CENTER else work.class_count
     center_descent(work.priors, work.pulls, pulling, work.penalty.unit_det, pull, work.p)
     cost, norm = total_cost(work), gradient_norm(work, pull)

@@ -6,17 +6,14 @@ from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, lane_sum, larger, load, smaller, splat, store
 from rgml_numba.covariance.rho import LINEAR, apply_rho
 from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, total, trace
-from rgml_numba.linalg.routines import multiply
 from rgml_numba.methods.rgml.descent.coordinates import factorise, import_start
-from rgml_numba.methods.rgml.descent.samples import lengths_of, scatter_of
+from rgml_numba.methods.rgml.descent.samples import lengths_of, map_rows, scatter_of
 from rgml_numba.methods.rgml.descent.workspace import (
-    HISTORY,
     OVERLAPS,
-    OVERSHOOT,
     REPORT_SIZE,
-    SLOTS,
     Work,
     block_of,
+    following,
     ridge_of,
     scratch_of,
 )
@@ -25,7 +22,7 @@ from rgml_numba.methods.rgml.pairs.indexed import Block, sort_pairs
 
 @inner
 def _extent(work: Work, k: int) -> tuple[int, int]:
-    """Where class k's part of a slot begins, and its length."""
+    """How long the parts of a slot before class k's are, and its own."""
     block, square = block_of(work, k), work.size * work.size
     return (block.first_pair, block.pair_span) if work.by_weights else (k * square, square)
 
@@ -33,7 +30,8 @@ def _extent(work: Work, k: int) -> tuple[int, int]:
 @inner
 def state_of(work: Work, k: int, slot: int) -> Pointer:
     """Class k's part of a slot."""
-    return at(work.states, slot * work.state_capacity + _extent(work, k)[0])
+    first, span = _extent(work, k)
+    return at(work.states, first * work.state_slots + slot * span)
 
 
 @inner
@@ -50,7 +48,7 @@ def weigh(work: Work, block: Block, q: Pointer, weights: Pointer) -> float:
 def measure_pairs(work: Work, k: int, root: Pointer, thread: int) -> None:
     """Leave each pair's sᵀA_k⁻¹s in the thread's `q`, ridge included, where A_k⁻¹ = root·rootᵀ."""
     block, scratch, size = block_of(work, k), scratch_of(work, thread), work.size
-    multiply(work.gemm, block.rows, root, scratch.rotated, block.row_span, size)
+    map_rows(work, block, block.rows, root, False, scratch.rotated)
     lengths_of(work, block, scratch.rotated, scratch.q)
     (ridge, target), traces = ridge_of(work, k), splat(0.0)
     for i in range(work.p):
@@ -121,13 +119,13 @@ def mix_state(work: Work, k: int) -> Pointer:
         return state_of(work, k, 0)
     out, span = state_of(work, k, work.trial), _extent(work, k)[1]
     fill(out, span, 0.0)
-    for slot in range(SLOTS):
+    for slot in range(work.history + 2):
         if work.state_mix[slot] != 0.0:
             add_scaled(work.state_mix[slot], state_of(work, k, slot), out, span)
     newest, accepted = state_of(work, k, work.newest), state_of(work, k, work.accepted)
     for i in range(0, span * work.by_weights, LANES):
         old = load(accepted, i)
-        plain = larger(0.0, fma(1.0 / OVERSHOOT, load(newest, i) - old, old))
+        plain = larger(0.0, fma(1.0 / work.overshoot, load(newest, i) - old, old))
         store(out, i, larger(0.1 * smaller(plain, old), load(out, i)))
     return out
 
@@ -135,16 +133,18 @@ def mix_state(work: Work, k: int) -> Pointer:
 @inner
 def record_update(work: Work, k: int, old: Pointer, new: Pointer) -> None:
     """Overshoot from `old` past `new`, in place. Keep the relative change, and report its overlaps."""
-    (first, span), incoming = _extent(work, k), (work.newest + 1) % HISTORY
-    residuals = at(work.residuals, first)
-    latest = at(residuals, incoming * work.state_capacity)
+    span, incoming = _extent(work, k)[1], following(work, work.newest)
+    residuals = state_of(work, k, work.history + 2)
+    latest = at(residuals, incoming * span)
     level = splat(1.0 if work.by_weights else trace(new, work.p) / work.p)
     for i in range(0, span, LANES):
         before, after = load(old, i), load(new, i)
         store(latest, i, (after - before) / (after + before + 1e-300 if work.by_weights else level))
-        store(new, i, fma(OVERSHOOT, after - before, before))
+        store(new, i, fma(work.overshoot, after - before, before))
     importance = 4.0 * (work.p / block_of(work, k).pair_count if work.by_weights else 1.0)
-    for age in range(min(work.kept + 1, HISTORY)):
-        slot = (incoming + HISTORY - age) % HISTORY
-        overlap = dot(latest, at(residuals, slot * work.state_capacity), span)
-        work.reports[k * REPORT_SIZE + OVERLAPS + slot] = importance * overlap
+    slot = incoming
+    for _ in range(min(work.kept + 1, work.history)):
+        work.reports[k * REPORT_SIZE + OVERLAPS + slot] = importance * dot(
+            latest, at(residuals, slot * span), span
+        )
+        slot = (slot or work.history) - 1

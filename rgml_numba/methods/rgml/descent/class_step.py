@@ -5,7 +5,7 @@ import math
 from rgml_numba._compiler.foreign import call_kernel
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, store
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, splat8, store
 from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.rho import LINEAR
@@ -15,12 +15,14 @@ from rgml_numba.linalg.dense import (
     fill,
     padded,
     remove_trace,
+    scale,
     scale_rows,
     set_identity,
     total,
     transpose,
 )
-from rgml_numba.linalg.jacobi import diagonalise_lanes, put_lane, take_lane
+from rgml_numba.linalg.jacobi import diagonalise, diagonalise_lanes
+from rgml_numba.linalg.lanes import WIDTH, copy_strided
 from rgml_numba.linalg.routines import congruence, cross, multiply
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
@@ -32,18 +34,20 @@ from rgml_numba.methods.rgml.descent.class_state import (
     weigh,
 )
 from rgml_numba.methods.rgml.descent.coordinates import export_class
-from rgml_numba.methods.rgml.descent.samples import lengths_of, scatter_of
-from rgml_numba.methods.rgml.descent.triangles import times_upper, upper_congruence, upper_times
+from rgml_numba.methods.rgml.descent.samples import lengths_of, map_rows, scatter_of
+from rgml_numba.methods.rgml.descent.triangles import upper_congruence, upper_times
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
-    HISTORY,
+    FIXED_CENTER,
     NOISE,
     REPORT_SIZE,
     SQUARED_GRADIENT,
+    WHOLE,
     Work,
     block_of,
     eigenvalues_of,
+    following,
     ridge_of,
     scratch_of,
     spectrum_of,
@@ -59,7 +63,7 @@ def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, threa
     if not work.by_weights:
         upper_congruence(work.gemm, work.whitener, state, out, scratch.rotated, size)
         return
-    times_upper(work.gemm, block.rows, work.whitener, whitened, block.row_span, size)
+    map_rows(work, block, block.rows, work.whitener, True, whitened)
     scatter_of(work, block, whitened, state, out, scratch.pulled)
     ridge, diagonal = ridge_of(work, k)
     if work.own_ridges:
@@ -78,10 +82,11 @@ def _skew(work: Work) -> float:
 @inner
 def _jacobi_tolerance(work: Work) -> float:
     """What Jacobi leaves off the diagonal may follow the gradient down, where that is measured afresh."""
-    if work.by_weights or work.rho.kind == LINEAR:
+    if work.rho.kind == LINEAR or (work.by_weights and (work.paired or work.ridge > 0.0)):
         return _skew(work)
     # A start may already be as good as is asked.
-    gradient = work.tol if work.start_count and work.iterations < 0 else min(work.best_gradient, 1.0)
+    may_be_done = work.iterations < 0 and work.start_count > (work.rule != WHOLE)
+    gradient = work.tol if may_be_done else min(work.best_gradient, 1.0)
     return max(DOUBLE, 0.01 * gradient / work.p / (1 << 2 * work.rejections))
 
 
@@ -96,9 +101,10 @@ def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
         if failed and CHECKED:
             raise IndexError("the eigensolver reached outside an array")
         return not (failed or math.isnan(values[0]))
-    matrices, rotations = scratch.spare, square_of(work, scratch.spare, LANES)
-    if count < LANES:
-        fill(matrices, 2 * LANES * size * size, 0.0)
+    width = work.together
+    matrices, rotations = scratch.spare, square_of(work, scratch.spare, width)
+    if count < width:
+        fill(matrices, 2 * width * size * size, 0.0)
     for lane in range(count):
         vectors = square_of(work, work.eigenvectors, first + lane)
         whitened = at(scratch.whitened, lane * work.row_span * size)
@@ -106,13 +112,20 @@ def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
         # The last eigenvectors nearly diagonalise the new matrix, which saves most of the sweeps.
         transpose(vectors, scratch.other, size)
         congruence(work.gemm, scratch.other, scratch.square, scratch.square, scratch.rotated, size)
-        put_lane(scratch.square, size, p, matrices, lane)
-        put_lane(vectors, size, p, rotations, lane)
-    succeeded = diagonalise_lanes(matrices, rotations, p, _jacobi_tolerance(work))
-    for lane in range(count):
-        take_lane(rotations, lane, p, square_of(work, work.eigenvectors, first + lane), size)
         for i in range(p):
-            eigenvalues_of(work, first + lane)[i] = matrices[i * (p + 1) * LANES + lane]
+            copy_strided(
+                at(scratch.square, i * (size + 1)), 1, at(matrices, i * (p + 1) * width + lane), width, p - i
+            )
+            copy_strided(at(vectors, i * size), 1, at(rotations, i * p * width + lane), width, p)
+    if width == WIDTH:
+        succeeded = diagonalise(matrices, rotations, p, _jacobi_tolerance(work), splat8(0.0))
+    else:
+        succeeded = diagonalise_lanes(matrices, rotations, p, _jacobi_tolerance(work))
+    for lane in range(count):
+        vectors = square_of(work, work.eigenvectors, first + lane)
+        for i in range(p):
+            copy_strided(at(rotations, i * p * width + lane), width, at(vectors, i * size), 1, p)
+            eigenvalues_of(work, first + lane)[i] = matrices[i * (p + 1) * width + lane]
     return succeeded
 
 
@@ -125,14 +138,14 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
     """
     block, scratch, spectrum = block_of(work, k), scratch_of(work, thread), spectrum_of(work, k)
     size, count = work.size, block.pair_span
-    old, new = state_of(work, k, work.trial), state_of(work, k, (work.newest + 1) % HISTORY)
+    old, new = state_of(work, k, work.trial), state_of(work, k, following(work, work.newest))
     for i in range(0, size, LANES):
         store(scratch.spare, i, math.sqrt(load(spectrum.decay, i)))
     scale_rows(scratch.spare, square_of(work, work.eigenvectors, k), moment, size, size)
     transpose(moment, scratch.other, size)
     ratio = 0.0
     if work.by_weights:
-        multiply(work.gemm, whitened, scratch.other, scratch.rotated, block.row_span, size)
+        map_rows(work, block, whitened, scratch.other, False, scratch.rotated)
         lengths_of(work, block, scratch.rotated, scratch.q)
         lengths = at(work.lengths, block.first_pair)
         spread = dot(old, lengths, count)
@@ -201,7 +214,16 @@ def _report_on_class(work: Work, k: int, decomposed: bool, whitened: Pointer, th
     cancelled = work.penalty.lam * p * abs(work.penalty.direction)
     report[NOISE] = DOUBLE * (8.0 * (abs(mean_rho) + penalty + cancelled + p) + condition)
     vectors = square_of(work, work.eigenvectors, k)
-    scale_rows(spectrum.slope, vectors, scratch.other, size, size)
+    if work.rule == FIXED_CENTER:
+        return
+    if work.rule == WHOLE or work.rho.kind == LINEAR:
+        scale_rows(spectrum.slope, vectors, scratch.other, size, size)
+    else:
+        # Add what the new weights will add to the pull. A centre that waits for them lags a turn behind.
+        scale(2.0 * work.penalty.lam / (1.0 + 2.0 * work.penalty.lam), descent, descent, size * size)
+        for i in range(p):
+            descent[i * (size + 1)] += spectrum.slope[i]
+        multiply(work.gemm, descent, vectors, scratch.other, size, size)
     cross(work.gemm, vectors, scratch.other, square_of(work, work.pulls, k), size, size)
 
 

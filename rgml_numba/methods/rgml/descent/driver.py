@@ -14,7 +14,7 @@ from rgml_numba.core.values import Floats, assemble, freeze
 from rgml_numba.linalg.routines import gemm_for, is_wide
 from rgml_numba.manifolds.values import Point
 from rgml_numba.methods.rgml.cost_options import Cost, CostOptions, kernel_cost
-from rgml_numba.methods.rgml.descent.iteration import MOST_ITERATIONS, descend
+from rgml_numba.methods.rgml.descent.iteration import MOST_ITERATIONS, UNUSED, descend
 from rgml_numba.methods.rgml.descent.workspace import WHOLE
 from rgml_numba.methods.rgml.pairs.indexed import Blocks
 from rgml_numba.solvers.solution import Solution, Status, Trace
@@ -27,6 +27,7 @@ _NO_RIDGES = np.empty((0, 0))
 _WORTH_THREADS = 200_000
 _PER_CALL = 100_000_000
 _TIME_SLICE = 0.002
+_MANY_CLASSES = 1000
 
 
 def solver_routines(p: int) -> tuple[int, ...]:
@@ -79,6 +80,12 @@ def drive(
         batch = count if most_turns else threads * max(1, 4 * _PER_CALL * count // work)
         # Shared calls are timed, so the first only compiles and allocates, and the next ones are short.
         turns = 0 if threads > 1 else most_turns or 1
+        if count >= _MANY_CLASSES:
+            # NumPy asks for large pages, which saves most of the time that touching fresh memory takes.
+            plan = *routines, 0, threads, batch, 0, rule
+            size = len(descend(blocks, cost, ridges, tol, start, plan, memory, matrices, components, trace)[3])
+            memory = np.empty(size)
+            memory[-1] = UNUSED
         while outcome == RUNNING:
             plan, began = (*routines, pool_for(threads), threads, batch, turns, rule), time.perf_counter()
             outcome, iterations, _, memory = descend(

@@ -12,12 +12,12 @@ from rgml_numba._compiler.sharing import share_of, share_out
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.values import Floats
-from rgml_numba.linalg.dense import CACHE_LINE, address, aligned, dot, padded
+from rgml_numba.linalg.dense import CACHE_LINE, address, aligned, padded
 from rgml_numba.methods.rgml.cost_options import Cost
-from rgml_numba.methods.rgml.descent.center_step import advance, propose
+from rgml_numba.methods.rgml.descent.center_step import advance, propose, spread_of
 from rgml_numba.methods.rgml.descent.class_step import update_classes
 from rgml_numba.methods.rgml.descent.coordinates import import_start
-from rgml_numba.methods.rgml.descent.workspace import HISTORY, WHOLE, WORK_SIZE, Work, carve, square_of, work_at
+from rgml_numba.methods.rgml.descent.workspace import WHOLE, WORK_SIZE, Work, carve, square_of, work_at
 from rgml_numba.methods.rgml.pairs.indexed import Blocks
 
 MOST_ITERATIONS = 1_000_000
@@ -29,6 +29,9 @@ Plan: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.int64, 8)]
 A call takes `turns` turns of `batch` classes each. The tuple is plain because Numba takes a microsecond to
 recognise a named one, which a small fit would notice.
 """
+
+UNUSED = 1.0
+"""The last value of memory in which no descent has begun."""
 
 AT_ONCE = 0, 0, 0, 0, 1, 1 << 32, 1 << 62, WHOLE
 """To the end in one call, on one thread and by our own loops, as compiled callers need."""
@@ -52,7 +55,7 @@ def _begin(work: Work) -> None:
     work.finished, work.outcome, work.next_class, work.iterations = False, RUNNING, 0, -1
     work.cost = work.noise = work.best_gradient = math.inf
     work.idle, work.rejections, work.cold = 0, 0, True
-    work.accepted, work.trial, work.newest, work.kept = HISTORY, HISTORY + 1, 0, 0
+    work.accepted, work.trial, work.newest, work.kept = work.history, work.history + 1, 0, 0
     work.target_log_det = 0.0
     for i in range(work.size):
         work.live[i] = i < work.p
@@ -93,13 +96,17 @@ def descend(
     Blocks that have no pairs hold the vectors s as their rows. Then `ridges` may give each class a row: the
     padded diagonal of a target of its own, and its ridge. That needs a `start`, and a cost with some ridge.
 
-    `memory` is empty at first. While the outcome is RUNNING, call again with the memory that came back and with
-    the same arrays, into which it holds pointers. Later plans may have fewer threads.
+    `memory` is at first empty, or long enough and `UNUSED`. While the outcome is RUNNING, call again with the
+    memory that came back and with the same arrays, into which it holds pointers. Later plans may have fewer
+    threads.
     """
     if not len(memory):
         memory = np.empty(WORK_SIZE, np.float64)
         size = _carve_for(work_at(address(memory)), blocks, cost, plan, at(memory, 0))
-        memory = np.empty(WORK_SIZE + size + CACHE_LINE, np.float64)
+        memory = np.empty(WORK_SIZE + size + CACHE_LINE + 1, np.float64)
+        memory[-1] = UNUSED
+    if memory[-1] == UNUSED:
+        memory[-1] = 0.0
         work = work_at(address(memory))
         _carve_for(work, blocks, cost, plan, at(aligned(memory), WORK_SIZE))
         work.tol, work.max_iter, work.start, work.start_count = tol, len(trace) - 1, at(start, 0), len(start)
@@ -116,6 +123,4 @@ def descend(
             if not work.finished:
                 advance(work)
         turns -= 1
-    square = work.size * work.size
-    traces = dot(work.factor, work.factor, square) * dot(work.whitener, work.whitener, square)
-    return work.outcome if work.finished else RUNNING, work.iterations, traces, memory
+    return work.outcome if work.finished else RUNNING, work.iterations, spread_of(work), memory

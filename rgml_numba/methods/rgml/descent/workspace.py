@@ -3,7 +3,7 @@
 The solver's state is a centre A and each class's S_k = Σ w·s·sᵀ, which give the best A_k in closed form. S_k is
 held as a matrix, or as its weights w where those are far fewer. States are kept in slots: `HISTORY` for the
 updates of the latest ones, then two that take turns as the accepted state and the one on trial. Every trial is
-a combination of slots.
+a combination of slots. A class's slots lie together, and the residuals of its updates come after them.
 """
 
 from typing import NamedTuple
@@ -13,11 +13,14 @@ from rgml_numba._compiler.signatures import reader_of, size_of, struct
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.covariance.rho import LINEAR, Rho
 from rgml_numba.linalg.dense import CACHE_LINE
+from rgml_numba.linalg.lanes import WIDTH
 from rgml_numba.methods.rgml.pairs.indexed import Block, IndexPointer, block_at
 from rgml_numba.methods.rgml.penalty import Penalty, Spectrum
 
 HISTORY = 8
 SLOTS = HISTORY + 2
+SHORT_HISTORY = 5
+"""Among thousands of classes, a longer one takes more time to read than its iterations save."""
 
 OVERSHOOT = 4.0 / 3.0
 """An update of S_k goes this far along the reweighting step, whose rates of contraction lie in about [0, ½]."""
@@ -82,6 +85,8 @@ class Work:
     target: Pointer
     log_det: float
     # The slots, and Anderson acceleration over them.
+    history: int
+    overshoot: float
     accepted: int
     trial: int
     newest: int
@@ -89,8 +94,7 @@ class Work:
     centers: Pointer
     center_residuals: Pointer
     states: Pointer
-    residuals: Pointer
-    state_capacity: int
+    state_slots: int
     overlaps: Pointer
     center_mix: Pointer
     state_mix: Pointer
@@ -148,10 +152,13 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
         block = block_of(work, k)
         work.row_span, work.pair_span = max(work.row_span, block.row_span), max(work.pair_span, block.pair_span)
         pair_capacity = block.first_pair + block.pair_span
-    work.together = 1 if work.eigensolver else LANES
+    work.history, work.overshoot = HISTORY, OVERSHOOT
+    if work.rule != WHOLE:
+        # The penalty divides those rates by 1 + 2λ.
+        work.history, work.overshoot = SHORT_HISTORY, 2.0 / (2.0 - 0.5 / (1.0 + 2.0 * work.penalty.lam))
+    work.together = 1 if work.eigensolver else WIDTH if work.rule == EACH_CLASS else LANES
     # With no ridge S_k can be nearly singular, and then its rows know it to twice the digits that it does.
     work.by_weights = not linear and (work.ridge == 0.0 or count * square > 4 * pair_capacity)
-    work.state_capacity = pair_capacity if work.by_weights else count * square
     span = 2 * square + _spare_size(work) + (work.together + 2) * work.row_span * size + 2 * work.pair_span
     work.scratch_span = (span + CACHE_LINE - 1) & -CACHE_LINE
 
@@ -165,8 +172,8 @@ def carve(work: Work, memory: Pointer, threads: int) -> int:
     work.eigenvectors, work.pulls = _take(work, memory, count * square), _take(work, memory, count * square)
     work.lengths = _take(work, memory, pair_capacity * (not linear))
     # A linear loss has fixed weights, so its S_k never leave the first slot.
-    work.states = _take(work, memory, (1 if linear else SLOTS) * work.state_capacity)
-    work.residuals = _take(work, memory, HISTORY * work.state_capacity * (not linear))
+    work.state_slots = 1 if linear else 2 * work.history + 2
+    work.states = _take(work, memory, work.state_slots * (pair_capacity if work.by_weights else count * square))
     work.scratch = _take(work, memory, threads * work.scratch_span)
     return work.taken
 
@@ -187,6 +194,12 @@ def scratch_of(work: Work, thread: int) -> Scratch:
 def block_of(work: Work, k: int) -> Block:
     """Class k's rows and pairs."""
     return block_at(work.layout, k, work.rows, work.pairs, work.size)
+
+
+@inlined
+def following(work: Work, slot: int) -> int:
+    """The next slot in the ring of updates."""
+    return slot + 1 if slot + 1 < work.history else 0
 
 
 @inlined
