@@ -67,6 +67,8 @@ class Batch:
         """Those of a run of items, once the batch is broadcast to this shape."""
         if self.shape == shape:
             return np.arange(run.start, run.stop)
+        if self.count == 1:
+            return np.zeros(run.stop - run.start, np.int64)
         places = np.unravel_index(np.arange(run.start, run.stop), (1, *shape))[-1 - len(self.shape) :]
         # Clipping stays at the start of each axis that is broadcast.
         return np.ravel_multi_index(places, (1, *self.shape), mode="clip")
@@ -98,6 +100,10 @@ class Batch:
         return stack, name
 
     def definite(self, chosen: Ints, only: tuple[str, ...] = Definite._fields) -> Definite:
+        if len(chosen) > 1 and chosen[0] == chosen[-1] and (chosen == chosen[0]).all():
+            # A matrix that is broadcast is factored once.
+            *arrays, _ = self.definite(chosen[:1], only)
+            return Definite._make([*(np.repeat(part, len(chosen), 0) for part in arrays), self.precision])
         return require_definite(*self.named(chosen), self.precision, only)
 
 

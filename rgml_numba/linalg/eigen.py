@@ -137,9 +137,9 @@ def relative_spectrum(a: Definite, b: Definite) -> tuple[Definite, Floats, Float
 
 def compose(basis: Floats, values: Floats) -> Floats:
     """Bᴴ diag(values) B, exactly symmetric and finite."""
-    if basis.shape[1] > LARGEST_COMPILED or is_complex(basis):
+    if basis.shape[1] > LARGEST_COMPILED:
         return require_in_range(symmetric_part(adjoint(basis) @ (values[:, :, None] * basis)))
-    result = np.empty(basis.shape)
+    result = np.empty(basis.shape, basis.dtype)
     finite = stacks.compose_stack(np.ascontiguousarray(basis), values, result)
     return result if finite else require_in_range(result)
 

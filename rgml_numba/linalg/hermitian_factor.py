@@ -13,7 +13,7 @@ from rgml_numba._compiler.complex_lanes import parts_at, times_i
 from rgml_numba._compiler.kernels import OutVector, inner
 from rgml_numba._compiler.simd import LANES, WIDE, Pointer, at, fma, keep_alive, larger, load, store
 from rgml_numba.linalg.dense import CACHE_LINE, aligned, fill, padded, product_rows
-from rgml_numba.linalg.lanes import copy_strided
+from rgml_numba.linalg.stacks import copy_rows
 from rgml_numba.linalg.triangular import condition_bound, row_stride
 
 
@@ -108,13 +108,6 @@ def mirror(source: Pointer, source_stride: int, out: Pointer, stride: int, p: in
             out[i * stride + 2 * j + 1] = -source[j * source_stride + 2 * i + 1]
 
 
-@inner
-def copy_rows(source: Pointer, source_stride: int, out: Pointer, stride: int, p: int) -> None:
-    """Copy a complex p×p matrix."""
-    for i in range(p):
-        copy_strided(at(source, i * source_stride), 1, at(out, i * stride), 1, 2 * p)
-
-
 @real_or_complex
 def factorise_hermitian(
     stack: Squares,
@@ -139,14 +132,14 @@ def factorise_hermitian(
             fill(factor, rows * stride, 0.0)
         asymmetry = larger(_load(parts_at(stack, first), p, factor, stride, roots, known), asymmetry)
         if len(hermitian):
-            copy_rows(factor, stride, parts_at(hermitian, first), 2 * p, p)
+            copy_rows(factor, stride, parts_at(hermitian, first), 2 * p, p, 2)
             mirror(factor, stride, parts_at(hermitian, first), 2 * p, p, True)
         _factor(factor, p, stride, known)
         conditions[k] = condition_bound(factor, stride + 2, roots, p)
         if not conditions[k] < enough:
             _invert_adjoint(factor, inverse, p, stride, known)
             conditions[k] = _condition(inverse, roots, p, stride)
-        copy_rows(factor, stride, parts_at(factors, first), 2 * p, p if len(factors) else 0)
+        copy_rows(factor, stride, parts_at(factors, first), 2 * p, p if len(factors) else 0, 2)
         mirror(inverse, stride, parts_at(inverses, first), 2 * p, p if len(inverses) else 0, False)
         if len(log_determinants):
             log_determinants[k] = 0.0

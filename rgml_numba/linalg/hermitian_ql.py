@@ -13,8 +13,9 @@ from rgml_numba._compiler.complex_lanes import lifted, parts_at, polar, times_i
 from rgml_numba._compiler.kernels import OutMatrix, inlined, inner, kernel
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, keep_alive, load, load_like, splat8, store
 from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale
-from rgml_numba.linalg.hermitian_factor import copy_rows, mirror
+from rgml_numba.linalg.hermitian_factor import mirror
 from rgml_numba.linalg.lanes import copy_strided, get, put
+from rgml_numba.linalg.stacks import copy_rows
 from rgml_numba.linalg.triangular import row_stride
 from rgml_numba.linalg.wide_ql import iterate, normalise, reflection
 
@@ -90,7 +91,7 @@ def _decompose(
     d, e, phases = at(a, p * stride), at(a, (p + 1) * stride), at(a, (p + 2) * stride)
     lines, product = at(a, (p + 3) * stride), at(a, (p + 6) * stride)
     fill(a, (p + 6) * stride, 0.0)
-    copy_rows(matrix, apart, a, stride, p)
+    copy_rows(matrix, apart, a, stride, p, 2)
     mirror(a, stride, a, stride, p, True)
     for i in range(p):
         a[i * (stride + 2) + 1] = 0.0
@@ -102,7 +103,7 @@ def _decompose(
     usable = math.isfinite(dot(d, d, 2 * stride)) and iterate(d, e, p, a, 2 * p * with_vectors, stride, lines)
     for i in range(p):
         values[i] = d[i] / factor if usable else math.nan
-    copy_rows(a, stride, vectors, apart, p * with_vectors)
+    copy_rows(a, stride, vectors, apart, p * with_vectors, 2)
 
 
 @kernel

@@ -44,6 +44,13 @@ def copy_square(source: Pointer, source_stride: int, target: Pointer, target_str
             store(out, min(j, p - LANES), load(row, min(j, p - LANES)))
 
 
+@inlined
+def copy_rows(source: Pointer, source_stride: int, target: Pointer, stride: int, p: int, parts: int) -> None:
+    """`copy_square` for entries of this many parts. Strides count float64 values."""
+    for part in range(parts):
+        copy_square(at(source, part * p), source_stride, at(target, part * p), stride, p)
+
+
 @real_or_complex
 def symmetrise(stack: Squares, out: OutSquares) -> float:
     """out = ½(S + Sᴴ). Returns the largest |s_ij − s̄_ji|² / |s_ii·s_jj|, which is not finite unless S is."""
@@ -131,24 +138,33 @@ def factorise(
     return worst, asymmetry
 
 
-@kernel
-def compose_stack(bases: Stack, values: Matrix, out: OutStack) -> bool:
-    """out = Bᵀ diag(values) B, exactly symmetric. False if it is not finite."""
-    count, p = values.shape
-    stride = triangular.row_stride(p)
+@real_or_complex
+def compose_stack(bases: Squares, values: Matrix, out: OutSquares) -> bool:
+    """out = Bᴴ diag(values) B, exactly symmetric. False if it is not finite.
+
+    Complex rows are multiplied as real ones of twice the length, and each 2×2 block then gives an entry.
+    """
+    (count, p), parts = values.shape, part_count(bases)
+    stride = triangular.row_stride(parts * p)
     memory = np.zeros((2 * p + LANES) * stride + CACHE_LINE)
     basis = aligned(memory)
     scaled, rows = at(basis, p * stride), at(basis, 2 * p * stride)
     finite = True
     for k in range(count):
-        copy_square(at(bases, k * p * p), p, basis, stride, p)
+        copy_rows(parts_at(bases, k * p * p), parts * p, basis, stride, p, parts)
         dense.scale_rows(at(values, k * p), basis, scaled, p, stride)
-        for first in range(0, p, LANES):
+        for first in range(0, parts * p, LANES):
             dense.product_rows(at(basis, first), 1, stride, p, scaled, rows, stride, first + LANES)
-            for i in range(first, min(first + LANES, p)):
+            for i in range(first // parts, min((first + LANES) // parts, p)):
                 for j in range(i + 1):
-                    out[k, i, j] = out[k, j, i] = value = rows[(i - first) * stride + j]
+                    block = at(rows, (parts * i - first) * stride + parts * j)
+                    lower, upper = parts_at(out, (k * p + i) * p + j), parts_at(out, (k * p + j) * p + i)
+                    lower[0] = upper[0] = value = block[0] + block[stride + 1] if parts == 2 else block[0]
                     finite &= math.isfinite(value)
+                    if parts == 2:
+                        upper[1] = value = block[stride] - block[1] if j < i else 0.0
+                        lower[1] = 0.0 - value
+                        finite &= math.isfinite(value)
     keep_alive(memory)
     return finite
 
