@@ -21,6 +21,9 @@ from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.linalg.runs import in_runs
 from rgml_numba.linalg.shapes import as_squares
 
+_MOST_FACTORED = 1 << 21
+"""The cells of a batch whose factors may be kept, in three arrays of its size."""
+
 
 @dataclass(slots=True)
 class Batch:
@@ -34,6 +37,9 @@ class Batch:
     name: str
     strict: bool = True
     precision: float = DOUBLE
+    is_reused: bool = False
+    factors: Definite | None = None
+    """Those of every matrix, once they are needed, if the batch `is_reused` and none is bad."""
 
     @staticmethod
     def of(matrices: ArrayLike, name: str, leading: int | None = None, strict: bool = True) -> "Batch":
@@ -99,11 +105,18 @@ class Batch:
         require_finite(stack if len(stack) > 1 else stack[0], name)
         return stack, name
 
+    def expect(self, uses: int) -> None:
+        """Factor each matrix only once, if this many uses repeat them and there is room."""
+        self.is_reused = 2 * self.count <= uses and self.array.size <= _MOST_FACTORED
+
     def definite(self, chosen: Ints, only: tuple[str, ...] = Definite._fields) -> Definite:
-        if len(chosen) > 1 and chosen[0] == chosen[-1] and (chosen == chosen[0]).all():
-            # A matrix that is broadcast is factored once.
-            *arrays, _ = self.definite(chosen[:1], only)
-            return Definite._make([*(np.repeat(part, len(chosen), 0) for part in arrays), self.precision])
+        if self.is_reused and self.factors is None:
+            try:
+                self.factors = require_definite(self.take(np.arange(self.count)), self.name, self.precision)
+            except ValueError:
+                self.is_reused = False
+        if self.factors is not None:
+            return self.factors.take(chosen)
         return require_definite(*self.named(chosen), self.precision, only)
 
 
@@ -136,6 +149,8 @@ def run_distances(measure: Callable[[slice], None], count: int, a: Batch, b: Bat
     """Call `measure` on runs that cover `count` pairs of these batches."""
     p, in_lanes = a.p, is_fused(a.p, double_of(a.array, b.array))
     cells = 8 if a.is_plain and b.is_plain and a.dtype is b.dtype else 8 + 2 * p * p
+    for batch in () if in_lanes else (a, b):
+        batch.expect(count)
     with blas_guard(not in_lanes):
         in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, cells, in_lanes)
 
@@ -164,6 +179,8 @@ def map_matrices(function: Callable[..., Floats], *batches: Batch) -> Floats:
     shape, p = common_shape(*batches), batches[0].p
     out = allocate((*shape, p, p), double_of(*(batch.array for batch in batches)))
     flat = out.reshape(-1, p, p)
+    for batch in batches:
+        batch.expect(len(flat))
 
     def each(run: slice) -> None:
         fill_items(flat[run], function, batches, *(batch.positions(shape, run) for batch in batches))

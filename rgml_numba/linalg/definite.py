@@ -6,13 +6,13 @@ Of complex matrices, "symmetric" means Hermitian, here and in the modules that b
 
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.validation import require_finite
-from rgml_numba.core.values import Floats
+from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.hermitian import adjoint, is_complex
 from rgml_numba.linalg.hermitian_factor import factorise_hermitian
@@ -38,10 +38,13 @@ class Definite(NamedTuple):
     precision: float = DOUBLE
     """That which the matrices came in."""
 
+    def take(self, chosen: Ints | slice) -> "Definite":
+        """Some of the matrices."""
+        return Definite._make([*(part[chosen] for part in self[:5]), self.precision])
+
     def one(self, k: int) -> "Definite":
         """Matrix k, as a stack."""
-        arrays: Any = (part[k : k + 1] for part in self[:5])
-        return Definite(*arrays)._replace(precision=self.precision)
+        return self.take(slice(k, k + 1))
 
     def whiten(self, symmetric: Floats) -> Floats:
         """R⁻ᴴ S R⁻¹: S in the coordinates where A is the identity."""

@@ -33,7 +33,7 @@ from rgml_numba.linalg.lanes import WIDTH, entry, get, put
 from rgml_numba.linalg.rounding import eigenvalue_floor, tolerance
 from rgml_numba.linalg.tridiagonal import decompose
 
-_LARGEST_FUSED = {np.float64: 64, np.complex128: 40}
+_LARGEST_FUSED = {np.float64: 64, np.complex128: 48}
 
 
 def is_fused(p: int, dtype: type) -> bool:

@@ -11,7 +11,19 @@ import numpy as np
 from rgml_numba._compiler.complex_kernels import OutSquares, Squares, real_or_complex
 from rgml_numba._compiler.complex_lanes import parts_at, times_i
 from rgml_numba._compiler.kernels import OutVector, inner
-from rgml_numba._compiler.simd import LANES, WIDE, Pointer, at, fma, keep_alive, larger, load, store
+from rgml_numba._compiler.simd import (
+    LANES,
+    WIDE,
+    Pointer,
+    at,
+    fma,
+    keep_alive,
+    lane_sum,
+    larger,
+    load,
+    splat,
+    store,
+)
 from rgml_numba.linalg.dense import CACHE_LINE, aligned, fill, padded, product_rows
 from rgml_numba.linalg.stacks import copy_rows
 from rgml_numba.linalg.triangular import condition_bound, row_stride
@@ -87,16 +99,19 @@ def _load(matrix: Pointer, p: int, out: Pointer, stride: int, roots: Pointer, un
 
 
 @inner
-def _condition(inverse: Pointer, roots: Pointer, p: int, stride: int) -> float:
+def _condition(inverse: Pointer, roots: Pointer, p: int, stride: int, scales: Pointer) -> float:
     """Σ a_jj·(A⁻¹)_jj from R⁻ᴴ, or infinity."""
-    total = 0.0
-    for j in range(p):
-        column = 0.0
-        for i in range(j, p):
-            re, im = roots[j] * inverse[i * stride + 2 * j], roots[j] * inverse[i * stride + 2 * j + 1]
-            column += fma(re, re, im * im)
-        total += column
-    return total if total < math.inf else math.inf
+    total = splat(0.0)
+    for j in range(padded(2 * p)):
+        scales[j] = roots[min(j // 2, p - 1)]
+    for i in range(p):
+        row = splat(0.0)
+        for j in range(0, 2 * i + 2, LANES):
+            scaled = load(scales, j) * load(inverse, i * stride + j)
+            row = fma(scaled, scaled, row)
+        total += row
+    condition: float = lane_sum(total)
+    return condition if condition < math.inf else math.inf
 
 
 @inner
@@ -138,7 +153,7 @@ def factorise_hermitian(
         conditions[k] = condition_bound(factor, stride + 2, roots, p)
         if not conditions[k] < enough:
             _invert_adjoint(factor, inverse, p, stride, known)
-            conditions[k] = _condition(inverse, roots, p, stride)
+            conditions[k] = _condition(inverse, roots, p, stride, known)
         copy_rows(factor, stride, parts_at(factors, first), 2 * p, p if len(factors) else 0, 2)
         mirror(inverse, stride, parts_at(inverses, first), 2 * p, p if len(inverses) else 0, False)
         if len(log_determinants):
