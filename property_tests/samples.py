@@ -13,6 +13,26 @@ EPSILON = np.finfo(float).eps
 MANIFOLDS = (rg.SPDProduct, rg.UnitDetProduct)
 
 
+def adjoint(stack):
+    return stack.mT.conj()
+
+
+def hermitian_part(stack):
+    return (stack + adjoint(stack)) / 2
+
+
+def unitary(rng, p):
+    return np.linalg.qr(rng.standard_normal((p, p)) + 1j * rng.standard_normal((p, p))).Q
+
+
+def made_complex(rng, S):
+    """A complex matrix with S's eigenvalues: S itself, S with phases that keep its structure, or any."""
+    p = S.shape[-1]
+    turns = np.eye(p), np.diag(1j ** rng.integers(4, size=p)), np.diag(np.exp(7j * rng.random(p)))
+    Q = (*turns, unitary(rng, p), unitary(rng, p))[rng.integers(5)] + 0j
+    return hermitian_part(Q @ S @ adjoint(Q))
+
+
 def symmetric_stacks(sizes, count):
     """Stacks of `count` symmetric matrices, definite or not, in which the structures take turns."""
 

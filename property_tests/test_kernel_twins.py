@@ -84,7 +84,7 @@ def test_symmetrise(p, seed):
     S = np.random.default_rng(seed).standard_normal((3, p, p))
     out, diagonals = np.empty_like(S), S.diagonal(0, 1, 2)
     worst = np.abs((S - S.mT) ** 2 / diagonals[:, :, None] / diagonals[:, None, :]).max()
-    np.testing.assert_allclose(stacks.symmetrise(S, out), worst, rtol=1e-12)
+    np.testing.assert_allclose(stacks.symmetrise(S, out) ** 2, worst, rtol=1e-12)
     np.testing.assert_allclose(out, sym(S), atol=1e-14)
 
 

@@ -8,6 +8,8 @@ exception in a `prange` loop would spoil the other iterations.
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -303,3 +305,8 @@ def rgml(
     (True, True)
     """
     return centre_of(differences, weights, lam, tol, max_iter)
+
+
+# If `rg.jit` is first met inside a function that Numba is compiling, its list of functions is out of date.
+if global_compiler_lock.is_locked():
+    cpu_target.typing_context.refresh()

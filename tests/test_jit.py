@@ -65,6 +65,30 @@ def test_each_function_equals_its_twin_for_python(p):
     assert rg.spd.distance(jit.mean(stack[::2]), rg.spd.mean(stack[::2])) < 1e-12
 
 
+@pytest.mark.parametrize("p", [1, 2, 5, 33])
+@pytest.mark.parametrize("digits", [0, 4])
+def test_the_maps_equal_their_twins_for_python(p, digits):
+    A, B = definite(2, p)
+    B *= np.outer(*[np.logspace(digits, -digits, p)] * 2)
+    assert_allclose(U := jit.log(A, B), rg.spd.log(A, B), atol=1e-9)
+    for found in jit.exp(A, 0.3 * U), jit.geodesic(A, B.T, 0.3):
+        assert rg.spd.distance(found, rg.spd.geodesic(A, B, 0.3)) < 1e-8
+
+
+def test_a_step_that_is_too_long_gives_nan():
+    A, B = definite(2, 3)
+    assert np.isnan([jit.geodesic(A, B, t) for t in (100.0, 1e6, np.inf, np.nan)]).all()
+    assert np.isnan([jit.exp(A, 1e6 * B), jit.exp(A, -1e6 * B)]).all()
+
+
+def test_the_mean_takes_weights():
+    stack, weights = definite(5, 3), np.array([3.0, 0, 1, 0.5, 2])
+    for scale in 1.0, 1e-320, 5e307:
+        assert rg.spd.distance(jit.mean(stack, scale * weights), rg.spd.mean(stack, weights)) < 1e-12
+    for bad in 0 * weights, weights - 0.1, np.r_[np.nan, weights[1:]], np.r_[weights[1:], np.inf]:
+        assert np.isnan(jit.mean(stack, bad)).all()
+
+
 @pytest.mark.parametrize(("n", "p"), [(2, 1), (4, 3), (48, 8), (333, 5)])
 def test_tyler_is_the_fixed_point_with_determinant_one(n, p):
     X = rows(n, p) * np.logspace(-3, 3, p)
@@ -125,6 +149,7 @@ def test_a_matrix_that_is_not_finite_and_symmetric_gives_nan(bad):
 def test_a_matrix_that_is_not_definite_gives_nan(bad):
     S = np.array(bad)
     assert np.isnan([jit.sqrtm(S), jit.invsqrtm(S), jit.logm(S), jit.mean(S[None])]).all()
+    assert np.isnan([jit.log(S, np.eye(2)), jit.geodesic(np.eye(2), S, 0.0), jit.exp(S, np.eye(2))]).all()
 
 
 @pytest.mark.parametrize("X", [rows(3, 3), rows(0, 3), np.zeros((9, 3)), np.r_[rows(9, 3), [[0, np.nan, 0]]]])
@@ -139,7 +164,9 @@ def test_rows_with_no_estimate_give_nan(X):
     ("name", "arguments"),
     [
         *((name, [np.ones(shape)]) for name in ["eigh", *FUNCTIONS] for shape in [(2, 3), (3, 2), (0, 0)]),
-        ("distance", [np.eye(2), np.eye(3)]),
+        *((name, [np.eye(2), np.eye(3)]) for name in ["distance", "log", "exp"]),
+        ("geodesic", [np.eye(2), np.ones((2, 3)), 0.5]),
+        ("mean", [np.ones((2, 1, 1)), np.ones(3)]),
         ("distance", [np.eye(3), np.ones((3, 2))]),
         *(("mean", [np.ones(shape)]) for shape in [(2, 2, 3), (0, 2, 2), (2, 0, 0)]),
         ("tyler", [np.ones((5, 0))]),

@@ -21,9 +21,6 @@ from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.linalg.runs import in_runs
 from rgml_numba.linalg.shapes import as_squares
 
-_MOST_FACTORED = 1 << 21
-"""The cells of a batch whose factors may be kept, in three arrays of its size."""
-
 
 @dataclass(slots=True)
 class Batch:
@@ -37,9 +34,6 @@ class Batch:
     name: str
     strict: bool = True
     precision: float = DOUBLE
-    is_reused: bool = False
-    factors: Definite | None = None
-    """Those of every matrix, once they are needed, if the batch `is_reused` and none is bad."""
 
     @staticmethod
     def of(matrices: ArrayLike, name: str, leading: int | None = None, strict: bool = True) -> "Batch":
@@ -105,18 +99,7 @@ class Batch:
         require_finite(stack if len(stack) > 1 else stack[0], name)
         return stack, name
 
-    def expect(self, uses: int) -> None:
-        """Factor each matrix only once, if this many uses repeat them and there is room."""
-        self.is_reused = 2 * self.count <= uses and self.array.size <= _MOST_FACTORED
-
     def definite(self, chosen: Ints, only: tuple[str, ...] = Definite._fields) -> Definite:
-        if self.is_reused and self.factors is None:
-            try:
-                self.factors = require_definite(self.take(np.arange(self.count)), self.name, self.precision)
-            except ValueError:
-                self.is_reused = False
-        if self.factors is not None:
-            return self.factors.take(chosen)
         return require_definite(*self.named(chosen), self.precision, only)
 
 
@@ -149,8 +132,6 @@ def run_distances(measure: Callable[[slice], None], count: int, a: Batch, b: Bat
     """Call `measure` on runs that cover `count` pairs of these batches."""
     p, in_lanes = a.p, is_fused(a.p, double_of(a.array, b.array))
     cells = 8 if a.is_plain and b.is_plain and a.dtype is b.dtype else 8 + 2 * p * p
-    for batch in () if in_lanes else (a, b):
-        batch.expect(count)
     with blas_guard(not in_lanes):
         in_runs(measure, count, 50 + 3 * p * p + p**3 // 8, cells, in_lanes)
 
@@ -172,21 +153,6 @@ def measure_pairs(a: Batch, left: Ints, b: Batch, right: Ints, out: Floats) -> N
         out[chosen] = found
 
     run_matrices(general, len(declined), a.p)
-
-
-def map_matrices(function: Callable[..., Floats], *batches: Batch) -> Floats:
-    """Broadcast a function that takes positions in each batch, and returns a matrix for each."""
-    shape, p = common_shape(*batches), batches[0].p
-    out = allocate((*shape, p, p), double_of(*(batch.array for batch in batches)))
-    flat = out.reshape(-1, p, p)
-    for batch in batches:
-        batch.expect(len(flat))
-
-    def each(run: slice) -> None:
-        fill_items(flat[run], function, batches, *(batch.positions(shape, run) for batch in batches))
-
-    run_matrices(each, len(flat), p)
-    return out
 
 
 def require_all_definite(batch: Batch, chosen: Ints) -> Floats:

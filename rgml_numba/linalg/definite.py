@@ -6,13 +6,13 @@ Of complex matrices, "symmetric" means Hermitian, here and in the modules that b
 
 import math
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rgml_numba.core.precision import DOUBLE, negligible
 from rgml_numba.core.validation import require_finite
-from rgml_numba.core.values import Floats, Ints
+from rgml_numba.core.values import Floats
 from rgml_numba.linalg import stacks
 from rgml_numba.linalg.hermitian import adjoint, is_complex
 from rgml_numba.linalg.hermitian_factor import factorise_hermitian
@@ -38,13 +38,10 @@ class Definite(NamedTuple):
     precision: float = DOUBLE
     """That which the matrices came in."""
 
-    def take(self, chosen: Ints | slice) -> "Definite":
-        """Some of the matrices."""
-        return Definite._make([*(part[chosen] for part in self[:5]), self.precision])
-
     def one(self, k: int) -> "Definite":
         """Matrix k, as a stack."""
-        return self.take(slice(k, k + 1))
+        arrays: Any = (part[k : k + 1] for part in self[:5])
+        return Definite(*arrays)._replace(precision=self.precision)
 
     def whiten(self, symmetric: Floats) -> Floats:
         """R⁻ᴴ S R⁻¹: S in the coordinates where A is the identity."""
@@ -81,7 +78,7 @@ def require_symmetric(
         precision = at.precision
     result = np.empty(stack.shape, stack.dtype)
     share = tolerance(precision, p := stack.shape[1])
-    if stacks.symmetrise(stack, result) <= share**2:
+    if stacks.symmetrise(stack, result) <= share:
         return result
     with np.errstate(all="ignore"):
         scales = np.sqrt(_row_scales(stack) if at is None else at.matrices.diagonal(0, 1, 2).real)
@@ -160,7 +157,7 @@ def _factorise(stack: Floats, enough: float, *outputs: Floats) -> tuple[float, f
     from scipy.linalg.lapack import dtrtri, ztrtri
 
     symmetric, conditions = np.empty(stack.shape, stack.dtype), outputs[-1]
-    asymmetry, conditions[:] = math.sqrt(stacks.symmetrise(stack, symmetric)), math.inf
+    asymmetry, conditions[:] = stacks.symmetrise(stack, symmetric), math.inf
     for k, matrix in enumerate(symmetric):
         with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
             factor = np.linalg.cholesky(matrix, upper=True)

@@ -88,7 +88,7 @@ def jacobi_spectrum(stack: Floats, basis: Floats | None = None) -> tuple[Floats,
 
 def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats, Floats]:
     """(values, V) of each GᴴG, with even the smallest eigenvalue accurate relative to itself."""
-    values, vectors = spectrum(_gram(factors) if grams is None else grams)
+    values, vectors = spectrum(gram(factors) if grams is None else grams)
     if _next_solver(values) == (first := eigensolver(factors.shape[1])):
         return values, vectors
     if first == QL:
@@ -166,13 +166,14 @@ def _refactor(parts: Definite, chosen: NDArray[np.bool_], order: Ints) -> Defini
     return parts._replace(factor=factor, inverse_factor=inverse)
 
 
-def _gram(factors: Floats) -> Floats:
+def gram(factors: Floats) -> Floats:
+    """GᴴG, exactly symmetric and finite."""
     return compose(factors, np.ones(factors.shape[:2]))
 
 
 def _gram_values(factors: Floats) -> Floats:
     """The eigenvalues of each wide GᴴG, in rising order."""
-    grams, values = _gram(factors), np.empty(factors.shape[:2])
+    grams, values = gram(factors), np.empty(factors.shape[:2])
     if eigensolver(factors.shape[1]) == LAPACK:
         values[:] = np.linalg.eigvalsh(grams)
     else:
@@ -199,7 +200,7 @@ def _checked_spectrum(matrix: Floats) -> tuple[Floats, Floats]:
 
 def _second_pass(factor: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """The columns of G·Vᴴ are nearly orthogonal, so their Gram matrix loses nothing of the short ones."""
-    (turned,) = _gram(factor[None] @ adjoint(vectors))
+    (turned,) = gram(factor[None] @ adjoint(vectors))
     if found := _corrected(turned, vectors, np.sqrt(turned.diagonal().real)):
         return found
     values, turn = _checked_spectrum(turned)

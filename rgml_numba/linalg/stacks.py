@@ -5,7 +5,16 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.complex_kernels import OutSquares, Squares, real_or_complex
-from rgml_numba._compiler.complex_lanes import conj, larger_part, part_count, parts_at, real, zero_for
+from rgml_numba._compiler.complex_lanes import (
+    conj,
+    fma,
+    larger_part,
+    part_count,
+    parts_at,
+    plain,
+    real,
+    zero_for,
+)
 from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, inlined, inner, kernel
 from rgml_numba._compiler.shuffles import transposed
 from rgml_numba._compiler.simd import (
@@ -13,7 +22,6 @@ from rgml_numba._compiler.simd import (
     Lanes,
     Pointer,
     at,
-    fma,
     keep_alive,
     lane_count,
     lane_max,
@@ -53,18 +61,17 @@ def copy_rows(source: Pointer, source_stride: int, target: Pointer, stride: int,
 
 @real_or_complex
 def symmetrise(stack: Squares, out: OutSquares) -> float:
-    """out = ½(S + Sᴴ). Returns the largest |s_ij − s̄_ji|² / |s_ii·s_jj|, which is not finite unless S is."""
-    worst = poison = 0.0
+    """out = ½(S + Sᴴ). Returns a bound on |s_ij − s̄_ji| / √|s_ii·s_jj|, which is not finite unless S is."""
+    units, worst, poison = np.empty(stack.shape[1]), 0.0, 0.0
     for k in range(len(stack)):
         for i in range(stack.shape[1]):
+            units[i] = 1.0 / math.sqrt(abs(real(stack[k, i, i])))
             for j in range(i + 1):
                 gap = conj(stack[k, j, i]) - stack[k, i, j]
-                out[k, i, j] = value = stack[k, i, j] + 0.5 * gap
-                out[k, j, i] = conj(value)
-                if gap != 0.0:
-                    size, poison = abs(gap), poison + larger_part(0.0 * gap)
-                    worst = max(worst, abs(size / real(stack[k, i, i]) * (size / real(stack[k, j, j]))))
-    return worst + poison
+                out[k, i, j] = value = plain(fma(0.5, gap, stack[k, i, j]))
+                out[k, j, i], size = conj(value), abs(gap.real) + abs(gap.imag)
+                worst, poison = larger(size * units[i] * units[j], worst), poison + size
+    return worst if math.isfinite(poison) else math.nan
 
 
 @inlined

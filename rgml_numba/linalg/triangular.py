@@ -1,6 +1,7 @@
 """Cholesky's factor and its inverse, four rows at a time, so that most of the work is a product in registers.
 
 Squares have `padded(p)` rows that are `stride` apart, and padding is zero. `known` is four rows of scratch.
+A fit factors few matrices, so it has the plain loop of `dense.cholesky`, which compiles far sooner.
 """
 
 import math

@@ -11,7 +11,7 @@ from rgml_numba._compiler.foreign import kernel_address
 from rgml_numba._compiler.sharing import pool_for
 from rgml_numba._compiler.threads import blas_guard, claim_threads, report_crowding
 from rgml_numba.core.errors import ConvergenceWarning
-from rgml_numba.core.outcomes import CONVERGED, RUNNING, STALLED
+from rgml_numba.core.outcomes import CONVERGED, RUNNING
 from rgml_numba.core.validation import as_count, as_real, as_weights
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.linalg.broadcasting import Batch, allocate, require_alike, require_all_definite
@@ -110,15 +110,11 @@ def find_centres(
     for g in range(len(out) if kind == "median" else 0):
         own = slice(bounds[g], bounds[g + 1])
         floors[g] = _distance_floor(roundings[own], shares[own], p)
-    problem = *_parts_of(batch), members[order], shares, bounds, floors
-    _descend((*problem, starts, tol), np.arange(len(out)), bounds, room, max_iter, out, ends)
+    problem = *_parts_of(batch), members[order], shares, bounds, floors, starts, tol
+    _descend(problem, bounds, room, max_iter, out, ends)
     if np.count_nonzero(short := ends[:, 0] != CONVERGED):
-        if len(starts):
-            # A start that is too far off must not cost the answer.
-            stalled = np.flatnonzero(ends[:, 0] == STALLED)
-            _descend((*problem, starts[:0], tol), stalled, bounds, room, max_iter, out, ends)
         allowed = np.maximum(np.maximum.reduceat(roundings, bounds[:-1]), tol)
-        short = (ends[:, 0] != CONVERGED) & ~(ends[:, 1] <= allowed)
+        short &= ~(ends[:, 1] <= allowed)
     require_in_range(out)
     if np.count_nonzero(short):
         which, gradient = f" of group {short.argmax()}" * (len(out) > 1), ends[short.argmax(), 1]
@@ -128,14 +124,14 @@ def find_centres(
 
 
 def _descend(
-    problem: tuple[Any, ...], groups: Ints, bounds: Ints, room: int, max_iter: int, out: Floats, ends: Floats
+    problem: tuple[Any, ...], bounds: Ints, room: int, max_iter: int, out: Floats, ends: Floats
 ) -> None:
     """Threads share the small groups, and then the matrices of each large one."""
     results, p = (out.view(np.float64), ends), out.shape[1] * (1 + is_complex(out))
     gemm, syevd = _routines(p, is_complex(out))
-    counts, work = (bounds[1:] - bounds[:-1])[groups], 300 + 10 * p * p + p**3 // 2
+    counts, work = bounds[1:] - bounds[:-1], 300 + 10 * p * p + p**3 // 2
     is_large = counts >= _WORTH_THREADS / work
-    small, most = groups[~is_large], max(counts[~is_large].tolist(), default=1)
+    small, most = (~is_large).nonzero()[0], max(counts[~is_large].tolist(), default=1)
 
     def whole(run: slice) -> None:
         memory = newton.new_memory(p, most, min(most, room), syevd, 1)
@@ -157,7 +153,7 @@ def _descend(
         in_runs(whole, len(small), _USUAL_STEPS * work * most, 1, in_lanes=False)
         for k in is_large.nonzero()[0]:
             with claim_threads() as threads:
-                step_by_step(groups[k : k + 1], int(counts[k]), min(threads, int(counts[k])))
+                step_by_step(np.array([k]), int(counts[k]), min(threads, int(counts[k])))
 
 
 def _routines(p: int, hermitian: bool) -> tuple[int, int]:

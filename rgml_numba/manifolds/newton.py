@@ -53,6 +53,9 @@ _COST_NOISE = 1e-10
 _ONE_CUSP = 1e-3
 """Matrices that are this close to the nearest, as a share of its distance, make one cusp with it."""
 
+_NEAR_MEAN, _NEAR_MEDIAN = 4.0, 0.5
+"""A start with a longer gradient is dropped. It would save nothing, and a long way parts F from F⁻¹."""
+
 _OWN_SQUARES = 4
 """The step and its temporaries, which come before the `Workspace`."""
 
@@ -236,12 +239,13 @@ def _descend(
     _, syevd, _, threads, _, p, count, kept = problem
     size = padded(p)
     work = derivatives.carve(at(step, _OWN_SQUARES * size * size), problem, 0)
-    if fresh:
+    while fresh:
         fill(step, _space(p, count, kept, syevd, threads), 0.0)
         for i in range(start_size):
             lanes.copy_strided(at(start, i * p), 1, at(work.factor, i * size), 1, p)
         _start(work, weights, start_size > 0)
-        evaluate(work, weights, floor)
+        is_near = evaluate(work, weights, floor) <= (_NEAR_MEDIAN if floor else _NEAR_MEAN)
+        fresh, start_size = start_size > 0 and not is_near, 0
     gradient, found, outcome = norm(work.log_sum, size * size), -1, RUNNING
     while steps and outcome == RUNNING and math.isfinite(gradient):
         steps, cost, done = steps - 1, _weighted_distance(work, weights), gradient <= tol
