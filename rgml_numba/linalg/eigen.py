@@ -54,11 +54,9 @@ def spectrum(stack: Floats, lanes_up_to: int = LANES_UP_TO) -> tuple[Floats, Flo
 def graded_spectrum(stack: Floats) -> tuple[Floats, Floats]:
     """(values, V) with the accuracy of Jacobi's method, which keeps the small eigenvalues of D·A·D."""
     squares = np.empty(stack.shape[:2])
-    if stacks.measure_grading(stack, squares) <= _EVEN:
+    if not stacks.measure_grading(stack, squares, _EVEN):
         return spectrum(stack, SINGLE_LANES_UP_TO)
-    with np.errstate(all="ignore"):
-        graded = squares.max(axis=1) / squares.min(axis=1) > _EVEN
-    if graded.all():
+    if len(stack) == 1 or (graded := squares.max(axis=1) / _EVEN > squares.min(axis=1)).all():
         return jacobi_spectrum(stack)
     values, vectors = squares, np.empty(stack.shape, stack.dtype)
     values[graded], vectors[graded] = jacobi_spectrum(stack[graded])
@@ -66,24 +64,26 @@ def graded_spectrum(stack: Floats) -> tuple[Floats, Floats]:
     return values, vectors
 
 
-@np.errstate(all="ignore")
 def jacobi_spectrum(stack: Floats, basis: Floats | None = None) -> tuple[Floats, Floats]:
     """(values, V) by Jacobi's method, which starts from the columns of a unitary `basis` if there is one.
 
     A wide matrix gets the fastest solver first. Whatever V that finds, entry (i, j) of V·S·Vᴴ is computed to
     ε·‖D·v_i‖·‖D·v_j‖, which is all that rounding A leaves of it. If it is diagonal within that, V is right.
     """
-    parts = stack.view(np.float64)
-    shift = WORKING_EXPONENT - np.frexp(np.abs(parts).max(axis=(1, 2)))[1][:, None]
-    stack = np.ldexp(parts, shift[:, :, None]).view(stack.dtype)
-    stack = stack if basis is None else congruence(basis, stack)
-    values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape, stack.dtype)
-    if eigensolver(stack.shape[1]) == QL:
+    if basis is None and eigensolver(stack.shape[1]) == QL:
+        values, vectors = np.empty(stack.shape[:2]), np.empty(stack.shape, stack.dtype)
         _require_converged(stacks.diagonalise_stack(stack, values, vectors))
-    else:
-        for k, matrix in enumerate(stack):
-            values[k], vectors[k] = _checked_spectrum(matrix)
-    return np.ldexp(values, -shift), vectors if basis is None else vectors @ adjoint(basis)
+        return values, vectors
+    with np.errstate(all="ignore"):
+        parts = stack.view(np.float64)
+        shift = WORKING_EXPONENT - np.frexp(np.abs(parts).max(axis=(1, 2)))[1][:, None]
+        stack = np.ldexp(parts, shift[:, :, None]).view(stack.dtype)
+        if basis is None:
+            values, vectors = map(np.array, zip(*map(_checked_spectrum, stack), strict=True))
+        else:
+            values, vectors = jacobi_spectrum(congruence(basis, stack))
+            vectors = vectors @ adjoint(basis)
+        return np.ldexp(values, -shift), np.ascontiguousarray(vectors)
 
 
 def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats, Floats]:
@@ -184,7 +184,7 @@ def _gram_values(factors: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _checked_spectrum(matrix: Floats) -> tuple[Floats, Floats]:
     p, squares = len(matrix), np.empty(len(matrix))
-    stacks.measure_grading(matrix[None], squares[None])
+    stacks.measure_grading(matrix[None], squares[None], _EVEN)
     # In this order, QL meets the large entries first.
     order = squares.argsort(kind="stable")
     vectors = spectrum(matrix.take(order, 0).take(order, 1)[None])[1][0].take(order.argsort(), 1)

@@ -46,8 +46,8 @@ def eigh(S: ArrayLike, start: ArrayLike | None = None) -> Eigen:
     S
         A symmetric or Hermitian matrix, or a stack of them, of shape (..., p, p).
     start
-        The eigenvectors of a nearby S, in its shape. They give up that guarantee, and save time
-        for p up to 32.
+        The eigenvectors of a nearby S, in its shape, for Jacobi's method to start from.
+        They give up that guarantee, and save time only if D varies widely and p is from about 16 to 32.
 
     Returns
     -------

@@ -9,7 +9,7 @@ import math
 
 from rgml_numba._compiler.complex_kernels import OutSquare, real_or_complex
 from rgml_numba._compiler.complex_lanes import conj, fma, larger_part, lifted, parts_at, polar, real, zero_for
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import compact, inlined, inner
 from rgml_numba._compiler.simd import (
     LANES,
     Lanes,
@@ -22,7 +22,8 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.linalg.lanes import copy_strided, entry, get, put, rotate, rotated
+from rgml_numba.linalg.lanes import copy_strided, entry, flip, get, put, rotate, rotated, set_identity
+from rgml_numba.linalg.tridiagonal import rescale
 
 MAX_SWEEPS = 60
 
@@ -101,6 +102,18 @@ def diagonalise(a: Pointer, vectors: Pointer, p: int, tolerance: float, like: La
     while sweeps < MAX_SWEEPS and sweep_lanes(a, vectors, p, tolerance, like):
         sweeps += 1
     return sweeps < MAX_SWEEPS
+
+
+@compact
+def diagonalise_anew(a: Pointer, p: int, values: Pointer, vectors: Pointer, like: Lanes) -> bool:
+    """a = Vᴴ diag(values) V for a user's matrix of any scale, from its lower triangle. False if it failed."""
+    factor = rescale(a, p, float(WORKING_EXPONENT), like)[0]
+    flip(a, p, like)
+    set_identity(vectors, p, like)
+    converged = diagonalise(a, vectors, p, DOUBLE, like)
+    for i in range(p):
+        put(values, i, real(get(a, i * (p + 1), like)) / factor)
+    return converged
 
 
 @inner

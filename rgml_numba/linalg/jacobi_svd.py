@@ -9,14 +9,42 @@ import math
 import numpy as np
 
 from rgml_numba._compiler.complex_kernels import OutSquares, Squares, real_or_complex
-from rgml_numba._compiler.complex_lanes import conj, fma, larger_part, part_count, parts_at, polar, zero_for
+from rgml_numba._compiler.complex_lanes import conj, fma, larger_part, part_count, parts_at, times_i, zero_for
 from rgml_numba._compiler.kernels import OutMatrix, compact, inlined
-from rgml_numba._compiler.simd import LANES, Lanes, Pointer, at, keep_alive, splat
+from rgml_numba._compiler.simd import (
+    LANES,
+    Lanes,
+    Pointer,
+    at,
+    keep_alive,
+    lane_sum,
+    larger,
+    load,
+    splat,
+    store,
+)
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg.dense import dot, fill, padded
 from rgml_numba.linalg.eigensolvers import EXTREME_SPREAD, JACOBI_SVD, compiled_eigensolver
 from rgml_numba.linalg.jacobi import MAX_SWEEPS
-from rgml_numba.linalg.lanes import get, put, rotate, vdot
+from rgml_numba.linalg.lanes import get, put, rotate
+
+
+@inlined
+def _align(x: Pointer, y: Pointer, size: int, re: float, threshold: float) -> float:
+    """Give y the phase that makes Σ x·conj(y) real, so that the rows turn as real ones do. Returns that sum."""
+    total = splat(0.0)
+    for k in range(0, size, LANES):
+        total = fma(load(x, k), times_i(load(y, k)), total)
+    im = lane_sum(total)
+    if not abs(im) > threshold:
+        return re
+    largest = larger(abs(re), abs(im))
+    re, im = re / largest, im / largest
+    length = math.sqrt(fma(re, re, im * im))
+    for k in range(0, 2 * size, LANES):
+        store(y, k, fma(im / length, times_i(load(y, k)), re / length * load(y, k)))
+    return float(largest * length)
 
 
 @compact
@@ -27,13 +55,11 @@ def _sweep(rows: Pointer, p: int, zero: Lanes) -> bool:
         x = at(rows, 2 * i * size)
         for j in range(i + 1, p):
             y = at(rows, 2 * j * size)
-            if part_count(zero) == 2:
-                # This phase makes the rows' product real, and then they turn as real rows do.
-                phase = polar(vdot(y, x, p, zero))[1]
-                for k in range(size):
-                    put(y, k, phase * get(y, k, zero))
             top, bottom, off = dot(x, x, size), dot(y, y, size), dot(x, y, size)
-            if abs(off) > size * DOUBLE * math.sqrt(top) * math.sqrt(bottom) + 1e-320:
+            threshold = size * DOUBLE * math.sqrt(top) * math.sqrt(bottom) + 1e-320
+            if part_count(zero) == 2:
+                off = _align(x, y, size, off, threshold)
+            if abs(off) > threshold:
                 half_gap, rotated = 0.5 * (bottom - top), True
                 tangent = off / (half_gap + math.copysign(math.hypot(half_gap, off), half_gap))
                 cosine = 1.0 / math.sqrt(1.0 + tangent * tangent)

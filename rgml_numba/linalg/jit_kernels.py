@@ -23,11 +23,11 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.eigensolvers import JACOBI, JACOBI_SVD, compiled_eigensolver
 from rgml_numba.linalg.fused_distance import distance_space, log_norm, quick_distance
-from rgml_numba.linalg.jacobi import WORKING_EXPONENT, diagonalise
+from rgml_numba.linalg.jacobi import diagonalise_anew
 from rgml_numba.linalg.jacobi_svd import refine, refining_space, spread_of
 from rgml_numba.linalg.lanes import entry, get, put
 from rgml_numba.linalg.rounding import tolerance
-from rgml_numba.linalg.tridiagonal import decompose, rescale
+from rgml_numba.linalg.tridiagonal import decompose
 
 SQRT, INVERSE_SQRT, LOG, EXP, POWER = range(5)
 
@@ -90,31 +90,12 @@ def condition_of(matrix: AnySquare, scratch: Pointer, zero: Lanes) -> float:
 
 
 @compact
-def _flip(lower: Pointer, p: int, zero: Lanes) -> None:
-    """Replace a lower triangle by its adjoint, with zeros below."""
-    for i in range(p):
-        for j in range(i):
-            put(lower, j * p + i, conj(get(lower, i * p + j, zero)))
-            put(lower, i * p + j, zero)
-
-
-@compact
 def _rank(keys: Pointer, i: int, count: int) -> int:
     """Where key i goes in a stable sort."""
     rank = 0
     for j in range(count):
         rank += (keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i))
     return rank
-
-
-@compact
-def _diagonalise(a: Pointer, p: int, values: Pointer, vectors: Pointer, zero: Lanes) -> None:
-    factor = rescale(a, p, float(WORKING_EXPONENT), zero)[0]
-    _flip(a, p, zero)
-    lanes.set_identity(vectors, p, zero)
-    converged = diagonalise(a, vectors, p, DOUBLE, zero)
-    for i in range(p):
-        values[i] = real(get(a, i * (p + 1), zero)) / factor if converged else math.nan
 
 
 @real_or_complex
@@ -129,7 +110,7 @@ def eigh(S: AnySquare) -> tuple[Floats, Floats]:
         diagonal[i] = real(S[i, i])
     if usable and compiled_eigensolver(p, True, spread_of(values, p), False, spread_of(diagonal, p)) == JACOBI:
         _load_symmetric(S, a, zero)
-        _diagonalise(a, p, values, vectors, zero)
+        usable = diagonalise_anew(a, p, values, vectors, zero)
     for i in range(p):
         usable &= math.isfinite(values[i])
     for i in range(p):
@@ -183,7 +164,7 @@ def matrix_function(S: AnySquare, function: int) -> Floats:
     if usable and function != EXP and solver == JACOBI_SVD:
         usable = condition_of(S, a, zero) < math.inf
         if usable:
-            _flip(a, p, zero)
+            lanes.flip(a, p, zero)
             refine(a, p, p, values, vectors, entry(a, p * p, zero), zero)
     _compose(vectors, values, function, 0.0, usable, out)
     keep_alive(memory)
@@ -224,7 +205,7 @@ def distance(A: AnySquare, B: AnySquare) -> float:
     _load(B, b, zero)
     length: float = lane_max(quick_distance(a, p, _TOLERANCE, _TOLERANCE, zero)[0])
     if math.isnan(length) and _relative_factor(A, B, a, values, zero):
-        _flip(b, p, zero)
+        lanes.flip(b, p, zero)
         values[0] = 0.0
         refine(b, p, p, values, a, at(values, p), zero)
         length = lane_max(log_norm(values, p, 0.0))
@@ -264,7 +245,7 @@ def function_at(A: AnySquare, B: AnySquare, function: int, t: float) -> Floats:
     if usable:
         decompose(square, p, values, vectors, True, scratch, zero)
         if function != EXP:
-            _flip(b, p, zero)
+            lanes.flip(b, p, zero)
             refine(b, p, p, values, vectors, scratch, zero)
         _times_adjoint(vectors, a, ranks, p, False, square, zero)
     _compose(square, values, function, t, usable, out)

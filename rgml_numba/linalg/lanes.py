@@ -112,6 +112,15 @@ def set_identity(a: Pointer, p: int, zero: Lanes) -> None:
 
 
 @compact
+def flip(lower: Pointer, p: int, zero: Lanes) -> None:
+    """Replace a lower triangle by its adjoint, with zeros below."""
+    for i in range(p):
+        for j in range(i):
+            put(lower, j * p + i, conj(get(lower, i * p + j, zero)))
+            put(lower, i * p + j, zero)
+
+
+@compact
 def symmetrise(a: Pointer, p: int, tolerance: float, zero: Lanes) -> Lanes:
     """Put ½(a + aᴴ) in the lower triangle. The result is positive unless a is Hermitian within `tolerance`."""
     # A complex ½ carries a NaN from the diagonal's imaginary part to its real part.

@@ -32,11 +32,10 @@ from rgml_numba._compiler.simd import (
     splat8,
     store,
 )
-from rgml_numba.core.precision import DOUBLE
 from rgml_numba.linalg import dense, triangular
 from rgml_numba.linalg.dense import CACHE_LINE, aligned, fill, padded
-from rgml_numba.linalg.jacobi import diagonalise
-from rgml_numba.linalg.lanes import WIDTH, copy_strided, set_identity
+from rgml_numba.linalg.jacobi import diagonalise_anew
+from rgml_numba.linalg.lanes import WIDTH, copy_strided
 
 
 @inner
@@ -186,11 +185,10 @@ def _diagonalise_group(
     rotations = at(work, p * p * width * parts)
     for lane in range(width):
         copy_strided(parts_at(stack, min(lane, count - 1) * p * p), 1, at(work, lane), width, p * p * parts)
-    set_identity(rotations, p, zero)
-    converged = diagonalise(work, rotations, p, DOUBLE, zero)
+    converged = diagonalise_anew(work, p, work, rotations, zero)
     for lane in range(min(width, count)):
         copy_strided(at(rotations, lane), width, parts_at(vectors, lane * p * p), 1, p * p * parts)
-        copy_strided(at(work, lane), (p + 1) * width * parts, at(values, lane * p), 1, p)
+        copy_strided(at(work, lane), width, at(values, lane * p), 1, p)
     return converged
 
 
@@ -209,12 +207,12 @@ def diagonalise_stack(stack: Squares, values: OutMatrix, vectors: OutSquares) ->
 
 
 @real_or_complex
-def measure_grading(stack: Squares, squares: OutMatrix) -> float:
+def measure_grading(stack: Squares, squares: OutMatrix, limit: float) -> bool:
     """Write each S as D·A·D, and fill in D², which is the diagonal if S is definite.
 
-    Returns the largest ratio between two of one matrix.
+    Returns whether any matrix has two that are more than `limit` times apart.
     """
-    (count, p), worst = squares.shape, 1.0
+    (count, p), graded = squares.shape, False
     for k in range(count):
         least, greatest = math.inf, 0.0
         for i in range(p):
@@ -223,8 +221,8 @@ def measure_grading(stack: Squares, squares: OutMatrix) -> float:
                 size = larger_part(stack[k, i, j])
                 square = larger(size * (size / larger(size, abs(real(stack[k, j, j])))), square)
             squares[k, i], least, greatest = square, smaller(square, least), larger(square, greatest)
-        worst = larger(greatest / least, worst)
-    return worst
+        graded |= greatest / limit > least
+    return graded
 
 
 @real_or_complex
