@@ -17,7 +17,7 @@ from rgml_numba.core.values import Floats
 from rgml_numba.covariance.in_kernel import start_or_empty, tyler_shape
 from rgml_numba.linalg import jit_kernels
 from rgml_numba.linalg.jit_kernels import EXP, INVERSE_SQRT, LOG, POWER, SQRT, function_at, matrix_function
-from rgml_numba.manifolds.newton import plain_mean
+from rgml_numba.manifolds.jit_mean import plain_mean
 from rgml_numba.methods.rgml.in_kernel import centre_of
 
 __all__ = [

@@ -212,6 +212,14 @@ def test_a_users_cached_function_loads_in_a_second_process(tmp_path):
     assert_array_equal([first, second], [[first[2], 0, first[2]], [first[2], 1, first[2]]])
 
 
+def test_jit_can_first_be_met_inside_a_compiled_function(tmp_path):
+    program = (
+        "import numba, numpy, rgml_numba as rg\nprint(numba.njit(lambda S: rg.jit.eigh(S))(numpy.eye(1))[0])"
+    )
+    (script := tmp_path / "program.py").write_text(program)
+    assert run(script) == "[1.]\n"
+
+
 def test_the_change_detector_runs_in_prange_and_again_from_its_cache(tmp_path):
     (script := tmp_path / "detector.py").write_bytes((ROOT / "examples/change_detector.py").read_bytes())
     output = run(script)

@@ -27,6 +27,11 @@ def stack(count, p, seed=0):
     return rows.mT @ rows / (3 * p)
 
 
+def hermitian(count, p, seed=0):
+    rows = np.random.default_rng(seed).standard_normal((count, 3 * p, 2 * p)).view(complex)
+    return rows.mT @ rows.conj() / (6 * p)
+
+
 @numba.njit(cache=True)
 def plain_tyler(batch):
     """The fixed point as one would first write it, until a step changes A by a share of `TOL`."""
@@ -61,20 +66,20 @@ def orders(goals=(), shown=(), threads=(), cells=1 << 19):
     return sizes
 
 
-def on_stacks(peer, operands=1, *arguments, **options):
+def on_stacks(peer, operands=1, *arguments, draw=stack, **options):
     """Both sides take the same arguments."""
 
     def make(function, count, p):
-        given = *(stack(count, p, seed) for seed in range(operands)), *arguments
+        given = *(draw(count, p, seed) for seed in range(operands)), *arguments
         theirs = pyriemann(peer) if isinstance(peer, str) else peer
         return partial(function, *given, **options), partial(theirs, *given, **options)
 
     return make
 
 
-def at_a_base(peer, **options):
+def at_a_base(peer, draw=stack, **options):
     """pyRiemann takes the base point second."""
-    return on_stacks(lambda A, B: pyriemann(f"tangentspace:{peer}")(B, A, **options), 2)
+    return on_stacks(lambda A, B: pyriemann(f"tangentspace:{peer}")(B, A, **options), 2, draw=draw)
 
 
 def their_tyler(batch):
@@ -106,8 +111,9 @@ def jit_eigh(function, count, p):
     return [partial(compiled_loop(eigh), stack(count, p)) for eigh in (function, np.linalg.eigh)]
 
 
-def on_one(peer, operands=1):
-    return lambda function, p: [partial(f, *stack(operands, p)) for f in (function, pyriemann(peer))]
+def on_one(peer, operands=1, *arguments, draw=stack):
+    theirs = partial(pyriemann, peer) if isinstance(peer, str) else lambda: peer
+    return lambda function, p: [partial(f, *draw(operands, p), *arguments) for f in (function, theirs())]
 
 
 def jit_tyler(function, n, p):
@@ -128,7 +134,33 @@ def covariances():
     )
 
 
+def complex_cases():
+    def sizes(small_goal, wide_goal, cells=1 << 18):
+        goals = dict.fromkeys((3, 8, 12, 13, 22), small_goal) | dict.fromkeys((25, 48, 49, 64), wide_goal)
+        stacks = [middling(max(8, min(2000, cells // p**2)), p, goal=goal) for p, goal in goals.items()]
+        return small(8, 8), *stacks, large(8, 128)
+
+    both, geometric = partial(on_stacks, draw=hermitian), sizes(1 / 3, 0.5)
+    for name, make, chosen in (
+        ("spd.distance", both("distance:distance_riemann", 2), geometric),
+        ("spd.pairwise", both("distance:pairwise_distance"), sizes(1 / 3, 0.5, 1 << 11)),
+        ("spd.log", at_a_base("log_map_riemann", hermitian, C12=True), geometric),
+        ("spd.exp", at_a_base("exp_map_riemann", hermitian, Cm12=True), geometric),
+        ("spd.geodesic", both("geodesic:geodesic_riemann", 2, 0.3), geometric),
+        ("spd.mean", both("mean:mean_riemann", tol=1e-8), geometric),
+        ("linalg.logm", both("base:logm"), sizes(1, 1)),
+        ("linalg.eigh", both(np.linalg.eigh), sizes(1, 1)),
+        ("linalg.cholesky", both(np.linalg.cholesky), sizes(None, 1)),
+    ):
+        peer = "NumPy" if name in ("linalg.eigh", "linalg.cholesky") else "pyRiemann"
+        compared = (lambda found: found[0]) if name == "linalg.eigh" else np.asarray
+        yield from family(name, peer, STACK, make, *chosen, work=f"complex `{name}`", compared=compared)
+    make, chosen = on_one("distance:distance_riemann", 2, draw=hermitian), (small(4), middling(22))
+    yield from family("jit.distance", "pyRiemann", "p = {}", make, *chosen, work="complex `jit.distance`")
+
+
 def cases():
+    yield from complex_cases()
     yield from covariances()
     roots = ("sqrtm", "invsqrtm", "expm")
     for name, make, sizes in (
@@ -174,6 +206,12 @@ def cases():
     for name in (*roots, "logm"):
         yield from family(f"jit.{name}", "pyRiemann", "p = {}", on_one(f"base:{name}"), *sizes)
     yield from family("jit.distance", "pyRiemann", "p = {}", on_one("distance:distance_riemann", 2), *sizes)
+    for name, make in (
+        ("log", on_one(lambda A, B: pyriemann("tangentspace:log_map_riemann")(B, A, C12=True), 2)),
+        ("exp", on_one(lambda A, U: pyriemann("tangentspace:exp_map_riemann")(U, A, Cm12=True), 2)),
+        ("geodesic", on_one("geodesic:geodesic_riemann", 2, 0.3)),
+    ):
+        yield from family(f"jit.{name}", "pyRiemann", "p = {}", make, *sizes, compared=np.asarray)
     sizes = small(20, 4), middling(200, 4), middling(50, 22), large(20, 128)
     yield from family("jit.mean", "pyRiemann", STACK, on_stacks("mean:mean_riemann"), *sizes)
     sizes = small(48, 8), middling(480, 8), large(800, 128)

@@ -45,7 +45,8 @@ class Definite(NamedTuple):
 
     def whiten(self, symmetric: Floats) -> Floats:
         """R⁻ᴴ S R⁻¹: S in the coordinates where A is the identity."""
-        return adjoint(self.inverse_factor) @ symmetric @ self.inverse_factor
+        whitened: Floats = adjoint(self.inverse_factor) @ symmetric @ self.inverse_factor
+        return whitened
 
     def rounding(self) -> Floats:
         """A bound on the relative error that storing matrices at A's scale causes in those coordinates."""

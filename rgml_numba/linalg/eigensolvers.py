@@ -30,7 +30,7 @@ def eigensolver(
 
     Some callers choose otherwise. Complex matrices leave the lanes past `COMPLEX_LANES_UP_TO`. `linalg.eigh` is
     often given one matrix, so it leaves them past `SINGLE_LANES_UP_TO`, and for a graded one it takes Jacobi in
-    their place. So does block descent, since Jacobi can start from earlier vectors, and from p = 112 it takes
+    their place. So does block descent, since Jacobi can start from earlier vectors, and for wide ones it takes
     `bisection`, which has an eigenvalue in each lane. `jit` and the fused distance keep to QL in lanes.
     """
     in_lanes = p <= (KERNEL_LANES_UP_TO if in_kernel else LANES_UP_TO)

@@ -242,4 +242,5 @@ def _as_unitary(start: ArrayLike, shape: tuple[int, ...]) -> Floats:
     while np.abs(error).max() > tolerance(DOUBLE, shape[-1]):
         basis = basis - 0.5 * basis @ error
         error = adjoint(basis) @ basis - identity
-    return basis - 0.5 * basis @ error
+    unitary: Floats = basis - 0.5 * basis @ error
+    return unitary

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -129,19 +130,20 @@ def _descend(
     """Threads share the small groups, and then the matrices of each large one."""
     results, p = (out.view(np.float64), ends), out.shape[1] * (1 + is_complex(out))
     gemm, syevd = _routines(p, is_complex(out))
+    descend: Any = partial(newton.descend, gemm, syevd)
     counts, work = bounds[1:] - bounds[:-1], 300 + 10 * p * p + p**3 // 2
     is_large = counts >= _WORTH_THREADS / work
     small, most = (~is_large).nonzero()[0], max(counts[~is_large].tolist(), default=1)
 
     def whole(run: slice) -> None:
         memory = newton.new_memory(p, most, min(most, room), syevd, 1)
-        newton.descend(gemm, syevd, 0, 1, room, *problem, small[run], max_iter, True, memory, *results)
+        descend(0, 1, room, *problem, small[run], max_iter, True, memory, *results)
 
     def step_by_step(group: Ints, count: int, threads: int) -> None:
         pool, memory = pool_for(threads), newton.new_memory(p, count, min(count, room), syevd, threads)
         for step in range(max_iter):
             began = time.perf_counter()
-            newton.descend(gemm, syevd, pool, threads, room, *problem, group, 1, step == 0, memory, *results)
+            descend(pool, threads, room, *problem, group, 1, step == 0, memory, *results)
             if ends[group[0], 0] != RUNNING:
                 break
             # The first call may compile.

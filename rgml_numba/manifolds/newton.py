@@ -1,13 +1,9 @@
 """Newton's method for the mean, which minimises Σ w_k d²(A, A_k), and the median, which minimises Σ w_k d."""
 
 import math
-from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from numba import types
 
-from rgml_numba._compiler.complex_kernels import AnySquares, real_or_complex
-from rgml_numba._compiler.complex_lanes import last_part, part_count, parts_at, zero_for
 from rgml_numba._compiler.kernels import (
     Indices,
     OutMatrix,
@@ -20,13 +16,11 @@ from rgml_numba._compiler.kernels import (
     kernel,
 )
 from rgml_numba._compiler.sharing import header_of
-from rgml_numba._compiler.simd import Lanes, Pointer, at, keep_alive, larger
+from rgml_numba._compiler.simd import Lanes, Pointer, at
 from rgml_numba.core.outcomes import CONVERGED, RUNNING, STALLED
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg import dense, lanes, triangular
-from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, padded, scale, transpose
-from rgml_numba.linalg.jit_kernels import condition_of
 from rgml_numba.linalg.lanes import AnyStack
 from rgml_numba.linalg.routines import cross, multiply
 from rgml_numba.manifolds import mean_derivatives as derivatives
@@ -46,8 +40,6 @@ from rgml_numba.manifolds.mean_derivatives import (
 
 TOL, MAX_ITER = 1e-10, 100
 
-MaybeVector: TypeAlias = Annotated[Any, types.Optional(types.Array(types.float64, 1, "A", readonly=True))]
-
 _HALVINGS = 8
 _COST_NOISE = 1e-10
 _ONE_CUSP = 1e-3
@@ -59,18 +51,17 @@ _NEAR_MEAN, _NEAR_MEDIAN = 4.0, 0.5
 _OWN_SQUARES = 4
 """The step and its temporaries, which come before the `Workspace`."""
 
-_rounding = inlined(rounding_per_condition)
-
 
 @inlined
-def _space(p: int, count: int, kept: int, syevd: int, threads: int) -> int:
+def space_for(p: int, count: int, kept: int, syevd: int, threads: int) -> int:
+    """How many values `descend_one` works in."""
     return _OWN_SQUARES * padded(p) ** 2 + padded(derivatives.space_needed(p, count, kept, syevd, threads))
 
 
 @kernel
 def new_memory(p: int, count: int, kept: int, syevd: int, threads: int) -> Floats:
     """What `descend` works in, and keeps between calls."""
-    return np.empty(_space(p, count, kept, syevd, threads) + CACHE_LINE)
+    return np.empty(space_for(p, count, kept, syevd, threads) + CACHE_LINE)
 
 
 @compact
@@ -227,7 +218,7 @@ def _weighted_distance(work: Workspace, weights: Pointer) -> Lanes:
 
 
 @compact
-def _descend(
+def descend_one(
     problem: tuple[int, ...], weights: Pointer, floor: float, tol: float, steps: int, fresh: bool,
     start: Pointer, start_size: int, step: Pointer, out: Pointer, parts: int,
 ) -> tuple[int, float]:  # fmt: skip
@@ -240,7 +231,7 @@ def _descend(
     size = padded(p)
     work = derivatives.carve(at(step, _OWN_SQUARES * size * size), problem, 0)
     while fresh:
-        fill(step, _space(p, count, kept, syevd, threads), 0.0)
+        fill(step, space_for(p, count, kept, syevd, threads), 0.0)
         for i in range(start_size):
             lanes.copy_strided(at(start, i * p), 1, at(work.factor, i * size), 1, p)
         _start(work, weights, start_size > 0)
@@ -300,7 +291,7 @@ def descend(
     chosen: Indices, weights: Vector, bounds: Indices, floors: Vector, starts: Stack, tol: float,
     groups: Indices, steps: int, fresh: bool, memory: OutVector, out: OutStack, ends: OutMatrix,
 ) -> None:  # fmt: skip
-    """`_descend` in each of some groups. Group g has the `chosen` and the `weights` from `bounds[g]` on.
+    """`descend_one` in each of some groups. Group g has the `chosen` and the `weights` from `bounds[g]` on.
 
     `out` gets its centre as float64 values, and `ends` its outcome and gradient. There are no `starts`, one, or
     one for each group. `room`, a multiple of `WIDTH`, is the most matrices that the Hessian keeps. The memory
@@ -312,42 +303,7 @@ def descend(
         source = header_of(Source(real, imaginary, real32, imaginary32, chosen[first:]))
         problem = gemm, syevd, pool, threads, source, p, count, min(count, room)
         start, centre = at(starts, min(g, len(starts) - 1) * p * p), at(out, g * rows * p)
-        ends[g, 0], ends[g, 1] = _descend(
+        ends[g, 0], ends[g, 1] = descend_one(
             problem, at(weights, first), floors[g], tol, steps, fresh,
             start, p if len(starts) else 0, aligned(memory), centre, p // rows,
         )  # fmt: skip
-
-
-@real_or_complex
-def plain_mean(matrices: AnySquares, weights: MaybeVector) -> Floats:
-    """The mean of unchecked matrices, or NaN. They have equal weights if there are none."""
-    (total, p, columns), zero, parts = matrices.shape, zero_for(matrices, 0.0), part_count(matrices)
-    if p != columns or matrices.size == 0:
-        raise ValueError("As must have shape (count, p, p), and not be empty")
-    if weights is not None and len(weights) != total:
-        raise ValueError("weights must have one value for each matrix")
-    chosen, shares, out = np.empty(total, np.int64), np.empty(total), np.empty((p, p), matrices.dtype)
-    memory = np.empty(_space(parts * p, total, total, 0, 1) + CACHE_LINE)
-    count, worst, largest, whole, none = 0, 0.0, 0.0, 0.0, np.empty((0, 0, 0), np.float32)
-    for k in range(total):
-        shares[k] = 1.0 if weights is None else weights[k]
-        condition = condition_of(matrices[k], at(memory, 0), zero) if 0.0 <= shares[k] < math.inf else math.inf
-        worst, largest = larger(condition, worst), larger(shares[k], largest)
-    for k in range(total):
-        share = shares[k] / largest
-        if share > 0.0:
-            chosen[count], shares[count], count, whole = k, share, count + 1, whole + share
-    for k in range(count):
-        shares[k] /= whole
-    usable = worst < math.inf and count > 0
-    if usable:
-        source = header_of(Source(matrices.real, last_part(matrices), none, none, chosen))
-        outcome, gradient = _descend(
-            (0, 0, 0, 1, source, parts * p, count, count), at(shares, 0), 0.0, TOL, MAX_ITER, True,
-            at(memory, 0), 0, aligned(memory), parts_at(out, 0), parts,
-        )  # fmt: skip
-        usable = outcome == CONVERGED or gradient <= max(TOL, _rounding(parts * p) * parts * worst)
-    if not usable:
-        lanes.fill(parts_at(out, 0), p * p, zero + math.nan)
-    keep_alive((memory, chosen, shares))
-    return out
