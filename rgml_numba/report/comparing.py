@@ -30,20 +30,22 @@ class Shown:
         self.gaps = gaps_in(table.X, schema).T
         others = range(len(self.gaps), len(self.names))
         self.carried = [c for c in others if pc.any(pc.not_equal(self.texts[c], "")).as_py()][:_MOST_CARRIED]
-        self._wanted = defaultdict[int, set[int]](set)
+        self._rows, self._wanted = set[int](), defaultdict[int, set[int]](set)
 
     def add(self, rows: Iterable[int], columns: Iterable[int]) -> list[int]:
         """Show these cells. It returns the rows' numbers."""
-        for row in (rows := [*rows]):
-            self._wanted[row].update(columns)
+        rows = [*rows]
+        for column in columns:
+            self._wanted[column].update(rows)
+        self._rows.update(rows)
         return [*self.table.row_numbers[rows].tolist()]
 
     def rows(self) -> dict[int, dict[str, Any]]:
         """For each position, the texts of the cells by column, and which of them are gaps."""
-        found: dict[int, dict[str, Any]] = {row: {"cells": {}} for row in self._wanted}
-        for column in sorted(set().union(*self._wanted.values())):
-            rows = [row for row, columns in self._wanted.items() if column in columns]
-            for row, text in zip(rows, self.texts[column].take(rows).to_pylist(), strict=True):
+        found: dict[int, dict[str, Any]] = {row: {"cells": {}} for row in sorted(self._rows)}
+        for column in sorted(self._wanted):
+            rows = sorted(self._wanted[column])
+            for row, text in zip(rows, self.texts[column].take(np.array(rows, int)).to_pylist(), strict=True):
                 found[row]["cells"][column] = text
                 if column < len(self.gaps) and self.gaps[column][row]:
                     found[row].setdefault("gaps", []).append(column)
@@ -53,7 +55,8 @@ class Shown:
 def copies_side_by_side(shown: Shown, rows: Ints) -> dict[str, Any]:
     """The first rows of a set of copies, with the columns in which they differ first."""
     some = rows[:MOST_COPIES]
-    is_alike = np.array([len(texts.take(some).unique()) == 1 for texts in shown.texts[: len(shown.gaps)]])
+    values = shown.table.X.values[some]
+    is_alike = (values == values[0]).all(axis=0) | np.isnan(values).all(axis=0)
     columns = [*shown.carried, *np.argsort(is_alike, kind="stable")[:MOST_COLUMNS].tolist()]
     differing = [shown.names[column] for column in np.flatnonzero(~is_alike)[:4]]
     return {

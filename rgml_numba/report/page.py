@@ -79,11 +79,12 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
         }
         for row in asked
     ]
-    digest, saved = _digest(table, classes, given), origin.saved
+    (digest, whole), saved = _digests(table, classes, given), origin.saved
+    earlier_names = [{"action (2)": "action"}.get(name, name) for name, _ in record[:8]]
     data = {
         "key": f"rgml decisions {digest}",
-        "codesKey": f"rgml review {digest}",
-        "linesKey": f"rgml audit {_sampled_digest(table, classes, given, [name for name, _ in record[:8]])}",
+        "codesKey": f"rgml review {whole}",
+        "linesKey": f"rgml audit {_sampled_digest(table, classes, given, earlier_names)}",
         "review": f"{origin.stem}-review.csv",
         "note": listing.common_note,
         "classes": classes,
@@ -153,14 +154,20 @@ def _render(**values: Any) -> str:
     return template.render(style=read("audit.css"), script=script, script_digest=digest, **values)
 
 
-def _digest(table: Table, classes: list[str], given: Ints) -> str:
-    """What tells this table from every other, in whichever round it is audited. It must never change."""
-    digest = sha256(repr((classes, [*table.cells])).encode() + table.row_numbers.tobytes() + given.tobytes())
-    for cells in table.cells.values():
+def _digests(table: Table, classes: list[str], given: Ints) -> tuple[str, str]:
+    """What tells this table from every other, in whichever round it is audited. Neither may ever change.
+
+    The first stays when labels are corrected in the file. Earlier pages stored decisions under the second.
+    """
+    start = repr((classes, [*table.cells])).encode() + table.row_numbers.tobytes() + given.tobytes()
+    digests = sha256(start), sha256(start)
+    for name, cells in table.cells.items():
         text = as_text(cells).fill_null("")
-        digest.update(np.asarray(pc.binary_length(text)).tobytes())
-        digest.update(pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "")[0].as_buffer())
-    return digest.hexdigest()
+        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(text)], text), "")[0].as_buffer()
+        for digest in digests[name == table.label_name :]:
+            digest.update(np.asarray(pc.binary_length(text)).tobytes())
+            digest.update(joined)
+    return digests[0].hexdigest(), digests[1].hexdigest()
 
 
 def _sampled_digest(table: Table, classes: list[str], given: Ints, names: list[str]) -> str:

@@ -55,7 +55,8 @@ def test_a_row_stands_beside_its_neighbours_with_its_text_as_text(page):
     own = {line[0]: line[1] for line in lines}
     assert (own["id"], own["note"], own["<b>sepal"], own["sepal width"]) == ("F4", NOTE, "5.0", "no value")
     assert {*[*own][1:3]} == {"petal", "petal width"}
-    assert all(int(name[1:]) < 50 for name in lines[0][-3:])
+    near = [int(name[1:]) // 50 for name in page.locator("#cells tbody tr:first-child .near").all_inner_texts()]
+    assert near in ([2, 0], [2, 2, 0, 0], [2, 2, 2, 0, 0, 0])  # as many as fit
     assert page.locator("img, b, link, [src]").count() == 0
 
 
@@ -161,3 +162,24 @@ def test_any_page_takes_the_cells_out_of_what_earlier_pages_stored_and_keeps_the
     open_towns(page, tmp_path, "--next", 6)
     assert download(page, tmp_path / "review.csv") == {3: "Köln", 7: "'+ve", 11: "São Paulo", 28: "'+ve"}
     assert key not in stored(page)
+
+
+def test_a_decision_that_was_changed_after_the_download_stands_on_the_corrected_tables_page(
+    page, folder, tmp_path
+):
+    show(page, 4)
+    page.keyboard.press("a")
+    page.download()
+    show(page, 4)
+    page.keyboard.press("s")
+    run(folder, "correct", review := tmp_path / "review.csv", "-o", tmp_path / "flowers.csv")
+    run(tmp_path, "audit", "--verified", review, "--report", tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.download() == {6: "unsure"}
+
+
+def test_the_key_of_the_pages_before_still_finds_their_decisions(page, tmp_path):
+    key = "rgml review c5b858ece4c9eb38c97f3a20c3257230266375c1c044f7bb87b4929b6cd864ea"
+    page.evaluate("(key) => localStorage.setItem(key, JSON.stringify({5: 1, 9: 0}))", key)
+    open_towns(page, tmp_path, "--next", 6)
+    assert page.download() == {5: "Köln", 9: "'+ve"}
