@@ -84,12 +84,12 @@ def _shift(a: Operand, b: Operand) -> Floats:
 
 def optimal_map(a: Operand, b: Operand) -> Floats:
     """The positive definite T with T A T = B, in A's eigenvectors."""
-    return gram_root(b.factor @ a.derive(_columns)) * a.derive(_reciprocals)
+    return gram_root(b.factor @ a.derive(_scaled_columns)) * a.derive(_reciprocals)
 
 
-def _columns(a: Operand) -> Floats:
+def _scaled_columns(a: Operand) -> Floats:
     sizes: Floats = np.sqrt(a.values) / a.values.max(axis=1, keepdims=True)
-    columns: Floats = adjoint(a.vectors) * sizes[:, None, :]
+    columns: Floats = a.columns * sizes[:, None, :]
     return columns
 
 
@@ -106,14 +106,6 @@ def _rates(a: Operand) -> Floats:
 def _plus_identity(fresh: Floats, times: float = 1.0) -> Floats:
     diagonals(fresh)[:] += times
     return fresh
-
-
-def _turned(a: Operand, symmetric: Floats) -> Floats:
-    return a.vectors @ symmetric @ a.derive(_inverse_vectors)
-
-
-def _inverse_vectors(a: Operand) -> Floats:
-    return adjoint(a.vectors)
 
 
 def _mapped(a: Operand, stretches: Floats) -> Floats:
@@ -137,7 +129,7 @@ def _log(_: Geometry, a: Operand, b: Operand) -> Floats:
 
 @formulas.exp.define(BuresWasserstein)
 def _exp(_: Geometry, a: Operand, tangents: Floats) -> Floats:
-    return _mapped(a, _turned(a, tangents) * a.derive(_lyapunov))
+    return _mapped(a, a.turned(tangents) * a.derive(_lyapunov))
 
 
 def _lyapunov(a: Operand) -> Floats:
@@ -146,13 +138,13 @@ def _lyapunov(a: Operand) -> Floats:
 
 @formulas.coordinates.define(BuresWasserstein)
 def _coordinates(_: Geometry, a: Operand, tangents: Floats) -> Floats:
-    return _packed(a, _turned(a, tangents) * a.derive(_lyapunov))
+    return _packed(a, a.turned(tangents) * a.derive(_lyapunov))
 
 
 def _packed(a: Operand, stretches: Floats) -> Floats:
     """Turned back from the eigenvectors, whose order and signs are arbitrary."""
     stretches *= a.derive(_rates)
-    return pack(a.derive(_inverse_vectors) @ stretches @ a.vectors)
+    return pack(a.turned_back(stretches))
 
 
 @formulas.distance.define(BuresWasserstein)
@@ -180,7 +172,7 @@ def _tangent_vectors(_: Geometry, b: Operand, base: Operand) -> Floats:
 
 @formulas.from_tangent_vectors.define(BuresWasserstein)
 def _from_tangent_vectors(_: Geometry, vectors: Floats, base: Operand) -> Floats:
-    return _mapped(base, _turned(base, unpack(vectors, base.values.shape[1])) / base.derive(_rates))
+    return _mapped(base, base.turned(unpack(vectors, base.values.shape[1])) / base.derive(_rates))
 
 
 @formulas.gradient.define(BuresWasserstein)

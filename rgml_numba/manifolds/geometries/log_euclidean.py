@@ -8,10 +8,9 @@ import numpy as np
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.broadcasting import Batch
-from rgml_numba.linalg.definite import congruence
+from rgml_numba.linalg.definite import symmetric_part
 from rgml_numba.linalg.eigen import compose, require_in_range, spectrum
 from rgml_numba.linalg.gram_functions import logarithmic_means
-from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.packing import flatten, lengths, pack, unpack
 from rgml_numba.manifolds import operations
 from rgml_numba.manifolds.geometries import centres, formulas
@@ -56,6 +55,10 @@ def _slopes(a: Operand) -> Floats:
     return logarithmic_means(a.values)
 
 
+def _reciprocals(a: Operand) -> Floats:
+    return 1 / a.derive(_slopes)
+
+
 def _logarithm(a: Operand) -> Floats:
     """For a matrix whose eigenvectors are needed anyway."""
     return compose(a.vectors, np.log(a.values))
@@ -63,14 +66,14 @@ def _logarithm(a: Operand) -> Floats:
 
 def _derivative(a: Operand, symmetric: Floats, inverse: bool = False) -> Floats:
     """That of expm at logm A, or its inverse, that of logm at A. It scales each entry in A's eigenvectors."""
-    turned = a.vectors @ symmetric @ adjoint(a.vectors)
-    (np.divide if inverse else np.multiply)(turned, a.derive(_slopes), out=turned)
-    return congruence(a.vectors, turned)
+    turned = a.turned(symmetric)
+    turned *= a.derive(_reciprocals if inverse else _slopes)
+    return a.turned_back(turned)
 
 
 @formulas.log.define(LogEuclidean)
 def _log(_: Geometry, a: Operand, b: Operand) -> Floats:
-    return require_in_range(_derivative(a, b.logarithm - a.derive(_logarithm)))
+    return require_in_range(symmetric_part(_derivative(a, b.logarithm - a.derive(_logarithm))))
 
 
 @formulas.exp.define(LogEuclidean)
@@ -110,7 +113,7 @@ def _recenter(_: Geometry, a: Operand, centre: Operand, identity: Operand) -> Fl
 
 @formulas.gradient.define(LogEuclidean)
 def _gradient(_: Geometry, a: Operand, euclidean: Floats) -> Floats:
-    return _derivative(a, _derivative(a, euclidean))
+    return symmetric_part(_derivative(a, _derivative(a, euclidean)))
 
 
 @centres.closed_mean.define(LogEuclidean)
@@ -131,6 +134,5 @@ def _chart(geometry: Geometry, batch: Batch) -> Chart:
 @operations.transport.register
 def _transport(M: LogEuclidean, x: Point, y: Point, u: Tangent) -> Tangent:
     at = point_of(M, x)
-    return new_tangent(
-        _derivative(point_of(M, y, "y", at), _derivative(at, tangent_of(M, at, u), inverse=True))
-    )
+    velocity = _derivative(at, tangent_of(M, at, u), inverse=True)
+    return new_tangent(symmetric_part(_derivative(point_of(M, y, "y", at), velocity)))

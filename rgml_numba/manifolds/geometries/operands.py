@@ -12,6 +12,7 @@ from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import Definite, require_definite
 from rgml_numba.linalg.eigen import compose, gram_spectrum
 from rgml_numba.linalg.gram_functions import gram_log
+from rgml_numba.linalg.hermitian import adjoint
 
 FIELDS = "matrices", "factor", "inverse_factor", "condition"
 _FEW_CELLS, _SHARED_CELLS = 256, 1 << 18
@@ -104,6 +105,19 @@ class Operand:
         return self.derive(_vectors)
 
     @property
+    def columns(self) -> Floats:
+        """The eigenvectors' adjoint, which is their inverse."""
+        return self.derive(_columns)
+
+    def turned(self, symmetric: Floats) -> Floats:
+        """These matrices in the eigenvectors."""
+        return self.vectors @ symmetric @ self.columns
+
+    def turned_back(self, symmetric: Floats) -> Floats:
+        """The inverse of `turned`. Both are symmetric only up to rounding."""
+        return self.columns @ symmetric @ self.vectors
+
+    @property
     def logarithm(self) -> Floats:
         return self.derive(_logarithm)
 
@@ -121,6 +135,10 @@ def _values(a: Operand) -> Floats:
 def _vectors(a: Operand) -> Floats:
     a.derive(_values)
     return a._derived[_vectors]
+
+
+def _columns(a: Operand) -> Floats:
+    return adjoint(a.vectors)
 
 
 def _logarithm(a: Operand) -> Floats:
