@@ -29,16 +29,14 @@ def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
         sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
         remoteness = _remoteness(points, sample)[copy_of]
         outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
-        numbers = _cliques(*_near_pairs(points, sample[: _SAMPLE // 4]), points)[copy_of]
+        numbers = _cliques(*_near_pairs(points, sample[: _SAMPLE // 4]), len(points))[copy_of]
     return np.where(ordinary, len(points) + np.arange(len(X)), numbers), outliers
 
 
-def _cliques(left: Ints, right: Ints, points: Floats) -> Ints:
-    """A number for each point. Sets join along the pairs, nearest first, if every two members are a pair."""
-    left, right = left[left != right], right[left != right]
-    order = np.argsort(np.linalg.norm(points[left] - points[right], axis=1), kind="stable")
-    pairs = [*zip(left[order].tolist(), right[order].tolist(), strict=True)]
-    near, numbers = {*pairs} | {pair[::-1] for pair in pairs}, [*range(len(points))]
+def _cliques(left: Ints, right: Ints, n: int) -> Ints:
+    """A number for each of n points. Sets join along the pairs, in their order, if every two members are a pair."""
+    pairs = [*zip(left[left != right].tolist(), right[left != right].tolist(), strict=True)]
+    near, numbers = {*pairs} | {pair[::-1] for pair in pairs}, [*range(n)]
     members = {point: [point] for point, _ in near}
     for one, other in pairs:
         kept, joined = numbers[one], numbers[other]
@@ -73,7 +71,7 @@ def _in_spreads(X: Rows) -> Floats:
 
 
 def _near_pairs(points: Floats, sample: Ints) -> tuple[Ints, Ints]:
-    """Pairs of distinct points that are far closer than their other neighbours, and than chance would allow."""
+    """Pairs of points that are far closer than their other neighbours and than by chance, nearest first."""
     k = min(_NEIGHBOURS, len(points) // 2)
     reach = _reach(points, sample, k)
     dimension = _dimension(reach)
@@ -96,7 +94,7 @@ def _near_pairs(points: Floats, sample: Ints) -> tuple[Ints, Ints]:
     if (unsure := (is_near & (squares > (part * radius) ** 2)).any(axis=1)).any():
         farthest = nearest(points[candidates[unsure]], points, k + 1)[1][:, k:]
         is_near[unsure] &= squares[unsure] <= part**2 * farthest
-    rows, places = np.nonzero(is_near)
+    rows, places = np.argwhere(is_near)[np.argsort(squares[is_near], kind="stable")].T
     return candidates[rows], others[rows, places]
 
 
