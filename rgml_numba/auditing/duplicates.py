@@ -34,7 +34,7 @@ def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
 
 
 def _cliques(left: Ints, right: Ints, n: int) -> Ints:
-    """A number for each of n points. Sets join along the pairs, in their order, if every two members are a pair."""
+    """A number for each of n points. Sets join along the pairs in turn, if every two members are a pair."""
     pairs = [*zip(left[left != right].tolist(), right[left != right].tolist(), strict=True)]
     near, numbers = {*pairs} | {pair[::-1] for pair in pairs}, [*range(n)]
     members = {point: [point] for point, _ in near}

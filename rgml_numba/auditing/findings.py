@@ -189,7 +189,7 @@ def remarks(audit: Audit) -> list[str]:
     if len(checked):
         lines.append(f"Checked: {_count(len(checked), 'label')}, of which {corrected:,} had to be corrected.")
     if len(checked) < n:
-        lines += _on_the_interval(audit, n, corrected)
+        lines += _on_the_interval(audit, n, len(checked), corrected)
     if audit.duplicates:
         lines.append(
             f"Duplicates: {_count(len(audit.duplicates), 'set')} of copies or near copies, "
@@ -206,13 +206,14 @@ def remarks(audit: Audit) -> list[str]:
     return lines
 
 
-def _on_the_interval(audit: Audit, n: int, corrected: int) -> list[str]:
+def _on_the_interval(audit: Audit, n: int, checked: int, corrected: int) -> list[str]:
     if not len(audit.sample):
         low, high = audit.model_interval
         return [
             *[f"By the model alone, {percent(low)} to {percent(high)} may be wrong."] * (high < 1),
-            "Until enough rows are checked at random, there is no upper limit but the number left unchecked: a "
-            "mistake that is made consistently looks right to any model. next_review, or --next, draws them.",
+            "Until enough rows are checked at random, there is no upper limit but the "
+            f"{_count(n - checked, 'unchecked label')}: a mistake that is made consistently looks right to any "
+            "model. next_review, or --next, draws such rows.",
         ]
     low, high = audit.noise_interval
     fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
@@ -222,9 +223,7 @@ def _on_the_interval(audit: Audit, n: int, corrected: int) -> list[str]:
         f"{fewest:,} to {most:,} wrong labels are still to be found."
     ]
     if undecided := int(np.sum(~np.isin(audit.sample, audit.verified) & (audit.trust[audit.sample] != 0))):
-        lines.append(
-            f"Its top counts as wrong the {undecided:,} of those rows that were unsure, removed or skipped."
-        )
+        lines.append(f"Unsure, removed or skipped among those: {undecided:,}. The top counts them as wrong.")
     if audit.checks_to_halve is not None:
         lines.append(f"About {audit.checks_to_halve:,} more random checks would halve the interval.")
     return lines

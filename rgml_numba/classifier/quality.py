@@ -84,8 +84,9 @@ def judge(probabilities: Floats, labels: Labelling, confusion: Floats, is_new: b
     """
     classes, checked = probabilities.shape[1], labels.verified != UNCHECKED
     judged = probabilities.min(axis=1) > 0
-    if not is_new and len(np.unique(codes := labels.best[judged])) > 1:
-        judged &= _mean_limits(_skills(probabilities[judged], codes))[0] > 0
+    if not is_new:
+        codes = labels.best[judged]
+        judged &= len(np.unique(codes)) > 1 and _mean_limits(_skills(probabilities[judged], codes))[0] > 0
     posterior, doubt, listed = np.eye(classes)[labels.best], np.zeros(len(judged)), np.zeros(len(judged), bool)
     low = high = 0.0
     if judged.any():

@@ -144,7 +144,7 @@ def test_a_sample_of_your_own_counts_once_it_is_named():
     assert named.noise_interval[0] < np.mean(given != truth) < named.noise_interval[1] < 0.2
     assert unnamed.noise_interval[1] > 0.7
     assert rg.next_review(named, 1, random=1).tolist() == [rows[0]]
-    assert "the 1 of those rows that were unsure, removed or skipped" in str(named)
+    assert "skipped among those: 1." in str(named)
 
 
 @pytest.mark.parametrize("action", rg.Action)

@@ -112,6 +112,7 @@ def test_a_frame_in_another_order_gets_a_notice():
 def test_a_model_that_knows_nothing_judges_nothing_and_is_not_refused():
     guesses = np.random.default_rng(0).dirichlet(np.ones(40), len(X))
     assert len(audited(guesses, range(40), np.arange(len(X)) % 40).unjudged) == len(X)
+    assert len(audited(P, y=0 * GIVEN).unjudged) == len(X)
 
 
 @pytest.mark.parametrize(
