@@ -33,7 +33,6 @@ from rgml_numba._compiler.simd import (
     where_above,
 )
 from rgml_numba.core.outcomes import (
-    CONSTANT,
     CONVERGED,
     MAX_ITER,
     NO_MINIMISER,
@@ -42,7 +41,7 @@ from rgml_numba.core.outcomes import (
     RUNNING,
     TOO_FEW_ROWS,
 )
-from rgml_numba.covariance.circular import make_circular, scale_by_modulus
+from rgml_numba.covariance.circular import make_circular
 from rgml_numba.covariance.interleaved import (
     BLOCK,
     Rounding,
@@ -53,7 +52,7 @@ from rgml_numba.covariance.interleaved import (
     move_to_mean,
     place,
     space_size,
-    standardise,
+    spread_out,
     surplus_of,
     window_sum,
 )
@@ -67,15 +66,10 @@ from rgml_numba.covariance.reweighting import (
     unless_singular,
 )
 from rgml_numba.covariance.rho import LINEAR
+from rgml_numba.covariance.starts import NEAR, go_to_target, measure_by_start, start_cold, start_warm
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.dense import CACHE_LINE, aligned
 from rgml_numba.linalg.lanes import WIDTH, AnyStack, get, put
-
-NEAR = 0.9
-"""The gradient's norm under which a start is of use. One that is far too large in some direction has 1."""
-
-_SAMPLED_ROWS = 12
-_MAD_TO_SIGMA = 1.4826
 
 
 class Plan(NamedTuple):
@@ -84,7 +78,8 @@ class Plan(NamedTuple):
     A start is kept if its gradient's norm is under `trust`. `sampled` lets the cold start depend on the order
     of the rows. A scale-free loss's matrix is scaled until the median of xᵀA⁻¹x is `median_length`, or if that
     is 0, to determinant 1. Another loss's mean counts the rows that do not repeat, `headroom` times, up to n.
-    `chooser` is the address of `choose_ridge`, or 0 if the ridges are given.
+    `chooser` is the address of `choose_ridge`, or 0 if the ridges are given. If the windows are
+    `unmeasured`, their starts stand in for their medians: see `measure_by_start`.
     """
 
     together: bool
@@ -97,33 +92,26 @@ class Plan(NamedTuple):
     rounding: Rounding
     parts: int
     chooser: int
+    unmeasured: bool
 
 
 @compact
 def _load(space: Space, windows: AnyStack, first: int) -> Lanes:
     """Copy windows in from this one on. Lanes past the end repeat the last. Returns 0, or NaN if not finite."""
     p, zero = space.p, splat8(0.0)
-    for lane in range(1 if space.together else WIDTH):
-        k = min(first + lane, len(windows) - 1)
-        for i in range(space.n):
-            start = (
-                place(i // WIDTH, 0, p) * WIDTH + i % WIDTH if space.together else place(i, 0, p) * WIDTH + lane
-            )
-            for j in range(p):
-                space.rows[start + j * BLOCK * WIDTH] = windows[k, i, j]
+    # A few rows of every lane at a time, so that each line of the cache is filled while it is there.
+    for top in range(0, space.n, WIDTH):
+        for lane in range(1 if space.together else WIDTH):
+            k = min(first + lane, len(windows) - 1)
+            for i in range(top, min(top + WIDTH, space.n)):
+                row, within = (top // WIDTH, i - top) if space.together else (i, lane)
+                cells = at(space.rows, place(row, 0, p) * WIDTH + within)
+                for j in range(p):
+                    cells[j * BLOCK * WIDTH] = windows[k, i, j]
     a = b = zero
     for i in range(0, space.depth * p, 2):
         a, b = fma(0.0, get(space.rows, i, zero), a), fma(0.0, get(space.rows, i + 1, zero), b)
     return window_sum(a + b, space.together)
-
-
-@compact
-def _spread_out(space: Space, source: Pointer, count: int, first: int, size: int, out: Pointer) -> None:
-    """Copy the items of `size` values that go with the windows from `first` on."""
-    for lane in range(WIDTH):
-        k = first if space.together else min(first + lane, count - 1)
-        for i in range(size):
-            out[i * WIDTH + lane] = source[k * size + i]
 
 
 @compact
@@ -132,31 +120,10 @@ def _fewest_rows(space: Space, cost: Cost) -> int:
     return 1 if cost.ridged else p + (not cost.centered) + (cost.scale_free and p > 1)
 
 
-@compact
-def _go_to_target(space: Space) -> None:
-    p, zero = space.p, splat8(0.0)
-    lanes.fill(space.whitener, p * (p + 1), zero)
-    for j in range(p):
-        put(space.whitener, j * (p + 1), 1.0 / get(space.scales, j, zero))
-
-
-@compact
-def _start_cold(space: Space, cost: Cost, plan: Plan) -> Lanes:
-    """A = the columns' squared scales. Returns RUNNING, or why not."""
-    p, zero = space.p, splat8(0.0)
-    sampled = _SAMPLED_ROWS // 4 if space.together else _SAMPLED_ROWS
-    standardise(space, cost.centered, max(1, space.depth // sampled) if plan.sampled else 1, plan.rounding)
-    if space.parts > 1:
-        scale_by_modulus(space)
-    largest, outcomes = zero, zero + RUNNING
-    for j in range(p):
-        largest = larger(get(space.scales, j, zero), largest)
-    for j in range(p):
-        size = get(space.scales, j, zero)
-        size = _MAD_TO_SIGMA * where_above(size, 0.0, size, largest if cost.ridged else zero)
-        outcomes = where_above(size, 0.0, outcomes, where_above(largest, 0.0, NO_MINIMISER, CONSTANT))
-        put(space.scales, j, size)
-    _go_to_target(space)
+@inlined
+def _count_rows(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
+    """Give each row its share. Returns the outcomes, unless there are too few rows."""
+    zero = splat8(0.0)
     # With a known centre, only zeros count as repeats. Else they are the copies that differed by rounding.
     others = drop_zero_rows(space) if cost.centered or cost.ridged else zero + space.n
     if not cost.centered:
@@ -166,18 +133,6 @@ def _start_cold(space: Space, cost: Cost, plan: Plan) -> Lanes:
     put(space.total_share, 0, others)
     put(space.divisor, 0, smaller(plan.headroom * others, space.n))
     return outcomes if space.n >= _fewest_rows(space, cost) else zero + TOO_FEW_ROWS
-
-
-@compact
-def _start_warm(space: Space, matrices: Pointer, count: int, first: int) -> None:
-    """Go to these matrices, and keep the present estimate to fall back on."""
-    p, zero = space.p, splat8(0.0)
-    lanes.copy(space.whitener, space.fallback, p * (p + 1), zero)
-    _spread_out(space, matrices, count, first, p * p, space.scatter)
-    lanes.cholesky(space.scatter, p, 0.0, zero)
-    lanes.invert(space.scatter, space.whitener, p, zero)
-    if space.parts > 1:
-        make_circular(space.whitener, p, 0.0)
 
 
 @inlined
@@ -192,7 +147,7 @@ def _choose_ridge(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> None
         iterate(space, cost, 0.0, math.inf, outcomes, zero + ROUGH_STEPS)
     if call_kernel(plan.chooser, (space, cost, plan.rounding.combination**2)) and CHECKED:
         raise IndexError("the choice of a ridge reached outside an array")
-    _go_to_target(space)
+    go_to_target(space)
 
 
 @compact
@@ -202,12 +157,14 @@ def _resize(space: Space, cost: Cost, median_length: float, outcomes: Lanes) -> 
     The nearest rows, as many as repeat, are left out of the median, and shrink the matrix by their share.
     """
     zero, skipped = splat8(0.0), surplus_of(space)
+    if cost.centered:
+        outcomes = where_above(_fewest_rows(space, cost), space.n - skipped, TOO_FEW_ROWS, outcomes)
+    if not median_length:
+        return zero + 1.0, outcomes
     for row in range(space.depth):
         q = get(space.lengths, row, zero)
         put(space.lengths, row, where_above(get(space.live, row, zero), 0.0, q, math.nan))
     middle = median(space.lengths, space.depth, space.together, skipped)
-    if cost.centered:
-        outcomes = where_above(_fewest_rows(space, cost), space.n - skipped, TOO_FEW_ROWS, outcomes)
     return math.sqrt(middle / median_length * (1.0 - skipped / space.n)), outcomes
 
 
@@ -236,7 +193,7 @@ def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
     if cost.pilot and not cost.ridged:
         verdict = where_above(is_crowded(space) * (MAX_ITER - outcomes), 0.0, NO_MINIMISER, verdict)
     if cost.scale_free:
-        size, verdict = _resize(space, cost, plan.median_length or 1.0, verdict)
+        size, verdict = _resize(space, cost, plan.median_length, verdict)
     if not cost.ridged:
         verdict = where_above(_rounding_in(space, size, plan.rounding), 1.0, NO_MINIMISER, verdict)
     if not plan.median_length:
@@ -298,21 +255,27 @@ def estimate(
     for first in range(0, count, group):
         lanes.fill(space.repeats, 2, zero)
         if len(repeats):
-            _spread_out(space, at(repeats, 0), count, first, 2, space.repeats)
+            spread_out(space, at(repeats, 0), count, first, 2, space.repeats)
         finite = _load(space, windows, first)
-        found = where_above(1.0, finite, _start_cold(space, cost, plan), NOT_FINITE)
+        if plan.unmeasured:
+            start_warm(space, at(starts, 0), at(starts, 0), False, count, first)
+            spread_out(space, at(start_locations, 0), count, first, 0 if cost.centered else p, space.location)
+            found = measure_by_start(space, cost.centered, plan.rounding)
+        else:
+            found = start_cold(space, cost.centered, cost.ridged, plan.sampled, plan.rounding)
+        found = where_above(1.0, finite, _count_rows(space, cost, plan, found), NOT_FINITE)
         if plan.chooser:
             _choose_ridge(space, pilot if cost.pilot else cost, plan, found)
         elif len(ridges):
-            _spread_out(space, at(ridges, 0), count, first, 1, space.ridge)
+            spread_out(space, at(ridges, 0), count, first, 1, space.ridge)
         own, trust, located = cost, plan.trust if len(starts) else math.inf, zero + CONVERGED
         left = zero + plan.max_iter
         if cost.rho.kind == LINEAR and not cost.centered:
             move_to_mean(space, space.shares)
-        if len(starts):
-            _start_warm(space, at(starts, 0), count, first)
-        if len(start_locations) and cost.rho.kind != LINEAR:
-            _spread_out(space, at(start_locations, 0), count, first, p, space.location)
+        if len(starts) and not plan.unmeasured:
+            start_warm(space, at(starts, 0), at(starts, 0), False, count, first)
+        if len(start_locations) and not plan.unmeasured and cost.rho.kind != LINEAR:
+            spread_out(space, at(start_locations, 0), count, first, p, space.location)
             for j in range(p):
                 put(space.location, j, get(space.location, j, zero) - get(space.origin, j, zero))
         if cost.pilot:
@@ -327,10 +290,10 @@ def estimate(
             _gather(space, located, count, first, at(pilots, 0))
             weigh_for_loss(space)
             if len(later_starts):
-                _start_warm(space, at(later_starts, 0), count, first)
+                start_warm(space, at(later_starts, 0), at(starts, 0), True, count, first)
             own, trust = Cost(cost.rho, cost.scale_free, True, cost.ridged, False), math.inf
             found, left = where_above(located, MAX_ITER, located, RUNNING), left + kept
-        found, left = iterate(space, own, plan.tol, plan.tol if len(later_starts) else trust, found, left)
+        found, left = iterate(space, own, plan.tol, NEAR if len(later_starts) else trust, found, left)
         found = _finish(space, cost, plan, larger(found, located))
         _gather(space, found, count, first, at(matrices, 0))
         put(space.block, 0, found)

@@ -8,12 +8,13 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.complex_kernels import AnySquare, real_or_complex
-from rgml_numba.core.outcomes import CONVERGED
+from rgml_numba.core.outcomes import CONVERGED, MAX_ITER
 from rgml_numba.core.precision import DOUBLE
-from rgml_numba.covariance.estimation import NEAR, Plan, estimate
+from rgml_numba.covariance.estimation import Plan, estimate
 from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LOGARITHMIC, Rho
+from rgml_numba.covariance.starts import NEAR
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -39,7 +40,7 @@ def tyler_shape(
     parts, ridged = X.itemsize // 8, ridge > 0.0
     p, rounding = parts * channels, rounding_of(DOUBLE, n, parts * channels, ridged)
     cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), True, True, ridged, False)
-    plan = Plan(True, not ridged, NEAR, tol, min(max_iter, MOST_STEPS), 0.0, 1.0, rounding, parts, 0)
+    rows, steps = np.ascontiguousarray(X).view(np.float64)[None], min(max_iter, MOST_STEPS)
     squares, lines, counts = np.empty((2, p, p)), np.empty((2, p)), np.empty(2, np.int64)
     lines[1, 0], none, nowhere = ridge, squares[:0], lines[:0]
     # The layout is that of `circular`.
@@ -47,11 +48,14 @@ def tyler_shape(
         for j in range(i + 1):
             cell, turn = start[i >> (parts - 1), j >> (parts - 1)], (i & (parts - 1)) - (j & (parts - 1))
             squares[1, i, j] = turn * cell.imag if turn else cell.real
-    estimate(
-        np.ascontiguousarray(X).view(np.float64)[None], cost, plan, nowhere,
-        squares[1 : 1 + (len(start) > 0)], nowhere, none, lines[1, :1],
-        squares[:1], lines[:1], none, counts[:1], counts[1:],
-    )  # fmt: skip
+    for starts in range(min(len(start), 1), -1, -1):
+        plan = Plan(True, not ridged, NEAR, tol, steps, 0.0, 1.0, rounding, parts, 0, starts > 0 and not ridged)
+        estimate(
+            rows, cost, plan, nowhere, squares[1 : 1 + starts], nowhere, none, lines[1, :1],
+            squares[:1], lines[:1], none, counts[:1], counts[1:],
+        )  # fmt: skip
+        if counts[0] <= MAX_ITER:
+            break
     A = np.empty((channels, channels), X.dtype)
     cells = A.view(np.float64)
     for i in range(channels):

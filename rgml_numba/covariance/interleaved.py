@@ -149,6 +149,15 @@ def carve(memory: Pointer, n: int, p: int, together: bool, parts: int) -> Space:
     )  # fmt: skip
 
 
+@compact
+def spread_out(space: Space, source: Pointer, count: int, first: int, size: int, out: Pointer) -> None:
+    """Copy the items of `size` values that go with the windows from `first` on."""
+    for i in range(size if space.together else 0):
+        put(out, i, splat8(source[first * size + i]))
+    for lane in range(0 if space.together else WIDTH):
+        lanes.copy_strided(at(source, min(first + lane, count - 1) * size), 1, at(out, lane), WIDTH, size)
+
+
 @inlined
 def surplus_of(space: Space) -> Lanes:
     """How many more times the commonest row comes than the rarest."""
@@ -217,7 +226,7 @@ def _column_median(space: Space, column: int, stride: int, of_sizes: bool) -> La
 
 
 @compact
-def _shift_column(space: Space, column: int, shift: Lanes, floor: Lanes) -> None:
+def shift_column(space: Space, column: int, shift: Lanes, floor: Lanes) -> None:
     """Subtract `shift`, and put zero where no more than `floor` is left."""
     zero = splat8(0.0)
     for row in range(space.depth):
@@ -280,8 +289,8 @@ def _residue_below(space: Space, residue: float) -> Lanes:
     return residue * level
 
 
-@inlined
-def _is_rounded(space: Space, column: int, precision: float) -> Lanes:
+@compact
+def is_rounded(space: Space, column: int, precision: float) -> Lanes:
     """0 if the column holds only integers, at sizes where its type has fractions too, and else 1."""
     rounded = zero = splat8(0.0)
     for row in range(space.depth):
@@ -300,7 +309,7 @@ def _measure_column(space: Space, column: int, centered: bool, stride: int, want
     if not centered:
         shift = where_above(wanted, 0.0, _column_median(space, column, stride, False), 0.0)
         put(space.origin, column, get(space.origin, column, zero) + shift)
-        _shift_column(space, column, shift, zero)
+        shift_column(space, column, shift, zero)
     size = _column_median(space, column, stride, True)
     if lane_max(where_above(size, 0.0, 0.0, 1.0)) > 0.0:
         size = where_above(size, 0.0, size, _column_median(space, column, 1, True))
@@ -324,7 +333,7 @@ def standardise(space: Space, centered: bool, stride: int, rounding: Rounding) -
     """
     zero = splat8(0.0)
     for j in range(space.p):
-        put(space.rounded, j, _is_rounded(space, j, rounding.precision))
+        put(space.rounded, j, is_rounded(space, j, rounding.precision))
         put(space.origin, j, zero)
     doubtful, margin = zero + 1.0, ROUNDING_TAILS if stride > 1 else 1.0
     while True:
@@ -346,5 +355,5 @@ def standardise(space: Space, centered: bool, stride: int, rounding: Rounding) -
         floor = _floor_of(space, j, rounding.cell, floor)
         floor = where_above(size, floor, 0.0, where_above(size, 0.0, ROUNDING_TAILS * floor, 0.0))
         if lane_max(floor) > 0.0:
-            _shift_column(space, j, zero, floor)
+            shift_column(space, j, zero, floor)
             put(space.scales, j, where_above(floor, 0.0, _column_median(space, j, 1, True), size))

@@ -333,12 +333,12 @@ def iterate(
     """
     multiplier = elapsed = last_slope = zero = splat8(0.0)
     iteration, reach = 0, zero + _LONGEST_STEP
-    # Near Tyler's solution, as from a good start, the plain step goes p/(p + 2) of the way on average.
-    opening = 1.0 + 2.0 / space.p * (cost.scale_free or cost.pilot)
     while lane_max(outcomes) == RUNNING:
-        norm, slope, overlap = _slopes(space, _sum_rows(space, cost))
+        stiffness = _sum_rows(space, cost)
+        norm, slope, overlap = _slopes(space, stiffness)
         if trust < math.inf:
-            trust, doubted = math.inf, where_above(trust, norm, 0.0, 1.0)
+            # Tyler's gradient is blind to a start so large that lengths underflow, but his weights are not.
+            trust, doubted = math.inf, where_above(trust, norm, where_above(stiffness, 1e100, 1.0, 0.0), 1.0)
             if lane_max(doubted) > 0.0:
                 for i in range(space.p * (space.p + 1)):
                     before, given = get(space.fallback, i, zero), get(space.whitener, i, zero)
@@ -355,8 +355,7 @@ def iterate(
             reach *= where_above(multiplier, 1.0, where_above(-overlap, last_slope, 0.5, _RECOVERY), 1.0)
             reach, fall = smaller(reach, _LONGEST_STEP), last_slope - overlap
             guess = where_above(fall, 0.0, multiplier * fall / (fall + slope - overlap), 2.0 * multiplier)
-            guess = smaller(guess, 2.0 * elapsed)
-            guess = smaller(where_above(elapsed, 0.0, guess, opening), reach / norm)
+            guess = smaller(guess, smaller(reach / norm, 2.0 * elapsed))
             multiplier = where_above(running, 0.0, larger(guess, 1.0), 0.0)
             _move(space, multiplier)
             steps_left, elapsed, last_slope = steps_left - running, elapsed + multiplier, slope

@@ -12,14 +12,14 @@ from scipy.special import chdtri
 
 from rgml_numba._compiler.foreign import kernel_address
 from rgml_numba.core.limits import require_memory
-from rgml_numba.core.outcomes import CONVERGED, OUTCOMES, Outcome
+from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, OUTCOMES, Outcome
 from rgml_numba.core.precision import DOUBLE, negligible, precision_of
 from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_count, as_floats, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, freeze
 from rgml_numba.covariance.batches import Windows
 from rgml_numba.covariance.circular import from_parts, to_parts
-from rgml_numba.covariance.estimation import NEAR, Plan, estimate
+from rgml_numba.covariance.estimation import Plan, estimate
 from rgml_numba.covariance.gaussian import estimate_directly
 from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.losses import Loss, reach_of
@@ -27,6 +27,7 @@ from rgml_numba.covariance.repeats import repeats_in
 from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LINEAR, LOGARITHMIC
 from rgml_numba.covariance.shrinkage import choose_ridge
+from rgml_numba.covariance.starts import NEAR
 from rgml_numba.linalg.broadcasting import Batch, require_all_definite
 from rgml_numba.linalg.definite import rounding_per_condition
 from rgml_numba.linalg.hermitian import double_of, is_complex
@@ -164,21 +165,32 @@ def separate_covariances(
         kernel = partial(estimate_directly, windows.take(run), cost.centered, plan.rounding, limit)
         _write(kernel, run, matrices, locations, outcomes)
 
-    def fill(run: slice | Ints) -> None:
+    def fill(run: slice | Ints, plan: Plan = plan, starts: tuple[Floats, ...] = starts) -> None:
         rows = windows.take(run)
         repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
         firsts = (_in_parts(part[run] if len(part) else part, parts) for part in starts)
         kernel = partial(estimate, rows, cost, plan, repeats, *firsts)
         _write(kernel, run, each_ridge, matrices, locations, pilots, outcomes, iterations)
 
-    if cost.rho.kind == LINEAR and not cost.ridged and start is None and max_iter and n > p:
+    def fill_all(plan: Plan) -> None:
+        memory = cells + p * p + n * counts_repeats
+        in_runs(partial(fill, plan=plan), count, _USUAL_ITERATIONS * work, memory, not plan.together)
+
+    def fill_afresh(chosen: Ints) -> None:
+        cold = partial(fill, starts=tuple(part[:0] for part in starts))
+        memory = (n + parts * p) * p
+        in_runs(lambda run: cold(chosen[run]), len(chosen), _USUAL_ITERATIONS * work, memory, not plan.together)
+
+    is_linear, is_located = cost.rho.kind == LINEAR, len(starts[0 if cost.centered else 1]) > 0
+    if is_linear and not cost.ridged and start is None and max_iter and n > p:
         iterations[:] = 1
         in_runs(directly, count, work, max(cells, 1), in_lanes=False)
-        doubted = np.flatnonzero(outcomes != CONVERGED)
-        work, cells = _USUAL_ITERATIONS * work, (n + parts * p) * p
-        in_runs(lambda run: fill(doubted[run]), len(doubted), work, cells, not plan.together)
+        fill_afresh(np.flatnonzero(outcomes != CONVERGED))
+    elif is_located and plan.trust == NEAR and not (is_linear or cost.ridged):
+        fill_all(plan._replace(unmeasured=True))
+        fill_afresh(np.flatnonzero(outcomes > MAX_ITER))
     else:
-        in_runs(fill, count, _USUAL_ITERATIONS * work, cells + p * p + n * counts_repeats, not plan.together)
+        fill_all(plan)
     found = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
     used = freeze(ridges) if isinstance(ridges, np.ndarray) else ridges
     return Covariances(*found, used, freeze(pilots) if cost.pilot else None)
@@ -247,6 +259,7 @@ def _plan_of(windows: Windows, loss: Loss, cost: Cost, tol: float, max_iter: int
         rounding=rounding_of(precision_of(windows.array), n, p, cost.ridged),
         parts=windows.parts,
         chooser=kernel_address(choose_ridge) if chooses else 0,
+        unmeasured=False,
     )
 
 

@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -384,6 +385,26 @@ def test_a_start_saves_steps_and_leaves_the_answer(loss):
     for start in earlier, earlier.matrices, np.diag([1e-6, 1, 1e6]):
         warm = rg.covariances(windows, loss, tol=1e-8, start=start)
         assert rg.spd.distance(warm.matrices, cold.matrices).max() < 1e-6
+
+
+@pytest.mark.parametrize("loss", [rg.Tyler(), rg.StudentT()], ids=repr)
+@CENTERED
+def test_a_start_hides_no_failure_and_survives_any_scale(loss, centered):
+    windows = heavy_windows(4, 40, 3)
+    earlier = rg.covariances(windows, loss, centered)
+    windows[1, 5, 0], windows[2, :, 1] = np.inf, 1e-17 * windows[2, :, 1]
+    cold, matching = rg.covariances(windows, loss, centered), np.ones((4, 3))
+    matching[2, 1] = 1e-17
+    for units in 1 + 0 * matching, matching, 1e150 * matching:
+        scales = units[:, None] * units[:, :, None]
+        pilots = None if earlier.pilots is None else earlier.pilots * scales
+        start = replace(
+            earlier, matrices=earlier.matrices * scales, locations=earlier.locations * units, pilots=pilots
+        )
+        warm = rg.covariances(windows, loss, centered, start=start)
+        assert warm.failures == cold.failures
+        assert list(warm.failures) == [1, 2]
+        assert rg.spd.distance(warm.matrices[::3], cold.matrices[::3]).max() < 1e-4
 
 
 def test_a_users_loss_runs_in_the_same_kernel():
