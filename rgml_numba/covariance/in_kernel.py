@@ -8,6 +8,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.complex_kernels import AnySquare, real_or_complex
+from rgml_numba._compiler.complex_lanes import lifted, parts_at, zero_for
+from rgml_numba._compiler.simd import at
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.estimation import Plan, estimate
@@ -15,6 +17,7 @@ from rgml_numba.covariance.interleaved import rounding_of
 from rgml_numba.covariance.reweighting import MOST_STEPS, Cost
 from rgml_numba.covariance.rho import LOGARITHMIC, Rho
 from rgml_numba.covariance.starts import NEAR
+from rgml_numba.linalg.lanes import put
 
 
 @register_jitable  # type: ignore[untyped-decorator]
@@ -40,10 +43,13 @@ def tyler_shape(
     parts, ridged = X.itemsize // 8, ridge > 0.0
     p, rounding = parts * channels, rounding_of(DOUBLE, n, parts * channels, ridged)
     cost = Cost(Rho(LOGARITHMIC, float(p), 0.0, 1.0, 0, 0), True, True, ridged, False)
-    rows, steps = np.ascontiguousarray(X).view(np.float64)[None], min(max_iter, MOST_STEPS)
+    rows, steps = np.empty((1, n, p)), min(max_iter, MOST_STEPS)
     squares, lines, counts = np.empty((2, p, p)), np.empty((2, p)), np.empty(2, np.int64)
     lines[1, 0], none, nowhere = ridge, squares[:0], lines[:0]
     # The layout is that of `circular`.
+    for i in range(n):
+        for j in range(channels):
+            put(at(rows, i * p), j, lifted(X[i, j], zero_for(X, 0.0)))
     for i in range(parts * len(start)):
         for j in range(i + 1):
             cell, turn = start[i >> (parts - 1), j >> (parts - 1)], (i & (parts - 1)) - (j & (parts - 1))
@@ -57,9 +63,9 @@ def tyler_shape(
         if counts[0] <= MAX_ITER:
             break
     A = np.empty((channels, channels), X.dtype)
-    cells = A.view(np.float64)
+    cells = parts_at(A, 0)
     for i in range(channels):
         for j in range(channels):
             for part in range(parts):
-                cells[i, parts * j + part] = squares[0, parts * i + part, parts * j]
+                cells[i * p + parts * j + part] = squares[0, parts * i + part, parts * j]
     return A, counts[0] == CONVERGED
