@@ -89,7 +89,7 @@ def _cached_and_factories(kind: type) -> tuple[set[str], dict[str, Callable[[], 
 
 def _same(left: Any, right: Any) -> bool:
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-        may_have_gaps = all(isinstance(a, np.ndarray) and a.dtype.kind == "f" for a in (left, right))
+        may_have_gaps = all(isinstance(a, np.ndarray) and a.dtype.kind in "fc" for a in (left, right))
         return np.array_equal(left, right, may_have_gaps)
     if isinstance(left, tuple) and isinstance(right, tuple):
         return len(left) == len(right) and all(map(_same, left, right))

@@ -7,6 +7,10 @@ error that Ledoit and Wolf minimise, it sees the damage to small eigenvalues, on
 Generalised cross-validation estimates Tr(C⁻¹Σ) by t/(1 − g·t/m), with t = Tr(C⁻¹S). Here g = 1 − α + 2α/p says
 how far C follows the rows, as T comes from them too. And m is the number of independent rows that would make
 the window's two halves differ as much as they do, which allows for autocorrelation and for heavy tails.
+
+If there are rows to spare, new ones will also avoid the directions that these leave out, as under an average
+reference. The likelihood would gain without end from that. So it is taken within the span of the rows, and each
+other direction adds half its squared error, α²/2.
 """
 
 import math
@@ -23,6 +27,9 @@ from rgml_numba.linalg.tridiagonal import decompose
 
 _LEAST, _MOST = 1e-10, 10.0
 """The range of the ridge. An eigenvalue of S under the least counts as zero."""
+
+_LEAST_LEFT = 1e-6
+"""Under this, the score's denominator may be only rounding."""
 
 _HALVINGS = 12
 
@@ -90,20 +97,21 @@ def _compare_halves(space: Space, weights: Pointer) -> Lanes:
 
 
 @compact
-def _best_ridge(values: Pointer, p: int, rows: Lanes, least_value: Lanes) -> Lanes:
-    """Bisect the slope of the score, over the eigenvalues of S that are above `least_value`."""
+def _best_ridge(values: Pointer, p: int, rows: Lanes, rank: Lanes, least_value: Lanes) -> Lanes:
+    """Bisect the slope of the score, within the `rank` eigenvalues of S that are above `least_value`."""
     zero, follows = splat8(0.0), 2.0 / p - 1.0
-    low, high = zero + _LEAST, zero + _MOST
+    low, high, unit = zero + _LEAST, zero + _MOST, rank / p
     for _ in range(_HALVINGS):
         ridge = math.sqrt(low * high)
-        alpha, t, t_slope, log_slope = ridge / (1.0 + ridge), zero, zero, zero
+        alpha = unit * ridge / fma(unit, ridge, 1.0)
+        t, t_slope, log_slope = zero, zero, (p - rank) * alpha
         for i in range(p):
-            value = get(values, i, zero)
-            inverse = where_above(value, least_value, 1.0 / fma(alpha, 1.0 - value, value), 0.0)
+            value = unit * get(values, i, zero)
+            inverse = where_above(value, unit * least_value, 1.0 / fma(alpha, 1.0 - value, value), 0.0)
             share, growth = value * inverse, (1.0 - value) * inverse
             t, t_slope, log_slope = t + share, fma(-share, growth, t_slope), log_slope + growth
         left = 1.0 - fma(alpha, follows, 1.0) * t / rows
-        slope = where_above(left, 0.0, t_slope + follows * t * t / rows + left * left * log_slope, -1.0)
+        slope = where_above(left, _LEAST_LEFT, t_slope + follows * t * t / rows + left * left * log_slope, -1.0)
         low, high = where_above(slope, 0.0, low, ridge), where_above(slope, 0.0, ridge, high)
     return high
 
@@ -132,6 +140,5 @@ def choose_ridge(space: Space, cost: Cost, rounding: float) -> None:
         )
     most = space.parts * smaller(get(space.total_share, 0, zero), space.n - (not cost.centered))
     rows = smaller(fma(total, total, squares * (2 - space.parts)) / error, most)
-    # If there are rows to spare, new ones will also avoid the directions that these leave out. The likelihood
-    # would gain without end from that, as under an average reference, so those directions have no say.
-    put(space.ridge, 0, _best_ridge(values, p, rows, where_above(most, rank, least_value, -1.0)))
+    rank, least = where_above(most, rank, rank, p), where_above(most, rank, least_value, -1.0)
+    put(space.ridge, 0, _best_ridge(values, p, rows, rank, least))

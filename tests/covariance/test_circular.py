@@ -93,6 +93,7 @@ def test_failures_count_complex_dimensions_in_the_precision_given(loss):
     windows[2, :, 4] = (0.3 + 1j) * windows[2, :, 0]
     windows[3, :, 1] = windows[3, :, 1].real
     assert list(rg.covariances(windows, loss).failures) == [1, 2]
+    assert rg.covariances(windows, loss) == rg.covariances(windows.mT, loss, channels_first=True)
     assert list(rg.covariances(windows[:, :4], loss, ridge="auto").failures) == [1]
     assert rg.covariances(windows[0, :6], loss, centered=True).converged
     assert "too few" in rg.covariances(windows[0, :4], loss, centered=True).failures[()]

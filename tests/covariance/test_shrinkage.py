@@ -87,6 +87,16 @@ def test_an_average_reference_or_a_dead_channel_does_not_drive_the_ridge_to_zero
 
 
 @LOSSES
+@pytest.mark.parametrize(("rank", "p"), [(1, 5), (3, 4), (3, 20)])
+def test_windows_of_one_low_rank_source_get_like_ridges_that_keep_their_correlations(loss, rank, p):
+    rng = np.random.default_rng(0)
+    ridges = rg.covariances(
+        rng.standard_normal((50, 400, rank)) @ rng.standard_normal((rank, p)), loss, ridge="auto"
+    ).ridge
+    assert ridges.max() < min(50 * ridges.min(), 0.1)
+
+
+@LOSSES
 def test_the_choice_ignores_units_and_can_be_given_back(loss):
     windows = simulate(20, 4, 30)[0].reshape(2, 8, 20, 4)
     windows[1, 2, 0, 0] = np.nan
