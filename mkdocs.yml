@@ -51,6 +51,7 @@ nav:
   - index.md
   - Tutorials:
       - tutorials/tight-loops.md
+      - tutorials/epochs.md
       - tutorials/checking-the-mathematics.md
       - tutorials/finding-wrong-labels.md
   - Learning a distance:
@@ -65,7 +66,8 @@ nav:
   - Wrong labels:
       - wrong-labels.md
       - classifier.md
-  - Mathematics:
+  - Covariances and mathematics:
+      - signals.md
       - tight-loops.md
       - geometry.md
       - certificates.md

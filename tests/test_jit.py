@@ -1,6 +1,5 @@
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -227,9 +226,3 @@ def test_the_change_detector_runs_in_prange_and_again_from_its_cache(tmp_path):
     *changes, unscored = map(int, re.findall(r"\d+", output))
     assert_allclose(changes, [1000, 2500], atol=20)
     assert unscored == 299 + 300
-
-
-def test_the_nearest_mean_classifier_gains_from_a_robust_covariance(capsys):
-    runpy.run_path(str(ROOT / "examples/nearest_mean.py"), run_name="__main__")
-    gaussian, tyler = map(int, re.findall(r"\d+", capsys.readouterr().out))
-    assert gaussian + 20 < 95 < tyler

@@ -5,8 +5,16 @@ from rgml_numba.core.storable import tag_exports
 
 with needs_extra("sklearn"):
     from rgml_numba.estimators.classifier import RGMLClassifier
+    from rgml_numba.estimators.epochs import EpochCovariances
+    from rgml_numba.estimators.matrices import NearestMean, TangentSpace
     from rgml_numba.estimators.transformers import MetricTransformer, RGMLTransformer
 
-__all__ = ["MetricTransformer", "RGMLClassifier", "RGMLTransformer"]
-tag_exports(__name__)
+__all__ = [
+    "EpochCovariances",
+    "MetricTransformer",
+    "NearestMean",
+    "RGMLClassifier",
+    "RGMLTransformer",
+    "TangentSpace",
+]
 tag_exports(__name__)

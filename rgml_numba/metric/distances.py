@@ -161,7 +161,7 @@ def pair_distance(model: Model, A: Any, B: Any) -> Floats:
         raise ValueError(
             f"A has {len(A)} rows but B has {0 if B is None else len(B)}: their lengths must match"
         )
-    distances = np.empty(len(A))
+    distances: Floats = np.empty(len(A))
     with blas_guard(True), np.errstate(all="ignore"):
         if type(model) is Metric and not model.normalize:  # one product serves, and near rows lose no digits
             for block in row_blocks(A):

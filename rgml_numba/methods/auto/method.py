@@ -111,7 +111,7 @@ def _training_set(training: Training) -> tuple[TrainingSet, Floats | None]:
     if rows.shape[1] > max(len(rows), _WIDE):
         span = np.linalg.qr(rows.T)[0].T
         rows, ranges = rows @ span.T, np.ones(len(span))
-    own = np.diag(units) if span is None else np.linalg.qr((span * units).T, "r")
+    own = np.diag(units) if span is None else np.linalg.qr((span * units).T).R
     return TrainingSet(rows, training.codes, training.weights, targets, points, ranges, own), span
 
 
