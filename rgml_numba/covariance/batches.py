@@ -79,5 +79,5 @@ class Windows:
             positions = np.arange(*chosen.indices(self.count)) if isinstance(chosen, slice) else chosen
             index = np.unravel_index(positions, self.shape)
         if self.parts > 1:
-            return np.require(self.array[index], np.complex128, "CA").view(np.float64)
+            return np.require(self.array[index], np.complex128, ["C", "A"]).view(np.float64)
         return np.require(self.array[index], np.float64, "A")

@@ -30,7 +30,7 @@ def to_parts(matrices: NDArray[Any]) -> Floats:
 
 def from_parts(scatters: Floats) -> NDArray[Any]:
     """A = mean x·xᴴ, from any scatter of the parts of x."""
-    return 2 * complex_form(scatters).mT
+    return complex_form(2 * scatters).mT
 
 
 @compact

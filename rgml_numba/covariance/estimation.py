@@ -186,11 +186,11 @@ def _rounding_in(space: Space, size: Lanes, rounding: Rounding) -> Lanes:
 
 
 @compact
-def _finish(space: Space, cost: Cost, plan: Plan, outcomes: Lanes) -> Lanes:
+def _finish(space: Space, cost: Cost, plan: Plan, follows_pilot: bool, outcomes: Lanes) -> Lanes:
     """Put A in `scatter`, and return the outcomes, now that it is known whether A can be used."""
     p, zero = space.p, splat8(0.0)
     size, verdict = zero + 1.0, unless_singular(space, outcomes)
-    if cost.pilot and not cost.ridged:
+    if follows_pilot and not cost.ridged:
         verdict = where_above(is_crowded(space) * (MAX_ITER - outcomes), 0.0, NO_MINIMISER, verdict)
     if cost.scale_free:
         size, verdict = _resize(space, cost, plan.median_length, verdict)
@@ -246,7 +246,8 @@ def estimate(
     """Estimate each window. Its matrix and location are NaN unless its outcome is CONVERGED or MAX_ITER.
 
     Each array is empty, or holds one item for each window. If there is a pilot, `starts` are for it, and
-    `later_starts` for the loss. `ridges` are read, or written if the plan chooses them.
+    `later_starts` for the loss. `ridges` are read, or written if the plan chooses them. With no room for
+    `pilots`, a pilot's estimate is the last.
     """
     count, n, p = windows.shape
     memory, zero = np.zeros(space_size(n, p, plan.together) + CACHE_LINE), splat8(0.0)
@@ -278,9 +279,9 @@ def estimate(
             spread_out(space, at(start_locations, 0), count, first, p, space.location)
             for j in range(p):
                 put(space.location, j, get(space.location, j, zero) - get(space.origin, j, zero))
-        if cost.pilot:
-            if cost.ridged:
-                weigh_for_pilot(space, ridge_of(space, pilot))
+        if cost.pilot and cost.ridged:
+            weigh_for_pilot(space, ridge_of(space, pilot))
+        if len(pilots):
             # The location is a small part of the pilot's gradient, and gets each of its p coordinates to `tol`.
             # Some steps are kept back, so that the last estimate is the loss's even if the pilot runs out.
             kept = plan.max_iter // 4
@@ -294,7 +295,7 @@ def estimate(
             own, trust = Cost(cost.rho, cost.scale_free, True, cost.ridged, False), math.inf
             found, left = where_above(located, MAX_ITER, located, RUNNING), left + kept
         found, left = iterate(space, own, plan.tol, NEAR if len(later_starts) else trust, found, left)
-        found = _finish(space, cost, plan, larger(found, located))
+        found = _finish(space, cost, plan, len(pilots) > 0, larger(found, located))
         _gather(space, found, count, first, at(matrices, 0))
         put(space.block, 0, found)
         put(space.block, 1, plan.max_iter - left)

@@ -140,21 +140,28 @@ def separate_covariances(
     tol: float,
     max_iter: int,
     start: Covariances | ArrayLike | None,
+    locating: bool = False,
 ) -> Covariances:
-    """Each window's own estimate, as a flat result. `covariances` describes the arguments."""
+    """Each window's own estimate, as a flat result. `covariances` describes the arguments.
+
+    When only `locating`, a loss that needs a pilot gets the pilot's matrices and outcomes.
+    """
     count, n, channels, parts = windows.count, windows.n, windows.p, windows.parts
     p, ridges = parts * channels, _ridges_of(ridge, windows.shape)
     cost = _cost_of(loss, centered, bool(np.any(ridges)), p, parts)
     tol = as_real(tol, "tol", at_least=0)
     max_iter = min(as_count(max_iter, "max_iter", at_least=0), MOST_STEPS)
+    if locating and cost.pilot:
+        cost, tol = cost._replace(scale_free=False), p * tol
+    has_pilots = cost.pilot and not locating
     require_memory(8 * n * (p + 20), f"a window of {n:,} rows", "use shorter windows")
     require_memory(
-        8 * (1 + cost.pilot) * count * channels * p, f"{count:,} matrices", "pass fewer windows at a time"
+        8 * (1 + has_pilots) * count * channels * p, f"{count:,} matrices", "pass fewer windows at a time"
     )
     plan = _plan_of(windows, loss, cost, tol, max_iter, isinstance(ridge, str))
     starts, dtype = _starts_of(start, windows, cost), double_of(windows.array)
     matrices, locations = np.empty((count, channels, channels), dtype), np.empty((count, channels), dtype)
-    pilots = np.empty((count * cost.pilot, channels, channels), dtype)
+    pilots = np.empty((count * has_pilots, channels, channels), dtype)
     outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
     each_ridge = ridges if isinstance(ridges, np.ndarray) else np.full(count * cost.ridged, ridges)
     counts_repeats = cost.pilot or (plan.headroom < n and not cost.centered)
@@ -168,8 +175,8 @@ def separate_covariances(
     def fill(run: slice | Ints, plan: Plan = plan, starts: tuple[Floats, ...] = starts) -> None:
         rows = windows.take(run)
         repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
-        firsts = (_in_parts(part[run] if len(part) else part, parts) for part in starts)
-        kernel = partial(estimate, rows, cost, plan, repeats, *firsts)
+        first, centres, later = (_in_parts(part[run] if len(part) else part, parts) for part in starts)
+        kernel = partial(estimate, rows, cost, plan, repeats, first, centres, later)
         _write(kernel, run, each_ridge, matrices, locations, pilots, outcomes, iterations)
 
     def fill_all(plan: Plan) -> None:
@@ -193,7 +200,7 @@ def separate_covariances(
         fill_all(plan)
     found = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
     used = freeze(ridges) if isinstance(ridges, np.ndarray) else ridges
-    return Covariances(*found, used, freeze(pilots) if cost.pilot else None)
+    return Covariances(*found, used, freeze(pilots) if has_pilots else None)
 
 
 def _in_parts(items: NDArray[Any], parts: int) -> Floats:
@@ -247,7 +254,7 @@ def _plan_of(windows: Windows, loss: Loss, cost: Cost, tol: float, max_iter: int
     convex = cost.centered or cost.pilot or cost.rho.kind == LINEAR
     unique = convex or (cost.rho.kind == LOGARITHMIC and not cost.ridged)
     # A ridge cannot keep A from collapsing onto a row if the others pull with less than p. They get √(p·reach).
-    reach = reach_of(loss, p) if cost.ridged and not cost.scale_free else 0.0
+    reach = reach_of(loss, p) if cost.ridged and not loss.scale_invariant else 0.0
     return Plan(
         together=n * p > _MOST_CELLS_IN_A_LANE,
         sampled=convex and not cost.ridged,

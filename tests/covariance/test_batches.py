@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
 import rgml_numba as rg
+from rgml_numba.covariance.batches import Windows
+from rgml_numba.covariance.windows import separate_covariances
 
 FIELDS = "matrices", "locations", "iterations", "outcomes", "converged"
 
@@ -80,3 +82,13 @@ def test_sliding_windows_of_several_recordings_are_not_copied(dtype):
     tracemalloc.stop()
     assert peak < view.nbytes / 4
     assert_array_equal(result.matrices[1, ::50], expected.matrices)
+
+
+@pytest.mark.parametrize("loss", [rg.Tyler(), rg.StudentT(0.5), rg.Huber()], ids=repr)
+@pytest.mark.parametrize("ridge", [0, 0.1, "auto"])
+def test_locating_gives_the_same_locations_and_the_pilots_matrices(loss, ridge):
+    windows = normal(9, 30, 3)
+    whole = rg.covariances(windows, loss, ridge=ridge)
+    part = separate_covariances(Windows.of(windows, False), loss, False, ridge, 1e-6, 500, None, locating=True)
+    assert_array_equal(part.locations, whole.locations)
+    assert_array_equal(part.matrices, whole.matrices if whole.pilots is None else whole.pilots)
