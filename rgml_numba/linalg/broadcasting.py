@@ -171,7 +171,8 @@ def require_all_definite(batch: Batch, chosen: Ints) -> Floats:
 def run_matrices(function: Callable[[slice], None], count: int, p: int) -> None:
     """Call `function` on runs that cover `count` items, each of which decomposes a p×p matrix or so."""
     with blas_guard(not (in_lanes := eigensolver(p) == QL)):
-        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, 2 * p * p, in_lanes)
+        # A wide run has a dozen temporaries, which must stay small enough for the allocator to keep.
+        in_runs(function, count, 300 + 10 * p * p + p**3 // 2, (2 if in_lanes else 8) * p * p, in_lanes)
 
 
 def fill_items(
