@@ -36,16 +36,16 @@ class Windows:
         if given.ndim < 2 or not (array := given.mT if channels_first else given).shape[-1]:
             raise ValueError(f"windows must have shape {layout}, but has shape {given.shape}")
         shape, (n, p) = array.shape[:-2], array.shape[-2:]
-        doubt = (
-            f"windows of shape {given.shape} are read as {layout}, so each has {p:,} channels and {n:,} rows. "
-            f"If those axes are swapped, pass channels_first={not channels_first}"
-        )
-        if p > _MOST_CHANNELS:
-            raise ValueError(
-                f"{doubt}. Otherwise they are past the limit of {_MOST_CHANNELS} channels: "
-                "use pooled_covariance on each"
+        if p > _MOST_CHANNELS or p >= _SUSPECT_CHANNELS_PER_ROW * max(n, 2):
+            doubt = (
+                f"windows of shape {given.shape} are read as {layout}, so each has {p:,} channels and {n:,} "
+                f"rows. If those axes are swapped, pass channels_first={not channels_first}"
             )
-        if p >= _SUSPECT_CHANNELS_PER_ROW * max(n, 2):
+            if p > _MOST_CHANNELS:
+                raise ValueError(
+                    f"{doubt}. Otherwise they are past the limit of {_MOST_CHANNELS} channels: "
+                    "use pooled_covariance on each"
+                )
             warnings.warn(doubt, stacklevel=3)
         flat = not shape or given.flags.c_contiguous
         return Windows(array.reshape(math.prod(shape), n, p) if flat else array, shape)
@@ -78,6 +78,8 @@ class Windows:
         if self.array.ndim > 3:
             positions = np.arange(*chosen.indices(self.count)) if isinstance(chosen, slice) else chosen
             index = np.unravel_index(positions, self.shape)
+        if self.is_plain:
+            return self.array[index]
         if self.parts > 1:
             return np.require(self.array[index], np.complex128, ["C", "A"]).view(np.float64)
         return np.require(self.array[index], np.float64, "A")

@@ -35,6 +35,7 @@ from rgml_numba.linalg.runs import in_runs
 
 _MOST_CELLS_IN_A_LANE = 1 << 13
 _USUAL_ITERATIONS = 12
+_NONE = np.empty(0)
 _ACCURACY = 1e-5
 """The most that rounding may move a Gaussian estimate that is found in one pass, in its own metric."""
 
@@ -148,7 +149,7 @@ def separate_covariances(
     """
     count, n, channels, parts = windows.count, windows.n, windows.p, windows.parts
     p, ridges = parts * channels, _ridges_of(ridge, windows.shape)
-    cost = _cost_of(loss, centered, bool(np.any(ridges)), p, parts)
+    cost = _cost_of(loss, centered, isinstance(ridges, np.ndarray) or ridges > 0, p, parts)
     tol = as_real(tol, "tol", at_least=0)
     max_iter = min(as_count(max_iter, "max_iter", at_least=0), MOST_STEPS)
     if locating and cost.pilot:
@@ -163,9 +164,10 @@ def separate_covariances(
     matrices, locations = np.empty((count, channels, channels), dtype), np.empty((count, channels), dtype)
     pilots = np.empty((count * has_pilots, channels, channels), dtype)
     outcomes, iterations = np.empty(count, np.int64), np.empty(count, np.int64)
-    each_ridge = ridges if isinstance(ridges, np.ndarray) else np.full(count * cost.ridged, ridges)
+    each_ridge = ridges if isinstance(ridges, np.ndarray) else np.full(count, ridges) if ridges else _NONE
     counts_repeats = cost.pilot or (plan.headroom < n and not cost.centered)
     work, cells = (n + p) * (p + 4) ** 2 // 16, (0 if windows.is_plain else n * p) + (parts - 1) * 4 * p * p
+    long_work = _USUAL_ITERATIONS * work
 
     def directly(run: slice) -> None:
         limit = min(tol, _ACCURACY) / rounding_per_condition(p)
@@ -175,18 +177,18 @@ def separate_covariances(
     def fill(run: slice | Ints, plan: Plan = plan, starts: tuple[Floats, ...] = starts) -> None:
         rows = windows.take(run)
         repeats = repeats_in(rows) if counts_repeats else np.empty((0, 2))
-        first, centres, later = (_in_parts(part[run] if len(part) else part, parts) for part in starts)
+        first, centres, later = [_in_parts(part[run], parts) if len(part) else part for part in starts]
         kernel = partial(estimate, rows, cost, plan, repeats, first, centres, later)
         _write(kernel, run, each_ridge, matrices, locations, pilots, outcomes, iterations)
 
     def fill_all(plan: Plan) -> None:
         memory = cells + p * p + n * counts_repeats
-        in_runs(partial(fill, plan=plan), count, _USUAL_ITERATIONS * work, memory, not plan.together)
+        in_runs(partial(fill, plan=plan), count, long_work, memory, not plan.together)
 
     def fill_afresh(chosen: Ints) -> None:
-        cold = partial(fill, starts=tuple(part[:0] for part in starts))
-        memory = (n + parts * p) * p
-        in_runs(lambda run: cold(chosen[run]), len(chosen), _USUAL_ITERATIONS * work, memory, not plan.together)
+        if len(chosen):
+            cold, memory = partial(fill, starts=_starts_of(None, windows, cost)), (n + parts * p) * p
+            in_runs(lambda run: cold(chosen[run]), len(chosen), long_work, memory, not plan.together)
 
     is_linear, is_located = cost.rho.kind == LINEAR, len(starts[0 if cost.centered else 1]) > 0
     if is_linear and not cost.ridged and start is None and max_iter and n > p:
@@ -205,24 +207,23 @@ def separate_covariances(
 
 def _in_parts(items: NDArray[Any], parts: int) -> Floats:
     """Matrices or locations, as the kernels read them."""
-    if parts > 1 and items.ndim == 3 and len(items):
+    if parts > 1 and items.ndim == 3:
         return to_parts(items)
     return np.array(items, np.complex128 if parts > 1 else np.float64, order="C").view(np.float64)
 
 
 def _write(kernel: Callable[..., None], run: slice | Ints, *outputs: NDArray[Any]) -> None:
     """Have a kernel fill in a run of each output that is not empty."""
-    places = [output[run] if len(output) else output for output in outputs]
-    written = [
-        place if not is_complex(place) else np.empty((len(place), *(2 * size for size in place.shape[1:])))
-        for place in places
-    ]
+    written = [output[run] if len(output) else output for output in outputs]
+    for i, part in enumerate(written):
+        if is_complex(part):
+            written[i] = np.empty((len(part), *(2 * size for size in part.shape[1:])))
     kernel(*written)
     for output, part in zip(outputs, written, strict=True):
-        if len(output) and is_complex(output):
-            output[run] = from_parts(part) if part.ndim == 3 else part.view(np.complex128)
-        elif len(output) and not isinstance(run, slice):
-            output[run] = part
+        # A slice of a real output was written in place.
+        if part.base is not output and len(output):
+            is_same = output.dtype == part.dtype
+            output[run] = part if is_same else from_parts(part) if part.ndim == 3 else part.view(np.complex128)
 
 
 def _ridges_of(ridge: Any, shape: tuple[int, ...]) -> float | Floats:
