@@ -79,7 +79,7 @@ class Windows:
             positions = np.arange(*chosen.indices(self.count)) if isinstance(chosen, slice) else chosen
             index = np.unravel_index(positions, self.shape)
         if self.is_plain:
-            return self.array[index]
+            return np.asarray(self.array[index])
         if self.parts > 1:
             return np.require(self.array[index], np.complex128, ["C", "A"]).view(np.float64)
         return np.require(self.array[index], np.float64, "A")
