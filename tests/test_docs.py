@@ -78,7 +78,7 @@ def pages(wanted):
 @pages(script_of)
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys, request):
     text = page.read_text("utf-8")
-    if "DeepHead" in script_of(text):
+    if re.search("DeepHead|import torch", script_of(text)):
         request.getfixturevalue("torch")
     result = run_script(text, tmp_path)
     assert result.returncode == 0, result.stderr
