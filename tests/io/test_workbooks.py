@@ -7,6 +7,7 @@ import zipfile
 import openpyxl
 import pytest
 from openpyxl.chart import BarChart, Reference
+from openpyxl.chart.data_source import AxDataSource, StrData, StrRef, StrVal
 from openpyxl.comments import Comment
 from openpyxl.formatting.rule import FormulaRule
 from openpyxl.workbook.defined_name import DefinedName
@@ -237,6 +238,27 @@ def test_removed_rows_go_and_all_that_refers_to_the_others_follows(without):
     assert [cell.row for cell in sheet["B"] if cell.hyperlink] == [5]
     (chart,) = sheet._charts
     assert (chart.series[0].val.numRef.f, chart.anchor._from.row) == (f"{data}$A$2:$A$6", 4)
+
+
+def test_a_removed_row_leaves_nothing_behind_in_the_file(without, tmp_path):
+    def prepared(sheet, sums):
+        sheet["D1"], sums["A1"] = "who", "Ann"
+        for row, name in (2, "Ann"), (3, "Bo"), (5, "Secret"), (7, "Cy"):
+            sheet[f"D{row}"], sheet[f"D{row}"].hyperlink = name, f"mailto:{name}@example.org"
+        sheet["D5"].comment = Comment("Secret", "")
+        chart = BarChart()
+        chart.add_data(Reference(sheet, 1, 2, 1, 8))
+        cache = StrData(pt=[StrVal(3, "Secret")])
+        chart.series[0].cat = AxDataSource(strRef=StrRef("'Bob''s data'!$D$2:$D$8", strCache=cache))
+        sums.add_chart(chart)
+
+    sheet, sums = without(prepared)
+    assert sum("Secret" in text for text in members(tmp_path / "in.xlsx").values()) == 4
+    assert not re.search("Secret|mailto:Ann", str(members(tmp_path / "out.xlsx")))
+    assert [(cell.value, cell.hyperlink.target) for cell in sheet["D"][1:] if cell.value] == [
+        (name, f"mailto:{name}@example.org") for name in ("Bo", "Cy")
+    ]
+    assert sums["A1"].value == "Ann"
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,12 @@
 
 import html
 import re
+import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from xml.sax.saxutils import escape
 
 from openpyxl.utils.cell import get_column_letter, range_boundaries
@@ -17,6 +20,7 @@ from rgml_numba.io.tables.workbooks import (
     cells_in,
     drop_calculation_chain,
     element_pattern,
+    links_of,
     locate,
     related_to,
     unshared,
@@ -32,6 +36,8 @@ _REFERENCE = re.compile(
 _WITH_FORMULAS = element_pattern("(?:f|definedName|formula[12]?|calculatedColumnFormula|totalsRowFormula)")
 _OF_CELLS = ("mergeCell", "hyperlink", "comment", "threadedComment", "conditionalFormatting", "dataValidation")
 _ADDRESS = re.compile(r"""(<[^<>]*?\s(?:sq)?ref\s*=\s*["']|<xm:sqref>)([^"'<]*)""")
+_TEXT_CELL = re.compile(r"""\st\s*=\s*["']s["'].*?[<:]v\b[^<>]*>\s*(\d+)""", re.DOTALL)
+_CACHE = element_pattern("(?:num|str|multiLvlStr)Cache")
 _LAST_ROW = 1_048_576
 _ADVICE = "Change that first, or write the table alone as .csv or .parquet"
 
@@ -96,9 +102,9 @@ def remove_rows(parts: dict[str, bytes], sheet: str, rows: Collection[int]) -> N
     removal, (_, related, name) = _Removal(sheet, sorted(rows)), locate(parts, sheet)
     own = {name, *related_to(parts, name).values()}  # its tables, notes and drawings
     drop_calculation_chain(parts, related.get("calcChain"))
-    for part in [
-        part for part in parts if part.endswith((".xml", ".vml")) and part != related.get("sharedStrings")
-    ]:
+    strings = related.get("sharedStrings", "")
+    unused = {*map(int, _TEXT_CELL.findall(parts[name].decode(errors="replace")))}
+    for part in [part for part in parts if part.endswith((".xml", ".vml")) and part != strings]:
         xml = parts[part].decode(errors="surrogateescape")
         if part == name or any("!" in formula[0] for formula in FORMULA.finditer(xml)):
             xml = _with_own_formulas(xml)
@@ -106,9 +112,26 @@ def remove_rows(parts: dict[str, bytes], sheet: str, rows: Collection[int]) -> N
             xml = _without_rows(xml, removal)
         if part in own:
             xml = _with_moved_addresses(xml, removal)
-        xml = _WITH_FORMULAS.sub(lambda found: removal.formula(found, part in own), xml)  # noqa: B023
-        xml = element_pattern("worksheetSource").sub(lambda found: _pivot_source(found, removal), xml)
+        xml = _WITH_FORMULAS.sub(partial(removal.formula, is_own=part in own), xml)
+        if "Cache>" in xml and sheet.replace("'", "''") in html.unescape(xml):
+            xml = _CACHE.sub("", xml)  # a chart's copy of the cells, which a spreadsheet makes again
+        xml = element_pattern("worksheetSource").sub(partial(_pivot_source, removal), xml)
+        unused -= {*map(int, _TEXT_CELL.findall(xml))}
         parts[part] = xml.encode(errors="surrogateescape")
+    # The removed cells' texts and links are stored apart from them.
+    places, ids = count(), {found.decode() for found in re.findall(rb""":id\s*=\s*["']([^"']*)""", parts[name])}
+
+    def text(element: re.Match[str]) -> str:
+        return "<{0}si><{0}t/></{0}si>".format(element["prefix"]) if next(places) in unused else element[0]
+
+    def link(element: re.Match[str]) -> str:
+        found = attributes_of(element)
+        return "" if found["Type"].endswith("/hyperlink") and found["Id"] not in ids else element[0]
+
+    for part, tag, new in (strings, "si", text), (links_of(name), "Relationship", link):
+        if part in parts:
+            xml = element_pattern(tag).sub(new, parts[part].decode(errors="surrogateescape"))
+            parts[part] = xml.encode(errors="surrogateescape")
 
 
 def _with_own_formulas(xml: str) -> str:
@@ -170,6 +193,7 @@ def _with_moved_addresses(xml: str, removal: _Removal) -> str:
     )
 
 
-def _pivot_source(element: re.Match[str], removal: _Removal) -> str:
+def _pivot_source(removal: _Removal, element: re.Match[str]) -> str:
+    warnings.warn("a pivot table keeps its own copy of any removed row until it is refreshed", stacklevel=1)
     is_ours = html.unescape(attributes_of(element).get("sheet", "")) == removal.sheet
     return _ADDRESS.sub(removal.addresses, element[0]) if is_ours else element[0]

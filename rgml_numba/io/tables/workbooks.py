@@ -100,10 +100,15 @@ def ask_to_recalculate(parts: dict[str, bytes], sheet: str) -> None:
             parts[name] = re.sub(rb"</([\w.-]+:|)sheetData>(?:\s*<\1sheetCalcPr[^>]*/>)?", ask, parts[name])
 
 
+def links_of(part: str) -> str:
+    """The member that lists what a part refers to."""
+    folder, name = posixpath.split(part)
+    return posixpath.join(folder, "_rels", f"{name}.rels")
+
+
 def related_to(parts: Mapping[str, bytes], part: str) -> dict[str, str]:
     """The members that a part refers to, by their id and by their kind."""
-    folder, name = posixpath.split(part)
-    links = ElementTree.fromstring(parts.get(posixpath.join(folder, "_rels", f"{name}.rels"), b"<none/>"))
+    folder, links = posixpath.dirname(part), ElementTree.fromstring(parts.get(links_of(part), b"<none/>"))
     return {
         key: posixpath.normpath(posixpath.join(folder, link.attrib["Target"])).lstrip("/")
         for link in links
