@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
+from shlex import quote
 from typing import Any, NamedTuple
 
 import jinja2
@@ -34,8 +35,8 @@ class Origin(NamedTuple):
     title: str
     stem: str
     """Of the review's file name."""
-    saved: Mapping[int, float] | None
-    """For the command, when the file of each earlier decision was last changed. None from Python."""
+    times: Mapping[int, str | None] | None
+    """For the command, when each earlier decision was made. None from Python."""
     first_row: int = 0
 
 
@@ -79,7 +80,7 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
         }
         for row in asked
     ]
-    (digest, whole), saved = _digests(table, classes, given), origin.saved
+    (digest, whole), times = _digests(table, classes, given), origin.times or {}
     earlier_names = [{"action (2)": "action"}.get(name, name) for name, _ in record[:8]]
     data = {
         "key": f"rgml decisions {digest}",
@@ -95,9 +96,7 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
         "cases": cases,
         "sets": side_by_side,
         "queues": {kind: [numbers[row] for row in some] for kind, some in queues.items()},
-        "verified": {
-            numbers[row]: (code, int(1000 * saved[row]) if saved else None) for row, code in reviewed.items()
-        },
+        "verified": {numbers[row]: (code, times.get(row)) for row, code in reviewed.items()},
     }
     page = _render(
         title=origin.title,
@@ -129,12 +128,13 @@ def _coded(audit: Audit, *labels: Any) -> tuple[list[str], list[Ints]]:
 
 def _steps(origin: Origin, review: str) -> list[tuple[str, str]]:
     """What to do with the download."""
-    if origin.saved is None:
+    if origin.times is None:
         first = f", first_row={origin.first_row}" * bool(origin.first_row)
         return [("For the next round", f"rg.audit(…, verified=rg.read_review({review!r}, X, y{first}))")]
+    table, review = quote(origin.title), quote(review)
     return [
-        ("For the next round", f"rgml audit {origin.title} … --verified {review}"),
-        ("For the corrected table", f"rgml correct {origin.title} {review} …"),
+        ("For the next round", f"rgml audit {table} … --verified {review}"),
+        ("For the corrected table", f"rgml correct {table} {review} …"),
     ]
 
 

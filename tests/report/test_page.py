@@ -114,7 +114,7 @@ def test_the_browser_keeps_only_numbers_under_a_digest_of_every_cell(page, tmp_p
         page.keyboard.press("a")
     page.download()
     found = {re.sub("^rgml decisions [0-9a-f]{64} ", "", key): entry for key, entry in stored(page).items()}
-    assert found.keys() == {"row 5", "row 9", "downloads"}
+    assert found.keys() == {"row 5", "row 9", "download"}
     assert {type(number) for entry in found.values() for number in entry} == {int}
 
     assert open_towns(page, tmp_path, "--next", 6, change=("Ü101,", "Ü999,")) == "0 of 6 decided"

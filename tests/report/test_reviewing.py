@@ -1,8 +1,7 @@
 """Reviews of two real tables in a browser, in which no gesture may change a decision by accident."""
 
 import json
-import os
-import time
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -155,23 +154,23 @@ def test_two_tabs_share_their_decisions(visit, credit):
     assert older.download() == {rows[0]: "remove", rows[1]: "unsure"}
 
 
-@pytest.mark.parametrize("is_copied", [False, True])
+@pytest.mark.parametrize("has_notes", [False, True])
 def test_a_decision_that_was_changed_after_the_download_stands_in_the_next_round(
-    tab, credit, tmp_path, is_copied
+    tab, credit, tmp_path, has_notes
 ):
     first, second, third = tab.rows[:3]
     tab.press(*"aar")
     before = tab.download("old.csv")
     tab.show(first)
     tab.press("k")
-    if is_copied:
-        os.utime(tmp_path / "old.csv", (time.time() + 60,) * 2)
-    tab.goto(credit(f"changed {is_copied}", "--verified", tmp_path / "old.csv").as_uri())
+    copy = pd.read_csv(tmp_path / "old.csv")
+    copy.drop(columns=[] if has_notes else "audit_note").to_csv(tmp_path / "old.csv", index=False)
+    tab.goto(credit(f"changed {has_notes}", "--verified", tmp_path / "old.csv").as_uri())
     assert {first, second, third}.isdisjoint(tab.rows)
     assert tab.download() == before | {first: credit.given[first]}
 
     tab.click("#disputes")
-    assert (tab.rows, "The review has an earlier one" in tab.inner_text("#verdict")) == ([first], True)
+    assert (tab.rows, "The review has another" in tab.inner_text("#verdict")) == ([first], True)
     tab.select_option("#state", "")
     assert tab.rows == sorted(before)
     tab.fill("#find", str(third))
@@ -187,14 +186,15 @@ def test_an_older_download_yields_to_the_browser_and_an_edited_one_does_not(tab,
     tab.show(row)
     tab.press("s")
     tab.download("newer.csv")
-    tab.goto(credit("older", "--verified", tmp_path / "older.csv").as_uri())
+    copy = shutil.copyfile(tmp_path / "older.csv", tmp_path / "copy.csv")  # now the newest file
+    tab.goto(credit("older", "--verified", copy).as_uri())
     assert tab.download() == {row: "unsure"}
 
     edited = pd.read_csv(tmp_path / "newer.csv").assign(decision=credit.truth[row], action="")
     edited.to_csv(tmp_path / "newer.csv", index=False)
-    os.utime(tmp_path / "newer.csv", (time.time() + 3600,) * 2)  # and its clock is ahead
     tab.goto(credit("edited", "--verified", tmp_path / "newer.csv").as_uri())
     assert tab.download() == {row: credit.truth[row]}
+    tab.evaluate("Date.now = () => 1e12")  # a clock that is behind
     tab.click("#disputes")
     tab.press("r")
     assert tab.download() == tab.download() == {row: "remove"}
@@ -231,18 +231,35 @@ def test_without_storage_the_page_says_so_and_holds_the_decisions(visit, credit,
         assert (len(tab.download()), tab.is_visible("#unsaved")) == (4, False)
 
 
-def test_what_the_pages_before_stored_is_taken_over_as_they_go_on_changing_it(tab):
-    a, b, c = tab.rows[:3]
-    store = "(text) => localStorage.setItem(page.codesKey, text)"
+def test_what_the_pages_before_stored_is_taken_over_and_damaged_entries_are_not(tab):
+    a, b = tab.rows[:2]
     tab.evaluate("localStorage[page.key + ' row 7'] = '{', localStorage[page.key + ' row 8'] = '[1,9]'")
-    tab.evaluate(store, json.dumps({a: 0, b: 1, c: 1}))
+    tab.evaluate("(text) => localStorage.setItem(page.codesKey, text)", json.dumps({a: 0, b: 1, 9: 7}))
     tab.reload()
     tab.show(a)
     tab.press("s")
-    assert tab.download() == {a: "unsure", b: "good", c: "good"}
-    tab.evaluate(store, json.dumps({a: 0, b: 0}))
     tab.reload()
-    assert tab.download() == {a: "unsure", b: "bad"}
+    assert tab.download() == {a: "unsure", b: "good"}
+
+
+def test_clearing_a_downloaded_decision_calls_for_another_download(tab):
+    tab.press(*"aa")
+    tab.download()
+    assert tab.inner_text("#waiting") == ""
+    tab.press("ArrowLeft", "x")
+    assert tab.inner_text("#waiting") == "1 not downloaded"
+
+
+@pytest.mark.parametrize(
+    ("classes", "typed", "decided"), [([0, 1, 10], "10", []), ([-1, 0, 1], "-1", []), ([1, 4, 5], "4", ["4"])]
+)
+def test_typing_a_number_never_gives_another_label(visit, tmp_path, classes, typed, decided):
+    X, codes = np.random.default_rng(0).random((30, 2)), np.arange(30) % 3
+    own = rg.Predictions(0.7 * np.eye(3)[np.r_[1, codes[1:]]] + 0.1, classes)
+    rg.write_report(rg.audit(own, X, np.take(classes, codes)), X, tmp_path / "audit.html", count=5)
+    tab = visit(tmp_path / "audit.html")
+    tab.keyboard.type(typed)
+    assert [*tab.download().values()] == decided
 
 
 def test_unsure_and_remove_go_round_to_the_corrected_table(tab, credit, tmp_path, capsys):

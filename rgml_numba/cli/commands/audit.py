@@ -156,7 +156,7 @@ def audit(
             from rgml_numba.report.page import Origin, write_page
 
             source = Path(data.source)
-            write_page(report, found, table, listing, Origin(source.name, source.stem, decided.saved))
+            write_page(report, found, table, listing, Origin(source.name, source.stem, decided.times))
     if as_json:
         columns = audit_lists.list_of(found, table, listing, true_labels)
         lines = zip(*(cells.tolist() for cells in columns.values()), strict=True)
@@ -195,7 +195,7 @@ def _as_given(table: "Table", answers: Any, decided: "Decisions") -> "tuple[Tabl
     from rgml_numba.data.supervision.labels import label_array
     from rgml_numba.report.listing import GONE
 
-    verified, corrected, saved, gone, listed = decided
+    verified, corrected, times, gone, listed = decided
     if corrected:
         notice(
             f"Already corrected in the table, and judged as they were given: {len(corrected):,} of the labels."
@@ -215,7 +215,7 @@ def _as_given(table: "Table", answers: Any, decided: "Decisions") -> "tuple[Tabl
         )
     decided = decided._replace(
         verified={places[row]: each for row, each in verified.items()} | dict.fromkeys(gone, Action.REMOVE),
-        saved={places[row]: time for row, time in saved.items()},
+        times={places[row]: time for row, time in times.items()},
         listed=[[places[row] for row in some] for some in listed],
     )
     return replace(table.take(rows), y=y, row_numbers=numbers), answers, decided
@@ -227,10 +227,8 @@ def _typed_for(output: Path | None, table: "Table", data: Data, reader: "Reader"
     from rgml_numba.io.tables.writing import format_of
 
     cells = dict(zip(reader.roles.present, table.cells.values(), strict=True))
-    numbers = table.row_numbers.clip(
-        table.row_numbers[table.row_numbers > 0][0]
-    )  # a row that is gone has the first's cells
-    cells = retyped(Path(data.source), reader, numbers, cells, format_of(output))
+    first = table.row_numbers[table.row_numbers > 0][0]  # a row that is gone has its cells
+    cells = retyped(Path(data.source), reader, table.row_numbers.clip(first), cells, format_of(output))
     return replace(table, cells=dict(zip(table.cells, cells.values(), strict=True)))
 
 

@@ -24,6 +24,8 @@ REPEATS = "The same values repeat up to row"
 """Without it, a row that was removed could not be told from its copy that moved up."""
 FOLLOWED = "The next row is"
 """On a row that takes several lines, it tells how far its removal moves the later ones."""
+DECIDED = "Decided at"
+"""The page notes each decision's time, since that of its file changes with every copy."""
 
 
 def own_values(table: Table) -> dict[str, pa.Array]:

@@ -1,5 +1,6 @@
 """The decisions of some reviews, once each line is known to be about the table's own row."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +12,13 @@ from rgml_numba.auditing.labels import Action
 from rgml_numba.data.notices import notify
 from rgml_numba.data.supervision.labels import label_in
 from rgml_numba.io.reviews.files import read_list
-from rgml_numba.io.reviews.layout import OWN_COLUMNS, TRIAL
+from rgml_numba.io.reviews.layout import DECIDED, OWN_COLUMNS, TRIAL
 from rgml_numba.io.reviews.lines import Line, lines_of
 from rgml_numba.io.reviews.moves import Numbering, numberings
 from rgml_numba.io.tables.cells import as_text, is_numeric
 from rgml_numba.io.tables.table import Table
 
+_TIME = re.compile(rf"{DECIDED} ([-:.\dT]+Z)")
 _FOREIGN = "this is a review of another file, or rows have moved since the audit"
 _OF_A_TRIAL = (
     "this is the review of a trial, in which --noise made some labels wrong on purpose. It fits only an "
@@ -31,8 +33,8 @@ class Decisions(NamedTuple):
     """The checked label, or an `Action`."""
     corrected: dict[int, Any]
     """The label that was given, where the table has another by now."""
-    saved: dict[int, float]
-    """When the file of each decision was last changed."""
+    times: dict[int, str | None]
+    """When each decision was made on a page, if its line says so."""
     gone: dict[int, Any]
     """The removed rows that the table no longer has: the position that each once had, and its label or None."""
     listed: list[list[int]]
@@ -71,11 +73,10 @@ def read_reviews(paths: Sequence[Path], table: Table, classes: Collection[Any]) 
         if p.given is not None:
             given.setdefault(p.position, p.given)
     once = [numbering[number] for numbering in found[:1] for number in sorted(numbering)]
-    saved = {path: path.stat().st_mtime for path in paths}
     return Decisions(
         {p.position: p.line.decision for p in decided},
         {position: label for position, label in given.items() if label != table.y[position]},
-        {p.position: saved[p.path] for p in decided},
+        {p.position: (time := _TIME.search(p.line.note)) and time[1] for p in decided},
         {k: _given_of(row, table) for k, row in enumerate(once) if isinstance(row, Line)},
         [[*dict.fromkeys(p.position for p in placed if p.path == path)] for path in paths],
     )

@@ -2,13 +2,13 @@
 
 const KEYS = { k: "keep", a: "accept", c: "choose", s: "unsure", r: "remove", x: "clear", u: "undo" };
 const MOVES = { ArrowLeft: "previous", ArrowRight: "next" };
-// Few classes are numbered from 1, unless some are digits themselves: the key 4 must never choose the label 5.
-const isDigit = (name) => /^\d$/.test(name);
-const isNumbered = page.choosable < 10 && !classes.some(isDigit);
+// Few classes are numbered from 1, unless some are numbers themselves: the key 4 must never choose the label 5.
+// If one takes more than a key, no digit counts, since to type 10 would decide two rows, and -1 would give the label 1.
+const names = classes.slice(0, page.choosable);
+const numbers = names.filter((name) => /^[-+.]?\d/.test(name));
 const digits = new Map();
-for (const [code, name] of classes.slice(0, page.choosable).entries()) {
-  if (isNumbered || isDigit(name)) digits.set(isNumbered ? String(code + 1) : name, code);
-}
+if (numbers.every((name) => name.length === 1)) for (const name of numbers) digits.set(name, names.indexOf(name));
+if (!numbers.length && names.length < 10) for (const code of names.keys()) digits.set(String(code + 1), code);
 byId("keys").append(...[...digits].map(([key, code]) => span("", element("kbd", {}, key), " ", label(code))));
 
 function actionOf({ key, shiftKey, target }) {
@@ -92,7 +92,7 @@ function refresh() {
   draw();
 }
 
-onstorage = ({ key }) => (key === null || (key.startsWith(page.key) && key !== keyOf("trial")) || key === page.codesKey) && refresh();
+onstorage = ({ key }) => (key === null || (key.startsWith(page.key) && key !== keyOf("trial"))) && refresh();
 onresize = draw;
 onpageshow = ({ persisted }) => persisted && refresh();
 onbeforeunload = (event) => {

@@ -23,7 +23,8 @@ function download() {
   for (const row of knownRows()) {
     const [code, own] = [decisionOf(row), new Map(Object.entries(recordOf(row)))];
     const action = { [UNSURE]: "unsure", [REMOVE]: "remove" }[code];
-    const note = page.rows[row]?.note ?? page.note;
+    const time = decidedAt(row) > UNDATED ? `Decided at ${new Date(decidedAt(row)).toISOString()}.` : ""; // as in layout.py
+    const note = `${page.rows[row]?.note ?? page.note} ${time}`.trim();
     if (code !== OPEN) lines.push([row, own.get("given"), classes[code], action, ...names.map((name) => own.get(name)), note]);
   }
   const text = lines.map((cells) => `${cells.map(field).join(",")}\r\n`).join("");

@@ -148,7 +148,7 @@ function drawCase(row) {
   if (decision !== OPEN) verdict.push(span("decided", "Your decision: ", label(decision), "."), " ");
   if (isDisputed(row)) {
     const [where, code] = decision === inReview(row) ? ["This browser", inBrowser(row)] : ["The review", inReview(row)];
-    verdict.push(span("warning", `${where} has an earlier one: `, label(code), "."), " ");
+    verdict.push(span("warning", `${where} has another: `, label(code), "."), " ");
   }
   const copies = page.sets[found?.set];
   const others = copies?.rows.filter((other) => other !== row) ?? [];
