@@ -11,7 +11,6 @@ from rgml_numba._compiler.complex_kernels import OutSquare, real_or_complex
 from rgml_numba._compiler.complex_lanes import conj, fma, larger_part, lifted, parts_at, polar, real, zero_for
 from rgml_numba._compiler.kernels import compact, inlined, inner
 from rgml_numba._compiler.simd import (
-    LANES,
     Lanes,
     Pointer,
     at,
@@ -123,17 +122,17 @@ def diagonalise_lanes(a: Pointer, vectors: Pointer, p: int, tolerance: float) ->
 
 
 @inner
-def put_lane(matrix: Pointer, stride: int, p: int, lanes: Pointer, lane: int) -> None:
-    """Copy a p×p matrix whose rows are `stride` apart into one lane."""
+def put_lane(matrix: Pointer, stride: int, p: int, lane: Pointer, width: int) -> None:
+    """Copy a p×p matrix whose rows are `stride` apart into one of `width` lanes."""
     for i in range(p):
-        copy_strided(at(matrix, i * stride), 1, at(lanes, i * p * LANES + lane), LANES, p)
+        copy_strided(at(matrix, i * stride), 1, at(lane, i * p * width), width, p)
 
 
 @inner
-def take_lane(lanes: Pointer, lane: int, p: int, matrix: Pointer, stride: int) -> None:
+def take_lane(lane: Pointer, width: int, p: int, matrix: Pointer, stride: int) -> None:
     """The inverse of `put_lane`."""
     for i in range(p):
-        copy_strided(at(lanes, i * p * LANES + lane), LANES, at(matrix, i * stride), 1, p)
+        copy_strided(at(lane, i * p * width), width, at(matrix, i * stride), 1, p)
 
 
 @real_or_complex

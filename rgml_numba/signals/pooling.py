@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rgml_numba._compiler.foreign import kernel_address
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NO_MINIMISER, NOT_FINITE, OUT_OF_RANGE, STALLED
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.methods.rgml.descent.alone import descend_alone
 from rgml_numba.methods.rgml.descent.driver import drive, solver_routines
+from rgml_numba.methods.rgml.descent.plain_rows import run_task
 from rgml_numba.methods.rgml.descent.workspace import EACH_CLASS, FIXED_CENTER, SHORT_HISTORY
 from rgml_numba.signals.scales import factors_of
 from rgml_numba.signals.trials import Trials
@@ -42,7 +44,7 @@ def alone(
     def fill(run: slice) -> None:
         blocks, ridges = trials[run].blocks(center)
         starts = np.concatenate([center[None], last.matrices[run] if last else matrices[:0]])
-        plan = *solver_routines(trials.p), 0, 1, 1, 1 << 62, FIXED_CENTER
+        plan = *solver_routines(trials.p), 0, 1, 1, 1 << 62, FIXED_CENTER, kernel_address(run_task)
         outputs = matrices[run], costs[run], outcomes[run], iterations[run]
         descend_alone(blocks, trials[run].cost(lam), ridges, tol, max_iter, plan, starts, *outputs)
 
@@ -70,7 +72,14 @@ def together(trials: Trials, lam: float, guess: Floats, tol: float, max_iter: in
         return _run_by_run(trials, lam, guess, tol, max_iter)
     blocks, ridges = trials.blocks(guess)
     outcome, taken, found, _, _ = drive(
-        blocks, trials.cost(lam), tol, max_iter, guess[None], None, ridges, EACH_CLASS
+        blocks,
+        trials.cost(lam),
+        tol,
+        max_iter,
+        guess[None],
+        None,
+        ridges,
+        (EACH_CLASS, kernel_address(run_task)),
     )
     if outcome == NOT_FINITE or (outcome == STALLED and factors_of(found[:1])[2][0]):
         # One window may be to blame, and on their own they show which.

@@ -24,7 +24,7 @@ from rgml_numba.methods.rgml.descent.workspace import (
     SQUARED_GRADIENT,
     WHOLE,
     Work,
-    following,
+    in_ring,
     scratch_of,
     square_of,
 )
@@ -92,7 +92,7 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
     rate = 1.0 / max(_weighted_report(work, CURVATURE), length / (2.0 * math.sqrt(p)), 1e-300)
     scale(rate, step, step, square)
     for age in range(work.kept):
-        other = (slot + work.history - age) % work.history
+        other = in_ring(work, slot - age)
         overlap = dot(step, square_of(work, work.center_residuals, other), square)
         if work.rho.kind != LINEAR:
             overlap += _weighted_report(work, OVERLAPS + other)
@@ -127,17 +127,15 @@ def _mix_between(mix: Pointer, work: Work, fraction: float) -> None:
 def _mix_kept_updates(work: Work) -> None:
     """The combination of the kept plain updates that `anderson_weights` gives."""
     count, width, gram = work.kept, padded(work.kept), scratch_of(work, 0).spare
-    oldest = work.newest + work.history + 1 - count
+    oldest = work.newest + 1 - count
     fill(gram, width * width, 0.0)
     for i in range(count):
         for j in range(count):
-            gram[i * width + j] = work.overlaps[
-                (oldest + i) % work.history * HISTORY + (oldest + j) % work.history
-            ]
+            gram[i * width + j] = work.overlaps[in_ring(work, oldest + i) * HISTORY + in_ring(work, oldest + j)]
     anderson_weights(gram, count, work.state_mix)
     fill(work.center_mix, padded(SLOTS), 0.0)
     for i in range(count):
-        work.center_mix[(oldest + i) % work.history] = work.state_mix[i]
+        work.center_mix[in_ring(work, oldest + i)] = work.state_mix[i]
     scale(1.0, work.center_mix, work.state_mix, padded(SLOTS))
 
 
@@ -184,7 +182,7 @@ def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
     work.iterations += 1
     work.trace[2 * work.iterations], work.trace[2 * work.iterations + 1] = cost, norm
     work.accepted, work.trial = work.trial, work.accepted
-    work.newest, work.kept = following(work, work.newest), min(work.kept + 1, work.history)
+    work.newest, work.kept = in_ring(work, work.newest + 1), min(work.kept + 1, work.history)
     work.rejections, work.cold = 0, False
     if norm <= work.tol:
         work.outcome = CONVERGED
@@ -214,7 +212,7 @@ def propose(work: Work) -> None:
 @inner
 def advance(work: Work) -> None:
     """Judge the trial, once every class has reported on it."""
-    pull = square_of(work, work.center_residuals, following(work, work.newest))
+    pull = square_of(work, work.center_residuals, in_ring(work, work.newest + 1))
     pulling = 0 if work.rule == FIXED_CENTER else work.class_count
     center_descent(work.priors, work.pulls, pulling, work.penalty.unit_det, pull, work.p)
     cost, norm = total_cost(work), gradient_norm(work, pull)

@@ -1,23 +1,21 @@
 """A class's part of the solver's state: S_k, or the weights that give it."""
 
-import math
-
 from rgml_numba._compiler.kernels import inner
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, lane_sum, larger, load, smaller, splat, store
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, smaller, splat, store
 from rgml_numba.covariance.rho import LINEAR, apply_rho
-from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, total, trace
+from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, scale_rows, total, trace
 from rgml_numba.methods.rgml.descent.coordinates import factorise, import_start
-from rgml_numba.methods.rgml.descent.samples import lengths_of, map_rows, scatter_of
+from rgml_numba.methods.rgml.descent.samples import MEASURE_BY_TARGET, measure, on_plain_rows, scatter_of
 from rgml_numba.methods.rgml.descent.workspace import (
     OVERLAPS,
     REPORT_SIZE,
     Work,
     block_of,
-    following,
+    in_ring,
     ridge_of,
     scratch_of,
 )
-from rgml_numba.methods.rgml.pairs.indexed import Block, sort_pairs
+from rgml_numba.methods.rgml.pairs.indexed import Block, sort_pairs, squared_lengths
 
 
 @inner
@@ -48,22 +46,21 @@ def weigh(work: Work, block: Block, q: Pointer, weights: Pointer) -> float:
 def measure_pairs(work: Work, k: int, root: Pointer, thread: int) -> None:
     """Leave each pair's sᵀA_k⁻¹s in the thread's `q`, ridge included, where A_k⁻¹ = root·rootᵀ."""
     block, scratch, size = block_of(work, k), scratch_of(work, thread), work.size
-    map_rows(work, block, block.rows, root, False, scratch.rotated)
-    lengths_of(work, block, scratch.rotated, scratch.q)
-    (ridge, target), traces = ridge_of(work, k), splat(0.0)
-    for i in range(work.p):
-        row = splat(0.0)
-        for j in range(i * size, (i + 1) * size, LANES):
-            row = fma(load(root, j), load(root, j), row)
-        traces = fma(target[i], row, traces)
-    add_scaled(ridge * lane_sum(traces), at(work.lengths, block.first_pair), scratch.q, block.pair_span)
+    measure(work, k, block.rows, root, scratch.rotated, scratch.q)
+    (ridge, target), weighted = ridge_of(work, k), root
+    if work.own_ridges:
+        weighted = scratch.pulled
+        scale_rows(target, root, weighted, size, size)
+    add_scaled(
+        ridge * dot(weighted, root, size * size), at(work.lengths, block.first_pair), scratch.q, block.pair_span
+    )
 
 
 @inner
 def ridged_scatter(work: Work, k: int, weights: Pointer, out: Pointer, thread: int) -> None:
     """out = S_k for these weights."""
     block, (ridge, target), spread = block_of(work, k), ridge_of(work, k), 0.0
-    scatter_of(work, block, block.rows, weights, out, scratch_of(work, thread).pulled)
+    scatter_of(work, k, block.rows, weights, out, scratch_of(work, thread).pulled)
     for i in range(work.p):
         spread += out[i * (work.size + 1)] / target[i]
     for i in range(work.p):
@@ -71,28 +68,20 @@ def ridged_scatter(work: Work, k: int, weights: Pointer, out: Pointer, thread: i
 
 
 @inner
-def _measure_by_target(work: Work, k: int, out: Pointer, spare: Pointer) -> None:
-    """Each sᵀT⁻¹s."""
-    block, size, target = block_of(work, k), work.size, ridge_of(work, k)[1]
-    for j in range(0, size * work.own_ridges, LANES):
-        units = 1.0 / math.sqrt(load(target, j))
-        for i in range(j, block.row_span * size, size):
-            store(spare, i, units * load(block.rows, i))
-    lengths_of(work, block, spare if work.own_ridges else block.rows, out)
-
-
-@inner
 def start_class(work: Work, k: int, thread: int) -> None:
     """The first state, at the starting A_k. For a linear loss it is final."""
     block, scratch = block_of(work, k), scratch_of(work, thread)
-    if work.eigensolver and work.paired:  # narrower rows are all in the cache
+    if work.eigensolver and not work.plain_rows:  # narrower rows are all in the cache
         sort_pairs(block, scratch.rotated, scratch.q, scratch.slopes)
     if work.rho.kind == LINEAR:
         fill(scratch.q, block.pair_span, 1.0 / block.pair_count)
         ridged_scatter(work, k, scratch.q, state_of(work, k, 0), thread)
         return
     lengths, first = at(work.lengths, block.first_pair), state_of(work, k, work.accepted)
-    _measure_by_target(work, k, lengths, scratch.rotated)
+    if work.plain_rows:
+        on_plain_rows(work, MEASURE_BY_TARGET, k, block.rows, lengths, lengths, scratch.rotated)
+    else:
+        squared_lengths(block.rows, block.pairs, lengths, block.pair_span, work.size)
     scale(1.0 + work.ridge, lengths, scratch.q, block.pair_span)
     guesses = work.by_weights and work.ridge > 0.0
     if work.start_count:
@@ -133,7 +122,7 @@ def mix_state(work: Work, k: int) -> Pointer:
 @inner
 def record_update(work: Work, k: int, old: Pointer, new: Pointer) -> None:
     """Overshoot from `old` past `new`, in place. Keep the relative change, and report its overlaps."""
-    span, incoming = _extent(work, k)[1], following(work, work.newest)
+    span, incoming = _extent(work, k)[1], in_ring(work, work.newest + 1)
     residuals = state_of(work, k, work.history + 2)
     latest = at(residuals, incoming * span)
     level = splat(1.0 if work.by_weights else trace(new, work.p) / work.p)
@@ -142,9 +131,8 @@ def record_update(work: Work, k: int, old: Pointer, new: Pointer) -> None:
         store(latest, i, (after - before) / (after + before + 1e-300 if work.by_weights else level))
         store(new, i, fma(work.overshoot, after - before, before))
     importance = 4.0 * (work.p / block_of(work, k).pair_count if work.by_weights else 1.0)
-    slot = incoming
-    for _ in range(min(work.kept + 1, work.history)):
+    for age in range(min(work.kept + 1, work.history)):
+        slot = in_ring(work, incoming - age)
         work.reports[k * REPORT_SIZE + OVERLAPS + slot] = importance * dot(
             latest, at(residuals, slot * span), span
         )
-        slot = (slot or work.history) - 1

@@ -5,7 +5,7 @@ import math
 from rgml_numba._compiler.foreign import call_kernel
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, splat8, store
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, store
 from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.covariance.rho import LINEAR
@@ -21,8 +21,7 @@ from rgml_numba.linalg.dense import (
     total,
     transpose,
 )
-from rgml_numba.linalg.jacobi import diagonalise, diagonalise_lanes
-from rgml_numba.linalg.lanes import WIDTH, copy_strided
+from rgml_numba.linalg.jacobi import diagonalise_lanes, put_lane, take_lane
 from rgml_numba.linalg.routines import congruence, cross, multiply
 from rgml_numba.methods.rgml.descent.class_state import (
     measure_pairs,
@@ -34,8 +33,8 @@ from rgml_numba.methods.rgml.descent.class_state import (
     weigh,
 )
 from rgml_numba.methods.rgml.descent.coordinates import export_class
-from rgml_numba.methods.rgml.descent.samples import lengths_of, map_rows, scatter_of
-from rgml_numba.methods.rgml.descent.triangles import upper_congruence, upper_times
+from rgml_numba.methods.rgml.descent.samples import SWEEP, WHITEN, measure, on_plain_rows, scatter_of
+from rgml_numba.methods.rgml.descent.triangles import times_upper, upper_congruence, upper_times
 from rgml_numba.methods.rgml.descent.workspace import (
     COST,
     CURVATURE,
@@ -47,7 +46,7 @@ from rgml_numba.methods.rgml.descent.workspace import (
     Work,
     block_of,
     eigenvalues_of,
-    following,
+    in_ring,
     ridge_of,
     scratch_of,
     spectrum_of,
@@ -63,8 +62,11 @@ def _whitened_scatter(work: Work, k: int, whitened: Pointer, out: Pointer, threa
     if not work.by_weights:
         upper_congruence(work.gemm, work.whitener, state, out, scratch.rotated, size)
         return
-    map_rows(work, block, block.rows, work.whitener, True, whitened)
-    scatter_of(work, block, whitened, state, out, scratch.pulled)
+    if work.plain_rows:
+        on_plain_rows(work, WHITEN, k, block.rows, work.whitener, whitened, whitened)
+    else:
+        times_upper(work.gemm, block.rows, work.whitener, whitened, block.row_span, size)
+    scatter_of(work, k, whitened, state, out, scratch.pulled)
     ridge, diagonal = ridge_of(work, k)
     if work.own_ridges:
         scale_rows(diagonal, work.whitener, scratch.pulled, size, size)
@@ -82,7 +84,7 @@ def _skew(work: Work) -> float:
 @inner
 def _jacobi_tolerance(work: Work) -> float:
     """What Jacobi leaves off the diagonal may follow the gradient down, where that is measured afresh."""
-    if work.rho.kind == LINEAR or (work.by_weights and (work.paired or work.ridge > 0.0)):
+    if work.rho.kind == LINEAR or (work.by_weights and (not work.plain_rows or work.ridge > 0.0)):
         return _skew(work)
     # A start may already be as good as is asked.
     may_be_done = work.iterations < 0 and work.start_count > (work.rule != WHOLE)
@@ -112,19 +114,17 @@ def _decompose(work: Work, first: int, count: int, thread: int) -> bool:
         # The last eigenvectors nearly diagonalise the new matrix, which saves most of the sweeps.
         transpose(vectors, scratch.other, size)
         congruence(work.gemm, scratch.other, scratch.square, scratch.square, scratch.rotated, size)
-        for i in range(p):
-            copy_strided(
-                at(scratch.square, i * (size + 1)), 1, at(matrices, i * (p + 1) * width + lane), width, p - i
-            )
-            copy_strided(at(vectors, i * size), 1, at(rotations, i * p * width + lane), width, p)
-    if width == WIDTH:
-        succeeded = diagonalise(matrices, rotations, p, _jacobi_tolerance(work), splat8(0.0))
+        put_lane(scratch.square, size, p, at(matrices, lane), width)
+        put_lane(vectors, size, p, at(rotations, lane), width)
+    scratch.q[0] = _jacobi_tolerance(work)
+    if width == LANES:
+        succeeded = diagonalise_lanes(matrices, rotations, p, scratch.q[0])
     else:
-        succeeded = diagonalise_lanes(matrices, rotations, p, _jacobi_tolerance(work))
+        on_plain_rows(work, SWEEP, first, matrices, rotations, scratch.q, scratch.q)
+        succeeded = scratch.q[0] > 0.0
     for lane in range(count):
-        vectors = square_of(work, work.eigenvectors, first + lane)
+        take_lane(at(rotations, lane), width, p, square_of(work, work.eigenvectors, first + lane), size)
         for i in range(p):
-            copy_strided(at(rotations, i * p * width + lane), width, at(vectors, i * size), 1, p)
             eigenvalues_of(work, first + lane)[i] = matrices[i * (p + 1) * width + lane]
     return succeeded
 
@@ -138,15 +138,14 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
     """
     block, scratch, spectrum = block_of(work, k), scratch_of(work, thread), spectrum_of(work, k)
     size, count = work.size, block.pair_span
-    old, new = state_of(work, k, work.trial), state_of(work, k, following(work, work.newest))
+    old, new = state_of(work, k, work.trial), state_of(work, k, in_ring(work, work.newest + 1))
     for i in range(0, size, LANES):
         store(scratch.spare, i, math.sqrt(load(spectrum.decay, i)))
     scale_rows(scratch.spare, square_of(work, work.eigenvectors, k), moment, size, size)
     transpose(moment, scratch.other, size)
     ratio = 0.0
     if work.by_weights:
-        map_rows(work, block, whitened, scratch.other, False, scratch.rotated)
-        lengths_of(work, block, scratch.rotated, scratch.q)
+        measure(work, k, whitened, scratch.other, scratch.rotated, scratch.q)
         lengths = at(work.lengths, block.first_pair)
         spread = dot(old, lengths, count)
         if work.ridge > 0.0:
@@ -156,7 +155,7 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
         ratio = dot(new, lengths, count) / spread if work.ridge > 0.0 else 0.0
         for i in range(0, count, LANES):
             store(scratch.slopes, i, fma(-ratio, load(old, i), load(new, i)))
-        scatter_of(work, block, scratch.rotated, scratch.slopes, moment, scratch.pulled)
+        scatter_of(work, k, scratch.rotated, scratch.slopes, moment, scratch.pulled)
     else:
         root = scratch.spare
         upper_times(work.gemm, work.whitener, scratch.other, root, size)

@@ -66,9 +66,9 @@ def drive(
     start: Floats,
     progress: Progress,
     ridges: Floats = _NO_RIDGES,
-    rule: int = WHOLE,
+    rule: tuple[int, int] = (WHOLE, 0),
 ) -> tuple[int, int, Floats, Floats, Floats]:
-    """`descend` to the end: its outcome, iterations, matrices, components and trace."""
+    """`descend` to the end: its outcome, iterations, matrices, components and trace. `rule` ends its plan."""
     p, count = blocks.p, blocks.class_count
     routines = solver_routines(p)
     matrices, components = np.empty((count + 1, p, p)), np.empty((p, p))
@@ -82,12 +82,12 @@ def drive(
         turns = 0 if threads > 1 else most_turns or 1
         if count >= _MANY_CLASSES:
             # NumPy asks for large pages, which saves most of the time that touching fresh memory takes.
-            plan = *routines, 0, threads, batch, 0, rule
+            plan = *routines, 0, threads, batch, 0, *rule
             size = len(descend(blocks, cost, ridges, tol, start, plan, memory, matrices, components, trace)[3])
             memory = np.empty(size)
             memory[-1] = UNUSED
         while outcome == RUNNING:
-            plan, began = (*routines, pool_for(threads), threads, batch, turns, rule), time.perf_counter()
+            plan, began = (*routines, pool_for(threads), threads, batch, turns, *rule), time.perf_counter()
             outcome, iterations, _, memory = descend(
                 blocks, cost, ridges, tol, start, plan, memory, matrices, components, trace
             )

@@ -23,8 +23,8 @@ from rgml_numba.methods.rgml.pairs.indexed import Blocks
 MOST_ITERATIONS = 1_000_000
 """The longest trace that a caller allocates."""
 
-Plan: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.int64, 8)]
-"""How one call works: (gemm, *bisection_routines(p), pool, threads, batch, turns, rule), or 0 if unused.
+Plan: TypeAlias = Annotated[tuple[int, ...], types.UniTuple(types.int64, 9)]
+"""How one call works: (gemm, *bisection_routines(p), pool, threads, batch, turns, rule, plain_rows), or 0s.
 
 A call takes `turns` turns of `batch` classes each. The tuple is plain because Numba takes a microsecond to
 recognise a named one, which a small fit would notice.
@@ -33,7 +33,7 @@ recognise a named one, which a small fit would notice.
 UNUSED = 1.0
 """The last value of memory in which no descent has begun."""
 
-AT_ONCE = 0, 0, 0, 0, 1, 1 << 32, 1 << 62, WHOLE
+AT_ONCE = 0, 0, 0, 0, 1, 1 << 32, 1 << 62, WHOLE, 0
 """To the end in one call, on one thread and by our own loops, as compiled callers need."""
 
 
@@ -43,9 +43,8 @@ def _carve_for(work: Work, blocks: Blocks, cost: Cost, plan: Plan, memory: Point
     work.p, work.size, work.class_count = blocks.p, padded(blocks.p), blocks.class_count
     work.layout, work.priors, work.factors = at(blocks.layout, 0), at(blocks.priors, 0), at(blocks.factors, 0)
     work.rows, work.pairs = aligned(blocks.rows), at(blocks.pairs, 0)
-    work.paired = len(blocks.pairs) > 0
     work.rho, work.penalty, work.ridge = cost
-    work.gemm, work.eigensolver, work.stedc, _, threads, _, _, work.rule = plan
+    work.gemm, work.eigensolver, work.stedc, _, threads, _, _, work.rule, work.plain_rows = plan
     return carve(work, memory, threads)
 
 
@@ -93,8 +92,9 @@ def descend(
     start and for each iteration that there is room for. Returns the outcome, the iterations, Tr(A)·Tr(A⁻¹)
     where the target is the identity, and its memory.
 
-    Blocks that have no pairs hold the vectors s as their rows. Then `ridges` may give each class a row: the
-    padded diagonal of a target of its own, and its ridge. That needs a `start`, and a cost with some ridge.
+    If the plan has the address of `plain_rows.run_task`, the rows are the vectors s, and there are no pairs.
+    Then `ridges` may give each class a row: the padded diagonal of a target of its own, and its ridge. That
+    needs a `start`, and a cost with some ridge.
 
     `memory` is at first empty, or long enough and `UNUSED`. While the outcome is RUNNING, call again with the
     memory that came back and with the same arrays, into which it holds pointers. Later plans may have fewer
@@ -111,10 +111,10 @@ def descend(
         _carve_for(work, blocks, cost, plan, at(aligned(memory), WORK_SIZE))
         work.tol, work.max_iter, work.start, work.start_count = tol, len(trace) - 1, at(start, 0), len(start)
         work.matrices, work.components, work.trace = at(matrices, 0), at(components, 0), at(trace, 0)
-        work.ridges, work.own_ridges = at(ridges, 0), len(ridges) > 0
+        work.header, work.ridges, work.own_ridges = address(memory), at(ridges, 0), len(ridges) > 0
         _begin(work)
     work = work_at(address(memory))
-    _, _, _, pool, threads, work.batch, turns, _ = plan
+    _, _, _, pool, threads, work.batch, turns, _, _ = plan
     while turns > 0 and not work.finished:
         share_out(_updating(), address(memory), pool, threads)
         work.next_class += work.batch

@@ -1,81 +1,42 @@
-"""The two passes over a class's vectors s, which are differences of paired rows, or the rows themselves."""
+"""The passes over a class's vectors s, which are differences of paired rows, or else the rows themselves.
 
-from rgml_numba._compiler.kernels import inlined, inner
-from rgml_numba._compiler.prefetch import prefetch
-from rgml_numba._compiler.shuffles import transposed
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, load, load_like, splat, splat8, store
-from rgml_numba.linalg.dense import CACHE_LINE, scale_rows
-from rgml_numba.linalg.lanes import get, put
-from rgml_numba.linalg.routines import cross, multiply
-from rgml_numba.methods.rgml.descent.triangles import times_upper
-from rgml_numba.methods.rgml.descent.workspace import Work
-from rgml_numba.methods.rgml.pairs.indexed import Block, squared_lengths, weighted_scatter
+The code for plain rows is called by its address, so that a fit of pairs compiles none of it.
+"""
 
-_WIDTH = 8
-"""A square this wide fits in the registers, where a product's usual tiles would be mostly overhead."""
+from rgml_numba._compiler.foreign import call_kernel
+from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.pointers import CHECKED
+from rgml_numba._compiler.simd import Pointer
+from rgml_numba.linalg.routines import multiply
+from rgml_numba.methods.rgml.descent.workspace import Work, block_of
+from rgml_numba.methods.rgml.pairs.indexed import squared_lengths, weighted_scatter
 
-
-@inlined
-def _read_ahead(work: Work, block: Block, i: int, of_rows: bool) -> None:
-    """A little of the next group's rows or states. Thousands of classes outgrow the caches."""
-    ahead = work.together * block.row_span
-    if of_rows:
-        prefetch(block.rows, (ahead + i) * _WIDTH)
-    else:
-        first = (block.first_pair + ahead + i) * work.state_slots
-        prefetch(work.states, first)
-        prefetch(work.states, first + CACHE_LINE)
+WHITEN, MEASURE, MEASURE_BY_TARGET, SCATTER, SWEEP = range(5)
+"""The tasks of `plain_rows.run_task`."""
 
 
 @inner
-def map_rows(work: Work, block: Block, rows: Pointer, square: Pointer, is_upper: bool, out: Pointer) -> None:
-    """out = rows·square."""
-    if work.size == _WIDTH:
-        zero = splat8(0.0)
-        a, b, c, d = get(square, 0, zero), get(square, 1, zero), get(square, 2, zero), get(square, 3, zero)
-        e, f, g, h = get(square, 4, zero), get(square, 5, zero), get(square, 6, zero), get(square, 7, zero)
-        for i in range(block.row_span):
-            _read_ahead(work, block, i, is_upper)
-            s = at(rows, i * _WIDTH)
-            first = fma(s[3], d, fma(s[2], c, fma(s[1], b, s[0] * a)))
-            put(out, i, fma(s[7], h, fma(s[6], g, fma(s[5], f, fma(s[4], e, first)))))
-    elif is_upper:
-        times_upper(work.gemm, rows, square, out, block.row_span, work.size)
+def on_plain_rows(work: Work, task: int, k: int, a: Pointer, b: Pointer, out: Pointer, spare: Pointer) -> None:
+    """Run one of those tasks."""
+    if call_kernel(work.plain_rows, (work.header, task, k, a, b, out, spare)) and CHECKED:
+        raise IndexError("a pass over plain rows reached outside an array")
+
+
+@inner
+def measure(work: Work, k: int, rows: Pointer, square: Pointer, out: Pointer, lengths: Pointer) -> None:
+    """out = rows·square, for an image of class k's rows, and each |s|² there."""
+    if work.plain_rows:
+        on_plain_rows(work, MEASURE, k, rows, square, out, lengths)
     else:
+        block = block_of(work, k)
         multiply(work.gemm, rows, square, out, block.row_span, work.size)
+        squared_lengths(out, block.pairs, lengths, block.pair_span, work.size)
 
 
 @inner
-def lengths_of(work: Work, block: Block, rows: Pointer, out: Pointer) -> None:
-    """Each |s|², from these images of the block's rows."""
-    size = work.size
-    if work.paired:
-        squared_lengths(rows, block.pairs, out, block.pair_span, size)
-        return
-    for i in range(0, block.pair_span, LANES):
-        a = b = c = d = splat(0.0)
-        for j in range(i * size, (i + 1) * size, LANES):
-            four = at(rows, j)
-            w, x, y, z = load(four, 0), load(four, size), load(four, 2 * size), load(four, 3 * size)
-            a, b, c, d = fma(w, w, a), fma(x, x, b), fma(y, y, c), fma(z, z, d)
-        a, b, c, d = transposed(a, b, c, d)
-        store(out, i, (a + b) + (c + d))
-
-
-@inner
-def scatter_of(work: Work, block: Block, rows: Pointer, weights: Pointer, out: Pointer, spare: Pointer) -> None:
-    """out = Σ w·s·sᵀ, from these images of the block's rows. `spare` has room for them."""
-    if work.paired:
-        weighted_scatter(work.gemm, block, rows, weights, out, spare, work.size)
-    elif work.size == _WIDTH:
-        a = b = c = d = e = f = g = h = splat8(0.0)
-        for i in range(block.row_span):
-            s = at(rows, i * _WIDTH)
-            pulled = weights[i] * load_like(s, 0, a)
-            a, b, c, d = fma(s[0], pulled, a), fma(s[1], pulled, b), fma(s[2], pulled, c), fma(s[3], pulled, d)
-            e, f, g, h = fma(s[4], pulled, e), fma(s[5], pulled, f), fma(s[6], pulled, g), fma(s[7], pulled, h)
-        for i, row in enumerate((a, b, c, d, e, f, g, h)):
-            store(out, i * _WIDTH, row)
+def scatter_of(work: Work, k: int, rows: Pointer, weights: Pointer, out: Pointer, spare: Pointer) -> None:
+    """out = Σ w·s·sᵀ, from an image of class k's rows. `spare` has room for them."""
+    if work.plain_rows:
+        on_plain_rows(work, SCATTER, k, rows, weights, out, spare)
     else:
-        scale_rows(weights, rows, spare, block.row_span, work.size)
-        cross(work.gemm, rows, spare, out, block.row_span, work.size)
+        weighted_scatter(work.gemm, block_of(work, k), rows, weights, out, spare, work.size)

@@ -19,7 +19,7 @@ from rgml_numba.methods.rgml.penalty import Penalty, Spectrum
 
 HISTORY = 8
 SLOTS = HISTORY + 2
-SHORT_HISTORY = 5
+SHORT_HISTORY = 4
 """Among thousands of classes, a longer one takes more time to read than its iterations save."""
 
 OVERSHOOT = 4.0 / 3.0
@@ -50,13 +50,14 @@ class Work:
     priors: Pointer
     rows: Pointer
     pairs: IndexPointer
-    paired: bool
     factors: Pointer
     target_log_det: float
     # How to solve it.
     tol: float
     rule: int
     max_iter: int
+    header: int
+    plain_rows: int
     gemm: int
     eigensolver: int
     stedc: int
@@ -197,9 +198,9 @@ def block_of(work: Work, k: int) -> Block:
 
 
 @inlined
-def following(work: Work, slot: int) -> int:
-    """The next slot in the ring of updates."""
-    return slot + 1 if slot + 1 < work.history else 0
+def in_ring(work: Work, place: int) -> int:
+    """The slot at this place in the ring of updates, whose length is a power of two."""
+    return place & (work.history - 1)
 
 
 @inlined
