@@ -22,6 +22,8 @@ _MOST, _FIRST = 6, 1
 _TOL, _STEPS = 0.02, 20
 _FAR = 10.0
 """Under a robust loss, a held-out row counts for at most so many times its window's median squared length."""
+_WILD = 1e4
+"""And a window with so many times the usual variance has no say."""
 
 
 @np.errstate(all="ignore")
@@ -29,6 +31,9 @@ def choose_lam(sample: Trials, guess: Floats, least: float) -> float:
     """The λ ≥ `least` with the best Gaussian likelihood of the held-out halves of these windows."""
     if not (half := sample.windows.n // 2):
         return 2.0**_MOST
+    if type(sample.loss) is not Gaussian:
+        levels = np.log(sample.variances[sample.chosen]).mean(axis=1)
+        sample = sample[levels <= np.median(levels) + math.log(_WILD)]
     halves = [replace(sample, stretch=part) for part in (slice(half), slice(-half, None))]
     factor = np.linalg.cholesky(guess, upper=True)
     scatters = _held_out_scatters(halves, np.linalg.inv(factor))

@@ -131,14 +131,14 @@ def trials_of(windows: Windows, loss: Loss, centered: bool, ridge: Any, tol: flo
     """
     # With no step to take, an estimate only checks its window, and ends at the target of a ridge.
     steps = 0 if centered is True and not isinstance(ridge, str) else _STEPS
-    own = separate_covariances(windows, loss, centered, ridge, min(tol, 1e-6), steps, None)
+    own = separate_covariances(windows, loss, centered, ridge, min(tol, 1e-6), steps, None, locating=True)
     ridges, outcomes = np.broadcast_to(own.ridge, windows.count), own.outcomes.copy()
     locations, variances = own.locations.copy(), own.matrices.diagonal(0, 1, 2).real.copy()
     failed = np.flatnonzero(outcomes > (CONVERGED if steps else MAX_ITER))
     length = max(1, _MOST_CELLS // max(1, windows.n * windows.p))
     for run in (failed[first : first + length] for first in range(0, len(failed), length)):
         some = Windows(windows.take(run).view(locations.dtype), run.shape)
-        again = separate_covariances(some, loss, centered, 1.0, _EXACT, steps, None)
+        again = separate_covariances(some, loss, centered, 1.0, _EXACT, steps, None, locating=True)
         locations[run], variances[run] = again.locations, again.matrices.diagonal(0, 1, 2).real
         outcomes[run] = again.outcomes
     if ridges.any():

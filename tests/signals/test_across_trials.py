@@ -271,6 +271,15 @@ def test_auto_pulls_harder_the_more_alike_the_windows_are(loss):
     assert lams[0] > 3 * lams[1] > 9 * lams[2]
 
 
+@pytest.mark.parametrize("loss", LOSSES[1:], ids=repr)
+def test_under_a_robust_loss_one_wild_window_does_not_choose_lam(loss):
+    windows = recording(count=40)
+    wild = np.concatenate([windows, 1e8 * windows[:1]])
+    assert rg.covariances(wild, loss, lam="auto").lam == pytest.approx(
+        rg.covariances(windows, loss, lam="auto").lam, rel=0.1
+    )
+
+
 def test_auto_is_not_fooled_by_samples_that_repeat_their_neighbours():
     """Each window is a few cycles of three tones, whose amplitudes say nothing of the next window's."""
     rng = np.random.default_rng(0)
