@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pytest
 
 import rgml_numba as rg
@@ -94,7 +95,7 @@ def true_defaults(value):
 def value_of(text):
     """The value that a reader would get by typing this, who knows only the public names."""
     names = {name.rpartition(".")[2]: value for name, value in reversed(PUBLIC.items())}
-    return eval(text, {"float64": import_module("numpy").float64, **names})
+    return eval(text, {"array": np.array, "float64": np.float64, "int64": np.int64, **names})
 
 
 def test_every_public_name_has_one_entry(site):
@@ -109,11 +110,11 @@ def test_every_default_shown_is_the_true_one(site):
         owner, _, member = entry["name"].rpartition(".")
         truth = true_defaults(PUBLIC.get(entry["name"]) or getattr(PUBLIC[owner], member))
         signature = value_of("(lambda " + entry["signature"].strip().partition("(")[2][:-1] + ": 0)")
-        assert true_defaults(signature) == truth, entry["name"]
+        np.testing.assert_equal(true_defaults(signature), truth, entry["name"])
         for item in entry["items"]:
             name, (_, has_default, shown) = item.split()[0], item.partition(", default: ")
             if has_default or name in truth:
-                assert value_of(shown[:-1]) == truth[name], (entry["name"], item)
+                np.testing.assert_equal(value_of(shown[:-1]), truth[name], f"{entry['name']}: {item}")
                 compared += 1
     assert compared > 300
 
