@@ -18,7 +18,6 @@ from tests.test_spd import clusters, definite
 AFFINE, LOG, BURES = OURS = spd.AffineInvariant(), spd.LogEuclidean(), spd.BuresWasserstein()
 EACH = pytest.mark.parametrize("geometry", OURS, ids=repr)
 AND_A_USERS = pytest.mark.parametrize("geometry", [*OURS, LogCholesky()], ids=repr)
-OPERANDS = "manifolds.geometries.operands"
 KINDS = pytest.mark.parametrize("kind", [float, complex])
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -123,7 +122,7 @@ def test_broadcasting_and_neighbours_in_a_batch_change_no_bit(geometry, monkeypa
         assert_array_equal(function(*np.broadcast_arrays(np.asfortranarray(A), B)), expected)
         assert np.shape(function(A[:0], B)) == (0, *np.shape(expected)[1:])
         with monkeypatch.context() as patch:
-            for limit in "spd.arguments._ONE_RUN", *(f"{OPERANDS}._{name}_CELLS" for name in ("FEW", "SHARED")):
+            for limit in "spd.arguments._ONE_RUN", "manifolds.geometries.operands._SHARED_CELLS":
                 patch.setattr(f"rgml_numba.{limit}", 0)
                 assert_array_equal(function(A, B), expected)
 
@@ -221,6 +220,16 @@ def test_a_median_of_numbers_is_the_weighted_median_even_in_a_near_tie(count, ge
     assert_array_equal(
         spd.median(As[..., None, None], weights, geometry=geometry).ravel(), As[range(200), middles]
     )
+
+
+@pytest.mark.parametrize("centre", [spd.mean, spd.median])
+@pytest.mark.parametrize("count", [3, 5, 20])
+def test_a_centre_of_nearly_singular_matrices_does_not_go_round_in_circles(centre, count):
+    rows = np.random.default_rng(0).standard_normal((6, count, 1, 8))
+    As = rows.mT @ rows + 1e-12 * np.eye(8)
+    found = centre(As, geometry=BURES)
+    assert_array_equal(found, centre(As, geometry=BURES, max_iter=400))
+    assert_allclose(centre(As[:, ::-1], geometry=BURES), found, atol=1e-5)
 
 
 @KINDS

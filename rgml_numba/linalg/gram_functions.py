@@ -13,18 +13,13 @@ from rgml_numba._compiler.kernels import Matrix, OutStack, OutVector, kernel
 from rgml_numba._compiler.simd import at
 from rgml_numba.core.precision import DOUBLE
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.linalg.eigen import compose, gram_spectrum, spectrum
+from rgml_numba.linalg.eigen import compose, gram, gram_spectrum, spectrum
 from rgml_numba.linalg.eigensolvers import WIDE_SPREAD
 from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.jacobi_svd import spread_of
 
 _ROOTS_UP_TO, _LOGS_UP_TO = 1e13, 1e10
 """The spreads of eigenvalues past which the correction gives way to `gram_spectrum`."""
-
-
-def gram(factors: Floats) -> Floats:
-    """GᴴG, exactly symmetric and finite."""
-    return compose(factors, np.ones(factors.shape[:2]))
 
 
 def gram_root(factors: Floats) -> Floats:

@@ -39,6 +39,11 @@ def require_geometry(geometry: Geometry, formula: Formula, *batches: Batch) -> t
     return dtype
 
 
+def is_one_run(count: int, p: int) -> bool:
+    """Whether to cut so few items into runs would take longer than their work."""
+    return 0 < count * p * p <= _ONE_RUN and p <= LANES_UP_TO
+
+
 def broadcast(
     function: Callable[..., Floats], tail: tuple[int, ...], dtype: type[Any], *batches: Batch, points: int = 2
 ) -> Floats:
@@ -47,14 +52,15 @@ def broadcast(
     It gets an `Operand` from each of the first batches, which hold `points`, and positions in the others.
     """
     count, p = math.prod(shape := common_shape(*batches)), batches[0].p
-    if 0 < count * p * p <= _ONE_RUN and p <= LANES_UP_TO:
-        # Cutting so few into runs would take longer than the work. The runs below name what fails.
+    if is_one_run(count, p):
+        # The runs below name what fails.
         with suppress(ValueError), np.errstate(all="ignore"):
             arguments: list[Any] = [all_of(batch, shape, count) for batch in batches[:points]]
             arguments += [batch.positions(shape, slice(0, count)) for batch in batches[points:]]
             return function(*arguments).reshape((*shape, *tail))
     out = allocate((*shape, *tail), dtype)
     flat, sources = out.reshape(count, *tail), [operands(batch, count) for batch in batches[:points]]
+    named = batches[:1] if batches[0] is batches[1] else batches
 
     def call(*positions: Ints) -> Floats:
         return function(
@@ -62,7 +68,7 @@ def broadcast(
         )
 
     def each(run: slice) -> None:
-        fill_items(flat[run], call, batches, *(batch.positions(shape, run) for batch in batches))
+        fill_items(flat[run], call, named, *(batch.positions(shape, run) for batch in batches))
 
     run_matrices(each, count, p)
     return out

@@ -1,7 +1,7 @@
 """Means and medians, and what is done with a mean."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,27 +10,23 @@ from rgml_numba._compiler.threads import blas_guard
 from rgml_numba.core.generic import entry_point_for
 from rgml_numba.core.validation import as_count, as_real
 from rgml_numba.core.values import Floats, Ints
-from rgml_numba.linalg.broadcasting import (
-    Batch,
-    allocate,
-    fill_items,
-    require_alike,
-    require_all_definite,
-    run_matrices,
-)
+from rgml_numba.linalg.broadcasting import Batch, require_alike, require_all_definite
 from rgml_numba.linalg.definite import symmetric_part
 from rgml_numba.linalg.eigensolvers import LANES_UP_TO
 from rgml_numba.manifolds.geometries import centres, formulas
 from rgml_numba.manifolds.geometries.error_bounds import error_bound
 from rgml_numba.manifolds.geometries.geometry import Geometry
 from rgml_numba.manifolds.geometries.groups import Block
-from rgml_numba.manifolds.geometries.operands import operands
-from rgml_numba.manifolds.newton import MAX_ITER, TOL
-from rgml_numba.spd.arguments import DEFAULT, require_geometry
+from rgml_numba.manifolds.geometries.operands import Operand, operands
+from rgml_numba.manifolds.newton import TOL
+from rgml_numba.spd.arguments import DEFAULT, broadcast, require_geometry
 from rgml_numba.spd.grouping import Grouping, group
 
 if TYPE_CHECKING:
     from rgml_numba.methods.rgml.certificates.certify import Certificate
+
+MAX_ITER = 1000
+"""Newton's method needs a few steps, but fixed-point steps among nearly singular matrices can need hundreds."""
 
 
 @entry_point_for(formulas.mean)
@@ -80,7 +76,8 @@ def mean(
     >>> rg.spd.mean([[[1.0]], [[2.0]], [[9.0]]], groups=["rest", "move", "rest"]).round(6).tolist()
     [[[2.0]], [[3.0]]]
     """
-    return _find("mean", geometry, group(As, weights, groups, strict), start, tol, max_iter)
+    grouping = group(As, weights, groups, strict)
+    return grouping.arrange(_find("mean", geometry, grouping, start, tol, max_iter))
 
 
 def median(
@@ -126,7 +123,8 @@ def median(
     >>> rg.spd.median([[[1.0]], [[2.0]], [[4000.0]]]).tolist()
     [[2.0]]
     """
-    return _find("median", geometry, group(As, weights, groups, strict), start, tol, max_iter)
+    grouping = group(As, weights, groups, strict)
+    return grouping.arrange(_find("median", geometry, grouping, start, tol, max_iter))
 
 
 def recenter(
@@ -174,30 +172,23 @@ def recenter(
     [0.5, 2.0, 1.0]
     """
     grouping = group(As, weights, groups, strict)
-    a, owners = grouping.groups.batch, grouping.owners
-    require_geometry(geometry, formulas.recenter, a)
+    a, members, bounds, _ = grouping.groups
+    dtype = require_geometry(geometry, formulas.recenter, a)
     kind = "reference" if centres.references.is_given(geometry) else "mean"
-    found = Batch(_find(kind, geometry, grouping, None, tol, max_iter), "the means")
-    each, means, identity = (
-        operands(a),
-        operands(found, a.count),
-        operands(Batch(np.eye(a.p, dtype=a.dtype), "I"), a.count),
-    )
-    out = allocate((a.count, a.p, a.p), a.dtype)
-    out[~(usable := grouping.usable[owners])] = math.nan
+    found = _find(kind, geometry, grouping, None, tol, max_iter)
+    # The identity comes last, and also stands in for the mean of a group that is not usable.
+    targets = operands(Batch(np.concatenate([found, np.eye(a.p)[None]]), "the means"), a.count)
+    owners = np.full(a.count, last := len(found))
+    owners[members] = np.arange(last).repeat(bounds[1:] - bounds[:-1])
 
-    def move(chosen: Ints) -> Floats:
-        return formulas.reached(
-            formulas.recenter(geometry, each(chosen), means(owners[chosen]), identity(0 * chosen))
-        )
+    def move(each: Operand, chosen: Ints) -> Floats:
+        ends = targets(owners[chosen]), targets(0 * chosen + last)
+        return formulas.reached(formulas.recenter(geometry, each, *ends))
 
-    def fill(run: slice) -> None:
-        if len(chosen := np.flatnonzero(usable[run]) + run.start):
-            fill_items(moved := np.empty((len(chosen), a.p, a.p), a.dtype), move, (a,), chosen)
-            out[chosen] = moved
-
-    run_matrices(fill, a.count, a.p)
-    return out.reshape(a.array.shape)
+    moved = broadcast(move, (a.p, a.p), dtype, a, a, points=1)
+    if not strict:
+        moved[(owners == last).reshape(a.shape)] = math.nan
+    return moved
 
 
 @entry_point_for(formulas.certify_mean)
@@ -251,21 +242,15 @@ def certify_mean(
 
 def _find(
     kind: str, geometry: Geometry, grouping: Grouping, start: ArrayLike | None, tol: float, max_iter: int
-) -> Floats:
+) -> Any:
+    """The centres of the usable groups."""
     groups, limits = grouping.groups, (as_real(tol, "tol", above=0), as_count(max_iter, "max_iter"))
     is_closed = kind == "mean" and formulas.mean.is_given(geometry)
     needed = centres.centres if is_closed or centres.centres.is_given(geometry) else centres.chart
-    dtype, p = require_geometry(geometry, needed, groups.batch), groups.batch.p
+    require_geometry(geometry, needed, groups.batch)
     if kind == "reference":
-        found: Floats = centres.references(geometry, groups, *limits)
-    else:
-        found = centres.centres(
-            geometry, kind, groups, None if start is None else _starts(start, grouping), *limits
-        )
-    if len(found) < len(grouping.usable):
-        found, usable = np.full((len(grouping.usable), p, p), math.nan, dtype), found
-        found[grouping.usable] = usable
-    return found.reshape(*grouping.shape, p, p)
+        return centres.references(geometry, groups, *limits)
+    return centres.centres(geometry, kind, groups, None if start is None else _starts(start, grouping), *limits)
 
 
 def _starts(start: ArrayLike, grouping: Grouping) -> Batch:
@@ -275,7 +260,11 @@ def _starts(start: ArrayLike, grouping: Grouping) -> Batch:
     if given.shape and given.shape != grouping.shape[-len(given.shape) :]:
         wanted = (*grouping.shape, batch.p, batch.p)
         raise ValueError(f"start must be one matrix or have shape {wanted}, but has shape {given.array.shape}")
-    chosen = np.flatnonzero(grouping.usable) % given.count if given.shape else np.zeros(1, np.int64)
+    chosen = (
+        np.arange(math.prod(grouping.shape))[grouping.usable] % given.count
+        if given.shape
+        else np.zeros(1, np.int64)
+    )
     require_all_definite(given, chosen)
     stack = symmetric_part(given.take(chosen))
     return Batch(stack.real if batch.dtype is np.float64 else stack, "start")

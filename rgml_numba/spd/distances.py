@@ -1,7 +1,7 @@
 """Distances between pairs of matrices, and tables of them."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,6 +21,8 @@ from rgml_numba.linalg.broadcasting import (
     run_distances,
     run_matrices,
 )
+from rgml_numba.linalg.fused_distance import is_fused
+from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.linalg.packing import pack, packed_length
 from rgml_numba.linalg.runs import in_runs
 from rgml_numba.manifolds.geometries import formulas
@@ -30,7 +32,7 @@ from rgml_numba.manifolds.geometries.log_euclidean import LogEuclidean
 from rgml_numba.manifolds.geometries.operands import Operand, operands
 from rgml_numba.metric.distance_tiles import tabulate
 from rgml_numba.metric.tree import panels_of
-from rgml_numba.spd.arguments import DEFAULT, broadcast, require_geometry
+from rgml_numba.spd.arguments import DEFAULT, broadcast, is_one_run, require_geometry
 
 _HELD_CELLS = 1 << 20
 
@@ -61,12 +63,11 @@ def distance(A: ArrayLike, B: ArrayLike, *, geometry: Geometry = DEFAULT, strict
     [0.0, 5.0]
     """
     a, b = Batch.of(A, "A", strict=strict), Batch.of(B, "B")
-    if type(geometry) is not AffineInvariant:
-        require_geometry(geometry, formulas.distance, a, b)
+    if not _is_fused(geometry, a.p, require_geometry(geometry, formulas.distance, a, b)):
         found = broadcast(partial(formulas.distance, geometry), (), np.float64, a, b)
         return found if found.ndim else float(found)
     out = allocate(shape := common_shape(a, b))
-    pairs, flat = _Pairs(geometry, a, b, out.size), out.reshape(-1)
+    pairs, flat = _Pairs(geometry, a, b, out.size, True), out.reshape(-1)
     pairs.cover(lambda run: pairs.measure(a.positions(shape, run), b.positions(shape, run), flat[run]))
     return out if shape else float(out)
 
@@ -103,7 +104,8 @@ def pairwise(
     require_alike(a, b)
     m, n = a.count, b.count
     out = allocate((m, n))
-    pairs = _Pairs(geometry, a, b, m * (m + 1) // 2 if Bs is None else m * n)
+    fused = _is_fused(geometry, a.p, require_geometry(geometry, formulas.distance, a, b))
+    pairs = _Pairs(geometry, a, b, m * (m + 1) // 2 if Bs is None else m * n, fused)
 
     def rectangle(run: slice) -> None:
         pairs.measure(*np.divmod(np.arange(run.start, run.stop), n), out.reshape(-1)[run])
@@ -122,21 +124,29 @@ def pairwise(
     return out
 
 
-class _Pairs:
-    """The distances of `count` pairs from two batches, by the fused kernel if the geometry is its own."""
+def _is_fused(geometry: Geometry, p: int, dtype: type) -> bool:
+    return type(geometry) is AffineInvariant and is_fused(p, dtype)
 
-    def __init__(self, geometry: Geometry, a: Batch, b: Batch, count: int) -> None:
-        self.dtype = require_geometry(geometry, formulas.distance, a, b)
-        self.geometry, self.a, self.b, self.count = geometry, a, b, count
-        self.is_fused = type(geometry) is AffineInvariant
+
+@dataclass
+class _Pairs:
+    """The distances of `count` pairs from two batches, by the fused kernel or by the geometry's formula."""
+
+    geometry: Geometry
+    a: Batch
+    b: Batch
+    count: int
+    is_fused: bool
 
     @cached_property
     def sources(self) -> tuple[Callable[[Ints], Operand], ...]:
-        uses = 0 if type(self.geometry) in (AffineInvariant, LogEuclidean) else self.count
+        uses = 0 if self.is_fused or type(self.geometry) is LogEuclidean else self.count
         return (left := operands(self.a, uses)), left if self.b is self.a else operands(self.b, uses)
 
     def cover(self, function: Callable[[slice], None]) -> None:
-        if self.is_fused:
+        if is_one_run(self.count, self.a.p):
+            function(slice(0, self.count))
+        elif self.is_fused:
             run_distances(function, self.count, self.a, self.b)
         else:
             run_matrices(function, self.count, self.a.p)
@@ -169,14 +179,15 @@ class _Pairs:
 
 def _tabulate_logarithms(pairs: _Pairs, out: Floats) -> None:
     """Euclidean distances between the logarithms, of which a block of each batch is held at a time."""
-    a, b, width = pairs.a, pairs.b, packed_length(pairs.a.p, pairs.dtype is np.complex128)
+    a, b, dtype = pairs.a, pairs.b, double_of(pairs.a.array, pairs.b.array)
+    width = packed_length(a.p, dtype is np.complex128)
     held = max(_HELD_CELLS // width, 8 * WIDE)
 
     def logarithms(batch: Batch, first: int) -> Floats:
         vectors, source = allocate((min(held, batch.count - first), width)), operands(batch)
 
         def packed(chosen: Ints) -> Floats:
-            return pack(source(chosen).logarithm.astype(pairs.dtype, copy=False))
+            return pack(source(chosen).logarithm.astype(dtype, copy=False))
 
         def each(run: slice) -> None:
             fill_items(

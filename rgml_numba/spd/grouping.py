@@ -15,13 +15,18 @@ from rgml_numba.manifolds.geometries.groups import Groups
 
 class Grouping(NamedTuple):
     groups: Groups
-    """The usable groups, without their matrices that have no weight."""
+    """The usable groups."""
     shape: tuple[int, ...]
     """That of the array of all the groups."""
-    usable: NDArray[np.bool_]
+    usable: NDArray[np.bool_] | slice
     """Which of all the groups hold no bad matrix."""
-    owners: Ints
-    """For each matrix, its group among all."""
+
+    def arrange(self, centres: Floats) -> Floats:
+        """Those of the usable groups in their places, with NaN for the others."""
+        if len(centres) < (total := math.prod(self.shape)):
+            centres, found = np.full((total, *centres.shape[1:]), math.nan, centres.dtype), centres
+            centres[self.usable] = found
+        return centres.reshape(self.shape + centres.shape[1:])
 
 
 def group(
@@ -36,41 +41,26 @@ def group(
     *outer, count = batch.shape
     if count == 0:
         raise ValueError("As is empty: a centre needs at least one matrix")
-    stacks, members = math.prod(outer), np.arange(batch.count)
-    if labels is None and weights is None and strict:
-        bounds, shares = np.arange(0, len(members) + 1, count), np.full(len(members), 1 / count)
-        return Grouping(
-            Groups(batch, members, bounds, shares, True), tuple(outer), bounds[1:] > 0, members // count
-        )
+    shape, members, names = tuple(outer), np.arange(total := batch.count), []
     if labels is None:
-        shape, owners = tuple(outer), members // count
+        bounds = np.arange(0, total + 1, count)
     else:
         names, codes = _codes(labels, count)
-        shape, owners = (*outer, len(names)), (np.arange(stacks)[:, None] * len(names) + codes).ravel()
-        members = owners.argsort(kind="stable")
-    usable = np.ones(total := math.prod(shape), bool)
-    if not strict:
-        usable[owners[np.isnan(require_all_definite(batch, np.arange(batch.count)))]] = False
-        members = members[usable[owners[members]]]
-    if weights is None:
-        sizes = np.bincount(owners[members], minlength=total)[usable]
-        shares = (1 / sizes).repeat(sizes)
-    else:
-        given, largest = _weights(weights, batch.shape), np.zeros(total)
-        np.maximum.at(largest, owners, given)
-        if not largest.all():
-            index = np.unravel_index(largest.argmin(), shape)
-            where = [f"stack {tuple(map(int, index[: len(outer)]))}"] * bool(outer)
-            where += [] if labels is None else [f"the group {names[index[-1]]!r}"]
-            raise ValueError(f"weights is all zero in {' and '.join(where)}: at least one must be positive")
-        shares = given / largest[owners]
-        shares = (shares / np.bincount(owners, shares)[owners])[members]
-        if strict:
-            require_all_definite(batch, members[shares == 0])
-        members, shares = members[shares > 0], shares[shares > 0]
-        sizes = np.bincount(owners[members], minlength=total)[usable]
-    groups = Groups(batch, members, np.concatenate([[0], sizes.cumsum()]), shares, weights is None)
-    return Grouping(groups, shape, usable, owners)
+        firsts, sizes = members[::count, None], np.bincount(codes)
+        shape, members = (*outer, len(names)), (firsts + codes.argsort(kind="stable")).ravel()
+        bounds = np.concatenate([(firsts + (sizes.cumsum() - sizes)).ravel(), [total]])
+    given = None if weights is None else _weights(weights, batch.shape)[members]
+    if given is not None and shape and not (largest := np.maximum.reduceat(given, bounds[:-1])).all():
+        index = np.unravel_index(largest.argmin(), shape)
+        where = [f"stack {tuple(map(int, index[: len(outer)]))}"] * bool(outer)
+        where += [] if labels is None else [f"the group {names[index[-1]]!r}"]
+        raise ValueError(f"weights is all zero in {' and '.join(where)}: at least one must be positive")
+    if strict:
+        return Grouping(Groups(batch, members, bounds, given), shape, slice(None))
+    usable = ~np.isnan(np.add.reduceat(require_all_definite(batch, members), bounds[:-1]))
+    kept = usable.repeat(sizes := np.diff(bounds))
+    bounds = np.concatenate([[0], sizes[usable].cumsum()])
+    return Grouping(Groups(batch, members[kept], bounds, None if given is None else given[kept]), shape, usable)
 
 
 def _codes(labels: ArrayLike, count: int) -> tuple[list[Any], Ints]:
@@ -78,11 +68,12 @@ def _codes(labels: ArrayLike, count: int) -> tuple[list[Any], Ints]:
     array = np.asarray(in_memory(labels, "groups"))
     if array.shape not in ((count,), (count, 1)):
         raise ValueError(f"groups must hold one label for each matrix, ({count},), but has shape {array.shape}")
-    # NumPy would turn a NaN among a list's texts into a text.
-    cells = labels if isinstance(labels, list | tuple) else array.ravel()
-    for row, label in enumerate(() if array.dtype.kind in "iub" else cells):
-        if label is None or is_missing(label):
-            raise ValueError(f"groups has a missing label at row {row}")
+    if array.dtype.kind not in "iub":
+        # NumPy would turn a NaN among a list's texts into a text.
+        cells = np.array(labels, object) if isinstance(labels, list | tuple) else array
+        for row, label in enumerate(cells.ravel()):
+            if label is None or is_missing(label):
+                raise ValueError(f"groups has a missing label at row {row}")
     try:
         names, codes = np.unique(array.ravel(), return_inverse=True)
     except TypeError as error:
@@ -92,11 +83,10 @@ def _codes(labels: ArrayLike, count: int) -> tuple[list[Any], Ints]:
 
 def _weights(weights: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """One for each matrix, in a row."""
-    array = as_floats(weights, "weights")
-    if len(shape) == 1 or array.shape != shape:
-        if len(shape) > 1 and array.shape != shape[-1:]:
-            raise ValueError(f"weights must have shape {shape[-1:]} or {shape}, but has shape {array.shape}")
-        return np.tile(as_weights(array, shape[-1], "weights"), math.prod(shape[:-1]))
+    if len(shape) == 1:
+        return as_weights(weights, shape[0], "weights")
+    if (array := as_floats(weights, "weights")).shape not in (shape[-1:], shape):
+        raise ValueError(f"weights must have shape {shape[-1:]} or {shape}, but has shape {array.shape}")
     if array.min(initial=0) < 0:
-        raise ValueError(f"weights is negative at {place(np.unravel_index(array.argmin(), shape))}")
-    return array.ravel()
+        raise ValueError(f"weights is negative at {place(np.unravel_index(array.argmin(), array.shape))}")
+    return np.broadcast_to(array, shape).ravel()

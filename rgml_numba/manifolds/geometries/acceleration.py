@@ -83,13 +83,15 @@ def extrapolate(
     """Take in the cost and the plain step at each search's latest point, and choose the step to be `TAKEN`.
 
     The first `width` numbers of a step measure it. One that is not `smooth` is compared with no other. Where
-    the cost is too flat to tell progress, a shorter step counts too if the search goes `by_size`.
+    the cost rises by no more than its `noise`, a point counts only if its step is shorter or a plain step led
+    to it. Otherwise long steps could go round in circles. If it goes `by_size`, any shorter step counts.
     """
     length, memory = steps.shape[1], np.empty(_MEMORY * (1 + 2 * _MEMORY))
     for k in range(len(steps)):
         step, record, plain = at(steps, k * length), at(records, 6 * k), at(rows, k * rows.shape[1] * length)
         taken, past, size = at(plain, length), at(plain, 2 * length), length_of(step, width)
-        improved = costs[k] <= record[COST] * (1 + 1e-13) + noise[k] or (by_size and size < record[SIZE])
+        allowance = noise[k] if size < record[SIZE] or record[KNOWN] <= 1 else 0.0
+        improved = costs[k] <= record[COST] * (1 + 1e-13) + allowance or (by_size and size < record[SIZE])
         record[IMPROVED], record[REMAINING] = improved, math.nan
         if improved:
             known = int(record[KNOWN] * smooth[k])

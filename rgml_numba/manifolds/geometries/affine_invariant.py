@@ -10,8 +10,8 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg import geodesics
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import congruence
-from rgml_numba.linalg.eigen import compose, spectrum
-from rgml_numba.linalg.gram_functions import gram, gram_log
+from rgml_numba.linalg.eigen import compose, gram, spectrum
+from rgml_numba.linalg.gram_functions import gram_log
 from rgml_numba.linalg.packing import pack, unpack
 from rgml_numba.manifolds import operations
 from rgml_numba.manifolds.geometries import centres, formulas
@@ -98,8 +98,7 @@ def _gradient(_: Geometry, a: Operand, euclidean: Floats) -> Floats:
 
 @centres.centres.define(AffineInvariant)
 def _centres(_: Geometry, kind: str, groups: Groups, start: Batch | None, tol: float, max_iter: int) -> Floats:
-    problem = groups.batch, groups.members, groups.bounds, None if groups.are_equal else groups.weights
-    return find_centres(kind, *problem, tol, max_iter, start, stacklevel=centres.CALLER)
+    return find_centres(kind, *groups, tol, max_iter, start, stacklevel=centres.CALLER)
 
 
 @operations.transport.register

@@ -13,8 +13,8 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.linalg.broadcasting import Batch
 from rgml_numba.linalg.definite import require_definite, symmetric_part
-from rgml_numba.linalg.eigen import require_in_range
-from rgml_numba.linalg.gram_functions import diagonals, gram, gram_root
+from rgml_numba.linalg.eigen import _refactor, compose, gram, require_in_range
+from rgml_numba.linalg.gram_functions import diagonals, gram_root
 from rgml_numba.linalg.hermitian import adjoint
 from rgml_numba.linalg.packing import flatten, lengths, pack, unpack
 from rgml_numba.manifolds.geometries import centres, formulas
@@ -55,14 +55,12 @@ def _frames(a: Operand) -> Floats:
 
     F is Cholesky's factor. If the units differ widely, the large come first, so that F's rows are graded too.
     """
-    factor, inverse, diagonal = a.factor, a.inverse_factor, a.matrices.diagonal(0, 1, 2).real
-    largest = np.maximum.reduce(diagonal, axis=1)
+    parts = a.parts
+    largest = np.maximum.reduce(diagonal := parts.matrices.diagonal(0, 1, 2).real, axis=1)
     if np.count_nonzero(small := _GRADED * diagonal < largest[:, None]):
         graded = small.any(axis=1)
-        order = np.eye(diagonal.shape[1])[np.argsort(-np.frexp(diagonal[graded])[1], kind="stable")]
-        permuted = require_definite(order @ a.matrices[graded] @ order.mT, "the point")
-        factor, inverse = factor.copy(), inverse.copy()
-        factor[graded], inverse[graded] = permuted.factor @ order, order.mT @ permuted.inverse_factor
+        parts = _refactor(parts, graded, np.argsort(-np.frexp(diagonal[graded])[1], kind="stable"))
+    factor, inverse = parts.factor, parts.inverse_factor
     frames, sizes = np.empty((len(factor), 3, *factor.shape[1:]), factor.dtype), largest[:, None, None]
     frames[:, 0] = factor
     np.multiply(adjoint(factor), 1 / sizes, out=frames[:, 1])
@@ -104,7 +102,8 @@ def _rates(a: Operand) -> Floats:
 
 
 def _plus_identity(fresh: Floats, times: float = 1.0) -> Floats:
-    diagonals(fresh)[:] += times
+    diagonal = diagonals(fresh)
+    diagonal += times
     return fresh
 
 
@@ -112,13 +111,14 @@ def _mapped(a: Operand, stretches: Floats) -> Floats:
     """T A T, for T − I in A's eigenvectors."""
     maps = _plus_identity(stretches)
     _require_forward(maps)
-    return gram(np.sqrt(a.values)[:, :, None] * (maps @ a.vectors))
+    return compose(maps @ a.vectors, a.values)
 
 
 def _require_forward(maps: Floats) -> None:
     try:
-        require_definite(symmetric_part(require_in_range(maps)), "the map", only=())
+        require_definite(symmetric_part(maps), "the map", only=())
     except ValueError:
+        require_in_range(maps)
         raise ValueError("the step is too long: the geodesic ends at a singular matrix before it") from None
 
 
@@ -202,4 +202,4 @@ def _power_means(_: Geometry, groups: Groups, tol: float, max_iter: int) -> Any:
     def advance(at: Operand, steps: Floats) -> Floats:
         return gram(at.factor + steps.view(dtype).reshape(-1, p, p) @ at.factor)
 
-    return centres.search("mean", Chart(directions, advance), groups, None, tol, max_iter)
+    return centres.search("mean", Chart(directions, advance, has_cost=False), groups, None, tol, max_iter)

@@ -42,9 +42,8 @@ def chart(geometry: Manifold, batch: Batch) -> Chart:
 @formula("", formulas.mean)
 def closed_mean(geometry: Manifold, block: Block) -> Floats:
     """The mean of each group, if it needs no search."""
-    groups = block.groups
-    stacks = np.split(np.arange(len(groups.members)), groups.bounds[1:-1])
-    means = [formulas.mean(geometry, block.operand(items), groups.weights[items]) for items in stacks]
+    stacks = np.split(np.arange(len(block.owners)), block.bounds[1:-1])
+    means = [formulas.mean(geometry, block.operand(items), block.weights[items]) for items in stacks]
     return formulas.reached(np.array(means))
 
 
@@ -68,9 +67,7 @@ def search(kind: str, chart: Chart, groups: Groups, start: Batch | None, tol: fl
     left = [0.0]
 
     def solve(block: Block) -> Floats:
-        first = (
-            None if start is None else start.take(np.arange(block.span.start, block.span.stop) % start.count)
-        )
+        first = None if start is None else start.take((block.first + np.arange(block.count)) % start.count)
         found, step = descend(kind, chart, block, first, tol, max_iter)
         left.append(step)
         return found

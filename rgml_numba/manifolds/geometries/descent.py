@@ -42,6 +42,8 @@ class Chart(NamedTuple):
     """Rounding blurs a matrix by ε times this power of its condition, on that scale."""
     width: int | None = None
     """How many numbers of a direction are orthonormal coordinates, if not all. They come first."""
+    has_cost: bool = True
+    """Whether the mean minimises the directions' squares, and does not merely make them cancel."""
 
 
 class _Aim(NamedTuple):
@@ -65,8 +67,8 @@ class _Mean:
     def measure(self, at: Operand, live: Ints, weigh: Callable[..., Any], rows: int) -> Floats:
         """Sums of the directions from the live centres, with the weights and rows that `weigh` gives them."""
         places, wanted = live, None
-        if len(live) < len(self.block.groups):
-            places = np.full(len(self.block.groups), -1)
+        if len(live) < self.block.count:
+            places = np.full(self.block.count, -1)
             places[live] = np.arange(len(live))
             wanted = places >= 0
 
@@ -83,7 +85,7 @@ class _Mean:
         return np.asarray(np.bincount(self.block.owners, values)[live], np.float64)
 
     def aim(self, at: Operand, live: Ints, scale: Any, noise: Floats) -> _Aim:
-        weights = self.block.groups.weights
+        weights = self.block.weights
         step = self.measure(at, live, lambda _, items, owners: (weights[items], owners), len(live))
         return _Aim(
             np.sqrt(self.total(weights * self.distances**2, live)),
@@ -105,11 +107,11 @@ class _Median(_Mean):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.anchors = self.block.groups.bounds[:-1].copy()
+        self.anchors = self.block.bounds[:-1].copy()
         self.on_anchor = np.zeros(len(self.anchors), bool)
 
     def aim(self, at: Operand, live: Ints, scale: Any, noise: Floats) -> _Aim:
-        block, width, weights = self.block, self.chart.width, self.block.groups.weights
+        block, width, weights = self.block, self.chart.width, self.block.weights
         cusps = self.chart.directions(at, block.operand(self.anchors[live]))
         gaps, floors = lengths(cusps[:, :width]), noise + _LEAST_CUSP * scale
         shares, joined = np.zeros(len(weights)), np.zeros(len(weights), bool)
@@ -128,7 +130,7 @@ class _Median(_Mean):
         surplus = np.maximum(0.0, 1 - own / lengths(pulls[:, :width]))
         step = cusps + np.where(surplus > 0, surplus / others, 0.0)[:, None] * pulls
         order = np.lexsort((np.where(joined, np.inf, self.distances), block.owners))
-        nearest = order[block.groups.bounds[live]]
+        nearest = order[block.bounds[live]]
         stays = joined[nearest] | (self.distances[nearest] >= 0.9 * gaps)
         if (touched := ~stays & (self.distances[nearest] <= floors)).any():
             # The direction to that matrix is only rounding.
@@ -154,7 +156,7 @@ def descend(
 ) -> tuple[Floats, float]:
     """The "mean" or "median" of each group, and the longest relative step that one had yet to take, or 0."""
     goal = (_Mean if kind == "mean" else _Median)(chart, block, tol)
-    centres = _usual(kind, block) if start is None else start.astype(block.groups.batch.dtype)
+    centres = _usual(kind, block) if start is None else start.astype(block.batch.dtype)
     live, at, left = np.arange(len(centres)), Operand.checked(centres, "the start"), 0.0
     for iteration in range(max_iter):
         scale = chart.scale(at)
@@ -162,7 +164,7 @@ def descend(
         cost, step, allowed, smooth = goal.aim(at, live, scale, noise)
         if iteration == 0:
             records, rows = new_searches(*step.shape)
-        extrapolate(step, cost, smooth, noise, kind == "mean", chart.width or step.shape[1], records, rows)
+        extrapolate(step, cost, smooth, noise, not chart.has_cost, chart.width or step.shape[1], records, rows)
         if np.count_nonzero(improved := records[:, IMPROVED] > 0) == len(live):
             centres[live] = at.matrices
         else:
@@ -200,7 +202,7 @@ def _advance(chart: Chart, at: Operand, steps: Floats) -> Operand:
 
 def _usual(kind: str, block: Block) -> Floats:
     """The arithmetic mean. For a median each weight is divided by the trace, so that no outlier leads."""
-    p, weights, owners = block.groups.batch.p, block.groups.weights, block.owners
+    p, weights, owners = block.batch.p, block.weights, block.owners
     shares = weights.copy()
 
     def terms(a: Operand, items: Ints) -> tuple[Floats, Floats, Ints]:
@@ -208,6 +210,6 @@ def _usual(kind: str, block: Block) -> Floats:
             shares[items] /= a.matrices.trace(0, 1, 2).real
         return flatten(a.matrices), shares[items], owners[items]
 
-    sums = block.add_up(terms, len(block.groups)) / np.bincount(owners, shares)[:, None]
-    means: Floats = sums.view(block.groups.batch.dtype).reshape(-1, p, p)
+    sums = block.add_up(terms, block.count) / np.bincount(owners, shares)[:, None]
+    means: Floats = sums.view(block.batch.dtype).reshape(-1, p, p)
     return means

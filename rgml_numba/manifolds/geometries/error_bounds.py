@@ -30,9 +30,7 @@ _SMALL = 0.01
 @formulas.formula("", formulas.certify_mean)
 def error_bound(geometry: Geometry, block: Block, centre: Operand) -> Any:
     """For a block of one group. It is infinite if nothing is proved."""
-    return formulas.certify_mean(
-        geometry, block.operand(np.arange(len(block.owners))), centre, block.groups.weights
-    )
+    return formulas.certify_mean(geometry, block.operand(np.arange(len(block.owners))), centre, block.weights)
 
 
 @error_bound.define(AffineInvariant)
@@ -50,7 +48,7 @@ def _by_gradient(_: Geometry, block: Block, centre: Operand) -> Any:
 @error_bound.define(LogEuclidean)
 def _by_closed_form(_: Geometry, block: Block, centre: Operand) -> Any:
     """No log-Euclidean distance exceeds the affine-invariant one, in which the errors are measured."""
-    identity = np.eye(block.groups.batch.p)[None]
+    identity = np.eye(block.batch.p)[None]
     mean, error = _average(block, centre, lambda a: _logarithms(a, identity, identity))
     own, own_error = _logarithms(centre, identity, identity)
     return _norm(own - mean) + error + own_error
@@ -64,7 +62,7 @@ def _by_duality(_: Geometry, block: Block, centre: Operand) -> Any:
     d²(N, A_k) ≥ d²(M, A_k) − Tr((T_k − I)(N − M)) + λ_min(T_k)·d². The mean costs no more than M, so for it
     α·d² ≤ Tr(E (N − M)) ≤ 2‖M^½ E‖·d + ‖E‖·d².
     """
-    identity = np.eye(p := block.groups.batch.p)
+    identity = np.eye(p := block.batch.p)
     mean, error, least = _average(block, centre, lambda a: _optimal_maps(centre, a))
     excess = _norm(mean - identity)
     slope = _norm(centre.factor @ (mean - identity)) + _norm(centre.factor) * (
@@ -76,8 +74,8 @@ def _by_duality(_: Geometry, block: Block, centre: Operand) -> Any:
 
 def _average(block: Block, centre: Operand, function: Any) -> list[Floats]:
     """The means of a function's matrices, of bounds on their errors, and of any other numbers that it gives."""
-    (count,), p = block.owners.shape, block.groups.batch.p
-    dtype = np.result_type(block.groups.batch.dtype, centre.matrices)
+    (count,), p = block.owners.shape, block.batch.p
+    dtype = np.result_type(block.batch.dtype, centre.matrices)
 
     def terms(a: Operand) -> Floats:
         matrices, errors, *rest = function(a)

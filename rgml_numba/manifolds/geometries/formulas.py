@@ -74,7 +74,9 @@ class Formula:
         arrays = [getattr(argument, "matrices", argument) for argument in arguments]
         stacks = [array for array in arrays if array.ndim == 3]
         dtype, (count, p, _) = np.dtype(double_of(*stacks)), stacks[0].shape
-        found = np.asarray(function(geometry, *(a.astype(dtype if a.ndim == 3 else float) for a in arrays)))
+        found = np.asarray(
+            function(geometry, *(a.astype(dtype if a.ndim == 3 else float, "C") for a in arrays))
+        )
         vectors = count, packed_length(p, dtype.kind == "c")
         shapes = {
             "matrices": (count, p, p),

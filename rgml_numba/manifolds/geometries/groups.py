@@ -1,9 +1,8 @@
 """The groups of a batch that each get a centre, and weighted sums over them in an order that never changes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,52 +13,47 @@ from rgml_numba.linalg.eigensolvers import LANES_UP_TO
 from rgml_numba.linalg.lanes import WIDTH
 from rgml_numba.linalg.packing import add_rows
 from rgml_numba.manifolds.geometries.operands import FIELDS, Operand
+from rgml_numba.manifolds.mean import _choose
 
 _RUN_CELLS, _KEPT_CELLS, _WAVE = 1 << 16, 1 << 20, 64
 
 
-@dataclass(slots=True)
-class Groups:
-    """Group g is the matrices at the positions `members[bounds[g]:bounds[g + 1]]` of a batch.
-
-    There is a positive weight for each member, and those of a group sum to 1.
-    """
+class Groups(NamedTuple):
+    """Group g is the matrices at the positions `members[bounds[g]:bounds[g + 1]]` of a batch."""
 
     batch: Batch
     members: Ints
     bounds: Ints
-    weights: Floats
-    are_equal: bool
-    """Whether the weights are known to be equal within each group."""
-
-    def __len__(self) -> int:
-        return len(self.bounds) - 1
-
-    def between(self, first: int, last: int) -> "Groups":
-        """Those from `first` up to `last`."""
-        if last - first == len(self):
-            return self
-        bounds = self.bounds[first : last + 1]
-        span = slice(bounds[0], bounds[-1])
-        return Groups(self.batch, self.members[span], bounds - bounds[0], self.weights[span], self.are_equal)
+    weights: Floats | None
+    """One for each member, unless they are equal. None is negative, and each group has one that is positive."""
 
 
 class Block:
-    """Groups that are worked on together: some that fit in one run, or one that is cut into runs."""
+    """Groups that are worked on together: some that fit in one run, or one that is cut into runs.
+
+    It holds only the members that have weight, and the `weights` of each group sum to 1.
+    """
 
     def __init__(self, groups: Groups, first: int, last: int) -> None:
-        self.span, self.groups = slice(first, last), groups.between(first, last)
-        count, length = len(self.groups.members), _run_length(groups.batch.p)
-        self.owners = np.arange(last - first).repeat(self.groups.bounds[1:] - self.groups.bounds[:-1])
+        self.batch, self.first, self.count = groups.batch, first, last - first
+        span = slice(begin := groups.bounds[first], groups.bounds[last])
+        members, weights = groups.members[span], None if groups.weights is None else groups.weights[span]
+        order, self.weights, self.bounds = _choose(
+            weights, groups.bounds[first : last + 1] - begin, len(members)
+        )
+        if (count := len(order)) < len(members):
+            require_all_definite(self.batch, np.delete(members, order))
+        self._members, length = members[order], _run_length(self.batch.p)
+        self.owners = np.arange(self.count).repeat(self.bounds[1:] - self.bounds[:-1])
         self._runs = [np.arange(start, min(start + length, count)) for start in range(0, count, length)]
         self._kept: dict[int, Operand] = {}
 
     def operand(self, items: Ints) -> Operand:
         """These members."""
         try:
-            return Operand(self.groups.batch.definite(self.groups.members[items], FIELDS))
+            return Operand(self.batch.definite(self._members[items], FIELDS))
         except ValueError:
-            require_all_definite(self.groups.batch, self.groups.members[items])
+            require_all_definite(self.batch, self._members[items])
             raise
 
     def add_up(
@@ -76,7 +70,7 @@ class Block:
 
         def partial_sum(items: Ints) -> Floats:
             matrices = self._kept.get(first := int(items[0])) or self.operand(items)
-            if keep and first * self.groups.batch.p**2 < _KEPT_CELLS:
+            if keep and first * self.batch.p**2 < _KEPT_CELLS:
                 self._kept[first] = matrices
             if wanted is not None and not (chosen := wanted[self.owners[items]]).all():
                 matrices, items = matrices.take(np.flatnonzero(chosen)), items[chosen]
@@ -93,17 +87,18 @@ class Block:
 
     def average(self, function: Callable[[Operand], Floats]) -> Floats:
         """For each group, the weighted mean of a vector that each matrix gives."""
-        weights, owners, count = self.groups.weights, self.owners, len(self.groups)
+        weights, owners, count = self.weights, self.owners, self.count
         return self.add_up(lambda a, items: (function(a), weights[items], owners[items]), count, keep=False)
 
 
 def map_blocks(function: Callable[[Block], Floats], groups: Groups) -> Floats:
     """A matrix for each group. Threads share the small blocks, and the runs of each large one."""
-    p, length = groups.batch.p, _run_length(groups.batch.p)
-    if len(groups) == 1:
+    p, count = groups.batch.p, len(groups.bounds) - 1
+    if count == 1:
         with blas_guard(p > LANES_UP_TO), np.errstate(all="ignore"):
             return function(Block(groups, 0, 1))
-    out, spans = allocate((len(groups), p, p), groups.batch.dtype), list(_spans(groups.bounds, length))
+    out, length = allocate((count, p, p), groups.batch.dtype), _run_length(p)
+    spans = list(_spans(groups.bounds, length))
 
     def solve(span: tuple[int, int]) -> None:
         with np.errstate(all="ignore"):

@@ -118,7 +118,7 @@ def _gradient(_: Geometry, a: Operand, euclidean: Floats) -> Floats:
 
 @centres.closed_mean.define(LogEuclidean)
 def _mean(_: Geometry, block: Block) -> Floats:
-    batch = block.groups.batch
+    batch = block.batch
     logs = block.average(lambda a: flatten(a.logarithm)).view(batch.dtype)
     return formulas.reached(_expm(logs.reshape(-1, batch.p, batch.p)))
 

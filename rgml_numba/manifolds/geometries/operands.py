@@ -15,7 +15,7 @@ from rgml_numba.linalg.gram_functions import gram_log
 from rgml_numba.linalg.hermitian import adjoint
 
 FIELDS = "matrices", "factor", "inverse_factor", "condition"
-_FEW_CELLS, _SHARED_CELLS = 256, 1 << 18
+_SHARED_CELLS = 1 << 18
 
 
 class Operand:
@@ -40,7 +40,7 @@ class Operand:
         """`function(self)`, which has an entry for each matrix. It is shared, so do not write to it."""
         if (found := self._derived.get(function)) is None:
             if isinstance(self._source, Operand):
-                found = self._source.derive(function).take(self._index, axis=0)
+                found = _take(self._source.derive(function), self._index)
             else:
                 # One layout on either route, since BLAS rounds a transposed product differently.
                 found = np.ascontiguousarray(function(self))
@@ -60,11 +60,8 @@ class Operand:
             yield found
 
     def _field(self, name: str) -> Floats:
-        if isinstance(self._source, Operand):
-            field: Floats = self._source._field(name).take(self._index, axis=0)
-        else:
-            field = getattr(self._source, name)
-        return field
+        source = self._source
+        return _take(source._field(name), self._index) if isinstance(source, Operand) else getattr(source, name)
 
     @property
     def matrices(self) -> Floats:
@@ -126,6 +123,13 @@ class Operand:
         return self.derive(_inverse_root)
 
 
+def _take(stack: Floats, index: Ints) -> Floats:
+    """A matrix that all items share is not copied for each."""
+    if len(stack) > 1 or stack.ndim < 3:
+        return stack.take(index, axis=0)
+    return np.ndarray((len(index), *stack.shape[1:]), stack.dtype, stack, 0, (0, *stack.strides[1:]))
+
+
 def _values(a: Operand) -> Floats:
     values, vectors = gram_spectrum(a.factor, a.matrices)
     a._derived[_vectors] = np.ascontiguousarray(vectors)
@@ -151,10 +155,7 @@ def _inverse_root(a: Operand) -> Floats:
 
 def all_of(batch: Batch, shape: tuple[int, ...], count: int) -> Operand:
     """A small batch, broadcast to this shape of `count` items. Its errors name no matrix."""
-    array, p = batch.array, batch.p
-    if array.ndim == 2 and count * p * p <= _FEW_CELLS:
-        array = array[None].repeat(count, axis=0)
-    stack = np.ascontiguousarray(array, batch.dtype).reshape(-1, p, p)
+    stack = np.ascontiguousarray(batch.array, batch.dtype).reshape(-1, *batch.array.shape[-2:])
     whole = Operand(require_definite(stack, batch.name, batch.precision, FIELDS))
     return whole if len(stack) == count else whole.take(batch.positions(shape, slice(0, count)))
 
@@ -169,7 +170,7 @@ def operands(batch: Batch, uses: int = 0) -> Callable[[Ints], Operand]:
         positions, index = np.unique(chosen, return_inverse=True)
         return each(positions).take(index)
 
-    if batch.count >= uses or uses * batch.p**2 <= _FEW_CELLS:
+    if batch.count >= uses:
         return each
     if batch.count == 1 or batch.count * batch.p**2 <= _SHARED_CELLS:
         # A bad matrix is met again in its own run, which names it.
