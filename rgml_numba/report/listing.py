@@ -1,5 +1,6 @@
 """The rows that a list or a page asks about, and what there is to say of them."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class Listing(NamedTuple):
     def note(self, row: int) -> str:
         """What there is to say of a row beyond its trust."""
         return f"{self.notes.get(row, '')} {self.common_note}".strip()
+
+    def remark(self, row: int) -> str:
+        """The row's own note, without what serves only to find the row again."""
+        return re.sub(rf" ?({REPEATS}|{FOLLOWED}) \d+\.", "", self.notes.get(row, ""))
 
 
 def listing_of(

@@ -21,7 +21,7 @@ from rgml_numba.io.reviews.layout import MOST_COMPARED, own_names
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.table import Table
 from rgml_numba.report.comparing import MOST_COLUMNS, MOST_COPIES, Shown, comparisons, copies_side_by_side
-from rgml_numba.report.listing import DRAWN, Listing, still_there
+from rgml_numba.report.listing import DRAWN, GONE, Listing, still_there
 from rgml_numba.report.space import map_of, space_of
 
 _MOST_LISTED, _MOST_OTHERS, _MOST_SETS, _MOST_RINGED, _OFFERED_AT_RANDOM = 2000, 300, 200, 1000, 100
@@ -75,6 +75,7 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
             "trust": None
             if row in reviewed or np.isnan(audit.trust[row])
             else round(float(audit.trust[row]), 4),
+            "remark": listing.remark(row),
             "set": set_of.get(row),
             **compared[row],
         }
@@ -86,7 +87,7 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
         "key": f"rgml decisions {digest}",
         "codesKey": f"rgml review {whole}",
         "linesKey": f"rgml audit {_sampled_digest(table, classes, given, earlier_names)}",
-        "review": f"{origin.stem}-review.csv",
+        "review": (review := f"{origin.stem}-review.csv"),
         "note": listing.common_note,
         "classes": classes,
         "choosable": len(audit.classes),
@@ -100,7 +101,7 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
     }
     page = _render(
         title=origin.title,
-        steps=_steps(origin, f"{origin.stem}-review.csv"),
+        steps=_steps(origin, review, GONE in numbers),
         audit=audit,
         remarks=remarks(audit),
         percent=percent,
@@ -126,14 +127,15 @@ def _coded(audit: Audit, *labels: Any) -> tuple[list[str], list[Ints]]:
     return classes, [np.array([code_of[text] for text in some]) for some in texts]
 
 
-def _steps(origin: Origin, review: str) -> list[tuple[str, str]]:
+def _steps(origin: Origin, review: str, lacks_rows: bool) -> list[tuple[str, str]]:
     """What to do with the download."""
     if origin.times is None:
         first = f", first_row={origin.first_row}" * bool(origin.first_row)
         return [("For the next round", f"rg.audit(…, verified=rg.read_review({review!r}, X, y{first}))")]
     table, review = quote(origin.title), quote(review)
+    earlier = ", with the reviews that removed rows before it" * lacks_rows
     return [
-        ("For the next round", f"rgml audit {table} … --verified {review}"),
+        (f"For the next round{earlier}", f"rgml audit {table} … --verified {review}"),
         ("For the corrected table", f"rgml correct {table} {review} …"),
     ]
 

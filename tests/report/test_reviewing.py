@@ -118,7 +118,9 @@ def test_the_buttons_stay_put(visit, banking, width):
 def test_one_gesture_decides_one_row(tab):
     rows = tab.rows
     tab.dblclick("#accept")
+    tab.evaluate("addEventListener('keydown', (event) => (window.scrolls ??= !event.defaultPrevented))")
     tab.press("Space", "Enter")
+    assert tab.evaluate("scrolls") is False
     for _ in range(4):
         tab.keyboard.down("k")
     tab.keyboard.up("k")
@@ -374,6 +376,19 @@ def test_a_set_of_duplicates_opens_side_by_side(texts, banking):
     assert texts.download() == {len(table) - 1: "remove"}
     first.get_by_role("link", name="row 0").click()
     assert "this is the last" in texts.inner_text("#verdict")
+
+
+def test_long_texts_of_many_copies_fit_beside_both_classes(visit, tmp_path):
+    X, codes = np.random.default_rng(0).random((60, 4)), np.arange(60) % 3
+    X[:5] = X[0]
+    own = rg.Predictions(0.7 * np.eye(3)[np.r_[1, codes[1:]]] + 0.1, [0, 1, 2])
+    shown = pd.DataFrame(X).assign(remark=LONG[:90])
+    rg.write_report(rg.audit(own, X, codes), shown, tmp_path / "audit.html", count=5)
+    tab = visit(tmp_path / "audit.html", width=1280)
+    tab.show(0)
+    assert tab.locator("#cells tbody tr:first-child .copy").count() == 4
+    assert tab.evaluate("evidence.scrollWidth - evidence.clientWidth") == 0
+    assert ("copies" in tab.inner_text("#verdict"), "repeat" in tab.inner_text("#verdict")) == (True, False)
 
 
 def test_every_control_has_a_name_and_the_list_follows_the_arrows(tab):

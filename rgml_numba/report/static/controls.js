@@ -34,6 +34,10 @@ document.onkeydown = (event) => {
     }
     return;
   }
+  if (key === " " && target === byId("evidence")) {
+    event.preventDefault(); // at the row's end it would scroll the page, and the buttons with it
+    target.scrollBy(0, (event.shiftKey ? -0.8 : 0.8) * target.clientHeight);
+  }
   const [action, isMove] = [actionOf(event), key.startsWith("Arrow")];
   if (!action || (digits.has(key) && !byId("shortcuts").checked) || (isMove && target.closest("#overview"))) return;
   event.preventDefault();

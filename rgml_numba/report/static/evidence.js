@@ -14,6 +14,7 @@ function drawEvidence(table, found) {
     drawTable(table, found.columns, groupsOf(found, most));
     if (table.offsetWidth <= table.parentElement.clientWidth) return;
   }
+  table.classList.add("tight");
 }
 
 // The row, its copies, and then the usual values and the nearest rows of each class.

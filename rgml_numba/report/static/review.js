@@ -159,7 +159,7 @@ function drawCase(row) {
   const isRandom = rowsOf("random").includes(row);
   if (isRandom) verdict.push("Decide it even if it looks right: the interval rests on such rows. ");
   else if (Number.isFinite(found?.trust)) verdict.push(`Trust in the given label: ${percent(found.trust)}. `);
-  verdict.push(page.rows[row]?.note ?? (row in page.rows ? "" : "It was decided on another round's page, which has its cells."));
+  verdict.push(row in page.rows ? (found?.remark ?? "") : "It was decided on another round's page, which has its cells.");
   byId("verdict").replaceChildren(...verdict);
   const columns = page.record.map(([, column]) => [column, 0]);
   if (row in page.rows) drawEvidence(byId("cells"), found ?? { row, columns, classes: [], others: [] });
