@@ -63,7 +63,7 @@ class Trials:
 
     @property
     def p(self) -> int:
-        return (self.locations if self.basis is None else self.basis).shape[1]
+        return int((self.locations if self.basis is None else self.basis).shape[1])
 
     def sample(self, count: int) -> "Trials":
         """At most this many, evenly spaced."""

@@ -18,6 +18,7 @@ from rgml_numba.core.values import Floats, Rows, Seed
 from rgml_numba.covariance.losses import BUILT_IN_LOSSES
 from rgml_numba.data import boundary
 from rgml_numba.linalg.definite import congruence
+from rgml_numba.manifolds.manifold import Manifold
 from rgml_numba.manifolds.membership import is_point, require_member
 from rgml_numba.manifolds.products import matrices_of, require_point
 from rgml_numba.manifolds.values import Point
@@ -119,12 +120,21 @@ def _certify(problem: Problem, matrices: Floats, transform: Floats) -> Certifica
     with blas_guard(True):
         try:
             start = congruence(transform[None], matrices) if is_point(M, matrices) else None
-            anchor, curvature, radius = _locate(problem, start)
+            if type(problem.loss) not in BUILT_IN_LOSSES or not has_kernel(problem.divergence):
+                raise NoProofError("the proof covers only the built-in losses and divergences")
+            anchor = Anchor(problem, _propose_anchor(problem, start))
+            distance = 0.0 if start is None else _distance(anchor, M, matrices, transform)
+            curvature, radius = curvature_and_radius(anchor, enough=distance / 2)
         except ValueError as error:
             return no_bound(str(error))
-        # Only now is a singular x the caller's fault: with no minimiser, it is where a solver ends.
-        distances = anchor.distance_bounds(require_point(M, matrices).matrices, transform)
-    return certificate_of(float(np.linalg.norm(distances)) + radius, curvature)
+        if start is None:
+            # Only now is a singular x the caller's fault: with no minimiser, it is where a solver ends.
+            distance = _distance(anchor, M, matrices, transform)
+    return certificate_of(distance + radius, curvature)
+
+
+def _distance(anchor: Anchor, M: Manifold, matrices: Floats, transform: Floats) -> float:
+    return float(np.linalg.norm(anchor.distance_bounds(require_point(M, matrices).matrices, transform)))
 
 
 def certificate_of(distance: float, curvature: float) -> Certificate:
@@ -136,17 +146,15 @@ def certificate_of(distance: float, curvature: float) -> Certificate:
     return Certificate(bound, f"within {math.ceil(bound / unit) * unit:.2g} of the exact minimiser", curvature)
 
 
-def _locate(problem: Problem, start: Floats | None) -> tuple[Anchor, float, float]:
-    """An anchor, the least curvature near it, and a radius about it that holds the minimiser."""
-    if type(problem.loss) not in BUILT_IN_LOSSES or not has_kernel(problem.divergence):
-        raise NoProofError("the proof covers only the built-in losses and divergences")
-    anchor = Anchor(problem, _propose_anchor(problem, start))
-    return anchor, *curvature_and_radius(anchor)
+def curvature_and_radius(
+    anchor: Anchor, fixed_center: bool = False, enough: float = 0.0
+) -> tuple[float, float]:
+    """The least curvature near an anchor, and a radius about it that holds the minimiser.
 
-
-def curvature_and_radius(anchor: Anchor, fixed_center: bool = False) -> tuple[float, float]:
-    """The least curvature near an anchor, and a radius about it that holds the minimiser."""
-    curvature, gradient = least_curvature(anchor, fixed_center), anchor.gradient_bound(fixed_center)
+    No time is spent on shrinking a radius that is small `enough`.
+    """
+    gradient = anchor.gradient_bound(fixed_center)
+    curvature = least_curvature(anchor, fixed_center, gradient / min(enough, REACH / 2) if enough else math.inf)
     if not gradient < REACH * curvature:
         raise NoProofError(
             f"the cost is too flat, or has no minimiser: where the solver ends, its gradient may be "

@@ -1,6 +1,7 @@
 """A number μ such that the cost's second derivative is at least μ, along every geodesic near the anchor."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,14 +16,17 @@ REACH = 0.01
 _KEPT = 0.9
 """Within that ball every term keeps e^(−3·REACH) of its curvature. The rest pays for rounded coefficients."""
 
-_ALWAYS_SHARP, _MOST_SHARP = 32, 100
-"""The sharp bound takes a matrix of side p(p + 1)/2. Between these p it replaces only a poor quick one."""
+_ALWAYS_SHARP, _USUAL_SHARP, _MOST_SHARP = 12, 32, 100
+"""The sharp bound takes a matrix of side p(p + 1)/2. Past 32, it replaces only a poor quick one."""
 _POOR = 1e-4
 _PAIRS_AT_ONCE = 1000
 
 
-def least_curvature(anchor: Anchor, fixed_center: bool = False) -> float:
-    """The losses hold the centre through the divergence, and the centre holds each class in the same way."""
+def least_curvature(anchor: Anchor, fixed_center: bool = False, wanted: float = math.inf) -> float:
+    """The losses hold the centre through the divergence, and the centre holds each class in the same way.
+
+    The quick bound stands if it is as much as is `wanted`, and the sharp one would take longer than the rest.
+    """
     problem, priors, scatters = anchor.problem, anchor.problem.data.weights, anchor.scatters
     if not priors.all():
         raise NoProofError("a class has no weight, so the minimiser is not unique")
@@ -30,9 +34,13 @@ def least_curvature(anchor: Anchor, fixed_center: bool = False) -> float:
     if fixed_center:
         return float(_KEPT * (priors * on_classes).min())
     widest = np.linalg.eigvalsh(scatters)[:, -1] + 3 * anchor.data_errors * scatters.trace(0, 1, 2)
-    center = _of_center(anchor, priors / (np.exp(anchor.logs.max(axis=1)) + widest / on_center))
-    classes = (priors * on_classes).min() ** -0.5 + math.sqrt(len(priors) / center)
-    return float(_KEPT / (1 / center + classes**2))
+
+    def overall(center: float) -> float:
+        classes = (priors * on_classes).min() ** -0.5 + math.sqrt(len(priors) / center)
+        return float(_KEPT / (1 / center + classes**2))
+
+    class_weights = priors / (np.exp(anchor.logs.max(axis=1)) + widest / on_center)
+    return overall(_of_center(anchor, class_weights, lambda center: overall(center) >= wanted))
 
 
 def _coupling(divergence: Divergence, logs: Floats) -> Floats:
@@ -44,7 +52,7 @@ def _coupling(divergence: Divergence, logs: Floats) -> Floats:
     return np.array([most**-2, 1 / most] if divergence.reverse else [ones, least]) / scale
 
 
-def _of_center(anchor: Anchor, class_weights: Floats) -> float:
+def _of_center(anchor: Anchor, class_weights: Floats, suffices: Callable[[float], bool]) -> float:
     """The least eigenvalue of the losses' Hessian, with the differences pooled and whitened by the centre.
 
     Each difference adds weight·[Tr(s·sᵀU²) − share·Tr(s·sᵀU)²/q]. The share is 0 for the Gaussian loss, 1 for
@@ -73,7 +81,8 @@ def _of_center(anchor: Anchor, class_weights: Floats) -> float:
         if anchor.unit_determinant and own.sizes is not None and own.target is not None:
             least += float(subtracted[span] @ own.sizes) * _least(own.target)
     is_poor = least - rounding < _POOR * (ceiling := _least(scatter))
-    if shares.any() and ceiling > rounding and p <= (_MOST_SHARP if is_poor else _ALWAYS_SHARP):
+    most = _MOST_SHARP if is_poor else _ALWAYS_SHARP if suffices(least - rounding) else _USUAL_SHARP
+    if shares.any() and ceiling > rounding and p <= most:
         taken = _share_taken(pools, subtracted, scatter, anchor.unit_determinant)
         least = max(least, (1 - taken) * ceiling)
     if not least > rounding:
