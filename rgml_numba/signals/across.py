@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba._compiler.threads import single_threaded_blas
+from rgml_numba.core.limits import require_memory
 from rgml_numba.core.outcomes import MAX_ITER, NO_MINIMISER, OUT_OF_RANGE
 from rgml_numba.core.precision import negligible, precision_of
 from rgml_numba.core.validation import as_count, as_numbers, as_real
@@ -24,6 +25,8 @@ from rgml_numba.signals.scales import common_scale, own_scales, pulled_scales
 from rgml_numba.signals.strength import choose_lam
 from rgml_numba.signals.trials import Trials, in_parts, trials_of
 
+_COPIES = 4
+"""Of the matrices, which may be held at once beside the solver's memory."""
 _SAMPLED = 256
 """So many windows choose λ, and give the first centre."""
 _THIN = 1e-12
@@ -52,11 +55,10 @@ def across_trials(
     given = None if center is None else in_parts(center, windows)
     if start is not None:
         separate_covariances(windows, loss, centered, ridge, tol, 0, start)
+    count, p = windows.count, windows.parts * windows.p
+    require_memory(_COPIES * 8 * count * p * p, f"{count:,} matrices", "pass fewer windows at a time")
     trials, outcomes, ridge = trials_of(windows, loss, centered, ridge, tol)
-    matrices, iterations = (
-        np.full((windows.count, trials.p, trials.p), np.nan),
-        np.zeros(windows.count, np.int64),
-    )
+    matrices, iterations = np.full((count, p, p), np.nan), np.zeros(count, np.int64)
     used, found = lam or 0.0, None
     with single_threaded_blas(), np.errstate(all="ignore"):
         while len(trials):
@@ -78,19 +80,13 @@ def across_trials(
             # A window that has no estimate must have had no say in the centre.
             trials = trials[good]
     variances = matrices.diagonal(0, 1, 2)
-    outcomes[(outcomes <= MAX_ITER) & ~((variances > 1e-300) & (variances < math.inf)).all(axis=1)] = (
-        OUT_OF_RANGE
-    )
+    in_range = ((variances > 1e-300) & (variances < math.inf)).all(axis=1)
+    outcomes[(outcomes <= MAX_ITER) & ~in_range] = OUT_OF_RANGE
     matrices[outcomes > MAX_ITER] = trials.locations[outcomes > MAX_ITER] = np.nan
     if windows.parts > 1:
         matrices, found = from_parts(matrices), None if found is None else from_parts(found)
-    found = found if center is None else center
-    arrays = (
-        freeze(matrices),
-        freeze(trials.locations.view(matrices.dtype)),
-        freeze(iterations),
-        freeze(outcomes),
-    )
+    found, locations = found if center is None else center, trials.locations.view(matrices.dtype)
+    arrays = freeze(matrices), freeze(locations), freeze(iterations), freeze(outcomes)
     return Covariances(*arrays, ridge, None, used, None if found is None else freeze(found))
 
 

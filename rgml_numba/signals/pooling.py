@@ -55,39 +55,26 @@ def alone(
 
 def together(trials: Trials, lam: float, guess: Floats, tol: float, max_iter: int) -> Fit:
     """The minimiser of eq. 13, from a guess of its centre. If a window fails, the rest are not final."""
-    room = room_for(trials)
-    if len(trials) > min(room, _WORTH_A_SAMPLE):
-        rough = together(trials.sample(min(room, len(trials) // 32 + 1)), lam, guess, _ROUGH, max_iter)
+    count, room = len(trials), room_for(trials)
+    if count > min(room, _WORTH_A_SAMPLE):
+        rough = together(trials.sample(min(room, count // 32 + 1)), lam, guess, _ROUGH, max_iter)
         if (rough.outcomes == CONVERGED).all() and factors_of(rough.center[None])[2][0]:
             guess = rough.center
-        elif len(trials) > room and (rough.outcomes == NO_MINIMISER).all():
-            count = len(trials)
-            return Fit(
-                rough.center,
-                np.zeros((count, *guess.shape)),
-                np.full(count, NO_MINIMISER),
-                np.zeros(count, int),
-            )
-    if len(trials) > room:
+        elif count > room and (rough.outcomes == NO_MINIMISER).all():
+            nothing = np.zeros((count, *guess.shape))
+            return Fit(rough.center, nothing, np.full(count, NO_MINIMISER), np.zeros(count, np.int64))
+    if count > room:
         return _run_by_run(trials, lam, guess, tol, max_iter)
-    blocks, ridges = trials.blocks(guess)
+    (blocks, ridges), rule = trials.blocks(guess), (EACH_CLASS, kernel_address(run_task))
     outcome, taken, found, _, _ = drive(
-        blocks,
-        trials.cost(lam),
-        tol,
-        max_iter,
-        guess[None],
-        None,
-        ridges,
-        (EACH_CLASS, kernel_address(run_task)),
+        blocks, trials.cost(lam), tol, max_iter, guess[None], None, ridges, rule
     )
     if outcome == NOT_FINITE or (outcome == STALLED and factors_of(found[:1])[2][0]):
         # One window may be to blame, and on their own they show which.
-        return _run_by_run(
-            trials, lam, found[0] if outcome == STALLED else guess, tol, max_iter - max(taken, 0)
-        )
-    outcomes = np.full(len(trials), MAX_ITER if outcome == STALLED else outcome)
-    return Fit(found[0], found[1:], outcomes, np.full(len(trials), taken))
+        center = found[0] if outcome == STALLED else guess
+        return _run_by_run(trials, lam, center, tol, max_iter - max(taken, 0))
+    outcomes = np.full(count, MAX_ITER if outcome == STALLED else outcome)
+    return Fit(found[0], found[1:], outcomes, np.full(count, taken))
 
 
 def room_for(trials: Trials) -> int:

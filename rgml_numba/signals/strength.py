@@ -70,11 +70,8 @@ def choose_lam(sample: Trials, guess: Floats, least: float) -> float:
     if power == _MOST:
         return 2.0**power
     below, here, above = map(score, (power - 1, power, power + 1))
-    vertex = (
-        (below - above) / (2 * (below + above) - 4 * here)
-        if here < below and math.isfinite(below + above)
-        else 0.0
-    )
+    is_bowl = here < below and math.isfinite(below + above)
+    vertex = (below - above) / (2 * (below + above) - 4 * here) if is_bowl else 0.0
     return max(least, 2.0 ** (power + vertex))
 
 
