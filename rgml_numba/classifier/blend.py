@@ -26,8 +26,6 @@ from rgml_numba.core.values import ArrayValue, Floats, assemble
 IDLE = 1e-6
 """The weight of an expert that has no say."""
 
-_USUAL_TOTAL = 1.4
-_EQUAL_PULL = 6.0
 _OFFSET_PULL = 10.0
 
 _UNFORESEEN = 0.1
@@ -136,8 +134,8 @@ def fit_confusion(probabilities: Floats, labels: Labelling, doubt: float) -> Flo
 
 
 def _weight_prior(weights: Floats) -> tuple[float, Floats]:
-    """A χ² cost on unequal weights and a log-normal one on their total, with its gradient."""
+    """Standard normal costs on each weight over their mean and on the log of their total, and the gradient."""
     total = weights.sum()
-    ratios, level = weights * (len(weights) / total), math.log(total / _USUAL_TOTAL)
-    spread = ratios @ ratios / len(weights)
-    return (_EQUAL_PULL * spread + level**2) / 2, (_EQUAL_PULL * (ratios - spread) + level) / total
+    ratios, level = weights * (len(weights) / total), math.log(total)
+    squares = ratios @ ratios
+    return (squares + level**2) / 2, (len(weights) * ratios - squares + level) / total

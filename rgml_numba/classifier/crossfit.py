@@ -16,14 +16,11 @@ from rgml_numba.classifier.ensemble import INNER_EXPERTS, SMALL_TABLE_EXPERTS, E
 from rgml_numba.classifier.experts.centroids import two_valued
 from rgml_numba.classifier.experts.interface import Points, TrainingSet
 from rgml_numba.classifier.labels import Labelling
-from rgml_numba.classifier.noise import class_shares, given_labels
+from rgml_numba.classifier.noise import LEAST_CHANCE, class_shares, given_labels
 from rgml_numba.classifier.quality import believing
 from rgml_numba.core.progress import Progress, counted
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.sampling.folds import is_common
-
-LEAST_TRUST = 1e-4
-"""So that a class whose labels are all doubted keeps its place."""
 
 INNER_FOLDS = 4
 MOST_TRAINING_ROWS, FEWEST_PER_CLASS = 25_000, 64
@@ -32,7 +29,10 @@ MOST_TRAINING_ROWS, FEWEST_PER_CLASS = 25_000, 64
 MOST_CELLS = 1 << 18
 """A blend has few parameters, and is fitted to a sample of about this many rows × classes at most."""
 
-_INNER_EFFORT, OUTER_EFFORT = 0.15, 0.4
+OUTER_EFFORT = 0.4
+_INNER_EFFORT = OUTER_EFFORT**2
+"""Each level of folds takes the same share of the effort of the level above."""
+
 _LEAST_SKILL = 0.2
 """Inner experts that agree with the labels less than this (Cohen's κ) have no say, and at twice this all."""
 
@@ -68,7 +68,7 @@ class CrossValidation:
 
     def training_set(self, rows: NDArray[np.bool_], trust: Floats, effort: float, is_kept: bool) -> TrainingSet:
         """These rows, with this trust in each row's best label."""
-        labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_TRUST)
+        labels, trust = self.labels.take(rows), np.maximum(trust[rows], LEAST_CHANCE)
         chosen = self.points.take(rows), self.originals[rows], labels.best
         return TrainingSet(
             *chosen, self.class_count, labels.weights, trust, self.seed, effort, is_kept, self.path

@@ -10,7 +10,6 @@ from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.copies import DistinctRows, merge_copies
 from rgml_numba.classifier.crossfit import (
     INNER_FOLDS,
-    LEAST_TRUST,
     CrossValidation,
     cross_validate,
     out_of_fold_evidence,
@@ -19,7 +18,7 @@ from rgml_numba.classifier.ensemble import EXPERTS, train
 from rgml_numba.classifier.experts.centroids import originals_of
 from rgml_numba.classifier.labels import LabelledRows
 from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
-from rgml_numba.classifier.noise import given_labels
+from rgml_numba.classifier.noise import LEAST_CHANCE, given_labels
 from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, believing, judge, likeliest_other
 from rgml_numba.classifier.scaling import Scaling, fit_scaling, scaled
 from rgml_numba.classifier.selection import with_chosen_experts, without_idle_experts
@@ -141,7 +140,7 @@ def _metric(
     """`Auto`'s map with one output for each column, and RGML's solution, for the sake of `class_metrics`."""
     used = table.labels.weights > 0
     X, codes = table.X[used], table.labels.best[used]
-    masses = (np.maximum(trust, LEAST_TRUST) * table.labels.weights)[used]
+    masses = (np.maximum(trust, LEAST_CHANCE) * table.labels.weights)[used]
     tuned: Metric = fit(Auto(), X, codes, seed=seed, sample_weight=masses, progress=progress)
     firsts, classes = np.unique(codes, return_index=True, return_inverse=True)[1:]
     has_spread = (X[firsts[classes]] != X).any()  # there is none where each class is one product

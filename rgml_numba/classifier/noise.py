@@ -13,7 +13,9 @@ from rgml_numba.core.values import Floats, Ints
 FIRST_NOISE = 0.2
 """Where every search for the noise starts."""
 
-_LEAST_NOISE = 1e-4
+LEAST_CHANCE = 1e-4
+"""That a label is wrong, and that it is right. So a class whose labels are all doubted keeps its place."""
+
 _SMALL_ODDS, _MOST_ODDS = 0.02, 0.8
 _ONE_WAY_PRICE, _MUTUAL_PRICE = 0.5, 2.0
 """Overlap confuses two classes both ways, so such a pair needs more evidence to count as noise."""
@@ -66,7 +68,7 @@ class NoiseModel:
     def bounds(self) -> Floats:
         """Of each term: any label can be wrong, and still says something about the class."""
         most = _MOST_ODDS * (len(self.shares) - 1)
-        return np.array([(_LEAST_NOISE, most), (0, most)] + [(0, _MOST_ODDS)] * len(self.pairs[0]))
+        return np.array([(LEAST_CHANCE, most), (0, most)] + [(0, _MOST_ODDS)] * len(self.pairs[0]))
 
     @property
     def units(self) -> Floats:
@@ -78,7 +80,7 @@ class NoiseModel:
         """Uniform noise, and the pairs as they were counted: the cost often has a minimum near each."""
         own = counts[self.pairs] / (counts.diagonal()[self.pairs[0]] + 1)
         uniform = np.r_[FIRST_NOISE, 0, 0 * own]
-        return [uniform, np.r_[_LEAST_NOISE, _SMALL_ODDS, own.clip(max=_MOST_ODDS)]] if len(own) else [uniform]
+        return [uniform, np.r_[LEAST_CHANCE, _SMALL_ODDS, own.clip(max=_MOST_ODDS)]] if len(own) else [uniform]
 
     def confusion(self, odds: Floats) -> Floats:
         """The matrix that these terms stand for."""

@@ -13,12 +13,10 @@ from rgml_numba.classifier.experts.tree_kernels import grow
 from rgml_numba.classifier.experts.trees import Trees, laid_end_to_end
 from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.data.shares import FEWEST_ROWS
 
-_TREES, _BAG, _LEAST_ROWS = 200, 0.8, 3
-"""A row is in that share of the trees, and a node of fewer rows than that is a leaf."""
-
-_MOST_ROWS, _MOST_IN_ALL = 10_000, 750_000
-"""Rows in a tree, and in all trees: a large table has fewer and deeper ones, which bounds the time and size."""
+_TREES, _MOST_ROWS, _MOST_IN_ALL = 200, 10_000, 600_000
+"""Trees, rows in each, and rows in all. A large table has fewer and deeper ones, which bounds time and size."""
 
 
 @storable("rgml.Forest")
@@ -39,7 +37,7 @@ def fit_forest(training: TrainingSet) -> Forest:
     masses, tries = training.masses[order], math.ceil(2 * math.sqrt(len(columns)))
     # Large classes give up rows first, and the rows that are drawn weigh more to make up for the others.
     quotas = np.minimum(_MOST_ROWS / (np.bincount(codes)[codes] * len(np.unique(codes))), 1)
-    chances = _BAG * np.minimum(masses, 1) * np.maximum(quotas, min(_MOST_ROWS / len(codes), 1))
+    chances = np.minimum(masses, 1) * np.maximum(quotas, min(_MOST_ROWS / len(codes), 1))
     weights, generator = masses / chances, np.random.default_rng(training.seed)
 
     def sample() -> tuple[Ints, int]:
@@ -49,9 +47,9 @@ def fit_forest(training: TrainingSet) -> Forest:
     def tree(task: tuple[Ints, int]) -> list[NDArray[Any]]:
         rows, seed = task
         nodes: list[Any] = [np.empty(2 * len(rows), kind) for kind in (np.int32, np.float64, np.int32)]
-        count = grow(columns, codes, weights, rows, tries, _LEAST_ROWS, seed, *nodes)
+        count = grow(columns, codes, weights, rows, tries, FEWEST_ROWS, seed, *nodes)
         return [part[:count] for part in nodes]
 
-    count = min(_TREES, min(_MOST_IN_ALL, training.room / _BAG) / min(len(codes), _MOST_ROWS))
+    count = min(_TREES, min(_MOST_IN_ALL, training.room) / min(len(codes), _MOST_ROWS))
     trees = map_in_threads(tree, [sample() for _ in range(math.ceil(count * training.effort))])
     return Forest(*laid_end_to_end(trees), len(columns), training.class_count, FLOOR)

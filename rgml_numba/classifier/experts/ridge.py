@@ -11,7 +11,7 @@ from rgml_numba.core.storable import storable
 from rgml_numba.core.values import Floats
 from rgml_numba.metric.feature_machine import gradient_squares, laplace_kernel, nystroem_ridge
 
-_RIDGE, _WIDTH = 0.2, 0.7
+_RIDGE = 0.2
 _GAIN = 5.0
 """Turns fitted shares into evidence of the same size as the other experts'."""
 
@@ -67,5 +67,5 @@ def _sample(training: TrainingSet, count: int) -> tuple[Floats, Floats, Floats]:
 
 
 def _to_width(rows: Floats, scales: Floats) -> Floats:
-    """The multiple of the scales under which the kernel is `_WIDTH` times as wide as the rows lie apart."""
-    return scales / (_WIDTH * math.sqrt(2 * scales**2 @ rows.var(axis=0)) or 1)
+    """The multiple of the scales under which the kernel is as wide as the rows lie from their mean."""
+    return scales / (math.sqrt(scales**2 @ rows.var(axis=0)) or 1)

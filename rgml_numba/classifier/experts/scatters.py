@@ -10,7 +10,6 @@ DEGREES = 5.0
 """Of freedom in the Student-t densities: tails so heavy that no expert can veto a class."""
 
 RIDGE = 1e-3
-_CAUTIOUS_SHRINKAGE = 0.1
 TINY = 1e-12
 
 
@@ -27,7 +26,7 @@ def pooled(rows: Floats, members: Floats, cautious: bool = False) -> tuple[Float
     scatter = (scaled.T @ scaled - (means.T * masses) @ means) / (masses.sum() or 1)
     shrinkage = min(max(RIDGE, least_shrinkage(len(rows), len(means), len(scatter))), 1)
     if cautious:
-        shrinkage = max(shrinkage, _CAUTIOUS_SHRINKAGE, _oracle_shrinkage(scatter, len(rows)))
+        shrinkage = max(shrinkage, _oracle_shrinkage(scatter, len(rows)))
     level = max(float(scatter.diagonal().mean()), TINY**0.5)
     shrunk = (1 - shrinkage) * scatter + shrinkage * level * np.eye(len(scatter))
     return means, np.ascontiguousarray(dtrtri(np.linalg.cholesky(shrunk).T)[0])

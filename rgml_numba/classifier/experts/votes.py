@@ -13,8 +13,7 @@ from rgml_numba.core.values import Floats, Ints
 from rgml_numba.data.shares import FEWEST_ROWS
 from rgml_numba.metric.neighbours import nearest
 
-_VOTERS, _REACH = 12, 0.25
-_STRETCH = 2.0
+_VOTERS = 12
 _MOST_DIRECTIONS = 64
 
 
@@ -56,11 +55,11 @@ class Votes(Expert):
 
 
 def fit_votes(training: TrainingSet) -> Votes:
-    """In the space in which the classes are round on average, stretched along the lines between them."""
+    """In the space in which the classes are round on average, stretched by the spread of their centres."""
     focus, members = focus_of(training, _MOST_DIRECTIONS), training.members(training.masses)
     means, whitening = pooled(training.points.spanned @ focus, members)
     between = np.cov(means @ whitening, rowvar=False, aweights=members.sum(axis=0) + 1, ddof=0)
-    mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + _STRETCH * between)
+    mapping = focus @ whitening @ np.linalg.cholesky(np.eye(len(whitening)) + between)
     (centres, clusters), classes = training.clusters, training.class_count
     # A cluster votes once for each label that it holds. Its voters tie exactly, lest rounding pick among them.
     pairs, places = np.unique(clusters * classes + training.codes, return_inverse=True)
@@ -68,4 +67,4 @@ def fit_votes(training: TrainingSet) -> Votes:
     # Each voter's mass is divided by that of its class, so that a small class is not outvoted.
     totals = np.bincount(codes, masses := np.bincount(places, training.masses) / FEWEST_ROWS, classes) + 0.5
     ballots, gain = masses * totals.mean() / totals[codes], whitened_gain(len(whitening))
-    return Votes(mapping, voters, codes, ballots, classes, _VOTERS, _REACH, FLOOR, gain)
+    return Votes(mapping, voters, codes, ballots, classes, _VOTERS, _VOTERS**-0.5, FLOOR, gain)
