@@ -98,13 +98,13 @@ def out_of_fold_evidence(cv: CrossValidation, progress: Progress = None) -> Floa
     # With five folds, the inner experts that leave out folds a and b serve both a and b.
     @lru_cache(maxsize=INNER_FOLDS**2)
     def trained_without(left_out: frozenset[int]) -> Ensemble:
-        rows = sampled & ~np.isin(parts, list(left_out))
+        rows = cv.sample(OUTER_EFFORT * MOST_TRAINING_ROWS, FEWEST_PER_CLASS) & ~np.isin(parts, list(left_out))
         return train(inner.training_set(rows, np.ones(len(parts)), _INNER_EFFORT, False), cv.inner_kinds)
 
     for fold in counted(range(cv.folds.max() + 1), progress):
         held_out = cv.folds == fold
         rows, trust = sampled & ~held_out, np.ones(len(parts))
-        if len(np.unique(parts[rows])) > 1 and rows.sum() > INNER_FOLDS * cv.class_count:
+        if cv.inner_kinds and len(np.unique(parts[rows])) > 1 and rows.sum() > INNER_FOLDS * cv.class_count:
             trust[rows] = _inner_trust(cv, rows, np.unique(parts[held_out]), trained_without)
         experts = train(cv.training_set(rows, trust, OUTER_EFFORT, False), cv.kinds)
         evidence[:, held_out] = evidence_of(experts, cv.points.take(held_out))

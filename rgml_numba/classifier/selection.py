@@ -42,6 +42,8 @@ class Trial(NamedTuple):
     weights: dict[str, float]
     blur: float
     """How many times as far a row's label varies as its class does."""
+    wrong: float
+    """How many of the labels it takes for wrong."""
 
 
 def with_chosen_experts(cv: CrossValidation, progress: Progress = None) -> CrossValidation:
@@ -62,7 +64,7 @@ def with_chosen_experts(cv: CrossValidation, progress: Progress = None) -> Cross
     trial = worth_their_price(evidence, labels, price)
     # Once wrong labels are doubted, they no longer stop it early. Long steps would be too coarse.
     kinds, path = tuple(trial.weights), min(_FURTHER * trial.blur * path, 2 * cv.path)
-    return replace(cv, kinds=kinds, inner_kinds=kinds, path=path)
+    return replace(cv, kinds=kinds, inner_kinds=kinds if trial.wrong >= 1 else (), path=path)
 
 
 def without_idle_experts(cv: CrossValidation, evidence: Floats) -> tuple[CrossValidation, Floats]:
@@ -78,6 +80,10 @@ def without_idle_experts(cv: CrossValidation, evidence: Floats) -> tuple[CrossVa
 def worth_their_price(evidence: dict[str, Floats], labels: Labelling, price: float) -> Trial:
     """Backward elimination: an expert goes if without it the mean log likelihood falls by less than this."""
     trial = _try(evidence, labels)
+    # One expert often does for all, which saves judging each of the others.
+    last = max(evidence, key=_TURNS.index)
+    if (alone := _try({last: evidence[last]}, labels)).loss < trial.loss + price:
+        return alone
     for kind in sorted(evidence, key=_TURNS.index):
         if others := {name: weight for name, weight in trial.weights.items() if name != kind}:
             if trial.weights[kind] <= IDLE:
@@ -106,6 +112,5 @@ def _try(evidence: dict[str, Floats], labels: Labelling) -> Trial:
     chances = class_probabilities(blend.weights, blend.offsets, stack)
     loss = -np.average(np.log(given_labels(chances, labels, blend.confusion)[1]), weights=labels.weights)
     of_labels, of_classes = (np.vdot(each, 1 - each) + 1 for each in (chances @ blend.confusion, chances))
-    return Trial(
-        float(loss), dict(zip(evidence, blend.weights, strict=True)), math.sqrt(of_labels / of_classes)
-    )
+    weights, wrong = dict(zip(evidence, blend.weights, strict=True)), chances @ (1 - blend.confusion.diagonal())
+    return Trial(float(loss), weights, math.sqrt(of_labels / of_classes), float(wrong.sum()))
