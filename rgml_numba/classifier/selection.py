@@ -48,7 +48,7 @@ class Trial(NamedTuple):
 
 def with_chosen_experts(cv: CrossValidation, progress: Progress = None) -> CrossValidation:
     """With the experts that are worth their price. A small table keeps those that it has."""
-    if (price := _price(cv)) <= 0:
+    if (price := _price(cv)) is None:
         return cv
     used, trust, held_out = cv.labels.weights > 0, np.ones(len(cv.parts)), cv.parts % _SHARES == 0
     judges = held_out & cv.sample(MOST_TRAINING_ROWS, 1)
@@ -69,7 +69,7 @@ def with_chosen_experts(cv: CrossValidation, progress: Progress = None) -> Cross
 
 def without_idle_experts(cv: CrossValidation, evidence: Floats) -> tuple[CrossValidation, Floats]:
     """The same rule again, on the evidence of all the folds, whose experts knew which labels to doubt."""
-    if (price := _price(cv)) <= 0 or len(cv.kinds) == 1:
+    if (price := _price(cv)) is None or len(cv.kinds) == 1:
         return cv, evidence
     judges = cv.sample(min(MOST_CELLS / cv.class_count, MOST_TRAINING_ROWS), 1)
     by_kind = dict(zip(cv.kinds, evidence[:, judges], strict=True))
@@ -93,13 +93,15 @@ def worth_their_price(evidence: dict[str, Floats], labels: Labelling, price: flo
     return trial
 
 
-def _price(cv: CrossValidation) -> float:
-    """What an expert must add to a row's log likelihood. It rises from 0 at `LARGE` rows, so nothing jumps.
+def _price(cv: CrossValidation) -> float | None:
+    """What an expert must add to a row's log likelihood, or None for a small table.
 
+    It starts below 0, since a few held-out rows would drop good experts by chance.
     With more classes it falls, down to one nat in the whole trial, since boosting takes a tree for each.
     """
     n = int(np.count_nonzero(cv.labels.weights))
-    return (1 - LARGE / n) * _SHARES / min(LARGE * (cv.class_count - 1), n, MOST_TRAINING_ROWS)
+    full = _SHARES / min(LARGE * (cv.class_count - 1), n, MOST_TRAINING_ROWS)
+    return full * (1 - (2 * LARGE / n) ** 2) if n > LARGE else None
 
 
 def _best_alone(evidence: dict[str, Floats], labels: Labelling) -> str:
