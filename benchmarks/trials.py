@@ -62,7 +62,8 @@ def best_peer(windows, held_out):
 def likelihoods():
     for title, (name, bands, lengths) in RECORDINGS.items():
         trials = trials_of(name, bands)
-        for n, middle in ((n, middle) for n in lengths for middle in (False, True)):
+        cuts = [(n, False) for n in lengths] + [(n, True) for n in lengths if 3 * n <= trials.shape[1]]
+        for n, middle in sorted(cuts):
             windows, held_out = cut(trials, n, middle)
             results, peer = (
                 [rg.covariances(windows, loss, lam="auto") for loss in LOSSES],
