@@ -1,7 +1,6 @@
 """A user's windows, under any leading axes, as the kernels read them: a run at a time, in double precision."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from rgml_numba.core.validation import as_numbers
 from rgml_numba.core.values import Floats, Ints
+from rgml_numba.covariance.axes import seem_swapped
+from rgml_numba.data.notices import notify
 from rgml_numba.linalg.hermitian import is_complex
 
 _MOST_CHANNELS = 512
-_SUSPECT_CHANNELS_PER_ROW = 10
-"""Only the shape can hint at swapped axes: smooth signals, read across, look like correlated channels."""
+_FEWEST_TIMES = 20
+"""Fewer channels than this are unlikely to be times."""
+
+_SAMPLED_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,10 @@ class Windows:
     shape: tuple[int, ...]
 
     @staticmethod
-    def of(windows: ArrayLike, channels_first: bool) -> "Windows":
+    def of(windows: ArrayLike, channels_first: bool, remedy: str = "") -> "Windows":
+        """`remedy` is how the caller's user would swap the axes. A `Windows` passes as it is."""
+        if isinstance(windows, Windows):
+            return windows
         if not isinstance(channels_first, bool | np.bool_):
             raise ValueError(f"channels_first must be True or False, not {channels_first!r}")
         given = as_numbers(windows, "windows", allow_complex=True)
@@ -36,19 +42,25 @@ class Windows:
         if given.ndim < 2 or not (array := given.mT if channels_first else given).shape[-1]:
             raise ValueError(f"windows must have shape {layout}, but has shape {given.shape}")
         shape, (n, p) = array.shape[:-2], array.shape[-2:]
-        if p > _MOST_CHANNELS or p >= _SUSPECT_CHANNELS_PER_ROW * max(n, 2):
+        flat = not shape or given.flags.c_contiguous
+        read = Windows(array.reshape(math.prod(shape), n, p) if flat else array, shape)
+        if p > _MOST_CHANNELS or (p >= _FEWEST_TIMES and p > n > 0 and seem_swapped(read._sample())):
             doubt = (
-                f"windows of shape {given.shape} are read as {layout}, so each has {p:,} channels and {n:,} "
-                f"rows. If those axes are swapped, pass channels_first={not channels_first}"
+                f"an array of shape {given.shape} is read as {layout}, with {p:,} channels and {n:,} times. "
+                f"If those axes are swapped, pass {remedy or f'channels_first={not channels_first}'}"
             )
             if p > _MOST_CHANNELS:
                 raise ValueError(
-                    f"{doubt}. Otherwise they are past the limit of {_MOST_CHANNELS} channels: "
-                    "use pooled_covariance on each"
+                    f"{doubt}. Otherwise it is past the limit of {_MOST_CHANNELS} channels: "
+                    "use pooled_covariance on each window"
                 )
-            warnings.warn(doubt, stacklevel=3)
-        flat = not shape or given.flags.c_contiguous
-        return Windows(array.reshape(math.prod(shape), n, p) if flat else array, shape)
+            notify(doubt)
+        return read
+
+    def _sample(self) -> Floats:
+        """The real parts of windows from all over the batch."""
+        count = min(self.count, max(2, _SAMPLED_CELLS // (self.n * self.p)))
+        return self.take(np.linspace(0, self.count - 1, count, dtype=np.int64))[..., :: self.parts]
 
     @property
     def count(self) -> int:

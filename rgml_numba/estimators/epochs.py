@@ -13,13 +13,15 @@ from rgml_numba.core.errors import ConvergenceWarning
 from rgml_numba.core.outcomes import MAX_ITER
 from rgml_numba.core.validation import as_numbers
 from rgml_numba.core.values import Floats
+from rgml_numba.covariance.batches import Windows
 from rgml_numba.covariance.losses import Loss, StudentT
 from rgml_numba.covariance.windows import Covariances
-from rgml_numba.data.notices import notify
+from rgml_numba.data.notices import gathered
 from rgml_numba.estimators.parameters import NestedParameters
 from rgml_numba.signals.covariances import covariances
 
 _STUDENT = StudentT(3.0)
+_TRANSPOSED = "X.transpose(0, 2, 1)"
 _SHORT, _PULL = 40, 0.2
 """On longer trials a pull gained no accuracy, and it takes three times as long."""
 
@@ -100,27 +102,25 @@ class EpochCovariances(TransformerMixin, OnTrials):  # type: ignore[misc]
     def fit_transform(self, X: ArrayLike, y: object = None) -> Floats:
         """Fit, and return the trials' matrices, of shape (trials, channels, channels)."""
         trials = self._trials(X, reset=True)
-        count, channels, times = trials.shape
-        if channels > times:
-            notify(
-                f"X is read as {count:,} trials of {channels:,} channels and only {times:,} times. "
-                "If those axes are swapped, pass X.transpose(0, 2, 1)"
-            )
-        result = self._estimate(trials, lam=_PULL * (times < _SHORT) if self.lam is None else self.lam)
+        _, channels, times = trials.shape
+        lam = _PULL * (times < _SHORT) if self.lam is None else self.lam
+        result = self._estimate(Windows.of(trials, True, _TRANSPOSED), lam=lam)
         self.n_channels_, self.lam_, self.center_ = channels, result.lam, result.center
         return np.array(result.matrices)
 
     def transform(self, X: ArrayLike) -> Floats:
         """The trials' matrices, of shape (trials, channels, channels)."""
-        trials = self._trials(X, reset=False)
+        with gathered():  # the fit has settled which axis is which
+            trials = Windows.of(self._trials(X, reset=False), True, _TRANSPOSED)
         return np.array(self._estimate(trials, lam=self.lam_, center=self.center_).matrices)
 
-    def _estimate(self, trials: NDArray[Any], **pull: Any) -> Covariances:
+    def _estimate(self, trials: Any, **pull: Any) -> Covariances:
         options = self.loss, self.centered, self.ridge, self.tol, self.max_iter
-        result = covariances(trials, *options, channels_first=True, **pull)
+        result = covariances(trials, *options, **pull)
         if len(bad := np.flatnonzero(result.outcomes > MAX_ITER)):
             others = f" ({len(bad):,} trials have none)" * (len(bad) > 1)
-            raise ValueError(f"trial {bad[0]} of X has no covariance, as {result.failures[bad[0]]}{others}")
+            reason = result.failures[bad[0]].replace("change channels_first", f"pass {_TRANSPOSED}")
+            raise ValueError(f"trial {bad[0]} of X has no covariance, as {reason}{others}")
         if len(slow := np.flatnonzero(~result.converged)):
             message = f"{len(slow):,} trial(s), from trial {slow[0]} on, did not converge: raise max_iter"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

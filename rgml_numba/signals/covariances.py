@@ -56,8 +56,8 @@ def covariances(
         An earlier result, or matrices that broadcast to (..., p, p), to start from. It saves steps, and does
         not change the answer. A window whose start is NaN or far off begins afresh.
     channels_first
-        Whether the shape is (..., p, n), as in MNE and pyRiemann. Windows that are read as having ten times
-        as many channels as rows get a warning that their axes may be swapped.
+        Whether the shape is (..., p, n), as in MNE and pyRiemann. Windows whose axes seem swapped get a
+        `DataWarning`.
     lam
         A positive λ adds λ·d²(center, A) to each window's cost, and finds the centre too: each window is a
         class of RGML (eq. 13). Short windows then borrow strength from the others, and need no ridge, even with

@@ -61,9 +61,22 @@ def test_swapped_axes_are_named_with_or_without_a_ridge(channels_first, ridge):
     with pytest.raises(ValueError, match=advice):
         rg.covariances(trials.mT if channels_first else trials, ridge=ridge, channels_first=channels_first)
     trials = trials[..., :100]
-    with pytest.warns(UserWarning, match=advice) as caught:
+    with pytest.warns(rg.DataWarning, match=advice) as caught:
         rg.covariances(trials.mT if channels_first else trials, ridge=ridge, channels_first=channels_first)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "c8"])
+@pytest.mark.parametrize(("n", "p"), [(8, 64), (250, 32), (40, 32)])
+def test_the_values_show_which_axis_holds_the_channels(n, p, dtype):
+    gains, noise = np.random.default_rng(0).lognormal(0, 0.4, p), normal(30, n + 1, p)
+    windows = (1e-5 * gains * (noise[:, 1:] + noise[:, :-1])).astype(dtype)
+    with warnings.catch_warnings(action="error"):
+        Windows.of(windows, False)
+        Windows.of(windows.mT, True)
+    if n > p:
+        with pytest.warns(rg.DataWarning, match=f"{n} channels and {p} times"):
+            Windows.of(windows.mT, False)
 
 
 def test_somewhat_fewer_rows_than_channels_are_in_doubt_only_without_a_ridge():

@@ -75,8 +75,15 @@ def test_wrong_shapes_are_named(step):
     for given, cause in (X[0], "must have shape"), (X[:, 1:], "4 channels"), (X.mT, "swapped"):
         with pytest.raises(ValueError, match=cause):
             fitted.transform(given)
-    with pytest.warns(rg.DataWarning, match="only 5 times. If those axes are swapped"):
-        clone(step).fit(X[:, :, :12].mT, y)
+    with pytest.warns(rg.DataWarning, match=r"5 times. If those axes are swapped, pass X.transpose") as caught:
+        clone(step).fit(X[:, :, :25].mT, y).transform(X[:, :, :25].mT)
+    assert len(caught) == 1
+
+
+def test_no_message_names_an_option_that_the_step_lacks():
+    for X, ridge in (np.ones((2, 600, 3)), 0.1), (trials()[0][:, :, :4], 0):
+        with pytest.raises(ValueError, match=r"swapped, pass X.transpose"):
+            EpochCovariances(ridge=ridge, lam=0).fit(X)
 
 
 def test_the_steps_are_the_functions_of_spd():
