@@ -94,6 +94,17 @@ def test_rows_are_removed_in_every_format(rgml, source, output):
     )
 
 
+def test_a_parquet_file_keeps_no_category_of_removed_rows_alone(rgml):
+    who = pd.Categorical(["Bo", "Secret", "Al", None, "Bo"], ["Secret", "Bo", "spare", "Al"])
+    table = pd.read_csv(io.StringIO(TABLE)).assign(who=who)
+    table.to_parquet("in.parquet", compression=None, row_group_size=2)
+    Path("review.csv").write_text("row,action\n1,remove\n2,remove\n")
+    rgml("correct in.parquet review.csv --label kind -o out.parquet")
+    assert [b"Secret" in Path(f"{name}.parquet").read_bytes() for name in ("in", "out")] == [True, False]
+    expected = table.assign(who=who.remove_categories("Secret"))[2:].reset_index(drop=True)
+    assert read("out.parquet").equals(expected)
+
+
 def pets(seed):
     """With probabilities, texts of several lines, and runs of identical rows."""
     generator = np.random.default_rng(seed)
@@ -164,6 +175,7 @@ def test_a_table_without_its_removed_rows_gets_the_same_audit(rgml):
     for found in before, after:
         found["trust"] = [line["trust"] for line in found["doubtful_rows"]]
     assert all(before[key] == after[key] for key in ("noise_interval", "noise_rate", "sample", "trust"))
+    assert "with the reviews that removed rows" in Path("2.html").read_text("utf-8")
     carried = json.loads(rgml(f"audit fixed.csv {AUDIT} --verified 2.xlsx --json")[0])
     assert (carried["unsure"], carried["verified"]) == (after["unsure"], 24)
 

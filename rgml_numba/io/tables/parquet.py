@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from rgml_numba.core.values import Ints
 from rgml_numba.data.columns.cells import common_order
@@ -114,6 +115,9 @@ def copy_values(
         rows = np.arange(len(values))
         rows[[row - 1 for row in copies]] = [donor - 1 for donor in copies.values()]
         is_kept = ~np.isin(np.arange(len(values)) + 1, [*removed])
+        # Each row group lists a column's categories, even those of no row. An ordered scale stays whole.
+        coded = [f.name for f in schema if removed and pa.types.is_dictionary(f.type) and not f.type.ordered]
+        lost = {key: _only_in(file.read([key])[key], ~is_kept) for key in coded if key != name}
         with pq.ParquetWriter(output, schema, store_schema=False, **_settings(metadata, name)) as writer:
             for group in map(file.read_row_group, range(file.num_row_groups)):
                 part = slice(done, done := done + len(group))
@@ -121,6 +125,9 @@ def copy_values(
                 if not is_kept[part].all():  # slices, since not every type can be filtered
                     edges = np.flatnonzero(np.diff(is_kept[part], prepend=False, append=False)).reshape(-1, 2)
                     group = pa.concat_tables([group[:0], *(group[start:stop] for start, stop in edges)])
+                for key, levels in lost.items():
+                    place = schema.get_field_index(key)
+                    group = group.set_column(place, schema.field(place), _without(group[key], levels))
                 if len(group) or part.start == part.stop:
                     writer.write_table(group, max(1, len(group)))
             if metadata.metadata:
@@ -133,6 +140,19 @@ def _int96_unit(path: Path) -> str:
         names = [column.path for column in fine.schema if column.physical_type == "INT96"]
         exact, whole = fine.read(names), wide.read(names)
     return "ns" if exact.cast(whole.schema, safe=False) == whole else "us"
+
+
+def _only_in(cells: pa.ChunkedArray, rows: NDArray[np.bool_]) -> pa.Array:
+    """The categories that no other row has."""
+    own, others = (cells.filter(some).cast(cells.type.value_type).unique() for some in (rows, ~rows))
+    return own.filter(pc.invert(pc.is_in(own, others)))
+
+
+def _without(cells: pa.ChunkedArray, levels: pa.Array) -> pa.Array:
+    whole = cells.combine_chunks()
+    left = whole.dictionary.filter(pc.invert(pc.is_in(whole.dictionary, levels)))
+    codes = pc.index_in(whole.dictionary, left).take(whole.indices)
+    return pa.DictionaryArray.from_arrays(codes.cast(cells.type.index_type), left)
 
 
 def _settings(metadata: pq.FileMetaData, changed: str) -> dict[str, Any]:
