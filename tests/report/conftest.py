@@ -38,22 +38,43 @@ class Tab:
             return {int(line["row"]): line["action"] or line["decision"] for line in csv.DictReader(file)}
 
 
+@pytest.fixture(scope="package")
+def spare(chromium):
+    """A clean tab for the next test, if there is one, since a new one costs more than most tests do."""
+    yield (pages := [])
+    for page in pages:
+        page.context.close()
+
+
 @pytest.fixture
-def visit(chromium, tmp_path):
-    """Opens a page in a new tab of one offline browser. No page may fail, ask for a file or show a message."""
-    trouble = []
+def visit(chromium, spare, tmp_path):
+    """Opens a page in a tab of one offline browser. No page may fail, ask for a file or show a message."""
+    context, trouble, scripts = spare[0].context if spare else chromium.new_context(offline=True), [], []
+    context.set_default_timeout(20_000)
+    listeners = {
+        "weberror": lambda error: trouble.append(error.error),
+        "dialog": lambda dialog: dialog.accept() if dialog.type == "beforeunload" else trouble.append(dialog),
+        "request": lambda request: request.url.endswith(".html") or trouble.append(request.url),
+    }
+    for event, listener in listeners.items():
+        context.on(event, listener)
 
     def visit(path, before="", width=1400):
-        page = context.new_page()
+        page = spare.pop() if spare else context.new_page()
         page.set_viewport_size({"width": width, "height": 844})
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: dialog.type == "beforeunload" or trouble.append(dialog.message))
-        page.on("request", lambda request: request.url.endswith(".html") or trouble.append(request.url))
-        page.add_init_script(before)
+        if before:
+            scripts.append(page.add_init_script(before))
         page.goto(path.as_uri())
         return Tab(page, tmp_path)
 
-    with chromium.new_context(offline=True) as context:
-        context.set_default_timeout(20_000)
-        yield visit
+    yield visit
+    spare.clear()
+    if len(context.pages) == 1 and not scripts:
+        (blank := tmp_path / "blank.html").write_text("<script>localStorage.clear()</script>")
+        context.pages[0].goto(blank.as_uri())
+        for event, listener in listeners.items():
+            context.remove_listener(event, listener)
+        spare.extend(context.pages)
+    else:
+        context.close()
     assert trouble == []

@@ -91,10 +91,11 @@ def test_undo_takes_back_the_last_action_and_then_those_before_it(tab, credit):
     assert tab.download() == {}
 
 
-@pytest.mark.parametrize("control", ["#class", "#find", "#kind", "#state"])
-def test_typing_in_a_filter_changes_only_the_filter(tab, control):
-    tab.focus(control)
-    tab.keyboard.type("bad kr1")
+def test_typing_in_a_filter_changes_only_the_filter(tab):
+    for control in "#class", "#find", "#kind", "#state":
+        tab.reload()
+        tab.focus(control)
+        tab.keyboard.type("bad kr1")
     assert tab.download() == {}
     tab.reload()
     tab.focus("#class")
