@@ -239,6 +239,14 @@ def test_a_centre_from_log_and_exp_is_newtons_even_where_whole_steps_overshoot(c
     assert spd.distance(centre(As, geometry=borrower()()), centre(As)) < 1e-7
 
 
+@pytest.mark.parametrize("centre", [spd.mean, spd.median])
+@pytest.mark.parametrize("p", [2, 5])
+def test_a_search_that_the_rounding_of_its_matrices_stops_does_not_warn(centre, p):
+    sizes = np.exp(2 * np.random.default_rng(0).standard_normal((160, 1, 1)))
+    As = (sizes * stack(160, p, condition=1e8)).reshape(40, 4, p, p)
+    assert spd.distance(centre(As, geometry=borrower()()), centre(As)).max() < 1e-4
+
+
 @EACH
 def test_a_round_trip_costs_weak_channels_what_the_docs_say(geometry):
     units = np.logspace(-5, 5, 4)[[1, 3, 0, 2]]

@@ -15,7 +15,7 @@ from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.manifolds.geometries.affine_invariant import AffineInvariant
 from rgml_numba.manifolds.geometries.formulas import Formula
 from rgml_numba.manifolds.geometries.geometry import Geometry
-from rgml_numba.manifolds.geometries.operands import Operand, all_of, operands
+from rgml_numba.manifolds.geometries.operands import all_of, operands
 
 DEFAULT = AffineInvariant()
 _ONE_RUN = 1 << 14
@@ -57,7 +57,7 @@ def broadcast(
         with suppress(ValueError), np.errstate(all="ignore"):
             arguments: list[Any] = [all_of(batch, shape, count) for batch in batches[:points]]
             arguments += [batch.positions(shape, slice(0, count)) for batch in batches[points:]]
-            return function(*arguments).reshape((*shape, *tail))
+            return function(*arguments).reshape(shape + tail)
     out = allocate((*shape, *tail), dtype)
     flat, sources = out.reshape(count, *tail), [operands(batch, count) for batch in batches[:points]]
     named = batches[:1] if batches[0] is batches[1] else batches
@@ -74,6 +74,11 @@ def broadcast(
     return out
 
 
-def tangents_in(batch: Batch, chosen: Ints, at: Operand) -> Floats:
-    """These matrices, if they are symmetric."""
-    return require_symmetric(*batch.finite(chosen), batch.precision, at.parts)
+def tangents_in(batch: Batch, chosen: Ints, at: Any) -> Floats:
+    """These matrices, if they are symmetric. `at` is the `Operand` that they are tangents at."""
+    try:
+        return require_symmetric(*batch.named(chosen), batch.precision, at)
+    except ValueError as error:
+        fault = error
+    batch.finite(chosen)
+    raise fault

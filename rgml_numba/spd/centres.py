@@ -245,9 +245,7 @@ def _find(
 ) -> Any:
     """The centres of the usable groups."""
     groups, limits = grouping.groups, (as_real(tol, "tol", above=0), as_count(max_iter, "max_iter"))
-    is_closed = kind == "mean" and formulas.mean.is_given(geometry)
-    needed = centres.centres if is_closed or centres.centres.is_given(geometry) else centres.chart
-    require_geometry(geometry, needed, groups.batch)
+    require_geometry(geometry, centres.centres, groups.batch)
     if kind == "reference":
         return centres.references(geometry, groups, *limits)
     return centres.centres(geometry, kind, groups, None if start is None else _starts(start, grouping), *limits)

@@ -14,9 +14,10 @@ from rgml_numba.core.values import Floats
 from rgml_numba.linalg import lanes
 from rgml_numba.linalg.packing import dot_of, length_of
 
-COST, SIZE, DAMPING, KNOWN, IMPROVED, REMAINING = range(6)
+COST, SIZE, DAMPING, KNOWN, IMPROVED, REMAINING, SHORTEST = range(7)
 """Of the best point, the cost and the plain step's length. Then the share of that step which is trusted, how
-many points in a row may be compared, whether the last was the best, and an estimate of its error."""
+many points in a row may be compared, whether the last was the best, an estimate of its error, and the least
+length that a best point's step has had."""
 
 PLAIN, TAKEN = range(2)
 _MEMORY, _RIDGE, _GROWTH = 5, 1e-10, 4.0
@@ -24,8 +25,8 @@ _MEMORY, _RIDGE, _GROWTH = 5, 1e-10, 4.0
 
 def new_searches(count: int, length: int) -> tuple[Floats, Floats]:
     """Records and rows, for steps of this many numbers."""
-    records = np.zeros((count, 6))
-    records[:, : DAMPING + 1] = math.inf, math.inf, 1.0
+    records = np.full((count, 7), math.inf)
+    records[:, DAMPING : KNOWN + 1] = 1.0, 0.0
     return records, np.zeros((count, 2 + 2 * _MEMORY, length))
 
 
@@ -82,16 +83,16 @@ def extrapolate(
 ) -> None:
     """Take in the cost and the plain step at each search's latest point, and choose the step to be `TAKEN`.
 
-    The first `width` numbers of a step measure it. One that is not `smooth` is compared with no other. Where
-    the cost rises by no more than its `noise`, a point counts only if its step is shorter or a plain step led
-    to it. Otherwise long steps could go round in circles. If it goes `by_size`, any shorter step counts.
+    The first `width` numbers of a step measure it. One that is not `smooth` is compared with no other. The cost
+    may rise by its `noise` only after a plain step or for a shorter one, since long steps could otherwise go
+    round in circles. If the search goes `by_size`, the shortest step yet counts whatever its cost.
     """
     length, memory = steps.shape[1], np.empty(_MEMORY * (1 + 2 * _MEMORY))
     for k in range(len(steps)):
-        step, record, plain = at(steps, k * length), at(records, 6 * k), at(rows, k * rows.shape[1] * length)
+        step, record, plain = at(steps, k * length), at(records, 7 * k), at(rows, k * rows.shape[1] * length)
         taken, past, size = at(plain, length), at(plain, 2 * length), length_of(step, width)
         allowance = noise[k] if size < record[SIZE] or record[KNOWN] <= 1 else 0.0
-        improved = costs[k] <= record[COST] * (1 + 1e-13) + allowance or (by_size and size < record[SIZE])
+        improved = costs[k] <= record[COST] * (1 + 1e-13) + allowance or (by_size and size < record[SHORTEST])
         record[IMPROVED], record[REMAINING] = improved, math.nan
         if improved:
             known = int(record[KNOWN] * smooth[k])
@@ -103,6 +104,7 @@ def extrapolate(
                 _scale(1.0 / (length_of(change, width) + 1e-12 * size + 1e-300), change, change, 2 * length)
             _scale(1.0, step, plain, length)
             record[COST], record[SIZE], record[KNOWN] = costs[k], size, (known + 1) * smooth[k]
+            record[SHORTEST] = min(size, record[SHORTEST])
             _aim(plain, record, min(known, _MEMORY), length, width, at(memory, 0))
             record[REMAINING] = max(size, length_of(taken, width))
         elif length_of(taken, width) > _GROWTH * record[SIZE]:

@@ -202,4 +202,4 @@ def _power_means(_: Geometry, groups: Groups, tol: float, max_iter: int) -> Any:
     def advance(at: Operand, steps: Floats) -> Floats:
         return gram(at.factor + steps.view(dtype).reshape(-1, p, p) @ at.factor)
 
-    return centres.search("mean", Chart(directions, advance, has_cost=False), groups, None, tol, max_iter)
+    return centres.search("mean", Chart(directions, advance), groups, None, tol, max_iter)

@@ -42,8 +42,6 @@ class Chart(NamedTuple):
     """Rounding blurs a matrix by ε times this power of its condition, on that scale."""
     width: int | None = None
     """How many numbers of a direction are orthonormal coordinates, if not all. They come first."""
-    has_cost: bool = True
-    """Whether the mean minimises the directions' squares, and does not merely make them cancel."""
 
 
 class _Aim(NamedTuple):
@@ -62,7 +60,7 @@ class _Mean:
     tol: float
 
     def __post_init__(self) -> None:
-        self.distances = np.zeros(len(self.block.owners))
+        self.distances, self.conditions = np.zeros((2, len(self.block.owners)))
 
     def measure(self, at: Operand, live: Ints, weigh: Callable[..., Any], rows: int) -> Floats:
         """Sums of the directions from the live centres, with the weights and rows that `weigh` gives them."""
@@ -76,6 +74,7 @@ class _Mean:
             owners = places[self.block.owners[items]]
             directions = self.chart.directions(at.take(owners), matrices)
             self.distances[items] = lengths(directions[:, : self.chart.width])
+            self.conditions[items] = matrices.condition
             shares, rows = weigh(directions, items, owners)
             return directions, shares, rows
 
@@ -164,7 +163,10 @@ def descend(
         cost, step, allowed, smooth = goal.aim(at, live, scale, noise)
         if iteration == 0:
             records, rows = new_searches(*step.shape)
-        extrapolate(step, cost, smooth, noise, not chart.has_cost, chart.width or step.shape[1], records, rows)
+            blurs = 2 * DOUBLE * goal.total(block.weights * goal.conditions**chart.loss, live)
+        # The matrices' own rounding may hide progress, but a search goes on for as long as it makes any.
+        noise += blurs[live] * scale
+        extrapolate(step, cost, smooth, noise, kind == "mean", chart.width or step.shape[1], records, rows)
         if np.count_nonzero(improved := records[:, IMPROVED] > 0) == len(live):
             centres[live] = at.matrices
         else:

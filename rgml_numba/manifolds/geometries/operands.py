@@ -83,8 +83,10 @@ class Operand:
     def parts(self) -> Definite:
         if isinstance(self._source, Definite):
             return self._source
+        whole, index = self._source.parts, self._index
+        matrices, factor, inverse = [_take(stack, index) for stack in whole[:3]]
         return Definite(
-            self.matrices, self.factor, self.inverse_factor, np.empty(0), self.condition, self.precision
+            matrices, factor, inverse, whole.log_determinant, whole.condition[index], whole.precision
         )
 
     @property
@@ -155,9 +157,11 @@ def _inverse_root(a: Operand) -> Floats:
 
 def all_of(batch: Batch, shape: tuple[int, ...], count: int) -> Operand:
     """A small batch, broadcast to this shape of `count` items. Its errors name no matrix."""
-    stack = np.ascontiguousarray(batch.array, batch.dtype).reshape(-1, *batch.array.shape[-2:])
-    whole = Operand(require_definite(stack, batch.name, batch.precision, FIELDS))
-    return whole if len(stack) == count else whole.take(batch.positions(shape, slice(0, count)))
+    stack = np.ascontiguousarray(batch.array, batch.dtype).reshape(-1, p := batch.p, p)
+    whole = Operand.checked(stack, batch.name, batch.precision)
+    if len(stack) == count:
+        return whole
+    return whole.take(np.zeros(count, np.int64) if len(stack) == 1 else batch.positions(shape, slice(0, count)))
 
 
 def operands(batch: Batch, uses: int = 0) -> Callable[[Ints], Operand]:
