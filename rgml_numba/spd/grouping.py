@@ -41,7 +41,7 @@ def group(
     *outer, count = batch.shape
     if count == 0:
         raise ValueError("As is empty: a centre needs at least one matrix")
-    shape, members, names = tuple(outer), np.arange(total := batch.count), []
+    shape, members = tuple(outer), np.arange(total := batch.count)
     if labels is None:
         bounds = np.arange(0, total + 1, count)
     else:
