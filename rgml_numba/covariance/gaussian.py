@@ -9,6 +9,7 @@ import numpy as np
 
 from rgml_numba._compiler.kernels import OutIndices, OutMatrix, OutStack, inlined, inner, kernel
 from rgml_numba._compiler.prefetch import prefetch
+from rgml_numba._compiler.shuffles import transposed
 from rgml_numba._compiler.simd import (
     LANES,
     Lanes,
@@ -74,9 +75,33 @@ def _centre_in_lanes(
         store(sums, j, total)
 
 
+@inlined
+def _centre_columns(rows: AnyMatrix, origin: Pointer, out: Pointer, sums: Pointer, stride: int) -> None:
+    """The same where each column is contiguous, by transposing blocks. The next window is fetched meanwhile."""
+    (n, p), ahead = rows.shape, rows.shape[1] * rows.strides[1] // 8
+    for first in range(0, p, LANES):
+        j = min(first, p - LANES)
+        a, b, c, d = at(rows[:, j], 0), at(rows[:, j + 1], 0), at(rows[:, j + 2], 0), at(rows[:, j + 3], 0)
+        start, total = load(origin, j), splat(0.0)
+        for i in range(0, n - LANES + 1, LANES):
+            prefetch(c if i & LANES else a, i + ahead)
+            prefetch(d if i & LANES else b, i + ahead)
+            block = transposed(load(a, i), load(b, i), load(c, i), load(d, i))
+            for row in range(LANES):
+                store(out, (i + row) * stride + j, block[row] - start)
+                total += block[row] - start
+        store(sums, j, total)
+    for i in range(n & -LANES, n):
+        for j in range(p):
+            out[i * stride + j] = rows[i, j] - origin[j]
+            sums[j] += out[i * stride + j]
+
+
 @inner
 def _centre(rows: AnyMatrix, origin: Pointer, out: Pointer, sums: Pointer, stride: int) -> None:
-    if rows.strides[1] != 8 or rows.shape[1] < LANES:
+    if rows.strides[0] == 8 and rows.shape[1] >= LANES:
+        _centre_columns(rows, origin, out, sums, stride)
+    elif rows.strides[1] != 8 or rows.shape[1] < LANES:
         _centre_in_lanes(rows, origin, out, sums, stride, 0.0)
     elif rows.shape[1] < CACHE_LINE:
         _centre_in_lanes(rows, origin, out, sums, stride, splat(0.0))
