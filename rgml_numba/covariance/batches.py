@@ -44,7 +44,7 @@ class Windows:
         shape, (n, p) = array.shape[:-2], array.shape[-2:]
         flat = not shape or given.flags.c_contiguous
         read = Windows(array.reshape(math.prod(shape), n, p) if flat else array, shape)
-        if p > _MOST_CHANNELS or (p >= _FEWEST_TIMES and p > n > 0 and seem_swapped(read._sample())):
+        if p > _MOST_CHANNELS or (p >= _FEWEST_TIMES and p > n and array.size and seem_swapped(read._sample())):
             doubt = (
                 f"an array of shape {given.shape} is read as {layout}, with {p:,} channels and {n:,} times. "
                 f"If those axes are swapped, pass {remedy or f'channels_first={not channels_first}'}"

@@ -49,7 +49,7 @@ class OnTrials(NestedParameters):
 
 
 @dataclass(eq=False, repr=False)
-class EpochCovariances(TransformerMixin, OnTrials):  # type: ignore[misc]
+class EpochCovariances(TransformerMixin, OnTrials, auto_wrap_output_keys=None):  # type: ignore[misc, call-arg]
     """The covariance matrix of each trial of X, whose shape is (trials, channels, times) as in MNE.
 
     This is `rg.covariances` for scikit-learn. `transform` estimates each trial alone, so no test trial informs
@@ -114,13 +114,20 @@ class EpochCovariances(TransformerMixin, OnTrials):  # type: ignore[misc]
             trials = Windows.of(self._trials(X, reset=False), True, _TRANSPOSED)
         return np.array(self._estimate(trials, lam=self.lam_, center=self.center_).matrices)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """No table can hold the matrices, so they stay an array. A pipeline's later steps can return one."""
+        return self
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> None:
+        """None, since matrices have no columns to name."""
+
     def _estimate(self, trials: Any, **pull: Any) -> Covariances:
         options = self.loss, self.centered, self.ridge, self.tol, self.max_iter
         result = covariances(trials, *options, **pull)
         if len(bad := np.flatnonzero(result.outcomes > MAX_ITER)):
             others = f" ({len(bad):,} trials have none)" * (len(bad) > 1)
             reason = result.failures[bad[0]].replace("change channels_first", f"pass {_TRANSPOSED}")
-            raise ValueError(f"trial {bad[0]} of X has no covariance, as {reason}{others}")
+            raise ValueError(f"trial {bad[0]} of X has no covariance: {reason}{others}")
         if len(slow := np.flatnonzero(~result.converged)):
             message = f"{len(slow):,} trial(s), from trial {slow[0]} on, did not converge: raise max_iter"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

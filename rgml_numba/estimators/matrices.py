@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from rgml_numba import spd
 from rgml_numba.core.validation import as_weights
 from rgml_numba.core.values import Floats
+from rgml_numba.data.supervision.labels import is_missing
 from rgml_numba.estimators.epochs import EpochCovariances, OnTrials
 from rgml_numba.methods.shared.training import check_choice
 
@@ -21,17 +22,17 @@ _TOL = 1e-6
 """Far below the error of any estimated mean, and a step sooner than `spd.mean`'s default."""
 
 
-class _OnMatrices(TransformerMixin, OnTrials):  # type: ignore[misc]
+class _OnMatrices(ClassNamePrefixFeaturesOutMixin, TransformerMixin, OnTrials):  # type: ignore[misc]
     """X holds covariance matrices, or the trials themselves, which then go through `EpochCovariances()`."""
 
     geometry: Any
     covariances_: EpochCovariances | None
 
-    def _fit_matrices(self, X: ArrayLike) -> NDArray[Any]:
-        self.__dict__.pop("n_channels_", None)  # a fit that fails leaves nothing half fitted
+    def _fit_matrices(self, X: ArrayLike) -> tuple[NDArray[Any], EpochCovariances | None]:
+        """The matrices, and the step that made them. Nothing is kept yet, in case the fit fails."""
         trials = self._trials(X, reset=True)
-        self.covariances_ = None if trials.shape[1] == trials.shape[2] else EpochCovariances()
-        return trials if self.covariances_ is None else self.covariances_.fit_transform(trials)
+        step = None if trials.shape[1] == trials.shape[2] else EpochCovariances()
+        return trials if step is None else step.fit_transform(trials), step
 
     def _matrices(self, X: ArrayLike) -> NDArray[Any]:
         trials = self._trials(X, reset=False)
@@ -40,12 +41,9 @@ class _OnMatrices(TransformerMixin, OnTrials):  # type: ignore[misc]
             raise ValueError(f"X has shape {trials.shape}, but the fit was given {wanted}")
         return trials if self.covariances_ is None else self.covariances_.transform(trials)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_channels_")
-
 
 @dataclass(eq=False, repr=False)
-class TangentSpace(ClassNamePrefixFeaturesOutMixin, _OnMatrices):  # type: ignore[misc]
+class TangentSpace(_OnMatrices):
     """Each covariance matrix as its tangent vector at the training matrices' mean, for any model of rows.
 
     X has shape (trials, channels, channels). Given (trials, channels, times), it first applies
@@ -72,13 +70,12 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, _OnMatrices):  # type: ignor
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the mean of the matrices."""
-        self._fit(self._fit_matrices(X), sample_weight)
+        self._fit(X, sample_weight)
         return self
 
     def fit_transform(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Floats:
         """Fit, and return the tangent vectors."""
-        self._fit(matrices := self._fit_matrices(X), sample_weight)
-        return self._vectors(matrices)
+        return self._vectors(self._fit(X, sample_weight))
 
     def transform(self, X: ArrayLike) -> Floats:
         """One row for each matrix, of p(p + 1)/2 numbers, or p² if the fit was given complex matrices."""
@@ -89,11 +86,14 @@ class TangentSpace(ClassNamePrefixFeaturesOutMixin, _OnMatrices):  # type: ignor
         check_is_fitted(self)
         return spd.from_tangent_vectors(X, self.base_, geometry=self.geometry)
 
-    def _fit(self, matrices: NDArray[Any], sample_weight: ArrayLike | None) -> None:
+    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> NDArray[Any]:
+        matrices, step = self._fit_matrices(X)
         weights = None if sample_weight is None else as_weights(sample_weight, len(matrices))
         self.base_ = spd.mean(matrices, weights, geometry=self.geometry, tol=_TOL)
         p = self.n_channels_ = len(self.base_)
         self._n_features_out = p * p if np.iscomplexobj(self.base_) else p * (p + 1) // 2
+        self.covariances_ = step
+        return matrices
 
     def _vectors(self, matrices: NDArray[Any]) -> Floats:
         if np.iscomplexobj(matrices) and not np.iscomplexobj(self.base_):
@@ -134,29 +134,41 @@ class NearestMean(ClassifierMixin, _OnMatrices):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find each class's mean or median. A class whose trials all have no weight is left out."""
         find = spd.mean if check_choice(self.center, "center", "mean", "median") == "mean" else spd.median
-        matrices, labels, weights = self._fit_matrices(X), column_or_1d(y), None
+        (matrices, step), labels, weights = self._fit_matrices(X), column_or_1d(y), None
         if len(labels) != len(matrices):
             raise ValueError(f"X has {len(matrices):,} trials, but y has {len(labels):,} labels")
         if labels.dtype.kind not in "iub":  # scikit-learn's check takes as long as a small fit
+            if missing := [i for i, label in enumerate(labels.tolist()) if label is None or is_missing(label)]:
+                raise ValueError(f"y has no label for trial {missing[0]}")
             check_classification_targets(labels)
         if sample_weight is not None:
             weights = as_weights(sample_weight, len(labels))
             if not (kept := np.isin(labels, labels[weights > 0])).all():
                 matrices, labels, weights = matrices[kept], labels[kept], weights[kept]
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+        classes, codes = np.unique(labels, return_inverse=True)
         self.centers_ = find(matrices, weights, groups=codes, geometry=self.geometry, tol=_TOL)
-        self.n_channels_ = matrices.shape[1]
+        self.classes_, self.covariances_ = classes, step
+        self._n_features_out, self.n_channels_ = self.centers_.shape[:2]
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each matrix to each of `centers_`."""
-        return spd.pairwise(self._matrices(X), self.centers_, geometry=self.geometry)
+        return self._distances(X)
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The class of the nearest centre."""
-        codes = self.transform(X).argmin(axis=1)
+        codes = self._distances(X).argmin(axis=1)
         return np.asarray(self.classes_[codes])
 
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Minus the squared distances, or for two classes the second's score less the first's."""
+        scores: Floats = -np.square(self._distances(X))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """The softmax of minus the squared distances. It ranks trials well, but is not calibrated."""
-        return np.asarray(softmax(-np.square(self.transform(X)), axis=1))
+        """The softmax of minus the squared distances. It is not calibrated, and may round to 0 or 1."""
+        return np.asarray(softmax(-np.square(self._distances(X)), axis=1))
+
+    def _distances(self, X: ArrayLike) -> Floats:
+        """An array, whatever `set_output` does to `transform`."""
+        return spd.pairwise(self._matrices(X), self.centers_, geometry=self.geometry)

@@ -113,7 +113,6 @@ def test_the_median_bears_spoilt_matrices():
     assert NearestMean().fit(matrices, y).predict([[[1.0]]]) == 1
 
 
-@pytest.mark.filterwarnings("ignore:X is read as")
 def test_average_referenced_trials_that_are_shorter_than_wide_are_classified():
     X, y = trials(p=16, n=14)
     X = (X - X.mean(axis=1, keepdims=True)).astype(np.float32)
@@ -128,3 +127,40 @@ def test_the_radar_example_holds_its_false_alarm_rate(capsys):
     assert 0.7 < tyler[0] < 1.3
     assert tyler[1] > 80
     assert gaussian[0] > 10
+
+
+@pytest.mark.parametrize("step", STEPS, ids=repr)
+def test_a_refit_that_fails_keeps_the_last_fit(step):
+    X, y = trials()
+    fitted = clone(step).fit(X, y)
+    before = fitted.transform(X)
+    with pytest.raises(ValueError, match="NaN"):
+        fitted.fit(np.full((6, 3, 3), np.nan), np.arange(6) % 2)
+    np.testing.assert_array_equal(fitted.transform(X), before)
+
+
+@pytest.mark.parametrize("last", [TangentSpace(), NearestMean()], ids=repr)
+def test_a_pipeline_can_return_a_table(last):
+    X, y = trials()
+    plain = make_pipeline(EpochCovariances(), clone(last)).fit(X, y)
+    tabled = clone(plain).set_output(transform="pandas").fit(X, y)
+    assert tabled.transform(X).columns.tolist() == plain.get_feature_names_out().tolist()
+    np.testing.assert_array_equal(tabled.transform(X), plain.transform(X))
+    if isinstance(last, NearestMean):
+        np.testing.assert_array_equal(tabled.predict(X), y)
+
+
+@pytest.mark.parametrize("unit", [1e-13, 1e3])
+def test_trials_are_ranked_in_units_that_the_probabilities_cannot_bear(unit):
+    X, y = trials()
+    model = NearestMean(spd.BuresWasserstein())
+    assert cross_val_score(model, unit * X, y == "rest", scoring="roc_auc", cv=2).min() > 0.98
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_missing_label_is_named(missing):
+    X, y = trials()
+    y = y.astype(object)
+    y[7] = missing
+    with pytest.raises(ValueError, match="no label for trial 7"):
+        NearestMean().fit(X, y)

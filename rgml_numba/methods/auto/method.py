@@ -76,12 +76,10 @@ def _fit_auto(method: Auto, X: Rows, y: Any = None, progress: Progress = None, *
         _require_classes_to_hold_out(training_set)
     choice = method.chosen or choose(training_set, method.unseen_classes, stage(progress, 0, _SEARCHING))
     solved = None
-    if (
-        choice.base == "units" and span is not None
-    ):  # new rows must meet the span at right angles in those units
-        training = replace(
-            training, rows=training.rows * _units(training), spread=training.spread / _units(training)
-        )
+    if choice.base == "units" and span is not None:
+        # New rows must meet the span at right angles in those units.
+        units = _units(training)
+        training = replace(training, rows=training.rows * units, spread=training.spread / units)
         training_set, span = _training_set(training)
     if choice.base == "rgml":
         solved = fit(RGML(), X, y, progress=stage(progress, _SEARCHING, 1), **options | {"seed": training.seed})
