@@ -52,7 +52,8 @@ def boosted(training: TrainingSet, held_out: tuple[Points, Labelling] | None = N
     least_cuts = (np.where(columns > lows, columns, np.inf).min(axis=0) - lows) / 2
     trees = []
     for place, lines in enumerate(zip(*(re.findall(f"\n{name}=(.*)", text) for name in _FIELDS), strict=True)):
-        tests, cuts, lefts, rights, leaves = map(np.array, map(str.split, lines), _FIELDS.values())
+        arrays: list[Any] = list(map(np.array, map(str.split, lines), _FIELDS.values()))
+        tests, cuts, lefts, rights, leaves = arrays
         cuts = lows[tests] + np.maximum(cuts, least_cuts[tests])
         trees.append(_nodes(classes - len(odds) + place % len(odds), tests, cuts, lefts, rights, leaves))
     path = training.path * len(trees) / len(odds) / rounds
