@@ -14,9 +14,8 @@ from rgml_numba.core.values import Floats, Ints
 _ROUNDS, _RATE = 100, 0.1
 """LightGBM's defaults. A longer path than theirs, or less effort, takes longer steps."""
 
-# Each leaf has a standard normal prior, without which the steps of many classes can diverge. On one thread the
-# result is the same everywhere, and OpenMP starts no pool that a fork would break.
-_SETTINGS = {"lambda_l2": 1, "num_threads": 1, "deterministic": True, "force_row_wise": True, "verbosity": -1}
+# On one thread the result is the same everywhere, and OpenMP starts no pool that a fork would break.
+_SETTINGS = {"num_threads": 1, "deterministic": True, "force_row_wise": True, "verbosity": -1}
 _FIELDS = {"split_feature": int, "threshold": float, "left_child": int, "right_child": int, "leaf_value": float}
 
 
@@ -40,7 +39,10 @@ def boosted(training: TrainingSet, held_out: tuple[Points, Labelling] | None = N
 
     rounds = math.ceil(_ROUNDS * min(training.path, 1) * math.sqrt(training.effort))
     task = {"objective": "binary" if classes == 2 else "multiclass", "num_class": len(odds)}
-    settings = _SETTINGS | task | {"learning_rate": _RATE * _ROUNDS * training.path / rounds}
+    rate = _RATE * _ROUNDS * training.path / rounds
+    # The classes share one unit of ridge. No step moves the log odds by over 1, lest a rare class's diverge.
+    steps = {"learning_rate": rate, "lambda_l2": 1 / (classes - 1), "max_delta_step": 1 / rate}
+    settings = _SETTINGS | task | steps
     checks = [dataset(held_out[0].columns, held_out[1].best, held_out[1].weights)] if held_out else []
     callbacks: list[Any] = [lightgbm.early_stopping(rounds, verbose=False)] if held_out else []
     if progress := training.progress:
