@@ -21,6 +21,7 @@ from property_tests.samples import (
     unitary,
 )
 from rgml_numba import jit, linalg, spd
+from rgml_numba.linalg import eigen
 from rgml_numba.linalg.eigen import gram_spectrum, spectrum
 from rgml_numba.linalg.hermitian import complex_form, real_form
 from rgml_numba.testing.strategies import structures
@@ -84,6 +85,23 @@ def test_small_eigenvalues_and_their_vectors_survive_any_units(p, digits, repeat
         assert_allclose(np.sort(values), expected, rtol=1e-10)
         white = units[:, None] * V / np.sqrt(values)
         assert_allclose(adjoint(white) @ (S / units / units[:, None]) @ white, np.eye(p), atol=1e-9)
+
+
+@pytest.mark.parametrize(("p", "part"), [(33, np.real), (40, np.asarray), (130, np.real)])
+@pytest.mark.parametrize(("levels", "digits", "rounds"), [(2, 6, 3), (3, 15, 4), (33, 60, 16), (2, 6, 0)])
+def test_groups_of_channels_in_different_units_need_a_round_each(p, part, levels, digits, rounds, monkeypatch):
+    """With no round allowed, Jacobi's method must give the same."""
+    monkeypatch.setattr(eigen, "_MOST_ROUNDS", rounds)
+    if rounds:
+        monkeypatch.delattr(eigen, "_sweep_to_the_end")
+    A, units = part(points(np.random.default_rng(p), 1, p, 1e3)[0]), np.logspace(-digits, digits, levels)
+    S = A * np.outer(units := np.resize(units, p), units)
+    values, V = linalg.eigh(S)
+    assert_allclose(values, np.sort(gram_spectrum(adjoint(np.linalg.cholesky(S))[None])[0][0]), rtol=1e-11)
+    assert_allclose(adjoint(V) @ V, np.eye(p), atol=20 * p * EPSILON)
+    for whitener in V / np.sqrt(values), linalg.invsqrtm(S):
+        white = units[:, None] * whitener
+        assert_allclose(adjoint(white) @ A @ white, np.eye(p), atol=1e-9)
 
 
 def test_a_large_factor_with_graded_columns_keeps_its_small_eigenvalues():

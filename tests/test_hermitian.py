@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rgml_numba as rg
 from rgml_numba import jit, linalg, spd
 from rgml_numba.linalg.broadcasting import Batch
-from rgml_numba.manifolds.mean import find_centre, find_centres
+from rgml_numba.manifolds.mean import find_centres
 
 halfway = partial(spd.geodesic, t=0.5)
 
@@ -105,18 +105,18 @@ def test_each_group_gets_the_bits_that_it_would_get_alone(kind, p, part):
     members, weights = np.random.default_rng(0).permutation(120), (np.arange(120.0) + 1) % 7
     found = find_centres(kind, Batch.of(As.reshape(4, 30, p, p), "As"), members, bounds, weights, 1e-9, 100)
     for centre, own in zip(found, map(slice, bounds, bounds[1:]), strict=True):
-        assert_array_equal(centre, find_centre(kind, As[members[own]], "As", weights[own], 1e-9, 100))
+        assert_array_equal(centre, getattr(spd, kind)(As[members[own]], weights[own], tol=1e-9))
 
 
 @pytest.mark.parametrize("kind", ["mean", "median"])
 @pytest.mark.parametrize(("p", "part"), [(4, np.real), (4, np.asarray), (14, np.asarray)])
 def test_a_start_saves_steps_and_does_not_change_the_answer(kind, p, part):
-    centre = partial(find_centre, kind, As := part(definite(9, p)), "As", None, 1e-10)
-    expected, wild = centre(100), np.logspace(-75, 75, p)
-    assert spd.distance(centre(1, expected), expected) < 1e-9
+    centre = partial(getattr(spd, kind), As := part(definite(9, p)), tol=1e-10)
+    expected, wild = centre(), np.logspace(-75, 75, p)
+    assert spd.distance(centre(max_iter=1, start=expected), expected) < 1e-9
     thin = linalg.powm(definite(1, p, seed=1)[0], 10)
     for start in As[0], np.eye(p), 1e300 * np.eye(p), thin, As[1] * np.outer(wild, wild):
-        assert spd.distance(centre(100, start), expected) < 1e-8
+        assert spd.distance(centre(start=start), expected) < 1e-8
 
 
 def test_jit_takes_complex_and_mixed_matrices_inside_compiled_code():

@@ -15,7 +15,6 @@ import numpy as np
 from rgml_numba._compiler.foreign import call_fortran, kernel_address, routine_address
 from rgml_numba._compiler.kernels import inlined, inner, kernel
 from rgml_numba._compiler.simd import (
-    LANES,
     WIDE,
     Lanes,
     Pointer,
@@ -26,11 +25,9 @@ from rgml_numba._compiler.simd import (
     keep_alive,
     lane_max,
     larger,
-    load,
     load_like,
     power_of_two,
     smaller,
-    splat,
     splat_wide,
     store,
     where_above,
@@ -40,7 +37,7 @@ from rgml_numba.linalg.dense import CACHE_LINE, add_scaled, aligned, dot, fill, 
 from rgml_numba.linalg.lanes import copy_strided
 from rgml_numba.linalg.packed import add_outer
 from rgml_numba.linalg.triangular import row_stride
-from rgml_numba.linalg.wide_ql import _reduce, iterate
+from rgml_numba.linalg.wide_ql import iterate, tridiagonalise, unit_for
 
 _OF_TRIDIAGONAL = ord("I")
 _HALVINGS, _GUESSES = 54, 48
@@ -217,15 +214,12 @@ def _decompose(
     size, stride = padded(p), row_stride(p)
     d, e, squares = at(a, size * stride), at(a, (size + 1) * stride), at(a, (size + 2) * stride)
     overlaps, strip, solved = at(squares, stride), at(squares, 5 * stride), at(squares, (5 + 3 * WIDE) * stride)
-    largest = splat(0.0)
-    for i in range(0, size * size, LANES):
-        largest = larger(abs(load(matrix, i)), largest)
-    unit = power_of_two(max(-1022.0, min(1022.0, -binary_exponent(lane_max(largest)))))
+    unit = unit_for(matrix, size * size)
     for i in range(size):
         end = min(size, (i | (CACHE_LINE - 1)) + 1)
         scale(unit, at(matrix, i * size), at(a, i * stride), end)
         fill(at(a, i * stride + end), min(stride - end, CACHE_LINE), 0.0)
-    _reduce(a, p, stride, d, e, strip)
+    tridiagonalise(a, p, stride, d, e, strip)
     bound, failed = _normalise(d, e, squares, p), False
     if not bound < math.inf:
         values[0] = math.nan

@@ -31,7 +31,9 @@ from rgml_numba.linalg.tridiagonal import decompose_stack
 from rgml_numba.linalg.wide_ql import decompose_wide
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
-_SECOND_ORDER = 64 * DOUBLE
+_SECOND_ORDER, _SMALL_ANGLE = 64 * DOUBLE, 1e-9
+_MOST_ROUNDS, _STEEP = 16, 1e100
+"""Those of `_checked_spectrum` before Jacobi's method takes over, and the spread of D² that takes many."""
 _EVEN = 16.0
 """The spread of D² up to which QL is about as accurate on D·A·D as Jacobi's method is."""
 
@@ -87,7 +89,10 @@ def jacobi_spectrum(stack: Floats, basis: Floats | None = None) -> tuple[Floats,
 
 
 def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats, Floats]:
-    """(values, V) of each GᴴG, with even the smallest eigenvalue accurate relative to itself."""
+    """(values, V) of each GᴴG, with even the smallest eigenvalue accurate relative to itself.
+
+    `grams` are the matrices that the G are Cholesky factors of, if they are.
+    """
     values, vectors = spectrum(gram(factors) if grams is None else grams)
     if _next_solver(values) == (first := eigensolver(factors.shape[1])):
         return values, vectors
@@ -97,6 +102,9 @@ def gram_spectrum(factors: Floats, grams: Floats | None = None) -> tuple[Floats,
     for k, solver in enumerate(map(_next_solver, values)):
         if solver == SECOND_PASS:
             values[k], vectors[k] = _second_pass(factors[k], vectors[k])
+        elif solver in (JACOBI_SVD, LAPACK_JACOBI_SVD) and grams is not None and not _is_steep(grams[k]):
+            # Such a G is graded by columns only, so G·v is accurate once v is, entry by entry.
+            values[k], vectors[k] = _second_pass(factors[k], jacobi_spectrum(grams[k, None])[1][0])
         # SciPy has LAPACK's Jacobi SVD for real matrices only.
         elif solver == JACOBI_SVD or (solver == LAPACK_JACOBI_SVD and is_complex(factors)):
             refine_stack(np.ascontiguousarray(factors[k, None]), values[k, None], vectors[k, None])
@@ -157,6 +165,10 @@ def _next_solver(values: Floats) -> int:
     return eigensolver(values.shape[-1], spread=float(values.max()) / least if least > 0 else math.inf)
 
 
+def _is_steep(matrix: Floats) -> bool:
+    return bool((diagonal := matrix.diagonal().real).max() / _STEEP > diagonal.min())
+
+
 def _refactor(parts: Definite, chosen: NDArray[np.bool_], order: Ints) -> Definite:
     """The same matrices. The chosen get factors that are triangular once their columns are in this order."""
     permutation = np.eye(order.shape[1])[order]
@@ -181,55 +193,64 @@ def _gram_values(factors: Floats) -> Floats:
     return np.sort(values)
 
 
+def _ordered_vectors(matrix: Floats, squares: Floats) -> Floats:
+    """V by the fastest solver for a wide matrix, in an order in which QL meets the large entries first."""
+    order = squares.argsort(kind="stable")
+    vectors: Floats = spectrum(matrix.take(order, 0).take(order, 1)[None], 0)[1][0].take(order.argsort(), 1)
+    return vectors
+
+
 @np.errstate(all="ignore")
 def _checked_spectrum(matrix: Floats) -> tuple[Floats, Floats]:
-    p, squares = len(matrix), np.empty(len(matrix))
-    stacks.measure_grading(matrix[None], squares[None], _EVEN)
-    # In this order, QL meets the large entries first.
-    order = squares.argsort(kind="stable")
-    vectors = spectrum(matrix.take(order, 0).take(order, 1)[None])[1][0].take(order.argsort(), 1)
-    turned = vectors @ matrix @ adjoint(vectors)
-    if found := _corrected(turned, vectors, np.sqrt(np.square(abs(vectors)) @ squares)):
-        return found
-    roots = np.sqrt(np.abs(turned.diagonal()))
-    # Jacobi may go on from there if the diagonal dominates. Else it must start again.
-    if np.linalg.norm((turned - np.diag(turned.diagonal())) / roots / roots[:, None]) < 0.5:
-        return _sweep_to_the_end(turned, vectors)
-    return _sweep_to_the_end(matrix, np.eye(p, dtype=matrix.dtype))
+    """QL mixes the vectors of eigenvalues far below the largest. Each round solves those on their own scale."""
+    stacks.measure_grading(matrix[None], (squares := np.empty(len(matrix)))[None], _EVEN)
+    vectors = _ordered_vectors(matrix, squares)
+    for _ in range(_MOST_ROUNDS):
+        turned = vectors @ matrix @ adjoint(vectors)
+        vectors, mixed = _corrected(turned, vectors, np.sqrt(np.square(abs(vectors)) @ squares))
+        if mixed is None:
+            return turned.diagonal().real, vectors
+        if len(rows := vectors[mixed]):
+            block = rows @ matrix @ adjoint(rows)
+            vectors[mixed] = _ordered_vectors(block, abs(block.diagonal())) @ rows
+    return _sweep_to_the_end(matrix)
 
 
 def _second_pass(factor: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """The columns of G·Vᴴ are nearly orthogonal, so their Gram matrix loses nothing of the short ones."""
     (turned,) = gram(factor[None] @ adjoint(vectors))
-    if found := _corrected(turned, vectors, np.sqrt(turned.diagonal().real)):
-        return found
-    values, turn = _checked_spectrum(turned)
+    corrected, mixed = _corrected(turned, vectors, np.sqrt(values := turned.diagonal().real))
+    if mixed is None:
+        return values, corrected
+    (values,), (turn,) = jacobi_spectrum(turned[None])
     return values, turn @ vectors
 
 
 @np.errstate(all="ignore")
-def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats, Floats] | None:
-    """(values, V), if V·S·Vᴴ is diagonal but for rounding on these scales, or for a turn of first order."""
-    values, settled = (
-        turned.diagonal().real,
-        np.abs(turned) <= (8 * len(turned) * DOUBLE * lengths)[:, None] * lengths,
-    )
+def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats, NDArray[np.bool_] | None]:
+    """V after a turn of first order, and its rows that need a larger one.
+
+    None stands for those if V is final: V·S·Vᴴ was diagonal but for that turn, and rounding on these scales.
+    """
+    values, mixed = turned.diagonal().real, None
+    settled = np.abs(turned) <= (8 * len(turned) * DOUBLE * lengths)[:, None] * lengths
     np.fill_diagonal(settled, True)
     if settled.all():
-        return values, vectors
+        return vectors, None
     angles = np.triu(np.where(settled, 0.0, turned / (values[:, None] - values)))
     # An angle counts for more between eigenvalues that are further apart.
-    ratios = np.abs(values[:, None] / values)
-    if not np.vdot(np.square(abs(angles)), ratios + ratios.T) < _SECOND_ORDER:
-        return None
-    return values, vectors + (angles - adjoint(angles)) @ vectors
+    sizes, ratios = abs(angles), np.abs(values[:, None] / values)
+    if not np.vdot(np.square(sizes), ratios + ratios.T) < _SECOND_ORDER:
+        mixed = ~((sizes + sizes.T).max(axis=1) < _SMALL_ANGLE)
+        angles[np.ix_(mixed, mixed)] = 0.0
+    return vectors + (angles - adjoint(angles)) @ vectors, mixed
 
 
-def _sweep_to_the_end(matrix: Floats, vectors: Floats) -> tuple[Floats, Floats]:
+def _sweep_to_the_end(matrix: Floats) -> tuple[Floats, Floats]:
     """Returns to Python after each sweep, so that Ctrl-C is seen."""
     p = len(matrix)
     # With an odd size, a column is spread over all the cache's sets.
-    work, vectors = (np.pad(square, (0, 1 - p % 2)) for square in (matrix, vectors))
+    work, vectors = (np.pad(square, (0, 1 - p % 2)) for square in (matrix, np.eye(p, dtype=matrix.dtype)))
     _require_converged(any(not sweep(work, vectors) for _ in range(MAX_SWEEPS)))
     return work.diagonal()[:p].real, vectors[:p, :p]
 

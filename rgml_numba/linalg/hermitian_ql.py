@@ -17,7 +17,7 @@ from rgml_numba.linalg.hermitian_factor import mirror
 from rgml_numba.linalg.lanes import copy_strided, get, put
 from rgml_numba.linalg.stacks import copy_rows
 from rgml_numba.linalg.triangular import row_stride
-from rgml_numba.linalg.wide_ql import iterate, normalise, reflection
+from rgml_numba.linalg.wide_ql import iterate, reflection, unit_for
 
 
 @inner
@@ -95,7 +95,8 @@ def _decompose(
     mirror(a, stride, a, stride, p, True)
     for i in range(p):
         a[i * (stride + 2) + 1] = 0.0
-    factor = normalise(a, p * stride)
+    factor = unit_for(a, p * stride)
+    scale(factor, a, a, p * stride)
     _reduce(a, p, stride, d, e, phases, lines)
     if with_vectors:
         _accumulate(a, p, stride, phases, product, lines)

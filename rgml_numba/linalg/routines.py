@@ -16,7 +16,7 @@ from rgml_numba.linalg.packed import TRIANGULAR as TRIANGULAR
 from rgml_numba.linalg.wide_ql import decompose_in_place
 
 BLAS_FROM = 128
-"""The p from which kernels leave products to BLAS."""
+"""The p from which inlined products are slower than those that are called by address."""
 
 _PLAIN, _TRANSPOSED, _WITH_VECTORS, _LOWER = b"NTVL"
 _PACKED_FAULT = IndexError if CHECKED else MemoryError
@@ -27,7 +27,7 @@ _PANEL = 96
 class Routines(NamedTuple):
     """Addresses of dgemm and dsyevd, or zeros where inlined loops are faster.
 
-    A negative `syevd` is minus the address of our own solver for wide matrices.
+    A negative one is minus the address of our own kernel for wide matrices.
     """
 
     gemm: int
@@ -40,7 +40,7 @@ def routines_for(p: int) -> Routines:
     if (solver := eigensolver(p, in_kernel=True)) == QL:
         return Routines(0, 0)
     return Routines(
-        routine_address("blas", "dgemm") if p >= BLAS_FROM else 0,
+        gemm_for(p) if p >= BLAS_FROM else 0,
         routine_address("lapack", "dsyevd") if solver == LAPACK else -kernel_address(decompose_in_place),
     )
 

@@ -88,7 +88,7 @@ def reflection(last: float, rest: float) -> tuple[float, float]:
 
 
 @inner
-def _reduce(a: Pointer, p: int, stride: int, d: Pointer, e: Pointer, lines: Pointer) -> None:
+def tridiagonalise(a: Pointer, p: int, stride: int, d: Pointer, e: Pointer, lines: Pointer) -> None:
     """Leave the tridiagonal in d and e, and in row i the v of the reflection I − v·vᵀ that cleared it."""
     u, w, y = lines, at(lines, stride), at(lines, 2 * stride)
     fill(lines, 2 * stride, 0.0)
@@ -212,13 +212,12 @@ def iterate(
 
 
 @inner
-def normalise(a: Pointer, count: int) -> float:
-    """Bring the largest of `count` values near 1. Returns the factor, a power of two."""
+def unit_for(a: Pointer, count: int) -> float:
+    """The power of two that brings the largest of `count` values near 1. It reads whole multiples of `WIDE`."""
     largest = splat_wide(0.0)
     for i in range(0, count, WIDE):
         largest = larger(abs(load_like(a, i, largest)), largest)
     factor: float = power_of_two(max(-1022.0, min(1022.0, -binary_exponent(lane_max(largest)))))
-    scale(factor, a, a, count)
     return factor
 
 
@@ -238,8 +237,9 @@ def _decompose(
         row, block = at(a, i * stride), i & -CACHE_LINE
         copy_strided(at(matrix, i * apart), 1, row, 1, i + 1)
         copy_strided(at(matrix, i * apart + block), 1, at(a, block * stride + i), stride, i - block)
-    factor = normalise(a, size * stride)
-    _reduce(a, p, stride, d, e, lines)
+    factor = unit_for(a, size * stride)
+    scale(factor, a, a, size * stride)
+    tridiagonalise(a, p, stride, d, e, lines)
     if columns:
         _accumulate(a, p, stride, lines)
     usable = math.isfinite(dot(d, d, 2 * stride)) and iterate(d, e, p, a, columns, stride, lines)

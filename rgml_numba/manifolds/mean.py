@@ -22,7 +22,7 @@ from rgml_numba.linalg.eigensolvers import SINGLE_LANES_UP_TO
 from rgml_numba.linalg.hermitian import is_complex, real_form
 from rgml_numba.linalg.hermitian_ql import decompose_real_form
 from rgml_numba.linalg.lanes import WIDTH
-from rgml_numba.linalg.routines import BLAS_FROM, routines_for
+from rgml_numba.linalg.routines import BLAS_FROM, gemm_for, routines_for
 from rgml_numba.linalg.runs import in_runs
 from rgml_numba.manifolds import newton
 from rgml_numba.manifolds.newton import MAX_ITER, TOL
@@ -60,25 +60,11 @@ def riemannian_mean(
     >>> rg.riemannian_mean([np.diag([1.0, 2.0]), np.diag([9.0, 8.0])]).round(9).tolist()
     [[3.0, 0.0], [0.0, 4.0]]
     """
-    return find_centre("mean", matrices, "matrices", weights, tol, max_iter)
-
-
-def find_centre(
-    kind: str,
-    matrices: ArrayLike,
-    name: str,
-    weights: ArrayLike | None,
-    tol: float,
-    max_iter: int,
-    start: ArrayLike | None = None,
-) -> Floats:
-    """The "mean" or the "median" of a user's matrices, which messages call `name`."""
-    count = (batch := Batch.of(matrices, name, leading=1)).count
+    count = (batch := Batch.of(matrices, "matrices", leading=1)).count
     shares = None if weights is None or count == 0 else as_weights(weights, count, "weights")
-    first = None if start is None else Batch.of(start, "start")
-    centre: Floats = find_centres(
-        kind, batch, np.arange(count), np.array([0, count]), shares, tol, max_iter, first
-    )[0]
+    centre: Floats = find_centres("mean", batch, np.arange(count), np.array([0, count]), shares, tol, max_iter)[
+        0
+    ]
     return centre
 
 
@@ -91,7 +77,7 @@ def find_centres(
     tol: float,
     max_iter: int,
     start: Batch | None = None,
-    stacklevel: int = 4,
+    stacklevel: int = 3,
 ) -> Floats:
     """The "mean" or the "median" of each group. Group g has the positions `members[bounds[g]:bounds[g + 1]]`.
 
@@ -151,7 +137,7 @@ def _descend(
                 report_crowding(seconds)
                 pool = 0
 
-    with blas_guard(gemm or syevd > 0):
+    with blas_guard(max(gemm, syevd) > 0):
         in_runs(whole, len(small), _USUAL_STEPS * work * most, 1, in_lanes=False)
         for k in is_large.nonzero()[0]:
             with claim_threads() as threads:
@@ -162,7 +148,7 @@ def _routines(p: int, hermitian: bool) -> tuple[int, int]:
     """`routines_for`, but that a wide `real_form` is solved as the complex matrix, for half of the work."""
     if not hermitian or p <= 2 * SINGLE_LANES_UP_TO:
         return routines_for(p)
-    return routines_for(p).gemm if p >= BLAS_FROM else 0, -kernel_address(decompose_real_form)
+    return gemm_for(p) if p >= BLAS_FROM else 0, -kernel_address(decompose_real_form)
 
 
 def _parts_of(batch: Batch) -> tuple[NDArray[Any], ...]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rgml_numba._compiler.foreign import routine_address
 from rgml_numba._compiler.kernels import OutVector, inner, kernel
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import pool_for, share_out
@@ -64,11 +65,12 @@ def use(way: int, array: OutVector, offset: int, pool: int, threads: int, gemm: 
 
 def allowed_offsets(way):
     """Into 20 values, which have room on both sides so that an overrun that is missed does no harm."""
+    gemm, syevd = routine_address("blas", "dgemm"), routine_address("lapack", "dsyevd")
     for offset in range(-10, 30):
         try:
             with claim_threads() as threads:
                 assert threads > 1
-                use(way, np.zeros(100)[40:60], offset, pool_for(threads), threads, *routines.routines_for(1000))
+                use(way, np.zeros(100)[40:60], offset, pool_for(threads), threads, gemm, syevd)
             yield offset
         except IndexError:
             pass
