@@ -101,7 +101,14 @@ def test_groups_of_channels_in_different_units_need_a_round_each(p, part, levels
     assert_allclose(adjoint(V) @ V, np.eye(p), atol=20 * p * EPSILON)
     for whitener in V / np.sqrt(values), linalg.invsqrtm(S):
         white = units[:, None] * whitener
-        assert_allclose(adjoint(white) @ A @ white, np.eye(p), atol=1e-9)
+        assert_allclose(adjoint(white) @ A @ white, np.eye(p), atol=1e-10)
+    for root in np.sqrt(values)[:, None] * adjoint(V) / units, linalg.sqrtm(S) / units:
+        assert_allclose(adjoint(root) @ root, A, atol=1e-12 * np.abs(A).max())
+
+
+def test_a_graded_matrix_of_rank_one_has_a_unitary_basis():
+    V = linalg.eigh(np.outer(units := np.resize([1e50, 1, 1e-50], 33), units)).eigenvectors
+    assert_allclose(V.T @ V, np.eye(33), atol=1e-13)
 
 
 def test_a_large_factor_with_graded_columns_keeps_its_small_eigenvalues():

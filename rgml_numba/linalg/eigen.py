@@ -31,7 +31,7 @@ from rgml_numba.linalg.tridiagonal import decompose_stack
 from rgml_numba.linalg.wide_ql import decompose_wide
 
 _Numbers = TypeVar("_Numbers", bound=Floats | np.floating[Any])
-_SECOND_ORDER, _SMALL_ANGLE = 64 * DOUBLE, 1e-9
+_SECOND_ORDER, _SMALL_ANGLE, _FAINT = 64 * DOUBLE, 1e-9, 0.01
 _MOST_ROUNDS, _STEEP = 16, 1e100
 """Those of `_checked_spectrum` before Jacobi's method takes over, and the spread of D² that takes many."""
 _EVEN = 16.0
@@ -207,9 +207,15 @@ def _checked_spectrum(matrix: Floats) -> tuple[Floats, Floats]:
     vectors = _ordered_vectors(matrix, squares)
     for _ in range(_MOST_ROUNDS):
         turned = vectors @ matrix @ adjoint(vectors)
-        vectors, mixed = _corrected(turned, vectors, np.sqrt(np.square(abs(vectors)) @ squares))
+        values, lengths = turned.diagonal().real, np.sqrt(np.square(abs(vectors)) @ squares)
+        vectors, mixed = _corrected(turned, vectors, lengths)
         if mixed is None:
-            return turned.diagonal().real, vectors
+            # That check cannot see a vector's entries in channels far below its eigenvalue, but v·S = λ·v can.
+            faint = np.sqrt(squares) < (_FAINT * abs(values) / lengths)[:, None]
+            if faint.any():
+                again = vectors @ matrix / values[:, None]
+                np.copyto(vectors, again, where=faint & (abs(again - vectors) < len(matrix) * DOUBLE))
+            return values, vectors
         if len(rows := vectors[mixed]):
             block = rows @ matrix @ adjoint(rows)
             vectors[mixed] = _ordered_vectors(block, abs(block.diagonal())) @ rows
@@ -233,15 +239,18 @@ def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats
     None stands for those if V is final: V·S·Vᴴ was diagonal but for that turn, and rounding on these scales.
     """
     values, mixed = turned.diagonal().real, None
-    settled = np.abs(turned) <= (8 * len(turned) * DOUBLE * lengths)[:, None] * lengths
-    np.fill_diagonal(settled, True)
-    if settled.all():
+    errors, rounding = np.abs(turned), (len(turned) * DOUBLE * lengths)[:, None] * lengths
+    np.fill_diagonal(errors, 0.0)
+    if (errors <= rounding).all():
         return vectors, None
-    angles = np.triu(np.where(settled, 0.0, turned / (values[:, None] - values)))
-    # An angle counts for more between eigenvalues that are further apart.
+    # An error near rounding never asks for more, but is turned away too if the angle is small.
+    angles, settled = turned / (values[:, None] - values), errors <= 8 * rounding
     sizes, ratios = abs(angles), np.abs(values[:, None] / values)
-    if not np.vdot(np.square(sizes), ratios + ratios.T) < _SECOND_ORDER:
-        mixed = ~((sizes + sizes.T).max(axis=1) < _SMALL_ANGLE)
+    angles = np.triu(np.where(settled & ~(sizes < _SMALL_ANGLE), 0.0, angles))
+    sizes[settled] = 0.0
+    # An angle counts for more between eigenvalues that are further apart.
+    if not np.vdot(np.square(sizes), ratios) < _SECOND_ORDER:
+        mixed = ~(np.maximum(sizes, sizes.T).max(axis=1) < _SMALL_ANGLE)
         angles[np.ix_(mixed, mixed)] = 0.0
     return vectors + (angles - adjoint(angles)) @ vectors, mixed
 
