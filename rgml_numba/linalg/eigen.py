@@ -239,12 +239,12 @@ def _corrected(turned: Floats, vectors: Floats, lengths: Floats) -> tuple[Floats
     None stands for those if V is final: V·S·Vᴴ was diagonal but for that turn, and rounding on these scales.
     """
     values, mixed = turned.diagonal().real, None
-    errors, rounding = np.abs(turned), (len(turned) * DOUBLE * lengths)[:, None] * lengths
-    np.fill_diagonal(errors, 0.0)
-    if (errors <= rounding).all():
+    settled = np.abs(turned) <= (8 * len(turned) * DOUBLE * lengths)[:, None] * lengths
+    np.fill_diagonal(settled, True)
+    if settled.all():
         return vectors, None
     # An error near rounding never asks for more, but is turned away too if the angle is small.
-    angles, settled = turned / (values[:, None] - values), errors <= 8 * rounding
+    angles = turned / (values[:, None] - values)
     sizes, ratios = abs(angles), np.abs(values[:, None] / values)
     angles = np.triu(np.where(settled & ~(sizes < _SMALL_ANGLE), 0.0, angles))
     sizes[settled] = 0.0
