@@ -27,6 +27,12 @@ def stack(count, p, seed=0):
     return rows.mT @ rows / (3 * p)
 
 
+def in_three_units(count, p, seed=0):
+    """Scaled like a recording from magnetometers, gradiometers and electrodes."""
+    units = np.resize([1e-13, 1e-11, 1e-5], p)
+    return stack(count, p, seed) * np.outer(units, units)
+
+
 def hermitian(count, p, seed=0):
     rows = np.random.default_rng(seed).standard_normal((count, 3 * p, 2 * p)).view(complex)
     return rows.mT @ rows.conj() / (6 * p)
@@ -198,6 +204,9 @@ def cases():
     ):
         yield from family(f"linalg.{name}", "NumPy", STACK, on_stacks(peer), *orders(goals), compared=compared)
 
+    make, sizes = on_stacks(np.linalg.eigh, draw=in_three_units), (middling(50, 40), large(10, 128))
+    for name in "linalg.eigh", "linalg.logm":
+        yield from family(name, "NumPy's `eigh`", STACK, make, *sizes, work=f"`{name}` in three units")
     sizes = middling(2000, 8, tables="matrices"), large(20, 64)
     yield from family(
         "jit.eigh", "NumPy's in the loop", STACK, jit_eigh, *sizes, compared=lambda found: found[0]
