@@ -180,22 +180,22 @@ def window_max(value: Lanes, together: bool) -> Lanes:
 def median(values: Pointer, count: int, together: bool, skipped: Lanes) -> Lanes:
     """Each window's lower median, without its `skipped` least values. NaN stands for no value.
 
-    The range is split where the counts suggest, and drawn in to the values that it holds, so no lane needs a
-    branch.
+    The range is split at the mean and then where the counts suggest, and drawn in to the values that it holds,
+    so no lane needs a branch.
     """
-    zero = splat8(0.0)
-    present, lowest, highest = zero, zero + math.inf, zero - math.inf
+    present = total = zero = splat8(0.0)
+    lowest, highest = zero + math.inf, zero - math.inf
     for i in range(count):
         value = get(values, i, zero)
         present += where_above(math.inf, value, 1.0, 0.0)
+        total += where_above(math.inf, value, value, 0.0)
         lowest, highest = smaller(value, lowest), larger(value, highest)
-    present = window_sum(present, together) - skipped
+    present = window_sum(present, together)
+    middle, present = window_sum(total, together) / present, present - skipped
     lowest, highest = -window_max(-lowest, together), window_max(highest, together)
     # How far each end is from the middle rank. An end that stays counts for less, as in the Illinois method.
     at_lowest = at_highest = present
     while lane_max(where_above(highest, lowest, 1.0, 0.0)) > 0.0:
-        share = smaller(larger(at_lowest / (at_lowest + at_highest), 0.1), 0.9)
-        middle = (1.0 - share) * lowest + share * highest
         middle = where_above(highest, middle, larger(middle, lowest), lowest)
         above, next_up, next_down = zero, highest, lowest
         for i in range(count):
@@ -207,8 +207,10 @@ def median(values: Pointer, count: int, together: bool, skipped: Lanes) -> Lanes
         surplus = 2.0 * window_sum(above, together) - present
         lowest = where_above(surplus, 0.0, next_up, where_above(surplus, -2.0, next_down, lowest))
         highest = where_above(surplus, 0.0, highest, next_down)
-        at_lowest = where_above(surplus, 0.0, surplus, 0.5 * at_lowest)
-        at_highest = where_above(surplus, 0.0, 0.5 * at_highest, -surplus)
+        at_lowest = where_above(surplus, 0.0, surplus, 0.7 * at_lowest)
+        at_highest = where_above(surplus, 0.0, 0.7 * at_highest, -surplus)
+        share = smaller(larger(at_lowest / (at_lowest + at_highest), 0.1), 0.9)
+        middle = (1.0 - share) * lowest + share * highest
     return where_above(present, 0.0, lowest, math.nan)
 
 
