@@ -54,7 +54,8 @@ def type_name(hint: object) -> str:
         # A quoted type is imported only for type checkers, so any module of the package may hold its names.
         ours = (vars(module) for name, module in sys.modules.items() if name.startswith("rgml_numba."))
         names = ChainMap(*ours, vars(npt))
-        return " | ".join(type_name(eval(part, {}, names)) for part in re.split(r" \| (?![^[]*\])", hint))
+        parts = re.split(r" \| (?![^[]*\])", hint)
+        return " | ".join(dict.fromkeys(type_name(eval(part, {}, names)) for part in parts))
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if isinstance(hint, typing.ForwardRef):
         return type_name(hint.__forward_arg__)
@@ -89,6 +90,13 @@ class AsAtRunTime(griffe.Extension):
 
     def on_package(self, *, pkg: griffe.Module, **_: object) -> None:
         self.scope = griffe.Docstring("", parent=pkg)
+        # A type links to its entry only by its path from the package, such as `spd.Geometry`.
+        self.paths = {
+            name: f"{module}.{name}".partition(".")[2]
+            for module, names in reversed(public_names().items())
+            for name in names
+            if name[0].isupper()
+        }
         for module, names in public_names().items():
             for name in names:
                 self.describe(pkg[f"{module}.{name}".partition(".")[2]], getattr(import_module(module), name))
@@ -128,7 +136,8 @@ class AsAtRunTime(griffe.Extension):
     def annotation(self, hint: object) -> griffe.Expr | str | None:
         if hint is inspect.Parameter.empty:
             return None
-        return griffe.parse_docstring_annotation(type_name(hint), self.scope)
+        name = re.sub(r"\w+", lambda word: self.paths.get(word[0], word[0]), type_name(hint))
+        return griffe.parse_docstring_annotation(name, self.scope)
 
     def rewrite(self, section: griffe.DocstringSection, function: griffe.Function | None) -> None:
         if section.kind is griffe.DocstringSectionKind.text:

@@ -15,7 +15,7 @@ from mkdocs.utils import get_relative_url
 sys.path.append(str(Path(__file__).parents[1]))
 from docs.docstrings import public_names
 
-MOST_ENTRIES = 15
+MOST_ENTRIES = 16
 EXAMPLES = "The examples assume [`rg`, `np`, and Wine as `X` and `y`](../api.md)."
 _FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.S)
 _FUNCTION = re.compile(r"<mi>(log|det|cosh|sinh)</mi>(?=<m(i|sub|sup|n)>)")
