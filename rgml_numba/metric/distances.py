@@ -169,7 +169,7 @@ def pair_distance(model: Model, A: Any, B: Any) -> Floats:
                 np.sqrt(np.einsum("ij,ij->i", gaps, gaps), out=distances[block])
             if np.isfinite(distances).all():
                 return distances
-        distances = np.linalg.norm(transform(model, A) - transform(model, B), axis=1)
+        distances[:] = np.linalg.norm(transform(model, A) - transform(model, B), axis=1)
     require_finite(distances, "the rows are too far apart: their distance")
     return distances
 

@@ -157,6 +157,7 @@ def test_too_few_rows_need_a_ridge(loss, n):
 @CENTERED
 @pytest.mark.parametrize("ridge", [0.001, 0.05, 5])
 @pytest.mark.parametrize(("n", "p"), [(2, 1), (9, 1), (2, 3), (30, 6), (31, 6), (6, 40)])
+@pytest.mark.filterwarnings("ignore:.*axes are swapped")
 def test_with_a_ridge_repeated_rows_always_leave_an_estimate(loss, centered, ridge, n, p):
     held, padded, lone, noisy = (heavy_windows(8, n, p, seed) for seed in range(4))
     held[:, n - n // 3 :], padded[:, n // 5 + 1 :], lone[:, 1:] = held[:, -1:], 0, lone[:, -1:]
