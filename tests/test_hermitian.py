@@ -127,3 +127,12 @@ def test_jit_takes_complex_and_mixed_matrices_inside_compiled_code():
         return jit.distance(A, B.T), jit.distance(A.real, B)
 
     assert_allclose(distances(*As), [spd.distance(As[0], As[1].T), spd.distance(As[0].real, As[1])])
+
+
+@pytest.mark.parametrize("part", [np.real, np.asarray])
+@pytest.mark.parametrize("scale", [1e-305, 1.0, 1e307])
+def test_jit_tells_rounding_from_asymmetry_at_any_scale(part, scale):
+    A, B = part(definite(2, 4))
+    rounded, skewed = (scale * (A + error * np.eye(4, k=1)) for error in (1e-12, 1e-5))
+    assert jit.distance(rounded, scale * B) == pytest.approx(spd.distance(A, B))
+    assert np.isnan(jit.distance(skewed, scale * B))

@@ -124,13 +124,13 @@ def flip(lower: Pointer, p: int, zero: Lanes) -> None:
 def symmetrise(a: Pointer, p: int, tolerance: float, zero: Lanes) -> Lanes:
     """Put ½(a + aᴴ) in the lower triangle. The result is positive unless a is Hermitian within `tolerance`."""
     # A complex ½ carries a NaN from the diagonal's imaginary part to its real part.
-    excess, half = real(zero), zero + 0.5
+    excess, half, gain = real(zero), zero + 0.5, 1.0 / (tolerance * tolerance)
     for j in range(p):
-        unit = 1.0 / (tolerance * real(get(a, j * (p + 1), zero)))
+        unit = 1.0 / real(get(a, j * (p + 1), zero))
         for i in range(j + 2 - part_count(zero), p):
             gap = conj(get(a, j * p + i, zero)) - get(a, i * p + j, zero)
             put(a, i * p + j, fma(half, gap, get(a, i * p + j, zero)))
-            excess = larger(real(fma(gap * unit, conj(gap), -tolerance * get(a, i * (p + 1), zero))), excess)
+            excess = larger(real(fma(gap * unit * gain, conj(gap), -real(get(a, i * (p + 1), zero)))), excess)
     return excess
 
 
