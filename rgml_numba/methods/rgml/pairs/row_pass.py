@@ -10,7 +10,7 @@ from rgml_numba._compiler.threads import map_in_threads, single_threaded_blas, t
 from rgml_numba.core.values import Floats, Ints, Rows
 from rgml_numba.data.screening import Screen
 from rgml_numba.data.supervision.labels import encode_labels, spelled_as
-from rgml_numba.linalg.routines import routines_for
+from rgml_numba.linalg.routines import gemm_for
 from rgml_numba.methods.rgml.pairs.row_sums import Pilot, add_rows, rows_outside
 
 _CHUNK_CELLS, _HELD_CELLS = 1 << 18, 1 << 21
@@ -82,5 +82,5 @@ class RowPass(NamedTuple):
         if self.basis is not None:
             with np.errstate(all="ignore"):  # in a wild row
                 X = X @ self.basis.T
-        add_rows(*self.pilot, X, order, ends, weights, stream, routines_for(X.shape[1]).gemm, out)
+        add_rows(*self.pilot, X, order, ends, weights, stream, gemm_for(X.shape[1]), out)
         return Sums(out, wild, len(X))
