@@ -15,8 +15,8 @@ _OFTEN = 0.1
 """An outcome looks uncertain if the model misses over this share of the labels, and blames fewer of those."""
 
 
-def on_labels(quality: LabelQuality, coded: CodedLabels, others: Floats) -> dict[str, Any]:
-    """`others` are the probabilities of the rows that have no class."""
+def on_labels(quality: LabelQuality, coded: CodedLabels, others: Floats, rate: float) -> dict[str, Any]:
+    """`others` are the probabilities of the rows that have no class, and `rate` is the share that is wrong."""
     used, checked, unlabelled = coded.codes != NONE, coded.checks != NONE, coded.given == NONE
     foreign, chances = coded.foreign & ~coded.removed, np.empty((len(used), len(coded.classes)))
     is_open = quality.judged & ~checked[used]
@@ -24,20 +24,21 @@ def on_labels(quality: LabelQuality, coded: CodedLabels, others: Floats) -> dict
     alternative = likeliest_other(chances, coded.given)
     suggested, trust = np.where(unlabelled | foreign, alternative, coded.given), np.full(len(used), np.nan)
     suggested[used] = quality.suggested_codes
-    trust[used] = np.where(quality.judged | checked[used], quality.trust, np.nan)
-    unjudged = np.flatnonzero(used & np.isnan(trust))
-    trust[foreign], trust[unlabelled] = 0, np.nan
+    rows, ranks = np.flatnonzero(used), np.zeros(len(used), np.int64)
+    trust[used], ranks[rows[quality.order]] = quality.trust, 1 + np.arange(len(rows))
+    # With no evidence, a label is as good as the average one, but neither doubted nor certain.
+    unjudged = rows[~quality.judged & ~checked[used]]
+    trust[unjudged] = np.clip(1 - rate, np.nextafter(DOUBTFUL, 1), 1 - 1 / (len(used) + 2))
+    trust[foreign], trust[unlabelled], ranks[foreign | unlabelled] = 0, np.nan, 0
 
-    ranked, listed = np.flatnonzero(used)[quality.order], np.flatnonzero(used)[quality.doubtful]
-    ranked = np.r_[np.flatnonzero(foreign), ranked[(np.isfinite(trust) & ~foreign)[ranked]]]
-    listed = np.r_[np.flatnonzero(foreign & ~used), listed]
+    listed = np.r_[np.flatnonzero(foreign & ~used), rows[quality.doubtful]]
     missed = quality.judged & (quality.probabilities.argmax(axis=1) != quality.labels.given)
     return {
         "given": label_array((*coded.labels, None) if unlabelled.any() else coded.labels)[coded.given],
         "trust": trust,
         "suggested": label_array(coded.labels[: max(suggested.max() + 1, coded.class_count)])[suggested],
         "alternative": label_array(coded.classes)[alternative],
-        "order": np.r_[ranked, unjudged, np.flatnonzero(unlabelled | coded.removed)],
+        "order": np.lexsort((ranks, trust)),
         "doubtful": listed[~coded.unsure[listed]],
         "verified": np.flatnonzero(checked),
         "unsure": np.flatnonzero(coded.unsure),

@@ -10,13 +10,13 @@ from rgml_numba.auditing.annotations import Annotator
 from rgml_numba.classifier import Classifier
 from rgml_numba.classifier.quality import DOUBTFUL
 from rgml_numba.core.storable import tagged
-from rgml_numba.core.validation import as_count, as_real
+from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze, freeze_fields
 
 _RANDOM_SHARE = 1 / 3
 _NO_EVIDENCE = (
     " on which the model has no evidence, as when a class has one row or lies in one group, or the features "
-    "say nothing of the label"
+    "say too little of the label. Such a label is trusted like the average one"
 )
 
 
@@ -34,8 +34,8 @@ class Audit(ArrayValue):
     given
         Each row's label as it came, or None if it had none. With `Annotations` it is the commonest answer.
     trust
-        The probability that each given label is right. It is 1 or 0 for a verified row, and NaN for a row that
-        has no label, is removed or cannot be judged.
+        The probability that each given label is right. It is 1 or 0 for a verified row, that of the average
+        label for an `unjudged` one, and NaN for a row that has no label or is removed.
     suggested
         The checked label of a verified row, the likeliest other class if the trust is ½ or less, and else the
         given label. With `Annotations` it is the consensus.
@@ -46,7 +46,8 @@ class Audit(ArrayValue):
     verified
         The rows whose labels were checked.
     noise_rate
-        The estimated share of the given labels that is wrong, counting those that checks have corrected.
+        The estimated share of the given labels that is wrong, counting those that checks have corrected. If
+        no row can be judged, it is a guess of 20% until random checks say otherwise.
     noise_interval
         A 95% interval (low, high) for that share, whatever the pattern of the mistakes. It rests on the
         `sample`. Without one, its top is every label that was not confirmed, and its bottom is the model's.
@@ -132,10 +133,12 @@ class Audit(ArrayValue):
         freeze_fields(vars(self))
 
     def __str__(self) -> str:
-        if not (judged := int(np.isfinite(self.trust).sum())):
-            return "\n".join(["No label could be judged.", *remarks(self)])
+        judged = int(np.isfinite(self.trust).sum()) - len(self.unjudged)
         headline = f"Doubtful labels: {len(self.doubtful):,} of {judged:,}."
-        return "\n".join([f"{headline} Estimated share wrong: {percent(self.noise_rate)}.", *remarks(self)])
+        estimate = f" Estimated share wrong: {percent(self.noise_rate)}."
+        if len(self.unjudged) and judged <= len(self.verified):
+            headline, estimate = "No label could be judged by the model.", estimate * (len(self.sample) > 0)
+        return "\n".join([headline + estimate, *remarks(self)])
 
     def to_frame(self) -> Any:
         """A pandas frame with a line for each row of X, in X's order and indexed by position.
@@ -173,7 +176,7 @@ class Audit(ArrayValue):
 def remarks(audit: Audit) -> list[str]:
     """What the figures mean, and what else was found."""
     judged = np.isfinite(audit.trust)
-    n, checked = int(judged.sum()) + len(audit.unjudged), audit.trust[audit.verified][judged[audit.verified]]
+    n, checked = int(judged.sum()), audit.trust[audit.verified][judged[audit.verified]]
     corrected, likely = int((checked == 0).sum()), int(np.sum(audit.trust[audit.doubtful] <= DOUBTFUL))
     lines = []
     if likely < len(audit.doubtful):
@@ -183,8 +186,8 @@ def remarks(audit: Audit) -> list[str]:
         )
     if audit.uncertain_outcome:
         lines.append(
-            "This label looks like an uncertain outcome: rows that are alike often have different labels, so "
-            "an unexpected label need not be a wrong one. Change none without checking it."
+            "This label looks like an uncertain outcome: rows that are alike often have different labels. "
+            "Only checks can tell chance from mistakes here, so change no label without checking it."
         )
     if len(checked):
         lines.append(f"Checked: {_count(len(checked), 'label')}, of which {corrected:,} had to be corrected.")
@@ -209,11 +212,16 @@ def remarks(audit: Audit) -> list[str]:
 def _on_the_interval(audit: Audit, n: int, checked: int, corrected: int) -> list[str]:
     if not len(audit.sample):
         low, high = audit.model_interval
+        lost = (
+            "No check counts as random. If some were drawn by next_review, pass the rows and labels as they "
+            "were then, in the same order and uncorrected. Name a sample of your own with sample=, or --sample."
+        )
         return [
             *[f"By the model alone, {percent(low)} to {percent(high)} may be wrong."] * (high < 1),
             "Until enough rows are checked at random, there is no upper limit but the "
             f"{_count(n - checked, 'unchecked label')}: a mistake that is made consistently looks right to any "
             "model. next_review, or --next, draws such rows.",
+            *[lost] * (checked > 0),
         ]
     low, high = audit.noise_interval
     fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
@@ -243,10 +251,11 @@ def next_review(audit: Audit, count: int, seed: Seed = 0, *, random: float | Non
     count
         How many rows to check.
     seed
-        Has no effect. The labels fix the order of the random rows, so that a later audit knows which they were.
+        Picks the last tenth of the ranked rows from further down, by their odds of being wrong, to put the rest
+        of the ranking to the test. The labels fix the random rows, so that a later audit knows which they were.
     random
-        The share of the rows to draw at random. The default is a third, or two thirds for an uncertain outcome,
-        or all beyond the doubtful ones if those are more.
+        The share of the rows to draw at random. All the others are then the most doubtful. The default is a
+        third, or two thirds for an uncertain outcome, and more if the doubtful rows run out.
 
     Examples
     --------
@@ -258,10 +267,10 @@ def next_review(audit: Audit, count: int, seed: Seed = 0, *, random: float | Non
     >>> verified.keys().isdisjoint(rows)
     True
     """
-    return np.concatenate(review_parts(audit, count, random))
+    return np.concatenate(review_parts(audit, count, random, seed))
 
 
-def review_parts(audit: Audit, count: int, random: float | None = None) -> tuple[Ints, Ints]:
+def review_parts(audit: Audit, count: int, random: float | None = None, seed: Seed = 0) -> tuple[Ints, Ints]:
     """The rows of `next_review` that are chosen for their rank, and those that are drawn."""
     if not isinstance(audit, Audit):
         raise ValueError(f"next_review takes what rg.audit returned, not a {type(audit).__name__}")
@@ -269,12 +278,17 @@ def review_parts(audit: Audit, count: int, random: float | None = None) -> tuple
     usual = 1 - _RANDOM_SHARE if audit.uncertain_outcome else _RANDOM_SHARE
     share = usual if random is None else as_real(random, "random", at_least=0, at_most=1)
     wanted = count - round(share * count)
-    wanted = min(wanted, len(audit.doubtful)) if random is None else wanted
+    further = round(wanted / 10) if random is None else 0
+    first = min(wanted - further, len(audit.doubtful)) if random is None else wanted
     left = audit.order[
         np.isfinite(audit.trust[audit.order]) & ~np.isin(audit.order, [*audit.verified, *audit.unsure])
     ]
-    drawn = audit.undrawn[~np.isin(audit.undrawn, left[:wanted])][: count - len(left[:wanted])]
-    return left[~np.isin(left, drawn)][: count - len(drawn)], drawn
+    trust = audit.trust[left[first:]]
+    waits = as_generator(seed).exponential(trust / (1 - trust).clip(1e-12))
+    ranked = np.r_[left[:first], left[first:][np.sort(waits.argsort()[:further])]]
+    drawn = audit.undrawn[~np.isin(audit.undrawn, ranked)][: count - len(ranked)]
+    # An audit of release 0.2.0 has no rows to draw.
+    return np.r_[ranked, left[~np.isin(left, np.r_[ranked, drawn])]][: count - len(drawn)], drawn
 
 
 def percent(share: float) -> str:

@@ -91,12 +91,12 @@ def _sample_size(answered: NDArray[np.bool_]) -> int:
     """How far the sample reaches along the order: past a skipped row, if the rows after it make up for it.
 
     The cost is the interval's width at worst, so what the checks found has no say. The whole table stands for
-    no sample at all, unless every row is answered.
+    no sample at all, unless the order starts with more answered rows than chance explains.
     """
     sizes, n = np.arange(1, len(answered) + 1), len(answered)
     widths = np.cumsum(~answered) / sizes - ndtri(TAIL) * np.sqrt(1 / sizes - 1 / n)
-    size = int(widths.argmin()) + 1
-    return size if answered[:size].all() or size < n else 0
+    size, run = int(widths.argmin()) + 1, int(np.cumprod(answered).sum())
+    return size if size < n else run * bool(run == n or answered.mean() ** run < TAIL**2)
 
 
 class _Tally(NamedTuple):

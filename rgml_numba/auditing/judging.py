@@ -137,9 +137,10 @@ def audit(
     if isinstance(method, NoiseAware):
         table = boundary.Input(data.X, None, None, fields, None if used.all() else used, X[~used])
         model = boundary.finish(model, table)
+    share = on_the_share_wrong(quality, coded, declared)
     return Audit(
-        **on_labels(quality, coded, others),
-        **on_the_share_wrong(quality, coded, declared),
+        **share,
+        **on_labels(quality, coded, others, share["noise_rate"]),
         **on_duplicates([kept[each] for each in sets_of(copies)], coded),
         outliers=kept[outliers],
         annotators=annotators,

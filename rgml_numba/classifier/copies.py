@@ -59,8 +59,10 @@ def is_ordinary(X: Rows, values: Ints) -> NDArray[np.bool_]:
         expected *= np.bincount(levels, counts)[levels[repeats]] / len(X)
     expected = expected.clip(np.finfo(np.float64).eps)
     chances[repeats] = gammainc(counts[repeats], expected) / gammainc(1, expected)
-    # Where nearly every row is alone, taking a repeat for a copy costs nothing, so each is tested by itself.
+    # The more rows are alone, the less it costs to take a repeat for a copy. So each is also tested by itself,
+    # and where hardly any row repeats, none needs a test.
     level = max(discovery_level(chances, len(chances)), FALSE_DISCOVERIES * np.sum(~repeats) / len(X))
+    repeats &= len(X) - len(counts) > FALSE_DISCOVERIES * len(X)
     return np.asarray(repeats & (chances > level))[values]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba.classifier.labels import UNCHECKED, Labelling
-from rgml_numba.classifier.noise import class_by_label, class_shares, row_sums, with_guesses
+from rgml_numba.classifier.noise import FIRST_NOISE, class_by_label, class_shares, row_sums, with_guesses
 from rgml_numba.core.values import ArrayValue, Floats, Ints
 
 DOUBTFUL = 0.5
@@ -59,7 +59,8 @@ class LabelQuality(ArrayValue):
     @property
     def order(self) -> Ints:
         """Every row, the least trusted first."""
-        return np.lexsort((-self.doubt, self.trust))
+        own = self.probabilities[np.arange(len(self.doubt)), self.labels.given]  # weak evidence still ranks
+        return np.lexsort((own, -self.doubt, self.trust))
 
     @property
     def doubtful(self) -> Ints:
@@ -70,7 +71,7 @@ class LabelQuality(ArrayValue):
     def noise_rate(self) -> float:
         """The expected share of wrong labels, with the rows that are not judged taken to be like the others."""
         wrong, known = 1 - self.trust, self.judged | (self.labels.verified != UNCHECKED)
-        usual = wrong[self.judged].mean() if self.judged.any() else 0
+        usual = wrong[self.judged].mean() if self.judged.any() else FIRST_NOISE
         return float(np.where(known, wrong, usual).mean())
 
 

@@ -52,7 +52,7 @@ def listing_of(
     ranked, drawn = audit.doubtful, audit.doubtful[:0]
     if threshold is not None:
         rows = audit.order[audit.trust[audit.order] <= threshold]
-        ranked = np.r_[rows, audit.unjudged] if threshold == 1 else rows[~np.isin(rows, audit.unsure)]
+        ranked = rows if threshold == 1 else rows[~np.isin(rows, audit.unsure)]
     elif count is not None:
         ranked, drawn = review_parts(audit, count, random)
     notes: dict[int, str] = {}

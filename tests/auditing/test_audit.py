@@ -62,7 +62,8 @@ def test_the_next_review_is_the_worst_rows_and_some_random_ones(first):
     rows = rg.next_review(first, 40)
     assert len({*rows}) == 40
     assert {*first.doubtful} < {*rows} != {*first.order[:40]}
-    assert rows.tolist() == rg.next_review(first, 40, 1).tolist()
+    assert rows.tolist() == rg.next_review(first, 40).tolist() != rg.next_review(first, 40, seed=1).tolist()
+    assert rg.next_review(first, 40, random=0).tolist() == first.order[:40].tolist()
     assert rg.next_review(first, 0).size == 0
 
 
@@ -217,7 +218,9 @@ def test_among_products_a_wrong_label_is_found_and_one_sold_once_is_not_judged()
 def test_a_class_that_lies_in_one_group_is_not_judged():
     found = rg.audit(rg.NoiseAware(), X, GIVEN, groups=np.where(TRUTH == 1, -1, np.arange(len(X))))
     assert found.unjudged.tolist() == np.flatnonzero(TRUTH == 1).tolist()
-    assert np.isnan(found.trust[found.unjudged]).all()
+    np.testing.assert_allclose(found.trust[found.unjudged], 1 - found.noise_rate)
+    assert (np.diff(found.trust[found.order]) >= 0).all()
+    assert (found.suggested == GIVEN)[found.unjudged].all()
     assert WRONG[found.doubtful].mean() > 0.8
     assert "Not judged: 71 rows on which the model has no evidence" in str(found)
 
@@ -226,6 +229,7 @@ def test_a_class_that_lies_in_one_group_is_not_judged():
 def test_with_no_evidence_nothing_is_doubted_and_random_checks_still_count(labels, groups):
     found = rg.audit(rg.NoiseAware(), X, labels, groups=groups)
     assert (len(found.unjudged), found.doubtful.size, found.noise_interval) == (len(X), 0, (0, 1))
-    assert str(found).startswith("No label could be judged.")
+    assert str(found).startswith("No label could be judged by the model.\n")
+    assert 0.5 < found.trust.min() <= found.trust.max() < 1
     verified = {row: labels[row] for row in rg.next_review(found, 60)}
     assert rg.audit(rg.NoiseAware(), X, labels, groups=groups, verified=verified).noise_interval[1] < 0.06

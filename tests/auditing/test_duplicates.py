@@ -63,3 +63,8 @@ def test_repeats_are_copies_only_where_chance_does_not_explain_them():
     assert found_in(sales)[0] == []
     answers = generator.integers(2, size=(200, 30)).astype(float)
     assert found_in(np.r_[answers, answers])[0] == [[row, row + 200] for row in range(200)]
+
+
+def test_where_hardly_any_row_repeats_every_repeat_is_reported():
+    cells = np.array(np.unravel_index(np.random.default_rng(0).permutation(4**6)[:1000], (4,) * 6), float).T
+    assert found_in(np.r_[cells, cells[:20]])[0] == [[row, row + 1000] for row in range(20)]

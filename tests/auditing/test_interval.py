@@ -74,6 +74,13 @@ def test_rows_of_the_users_choice_bound_nothing_but_themselves():
     assert not len(found.sample)
 
 
+def test_a_sample_counts_when_most_rows_were_checked_before_it():
+    order, answered = np.random.default_rng(0).permutation(N), ROWS >= 100
+    assert bounds(order, np.zeros(N), ROWS < 0, answered).interval == (0, 100)
+    answered[order[~answered[order]][:20]] = True
+    assert bounds(order, np.zeros(N), ROWS < 0, answered).interval[1] < 30
+
+
 def test_checking_every_row_leaves_no_doubt():
     _, order, wrong, doubt = scene(0)
     found = bounds(order, doubt, wrong, ROWS >= 0)
@@ -133,7 +140,9 @@ def test_labels_that_were_corrected_in_place_give_no_all_clear():
     X, truth, given, model = learned_mistake()
     rows = rg.next_review(rg.audit(model, X, given), 200, random=1)
     given[rows] = truth[rows]
-    assert rg.audit(model, X, given, verified={row: truth[row] for row in rows}).noise_interval[1] > 0.5
+    audit = rg.audit(model, X, given, verified={row: truth[row] for row in rows})
+    assert audit.noise_interval[1] > 0.5
+    assert "No check counts as random" in str(audit)
 
 
 def test_a_sample_of_your_own_counts_once_it_is_named():
