@@ -62,16 +62,16 @@ def on_the_share_wrong(quality: LabelQuality, coded: CodedLabels, declared: Ints
     """Of the labels that were given and are not removed. The user drew the `declared` rows at random."""
     rows, used, checked = np.flatnonzero(coded.given != NONE), coded.codes != NONE, coded.checks != NONE
     wrong = (checked & (coded.checks != coded.given)) | (coded.foreign & ~coded.removed)
-    checks = Checks(wrong, checked & ~wrong, checked | wrong | coded.unsure | coded.removed).take(rows)
+    answered = checked | wrong | coded.unsure | coded.removed
+    checks = Checks(wrong, checked & ~wrong, coded.removed, answered).take(rows)
     doubt, first = np.zeros(len(used)), np.flatnonzero(np.isin(rows, declared))
     doubt[used], doubt[coded.foreign] = quality.doubt, 1
     order = random_order(coded.given[rows], first)
     bounds = bounds_on_wrong(order, len(first), doubt[rows], checks)
 
-    # All are counts until the end. The bounds take a removed row for one that may be wrong.
-    removed, own = int(coded.removed[rows].sum()), int(np.sum(used & (coded.codes == coded.given)))
-    low, high = bounds.interval[0], max(bounds.interval[0], bounds.interval[1] - removed)
-    foreign, n = int(np.sum(coded.foreign & wrong)), max(len(rows) - removed, 1)
+    # All are counts until the end.
+    (low, high), own = bounds.interval, int(np.sum(used & (coded.codes == coded.given)))
+    foreign, n = int(np.sum(coded.foreign & wrong)), max(int(np.sum(~checks.removed)), 1)
     fewest, most, expected = (foreign + own * share for share in (*quality.noise_bounds, quality.noise_rate))
     estimate = min(max(estimate_wrong(expected, doubt[rows], checks, bounds.sample), low), high)
     fewest = max(math.floor(min(fewest, expected, estimate)), int(checks.wrong.sum()))

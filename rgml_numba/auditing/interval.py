@@ -18,10 +18,11 @@ from rgml_numba.core.values import Floats, Ints
 
 
 class Checks(NamedTuple):
-    """What is known of each labelled row. One that is `answered` but neither wrong nor right may be either."""
+    """What is known of each labelled row. One that is `answered` and nothing else may be wrong or right."""
 
     wrong: NDArray[np.bool_]
     right: NDArray[np.bool_]
+    removed: NDArray[np.bool_]
     answered: NDArray[np.bool_]
 
     def take(self, rows: Ints) -> "Checks":
@@ -30,7 +31,7 @@ class Checks(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """On the number of labels that are not right."""
+    """On the number of wrong labels that are not removed."""
 
     interval: tuple[int, int]
     sample: Ints
@@ -103,12 +104,13 @@ class _Tally(NamedTuple):
     rows: float
     wrong: float
     unsure: float
+    removed: float
     skipped: float
 
     @classmethod
     def of(cls, checks: Checks) -> "_Tally":
-        wrong, right, answered = (int(mask.sum()) for mask in checks)
-        return cls(len(checks.wrong), wrong, answered - wrong - right, len(checks.wrong) - answered)
+        rows, (wrong, right, removed, answered) = len(checks.wrong), (int(mask.sum()) for mask in checks)
+        return cls(rows, wrong, answered - wrong - right - removed, removed, rows - answered)
 
     @property
     def possible(self) -> float:
@@ -118,14 +120,17 @@ class _Tally(NamedTuple):
     def scaled(self, rows: float) -> "_Tally":
         """So many rows, all answered as these were."""
         factor = rows / max(self.rows - self.skipped, 1)
-        return _Tally(rows, factor * self.wrong, factor * self.unsure, 0)
+        return _Tally(rows, factor * self.wrong, factor * self.unsure, factor * self.removed, 0)
 
 
 def _limits(known: _Tally, seen: _Tally) -> tuple[float, float]:
     """On the wrong labels among some rows, from what is `known` of them all and was `seen` in their sample."""
     n, drawn = round(known.rows), round(seen.rows)
-    low = n - most_marked(n, drawn, drawn - round(seen.wrong))
-    high: float = most_marked(n, drawn, min(round(seen.possible), drawn))
+    # The sample's removed rows speak for some of those that are gone. The others were removed after the draw,
+    # and may have been the very mistakes that the sample shows, or none of them.
+    spoken_for = min(known.removed, seen.removed * n // max(drawn, 1))
+    low = n - most_marked(n, drawn, drawn - round(seen.wrong)) - (known.removed - spoken_for)
+    high = most_marked(n, drawn, min(round(seen.possible + seen.removed), drawn)) - spoken_for
     # Other checks may find as many as an unlucky sample allows, which is no proof that none is left.
     unseen = most_marked(round(known.skipped) + drawn, drawn, 0)
     high = min(max(high, known.wrong + known.unsure + unseen), known.possible)

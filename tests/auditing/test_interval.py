@@ -22,7 +22,7 @@ def scene(seed):
 
 def bounds(order, doubt, wrong, answered, unsure=False, declared=0):
     sure = answered & ~np.asarray(unsure)
-    return bounds_on_wrong(order, declared, doubt, Checks(sure & wrong, sure & ~wrong, answered))
+    return bounds_on_wrong(order, declared, doubt, Checks(sure & wrong, sure & ~wrong, ROWS < 0, answered))
 
 
 def reviewed(habit, generator, order, wrong, doubt):
@@ -162,3 +162,19 @@ def test_setting_the_wrong_rows_aside_gives_no_all_clear(action):
     rows, wrong = rg.next_review(rg.audit(model, X, given), 200, random=1), given != truth
     audit = rg.audit(model, X, given, verified={row: action if wrong[row] else truth[row] for row in rows})
     assert audit.noise_interval[0] == 0 < np.delete(wrong, audit.removed).mean() < audit.noise_interval[1] < 0.2
+
+
+@pytest.mark.parametrize("gone", ["wrong rows", "right rows", "any rows"])
+def test_the_interval_holds_when_unchecked_rows_are_removed_after_the_draw(gone):
+    X, truth, given, model = learned_mistake()
+    rows, wrong = rg.next_review(rg.audit(model, X, given), 150, random=1), given != truth
+    removed = {
+        "wrong rows": wrong,
+        "right rows": ~wrong & (X[:, 1] < 0),
+        "any rows": np.arange(len(X)) % 3 == 0,
+    }
+    verified = dict.fromkeys(np.flatnonzero(removed[gone]), rg.Action.REMOVE) | {
+        row: truth[row] for row in rows
+    }
+    audit = rg.audit(model, X, given, verified=verified)
+    assert audit.noise_interval[0] <= np.delete(wrong, audit.removed).mean() <= audit.noise_interval[1] < 0.3
