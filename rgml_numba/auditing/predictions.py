@@ -24,7 +24,7 @@ _ROUNDING = 0.005
 _TOO_GOOD = 0.05
 """A model that makes only this share of the errors that it expects has probably seen the labels."""
 
-_SHARPER = 4.0
+_SHARPER = 8.0
 """Wrong labels make a model vague. Where the data cannot tell, the blend so blames them, and not an overlap."""
 
 
