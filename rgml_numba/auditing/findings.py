@@ -12,6 +12,7 @@ from rgml_numba.classifier.quality import DOUBTFUL
 from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze, freeze_fields
+from rgml_numba.data.notices import counted
 
 _RANDOM_SHARE = 1 / 3
 _NO_EVIDENCE = (
@@ -190,12 +191,12 @@ def remarks(audit: Audit) -> list[str]:
             "Only checks can tell chance from mistakes here, so change no label without checking it."
         )
     if len(checked):
-        lines.append(f"Checked: {_count(len(checked), 'label')}, of which {corrected:,} had to be corrected.")
+        lines.append(f"Checked: {counted(len(checked), 'label')}, of which {corrected:,} had to be corrected.")
     if len(checked) < n:
         lines += _on_the_interval(audit, n, len(checked), corrected)
     if audit.duplicates:
         lines.append(
-            f"Duplicates: {_count(len(audit.duplicates), 'set')} of copies or near copies, "
+            f"Duplicates: {counted(len(audit.duplicates), 'set')} of copies or near copies, "
             f"{len(audit.conflicts):,} with labels that conflict."
         )
     for title, count, more in (
@@ -205,7 +206,7 @@ def remarks(audit: Audit) -> list[str]:
         ("Not judged", len(audit.unjudged), _NO_EVIDENCE),
         ("Not judged", len(judged) - n - len(audit.removed), " with no label"),
     ):
-        lines += [f"{title}: {_count(count, 'row')}{more}."] * (count > 0)
+        lines += [f"{title}: {counted(count, 'row')}{more}."] * (count > 0)
     return lines
 
 
@@ -219,15 +220,15 @@ def _on_the_interval(audit: Audit, n: int, checked: int, corrected: int) -> list
         return [
             *[f"By the model alone, {percent(low)} to {percent(high)} may be wrong."] * (high < 1),
             "Until enough rows are checked at random, there is no upper limit but the "
-            f"{_count(n - checked, 'unchecked label')}: a mistake that is made consistently looks right to any "
-            "model. next_review, or --next, draws such rows.",
+            f"{counted(n - checked, 'unchecked label')}: a mistake that is made consistently looks right to "
+            "any model. next_review, or --next, draws such rows.",
             *[lost] * (checked > 0),
         ]
     low, high = audit.noise_interval
     fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
     lines = [
         f"The share lies between {percent(low)} and {percent(high)} (a 95% interval, from "
-        f"{_count(len(audit.sample), 'row')} drawn at random): "
+        f"{counted(len(audit.sample), 'row')} drawn at random): "
         f"{fewest:,} to {most:,} wrong labels are still to be found."
     ]
     if undecided := int(np.sum(~np.isin(audit.sample, audit.verified) & (audit.trust[audit.sample] != 0))):
@@ -294,7 +295,3 @@ def review_parts(audit: Audit, count: int, random: float | None = None, seed: Se
 def percent(share: float) -> str:
     """With enough digits that a few rows of a large table do not read as none."""
     return f"{share:.{1 if share == 0 or share >= 0.001 else 2 if share >= 0.0001 else 4}%}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -6,9 +6,8 @@ from typing import Any
 
 import rgml_numba as rg
 from rgml_numba.cli.files import kinds_of
-from rgml_numba.data.notices import listed
+from rgml_numba.data.notices import counted, listed
 from rgml_numba.io.tables.sampling import Training
-from rgml_numba.io.tables.source import counted
 
 _SET_ASIDE = {
     "rows": "outlying rows, numbered as in the file",

@@ -24,9 +24,9 @@ def correct(
     standard output, everything else stays as it is. DATA is never changed.
     """
     from rgml_numba.auditing.labels import Action
+    from rgml_numba.data.notices import counted
     from rgml_numba.io.reviews.reading import read_reviews
     from rgml_numba.io.tables.relabelling import write_relabelled
-    from rgml_numba.io.tables.source import counted
 
     check_outputs(output, inputs=[data.source, *reviews])
     table = load(reader := open_data(data))

@@ -9,9 +9,10 @@ from math import isclose
 from typing import NamedTuple
 
 from rgml_numba.data.columns.amounts import is_number_like, numbers_among
+from rgml_numba.data.notices import counted
 from rgml_numba.data.spelling import MISSING_MARKS
 from rgml_numba.io.tables.lines import Record
-from rgml_numba.io.tables.source import counted, name_key
+from rgml_numba.io.tables.source import name_key
 
 _FIRST_ROWS = 200
 _FIRST_CELLS = 40_000

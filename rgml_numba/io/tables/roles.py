@@ -10,10 +10,10 @@ from rgml_numba.core.values import Floats
 from rgml_numba.data.columns import kinds
 from rgml_numba.data.columns.cells import Cells, Notation
 from rgml_numba.data.columns.options import Columns
-from rgml_numba.data.notices import listed
+from rgml_numba.data.notices import counted, listed
 from rgml_numba.io.tables.names import are_positional, by_name, find_columns
 from rgml_numba.io.tables.options import Options, Target
-from rgml_numba.io.tables.source import Source, counted, name_key
+from rgml_numba.io.tables.source import Source, name_key
 
 _LABEL_NAME = re.compile(r"(?i)(labels?|class(es)?|targets?|category|species|outcome|y)(_(train|test))?")
 _INDEX, _EXTRA = "a saved index", "outside the matrix"

@@ -62,8 +62,3 @@ def reading_as(kind: str) -> Iterator[None]:
 def name_key(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def counted(count: int, noun: str) -> str:
-    """A count and its noun, in the plural where it should be."""
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rgml_numba.core.values import Ints
-from rgml_numba.data.notices import listed
+from rgml_numba.data.notices import counted, listed
 from rgml_numba.data.spelling import MISSING_MARKS
-from rgml_numba.io.tables.source import counted
 
 _SHOWN = 5
 
