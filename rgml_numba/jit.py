@@ -245,15 +245,15 @@ def tyler(
     Parameters
     ----------
     X
-        Centred rows x, of shape (n, p), real or complex. Rows of zeros are left out, and without a ridge more
-        than p others are needed.
+        Centred rows x, of shape (n, p), as float64 or complex128. Rows of zeros are left out, and without a
+        ridge more than p others are needed.
     tol
         The norm of the Riemannian gradient at which to stop.
     max_iter
         The most steps to take.
     start
-        A matrix of shape (p, p) and of any scale, such as the last window's. It saves steps, and does not
-        change the answer. One that is NaN, not positive definite or far off is ignored.
+        A matrix of shape (p, p), of X's dtype and of any scale, such as the last window's. It saves steps, and
+        does not change the answer. One that is NaN, not positive definite or far off is ignored.
     ridge
         Shrinks toward a diagonal matrix, as in `covariances`.
 

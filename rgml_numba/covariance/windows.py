@@ -104,6 +104,10 @@ class Covariances(ArrayValue):
 
     _shown = ("matrices", "converged", "ridge")
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """A result stands for its matrices, as in `spd.mean(result)`."""
+        return np.array(self.matrices, dtype, copy=copy)
+
     @cached_property
     def converged(self) -> NDArray[np.bool_]:
         """Whether each window has a minimiser, and its estimate reached the tolerance."""

@@ -24,6 +24,9 @@ _STUDENT = StudentT(3.0)
 _TRANSPOSED = "X.transpose(0, 2, 1)"
 _SHORT, _PULL = 40, 0.2
 """On longer trials a pull gained no accuracy, and it takes three times as long."""
+_FLOOR = 0.01
+"""Of a channel's usual variance, at the trial's own level. Distances go by logarithms, so one faint channel
+would otherwise outweigh all the others."""
 
 
 class OnTrials(NestedParameters):
@@ -62,7 +65,8 @@ class EpochCovariances(TransformerMixin, OnTrials, auto_wrap_output_keys=None): 
         each trial's power along with its shape.
     ridge
         How far each matrix shrinks toward its own diagonal, or "auto". That aims at the likelihood, and
-        shrinks more than suits a classifier.
+        shrinks more than suits a classifier. With any ridge, a channel that drops out of a trial keeps a
+        hundredth of its usual variance beside the other channels.
     lam
         How strongly each matrix is pulled toward the centre of the training trials, or "auto". None is 0.2
         for trials of under 40 times, and otherwise 0.
@@ -79,6 +83,8 @@ class EpochCovariances(TransformerMixin, OnTrials, auto_wrap_output_keys=None): 
         The pull that `transform` uses.
     center_
         The centre of the training trials, or None if `lam_` is 0.
+    variances_
+        Each channel's usual variance, which is the upper quartile over the training trials.
 
     Examples
     --------
@@ -95,7 +101,7 @@ class EpochCovariances(TransformerMixin, OnTrials, auto_wrap_output_keys=None): 
     max_iter: int = 500
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Learn the centre of the trials, if `lam` calls for one."""
+        """Learn the channels' usual variances, and the centre of the trials if `lam` calls for one."""
         self.fit_transform(X)
         return self
 
@@ -106,13 +112,14 @@ class EpochCovariances(TransformerMixin, OnTrials, auto_wrap_output_keys=None): 
         lam = _PULL * (times < _SHORT) if self.lam is None else self.lam
         result = self._estimate(Windows.of(trials, True, _TRANSPOSED), lam=lam)
         self.n_channels_, self.lam_, self.center_ = channels, result.lam, result.center
-        return np.array(result.matrices)
+        self.variances_ = np.sort(result.matrices.diagonal(0, 1, 2).real, axis=0)[3 * len(trials) // 4]
+        return self._floored(result)
 
     def transform(self, X: ArrayLike) -> Floats:
         """The trials' matrices, of shape (trials, channels, channels)."""
         with gathered():  # the fit has settled which axis is which
             trials = Windows.of(self._trials(X, reset=False), True, _TRANSPOSED)
-        return np.array(self._estimate(trials, lam=self.lam_, center=self.center_).matrices)
+        return self._floored(self._estimate(trials, lam=self.lam_, center=self.center_))
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """No table can hold the matrices, so they stay an array. A pipeline's later steps can return one."""
@@ -121,13 +128,21 @@ class EpochCovariances(TransformerMixin, OnTrials, auto_wrap_output_keys=None): 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> None:
         """None, since matrices have no columns to name."""
 
+    def _floored(self, result: Covariances) -> Floats:
+        matrices = np.array(result.matrices)
+        if np.any(result.ridge):
+            variances = np.einsum("kii->ki", matrices).real
+            levels = np.sort(variances / self.variances_)[:, self.n_channels_ // 2, None]
+            np.maximum(variances, _FLOOR * levels * self.variances_, out=variances)
+        return matrices
+
     def _estimate(self, trials: Any, **pull: Any) -> Covariances:
         options = self.loss, self.centered, self.ridge, self.tol, self.max_iter
         result = covariances(trials, *options, **pull)
         if len(bad := np.flatnonzero(result.outcomes > MAX_ITER)):
             others = f" ({len(bad):,} trials have none)" * (len(bad) > 1)
             reason = result.failures[bad[0]].replace("change channels_first", f"pass {_TRANSPOSED}")
-            raise ValueError(f"trial {bad[0]} of X has no covariance: {reason}{others}")
+            raise ValueError(f"trial {bad[0]} of the {trials.count:,} in X has no covariance: {reason}{others}")
         if len(slow := np.flatnonzero(~result.converged)):
             message = f"{len(slow):,} trial(s), from trial {slow[0]} on, did not converge: raise max_iter"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

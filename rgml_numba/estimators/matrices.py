@@ -48,6 +48,7 @@ class TangentSpace(_OnMatrices):
 
     X has shape (trials, channels, channels). Given (trials, channels, times), it first applies
     `EpochCovariances()`. The vectors are those of `spd.tangent_vectors`, so they need no standardising.
+    Only those of `spd.BuresWasserstein()` have units, which are the signal's.
 
     Parameters
     ----------

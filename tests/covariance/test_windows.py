@@ -456,3 +456,8 @@ def test_the_result_is_a_frozen_value_even_for_no_windows():
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         rg.covariances(**{"windows": heavy_windows(2, 9, 2), **arguments})
+
+
+def test_a_result_stands_for_its_matrices():
+    result = rg.covariances(np.random.default_rng(0).normal(size=(6, 30, 3)))
+    assert (rg.spd.mean(result) == rg.spd.mean(result.matrices)).all()

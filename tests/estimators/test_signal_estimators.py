@@ -33,6 +33,23 @@ def test_a_pipeline_learns_through_bursts(last, complex_):
     assert cross_val_score(make_pipeline(EpochCovariances(), *last), X, y, cv=3).mean() > 0.95
 
 
+@pytest.mark.parametrize("gain", [1e-2, 1e-6, 0])
+@pytest.mark.parametrize("spoilt", [slice(40, 60), [3, 25, 50]], ids=["a session", "three trials"])
+def test_a_channel_that_drops_out_does_not_spoil_the_classes(gain, spoilt):
+    X, y = trials(p=8, complex_=gain == 1e-2)
+    X[spoilt, 6] *= gain
+    scores = cross_val_score(
+        make_pipeline(EpochCovariances(), NearestMean()), X * np.logspace(0, 3, 8)[:, None], y, cv=3
+    )
+    assert scores.min() >= 0.85
+
+
+def test_a_trial_that_is_only_quiet_keeps_its_own_matrix():
+    X = trials()[0] * np.logspace(-3, 3, 60)[:, None, None]
+    own = rg.covariances(X, rg.StudentT(3), ridge=0.01, tol=1e-3, channels_first=True)
+    np.testing.assert_array_equal(EpochCovariances().fit_transform(X), own.matrices)
+
+
 def test_a_search_reaches_the_loss_and_the_geometry():
     grid = {
         "epochcovariances__loss__dof": [3, 30],
@@ -64,7 +81,7 @@ def test_a_bad_trial_is_named(step, value, cause):
     fitted = clone(step).fit(X, y)
     X[17] = value
     for call in fitted.transform, lambda X: clone(step).fit(X, y):
-        with pytest.raises(ValueError, match=f"trial 17 of X .*{cause}"):
+        with pytest.raises(ValueError, match=f"trial 17 of the 60 in X .*{cause}"):
             call(X)
 
 
