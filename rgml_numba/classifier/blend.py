@@ -13,6 +13,7 @@ import numpy as np
 from rgml_numba.classifier.experts.interface import check_fields
 from rgml_numba.classifier.labels import Labelling
 from rgml_numba.classifier.noise import (
+    LEAST_CHANCE,
     NoiseModel,
     class_by_label,
     class_shares,
@@ -99,8 +100,13 @@ class BlendCost:
         return float(priors - labels.weights @ np.log(likelihoods)), np.concatenate(slopes)
 
 
-def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: bool = False) -> Blend:
-    """The most probable blend. `doubt` is that of `NoiseModel`, and held experts keep a weight of 1."""
+def fit_blend(
+    evidence: Floats, labels: Labelling, doubt: float, hold_experts: bool = False, rate: float | None = None
+) -> Blend:
+    """The most probable blend. `doubt` is that of `NoiseModel`, and held experts keep a weight of 1.
+
+    With a `rate`, the noise is known: that share of the labels is wrong at random.
+    """
     from scipy.optimize import minimize
 
     experts, _, classes = evidence.shape
@@ -118,10 +124,14 @@ def fit_blend(evidence: Floats, labels: Labelling, doubt: float, hold_experts: b
 
     first = np.r_[weights, np.zeros(classes)]
     free = np.array([(IDLE / 2, np.inf)] * experts + [(-np.inf, np.inf)] * classes)
-    bounds = np.r_[np.c_[first, first] if hold_experts else free, cost.noise.bounds] / units[:, None]
+    starts, odds_bounds = cost.noise.starts(counts), cost.noise.bounds
+    if rate is not None:
+        starts = [np.r_[min(rate / (1 - rate + LEAST_CHANCE), odds_bounds[0, 1]), 0 * starts[0][1:]]]
+        odds_bounds = np.c_[starts[0], starts[0]]
+    bounds = np.r_[np.c_[first, first] if hold_experts else free, odds_bounds] / units[:, None]
     options: Any = {"maxcor": 50, "ftol": 1e-15 if evidence[0].size <= _FEW_CELLS else 1e-7, "gtol": 1e-8}
     search = partial(minimize, scaled_cost, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    tries = (search(np.r_[first, odds] / units) for odds in cost.noise.starts(counts))
+    tries = (search(np.r_[first, odds] / units) for odds in starts)
     best = cost.blend(min(tries, key=lambda found: found.fun).x * units)
     noise = 1 - float(shares @ best.confusion.diagonal())
     return replace(best, confusion=with_guesses(best.confusion, shares, _UNFORESEEN * noise))

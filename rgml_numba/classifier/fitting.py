@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rgml_numba.classifier.absorbed_noise import with_absorbed_noise
 from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.copies import DistinctRows, merge_copies
 from rgml_numba.classifier.crossfit import (
@@ -106,7 +107,7 @@ def _cross_validate(cv: CrossValidation, progress: Progress) -> tuple[CrossValid
     share = 1 / (cv.fold_count + 1)
     cv = with_chosen_experts(cv, stage(progress, 0, share))
     cv, evidence = without_idle_experts(cv, out_of_fold_evidence(cv, stage(progress, share, 1)))
-    return cv, *cross_validate(cv, evidence, _DOUBT)
+    return cv, *with_absorbed_noise(cv, evidence, *cross_validate(cv, evidence, _DOUBT), _DOUBT)
 
 
 def _prepare(

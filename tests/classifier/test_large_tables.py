@@ -15,7 +15,9 @@ import pytest
 from sklearn import datasets
 
 import rgml_numba as rg
+from benchmarks.classifier_tables import LARGE_TABLES
 from rgml_numba.classifier import crossfit, fitting, selection
+from rgml_numba.classifier.absorbed_noise import with_absorbed_noise
 from rgml_numba.classifier.experts.boosting import boosted, fit_boosted
 from rgml_numba.classifier.experts.interface import Points
 from rgml_numba.classifier.experts.trees import Trees
@@ -59,6 +61,30 @@ def test_it_is_level_with_lightgbm_and_ahead_under_wrong_labels(rate, tmp_path):
     assert len(model.panel) <= 3
     rg.save(model, tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 1e6
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "seed"),
+    [("telco", 0.2, 0), ("telco", 0.2, 2), ("telco", 0.1, 0), ("telco", 0.0, 0), ("adult", 0.2, 0)],
+)
+def test_flexible_experts_do_not_hide_random_wrong_labels(name, rate, seed, shared):
+    X, y = LARGE_TABLES[name]()[0]
+    model = rg.fit(rg.NoiseAware(), X, mislabel(y, rate, seed), seed=seed)
+    assert model.noise_rate == pytest.approx(rate, abs=0.03)
+
+
+@pytest.mark.parametrize(("slope", "rate"), [(3.0, 0.2), (3.0, 0.0), (0.8, 0.0)])
+def test_noise_that_the_evidence_has_absorbed_is_told_from_overlap(slope, rate):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 3))
+    chances = rate + (1 - 2 * rate) / (1 + np.exp(-slope * X[:, 0]))
+    rows = LabelledRows(X, (rng.random(len(X)) < chances).astype(int), (0, 1))
+    table, cv, *_ = fitting._prepare(rg.NoiseAware(), rows, 0)
+    chances = chances[np.argsort(table.places)]
+    evidence = np.log(np.c_[1 - chances, chances])[None]
+    blend, probabilities = with_absorbed_noise(cv, evidence, *crossfit.cross_validate(cv, evidence, 0.4), 0.4)
+    assert 1 - blend.confusion.diagonal() == pytest.approx([rate] * 2, abs=0.03)
+    assert (probabilities[table.X[:, 0] > 1.5, 1].mean() > 0.9) == (slope > 1)
 
 
 @pytest.mark.parametrize("classes", [2, 4])
