@@ -29,7 +29,7 @@ def duplicates_and_outliers(X: Rows) -> tuple[Ints, Ints]:
         sample = np.random.default_rng(0).permutation(len(points))[:_SAMPLE]
         remoteness = _remoteness(points, sample)[copy_of]
         outliers = np.argsort(-remoteness, kind="stable")[: np.count_nonzero(remoteness > 0)]
-        numbers = _cliques(*_near_pairs(points, sample[: _SAMPLE // 4]), len(points))[copy_of]
+        numbers = _cliques(*_near_pairs(points, sample), len(points))[copy_of]
     return np.where(ordinary, len(points) + np.arange(len(X)), numbers), outliers
 
 

@@ -57,6 +57,7 @@ def test_wrong_labels_are_found_however_the_probabilities_are_calibrated(probabi
 
 
 @pytest.mark.parametrize(("count", "sure"), [(1, 0.9), (1, 0.7), (40, 0.9)])
+@pytest.mark.filterwarnings("ignore:the probabilities agree")
 def test_a_label_that_a_sure_model_disputes_gets_its_correction(count, sure):
     labels = (TRUTH + (np.arange(len(X)) * 37 % len(X) < count)) % 3
     assert audited(sure * np.eye(3)[TRUTH] + (1 - sure) / 3, y=labels).suggested.tolist() == TRUTH.tolist()
