@@ -173,7 +173,8 @@ def test_a_large_memory_mapped_table_is_not_copied(tmp_path, n, count, share):
     X = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (n, 64))
     X[:] = np.random.default_rng(0).random(X.shape, np.float32)
     y = np.arange(n) % count
-    rg.fit(rg.RGML(), X[:5000], y[:5000])
+    # A smaller table would take other kernels, and leave these to be compiled while memory is traced.
+    rg.fit(rg.RGML(), X, y)
     tracemalloc.start()
     rg.fit(rg.RGML(), X, y)
     peak = tracemalloc.get_traced_memory()[1]
