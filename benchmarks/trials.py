@@ -2,7 +2,8 @@
 
 A window is cut from the start or the middle of each trial, and the samples after it are held out. Both lose
 their own mean. The score is the mean of xᵀA⁻¹x + log|A| over those, less that of the better of the two peers,
-so a negative score is a win. For a shape, each matrix first gets the best scale for its held-out samples.
+so a negative score is a win. Student's matrices are scatters, not covariances, so they and the peers' first get
+the best common factor. For a shape, each matrix gets the best scale for its own held-out samples.
 """
 
 import sys
@@ -48,10 +49,10 @@ def cut(trials, n, middle):
 
 
 def scores(matrices, held_out):
-    """Of the matrices, and of their shapes."""
+    """Of the matrices, of their best common multiple, and of their shapes."""
     q, p = ((held_out @ np.linalg.inv(matrices)) * held_out).sum(axis=2).mean(axis=1), held_out.shape[2]
     logs = np.linalg.slogdet(matrices)[1]
-    return np.array([np.mean(q + logs), np.mean(p * np.log(q) + logs)])
+    return np.array([q.mean(), p * np.log(q.mean()), p * np.log(q).mean()]) + logs.mean()
 
 
 def best_peer(windows, held_out):
@@ -69,8 +70,8 @@ def likelihoods():
                 [rg.covariances(windows, loss, lam="auto") for loss in LOSSES],
                 best_peer(windows, held_out),
             )
-            gaps = [scores(result.matrices, held_out) - peer for result in results]
-            cells = [f"{gap:+.2f}" for gap in (*(each[0] for each in gaps), gaps[-1][1])]
+            gaussian, huber, student, tyler = (scores(each.matrices, held_out) - peer for each in results)
+            cells = [f"{gap:+.2f}" for gap in (gaussian[0], huber[0], student[1], tyler[0], tyler[2])]
             yield title, n, "middle" if middle else "start", figure(results[0].lam), *cells
 
 

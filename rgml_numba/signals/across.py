@@ -21,7 +21,7 @@ from rgml_numba.covariance.windows import Covariances, separate_covariances
 from rgml_numba.linalg.definite import congruence, require_definite
 from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.signals.pooling import Fit, alone, room_for, together
-from rgml_numba.signals.scales import common_scale, own_scales, pulled_scales
+from rgml_numba.signals.scales import common_scale, log_scales, own_scales, pulled_scales, shapes_of
 from rgml_numba.signals.strength import choose_lam
 from rgml_numba.signals.trials import Trials, in_parts, trials_of
 
@@ -72,7 +72,7 @@ def across_trials(
             if (good := verdicts <= MAX_ITER).all() or given is not None:
                 found = fit.center
                 if loss.scale_invariant:
-                    level = common_scale(own, used) if given is None else np.linalg.slogdet(given)[1] / trials.p
+                    level = common_scale(own, used) if given is None else log_scales(given)
                     fit.matrices[:] *= np.exp(pulled_scales(own, used, level))[:, None, None]
                     found = found * np.exp(level)
                 matrices[trials.chosen] = fit.matrices
@@ -120,7 +120,7 @@ def _first_center(trials: Trials) -> tuple[Floats, Floats]:
     sample.in_runs(fill)
     scatter, ridge = scatters.sum(axis=0), np.median(sample.ridges[sample.chosen])
     scatter = (scatter * (trials.p / scatter.trace()) + ridge * np.eye(trials.p)) / (1 + ridge)
-    return congruence(np.diag(spreads)[None], scatter[None])[0], spreads
+    return scatter * np.outer(spreads, spreads), spreads
 
 
 def _in_their_span(
@@ -151,7 +151,5 @@ def _in_their_span(
     center = np.diag(thin * (_FILLING * inner.center.trace() / len(kept)))
     center[np.ix_(~thin, ~thin)] = inner.center
     center = congruence((axes.T * spreads)[None], center[None])[0]
-    if trials.loss.scale_invariant:
-        center *= np.exp(-np.linalg.slogdet(center)[1] / len(center))
-    fit = alone(trials, used, center, tol, max_iter)
+    fit = alone(trials, used, shapes_of(center) if trials.loss.scale_invariant else center, tol, max_iter)
     return fit._replace(outcomes=np.maximum(fit.outcomes, inner.outcomes)), used

@@ -14,7 +14,7 @@ from rgml_numba.methods.rgml.descent.alone import descend_alone
 from rgml_numba.methods.rgml.descent.driver import drive, solver_routines
 from rgml_numba.methods.rgml.descent.plain_rows import run_task
 from rgml_numba.methods.rgml.descent.workspace import EACH_CLASS, FIXED_CENTER, SHORT_HISTORY
-from rgml_numba.signals.scales import factors_of
+from rgml_numba.signals.scales import factors_of, shapes_of
 from rgml_numba.signals.trials import Trials
 
 MOST_BYTES = 1 << 29
@@ -96,7 +96,7 @@ def _run_by_run(trials: Trials, lam: float, center: Floats, tol: float, max_iter
     from rgml_numba.solvers.solver import LBFGS
 
     if trials.loss.scale_invariant:
-        center = center * np.exp(-np.linalg.slogdet(center)[1] / trials.p)
+        center = shapes_of(center)
     # In these units the Hessian is near the identity.
     unit, fit = 1 + 1 / (2 * lam), alone(trials, lam, center, tol / 4, max_iter)
     if not (fit.outcomes <= MAX_ITER).all():

@@ -30,7 +30,15 @@ from rgml_numba.methods.rgml.certificates.certify import (
 from rgml_numba.methods.rgml.pairs.differences import Differences
 from rgml_numba.methods.rgml.problem import Problem
 from rgml_numba.signals.pooling import alone, together
-from rgml_numba.signals.scales import common_scale, factors_of, median_scales, net_pull, pulled_scales
+from rgml_numba.signals.scales import (
+    common_scale,
+    factors_of,
+    log_scales,
+    net_pull,
+    own_scales,
+    pulled_scales,
+    shapes_of,
+)
 from rgml_numba.signals.trials import Trials, in_parts, trials_of
 
 _STEPS = 1000
@@ -102,10 +110,8 @@ def _prove(trials: Trials, result: Covariances) -> Certificate:
     anchors = _proposals(trials, result)
     scales, scale_error = np.zeros(len(anchors)), 0.0
     if trials.loss.scale_invariant:
-        anchors *= np.exp(-np.linalg.slogdet(anchors)[1] / p)[:, None, None]
-        scales[1:] = own = np.concatenate(
-            [median_scales(trials[run], factors_of(anchors[1:][run])[0]) for run in _runs(trials)]
-        )
+        anchors = shapes_of(anchors)
+        scales[1:] = own = own_scales(trials, anchors[1:])
         if lam:
             scales[0], scale_error = _center_scale(own, result)
             scales[1:] = pulled_scales(own, lam, scales[0])
@@ -169,7 +175,7 @@ def _problem_of(trials: Trials, lam: float) -> Problem:
 def _center_scale(own: Floats, result: Covariances) -> tuple[float, float]:
     """The logarithm of the centre's scale, and how far it may be from exact."""
     if result.fixed_center and result.center is not None:
-        return float(np.linalg.slogdet(result.center)[1] / len(result.center)), 0.0
+        return log_scales(result.center), 0.0
     level = common_scale(own, result.lam)
     noise = 64 * DOUBLE * (1 + np.abs(own).max() + abs(level))
     for gap in np.logspace(-12, 0, 13):

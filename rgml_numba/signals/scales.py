@@ -5,6 +5,7 @@ as its shape was. Were it left alone, a large λ would leave windows that differ
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,17 @@ def factors_of(matrices: Floats) -> tuple[Floats, Floats, NDArray[np.bool_]]:
     return inverses, logs, conditions < regular_below(matrices.shape[1])
 
 
+def log_scales(matrices: Floats) -> Any:
+    """log|A|/p."""
+    return np.linalg.slogdet(matrices)[1] / matrices.shape[-1]
+
+
+def shapes_of(matrices: Floats) -> Floats:
+    """The multiples with determinant 1."""
+    shapes: Floats = matrices * np.exp(-log_scales(matrices))[..., None, None]
+    return shapes
+
+
 def own_scales(trials: Trials, matrices: Floats) -> Floats:
     """The logarithm of the factor that each matrix lacks. It is not finite if the matrix is singular."""
     logs = np.zeros(len(trials))
@@ -33,14 +45,14 @@ def own_scales(trials: Trials, matrices: Floats) -> Floats:
     def fill(run: slice) -> None:
         inverses, _, regular = factors_of(matrices[run])
         if trials.loss.scale_invariant:
-            logs[run] = median_scales(trials[run], inverses)
+            logs[run] = _median_scales(trials[run], inverses)
         logs[run][~regular] = np.nan
 
     trials.in_runs(fill)
     return logs
 
 
-def median_scales(trials: Trials, whiteners: Floats) -> Floats:
+def _median_scales(trials: Trials, whiteners: Floats) -> Floats:
     """The logarithm of the factor that makes the median of xᵀA⁻¹x that of χ²_p.
 
     The nearest rows, as many as repeat, are left out of the median, and shrink the matrix by their share.

@@ -12,39 +12,41 @@ import numpy as np
 
 from rgml_numba.core.outcomes import MAX_ITER
 from rgml_numba.core.values import Floats
-from rgml_numba.covariance.losses import Gaussian
 from rgml_numba.signals.pooling import together
 from rgml_numba.signals.scales import common_scale, factors_of, own_scales, pulled_scales
 from rgml_numba.signals.trials import Trials
 
 _MOST, _FIRST = 6, 1
-"""Powers of two. At λ = 64, a window keeps under 1% of its difference from the centre."""
+"""Powers of two. At λ = 64, a half keeps under 1% of its difference from the centre."""
 _TOL, _STEPS = 0.02, 20
 _FAR = 10.0
-"""Under a robust loss, a held-out row counts for at most so many times its window's median squared length."""
+"""Past so many times the median squared length, a row counts no more, and a window only by its logarithm."""
 _WILD = 1e4
-"""And a window with so many times the usual variance has no say."""
+"""And a window with so many times a channel's usual variance has no say."""
 
 
 @np.errstate(all="ignore")
 def choose_lam(sample: Trials, guess: Floats, least: float) -> float:
-    """The λ ≥ `least` with the best Gaussian likelihood of the held-out halves of these windows."""
+    """From the λ ≥ `least` with the best Gaussian likelihood of the held-out halves of these windows.
+
+    The best λ is the ratio of a window's sampling variance to that between windows, so more rows need less.
+    """
     if not (half := sample.windows.n // 2):
         return 2.0**_MOST
-    if type(sample.loss) is not Gaussian:
-        levels = np.log(sample.variances[sample.chosen]).mean(axis=1)
-        sample = sample[levels <= np.median(levels) + math.log(_WILD)]
+    variances = sample.variances[sample.chosen]
+    levels = (variances / np.median(variances, axis=0)).max(axis=1)
+    sample = sample[levels <= _WILD * np.median(levels)]
     halves = [replace(sample, stretch=part) for part in (slice(half), slice(-half, None))]
     factor = np.linalg.cholesky(guess, upper=True)
-    scatters = _held_out_scatters(halves, np.linalg.inv(factor))
+    scatters = _scatters_of(halves, np.linalg.inv(factor))
 
     @cache
     def score(power: int) -> float:
         total = 0.0
-        for fitted, held_out in zip(halves, scatters[::-1], strict=True):
+        for fitted, both in zip(halves, scatters, strict=True):
             fit = together(fitted, lam := 2.0**power, guess, _TOL, _STEPS)
             if (failed := fit.outcomes > MAX_ITER).any() and not failed.all():
-                fitted, held_out = fitted[~failed], held_out[~failed]
+                fitted, both = fitted[~failed], both[:, ~failed]
                 fit = together(fitted, lam, guess, _TOL, _STEPS)
             inverses, log_determinants, regular = factors_of(fit.matrices)
             if not (regular.all() and (fit.outcomes <= MAX_ITER).all()):
@@ -54,12 +56,11 @@ def choose_lam(sample: Trials, guess: Floats, least: float) -> float:
                 own = own_scales(fitted, fit.matrices)
                 logs = pulled_scales(own, lam, common_scale(own, lam)) if np.isfinite(own).all() else own
             inverses = factor @ inverses
-            q = ((held_out @ inverses) * inverses).sum(axis=(1, 2))
-            fit_term = np.mean(q * np.exp(-logs))
-            if not (type(sample.loss) is Gaussian or sample.loss.scale_invariant):
-                # Such a loss need not estimate the covariance's scale, so one factor for all is left free.
-                fit_term = sample.p * np.log(fit_term)
-            total += float(fit_term + sample.p * logs.mean() + log_determinants.mean())
+            q = ((both @ inverses) * inverses).sum(axis=(2, 3)) * np.exp(-logs)
+            far = _FAR * np.median(q, axis=1, keepdims=True)
+            seen, unseen = np.where(q > far, far * (1 + np.log(q / far)), q).mean(axis=1)
+            # A robust matrix is no covariance under heavy tails, so all get the factor that their own rows ask.
+            total += float(sample.p * (unseen / seen + np.log(seen) + logs.mean()) + log_determinants.mean())
         return total if math.isfinite(total) else math.inf
 
     power = _FIRST
@@ -67,16 +68,14 @@ def choose_lam(sample: Trials, guess: Floats, least: float) -> float:
         power += 1
     while power <= _FIRST and 2.0**power > least and score(power - 1) < score(power):
         power -= 1
-    if power == _MOST:
-        return 2.0**power
-    below, here, above = map(score, (power - 1, power, power + 1))
-    is_bowl = here < below and math.isfinite(below + above)
+    below, here, above = map(score, (power - 1, power, min(power + 1, _MOST)))
+    is_bowl = here < min(below, above) and math.isfinite(below + above)
     vertex = (below - above) / (2 * (below + above) - 4 * here) if is_bowl else 0.0
-    return max(least, 2.0 ** (power + vertex))
+    return max(least, 2.0 ** (power + vertex) * half / (sample.windows.n - (not sample.centered)))
 
 
-def _held_out_scatters(halves: list[Trials], whitener: Floats) -> Floats:
-    """The whitened scatter matrices that the halves are scored on.
+def _scatters_of(halves: list[Trials], whitener: Floats) -> Floats:
+    """For each half, its own whitened scatter matrices, and those of the other half that it is scored on.
 
     For normal rows, the covariance of two stretches' scatters goes as the sum of the squared autocorrelations
     of their pairs of rows. That gives the share that one half repeats of the other.
@@ -87,10 +86,9 @@ def _held_out_scatters(halves: list[Trials], whitener: Floats) -> Floats:
     @np.errstate(all="ignore")
     def fill(run: slice) -> None:
         rows = np.stack([half[run].rows() @ whitener for half in halves])
-        if type(halves[0].loss) is not Gaussian:
-            lengths = np.einsum("hkij,hkij->hki", rows, rows)
-            limits = _FAR * np.median(lengths, axis=(0, 2), keepdims=True)
-            rows *= np.sqrt(np.where((lengths > limits) & (limits > 0), limits / lengths, 1.0))[..., None]
+        lengths = np.einsum("hkij,hkij->hki", rows, rows)
+        limits = _FAR * np.median(lengths, axis=(0, 2), keepdims=True)
+        rows *= np.sqrt(np.where((lengths > limits) & (limits > 0), limits / lengths, 1.0))[..., None]
         scatters[:, run] = rows.mT @ rows / rows.shape[2]
         whole = np.concatenate(rows.reshape(2, -1, n, rows.shape[2] // n * p), axis=1)
         power = np.square(np.abs(np.fft.rfft(whole, 4 * n, axis=1))).sum(axis=2)
@@ -103,5 +101,4 @@ def _held_out_scatters(halves: list[Trials], whitener: Floats) -> Floats:
     shared = min(1.0, float((across @ squares) / (within @ squares)))
     sizes = scatters.trace(0, 2, 3).mean(axis=0)[:, None, None]
     common = np.nan_to_num(scatters / sizes).mean(axis=1, keepdims=True)
-    mixed: Floats = (1 - shared) * scatters + shared * sizes * common
-    return mixed
+    return np.stack([scatters, ((1 - shared) * scatters + shared * sizes * common)[::-1]], axis=1)

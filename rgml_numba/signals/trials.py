@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgml_numba._compiler.simd import LANES
-from rgml_numba.core.outcomes import CONVERGED, MAX_ITER
+from rgml_numba.core.outcomes import MAX_ITER
 from rgml_numba.core.values import Floats, Ints
 from rgml_numba.covariance.batches import Windows
 from rgml_numba.covariance.circular import to_parts
@@ -134,7 +134,7 @@ def trials_of(windows: Windows, loss: Loss, centered: bool, ridge: Any, tol: flo
     own = separate_covariances(windows, loss, centered, ridge, min(tol, 1e-6), steps, None, locating=True)
     ridges, outcomes = np.broadcast_to(own.ridge, windows.count), own.outcomes.copy()
     locations, variances = own.locations.copy(), own.matrices.diagonal(0, 1, 2).real.copy()
-    failed = np.flatnonzero(outcomes > (CONVERGED if steps else MAX_ITER))
+    failed = np.flatnonzero(outcomes > MAX_ITER)
     length = max(1, _MOST_CELLS // max(1, windows.n * windows.p))
     for run in (failed[first : first + length] for first in range(0, len(failed), length)):
         some = Windows(windows.take(run).view(locations.dtype), run.shape)

@@ -231,6 +231,12 @@ def test_overlapping_windows_are_not_copied_whole(monkeypatch):
     assert peak < windows.nbytes / 3
 
 
+@each_loss
+def test_a_tolerance_that_cannot_be_reached_does_not_change_the_answer(loss):
+    usual, strict = (rg.covariances(recording(count=6), loss, tol=tol, lam=0.5) for tol in (1e-6, 0))
+    assert apart(usual.matrices, strict.matrices) < 1e-4
+
+
 def test_running_out_of_steps_is_reported():
     result = rg.covariances(recording(), max_iter=2, lam=0.1)
     assert set(result.failures.values()) == {"it did not reach tol within max_iter steps"}
@@ -271,10 +277,34 @@ def test_auto_pulls_harder_the_more_alike_the_windows_are(loss):
     assert lams[0] > 3 * lams[1] > 9 * lams[2]
 
 
+@pytest.mark.parametrize("loss", LOSSES[:2], ids=repr)
+@pytest.mark.parametrize(("n", "spread"), [(16, 0.2), (48, 0.12), (120, 0.15)])
+def test_auto_is_near_the_best_lam_for_the_whole_window(loss, n, spread):
+    rng = np.random.default_rng(0)
+    own = np.eye(6) + spread * rng.standard_normal((200, 6, 6))
+    windows = rng.standard_normal((200, n, 6)) @ own
+
+    def divergence(lam):
+        ratios = np.linalg.solve(rg.covariances(windows, loss, lam=lam).matrices, own.mT @ own)
+        return np.mean(ratios.trace(0, 1, 2) - np.linalg.slogdet(ratios)[1]) - 6
+
+    assert divergence("auto") < 1.08 * min(map(divergence, 2.0 ** np.arange(-5, 3)))
+
+
 @pytest.mark.parametrize("loss", LOSSES[1:], ids=repr)
-def test_under_a_robust_loss_one_wild_window_does_not_choose_lam(loss):
+def test_heavy_tails_do_not_make_a_robust_loss_erase_the_windows_differences(loss):
+    rng = np.random.default_rng(0)
+    normal = rng.standard_normal((100, 48, 8)) @ (np.eye(8) + 0.12 * rng.standard_normal((100, 8, 8)))
+    heavy = normal / np.sqrt(rng.chisquare(3, (100, 48, 1)))
+    assert rg.covariances(heavy, loss, lam="auto").lam < 2.5 * rg.covariances(normal, loss, lam="auto").lam
+
+
+@each_loss
+@pytest.mark.parametrize("where", [np.s_[-1], np.s_[-1, 3, 2]], ids=["window", "cell"])
+def test_one_wild_window_does_not_choose_lam(loss, where):
     windows = recording(count=40)
-    wild = np.concatenate([windows, 1e8 * windows[:1]])
+    wild = np.concatenate([windows, windows[:1]])
+    wild[where] *= 1e5
     assert rg.covariances(wild, loss, lam="auto").lam == pytest.approx(
         rg.covariances(windows, loss, lam="auto").lam, rel=0.1
     )
