@@ -184,7 +184,7 @@ def test_the_hot_loops_use_vector_instructions():
     assembly = compiled.library.codegen._tm.emit_assembly(module)
     functions = re.split(r"^(?=_*ZN\w+:)", assembly, flags=re.MULTILINE)
     # LLVM decides which of these stay functions of their own.
-    hot = r"\w+\d(product_rows|sweep_lanes|apply_rho|apply_penalty|weighted_scatter|squared_lengths|_reweigh)B"
+    hot = r"\w+\d(product_rows|sweep_lanes|weigh|apply_penalty|weighted_scatter|squared_lengths|_reweigh)B"
     bodies = [function for function in functions if re.match(hot, function)]
     assert len(bodies) >= 4
     assert all(re.search(r"v?(fn?madd\d+|mul)pd\s|fm(la|ul).*\.2d", body) for body in bodies)

@@ -2,7 +2,7 @@
 
 import math
 
-from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.kernels import compact
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.linalg.dense import add_to_diagonal, cholesky, fill, invert_upper, padded, scale, total
 
@@ -10,7 +10,7 @@ _RIDGE = 1e-10
 """Residuals are often nearly dependent."""
 
 
-@inner
+@compact
 def anderson_weights(gram: Pointer, count: int, out: Pointer) -> None:
     """The w with Σw = 1 that minimises wᵀGw, which is G⁻¹1 / 1ᵀG⁻¹1, for the Gram matrix G of the residuals.
 

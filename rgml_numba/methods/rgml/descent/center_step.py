@@ -2,7 +2,7 @@
 
 import math
 
-from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.kernels import compact, inner
 from rgml_numba._compiler.simd import Pointer, at, larger
 from rgml_numba.core.outcomes import CONVERGED, MAX_ITER, NO_MINIMISER, NOT_FINITE, RUNNING, STALLED
 from rgml_numba.covariance.rho import LINEAR
@@ -36,14 +36,14 @@ _RUNAWAY = 1e18
 """The `spread_of` a centre that is singular in float64, and on its way out of range."""
 
 
-@inner
+@compact
 def spread_of(work: Work) -> float:
     """Tr(A)·Tr(A⁻¹), where the target is the identity."""
     square = work.size * work.size
     return dot(work.factor, work.factor, square) * dot(work.whitener, work.whitener, square)
 
 
-@inner
+@compact
 def _weighted_report(work: Work, entry: int) -> float:
     result = 0.0
     for k in range(work.class_count):
@@ -51,7 +51,7 @@ def _weighted_report(work: Work, entry: int) -> float:
     return result
 
 
-@inner
+@compact
 def total_cost(work: Work) -> float:
     """Eq. 13: Σ π_k times each `class_cost`, which lacks only log|A|."""
     return _weighted_report(work, COST) + work.log_det + work.target_log_det
@@ -68,7 +68,7 @@ def center_descent(priors: Pointer, pulls: Pointer, count: int, unit_det: bool, 
         remove_trace(out, p)
 
 
-@inner
+@compact
 def gradient_norm(work: Work, of_center: Pointer) -> float:
     """Eq. 19's norm of the whole gradient, from the centre's part and the classes' reports.
 
@@ -80,16 +80,17 @@ def gradient_norm(work: Work, of_center: Pointer) -> float:
         squared_norm, worst = squared_norm + work.priors[k] * work.priors[k] * own, larger(own, worst)
     if work.rule == WHOLE or math.isnan(squared_norm):
         return math.sqrt(squared_norm + center)
-    return math.sqrt(worst + center / min(1.0, 2.0 * work.penalty.lam) ** 2)
+    unit = min(1.0, 2.0 * work.penalty.lam)
+    return math.sqrt(worst + center / (unit * unit))
 
 
-@inner
+@compact
 def _record_plain_update(work: Work, step: Pointer) -> None:
     """Turn the pull into a step ξ, and keep it, the centre that it leads to, and its overlaps."""
     p, size, scratch, slot = work.p, work.size, scratch_of(work, 0), work.newest
     square = size * size
     length = math.sqrt(dot(step, step, square))
-    rate = 1.0 / max(_weighted_report(work, CURVATURE), length / (2.0 * math.sqrt(p)), 1e-300)
+    rate = 1.0 / max(_weighted_report(work, CURVATURE), length / (2.0 * math.sqrt(p)) + 1e-300)
     scale(rate, step, step, square)
     for age in range(work.kept):
         other = in_ring(work, slot - age)
@@ -116,14 +117,14 @@ def _record_plain_update(work: Work, step: Pointer) -> None:
     upper_congruence(work.gemm, work.factor, moved, square_of(work, work.centers, slot), spare, size)
 
 
-@inner
+@compact
 def _mix_between(mix: Pointer, work: Work, fraction: float) -> None:
     """The accepted state, moved this fraction of the way to its plain update."""
     fill(mix, padded(SLOTS), 0.0)
     mix[work.accepted], mix[work.newest] = 1.0 - fraction, fraction
 
 
-@inner
+@compact
 def _mix_kept_updates(work: Work) -> None:
     """The combination of the kept plain updates that `anderson_weights` gives."""
     count, width, gram = work.kept, padded(work.kept), scratch_of(work, 0).spare
@@ -145,7 +146,7 @@ def _must_stand(work: Work) -> bool:
     return work.iterations < 0 or work.rejections > _MAX_REJECTIONS
 
 
-@inner
+@compact
 def _mix_center(work: Work) -> bool:
     """Choose the trial's shares of the slots, and say whether its centre is positive definite.
 
@@ -174,7 +175,7 @@ def _mix_center(work: Work) -> bool:
     return not math.isnan(work.log_det)
 
 
-@inner
+@compact
 def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
     improved = cost < work.cost - noise or norm < work.best_gradient
     work.idle = 0 if improved else work.idle + 1
@@ -194,7 +195,7 @@ def _accept(work: Work, cost: float, norm: float, noise: float) -> None:
         work.outcome = NO_MINIMISER
 
 
-@inner
+@compact
 def _reject(work: Work) -> None:
     if _must_stand(work):
         work.outcome, work.finished = NOT_FINITE, True

@@ -1,9 +1,10 @@
 """A class's part of the solver's state: S_k, or the weights that give it."""
 
 from rgml_numba._compiler.kernels import inner
-from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, smaller, splat, store
-from rgml_numba.covariance.rho import LINEAR, apply_rho
-from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, scale_rows, total, trace
+from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, smaller, store
+from rgml_numba.covariance.mean_rho import weigh
+from rgml_numba.covariance.rho import LINEAR
+from rgml_numba.linalg.dense import add_scaled, add_to_diagonal, dot, fill, scale, scale_rows, trace
 from rgml_numba.methods.rgml.descent.coordinates import factorise, import_start
 from rgml_numba.methods.rgml.descent.samples import MEASURE_BY_TARGET, measure, on_plain_rows, scatter_of
 from rgml_numba.methods.rgml.descent.workspace import (
@@ -15,7 +16,7 @@ from rgml_numba.methods.rgml.descent.workspace import (
     ridge_of,
     scratch_of,
 )
-from rgml_numba.methods.rgml.pairs.indexed import Block, sort_pairs, squared_lengths
+from rgml_numba.methods.rgml.pairs.indexed import sort_pairs, squared_lengths
 
 
 @inner
@@ -30,16 +31,6 @@ def state_of(work: Work, k: int, slot: int) -> Pointer:
     """Class k's part of a slot."""
     first, span = _extent(work, k)
     return at(work.states, first * work.state_slots + slot * span)
-
-
-@inner
-def weigh(work: Work, block: Block, q: Pointer, weights: Pointer) -> float:
-    """w = ρ′(q)/n, and zero on the padding. Returns mean ρ(q), and overwrites q."""
-    apply_rho(work.rho, q, q, weights, block.pair_span)
-    for i in range(block.pair_count, block.pair_span):
-        q[i] = weights[i] = 0.0
-    scale(1.0 / block.pair_count, weights, weights, block.pair_span)
-    return total(q, block.pair_span) / block.pair_count
 
 
 @inner
@@ -88,14 +79,14 @@ def start_class(work: Work, k: int, thread: int) -> None:
         import_start(work, k + 1, scratch.square, scratch.other)
     elif guesses:
         # Here a pass costs far less than a decomposition, so start from A_k ≈ (S_k + 2λI)/(1 + 2λ).
-        weigh(work, block, scratch.q, scratch.slopes)
+        weigh(work.rho, scratch.q, scratch.slopes, block.pair_count)
         ridged_scatter(work, k, scratch.slopes, scratch.square, thread)
         add_to_diagonal(2.0 * work.penalty.lam, scratch.square, work.p)
         scale(1.0 / (1.0 + 2.0 * work.penalty.lam), scratch.square, scratch.square, work.size * work.size)
     if work.start_count or guesses:
         factorise(work, scratch.square, scratch.other, scratch.spare)
         measure_pairs(work, k, scratch.spare, thread)
-    weigh(work, block, scratch.q, first if work.by_weights else scratch.slopes)
+    weigh(work.rho, scratch.q, first if work.by_weights else scratch.slopes, block.pair_count)
     if not work.by_weights:
         ridged_scatter(work, k, scratch.slopes, first, thread)
     scale(1.0, first, state_of(work, k, work.newest), _extent(work, k)[1])
@@ -124,12 +115,13 @@ def record_update(work: Work, k: int, old: Pointer, new: Pointer) -> None:
     """Overshoot from `old` past `new`, in place. Keep the relative change, and report its overlaps."""
     span, incoming = _extent(work, k)[1], in_ring(work, work.newest + 1)
     residuals = state_of(work, k, work.history + 2)
-    latest = at(residuals, incoming * span)
-    level = splat(1.0 if work.by_weights else trace(new, work.p) / work.p)
+    latest, by_weights, overshoot = at(residuals, incoming * span), work.by_weights, work.overshoot
+    unit = 1.0 if work.by_weights else work.p / trace(new, work.p)
     for i in range(0, span, LANES):
         before, after = load(old, i), load(new, i)
-        store(latest, i, (after - before) / (after + before + 1e-300 if work.by_weights else level))
-        store(new, i, fma(work.overshoot, after - before, before))
+        change = after - before
+        store(latest, i, change / (after + before + 1e-300) if by_weights else unit * change)
+        store(new, i, fma(overshoot, change, before))
     importance = 4.0 * (work.p / block_of(work, k).pair_count if work.by_weights else 1.0)
     for age in range(min(work.kept + 1, work.history)):
         slot = in_ring(work, incoming - age)

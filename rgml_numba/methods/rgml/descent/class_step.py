@@ -8,6 +8,7 @@ from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, Pointer, at, fma, larger, load, store
 from rgml_numba.core.outcomes import RUNNING
 from rgml_numba.core.precision import DOUBLE
+from rgml_numba.covariance.mean_rho import weigh
 from rgml_numba.covariance.rho import LINEAR
 from rgml_numba.linalg.dense import (
     add_scaled,
@@ -30,7 +31,6 @@ from rgml_numba.methods.rgml.descent.class_state import (
     ridged_scatter,
     start_class,
     state_of,
-    weigh,
 )
 from rgml_numba.methods.rgml.descent.coordinates import export_class
 from rgml_numba.methods.rgml.descent.samples import SWEEP, WHITEN, measure, on_plain_rows, scatter_of
@@ -151,7 +151,7 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
         if work.ridge > 0.0:
             ridge_trace = dot(eigenvalues_of(work, k), spectrum.decay, size) - dot(old, scratch.q, count)
             add_scaled(larger(0.0, ridge_trace) / spread, lengths, scratch.q, count)
-        mean_rho = weigh(work, block, scratch.q, new)
+        mean_rho = weigh(work.rho, scratch.q, new, block.pair_count)
         ratio = dot(new, lengths, count) / spread if work.ridge > 0.0 else 0.0
         for i in range(0, count, LANES):
             store(scratch.slopes, i, fma(-ratio, load(old, i), load(new, i)))
@@ -160,7 +160,7 @@ def _reweigh(work: Work, k: int, whitened: Pointer, moment: Pointer, thread: int
         root = scratch.spare
         upper_times(work.gemm, work.whitener, scratch.other, root, size)
         measure_pairs(work, k, root, thread)
-        mean_rho = weigh(work, block, scratch.q, scratch.slopes)
+        mean_rho = weigh(work.rho, scratch.q, scratch.slopes, block.pair_count)
         ridged_scatter(work, k, scratch.slopes, new, thread)
         congruence(work.gemm, root, new, moment, scratch.rotated, size)
     record_update(work, k, old, new)

@@ -2,7 +2,7 @@
 
 import math
 
-from rgml_numba._compiler.kernels import inner
+from rgml_numba._compiler.kernels import compact, inner
 from rgml_numba._compiler.simd import Pointer, at
 from rgml_numba.linalg.dense import fill, scale, scale_rows, set_identity
 from rgml_numba.linalg.routines import congruence, cross, factor_and_invert
@@ -11,7 +11,7 @@ from rgml_numba.methods.rgml.descent.triangles import times_upper
 from rgml_numba.methods.rgml.descent.workspace import Work, scratch_of, spectrum_of, square_of
 
 
-@inner
+@compact
 def import_start(work: Work, index: int, out: Pointer, spare: Pointer) -> None:
     """Starting matrix `index`. The centre stands in for a missing class, and the identity for the centre."""
     p, size = work.p, work.size
@@ -36,7 +36,7 @@ def factorise(work: Work, a: Pointer, factor: Pointer, whitener: Pointer) -> flo
     return log_det
 
 
-@inner
+@compact
 def _export_gram(work: Work, root: Pointer, index: int, spare: Pointer) -> None:
     p, size = work.p, work.size
     cross(work.gemm, root, root, spare, size, size)
@@ -46,7 +46,7 @@ def _export_gram(work: Work, root: Pointer, index: int, spare: Pointer) -> None:
             out[i * p + j] = out[j * p + i] = spare[i * size + j]
 
 
-@inner
+@compact
 def export_center(work: Work) -> None:
     """Write A and L with LᵀL = A⁻¹, and leave A's factor in the caller's coordinates in `target`."""
     p, size, scratch = work.p, work.size, scratch_of(work, 0)
@@ -60,7 +60,7 @@ def export_center(work: Work) -> None:
             work.components[i * p + j] = scratch.square[j * size + i] / root
 
 
-@inner
+@compact
 def export_class(work: Work, k: int, thread: int) -> None:
     """Write A_k = Uᵀ Vᵀ diag(eᵗ) V U, after `export_center`."""
     size, scratch, roots = work.size, scratch_of(work, thread), spectrum_of(work, k).curvature

@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 
@@ -30,6 +31,7 @@ _TIME_SLICE = 0.002
 _MANY_CLASSES = 1000
 
 
+@cache
 def solver_routines(p: int) -> tuple[int, ...]:
     """How a `Plan` begins."""
     if not is_wide(p):

@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 import numpy as np
 from numba import types
 
-from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, inner, kernel
+from rgml_numba._compiler.kernels import Matrix, OutMatrix, OutStack, OutVector, Stack, compact, inner, kernel
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import share_of, share_out
 from rgml_numba._compiler.simd import Pointer, at
@@ -37,7 +37,7 @@ AT_ONCE = 0, 0, 0, 0, 1, 1 << 32, 1 << 62, WHOLE, 0
 """To the end in one call, on one thread and by our own loops, as compiled callers need."""
 
 
-@inner
+@compact
 def _carve_for(work: Work, blocks: Blocks, cost: Cost, plan: Plan, memory: Pointer) -> int:
     """Put the problem in the record, and return what `carve` does."""
     work.p, work.size, work.class_count = blocks.p, padded(blocks.p), blocks.class_count
@@ -48,7 +48,7 @@ def _carve_for(work: Work, blocks: Blocks, cost: Cost, plan: Plan, memory: Point
     return carve(work, memory, threads)
 
 
-@inner
+@compact
 def _begin(work: Work) -> None:
     """Go to the starting centre."""
     work.finished, work.outcome, work.next_class, work.iterations = False, RUNNING, 0, -1

@@ -8,7 +8,7 @@ a combination of slots. A class's slots lie together, and the residuals of its u
 
 from typing import NamedTuple
 
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import compact, inlined
 from rgml_numba._compiler.signatures import reader_of, size_of, struct
 from rgml_numba._compiler.simd import LANES, Pointer, at
 from rgml_numba.covariance.rho import LINEAR, Rho
@@ -143,7 +143,7 @@ def _spare_size(work: Work) -> int:
     return 2 * work.together * work.size * work.size + 16 * work.size + 2 * HISTORY * HISTORY
 
 
-@inner
+@compact
 def carve(work: Work, memory: Pointer, threads: int) -> int:
     """Point the record at parts of `memory`, without touching it, and return how many values they take."""
     size, count, linear = work.size, work.class_count, work.rho.kind == LINEAR

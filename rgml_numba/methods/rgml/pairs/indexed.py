@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from numba import types
 
-from rgml_numba._compiler.kernels import OutIndexTable, OutMatrix, OutVector, inlined, inner
+from rgml_numba._compiler.kernels import OutIndexTable, OutMatrix, OutVector, compact, inlined, inner
 from rgml_numba._compiler.shuffles import folded, transposed
 from rgml_numba._compiler.simd import (
     LANES,
@@ -152,7 +152,7 @@ def weighted_scatter(
     cross(gemm, rows, pulled, out, block.row_span, size)
 
 
-@inner
+@compact
 def sort_pairs(block: Block, places: Pointer, firsts: Pointer, seconds: Pointer) -> None:
     """Order the pairs by their later row, which then stays in the cache. The other arguments are scratch."""
     pairs = block.pairs

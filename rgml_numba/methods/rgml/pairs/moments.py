@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from rgml_numba._compiler.kernels import Vector, inner
+from rgml_numba._compiler.kernels import Vector, compact, inner
 from rgml_numba._compiler.simd import (
     LANES,
     Pointer,
@@ -105,7 +105,7 @@ def centre_class(
     return total
 
 
-@inner
+@compact
 def scatter_between(table: Moments, masses: Vector, mass: float, mean: Pointer) -> None:
     """The scatter of the class means, which it overwrites, and their weighted `mean`."""
     size, count, means, heaviest = padded(table.p), len(masses), table.means, 0

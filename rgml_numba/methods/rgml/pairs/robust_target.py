@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgml_numba._compiler.kernels import inner, kernel
+from rgml_numba._compiler.kernels import compact, inner, kernel
 from rgml_numba._compiler.simd import LANES, Pointer, at, keep_alive, lane_sum, load, splat, where_above
 from rgml_numba.linalg.dense import (
     CACHE_LINE,
@@ -62,7 +62,7 @@ def _bulk_radius(lengths: Pointer, count: int) -> float:
     return high
 
 
-@inner
+@compact
 def _factorise(squares: _Squares, shift: float) -> bool:
     """R and R⁻¹ of the scatter plus shift·I. False if that is not definite."""
     scale(1.0, squares.scatter, squares.factor, padded(squares.p) * padded(squares.p))
@@ -70,12 +70,12 @@ def _factorise(squares: _Squares, shift: float) -> bool:
     return not math.isnan(factor_and_invert(squares.gemm, squares.factor, squares.inverse, squares.p))
 
 
-@inner
+@compact
 def _mean_variance(squares: _Squares) -> float:
     return trace(squares.scatter, squares.p) / squares.p
 
 
-@inner
+@compact
 def _fill_null_directions(squares: _Squares) -> float:
     """Add level·(δ(S + δ)⁻¹)² to the scatter S: its mean variance where S is null, and nothing elsewhere."""
     level, size = _mean_variance(squares), padded(squares.p)
@@ -101,7 +101,7 @@ def _concentrate(squares: _Squares, sample: Pointer, count: int, mapped: Pointer
     return radius
 
 
-@inner
+@compact
 def _subsample(blocks: Blocks, count: int, out: Pointer) -> None:
     """`count` differences. The classes share them by π, and each spreads its part evenly over its pairs."""
     size, priors, k, before = padded(blocks.p), blocks.priors, 0, 0.0

@@ -264,7 +264,7 @@ def _screened_sample(
             break
         needed = facts[kernels.REDUNDANT, :p] == 0
         basis = (np.eye(p) if basis is None else basis)[needed]
-        rows, errors = np.ascontiguousarray(rows[:, needed]), errors[needed]
+        rows, errors = rows.compress(needed, axis=1), errors[needed]
     raise ValueError(Outcome.NO_PAIRS.value)
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rgml_numba._compiler.kernels import inlined, inner
+from rgml_numba._compiler.kernels import compact, inlined, inner
 from rgml_numba._compiler.linking import address_of
 from rgml_numba._compiler.sharing import share_of, share_out
 from rgml_numba._compiler.signatures import reader_of, size_of, struct
@@ -107,7 +107,7 @@ def _do_share(header: int, thread: int, threads: int) -> None:
 _sharing = address_of(_do_share)
 
 
-@inner
+@compact
 def run_stage(job: Job, stage: int) -> None:
     """Run a stage, and join the threads' results in an order that does not depend on their number."""
     job.stage, table, size = stage, job.table, padded(job.table.p)

@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from rgml_numba._compiler.kernels import Indices, Matrix, OutIndexTable, Vector, brief_kernel, inner, kernel
+from rgml_numba._compiler.kernels import (
+    Indices,
+    Matrix,
+    OutIndexTable,
+    Vector,
+    brief_kernel,
+    compact,
+    inner,
+    kernel,
+)
 from rgml_numba._compiler.simd import LANES, Pointer, at, keep_alive, larger
 from rgml_numba.core.outcomes import (
     CONVERGED,
@@ -98,7 +107,7 @@ def random_pairs_per_class(p: int, largest_class: int, class_count: int) -> int:
     return max(32, min(enough, 16 * largest_class))
 
 
-@inner
+@compact
 def _share_pairs(blocks: indexed.Blocks, used: int, largest: int, pair_total: int, weighted: bool) -> int:
     """Give each class its run of pairs, and return the sum of their counts."""
     layout, end, total = blocks.layout, 0, 0
@@ -116,7 +125,7 @@ def _share_pairs(blocks: indexed.Blocks, used: int, largest: int, pair_total: in
     return total
 
 
-@inner
+@compact
 def _factorise_target(table: Moments, screen: bool, factors: Pointer, redundant: Pointer) -> int:
     """Fill in R and R⁻¹, unless the outcome that it returns says why not."""
     p, size, share, moderate = table.p, padded(table.p), 1.0, 1.0
@@ -146,7 +155,7 @@ def _factorise_target(table: Moments, screen: bool, factors: Pointer, redundant:
     return CONVERGED
 
 
-@inner
+@compact
 def _keep_pairable(blocks: indexed.Blocks) -> tuple[int, int]:
     """Put first the classes that have two distinct rows, with π. Returns how many, and the most rows."""
     layout, priors, used, mass, largest = blocks.layout, blocks.priors, 0, 0.0, 0
