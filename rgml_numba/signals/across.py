@@ -21,7 +21,7 @@ from rgml_numba.covariance.windows import Covariances, separate_covariances
 from rgml_numba.linalg.definite import congruence, require_definite
 from rgml_numba.linalg.hermitian import double_of
 from rgml_numba.signals.pooling import Fit, alone, room_for, together
-from rgml_numba.signals.scales import common_scale, log_scales, own_scales, pulled_scales, shapes_of
+from rgml_numba.signals.scales import common_scale, log_scales, own_scales, pulled_scales, scale_lam, shapes_of
 from rgml_numba.signals.strength import choose_lam
 from rgml_numba.signals.trials import Trials, in_parts, trials_of
 
@@ -72,8 +72,9 @@ def across_trials(
             if (good := verdicts <= MAX_ITER).all() or given is not None:
                 found = fit.center
                 if loss.scale_invariant:
-                    level = common_scale(own, used) if given is None else log_scales(given)
-                    fit.matrices[:] *= np.exp(pulled_scales(own, used, level))[:, None, None]
+                    pull = scale_lam(trials, used)
+                    level = common_scale(own, pull) if given is None else log_scales(given)
+                    fit.matrices[:] *= np.exp(pulled_scales(own, pull, level))[:, None, None]
                     found = found * np.exp(level)
                 matrices[trials.chosen] = fit.matrices
                 break

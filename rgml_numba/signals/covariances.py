@@ -62,7 +62,8 @@ def covariances(
         A positive λ adds λ·d²(center, A) to each window's cost, and finds the centre too: each window is a
         class of RGML (eq. 13). Short windows then borrow strength from the others, and need no ridge, even with
         fewer rows than channels. "auto" finds the λ with which each half of a window best predicts the other,
-        and halves it for the whole window. A scale-free loss's scales are pulled too. Locations, and a ridge of
+        and halves it for the whole window. Tyler's loss is the one for windows that differ in power: it pulls
+        each scale with only λ/p², where the others pull it as hard as the shape. Locations, and a ridge of
         "auto", are those of the separate estimates. A `start` saves nothing.
     center
         The `center` of an earlier result, to go with its `lam`. Each window is then estimated alone (eq. 10),

@@ -37,6 +37,7 @@ from rgml_numba.signals.scales import (
     net_pull,
     own_scales,
     pulled_scales,
+    scale_lam,
     shapes_of,
 )
 from rgml_numba.signals.trials import Trials, in_parts, trials_of
@@ -113,8 +114,8 @@ def _prove(trials: Trials, result: Covariances) -> Certificate:
         anchors = shapes_of(anchors)
         scales[1:] = own = own_scales(trials, anchors[1:])
         if lam:
-            scales[0], scale_error = _center_scale(own, result)
-            scales[1:] = pulled_scales(own, lam, scales[0])
+            scales[0], scale_error = _center_scale(own, pull := scale_lam(trials, lam), result)
+            scales[1:] = pulled_scales(own, pull, scales[0])
         scale_error += 64 * DOUBLE * (1 + np.abs(own).max() + np.abs(scales).max())
     distance, radius, curvature = 0.0, 0.0, math.inf
     for run in [slice(None)] if joint else _runs(trials):
@@ -172,13 +173,13 @@ def _problem_of(trials: Trials, lam: float) -> Problem:
     return _WindowsProblem(Differences(rows, np.ones(len(rows))), trials.loss, lam, ridges.max(), trials=trials)
 
 
-def _center_scale(own: Floats, result: Covariances) -> tuple[float, float]:
+def _center_scale(own: Floats, lam: float, result: Covariances) -> tuple[float, float]:
     """The logarithm of the centre's scale, and how far it may be from exact."""
     if result.fixed_center and result.center is not None:
         return log_scales(result.center), 0.0
-    level = common_scale(own, result.lam)
+    level = common_scale(own, lam)
     noise = 64 * DOUBLE * (1 + np.abs(own).max() + abs(level))
     for gap in np.logspace(-12, 0, 13):
-        if net_pull(level - gap, own, result.lam) > noise > -noise > net_pull(level + gap, own, result.lam):
+        if net_pull(level - gap, own, lam) > noise > -noise > net_pull(level + gap, own, lam):
             return level, gap
     raise NoProofError("the windows' scales leave that of the centre open")

@@ -1,7 +1,8 @@
 """The last pass over the windows' matrices: which are regular, and what scale a scale-free loss's get.
 
-Each window measures its own scale, as a separate estimate does, and that is pulled toward the centre's as hard
-as its shape was. Were it left alone, a large λ would leave windows that differ in nothing but their scale.
+Each window measures its own scale, as a separate estimate does. Windows usually differ far more in scale than
+in any one entry of their shape, so it is pulled toward the centre's much less hard. Still, a large λ must be
+able to pull it, as the power of a short window of motion says little of the next one's.
 """
 
 import math
@@ -64,6 +65,11 @@ def _median_scales(trials: Trials, whiteners: Floats) -> Floats:
     middles = q[np.arange(len(q)), (n + skipped - 1) // 2]
     logs: Floats = np.log(middles / chdtri(trials.p, 0.5) * (1 - skipped / n))
     return logs
+
+
+def scale_lam(trials: Trials, lam: float) -> float:
+    """The λ for the scale, which is one of a matrix's p² entries."""
+    return lam / trials.windows.p**2
 
 
 @np.errstate(all="ignore")

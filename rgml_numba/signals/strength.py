@@ -13,11 +13,11 @@ import numpy as np
 from rgml_numba.core.outcomes import MAX_ITER
 from rgml_numba.core.values import Floats
 from rgml_numba.signals.pooling import together
-from rgml_numba.signals.scales import common_scale, factors_of, own_scales, pulled_scales
+from rgml_numba.signals.scales import common_scale, factors_of, own_scales, pulled_scales, scale_lam
 from rgml_numba.signals.trials import Trials
 
-_MOST, _FIRST = 6, 1
-"""Powers of two. At λ = 64, a half keeps under 1% of its difference from the centre."""
+_MOST, _FIRST = 8, 1
+"""Powers of two. At λ = 256, a half keeps 0.2% of its difference from the centre."""
 _TOL, _STEPS = 0.02, 20
 _FAR = 10.0
 """Past so many times the median squared length, a row counts no more, and a window only by its logarithm."""
@@ -53,8 +53,8 @@ def choose_lam(sample: Trials, guess: Floats, least: float) -> float:
                 return math.inf
             logs = np.zeros(len(fitted))
             if sample.loss.scale_invariant:
-                own = own_scales(fitted, fit.matrices)
-                logs = pulled_scales(own, lam, common_scale(own, lam)) if np.isfinite(own).all() else own
+                own, pull = own_scales(fitted, fit.matrices), scale_lam(sample, lam)
+                logs = pulled_scales(own, pull, common_scale(own, pull)) if np.isfinite(own).all() else own
             inverses = factor @ inverses
             q = ((both @ inverses) * inverses).sum(axis=(2, 3)) * np.exp(-logs)
             far = _FAR * np.median(q, axis=1, keepdims=True)

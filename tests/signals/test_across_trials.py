@@ -90,13 +90,22 @@ def test_a_vanishing_lam_gives_the_separate_estimates_with_their_scale(loss, cen
 
 def test_tylers_scales_are_pulled_as_variances_are_and_loud_windows_do_not_inflate_the_rest():
     windows, gains = recording(n=15), np.where(np.arange(30) % 5, 1.0, 1e6)[:, None, None]
-    plain, loud = (rg.covariances(each, centered=True, lam=4.0) for each in (windows, gains * windows))
+    plain, loud = (rg.covariances(each, centered=True, lam=100.0) for each in (windows, gains * windows))
     growth = (np.linalg.det(loud.matrices) / np.linalg.det(plain.matrices)) ** (1 / 5)
     assert apart(plain.matrices * growth[:, None, None], loud.matrices) < 1e-5
     assert np.all(np.where(np.arange(30) % 5, growth < 1.6, growth > 1e9))
     q = np.einsum("kni,kij,knj->kn", windows, np.linalg.inv(plain.matrices), windows)
     t = np.log(np.linalg.det(plain.matrices) / np.linalg.det(plain.center)) / 5
-    assert np.median(q, axis=1) / chdtri(5, 0.5) == pytest.approx(1 + 2 * 4.0 * t)
+    assert np.median(q, axis=1) / chdtri(5, 0.5) == pytest.approx(1 + 2 * 100.0 / 5**2 * t)
+
+
+def test_under_tylers_loss_windows_keep_their_own_power():
+    rng = np.random.default_rng(0)
+    powers = np.sort(rng.lognormal(0, 1.4, 200))
+    result = rg.covariances(rng.standard_normal((200, 8, 12)) * np.sqrt(powers)[:, None, None], lam="auto")
+    ratios = result.matrices.trace(0, 1, 2) / 12 / powers
+    assert 0.5 < np.median(ratios[:20]) < 1.6
+    assert 0.5 < np.median(ratios[-20:]) < 1.6
 
 
 @each_loss

@@ -68,7 +68,7 @@ def test_a_wrong_result_is_not_certified(loss, kind):
     assert not rg.certify(replace(result, matrices=np.nan * result.matrices), WINDOWS)
     if result.lam:
         assert rg.certify(replace(result, lam=1.0), WINDOWS).bound > 0.1
-        assert rg.certify(replace(result, center=2 * result.center), WINDOWS).bound > 0.1
+        assert rg.certify(replace(result, center=10 * result.center), WINDOWS).bound > 0.1
 
 
 @each_kind
