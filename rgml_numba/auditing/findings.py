@@ -13,6 +13,7 @@ from rgml_numba.core.storable import tagged
 from rgml_numba.core.validation import as_count, as_generator, as_real
 from rgml_numba.core.values import ArrayValue, Floats, Ints, Seed, freeze, freeze_fields
 from rgml_numba.data.notices import counted
+from rgml_numba.data.supervision.weak import index_of
 
 _RANDOM_SHARE = 1 / 3
 _NO_EVIDENCE = (
@@ -142,11 +143,11 @@ class Audit(ArrayValue):
         return "\n".join([headline + estimate, *remarks(self)])
 
     def to_frame(self) -> Any:
-        """A pandas frame with a line for each row of X, in X's order and indexed by position.
+        """A pandas frame with a line for each row of X, in X's order and with the index of X, or else of y.
 
-        Its columns are `given`, `suggested`, `trust`, `rank` (the place in `order`), `duplicate_set` (the place
-        in `duplicates`, or NA), and a flag for each of `doubtful`, `verified`, `unsure`, `removed`, `unjudged`,
-        `sample`, `conflict` and `outlier`.
+        Its columns are `position` (the row's key in `verified`), `given`, `suggested`, `trust`, `rank` (the
+        place in `order`), `duplicate_set` (the place in `duplicates`, or NA), and a flag for each of
+        `doubtful`, `verified`, `unsure`, `removed`, `unjudged`, `sample`, `conflict` and `outlier`.
 
         Examples
         --------
@@ -165,13 +166,15 @@ class Audit(ArrayValue):
         }
         flags |= {"conflict": np.concatenate([_no_rows(), *self.conflicts]), "outlier": self.outliers}
         columns = {
+            "position": rows,
             "given": self.given,
             "suggested": self.suggested,
             "trust": self.trust,
             "rank": self.order.argsort(),
         }
         columns |= {name: rows.isin(some) for name, some in flags.items()}
-        return pd.DataFrame(columns | {"duplicate_set": pd.Series(sets, dtype="Int64")}, rows)
+        frame = pd.DataFrame(columns | {"duplicate_set": pd.Series(sets, dtype="Int64")}, rows)
+        return frame if (index := index_of(self)) is None else frame.set_axis(index.copy())
 
 
 def remarks(audit: Audit) -> list[str]:

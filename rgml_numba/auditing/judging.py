@@ -13,6 +13,7 @@ from rgml_numba.auditing.crowd import judge_with_answers
 from rgml_numba.auditing.duplicates import duplicates_and_outliers, sets_of
 from rgml_numba.auditing.fields import on_duplicates, on_labels, on_the_share_wrong
 from rgml_numba.auditing.findings import Audit
+from rgml_numba.auditing.indexes import notify_if_keyed_by_index, require_positions
 from rgml_numba.auditing.labels import NONE, as_positions, coded_groups, coded_labels
 from rgml_numba.auditing.predictions import Predictions, check_against_labels, judge_by_predictions
 from rgml_numba.classifier import Classifier, NoiseAware
@@ -32,6 +33,7 @@ from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.sampling.folds import fold_groups
 from rgml_numba.data.spelling import RARE
 from rgml_numba.data.supervision.labels import label_array
+from rgml_numba.data.supervision.weak import index_of, keep_index
 from rgml_numba.data.tables import as_source, learn
 
 
@@ -64,7 +66,7 @@ def audit(
     verified
         The checked label for each of some rows, by position, whether it confirms or corrects the given one, or
         else an `Action`. Checked labels are fully trusted, and improve the judgement of the rest. Keep passing
-        y as it was given.
+        y as it was given. A Series is refused if its keys could name other rows in the index of X.
     sample
         The positions of any rows that you drew yourself, uniformly at random from the whole table, and meant to
         check. They narrow `noise_interval` as the random rows of `next_review` do, which need not be named.
@@ -92,6 +94,9 @@ def audit(
             f"not a {type(method).__name__}"
         )
     notify_if_reordered(X, y=y, groups=groups, probabilities=method)
+    index = index_of(indexed := y if index_of(X) is None else X)
+    require_positions(index, verified, "verified")
+    require_positions(index, sample, "sample")
     if isinstance(X, list | tuple) and X and all(isinstance(text, str) for text in X):
         X = as_later_table(X, getattr(getattr(method, "schema", None), "names", ("text",)), True)
     source = as_source(X, method.schema if isinstance(method, Classifier) else columns)
@@ -137,8 +142,11 @@ def audit(
     if isinstance(method, NoiseAware):
         table = boundary.Input(data.X, None, None, fields, None if used.all() else used, X[~used])
         model = boundary.finish(model, table)
+    guesses = np.full(n, NONE)
+    guesses[used] = quality.probabilities.argmax(axis=1)
+    notify_if_keyed_by_index(index, coded.checks, guesses)
     share = on_the_share_wrong(quality, coded, declared)
-    return Audit(
+    found = Audit(
         **share,
         **on_labels(quality, coded, others, share["noise_rate"]),
         **on_duplicates([kept[each] for each in sets_of(copies)], coded),
@@ -146,6 +154,8 @@ def audit(
         annotators=annotators,
         model=model,
     )
+    keep_index(found, indexed)
+    return found
 
 
 def _pooled(schema: object, X: Rows) -> NDArray[np.bool_]:

@@ -32,7 +32,7 @@ def write_report(
         What `audit` returned.
     X
         The audited rows: an array, a frame or a list of texts. It may have columns that were not audited, such
-        as ids, or be the texts whose embeddings were.
+        as ids, or be the texts whose embeddings were. A frame's index is shown, and must be in the same order.
     path
         The file to write. A filled-in review is never replaced.
     count, random
@@ -59,7 +59,7 @@ def write_report(
         from rgml_numba.report.listing import listing_of
         from rgml_numba.report.page import Origin, write_page
 
-        table, path = as_table(X, audit.given, first_row, audit.model), Path(path)
+        table, path = as_table(X, audit.given, first_row, audit), Path(path)
         origin = Origin(path.stem, path.stem, None, first_row)
         with guarded_by(lambda target: require_no_decisions(target, None) if target.is_file() else None):
             write_page(path, audit, table, listing_of(audit, table, count, None, random), origin)

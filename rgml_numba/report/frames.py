@@ -1,5 +1,6 @@
 """A table in memory as the commands get one from a file, so that both share the page and the reader."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,23 +9,27 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgml_numba.auditing.findings import Audit
+from rgml_numba.auditing.indexes import require_audited_order
 from rgml_numba.auditing.labels import coded_labels
 from rgml_numba.core.validation import as_count
 from rgml_numba.data.columns.cells import NUMBER, Cells, Column
 from rgml_numba.data.columns.frames import is_frame, read_array
 from rgml_numba.data.columns.records import are_dicts, as_later_table
 from rgml_numba.data.columns.reduction import is_sparse
+from rgml_numba.data.guards import notify_if_reordered
 from rgml_numba.data.notices import notify
 from rgml_numba.data.supervision.labels import label_array
+from rgml_numba.data.supervision.weak import index_of
 from rgml_numba.data.tables import as_source
 from rgml_numba.io.reviews.reading import read_reviews
 from rgml_numba.io.tables.names import unique_names
 from rgml_numba.io.tables.table import Table
 
 
-def as_table(X: Any, given: NDArray[Any], first_row: int, model: Any = None) -> Table:
-    """X with its labels. Columns that a `model` of them does not use are carried, as ids are."""
-    cells = _cells_of(X)
+def as_table(X: Any, given: NDArray[Any], first_row: int, audit: Audit | None) -> Table:
+    """X with its labels. Its index, and columns that the audit's model does not use, are carried as ids are."""
+    require_audited_order(audit, X)
+    cells, model = _cells_of(X), getattr(audit, "model", None)
     if len(cells) != len(given):
         raise ValueError(
             f"X has {len(cells):,} rows, but there are {len(given):,} labels: pass the audited rows"
@@ -34,9 +39,21 @@ def as_table(X: Any, given: NDArray[Any], first_row: int, model: Any = None) -> 
     shown = dict(zip(header.names, names, strict=True))
     used = getattr(getattr(model, "schema", None), "names", None) or getattr(model, "feature_names", None)
     features = cells.select(used) if used and shown.keys() >= {*used} else cells
-    texts = dict(zip(names, map(_as_arrow, cells.columns()), strict=True))
+    texts = _ids(index_of(audit if index_of(X) is None else X), names)
+    texts |= zip(names, map(_as_arrow, cells.columns()), strict=True)
     numbers = np.arange(len(cells)) + as_count(first_row, "first_row", at_least=0)
     return Table(features, None, given, (), {}, texts, tuple(shown[n] for n in features.header.names), numbers)
+
+
+def _ids(index: Any, taken: Sequence[str]) -> dict[str, pa.Array]:
+    """Each level of a pandas index, unless it only counts the rows."""
+    if index is None or index.tolist() == [*range(len(index))]:
+        return {}
+    names = unique_names([*taken, *("index" if name is None else str(name) for name in index.names)])
+    return {
+        name: pa.array([str(key).encode(errors="replace").decode() for key in index.get_level_values(level)])
+        for level, name in enumerate(names[len(taken) :])
+    }
 
 
 def _cells_of(X: Any) -> Cells:
@@ -63,13 +80,13 @@ def _as_arrow(column: Column) -> pa.Array:
 
 def decisions_in(paths: list[Path], X: Any, y: Any, first_row: int) -> dict[int, Any]:
     """`read_review`."""
-    X = _cells_of(X)
     if isinstance(y, Audit):
         given, classes = y.given, y.classes
     else:
-        coded = coded_labels(y, len(X), None, None, False)
+        notify_if_reordered(X, y=y)
+        coded = coded_labels(y, len(_cells_of(X)), None, None, False)
         given, classes = label_array((*coded.labels, None))[coded.given], coded.classes
-    table = as_table(X, given, first_row)
+    table = as_table(X, given, first_row, y if isinstance(y, Audit) else None)
     try:
         found = read_reviews(paths, table, classes)
     except ValueError as error:

@@ -82,3 +82,22 @@ def test_rows_that_cannot_be_shown_are_refused(tmp_path, shown, cause):
     with pytest.raises(ValueError, match=cause):
         rg.write_report(rg.audit(OWN, X, Y), shown, tmp_path / "audit.html")
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("index", "name", "key"),
+    [
+        (pd.RangeIndex(900, 750, -1, name="customer"), "customer", "896"),
+        (pd.MultiIndex.from_arrays([Y, FRAME.id.str.lower()], names=[None, "id"]), "id (2)", "f4"),
+    ],
+)
+def test_the_page_and_its_download_show_the_index(visit, tmp_path, index, name, key):
+    frame = FRAME.set_axis(index)
+    rg.write_report(rg.audit(OWN, frame, Y), frame, tmp_path / "audit.html")
+    tab = visit(tmp_path / "audit.html")
+    tab.show(4)
+    assert key in tab.locator("#cells td.own").all_inner_texts()
+    tab.press("a")
+    tab.download()
+    assert pd.read_csv(tmp_path / "review.csv", dtype=str)[name].tolist() == [key]
+    assert rg.read_review(tmp_path / "review.csv", frame, Y) == {4: 0}
