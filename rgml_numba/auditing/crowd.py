@@ -1,4 +1,8 @@
-"""Judging labels in the light of several annotators' answers."""
+"""Judging labels in the light of several annotators' answers.
+
+The model is Dawid and Skene's. Each annotator has a confusion matrix, which is shrunk toward the crowd's, and a
+row's prior is its out-of-fold class probabilities.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""The model of wrong labels: a matrix of P(label j | true class i), and Bayes' rule."""
+"""The model of wrong labels: a matrix of P(label j | true class i), and Bayes' rule.
+
+The odds of a mistake have a term for any label alike, one that spares rare labels, and one for each of some
+pairs of classes. A price keeps each at zero unless the data call for it. Mistakes that overlap could explain,
+and those toward a rare label, cost more.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,9 @@
-"""What the blend and the model of noise say about each label, and about the table as a whole."""
+"""What the blend and the model of noise say about each label, and about the table as a whole.
+
+A list holds most of the disputed rows, or all that are likelier wrong than right if those are more. Random
+guesses are mixed into the confusion matrix until half of the listed rows count as wrong. After checks, the list
+holds the rows that are still as doubtful as its last row would have been.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

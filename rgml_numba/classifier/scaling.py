@@ -1,4 +1,8 @@
-"""The coordinates in which the experts see the rows."""
+"""The coordinates in which the experts see the rows.
+
+A column is divided by its standard deviation, or by half its range if it has two values, lest a rare category
+lie far from everything else.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,10 @@
-"""Which experts a large table needs: those that raise the likelihood of held-out labels in a trial."""
+"""Which experts a large table needs: those that raise the likelihood of held-out labels in a trial.
+
+Up to 5,000 rows only an expert that is idle or does harm goes. The price then rises toward 0.002 a row, or less
+with more classes, and the same rule is applied again once the folds are done. The trial also sets how far
+boosting goes, and the inner folds are skipped if it finds no wrong label. Given these choices, a label still
+has no effect on its own row's scores.
+"""
 
 import math
 from dataclasses import replace

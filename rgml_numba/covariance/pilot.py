@@ -7,6 +7,10 @@ that point. For complex rows ν counts twice, as p does.
 
 A row that repeats would draw the pilot onto itself, and the loss's matrix onto its direction. So both yield to
 the share τ by which the commonest row exceeds the rarest.
+
+As τ grows, the pilot's ν rises, and Tyler's shape moves toward that of B, which it reaches at τ = 1/(2p). Those
+rows are left out of the median of xᵀA⁻¹x, and the matrix shrinks by their share. Without a ridge, a window has
+no estimate if the rows' ratios of that length under A and B differ more than 30-fold.
 """
 
 import math

@@ -11,6 +11,8 @@ the window's two halves differ as much as they do, which allows for autocorrelat
 If there are rows to spare, new ones will also avoid the directions that these leave out, as under an average
 reference. The likelihood would gain without end from that. So it is taken within the span of the rows, and each
 other direction adds half its squared error, α²/2.
+
+The weights come from two steps at a ridge of 0.1, and the ridge is sought from 1e-10 to 10.
 """
 
 import math

@@ -3,6 +3,9 @@
 A column that leaves its usual value in a share q of the rows, by about r, has a variance of about q(1 − q)r².
 So whitening or standardising throws those few rows 1/√q spreads away from all the others. The library counts
 such a column as if q were `LEAST_SHARE`. A column of continuous values has no usual one.
+
+The variance that it lacks is r²(0.4·0.6 − q(1 − q)). A method that whitens gets that from `damping`. The
+iterative methods, and RGML on targets other than classes, add it to the variance by which they standardise.
 """
 
 from typing import NamedTuple

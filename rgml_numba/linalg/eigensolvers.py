@@ -1,4 +1,15 @@
-"""Which eigensolver a symmetric matrix gets."""
+"""Which eigensolver a symmetric matrix gets.
+
+Small matrices go to QL in lanes. Past p = 32, or 55 inside a kernel such as the mean's, QL takes one at a time,
+and past 384 LAPACK does. Block descent has Jacobi's method in place of QL in lanes, since it can start from its
+last eigenvectors, and bisection past 55. Eigenvalues that spread widely are found again from the Cholesky
+factor, by one-sided Jacobi, a second pass or LAPACK's SVDs.
+
+`eigh` takes QL if the rows' scales differ at most fourfold, where it is about as accurate as Jacobi's method.
+Otherwise, past p = 32, it tries the faster solver first, and keeps its V if VᵀSV is diagonal up to each entry's
+own rounding. If not, it solves the smaller eigenvalues again on their own scale, in about one round for each
+group of rows in like units. Jacobi's method takes over after 16 rounds.
+"""
 
 import math
 

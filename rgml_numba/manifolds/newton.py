@@ -1,4 +1,8 @@
-"""Newton's method for the mean, which minimises Σ w_k d²(A, A_k), and the median, which minimises Σ w_k d."""
+"""Newton's method for the mean, which minimises Σ w_k d²(A, A_k), and the median, which minimises Σ w_k d.
+
+Steps come from conjugate gradients, and a sample of a large stack gives the Hessian. A complex matrix is taken
+as the real one of twice the size that acts as it does.
+"""
 
 import math
 

@@ -55,6 +55,9 @@ class LMNN(Learner[Metric]):
     `Triplets`, both sums run over those, and the first is divided by the number of rows, since a triplet holds
     just one of the rows that j competes with. An earlier `Metric` can be the `start` of `fit`.
 
+    The hinge's corner is rounded over a shrinking width, so the trace shows the rounded cost and
+    `solution.cost` the exact one. Where all triplets can be met, it stops somewhat above 0.
+
     Parameters
     ----------
     n_neighbors

@@ -26,6 +26,8 @@ class MMC(Learner[Metric]):
     at 1. The minimiser usually has low rank. Where the similar pairs' scatter S is singular there would be no
     useful one, so a tenth of each column's variance is added to S. It takes labels or `Pairs`.
 
+    `solution.cost` is −1 over the minimum.
+
     Parameters
     ----------
     n_pairs

@@ -56,6 +56,9 @@ class SCML(Learner[Metric]):
     with d the squared distance. It takes `Triplets`. From labels, each of up to 3,000 rows is an anchor with
     its nearest rows of its own and of other classes.
 
+    The hinge's corner is rounded over a shrinking width, so the trace shows the rounded cost and
+    `solution.cost` the exact one. Where all triplets can be met, it stops somewhat above 0.
+
     Parameters
     ----------
     beta

@@ -2,6 +2,10 @@
 
 No computed factor or eigenvector is trusted. Each is taken as the exact one of a nearby matrix, and a residual,
 with the worst that rounding can have done to it, says how near.
+
+The bound is the gradient's length in the affine-invariant geometry, and comes from the closed form in the
+log-Euclidean one and from Kantorovich's duality in Bures and Wasserstein's. The allowance for rounding grows
+with the condition number.
 """
 
 import math

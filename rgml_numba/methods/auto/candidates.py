@@ -1,4 +1,8 @@
-"""From a `Choice` to its map, on some of the rows."""
+"""From a `Choice` to its map, on some of the rows.
+
+The pooled covariance shrinks toward the columns' squared ranges, which do not magnify a rare 0/1 column as
+variances would. Relevance finds the columns that matter even where the class means do not differ.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -43,6 +43,11 @@ class Auto(Learner[Metric]):
 
     `fit` takes labels as `y`, or `PartlyLabelled`, `Continuous`, `MultiLabel` or `Hierarchy`.
 
+    A long table is sampled down to about 20,000 rows, or 16 for each column, of which about 4,000 are scored in
+    three folds. With fewer than about 16 rows the result is standardising. RGML is not tried past Kp³ = 2·10⁸,
+    for K classes and p columns, and refining starts at 8 classes and 8 columns. With `unseen_classes` the
+    candidates are milder, and none is refined. `solution` is None unless RGML won or the map was refined.
+
     Parameters
     ----------
     unseen_classes

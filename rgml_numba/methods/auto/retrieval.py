@@ -1,4 +1,7 @@
-"""Folds, and how well the rows held out of one find their own kind under a map."""
+"""Folds, and how well the rows held out of one find their own kind under a map.
+
+For targets other than classes, a neighbour scores one less the squared distance between the targets' points.
+"""
 
 from typing import NamedTuple
 

@@ -1,6 +1,9 @@
 """Which directions matter to a target: those along which a smooth regression of it changes.
 
 The mean outer product of the regression's gradients serves as its kernel's own metric in the next round.
+
+This is the recursive feature machine of Radhakrishnan and others: ridge regression with Laplace's kernel, on
+fewer landmarks past 1,500 rows.
 """
 
 import numpy as np

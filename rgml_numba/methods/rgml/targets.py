@@ -2,6 +2,17 @@
 
 Each row is paired with the rows nearest to it in its target and in the features that predict the target. The
 differences are then short where the target changes and long where it does not, as those within a class are.
+
+Nearness in the target alone would not do, since its level sets can be nearly as wide as the table.
+
+1. Each target becomes a point: a value's rank, the indicator of some tags, or that of a path's nodes, each
+   times its height in the tree.
+2. `relevant_map` finds the directions that predict those points. A hierarchy's rows are first whitened within
+   its leaves.
+3. Each row is paired with its nearest in that metric and the target together. With weights or `n_pairs`, pairs
+   are drawn from those in proportion to wᵢ·wⱼ.
+4. Partners seldom differ in a column of few values, however little it matters. So unless the ridge is 0, the
+   solved matrix gains the scatter that a continuous column would have had.
 """
 
 import numpy as np
