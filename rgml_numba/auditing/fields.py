@@ -14,6 +14,9 @@ from rgml_numba.data.supervision.labels import label_array
 _OFTEN = 0.1
 """An outcome looks uncertain if the model misses over this share of the labels, and blames fewer of those."""
 
+_MUCH_LIKELIER = 3
+"""Checks add a row to the list only if it is so many times as likely to be wrong as any row."""
+
 
 def on_labels(quality: LabelQuality, coded: CodedLabels, others: Floats, rate: float) -> dict[str, Any]:
     """`others` are the probabilities of the rows that have no class, and `rate` is the share that is wrong."""
@@ -31,7 +34,11 @@ def on_labels(quality: LabelQuality, coded: CodedLabels, others: Floats, rate: f
     trust[unjudged] = np.clip(1 - rate, np.nextafter(DOUBTFUL, 1), 1 - 1 / (len(used) + 2))
     trust[foreign], trust[unlabelled], ranks[foreign | unlabelled] = 0, np.nan, 0
 
-    listed = np.r_[np.flatnonzero(foreign & ~used), rows[quality.doubtful]]
+    # A random check that finds a mistake raises the doubt of all the rows above it, however blind the ranking.
+    trusts, doubts = quality.trust[quality.doubtful], quality.doubt[quality.doubtful]
+    was_listed = 1 - doubts <= trusts.max(initial=0) + 1e-12
+    is_worth = was_listed | (trusts <= max(1 - _MUCH_LIKELIER * rate, DOUBTFUL))
+    listed = np.r_[np.flatnonzero(foreign & ~used), rows[quality.doubtful[is_worth]]]
     missed = quality.judged & (quality.probabilities.argmax(axis=1) != quality.labels.given)
     return {
         "given": label_array((*coded.labels, None) if unlabelled.any() else coded.labels)[coded.given],

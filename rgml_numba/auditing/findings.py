@@ -137,10 +137,9 @@ class Audit(ArrayValue):
     def __str__(self) -> str:
         judged = int(np.isfinite(self.trust).sum()) - len(self.unjudged)
         headline = f"Doubtful labels: {len(self.doubtful):,} of {judged:,}."
-        estimate = f" Estimated share wrong: {percent(self.noise_rate)}."
-        if len(self.unjudged) and judged <= len(self.verified):
-            headline, estimate = "No label could be judged by the model.", estimate * (len(self.sample) > 0)
-        return "\n".join([headline + estimate, *remarks(self)])
+        headline = "No label could be judged by the model." if _is_blind(self) else headline
+        figures = [f"{title}: {figure}{f' ({note})' * bool(note)}." for title, figure, note in shares(self)]
+        return "\n".join([headline, *figures, *remarks(self)])
 
     def to_frame(self) -> Any:
         """A pandas frame with a line for each row of X, in X's order and with the index of X, or else of y.
@@ -177,6 +176,27 @@ class Audit(ArrayValue):
         return frame if (index := index_of(self)) is None else frame.set_axis(index.copy())
 
 
+def _is_blind(audit: Audit) -> bool:
+    return 0 < len(audit.unjudged) >= np.isfinite(audit.trust).sum() - len(audit.verified)
+
+
+def shares(audit: Audit) -> list[tuple[str, str, str]]:
+    """The share wrong and, after corrections, that which is left: a title, the figure to quote, and a note."""
+    if _is_blind(audit) and not len(audit.sample):
+        return []  # noise_rate is only a guess
+    n, corrected = max(np.isfinite(audit.trust).sum(), 1), int(np.sum(audit.trust[audit.verified] == 0))
+    titles = {" as given": 0, " after the corrections": corrected} if corrected else {"": 0}
+    found = []
+    for title, mended in titles.items():
+        rate, low, high = (percent(max(s - mended / n, 0)) for s in (audit.noise_rate, *audit.noise_interval))
+        found.append(
+            (f"Share wrong{title}", f"{low} to {high}", f"a 95% interval; the estimate is {rate}")
+            if len(audit.sample)
+            else (f"Estimated share wrong{title}", rate, "")
+        )
+    return found
+
+
 def remarks(audit: Audit) -> list[str]:
     """What the figures mean, and what else was found."""
     judged = np.isfinite(audit.trust)
@@ -205,7 +225,7 @@ def remarks(audit: Audit) -> list[str]:
     for title, count, more in (
         ("Outliers", len(audit.outliers), " far from all others"),
         ("Unsure", len(audit.unsure), ", not to be asked about again"),
-        ("Removed", len(audit.removed), ", left out of every figure"),
+        ("Removed", len(audit.removed), ", left out of the audit"),
         ("Not judged", len(audit.unjudged), _NO_EVIDENCE),
         ("Not judged", len(judged) - n - len(audit.removed), " with no label"),
     ):
@@ -218,7 +238,8 @@ def _on_the_interval(audit: Audit, n: int, checked: int, corrected: int) -> list
         low, high = audit.model_interval
         lost = (
             "No check counts as random. If some were drawn by next_review, pass the rows and labels as they "
-            "were then, in the same order and uncorrected. Name a sample of your own with sample=, or --sample."
+            "were then, in the same order and uncorrected, or with the reviews that corrected and removed "
+            "them. Name a sample of your own with sample=, or --sample."
         )
         return [
             *[f"By the model alone, {percent(low)} to {percent(high)} may be wrong."] * (high < 1),
@@ -227,15 +248,16 @@ def _on_the_interval(audit: Audit, n: int, checked: int, corrected: int) -> list
             "any model. next_review, or --next, draws such rows.",
             *[lost] * (checked > 0),
         ]
-    low, high = audit.noise_interval
-    fewest, most = (max(round(share * n) - corrected, 0) for share in (low, high))
+    fewest, most = (max(round(share * n) - corrected, 0) for share in audit.noise_interval)
     lines = [
-        f"The share lies between {percent(low)} and {percent(high)} (a 95% interval, from "
-        f"{counted(len(audit.sample), 'row')} drawn at random): "
-        f"{fewest:,} to {most:,} wrong labels are still to be found."
+        f"Wrong labels still to be found: {fewest:,} to {most:,}. The interval rests on a random sample of "
+        f"{counted(len(audit.sample), 'row')}, including any that were checked before the draw reached them."
     ]
     if undecided := int(np.sum(~np.isin(audit.sample, audit.verified) & (audit.trust[audit.sample] != 0))):
-        lines.append(f"Unsure, removed or skipped among those: {undecided:,}. The top counts them as wrong.")
+        lines.append(
+            f"Unsure, removed or skipped among those: {undecided:,}. The top allows that other rows like "
+            "them are wrong."
+        )
     if audit.checks_to_halve is not None:
         lines.append(f"About {audit.checks_to_halve:,} more random checks would halve the interval.")
     return lines

@@ -62,12 +62,14 @@ def bounds_on_wrong(order: Ints, declared: int, doubt: Floats, checks: Checks) -
     gains = np.where(drawn, 0, checks.wrong.astype(np.int64) - ~checks.answered)
     head, rest = np.split(ranking, [np.r_[0, gains[ranking].cumsum()].argmax()])
     counted, beyond, seen = (_Tally.of(checks.take(rows)) for rows in (head, rest, rest[drawn[rest]]))
+    # By Laplace's rule of succession, since a small sample with no mistake is no promise of none.
+    decided = seen.rows - seen.skipped - seen.unsure - seen.removed
+    foretold = seen._replace(wrong=decided * (seen.wrong + 1) / (decided + 2)).scaled(beyond.rows)
 
     def limits(further: float = 0.0) -> tuple[int, int]:
-        """If this share of the rows that are left were drawn too, and proved like the sample."""
-        known = _Tally(*(a + further * (b - a) for a, b in zip(beyond, seen.scaled(beyond.rows), strict=True)))
-        sampled = seen.scaled(seen.rows + further * (beyond.rows - seen.rows)) if further else seen
-        low, high = _limits(known, sampled)
+        """If this share of the rows that are left were drawn too, and proved as the sample foretells."""
+        sampled = seen.scaled(seen.rows) if further else seen
+        low, high = _limits(beyond.toward(foretold, further), sampled.toward(foretold, further))
         return int(counted.wrong + low), int(counted.possible - further * counted.skipped + high)
 
     (low, high), left = limits(), int(np.count_nonzero(~checks.answered))
@@ -121,6 +123,10 @@ class _Tally(NamedTuple):
         """So many rows, all answered as these were."""
         factor = rows / max(self.rows - self.skipped, 1)
         return _Tally(rows, factor * self.wrong, factor * self.unsure, factor * self.removed, 0)
+
+    def toward(self, other: "_Tally", share: float) -> "_Tally":
+        """This share of the way to another tally."""
+        return _Tally(*(a + share * (b - a) for a, b in zip(self, other, strict=True)))
 
 
 def _limits(known: _Tally, seen: _Tally) -> tuple[float, float]:

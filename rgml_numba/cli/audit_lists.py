@@ -10,7 +10,7 @@ from rgml_numba.auditing.findings import Audit
 from rgml_numba.core.values import Ints
 from rgml_numba.io.reviews.layout import CARRIED, own_values
 from rgml_numba.io.tables.table import Table
-from rgml_numba.report.listing import GONE, Listing, still_there
+from rgml_numba.report.listing import GONE, Listing, gone_note, still_there
 
 
 def with_reviewed(audit: Audit, table: Table, listing: Listing) -> Listing:
@@ -18,7 +18,10 @@ def with_reviewed(audit: Audit, table: Table, listing: Listing) -> Listing:
     parts = {"": audit.verified, "unsure": audit.unsure, "remove": still_there(audit.removed, table)}
     carried = {row: CARRIED[action] for action, rows in parts.items() for row in rows.tolist()}
     others = np.setdiff1d(np.array([*carried], np.int64), listing.rows)
-    return listing._replace(drawn=np.r_[listing.drawn, others], notes=listing.notes | carried)
+    whole = listing._replace(drawn=np.r_[listing.drawn, others], notes=listing.notes | carried)
+    for last in whole.rows[-1:].tolist():
+        whole.notes[last] = f"{whole.notes.get(last, '')} {gone_note(table)}".strip()
+    return whole
 
 
 def list_of(audit: Audit, table: Table, listing: Listing, original: NDArray[Any] | None) -> dict[str, Any]:

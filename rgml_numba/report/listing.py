@@ -1,5 +1,6 @@
 """The rows that a list or a page asks about, and what there is to say of them."""
 
+import json
 import re
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from rgml_numba.auditing.findings import Audit, review_parts
 from rgml_numba.core.values import Ints
-from rgml_numba.io.reviews.layout import COPIES, FOLLOWED, MOST_COMPARED, REPEATS, TRIAL, own_values
+from rgml_numba.io.reviews.layout import COPIES, FOLLOWED, LACKING, MOST_COMPARED, REPEATS, TRIAL, own_values
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.table import Table
 
@@ -16,6 +17,7 @@ DRAWN = "Drawn at random."
 GONE = -1
 """The number of a removed row that the file no longer has. It holds its place in the audit's random order."""
 _MOST_NAMED = 5
+_LONGEST_NOTE = 30_000  # a spreadsheet would cut a longer one
 
 
 class Listing(NamedTuple):
@@ -79,6 +81,15 @@ def listing_of(
 def still_there(rows: Ints, table: Table) -> Ints:
     """Those of the rows that the file has."""
     return np.extract(table.row_numbers[rows] != GONE, rows)
+
+
+def gone_note(table: Table) -> str:
+    """What lets a review stand in for those that removed rows, if there are any and a cell can hold it."""
+    places: dict[str, list[int]] = {}
+    for place in np.flatnonzero(table.row_numbers == GONE).tolist():
+        places.setdefault(str(table.y[place]), []).append(place)
+    note = f"{LACKING} {json.dumps([len(table.y), places])}"
+    return note if places and len(note) <= _LONGEST_NOTE else ""
 
 
 def _repeats(table: Table) -> list[Ints]:

@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rgml_numba.auditing.findings import Audit, percent, remarks, review_parts
+from rgml_numba.auditing.findings import Audit, percent, remarks, review_parts, shares
 from rgml_numba.core.atomic import atomic_path
 from rgml_numba.core.values import Ints
 from rgml_numba.io.reviews.layout import MOST_COMPARED, own_names
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.table import Table
 from rgml_numba.report.comparing import MOST_COLUMNS, MOST_COPIES, Shown, comparisons, copies_side_by_side
-from rgml_numba.report.listing import DRAWN, GONE, Listing, still_there
+from rgml_numba.report.listing import DRAWN, GONE, Listing, gone_note, still_there
 from rgml_numba.report.space import map_of, space_of
 
 _MOST_LISTED, _MOST_OTHERS, _MOST_SETS, _MOST_RINGED, _OFFERED_AT_RANDOM = 2000, 300, 200, 1000, 100
@@ -84,6 +84,7 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
     (digest, whole), times = _digests(table, classes, given), origin.times or {}
     earlier_names = [{"action (2)": "action"}.get(name, name) for name, _ in record[:8]]
     data = {
+        "gone": (gone := gone_note(table)),
         "key": f"rgml decisions {digest}",
         "codesKey": f"rgml review {whole}",
         "linesKey": f"rgml audit {_sampled_digest(table, classes, given, earlier_names)}",
@@ -101,9 +102,10 @@ def write_page(path: Path, audit: Audit, table: Table, listing: Listing, origin:
     }
     page = _render(
         title=origin.title,
-        steps=_steps(origin, review, GONE in numbers),
+        steps=_steps(origin, review, GONE in numbers and not gone),
         audit=audit,
         remarks=remarks(audit),
+        shares=shares(audit),
         percent=percent,
         data=data,
         kinds=kinds,

@@ -178,3 +178,39 @@ def test_the_interval_holds_when_unchecked_rows_are_removed_after_the_draw(gone)
     }
     audit = rg.audit(model, X, given, verified=verified)
     assert audit.noise_interval[0] <= np.delete(wrong, audit.removed).mean() <= audit.noise_interval[1] < 0.3
+
+
+def test_a_small_sample_with_no_mistake_promises_no_quick_halving():
+    ratios, doubt, wrong = [], np.zeros(N), ROWS < 50
+    for seed in range(40):
+        order = np.random.default_rng(seed).permutation(N)
+        before = bounds(order, doubt, wrong, np.isin(ROWS, order[:20]))
+        if before.interval[0] == 0:
+            after = bounds(order, doubt, wrong, np.isin(ROWS, order[: 20 + before.checks_to_halve]))
+            ratios.append(np.ptp(after.interval) / np.ptp(before.interval))
+    assert 0.4 < np.median(ratios) < 0.6
+
+
+def test_mistakes_that_the_ranking_cannot_find_do_not_lengthen_the_list():
+    generator, truth = np.random.default_rng(0), np.arange(2000) % 2
+    X, chance = generator.normal(size=(2000, 2)), expit(generator.normal(8 * truth - 4, 2.5))
+    given = rg.evaluation.mislabel(truth, 0.04)
+    model, lengths = rg.Predictions(np.c_[1 - chance, chance], [0, 1]), []
+    first = rg.audit(model, X, given)
+    for _ in range(8):
+        hidden = np.where(generator.random(2000) < 0.06, 1 - truth, truth)
+        verified = {row: hidden[row] for row in rg.next_review(first, 150, random=1)}
+        lengths.append(len(rg.audit(model, X, given, verified=verified).doubtful))
+    assert len(first.doubtful) / 2 < min(lengths) <= max(lengths) < 1.5 * len(first.doubtful)
+
+
+def test_the_summary_gives_the_share_as_given_and_that_which_is_left():
+    X, truth, given, model = learned_mistake()
+    verified = {row: truth[row] for row in rg.next_review(rg.audit(model, X, given), 300, random=1)}
+    audit = rg.audit(model, X, given, verified=verified)
+    mended = (given != truth)[[*verified]].sum() / len(X)
+    for line, title, less in zip(
+        str(audit).splitlines()[1:], ("as given", "after the corrections"), (0, mended), strict=False
+    ):
+        low, high, rate = (f"{share - less:.1%}" for share in (*audit.noise_interval, audit.noise_rate))
+        assert line == f"Share wrong {title}: {low} to {high} (a 95% interval; the estimate is {rate})."

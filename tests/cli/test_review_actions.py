@@ -175,9 +175,17 @@ def test_a_table_without_its_removed_rows_gets_the_same_audit(rgml):
     for found in before, after:
         found["trust"] = [line["trust"] for line in found["doubtful_rows"]]
     assert all(before[key] == after[key] for key in ("noise_interval", "noise_rate", "sample", "trust"))
-    assert "with the reviews that removed rows" in Path("2.html").read_text("utf-8")
+    assert "with the reviews that removed rows" not in Path("2.html").read_text("utf-8")
     carried = json.loads(rgml(f"audit fixed.csv {AUDIT} --verified 2.xlsx --json")[0])
     assert (carried["unsure"], carried["verified"]) == (after["unsure"], 24)
+    assert all(carried[key] == after[key] for key in ("noise_interval", "sample"))
+
+    lines = pd.read_excel("2.xlsx")
+    for damage in (r"\[\d+, \{", "[9, {"), (r"\]\}", ""), (r"\d+\]", "999]"):
+        lines.assign(audit_note=lines["audit_note"].str.replace(*damage, regex=True)).to_csv(
+            "3.csv", index=False
+        )
+        assert "the reviews that corrected and removed" in rgml(f"audit fixed.csv {AUDIT} --verified 3.csv")[1]
 
 
 def test_a_list_with_only_an_action_is_not_replaced(rgml):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -101,3 +103,30 @@ def test_the_page_and_its_download_show_the_index(visit, tmp_path, index, name, 
     tab.download()
     assert pd.read_csv(tmp_path / "review.csv", dtype=str)[name].tolist() == [key]
     assert rg.read_review(tmp_path / "review.csv", frame, Y) == {4: 0}
+
+
+def test_the_page_shows_both_shares_and_no_guess(visit, tmp_path):
+    checked = rg.audit(OWN, X, Y, verified={row: TRUTH[row] for row in range(150)})
+    blind = rg.audit(rg.Predictions(np.random.default_rng(0).dirichlet([9, 9, 9], 150), [0, 1, 2]), X, Y)
+    for audit, figures in (checked, ["10.0% to 10.0%", "0.0% to 0.0%"]), (blind, []):
+        rg.write_report(audit, X, tmp_path / "audit.html")
+        tiles = visit(tmp_path / "audit.html").locator(".tiles dd", has_text="%").all_text_contents()
+        assert [text.split(" a 95%")[0] for text in tiles] == figures
+
+
+def test_the_latest_download_keeps_the_interval_as_rows_are_removed(visit, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(X).assign(p0=OWN.probabilities[:, 0], p1=OWN.probabilities[:, 1], kind=Y)
+    table.assign(p2=OWN.probabilities[:, 2]).to_csv("0.csv", index=False)
+    audit, verified, samples = ["--label", "kind", "--probabilities", "p", "--json"], [], []
+    for turn in range(3):
+        assert (
+            main(["audit", f"{turn}.csv", *audit, *verified, "--next=9", "--random=1", "--report=a.html"]) == 0
+        )
+        samples.append(json.loads(capsys.readouterr().out)["sample"])
+        tab = visit(tmp_path / "a.html")
+        tab.press("r", *"k" * 8)
+        tab.download(review := f"review{turn}.csv")
+        assert main(["correct", f"{turn}.csv", review, "--label=kind", "-o", f"{turn + 1}.csv"]) == 0
+        verified = ["--verified", review]
+    assert samples == [0, 9, 18]

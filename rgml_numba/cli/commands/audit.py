@@ -201,7 +201,7 @@ def _as_given(table: "Table", answers: Any, decided: "Decisions") -> "tuple[Tabl
             f"Already corrected in the table, and judged as they were given: {len(corrected):,} of the labels."
         )
     if gone:
-        notice(f"Rows already removed: {len(gone):,}. Keep passing their review: the interval needs it.")
+        notice(f"Rows already removed: {len(gone):,}.")
     # A row that is gone takes its old place again, with the cells of any other.
     places = np.delete(np.arange(len(table.y) + len(gone)), [*gone]).tolist()
     rows, numbers = np.zeros(len(places) + len(gone), np.int64), np.full(len(places) + len(gone), GONE)

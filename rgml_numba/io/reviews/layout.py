@@ -24,6 +24,8 @@ REPEATS = "The same values repeat up to row"
 """Without it, a row that was removed could not be told from its copy that moved up."""
 FOLLOWED = "The next row is"
 """On a row that takes several lines, it tells how far its removal moves the later ones."""
+LACKING = "Keep this note of the rows already removed:"
+"""The table's first length and, by label, those rows' places follow in JSON. The random order rests on them."""
 DECIDED = "Decided at"
 """The page notes each decision's time, since that of its file changes with every copy."""
 

@@ -9,7 +9,7 @@ from rgml_numba.auditing.labels import Action
 from rgml_numba.data.notices import listed, notify
 from rgml_numba.io.reviews.cells import differ, meanings, once_saved, row_number
 from rgml_numba.io.reviews.files import column_of
-from rgml_numba.io.reviews.layout import CARRIED, MOST_COMPARED, TRIAL, own_names
+from rgml_numba.io.reviews.layout import CARRIED, LACKING, MOST_COMPARED, TRIAL, own_names
 from rgml_numba.io.tables.cells import as_text
 from rgml_numba.io.tables.source import name_key
 from rgml_numba.io.tables.table import Table
@@ -72,7 +72,8 @@ def lines_of(columns: Mapping[str, list[str]], table: Table, classes: Collection
     found: dict[int, Any] = {}
     for line, (row, text, action, given, suggested, note) in enumerate(zip(*parts, strict=True)):
         is_written = bool(text or action)
-        if not is_written and (earlier := carried.get(note.removesuffix(f" {TRIAL}"))) is not None:
+        earlier = carried.get(note.removesuffix(TRIAL).partition(LACKING)[0].strip())
+        if not is_written and earlier is not None:
             text, action = suggested, earlier
         if (number := row_number(row)) is None or number % 1:
             if text or action:

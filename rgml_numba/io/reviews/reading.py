@@ -1,8 +1,9 @@
 """The decisions of some reviews, once each line is known to be about the table's own row."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ import pyarrow.compute as pc
 from rgml_numba.auditing.labels import Action
 from rgml_numba.data.notices import notify
 from rgml_numba.data.supervision.labels import label_in
+from rgml_numba.io.reviews.cells import once_saved
 from rgml_numba.io.reviews.files import read_list
-from rgml_numba.io.reviews.layout import DECIDED, OWN_COLUMNS, TRIAL
+from rgml_numba.io.reviews.layout import DECIDED, LACKING, OWN_COLUMNS, TRIAL
 from rgml_numba.io.reviews.lines import Line, lines_of
 from rgml_numba.io.reviews.moves import Numbering, numberings
 from rgml_numba.io.tables.cells import as_text, is_numeric
@@ -72,14 +74,28 @@ def read_reviews(paths: Sequence[Path], table: Table, classes: Collection[Any]) 
             raise ValueError(f"{p.path}: {p.objection}")
         if p.given is not None:
             given.setdefault(p.position, p.given)
-    once = [numbering[number] for numbering in found[:1] for number in sorted(numbering)]
+    once = max(map(_at_first, reviews, found), key=len, default=[])
+    labels = {*table.y.tolist()} - {None}
+    was = {text: _given_of(text, once_saved(text, labels) if text else [], table) for text in {*once} - {None}}
     return Decisions(
         {p.position: p.line.decision for p in decided},
         {position: label for position, label in given.items() if label != table.y[position]},
         {p.position: (time := _TIME.search(p.line.note)) and time[1] for p in decided},
-        {k: _given_of(row, table) for k, row in enumerate(once) if isinstance(row, Line)},
+        {place: was[text] for place, text in enumerate(once) if text is not None},
         [[*dict.fromkeys(p.position for p in placed if p.path == path)] for path in paths],
     )
+
+
+def _at_first(lines: list[Line], numbering: Numbering) -> list[str | None]:
+    """For each row that a review knows the table to have had, None if it still does, and else its label."""
+    rows = [row.given if isinstance(row := numbering[number], Line) else None for number in sorted(numbering)]
+    for note in (line.note.partition(LACKING)[2] for line in lines if LACKING in line.note):
+        with suppress(ValueError, TypeError, AttributeError):  # someone has edited it
+            length, places = json.JSONDecoder().raw_decode(note.strip())[0]
+            gone, kept = {place: text for text, some in places.items() for place in some}, iter(rows)
+            if length == len(rows) + len(gone) and gone.keys() <= {*range(length)}:
+                return [gone[place] if place in gone else next(kept) for place in range(length)]
+    return rows
 
 
 def texts_beyond_ascii(table: Table, classes: Collection[Any]) -> Iterator[str]:
@@ -125,7 +141,7 @@ def _placed(
             )
             if is_trial or not (line.labels or line.cells):
                 raise ValueError(objection)
-            was = _given_of(line, table)
+            was = _given_of(line.given, line.labels, table)
         if line.decision is Action.REMOVE and not line.cells:
             notify(
                 f"{path} removes rows by number alone: do not use it on a table that is already without them",
@@ -134,11 +150,11 @@ def _placed(
         yield _Placed(path, line, position, was, objection)
 
 
-def _given_of(line: Line, table: Table) -> Any:
+def _given_of(text: str, labels: list[Any], table: Table) -> Any:
     """The table no longer has a label whose rows have all been corrected or removed."""
-    if line.labels or not line.given:
-        return next(iter(line.labels), None)
-    return label_in(line.given.removeprefix("'"), isinstance(table.y[:1].tolist()[0], int))
+    if labels or not text:
+        return next(iter(labels), None)
+    return label_in(text.removeprefix("'"), isinstance(table.y[:1].tolist()[0], int))
 
 
 def _mismatch(row: int, what: str, in_review: Any, in_table: Any, cause: str) -> str:

@@ -27,6 +27,7 @@ function download() {
     const note = `${page.rows[row]?.note ?? page.note} ${time}`.trim();
     if (code !== OPEN) lines.push([row, own.get("given"), classes[code], action, ...names.map((name) => own.get(name)), note]);
   }
+  if (page.gone && lines.length > 1) lines[1].push(`${lines[1].pop()} ${page.gone}`.trim());
   const text = lines.map((cells) => `${cells.map(field).join(",")}\r\n`).join("");
   const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
   element("a", { href, download: page.review }).click();
