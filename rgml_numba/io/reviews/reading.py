@@ -76,12 +76,12 @@ def read_reviews(paths: Sequence[Path], table: Table, classes: Collection[Any]) 
             given.setdefault(p.position, p.given)
     once = max(map(_at_first, reviews, found), key=len, default=[])
     labels = {*table.y.tolist()} - {None}
-    was = {text: _given_of(text, once_saved(text, labels) if text else [], table) for text in {*once} - {None}}
+    was = {text: _given_of(text, once_saved(text, labels), table) for text in {*once} if text}
     return Decisions(
         {p.position: p.line.decision for p in decided},
         {position: label for position, label in given.items() if label != table.y[position]},
         {p.position: (time := _TIME.search(p.line.note)) and time[1] for p in decided},
-        {place: was[text] for place, text in enumerate(once) if text is not None},
+        {place: was.get(text) for place, text in enumerate(once) if text is not None},
         [[*dict.fromkeys(p.position for p in placed if p.path == path)] for path in paths],
     )
 
