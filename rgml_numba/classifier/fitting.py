@@ -10,6 +10,7 @@ from rgml_numba.classifier.absorbed_noise import with_absorbed_noise
 from rgml_numba.classifier.blend import Blend, fit_confusion
 from rgml_numba.classifier.copies import DistinctRows, merge_copies
 from rgml_numba.classifier.crossfit import (
+    FEWEST_PER_CLASS,
     INNER_FOLDS,
     CrossValidation,
     cross_validate,
@@ -22,7 +23,7 @@ from rgml_numba.classifier.model import Classifier, NoiseAware, probabilities_of
 from rgml_numba.classifier.noise import LEAST_CHANCE, given_labels
 from rgml_numba.classifier.quality import DOUBTFUL, LabelQuality, believing, judge, likeliest_other
 from rgml_numba.classifier.scaling import Scaling, fit_scaling, scaled
-from rgml_numba.classifier.selection import with_chosen_experts, without_idle_experts
+from rgml_numba.classifier.selection import LARGE, with_chosen_experts, without_idle_experts
 from rgml_numba.core.generic import fit
 from rgml_numba.core.limits import require_features, require_memory
 from rgml_numba.core.progress import Progress, stage
@@ -94,7 +95,7 @@ def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progres
     best_trust = posterior[rows, labels.best]
     training = cv.training_set(labels.weights > 0, best_trust, 1, is_kept=True)
     experts = train(replace(training, progress=stage(progress, _FOLDS_SHARE, _EXPERTS_SHARE)), cv.kinds)
-    metric = _metric(data, table, scaling, best_trust, cv.seed, stage(progress, _EXPERTS_SHARE, 1))
+    metric = _metric(data, table, scaling, best_trust, cv, stage(progress, _EXPERTS_SHARE, 1))
     trust = posterior[rows, labels.given]
     suggested = np.where(trust > DOUBTFUL, labels.given, likeliest_other(posterior, labels.given))
     by_row = trust[table.places], suggested[table.places]
@@ -136,16 +137,26 @@ def _prepare(
 
 
 def _metric(
-    data: LabelledRows, table: DistinctRows, scaling: Scaling, trust: Floats, seed: int, progress: Progress
+    data: LabelledRows,
+    table: DistinctRows,
+    scaling: Scaling,
+    trust: Floats,
+    cv: CrossValidation,
+    progress: Progress,
 ) -> Metric:
     """`Auto`'s map with one output for each column, and RGML's solution, for the sake of `class_metrics`."""
     used = table.labels.weights > 0
     X, codes = table.X[used], table.labels.best[used]
     masses = (np.maximum(trust, LEAST_CHANCE) * table.labels.weights)[used]
-    tuned: Metric = fit(Auto(), X, codes, seed=seed, sample_weight=masses, progress=progress)
     firsts, classes = np.unique(codes, return_index=True, return_inverse=True)[1:]
     has_spread = (X[firsts[classes]] != X).any()  # there is none where each class is one product
-    solved = fit(RGML(tol=1e-2), X, codes, seed=seed, sample_weight=masses) if has_spread else tuned
+    # A linear map gains little from more rows than these.
+    size = max(2 * LARGE, FEWEST_PER_CLASS * X.shape[1]) if has_spread else len(X)
+    drawn = cv.sample(size, FEWEST_PER_CLASS)[used]
+    tuned: Metric = fit(
+        Auto(), X[drawn], codes[drawn], seed=cv.seed, sample_weight=masses[drawn], progress=progress
+    )
+    solved = fit(RGML(tol=1e-2), X, codes, seed=cv.seed, sample_weight=masses) if has_spread else tuned
     # The mean of the trusted rows, taken from that of all rows, would be a row that alone is doubted.
     offset = tuned.offset.copy()
     offset[scaling.columns] = scaling.means

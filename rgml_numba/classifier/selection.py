@@ -70,7 +70,14 @@ def with_chosen_experts(cv: CrossValidation, progress: Progress = None) -> Cross
     trial = worth_their_price(evidence, labels, price)
     # Once wrong labels are doubted, they no longer stop it early. Long steps would be too coarse.
     kinds, path = tuple(trial.weights), min(_FURTHER * trial.blur * path, 2 * cv.path)
-    return replace(cv, kinds=kinds, inner_kinds=kinds if trial.wrong >= 1 else (), path=path)
+    inner_kinds = kinds if trial.wrong >= 1 else ()
+    # The inner folds only have to find wrong labels, and boosting would take most of their time.
+    if (
+        "boosting" in inner_kinds
+        and _best_alone({kind: evidence[kind] for kind in kinds}, labels) != "boosting"
+    ):
+        inner_kinds = tuple(kind for kind in kinds if kind != "boosting")
+    return replace(cv, kinds=kinds, inner_kinds=inner_kinds, path=path)
 
 
 def without_idle_experts(cv: CrossValidation, evidence: Floats) -> tuple[CrossValidation, Floats]:
@@ -111,7 +118,7 @@ def _price(cv: CrossValidation) -> float | None:
 
 
 def _best_alone(evidence: dict[str, Floats], labels: Labelling) -> str:
-    return min(evidence, key=lambda kind: _try({kind: evidence[kind]}, labels).loss)
+    return min(evidence, key=lambda kind: _try({kind: evidence[kind]}, labels).loss if len(evidence) > 1 else 0)
 
 
 def _try(evidence: dict[str, Floats], labels: Labelling) -> Trial:
