@@ -70,14 +70,11 @@ def with_chosen_experts(cv: CrossValidation, progress: Progress = None) -> Cross
     trial = worth_their_price(evidence, labels, price)
     # Once wrong labels are doubted, they no longer stop it early. Long steps would be too coarse.
     kinds, path = tuple(trial.weights), min(_FURTHER * trial.blur * path, 2 * cv.path)
-    inner_kinds = kinds if trial.wrong >= 1 else ()
+    inner = {kind: evidence[kind] for kind in kinds if trial.wrong >= 1}
     # The inner folds only have to find wrong labels, and boosting would take most of their time.
-    if (
-        "boosting" in inner_kinds
-        and _best_alone({kind: evidence[kind] for kind in kinds}, labels) != "boosting"
-    ):
-        inner_kinds = tuple(kind for kind in kinds if kind != "boosting")
-    return replace(cv, kinds=kinds, inner_kinds=inner_kinds, path=path)
+    if len(inner) > 1 and "boosting" in inner and _best_alone(inner, labels) != "boosting":
+        del inner["boosting"]
+    return replace(cv, kinds=kinds, inner_kinds=tuple(inner), path=path)
 
 
 def without_idle_experts(cv: CrossValidation, evidence: Floats) -> tuple[CrossValidation, Floats]:
@@ -118,7 +115,7 @@ def _price(cv: CrossValidation) -> float | None:
 
 
 def _best_alone(evidence: dict[str, Floats], labels: Labelling) -> str:
-    return min(evidence, key=lambda kind: _try({kind: evidence[kind]}, labels).loss if len(evidence) > 1 else 0)
+    return min(evidence, key=lambda kind: _try({kind: evidence[kind]}, labels).loss)
 
 
 def _try(evidence: dict[str, Floats], labels: Labelling) -> Trial:

@@ -12,6 +12,9 @@ DEGREES = 5.0
 RIDGE = 1e-3
 TINY = 1e-12
 
+_CAUTIOUS_SHRINKAGE = 0.1
+"""OAS alone shrinks many correlated columns too little, and the centres' EM then finds fewer wrong labels."""
+
 
 def pooled(rows: Floats, members: Floats, cautious: bool = False) -> tuple[Floats, Floats]:
     """The class means, and the W that whitens their pooled scatter, once that is shrunk toward a round one.
@@ -26,7 +29,7 @@ def pooled(rows: Floats, members: Floats, cautious: bool = False) -> tuple[Float
     scatter = (scaled.T @ scaled - (means.T * masses) @ means) / (masses.sum() or 1)
     shrinkage = min(max(RIDGE, least_shrinkage(len(rows), len(means), len(scatter))), 1)
     if cautious:
-        shrinkage = max(shrinkage, _oracle_shrinkage(scatter, len(rows)))
+        shrinkage = max(shrinkage, _CAUTIOUS_SHRINKAGE, _oracle_shrinkage(scatter, len(rows)))
     level = max(float(scatter.diagonal().mean()), TINY**0.5)
     shrunk = (1 - shrinkage) * scatter + shrinkage * level * np.eye(len(scatter))
     return means, np.ascontiguousarray(dtrtri(np.linalg.cholesky(shrunk).T)[0])
