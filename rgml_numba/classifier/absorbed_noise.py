@@ -2,16 +2,18 @@
 
 Given enough rows, such experts learn P(label | row) with its noise. The blend's likelihood is then flat from no
 noise up to the true rate, and falls only beyond it. So it bounds the noise from above, and cannot find it.
+The labels of a class that is never certain may likewise be called far more often wrong than they are.
 """
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rgml_numba.classifier.blend import Blend, class_probabilities, fit_blend
 from rgml_numba.classifier.crossfit import MOST_CELLS, CrossValidation
 from rgml_numba.classifier.experts.scatters import pooled
-from rgml_numba.classifier.labels import Labelling
+from rgml_numba.classifier.noise import given_labels
 from rgml_numba.classifier.selection import LARGE
 from rgml_numba.core.values import Floats
 from rgml_numba.metric.feature_machine import squared_distances
@@ -20,37 +22,45 @@ from rgml_numba.metric.feature_machine import squared_distances
 def with_absorbed_noise(
     cv: CrossValidation, evidence: Floats, blend: Blend, probabilities: Floats, doubt: float
 ) -> tuple[Blend, Floats]:
-    """The blend and P(class | row), with the noise of the surest tenth of rows, if a linear model sees it too.
+    """The blend and P(class | row), with the noise of the surest tenth of rows, if it or a linear model sees half.
 
-    Neither is enough alone: even the surest rows may overlap, and a linear model may only fit badly.
+    Neither is enough alone: even the surest rows may overlap, and a linear model may only fit badly. The
+    blend stands if it explains the labels plainly better.
     """
     judged = probabilities.all(axis=1)
     rows = np.flatnonzero(judged & (cv.labels.weights > 0))
     if len(rows) <= LARGE:
         return blend, probabilities
-    surest = rows[np.argsort(-probabilities[rows].max(axis=1), kind="stable")[: len(rows) // 10]]
-    is_missed = probabilities[surest].argmax(axis=1) != cv.labels.given[surest]
+    of_labels = probabilities @ blend.confusion
+    surest = rows[np.argsort(-of_labels[rows].max(axis=1), kind="stable")[: len(rows) // 10]]
+    is_missed = of_labels[surest].argmax(axis=1) != cv.labels.given[surest]
     missed = float(np.average(is_missed, weights=cv.labels.weights[surest]))
     error = math.sqrt(missed * (1 - missed) / len(surest))
-    noise = 1 - probabilities @ blend.confusion.diagonal()
-    found = max(np.average(noise[some], weights=cv.labels.weights[some]) for some in (rows, surest))
-    if missed - 2 * error <= found:
+    found = 1 - np.average(probabilities[rows] @ blend.confusion.diagonal(), weights=cv.labels.weights[rows])
+    rate = missed - error
+    if abs(rate - found) <= error or rate <= error:
         return blend, probabilities
     fitted = judged & cv.sample(MOST_CELLS / cv.class_count, 1)
     labels = cv.labels.take(fitted)
-    rate = missed - error
-    if _linear_noise(cv.points.spanned[fitted], labels, cv.class_count, doubt) < rate / 2:
+    least = rate / 2 / (cv.class_count - 1)
+    if blend.confusion.min() < least and _linear_confusion(cv, fitted, doubt).min() < least:
         return blend, probabilities
-    blend = fit_blend(evidence[:, fitted], labels, doubt, rate=rate)
-    refitted = class_probabilities(blend.weights, blend.offsets, evidence)
-    return blend, np.where(judged[:, None], refitted, probabilities)
+    uniform = fit_blend(evidence[:, fitted], labels, doubt, rate=rate)
+    refitted = class_probabilities(uniform.weights, uniform.offsets, evidence)
+    before = given_labels(probabilities[fitted], labels, blend.confusion)[1]
+    after = given_labels(refitted[fitted], labels, uniform.confusion)[1]
+    # Schwarz's price for the two terms of noise that the first blend was free to choose.
+    if labels.weights @ np.log(before / after) > math.log(len(after)):
+        return blend, probabilities
+    return uniform, np.where(judged[:, None], refitted, probabilities)
 
 
-def _linear_noise(rows: Floats, labels: Labelling, class_count: int, doubt: float) -> float:
-    """The share of random labels by Fisher's discriminant, whose direction they do not change.
+def _linear_confusion(cv: CrossValidation, fitted: NDArray[np.bool_], doubt: float) -> Floats:
+    """The confusion by Fisher's discriminant, whose direction random labels do not change.
 
     It cannot learn that a label's chance levels off. It has seen the rows, so it finds somewhat too little.
     """
-    means, whitening = pooled(rows, np.eye(class_count)[labels.best] * labels.weights[:, None])
+    rows, labels = cv.points.spanned[fitted], cv.labels.take(fitted)
+    means, whitening = pooled(rows, np.eye(cv.class_count)[labels.best] * labels.weights[:, None])
     evidence = -squared_distances(rows @ whitening, means @ whitening)[None] / 2
-    return (class_count - 1) * float(fit_blend(evidence, labels, doubt).confusion.min())
+    return fit_blend(evidence, labels, doubt).confusion

@@ -70,12 +70,13 @@ def test_few_rows_of_a_clean_table_are_listed(name):
     assert_bounds_hold(quality, 0)
 
 
-@pytest.mark.parametrize(("labels", "cleanlabs"), [("y_noisy", 0.62), ("y_single", 0.74)])
-def test_crowd_labels(shared, labels, cleanlabs):
+@pytest.mark.parametrize(("labels", "least"), [("y_noisy", 0.70), ("y_single", 0.80)])
+def test_crowd_labels(shared, labels, least):
+    """cleanlab's F1 is 0.62 and 0.74."""
     with np.load(shared / "data/noisy/music_genre.npz") as music:
         X, given, wrong = music["X"], music[labels].astype(int), music[labels] != music["y_true"]
     quality = judged(X, given)
-    assert f1(quality.doubtful, wrong) > cleanlabs
+    assert f1(quality.doubtful, wrong) > least
     assert_bounds_hold(quality, wrong.mean())
 
 
