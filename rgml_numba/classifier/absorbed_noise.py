@@ -22,12 +22,12 @@ from rgml_numba.metric.feature_machine import squared_distances
 def with_absorbed_noise(
     cv: CrossValidation, evidence: Floats, blend: Blend, probabilities: Floats, doubt: float
 ) -> tuple[Blend, Floats]:
-    """The blend and P(class | row), with the noise of the surest tenth of rows, if it or a linear model sees half.
+    """The blend and P(class | row), with the surest rows' noise, if the blend or a linear model sees half.
 
-    Neither is enough alone: even the surest rows may overlap, and a linear model may only fit badly. The
-    blend stands if it explains the labels plainly better.
+    Neither is enough alone: even the surest rows may overlap, and a linear model may only fit badly. A
+    blend that has that much noise for some class stands if it explains the labels plainly better.
     """
-    judged = probabilities.all(axis=1)
+    judged = probabilities.min(axis=1) > 0
     rows = np.flatnonzero(judged & (cv.labels.weights > 0))
     if len(rows) <= LARGE:
         return blend, probabilities
@@ -50,7 +50,8 @@ def with_absorbed_noise(
     before = given_labels(probabilities[fitted], labels, blend.confusion)[1]
     after = given_labels(refitted[fitted], labels, uniform.confusion)[1]
     # Schwarz's price for the two terms of noise that the first blend was free to choose.
-    if labels.weights @ np.log(before / after) > math.log(len(after)):
+    is_better = labels.weights @ np.log(before / after) > math.log(len(after))
+    if is_better and 1 - blend.confusion.diagonal().min() > rate:
         return blend, probabilities
     return uniform, np.where(judged[:, None], refitted, probabilities)
 
