@@ -80,7 +80,7 @@ def judge_labels(
         probabilities = probabilities_of(method, data.X)
         return judge(probabilities, data.labels, fit_confusion(probabilities, data.labels, _DOUBT), is_new=True)
     table, cv, *_ = _prepare(method, data, as_seed(seed))
-    blend, probabilities = _cross_validate(cv, progress)[1:]
+    blend, probabilities = _cross_validate(cv, progress)[2:]
     return judge(
         believing(probabilities[table.places], data.labels.best, data.pooled), data.labels, blend.confusion
     )
@@ -89,10 +89,9 @@ def judge_labels(
 def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progress) -> tuple[Classifier, Floats]:
     """The classifier, and P(class | row) out of fold."""
     table, cv, scaling, set_aside = _prepare(method, data, as_seed(seed))
-    cv, blend, probabilities = _cross_validate(cv, stage(progress, 0, _FOLDS_SHARE))
+    cv, best_trust, blend, probabilities = _cross_validate(cv, stage(progress, 0, _FOLDS_SHARE))
     posterior = given_labels(probabilities, table.labels, blend.confusion)[0]
     rows, labels = np.arange(len(posterior)), table.labels
-    best_trust = posterior[rows, labels.best]
     training = cv.training_set(labels.weights > 0, best_trust, 1, is_kept=True)
     experts = train(replace(training, progress=stage(progress, _FOLDS_SHARE, _EXPERTS_SHARE)), cv.kinds)
     metric = _metric(data, table, scaling, best_trust, cv, stage(progress, _EXPERTS_SHARE, 1))
@@ -103,12 +102,17 @@ def _train(method: NoiseAware, data: LabelledRows, seed: Seed, progress: Progres
     return model, probabilities[table.places]
 
 
-def _cross_validate(cv: CrossValidation, progress: Progress) -> tuple[CrossValidation, Blend, Floats]:
-    """With the experts that a trial chooses, which takes about as long as a fold."""
+def _cross_validate(cv: CrossValidation, progress: Progress) -> tuple[CrossValidation, Floats, Blend, Floats]:
+    """With the experts that a trial of about a fold's length chooses, and the trust with which to train them.
+
+    That trust leaves out absorbed noise, as the folds' experts did, on whose evidence the blend rests.
+    """
     share = 1 / (cv.fold_count + 1)
     cv = with_chosen_experts(cv, stage(progress, 0, share))
     cv, evidence = without_idle_experts(cv, out_of_fold_evidence(cv, stage(progress, share, 1)))
-    return cv, *with_absorbed_noise(cv, evidence, *cross_validate(cv, evidence, _DOUBT), _DOUBT)
+    blend, probabilities = cross_validate(cv, evidence, _DOUBT)
+    trust = given_labels(probabilities, cv.labels, blend.confusion)[0][np.arange(len(cv.parts)), cv.labels.best]
+    return cv, trust, *with_absorbed_noise(cv, evidence, blend, probabilities, _DOUBT)
 
 
 def _prepare(
