@@ -14,6 +14,7 @@ from property_tests import block_descent as twin
 from property_tests.problems import LOSSES, few_examples, name
 from property_tests.samples import seeds, sym
 from rgml_numba._compiler.foreign import routine_address
+from rgml_numba.linalg.bisection import bisection_routines
 from rgml_numba.methods.rgml.descent import driver
 
 every_loss = pytest.mark.parametrize("loss", LOSSES, ids=name)
@@ -42,7 +43,8 @@ def holds_weights(problem):
 
 
 def as_if_wide():
-    return patch.multiple(driver, is_wide=lambda p: True, gemm_for=lambda p: routine_address("blas", "dgemm"))
+    gemm = routine_address("blas", "dgemm")
+    return patch.object(driver, "solver_routines", lambda p: (gemm, *bisection_routines(p)))
 
 
 def follow(problem, start, steps=14, share=1e-4):

@@ -41,9 +41,11 @@ def test_it_is_refused_as_a_gap_unless_the_column_is_vouched_for(rgml):
 
 
 def test_the_page_shows_it_as_filled_in(rgml):
-    def lines(name):
+    def shown(name):
         rgml(f"audit {name}.csv --next 5 --report page.html")
-        data = re.search('id="data">(.*)</script>', Path("page.html").read_text("utf-8"))[1]
-        return [case["lines"] for case in json.loads(data)["cases"]]
+        data = json.loads(re.search('id="data">(.*)</script>', Path("page.html").read_text("utf-8"))[1])
+        return data["cases"], {row: cells["gaps"] for row, cells in data["rows"].items() if "gaps" in cells}
 
-    assert lines("marked") == lines("empty")
+    cases, gaps = shown("marked")
+    assert gaps
+    assert (cases, gaps) == shown("empty")

@@ -38,43 +38,24 @@ class Tab:
             return {int(line["row"]): line["action"] or line["decision"] for line in csv.DictReader(file)}
 
 
-@pytest.fixture(scope="package")
-def spare(chromium):
-    """A clean tab for the next test, if there is one, since a new one costs more than most tests do."""
-    yield (pages := [])
-    for page in pages:
-        page.context.close()
-
-
 @pytest.fixture
-def visit(chromium, spare, tmp_path):
+def visit(chromium, tmp_path):
     """Opens a page in a tab of one offline browser. No page may fail, ask for a file or show a message."""
-    context, trouble, scripts = spare[0].context if spare else chromium.new_context(offline=True), [], []
+    # A context of its own, since storage that one page clears may still reach the next.
+    context, trouble = chromium.new_context(offline=True), []
     context.set_default_timeout(20_000)
-    listeners = {
-        "weberror": lambda error: trouble.append(error.error),
-        "dialog": lambda dialog: dialog.accept() if dialog.type == "beforeunload" else trouble.append(dialog),
-        "request": lambda request: request.url.endswith(".html") or trouble.append(request.url),
-    }
-    for event, listener in listeners.items():
-        context.on(event, listener)
+    context.on("weberror", lambda error: trouble.append(error.error))
+    context.on("dialog", lambda box: box.accept() if box.type == "beforeunload" else trouble.append(box))
+    context.on("request", lambda request: request.url.endswith(".html") or trouble.append(request.url))
 
     def visit(path, before="", width=1400):
-        page = spare.pop() if spare else context.new_page()
+        page = context.new_page()
         page.set_viewport_size({"width": width, "height": 844})
         if before:
-            scripts.append(page.add_init_script(before))
+            page.add_init_script(before)
         page.goto(path.as_uri())
         return Tab(page, tmp_path)
 
     yield visit
-    spare.clear()
-    if len(context.pages) == 1 and not scripts:
-        (blank := tmp_path / "blank.html").write_text("<script>localStorage.clear()</script>")
-        context.pages[0].goto(blank.as_uri())
-        for event, listener in listeners.items():
-            context.remove_listener(event, listener)
-        spare.extend(context.pages)
-    else:
-        context.close()
+    context.close()
     assert trouble == []
