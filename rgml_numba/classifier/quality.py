@@ -121,7 +121,8 @@ def believing(probabilities: Floats, codes: Ints, strange: NDArray[np.bool_] | N
 
 def _skills(probabilities: Floats, codes: Ints) -> Floats:
     """How much more probability each label gets on its own row than on any row. By chance the mean is 0."""
-    return np.asarray(probabilities[np.arange(len(codes)), codes] - probabilities.mean(axis=0)[codes])
+    gaps = probabilities - probabilities[0]  # so that constant probabilities give 0, and not rounding
+    return np.asarray(gaps[np.arange(len(codes)), codes] - gaps.mean(axis=0)[codes])
 
 
 def _mean_limits(values: Floats) -> tuple[float, float]:

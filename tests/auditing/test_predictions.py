@@ -141,3 +141,10 @@ def test_a_model_that_knows_nothing_judges_nothing_and_is_not_refused():
 def test_bad_predictions_are_refused_by_their_cause(probabilities, classes, cause):
     with pytest.raises(ValueError, match=cause):
         audited(probabilities, classes)
+
+
+@pytest.mark.parametrize("shares", [[1 / 3] * 3, [0.1, 0.7, 0.2]])
+def test_constant_probabilities_judge_no_row(shares):
+    X, y = np.random.default_rng(0).normal(size=(150, 2)), rg.evaluation.mislabel(np.arange(150) // 50, 0.1)
+    audit = rg.audit(rg.Predictions(np.tile(shares, (150, 1)), [0, 1, 2]), X, y)
+    assert (len(audit.unjudged), len(audit.doubtful)) == (150, 0)
