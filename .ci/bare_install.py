@@ -11,7 +11,7 @@ import rgml_numba as rg
 package = Path(rg.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert (package / "py.typed").exists()
-assert (package / "report" / "audit.html").exists()
+assert (package / "report" / "static" / "audit.html").exists()
 assert all(getattr(rg, name) for name in rg.__all__)
 
 y = np.arange(90) % 3
