@@ -18,6 +18,7 @@ SECTIONS = {
     "large": ("sweep", "Large fits"),
     "metric_learn": ("beside_metric_learn", "Beside metric-learn"),
     "matrices": ("sweep", "Covariance matrices"),
+    "geometries": ("sweep", "Geometries"),
     "solvers": ("sweep", "Solvers"),
     "threads": ("sweep", "Threads"),
     "commands": ("files", "Commands on a large file"),

@@ -1,10 +1,12 @@
 """Time every public function beside its peer, the worst first: python -m benchmarks.sweep [WORD ...]"""
 
 import argparse
+import statistics
 import sys
 import time
 import tracemalloc
 import warnings
+from collections import defaultdict
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -89,6 +91,20 @@ matrices, solvers = partial(plain_table, "matrices"), partial(plain_table, "solv
 def goals(tiny):
     yield *TIMES, "goal"
     yield from ((*timed(case).cells, case.size.goal) for case in shown("goals", tiny))
+
+
+def geometries(tiny):
+    return by_geometry([(case.work, case.shape, timed(case).ratio) for case in shown("geometries", tiny)])
+
+
+def by_geometry(ratios):
+    """For each geometry and size, the median ratio over the functions, and the worst."""
+    table = defaultdict(lambda: defaultdict(list))
+    for work, shape, ratio in ratios:
+        table[work.partition(", ")[2].replace("()", "")][shape.removeprefix("a stack of ")].append(ratio)
+    yield "geometry", *next(iter(table.values()))
+    for name, row in table.items():
+        yield name, *(f"{figure(statistics.median(each))} ({figure(max(each))})" for each in row.values())
 
 
 def small(tiny):

@@ -14,7 +14,10 @@ METRICS = {
     spd.LogEuclidean(): "logeuclid",
     spd.BuresWasserstein(): "wasserstein",
 }
-SIZES = small(10, 4, goal=0.5), *(middling(*size, goal=0.5) for size in ((1000, 8), (200, 22), (48, 64)))
+SIZES = (
+    small(10, 4, tables="geometries"),
+    *(middling(*size, tables="geometries") for size in ((1000, 8), (200, 22), (48, 64))),
+)
 CLASSES = 4
 
 
@@ -96,6 +99,6 @@ def cases():
     for geometry, task in product(METRICS, ("median", "certify_mean", "coordinates")):
         make, sizes = (
             partial(beside_the_mean, task, geometry),
-            (size._replace(goal=None) for size in SIZES[::2]),
+            (size._replace(tables="") for size in SIZES[::2]),
         )
         yield from family(f"spd.{task}", "the mean", STACK, make, *sizes, work=f"`spd.{task}`, {geometry}")

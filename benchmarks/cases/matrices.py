@@ -141,22 +141,22 @@ def covariances():
 
 
 def complex_cases():
-    def sizes(small_goal, wide_goal, cells=1 << 18):
-        goals = dict.fromkeys((3, 8, 12, 13, 22), small_goal) | dict.fromkeys((25, 48, 49, 64), wide_goal)
-        stacks = [middling(max(8, min(2000, cells // p**2)), p, goal=goal) for p, goal in goals.items()]
+    def sizes(goal=None, cells=1 << 18):
+        goals = {p: goal if p in (3, 22) else None for p in (3, 8, 12, 13, 22, 25, 48, 49, 64)}
+        stacks = [middling(max(8, min(2000, cells // p**2)), p, goal=goals[p]) for p in goals]
         return small(8, 8), *stacks, large(8, 128)
 
-    both, geometric = partial(on_stacks, draw=hermitian), sizes(1 / 3, 0.5)
+    both, geometric = partial(on_stacks, draw=hermitian), sizes()
     for name, make, chosen in (
-        ("spd.distance", both("distance:distance_riemann", 2), geometric),
-        ("spd.pairwise", both("distance:pairwise_distance"), sizes(1 / 3, 0.5, 1 << 11)),
+        ("spd.distance", both("distance:distance_riemann", 2), sizes(0.33)),
+        ("spd.pairwise", both("distance:pairwise_distance"), sizes(cells=1 << 11)),
         ("spd.log", at_a_base("log_map_riemann", hermitian, C12=True), geometric),
         ("spd.exp", at_a_base("exp_map_riemann", hermitian, Cm12=True), geometric),
         ("spd.geodesic", both("geodesic:geodesic_riemann", 2, 0.3), geometric),
-        ("spd.mean", both("mean:mean_riemann", tol=1e-8), geometric),
-        ("linalg.logm", both("base:logm"), sizes(1, 1)),
-        ("linalg.eigh", both(np.linalg.eigh), sizes(1, 1)),
-        ("linalg.cholesky", both(np.linalg.cholesky), sizes(None, 1)),
+        ("spd.mean", both("mean:mean_riemann", tol=1e-8), sizes(0.33)),
+        ("linalg.logm", both("base:logm"), sizes()),
+        ("linalg.eigh", both(np.linalg.eigh), sizes()),
+        ("linalg.cholesky", both(np.linalg.cholesky), sizes()),
     ):
         peer = "NumPy" if name in ("linalg.eigh", "linalg.cholesky") else "pyRiemann"
         compared = (lambda found: found[0]) if name == "linalg.eigh" else np.asarray

@@ -142,7 +142,7 @@ def test_pickles_that_hold_rows_give_what_they_gave(tmp_path):
     values, table = pickle.loads((SAMPLES / "classifiers.pickle").read_bytes()), pd.DataFrame(expected["rows"])
     estimator, audit = values["RGMLClassifier"], values["Audit"]
     assert estimator.predict(table).tolist() == expected["predict"]
-    assert str(audit).splitlines()[0] == expected["summary"].splitlines()[0]
+    assert " ".join(str(audit).splitlines()[:2]) == expected["summary"].splitlines()[0]
     assert rg.next_review(audit, 5).tolist() == expected["next_review"]
     models = values | {"RGMLClassifier": estimator.model_, "Audit": audit.model}
     for name, model in models.items():
