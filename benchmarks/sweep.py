@@ -101,7 +101,7 @@ def by_geometry(ratios):
     """For each geometry and size, the median ratio over the functions, and the worst."""
     table = defaultdict(lambda: defaultdict(list))
     for work, shape, ratio in ratios:
-        table[work.partition(", ")[2].replace("()", "")][shape.removeprefix("a stack of ")].append(ratio)
+        table[work.partition(", ")[2].replace("()", "")][shape].append(ratio)
     yield "geometry", *next(iter(table.values()))
     for name, row in table.items():
         yield name, *(f"{figure(statistics.median(each))} ({figure(max(each))})" for each in row.values())

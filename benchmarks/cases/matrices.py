@@ -10,7 +10,7 @@ import rgml_numba as rg
 from benchmarks.cases.case import family, large, middling, small
 
 TOL = 1e-6
-STACK, WINDOWS = "a stack of {:,}, p = {}", "{:,} windows of {} × {}"
+STACK, WINDOWS = "{:,} matrices, p = {}", "{:,} windows of {} × {}"
 ORDERS = (4, 8, 22, 32, 33, 55, 56, 64, 65, 128, 129, 256)
 """They lie on both sides of each change of engine in `rgml_numba.linalg`."""
 
