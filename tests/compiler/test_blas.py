@@ -94,8 +94,11 @@ def test_a_library_with_its_own_threads_is_limited_for_the_process(blas):
 def test_compiled_workers_set_the_limit_only_where_the_caller_holds_it(blas, on_threads, p, uses_blas):
     rows = np.random.default_rng(0).standard_normal((40_000 // p**2 + 100 * (not uses_blas), 2 * p, p))
     on_threads(2, lambda: rg.spd.mean(rows.mT @ rows))
+    # Without AVX-512 the check of the matrices holds BLAS too, and has restored it before the mean begins.
+    restored = [place + 1 for place, count in enumerate(blas.calls[:-1]) if count != 1]
+    assert len(restored) <= 1
     # The caller sets each of two libraries, and restores it. The rest are the workers' calls.
-    assert set(blas.calls[2:-2]) == ({1} if uses_blas else set())
+    assert set(blas.calls[sum(restored) :][2:-2]) == ({1} if uses_blas else set())
     assert blas.get_num_threads() == 8
 
 
