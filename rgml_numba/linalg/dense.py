@@ -236,3 +236,12 @@ def total(x: Pointer, count: int) -> float:
         running += load(x, i)
     result: float = lane_sum(running)
     return result
+
+
+@inner
+def log_determinant(factor: Pointer, step: int, p: int) -> float:
+    """log|RᴴR|, for a Cholesky factor R whose diagonal entries are `step` apart."""
+    result = 0.0
+    for i in range(p):
+        result += 2.0 * math.log(factor[i * step])
+    return result

@@ -24,7 +24,7 @@ from rgml_numba._compiler.simd import (
     splat,
     store,
 )
-from rgml_numba.linalg.dense import CACHE_LINE, aligned, fill, padded, product_rows
+from rgml_numba.linalg.dense import CACHE_LINE, aligned, fill, log_determinant, padded, product_rows
 from rgml_numba.linalg.stacks import copy_rows
 from rgml_numba.linalg.triangular import condition_bound, row_stride
 
@@ -157,9 +157,7 @@ def factorise_hermitian(
         copy_rows(factor, stride, parts_at(factors, first), 2 * p, p if len(factors) else 0, 2)
         mirror(inverse, stride, parts_at(inverses, first), 2 * p, p if len(inverses) else 0, False)
         if len(log_determinants):
-            log_determinants[k] = 0.0
-            for i in range(p):
-                log_determinants[k] += 2.0 * math.log(factor[i * (stride + 2)])
+            log_determinants[k] = log_determinant(factor, stride + 2, p)
         worst = larger(conditions[k], worst)
     keep_alive(memory)
     return worst, math.sqrt(asymmetry)

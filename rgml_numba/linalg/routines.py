@@ -8,7 +8,15 @@ from rgml_numba._compiler.foreign import call_fortran, call_kernel, kernel_addre
 from rgml_numba._compiler.kernels import inner
 from rgml_numba._compiler.pointers import CHECKED
 from rgml_numba._compiler.simd import LANES, WIDE, Pointer, at
-from rgml_numba.linalg.dense import cholesky, invert_upper, mirror_lower, padded, product, product_rows
+from rgml_numba.linalg.dense import (
+    cholesky,
+    invert_upper,
+    log_determinant,
+    mirror_lower,
+    padded,
+    product,
+    product_rows,
+)
 from rgml_numba.linalg.eigensolvers import KERNEL_LANES_UP_TO, LAPACK, QL, eigensolver
 from rgml_numba.linalg.packed import FACTORS, GENERAL, UPPER_FIRST, packed
 from rgml_numba.linalg.packed import SYMMETRIC as SYMMETRIC
@@ -127,9 +135,7 @@ def factor_and_invert(gemm: int, a: Pointer, inverse: Pointer, p: int) -> float:
         invert_upper(a, inverse, p)
         return log_det
     product_of(gemm, FACTORS, a, a, inverse, p, padded(p))
-    log_det = 0.0
-    for i in range(p):
-        log_det += 2.0 * math.log(a[i * (padded(p) + 1)])
+    log_det = log_determinant(a, padded(p) + 1, p)
     return log_det if math.isfinite(log_det) else math.nan
 
 

@@ -136,9 +136,7 @@ def factorise(
         copy_square(factor, stride, at(factors, first), p, p if len(factors) else 0)
         copy_square(inverse, stride, at(inverses, first), p, p if len(inverses) else 0)
         if len(log_determinants):
-            log_determinants[k] = 0.0
-            for i in range(p):
-                log_determinants[k] += 2.0 * math.log(factor[i * (stride + 1)])
+            log_determinants[k] = dense.log_determinant(factor, stride + 1, p)
         worst = larger(conditions[k], worst)
     keep_alive(memory)
     return worst, asymmetry
