@@ -18,18 +18,21 @@ def _arrays(name):
     return dict(np.load(DATA_DIR / "signals" / f"{name}.npz"))
 
 
+def in_bands(name, frequencies, most=None):
+    """Up to `most` evenly spaced trials, with a band of 2 Hz about each frequency as channels of its own."""
+    arrays = _arrays(name)
+    X = arrays["X"][:: -(-len(arrays["X"]) // most) if most else 1].astype(np.float64)
+    filters = (butter(4, (f - 1, f + 1), "band", fs=int(arrays["sfreq"]), output="sos") for f in frequencies)
+    return np.concatenate([sosfiltfilt(each, X) for each in filters] or [X], axis=1)
+
+
 def load(name, artefacts=False, seed=0):
     """Trials, labels and splits. Each subject is alone, and each recording is held out in turn.
 
-    The bands around an SSVEP set's frequencies, 2 Hz wide, are stacked as channels.
+    An SSVEP set comes `in_bands` about its frequencies.
     """
     arrays = _arrays(name)
-    X, y = arrays["X"].astype(np.float64), arrays["y"]
-    if name in _FLICKER:
-        bands = (
-            butter(4, (f - 1, f + 1), "band", fs=int(arrays["sfreq"]), output="sos") for f in _FLICKER[name]
-        )
-        X = np.concatenate([sosfiltfilt(band, X) for band in bands], axis=1)
+    X, y = in_bands(name, _FLICKER.get(name, ())), arrays["y"]
     X = with_bursts(X, seed) if artefacts else np.ascontiguousarray(X)
     if name not in _RECORDING:
         return X, y, list(StratifiedKFold(5, shuffle=True, random_state=seed).split(X, y))

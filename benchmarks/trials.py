@@ -16,11 +16,10 @@ if __name__ == "__main__":
     on_one_thread()
 
 import numpy as np
-from scipy.signal import butter, sosfiltfilt
 from sklearn.covariance import ledoit_wolf, oas
 
 import rgml_numba as rg
-from benchmarks import data
+from benchmarks import recordings
 
 RECORDINGS = {
     "SSVEP, 3 bands": ("ssvep_exoskeleton", (13, 17, 21), (24, 48, 96)),
@@ -35,11 +34,8 @@ LOSSES = rg.Gaussian(), rg.Huber(), rg.StudentT(), rg.Tyler()
 
 
 def trials_of(name, bands, most=1000):
-    """(trials, times, channels), with a band of 2 Hz about each frequency as channels of its own."""
-    with np.load(data.DATA_DIR / "signals" / f"{name}.npz") as file:
-        X = file["X"][:: -(-len(file["X"]) // most)].astype(np.float64)
-        filters = [butter(4, [f - 1, f + 1], "band", fs=float(file["sfreq"]), output="sos") for f in bands]
-    return np.concatenate([sosfiltfilt(each, X) for each in filters] or [X], axis=1).mT
+    """(trials, times, channels)."""
+    return recordings.in_bands(name, bands, most).mT
 
 
 def cut(trials, n, middle):
